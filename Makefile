@@ -4,7 +4,7 @@ BIN := .venv/bin
 PYTEST := $(BIN)/python -m pytest -q -n 2 --dist worksteal
 QUICKSTART_MINUTES ?= 3
 
-.PHONY: quickstart test test-full test-beam lint format check-install benchmark
+.PHONY: quickstart test test-slow test-full test-beam lint format check-install benchmark
 
 .venv/installed: pyproject.toml
 	test -x $(BIN)/python || $(PYTHON) -m venv .venv
@@ -19,7 +19,10 @@ quickstart: .venv/installed
 	@$(BIN)/python examples/pronounce.py quickstart/run quickstart/data
 
 test: .venv/installed
-	$(PYTEST) -m "not full"
+	$(PYTEST) -m "not slow and not full"
+
+test-slow: .venv/installed
+	$(PYTEST) -m "slow and not full"
 
 test-full: .venv/installed
 	$(PYTEST)

@@ -63,6 +63,8 @@ class Model(keras.Model):
         else:
             losses = cross_entropy.from_logits(logits, targets, 0.0)
         weights = self._target_weights(targets, training)
+        if "is_example" in features:  # Rows that only fill a batch to its fixed shape do not count.
+            weights *= ops.cast(features["is_example"], weights.dtype)[:, None]
         summed = {name: loss * ops.sum(weights) for name, loss in extra_losses.items()}
         summed["targets"] = ops.sum(losses * weights) * self.task.loss_multiplier
         return Output(logits, weights, summed)

@@ -1,0 +1,1 @@
+"""The model server, and the clients of it and of other servers."""
