@@ -7,13 +7,11 @@ from t2t.bin.command import Command, require
 
 
 def _average(values: flags.FlagValues) -> None:
-    from t2t import runtime
     from t2t.checkpoints import average, checkpoint, experiment
     from t2t.compat.usr_dir import import_usr_dir
 
     require(values, "model_dir", "output_dir")
     import_usr_dir(values.t2t_usr_dir)
-    runtime.prepare_process()
     if not values.wait_minutes:
         checkpoint.choose(values.model_dir, prefer_best=False)
     run = experiment.open_run(values.model_dir, run_flags.names(values))

@@ -31,9 +31,9 @@ def average_all(
         raise UserError(f"{output_dir} holds checkpoints that are not averages. Choose another.")
 
     window: collections.deque[dict[str, np.ndarray]] = collections.deque(maxlen=count)
-    for found in checkpoint.watch(experiment.folder, wait_seconds, skip_backlog=False):
-        if found.step < min_steps:
-            continue
+    appearing = checkpoint.watch(experiment.folder, wait_seconds, skip_backlog=False)
+    wanted = (found for found in appearing if found.step >= min_steps)
+    for found in store.only_intact(wanted, with_state=True):
         last = store.read(found, experiment.task, with_state=True)
         window.append(last.weights)
         if len(window) == count:

@@ -6,8 +6,9 @@ import re
 import time
 from collections.abc import Iterator
 
+from t2t.checkpoints.snapshot import Snapshot
 from t2t.errors import UserError
-from t2t.io import files
+from t2t.io import files, full_disk
 
 SUFFIX = ".safetensors"
 _BEST_FILE = "best.json"
@@ -21,6 +22,8 @@ class Checkpoint:
     step: int
     is_native: bool
     path: str  # The file or, for TensorFlow 1, the start of its files' names.
+    # What was read to check it. `store.read` takes it from here, so that the file is read once.
+    held: list[Snapshot] = dataclasses.field(default_factory=list, compare=False, repr=False)
 
     @property
     def main_file(self) -> str:
@@ -115,7 +118,8 @@ def write_best(folder: str, best: Best | None) -> None:
     path = os.path.join(folder, _BEST_FILE)
     if best is None:
         files.remove(path)
-    else:
+        return
+    with full_disk.tolerated("the record of the best checkpoint"):
         files.write_json(path, dataclasses.asdict(best))
 
 

@@ -1,76 +1,105 @@
-"""Reads and writes checkpoints. t2t's own are single safetensors files."""
+"""Reads and writes checkpoints, and falls back past damaged ones."""
 
-import hashlib
+import dataclasses
+import logging
+from collections.abc import Iterable, Iterator
 
-import numpy as np
-import safetensors
-import safetensors.numpy
-
-from t2t.checkpoints.checkpoint import Checkpoint, native_path
+from t2t.checkpoints import checkpoint as finding
+from t2t.checkpoints import native_file
+from t2t.checkpoints.checkpoint import Checkpoint
+from t2t.checkpoints.native_file import CannotSave as CannotSave
+from t2t.checkpoints.native_file import DamagedCheckpoint as DamagedCheckpoint
 from t2t.checkpoints.snapshot import Snapshot
 from t2t.checkpoints.tf1_import import read_tf1
 from t2t.data_generators.task import Task
-from t2t.errors import T2TError, UserError
+from t2t.errors import UserError
 from t2t.io import files
 
-FORMAT_VERSION = 1
-_WEIGHTS, _STATE = "weights/", "state/"
+logger = logging.getLogger(__name__)
 
 
 def write(folder: str, snapshot: Snapshot) -> Checkpoint:
-    groups = {_WEIGHTS: snapshot.weights, _STATE: snapshot.state}
-    tensors = {
-        prefix + name: np.asarray(value, order="C")
-        for prefix, group in groups.items()
-        for name, value in group.items()
-    }
-    digest = hashlib.sha256()
-    for name in sorted(snapshot.weights):
-        digest.update(name.encode())
-        digest.update(tensors[_WEIGHTS + name].data)
-    metadata = {
-        "t2t_format": str(FORMAT_VERSION),
-        "step": str(snapshot.step),
-        "weights_sha256": digest.hexdigest(),
-    }
-    path = native_path(folder, snapshot.step)
-    try:
-        with files.staged(path) as staging:
-            safetensors.numpy.save_file(tensors, staging, metadata)
-            files.make_durable(staging)
-    except safetensors.SafetensorError as error:
-        raise T2TError(f"Cannot write {path}: {error}.") from error
+    """Writes all of it, or nothing and raises `CannotSave`."""
+    path = finding.native_path(folder, snapshot.step)
+    native_file.write(path, snapshot)
     return Checkpoint(snapshot.step, True, path)
 
 
 def read(checkpoint: Checkpoint, task: Task, *, with_state: bool = False) -> Snapshot:
     if not checkpoint.is_native:
         return read_tf1(checkpoint.path, task, with_state)
-    with _open(checkpoint.path) as file:
-
-        def group(prefix: str) -> dict[str, np.ndarray]:
-            names = [name for name in file.keys() if name.startswith(prefix)]  # noqa: SIM118
-            return {name.removeprefix(prefix): file.get_tensor(name) for name in names}
-
-        step = int(file.metadata()["step"])
-        return Snapshot(step, group(_WEIGHTS), group(_STATE) if with_state else {})
+    if checkpoint.held:
+        snapshot = checkpoint.held.pop()
+        if not with_state:
+            return dataclasses.replace(snapshot, state={})
+        if snapshot.state:
+            return snapshot
+    return native_file.read(checkpoint.path, with_state)
 
 
 def weights_digest(checkpoint: Checkpoint) -> str:
     """Identifies the weights without reading them."""
     if not checkpoint.is_native:
         return files.sha256(checkpoint.main_file)  # The index holds each tensor's checksum.
-    with _open(checkpoint.path) as file:
-        return file.metadata()["weights_sha256"]
+    return native_file.weights_digest(checkpoint.path)
 
 
-def _open(path: str) -> safetensors.safe_open:
-    try:
-        file = safetensors.safe_open(path, "numpy")
-    except safetensors.SafetensorError as error:
-        raise UserError(f"{path} is damaged ({error}). Remove it, or name another.") from error
-    version = (file.metadata() or {}).get("t2t_format")
-    if version != str(FORMAT_VERSION):
-        fault = "needs a newer t2t" if version else "is not a checkpoint of t2t"
-        raise UserError(f"{path} {fault}.")
-    return file
+def choose_intact(
+    folder: str, checkpoint_path: str | None = None, *, prefer_best: bool
+) -> Checkpoint:
+    """Returns the one named, or else the best or the newest whose weights are undamaged."""
+    if checkpoint_path and not files.is_dir(checkpoint_path):
+        return finding.at_path(checkpoint_path)
+    folder = checkpoint_path or folder
+    first = finding.choose(folder, checkpoint_path, prefer_best=prefer_best)
+    return _first_intact(folder, first, with_state=False)[0]
+
+
+def newest_intact(folder: str, *, set_aside: bool) -> Checkpoint | None:
+    """Returns the checkpoint to train on from, or None if the folder never had one.
+
+    With `set_aside`, the damaged ones after it are renamed to `*.damaged`.
+    """
+    newest = finding.newest(folder)
+    if newest is None:
+        return None
+    intact, passed = _first_intact(folder, newest, with_state=True)
+    for damaged in passed if set_aside else []:
+        if (best := finding.read_best(folder)) and best.step == damaged.step:
+            finding.write_best(folder, None)
+        files.rename(damaged.path, damaged.path + ".damaged")
+    return intact
+
+
+def only_intact(
+    checkpoints: Iterable[Checkpoint], *, with_state: bool = False
+) -> Iterator[Checkpoint]:
+    """Leaves out, with a warning, the damaged ones. Tensor2Tensor's are not looked into."""
+    for checkpoint in checkpoints:
+        try:
+            if checkpoint.is_native:
+                checkpoint.held[:] = [native_file.read(checkpoint.path, with_state)]
+        except DamagedCheckpoint as error:
+            logger.warning("%s It is passed over.", error.finding)
+        except (UserError, FileNotFoundError):
+            if files.exists(checkpoint.path):  # Else the trainer has just removed it as old.
+                raise
+        else:
+            yield checkpoint
+
+
+def _first_intact(
+    folder: str, first: Checkpoint, with_state: bool
+) -> tuple[Checkpoint, list[Checkpoint]]:
+    """Tries `first`, then the others from the newest on. Also returns those passed over."""
+    others = [one for one in finding.list_checkpoints(folder) if one != first]
+    candidates = [first, *reversed(others)]
+    intact = next(only_intact(candidates, with_state=with_state), None)
+    if intact is None:
+        raise UserError(
+            f"Every checkpoint in {folder} is damaged. Put one back from a copy, or remove them "
+            "to train afresh."
+        )
+    if intact is not first:
+        logger.warning("Falling back to step %d.", intact.step)
+    return intact, candidates[: candidates.index(intact)]

@@ -77,6 +77,11 @@ def remove(path: PathLike) -> None:
             os.remove(path)
 
 
+def remove_if_empty(folder: PathLike) -> None:
+    with contextlib.suppress(OSError):
+        os.rmdir(folder)
+
+
 @contextlib.contextmanager
 def staged(path: PathLike) -> Iterator[str]:
     """Yields a hidden path beside `path`. What the block puts there is then renamed to `path`."""
@@ -88,6 +93,21 @@ def staged(path: PathLike) -> Iterator[str]:
         rename(staging, path)
     finally:
         remove(staging)
+
+
+def local_copy(path: PathLike) -> str:
+    """Returns a path on this machine with the content of a file or folder, only to be read."""
+    return os.fspath(path)
+
+
+def sync_folder(folder: PathLike) -> None:
+    """Makes the renames in `folder` survive a loss of power, where the system can."""
+    with contextlib.suppress(OSError):
+        descriptor = os.open(folder or ".", os.O_RDONLY)
+        try:
+            os.fsync(descriptor)
+        finally:
+            os.close(descriptor)
 
 
 @contextlib.contextmanager
@@ -109,6 +129,30 @@ def atomic_write(path: PathLike) -> Iterator[IO[bytes]]:
             yield file
             file.flush()
             os.fsync(file.fileno())
+
+
+class Journal:
+    """A new file that grows by whole entries, and that others may read meanwhile."""
+
+    def __init__(self, path: str) -> None:
+        self._path = path
+        self._file: IO[bytes] | None = None
+
+    def append(self, entry: bytes) -> None:
+        if self._file is None:
+            make_dirs(os.path.dirname(self._path))
+            self._file = open(self._path, "xb", buffering=0)  # noqa: SIM115
+        end = self._file.tell()
+        try:
+            while entry:
+                entry = entry[self._file.write(entry) :]
+        except OSError:
+            self._file.truncate(self._file.seek(end))
+            raise
+
+    def close(self) -> None:
+        if self._file:
+            self._file.close()
 
 
 def make_durable(path: PathLike) -> None:

@@ -9,20 +9,23 @@ from typing import Any, Self
 
 from tensorboard.compat.proto import event_pb2, summary_pb2, types_pb2
 
-from t2t.io import files, tfrecord
+from t2t.io import files, full_disk, tfrecord
 
 
 class SummaryWriter:
-    """Adds one event file to `folder`. Each call reaches the file before it returns."""
+    """Adds one event file to `folder`. Each call reaches the file before it returns.
+
+    While the disk is full, events are dropped with a warning.
+    """
 
     def __init__(self, folder: files.PathLike) -> None:
-        files.make_dirs(folder)
         # TensorBoard reads a folder's files in the order of their names.
         name = (
             f"events.out.tfevents.{time.time():.6f}.{socket.gethostname()}.{uuid.uuid4().hex[:8]}"
         )
-        self._file = open(os.path.join(folder, name), "xb")  # noqa: SIM115
-        self._write(wall_time=time.time(), file_version="brain.Event:2")
+        self._file = files.Journal(os.path.join(folder, name))
+        self._unwritten = _record(wall_time=time.time(), file_version="brain.Event:2")
+        self._append(b"")
 
     def __enter__(self) -> Self:
         return self
@@ -38,7 +41,7 @@ class SummaryWriter:
         for tag, value in values.items():
             summary.value.add(tag=tag, simple_value=float(value))
         wall_time = time.time() if wall_time is None else wall_time
-        self._write(wall_time=wall_time, step=int(step), summary=summary)
+        self._append(_record(wall_time=wall_time, step=int(step), summary=summary))
 
     def text(self, tag: str, text: str, step: int) -> None:
         """Records a text, which TensorBoard shows as Markdown."""
@@ -47,11 +50,16 @@ class SummaryWriter:
         value.metadata.plugin_data.plugin_name = "text"
         value.tensor.dtype = types_pb2.DT_STRING
         value.tensor.string_val.append(text.encode("utf-8", "replace"))
-        self._write(wall_time=time.time(), step=int(step), summary=summary)
+        self._append(_record(wall_time=time.time(), step=int(step), summary=summary))
 
     def close(self) -> None:
         self._file.close()
 
-    def _write(self, **fields: Any) -> None:
-        self._file.write(tfrecord.frame(event_pb2.Event(**fields).SerializeToString()))
-        self._file.flush()
+    def _append(self, record: bytes) -> None:
+        with full_disk.tolerated("TensorBoard's events"):
+            self._file.append(self._unwritten + record)
+            self._unwritten = b""
+
+
+def _record(**fields: Any) -> bytes:
+    return tfrecord.frame(event_pb2.Event(**fields).SerializeToString())
