@@ -32,7 +32,7 @@ def gin_decode_hparams(**values: Any) -> dict[str, Any]:
 class TrainingParts:
     """What gin may put in place of the parts that hparams and the problem name."""
 
-    optimizer: Callable[[HParams], Any] | None = None  # Returns a `training.optimizers.Optimizer`.
+    optimizer: Any = None  # A `training.optimizers.Optimizer`, or a function from hparams to one.
     schedule: Callable[[float], float] | None = None  # From the step to the learning rate.
     metrics: Sequence[str] | None = None
 
@@ -61,8 +61,12 @@ def build_hparams(
     add_basic_keys(hparams)
 
     from_gin = _gin_hparams()
-    hparams.override_from_dict(from_gin).parse(overrides or "")
-    for key in [*from_gin, *parse_assignments(overrides or "")]:
+    given = [*from_gin, *parse_assignments(overrides or "")]
+    absent = {key: value for key, value in keys.OPTIONAL.items() if key not in hparams}
+    hparams = hparams.replace(**absent).override_from_dict(from_gin).parse(overrides or "")
+    for key in absent.keys() - given:
+        hparams.del_hparam(key)
+    for key in given:
         if key in keys.INERT:
             logger.warning("The hparam %s has no effect on t2t's models. %s", key, keys.INERT[key])
     return hparams

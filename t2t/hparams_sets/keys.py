@@ -12,22 +12,37 @@ ARCHITECTURE = frozenset(
     unidirectional_encoder use_target_space_embedding vocab_divisor""".split()
 )
 
+# t2t's own keys, and their defaults. Any set accepts them, but holds one only once it is given.
+OPTIONAL: dict[str, Any] = {
+    "optimizer_adam_w_weight_decay": 0.0,
+    "optimizer_ema_decay": 0.0,
+    "optimizer_lamb_weight_decay": 0.0,
+    "optimizer_lars_trust": 0.001,
+    "optimizer_lars_weight_decay": 0.0,
+    "optimizer_local_sgd_steps": 0,
+    "optimizer_lookahead_share": 0.5,
+    "optimizer_lookahead_steps": 0,
+    "optimizer_muon_weight_decay": 0.0,
+}
+
 # Honoured, and free to change when a run goes on.
-ADJUSTABLE = frozenset(
+ADJUSTABLE = frozenset(OPTIONAL).union(
     """attention_dropout attention_dropout_broadcast_dims batch_shuffle_size batch_size
     clip_grad_norm eval_drop_long_sequences grad_noise_scale initializer initializer_gain
     label_smoothing layer_prepostprocess_dropout layer_prepostprocess_dropout_broadcast_dims
     learning_rate learning_rate_constant learning_rate_cosine_cycle_steps learning_rate_decay_rate
     learning_rate_decay_scheme learning_rate_decay_staircase learning_rate_decay_steps
     learning_rate_schedule learning_rate_warmup_steps length_bucket_step max_input_seq_length
-    max_length max_target_seq_length min_length min_length_bucket optimizer
+    max_length max_target_seq_length min_length min_length_bucket
+    mixed_precision_optimizer_init_loss_scale mixed_precision_optimizer_loss_scaler optimizer
     optimizer_adafactor_beta1 optimizer_adafactor_beta2 optimizer_adafactor_clipping_threshold
     optimizer_adafactor_decay_type optimizer_adafactor_factored optimizer_adafactor_memory_exponent
     optimizer_adafactor_multiply_by_parameter_scale optimizer_adam_beta1 optimizer_adam_beta2
-    optimizer_adam_epsilon optimizer_multistep_accumulate_steps overload_eval_metric_name
-    optimizer_muon_weight_decay pack_dataset relu_dropout relu_dropout_broadcast_dims
-    sampling_keep_top_k sampling_method sampling_temp split_to_length summarize_grads summarize_vars
-    symbol_dropout use_fixed_batch_size use_pad_remover weight_decay""".split()
+    optimizer_adam_epsilon optimizer_momentum_momentum optimizer_momentum_nesterov
+    optimizer_multistep_accumulate_steps overload_eval_metric_name pack_dataset relu_dropout
+    relu_dropout_broadcast_dims sampling_keep_top_k sampling_method sampling_temp split_to_length
+    summarize_grads summarize_vars symbol_dropout use_fixed_batch_size use_pad_remover
+    weight_decay""".split()
 )
 
 _INERT_BY_REASON = {
@@ -50,8 +65,7 @@ _INERT_BY_REASON = {
         multiproblem_schedule_threshold multiproblem_target_eval_only multiproblem_vocab_size""",
     "It only tunes a mechanism that is refused.": """area_key_mode area_value_mode
         gumbel_noise_weight max_area_height max_area_width memory_height
-        mixed_precision_optimizer_init_loss_scale mixed_precision_optimizer_loss_scaler
-        optimizer_momentum_momentum optimizer_momentum_nesterov parameter_attention_key_channels
+        parameter_attention_key_channels
         parameter_attention_value_channels position_features scheduled_sampling_gold_mixin_prob
         scheduled_sampling_method scheduled_sampling_num_passes scheduled_sampling_warmup_schedule
         scheduled_sampling_warmup_steps split_targets_max_chunks split_targets_strided_training""",
@@ -95,6 +109,7 @@ CHOICES: dict[str, tuple[Any, ...]] = {
         "",
     ),
     "learning_rate_decay_scheme": ("none", "", "noam", "exp", "cosine", "cyclelinear10x", "sqrt"),
+    "mixed_precision_optimizer_loss_scaler": ("exponential", ""),
     "norm_type": ("layer", "none"),
     "optimizer_adafactor_decay_type": ("pow", "adam"),
     "pos": ("timing", "emb", "none", "None", None),
@@ -107,7 +122,10 @@ CHOICES: dict[str, tuple[Any, ...]] = {
         "dot_product_unmasked_relative_v2",
     ),
 }
-OPTIMIZERS = ("adam", "true_adam", "multistep_adam", "adafactor", "muon")
+OPTIMIZERS = tuple(
+    """adafactor adagrad adam adam_w ftrl lamb lars momentum multistep_adam muon rms_prop sgd
+    true_adam""".split()
+)
 SCHEDULE_FACTORS = tuple(
     """budget_decay constant cosdecay exp_decay legacy linear_decay linear_warmup
     multi_cycle_cos_decay rsqrt_decay rsqrt_hidden_size rsqrt_normalized_decay

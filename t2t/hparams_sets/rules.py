@@ -5,7 +5,6 @@ import re
 from collections.abc import Callable
 from typing import Any
 
-from t2t import registry
 from t2t.errors import UserError
 from t2t.hparams import HParams
 from t2t.hparams_sets import keys
@@ -13,7 +12,8 @@ from t2t.hparams_sets import keys
 _BOUNDS: list[tuple[str, Callable[[Any], bool], str]] = [
     (
         "batch_size conv_first_kernel filter_size hidden_size learning_rate_decay_steps "
-        "learning_rate_cosine_cycle_steps min_length_bucket num_heads vocab_divisor",
+        "learning_rate_cosine_cycle_steps min_length_bucket num_heads vocab_divisor "
+        "mixed_precision_optimizer_init_loss_scale",
         lambda value: value >= 1,
         "at least 1",
     ),
@@ -22,16 +22,20 @@ _BOUNDS: list[tuple[str, Callable[[Any], bool], str]] = [
         "grad_noise_scale learning_rate learning_rate_constant learning_rate_warmup_steps "
         "max_length max_relative_position min_length num_decoder_layers num_encoder_layers "
         "num_hidden_layers optimizer_multistep_accumulate_steps optimizer_muon_weight_decay "
-        "sampling_temp weight_decay",
+        "optimizer_adam_w_weight_decay optimizer_lamb_weight_decay optimizer_lars_weight_decay "
+        "optimizer_local_sgd_steps optimizer_lookahead_steps sampling_temp weight_decay",
         lambda value: 0 <= value < math.inf,
         "0 or more",
     ),
     (
         "attention_dropout label_smoothing layer_prepostprocess_dropout optimizer_adafactor_beta1 "
-        "optimizer_adam_beta1 optimizer_adam_beta2 relu_dropout symbol_dropout",
+        "optimizer_adam_beta1 optimizer_adam_beta2 optimizer_ema_decay "
+        "optimizer_momentum_momentum relu_dropout symbol_dropout",
         lambda value: 0 <= value < 1,
         "at least 0 and below 1",
     ),
+    ("optimizer_lars_trust", lambda value: 0 < value < math.inf, "above 0"),
+    ("optimizer_lookahead_share", lambda value: 0 < value <= 1, "above 0 and at most 1"),
     ("length_bucket_step", lambda value: value > 1, "above 1"),
     (
         "layer_preprocess_sequence",
@@ -71,9 +75,15 @@ def check_hparams(hparams: HParams) -> None:
 
 def check_training_hparams(hparams: HParams) -> None:
     """Checks what only training reads, so that any optimizer's checkpoint can still decode."""
-    _check_choice("optimizer", registry.snake_case(hparams.optimizer), keys.OPTIMIZERS)
+    _check_choice("optimizer", optimizer_name(hparams), keys.OPTIMIZERS)
     for factor in schedule_factors(hparams):
         _check_choice("learning_rate_schedule", factor, keys.SCHEDULE_FACTORS)
+
+
+def optimizer_name(hparams: HParams) -> str:
+    """Reads `RMSProp`, `rmsprop` and `rms_prop` alike."""
+    names = {name.replace("_", ""): name for name in keys.OPTIMIZERS}
+    return names.get(hparams.optimizer.lower().replace("_", ""), hparams.optimizer)
 
 
 def schedule_factors(hparams: HParams) -> list[str]:

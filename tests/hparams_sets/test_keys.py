@@ -85,3 +85,15 @@ def test_an_unbuilt_choice_is_refused_with_the_built_ones(key):
     with pytest.raises(UserError, match=f"{key} cannot be 'other'. t2t has: \\w+"):
         rules.check_hparams(hparams)
         rules.check_training_hparams(hparams)
+
+
+def test_any_set_accepts_an_optional_key_and_holds_it_only_then():
+    assert not keys.OPTIONAL.keys() & settings.build_hparams("basic_1").values().keys()
+    values = settings.build_hparams("basic_1", "optimizer_ema_decay=0").values()
+    assert {key: values[key] for key in keys.OPTIONAL if key in values} == {
+        "optimizer_ema_decay": 0
+    }
+    with pytest.raises(UserError, match=r"optimizer_ema_decai\..*optimizer_ema_decay"):
+        settings.build_hparams("basic_1", "optimizer_ema_decai=0.9")
+    with pytest.raises(UserError, match="must be a whole number"):
+        settings.build_hparams("basic_1", "optimizer_local_sgd_steps=0.5")

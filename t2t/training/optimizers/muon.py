@@ -1,0 +1,64 @@
+"""Muon."""
+
+from collections.abc import Mapping
+
+import gin
+import tensorflow as tf
+
+from t2t.tensors import Features, Tensor
+from t2t.training.optimizers.adam import Adam
+from t2t.training.optimizers.optimizer import Optimizer, Variables, blend
+
+
+@gin.register(module="t2t")
+class Muon(Optimizer):
+    """Jordan et al. (2024): a dense layer moves along its momentum, made orthogonal.
+
+    Embeddings, biases and norms follow Adam. Updates are scaled to the size of Adam's, as in
+    Liu et al. (2025), so that one rate serves both. All matrices decay as in AdamW.
+    """
+
+    _MOMENTUM = 0.95
+
+    def __init__(self, adam: Adam | None = None, weight_decay: float = 0.0) -> None:
+        super().__init__("muon")
+        self.adam = adam or Adam()
+        self.weight_decay = weight_decay
+        self.by_shape: dict[tuple[int, ...], list[str]] = {}
+
+    def build(self, weights: Mapping[str, tf.Variable]) -> None:
+        for name, weight in weights.items():
+            if name.endswith("kernel") and weight.shape.rank == 2:
+                self.by_shape.setdefault(tuple(weight.shape), []).append(name)
+                self.add_state(f"momentum/{name}", tf.zeros(weight.shape))
+        self.adam.build(self._others(weights))
+        self.state |= {f"{self.name}/{name}": one for name, one in self.adam.state.items()}
+
+    def apply(self, weights: Variables, gradients: Features, rate: Tensor, updates: Tensor) -> None:
+        for weight in weights.values():
+            if self.weight_decay and weight.shape.rank > 1:
+                weight.assign(weight * (1 - rate * self.weight_decay))
+        self.adam.apply(self._others(weights), gradients, rate, updates)
+        for shape, names in self.by_shape.items():
+            directions = []
+            for name in names:  # Nesterov's form.
+                momentum = blend(self.slot("momentum", name), gradients[name], self._MOMENTUM)
+                directions.append(momentum + (1 - self._MOMENTUM) * (gradients[name] - momentum))
+            changes = _orthogonalised(tf.stack(directions)) * (0.2 * max(shape) ** 0.5 * rate)
+            for name, change in zip(names, tf.unstack(changes), strict=True):
+                weights[name].assign_sub(change)
+
+    def _others(self, weights: Mapping[str, tf.Variable]) -> Variables:
+        own = {name for names in self.by_shape.values() for name in names}
+        return {name: weight for name, weight in weights.items() if name not in own}
+
+
+def _orthogonalised(matrices: Tensor) -> Tensor:
+    """Newton-Schulz steps that take each singular value near 1. [count, rows, columns]."""
+    is_tall = matrices.shape[1] > matrices.shape[2]
+    x = tf.linalg.matrix_transpose(matrices) if is_tall else matrices
+    x *= tf.math.rsqrt(tf.reduce_sum(tf.square(x), [1, 2], keepdims=True) + 1e-20)
+    for _ in range(5):
+        gram = tf.matmul(x, x, transpose_b=True)
+        x = 3.4445 * x + (2.0315 * gram @ gram - 4.775 * gram) @ x
+    return tf.linalg.matrix_transpose(x) if is_tall else x
