@@ -1,5 +1,9 @@
 """Multi-head attention."""
 
+import contextlib
+import contextvars
+from collections.abc import Iterator
+
 import keras
 from keras import ops
 
@@ -10,6 +14,19 @@ from t2t.layers.layer import Layer
 from t2t.layers.linear import Linear
 from t2t.layers.positions import RelativePositions
 from t2t.tensors import Features, Tensor
+
+_record: contextvars.ContextVar[dict[str, list[Tensor]]] = contextvars.ContextVar("record")
+
+
+@contextlib.contextmanager
+def recorded_weights() -> Iterator[dict[str, list[Tensor]]]:
+    """Collects the softmax weights of each attention that this thread calls, under its role."""
+    record: dict[str, list[Tensor]] = {}
+    token = _record.set(record)
+    try:
+        yield record
+    finally:
+        _record.reset(token)
 
 
 class Attention(Layer):
@@ -25,9 +42,11 @@ class Attention(Layer):
         dropout: Dropout,
         relative: RelativePositions | None = None,
         *,
+        role: str = "decoder",
         name: str = "attention",
     ) -> None:
         super().__init__(name=name)
+        self.role = role
         self.width = width
         self.heads = heads
         self.key_depth = key_width // heads
@@ -76,7 +95,10 @@ class Attention(Layer):
         if self.relative is not None:
             distances = attention_bias.distances(shape[1], ops.shape(logits)[3], index)
             logits += self.relative.logits(queries, distances)
-        weights = self.dropout(ops.softmax(logits), training=training)  # [batch, heads, q, k]
+        weights = ops.softmax(logits)  # [batch, heads, queries, keys]
+        if (record := _record.get(None)) is not None:
+            record.setdefault(self.role, []).append(weights)
+        weights = self.dropout(weights, training=training)
         context = ops.matmul(weights, memory["values"])
         if self.relative is not None:
             context += self.relative.context(weights, distances)

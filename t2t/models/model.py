@@ -7,7 +7,9 @@ import numpy as np
 from keras import ops
 
 from t2t.data_generators.task import Task
+from t2t.errors import UserError
 from t2t.hparams import HParams
+from t2t.layers import attention
 from t2t.layers.cache import write_slot
 from t2t.modalities import cross_entropy
 from t2t.modalities.build import build_modalities
@@ -68,6 +70,18 @@ class Model(keras.Model):
         summed = {name: loss * ops.sum(weights) for name, loss in extra_losses.items()}
         summed["targets"] = ops.sum(losses * weights) * self.task.loss_multiplier
         return Output(logits, weights, summed)
+
+    def attention_weights(self, features: Features) -> dict[str, list[Tensor]]:
+        """Returns each layer's softmax weights, [batch, heads, queries, keys], without dropout.
+
+        The keys are those of `encoder`, `decoder` and `cross` that the model has. The decoder's
+        query n predicts target n, and its key n holds target n - 1.
+        """
+        with attention.recorded_weights() as record:
+            self(features)
+        if not record:
+            raise UserError(f"The model {self.name} has no attention to show.")
+        return record
 
     def create_weights(self) -> None:
         """Builds the layers that wait for a first call, as most of Keras's own do."""

@@ -69,10 +69,11 @@ def build_stack(
         post = _processing(hparams, hparams.layer_postprocess_sequence, "post")
         return Residual(inner, pre, post, name=name)
 
+    role = "decoder" if causal else "encoder"
     blocks = [
         TransformerBlock(
-            residual(_attention(hparams, _relative_positions(hparams)), "self_attention"),
-            residual(_attention(hparams, None), "cross_attention") if has_memory else None,
+            residual(_attention(hparams, role), "self_attention"),
+            residual(_attention(hparams, "cross"), "cross_attention") if has_memory else None,
             residual(_feed_forward(hparams, causal), "feed_forward"),
             name=f"layer_{number}",
         )
@@ -118,12 +119,11 @@ def _attention_widths(hparams: HParams) -> tuple[int, int]:
     )
 
 
-def _attention(hparams: HParams, relative: RelativePositions | None) -> Attention:
+def _attention(hparams: HParams, role: str) -> Attention:
     dropout = Dropout(hparams.attention_dropout, _axes(hparams.attention_dropout_broadcast_dims))
-    widths = _attention_widths(hparams)
-    return Attention(
-        hparams.hidden_size, hparams.num_heads, *widths, _initializer(hparams), dropout, relative
-    )
+    sizes = hparams.hidden_size, hparams.num_heads, *_attention_widths(hparams)
+    relative = None if role == "cross" else _relative_positions(hparams)
+    return Attention(*sizes, _initializer(hparams), dropout, relative, role=role)
 
 
 def _relative_positions(hparams: HParams) -> RelativePositions | None:
