@@ -17,12 +17,12 @@ from t2t.hparams_sets import keys
 from t2t.inference import ctranslate2_support
 from t2t.inference.ctranslate2_support import MAX_POSITIONS
 from t2t.io import files
+from t2t.layers.tables import TARGET_SPACES, sinusoid_frequencies
 from t2t.text.text_encoder import EOS_ID, PAD_ID
 
 logger = logging.getLogger(__name__)
 
 _REVISION = 1  # Raise it when the conversion changes, so that caches are made anew.
-_TARGET_SPACES = 32
 
 
 def convert(
@@ -159,7 +159,7 @@ class _Converter:
         encoder = self._stack(self._specs.TransformerEncoderSpec, "encoder/stack", layers)
         encoder.embeddings[0].weight = self._embeddings(table)
         if self._hparams.use_target_space_embedding:
-            spaces = self._take("encoder/target_spaces", _TARGET_SPACES, self._width)
+            spaces = self._take("encoder/target_spaces", TARGET_SPACES, self._width)
             # Positions are never quantised, and leave a shared table shared.
             if self._is_relative:
                 encoder.embeddings[0].weight += spaces[self._task.target_space_id]
@@ -194,10 +194,9 @@ class _Converter:
             learned = self._take(f"{scope}/positions/table", self._hparams.max_length, self._width)
             table[: len(learned)] = learned[:MAX_POSITIONS]
         elif self._hparams.pos == "timing":
-            count = self._width // 2
-            frequencies = 1e4 ** -(np.arange(count, dtype="float32") / max(count - 1, 1))
+            frequencies = sinusoid_frequencies(self._width)
             angles = np.arange(MAX_POSITIONS, dtype="float32")[:, None] * frequencies
-            table[:, : 2 * count] = np.concatenate([np.sin(angles), np.cos(angles)], axis=1)
+            table[:, : 2 * len(frequencies)] = np.hstack([np.sin(angles), np.cos(angles)])
         return table
 
     def _attention(self, spec: Any, scope: str, is_self: bool) -> None:

@@ -2,9 +2,21 @@
 
 import dataclasses
 from collections.abc import Sequence
-from typing import Protocol
+from typing import Protocol, Self
 
 import numpy as np
+
+from t2t.hparams import HParams
+
+DEFAULT_INPUT_LIMIT = 1024
+TOKENS_A_ROW = 48  # Longer inputs make a batch of fewer rows.
+
+
+def input_limit(options: HParams, hparams: HParams) -> int:
+    """The most ids of an input, counting its EOS, under these decode hparams and model hparams."""
+    if options.max_input_size > 0:
+        return options.max_input_size
+    return max(DEFAULT_INPUT_LIMIT, hparams.max_length, hparams.max_input_seq_length)
 
 
 @dataclasses.dataclass(frozen=True)
@@ -13,6 +25,11 @@ class Request:
     prefix: list[int]  # Targets that are given, and that the answer leaves out.
     limit: int  # The most tokens to add.
     seed: tuple[int, ...] = (0,)  # Decides the sample, whatever else is in the batch.
+
+
+def uniforms(seed: tuple[int, ...], steps: int) -> np.ndarray:
+    """The numbers that decide a sample's tokens. More steps only add numbers at the end."""
+    return np.random.default_rng(seed).random(steps, "float32")
 
 
 @dataclasses.dataclass(frozen=True)
@@ -26,6 +43,22 @@ class Search:
     top_k: int = 0
     top_p: float = 1.0
     stop_at_eos: bool = True
+
+    @classmethod
+    def of(cls, options: HParams, hparams: HParams) -> Self:
+        """What decode hparams ask for, with a model's own way of sampling as the fallback."""
+        search = cls(stop_at_eos=not options.force_decode_length)
+        if options.temperature or options.top_k or options.top_p < 1:
+            temperature, top_k = options.temperature or 1.0, options.top_k
+        elif options.beam_size > 1:
+            return cls(options.beam_size, options.alpha, options.return_beams)
+        elif hparams.sampling_method == "random":
+            temperature, top_k = hparams.sampling_temp, max(hparams.sampling_keep_top_k, 0)
+        else:
+            return search
+        return dataclasses.replace(
+            search, temperature=temperature, top_k=top_k, top_p=options.top_p
+        )
 
 
 @dataclasses.dataclass(frozen=True)

@@ -10,7 +10,7 @@ import numpy as np
 import tensorflow as tf
 
 from t2t import runtime
-from t2t.inference.engine import Found, Request, Search
+from t2t.inference.engine import Found, Request, Search, uniforms
 from t2t.models.model import Model
 from t2t.search import beam, ensemble, loop, sampling
 from t2t.tensors import Features, Tensor
@@ -47,16 +47,14 @@ class TensorFlowEngine:
             **{key: np.float32(getattr(search, key)) for key in ("alpha", "temperature", "top_p")},
         }
         if search.temperature:
-            draws = [np.random.default_rng(one.seed).random(steps, "float32") for one in requests]
-            numbers["uniforms"] = np.stack(draws)
+            numbers["uniforms"] = np.stack([uniforms(one.seed, steps) for one in requests])
 
         # The graph reads these three numbers from tensors, so it serves any of their values.
         kind = dataclasses.replace(
             search, alpha=0, temperature=float(search.temperature > 0), top_p=search.top_p // 1
         )
-        ids, lengths, scores = self._run(
-            kind, functools.partial(self._search, kind), features, numbers
-        )
+        graph = functools.partial(search_batch, self._models, kind, fixed_shapes=self._use_xla)
+        ids, lengths, scores = self._run(kind, graph, features, numbers)
         return [
             [
                 Found(row[:length].tolist(), float(score))
@@ -75,47 +73,20 @@ class TensorFlowEngine:
             for row, (request, ids) in zip(log_probs, pairs, strict=True)
         ]
 
+    def attention(
+        self, requests: Sequence[Request], targets: Sequence[list[int]]
+    ) -> dict[str, list[np.ndarray]]:
+        """Returns the first model's `attention_weights`. Each target follows its prefix."""
+        rows = [request.prefix + ids for request, ids in zip(requests, targets, strict=True)]
+        features = self._inputs(requests) | {"targets": self._padded(rows)}
+        return self._run("attention", self._models[0].attention_weights, features)
+
     def classify(self, requests: Sequence[Request]) -> np.ndarray:
-        features = self._inputs(requests) | {"targets": np.zeros((len(requests), 1), "int32")}
-        return self._run(
-            "classify", lambda batch: tf.nn.softmax(self._logits(batch))[:, 0], features
-        )
-
-    def _search(self, search: Search, features: Features, numbers: Features) -> loop.Hypotheses:
-        step, start = ensemble.join(
-            [model.decoding_step for model in self._models],
-            [model.start_decoding(features) for model in self._models],
-        )
-        limits = numbers["limits"]
-        max_steps = numbers["steps"] if self._use_xla else None
-        if search.beam_size > 1:
-            return beam.beam_search(
-                step,
-                start,
-                limits,
-                features.get("prefix_lengths", tf.zeros_like(limits)),
-                beam_size=search.beam_size,
-                alpha=numbers["alpha"],
-                eos_id=EOS_ID,
-                best_only=not search.return_beams,
-                max_steps=max_steps,
-            )
-        sampler = None
-        if search.temperature:
-            top_p = numbers["top_p"] if search.top_p < 1 else None
-            sampler = sampling.Sampler(
-                numbers["uniforms"], numbers["temperature"], search.top_k, top_p
-            )
-        eos_id = EOS_ID if search.stop_at_eos else None
-        return sampling.sample(
-            step, start, limits, eos_id=eos_id, sampler=sampler, max_steps=max_steps
-        )
-
-    def _logits(self, features: Features) -> Tensor:
-        return ensemble.mean_probabilities([model(features).logits for model in self._models])
+        graph = functools.partial(class_probabilities, self._models)
+        return self._run("classify", graph, self._inputs(requests))
 
     def _target_log_probs(self, features: Features) -> Tensor:
-        labels, logits = features["targets"], self._logits(features)
+        labels, logits = features["targets"], _logits(self._models, features)
         return -tf.nn.sparse_softmax_cross_entropy_with_logits(labels, logits)
 
     def _run(self, kind: Hashable, function: Callable[..., Any], *arguments: Features) -> Any:
@@ -143,6 +114,51 @@ class TensorFlowEngine:
 
     def _width(self, length: int) -> int:
         return length + (-length % _XLA_LENGTH_STEP if self._use_xla and length > 1 else 0)
+
+
+def search_batch(
+    models: Sequence[Model],
+    search: Search,
+    features: Features,
+    numbers: Features,
+    fixed_shapes: bool = False,
+) -> loop.Hypotheses:
+    """The graph of a search. `numbers` are as `TensorFlowEngine.search` makes them."""
+    step, start = ensemble.join(
+        [model.decoding_step for model in models],
+        [model.start_decoding(features) for model in models],
+    )
+    limits = numbers["limits"]
+    max_steps = numbers["steps"] if fixed_shapes else None
+    if search.beam_size > 1:
+        return beam.beam_search(
+            step,
+            start,
+            limits,
+            features.get("prefix_lengths", tf.zeros_like(limits)),
+            beam_size=search.beam_size,
+            alpha=numbers["alpha"],
+            eos_id=EOS_ID,
+            best_only=not search.return_beams,
+            max_steps=max_steps,
+        )
+    sampler = None
+    if search.temperature:
+        top_p = numbers["top_p"] if search.top_p < 1 else None
+        sampler = sampling.Sampler(numbers["uniforms"], numbers["temperature"], search.top_k, top_p)
+    eos_id = EOS_ID if search.stop_at_eos else None
+    return sampling.sample(step, start, limits, eos_id=eos_id, sampler=sampler, max_steps=max_steps)
+
+
+def class_probabilities(models: Sequence[Model], features: Features) -> Tensor:
+    """Returns [batch, classes]."""
+    batch = tf.shape(next(iter(features.values())))[0]
+    targets = tf.zeros([batch, 1], tf.int32)
+    return tf.nn.softmax(_logits(models, features | {"targets": targets}))[:, 0]
+
+
+def _logits(models: Sequence[Model], features: Features) -> Tensor:
+    return ensemble.mean_probabilities([model(features).logits for model in models])
 
 
 def _integers(values: Sequence[int]) -> np.ndarray:
