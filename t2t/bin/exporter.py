@@ -1,19 +1,30 @@
 """t2t-exporter: writes a trained model as a folder that stands alone."""
 
+import dataclasses
 import os
 
 from absl import flags
 
 from t2t.bin import flag, legacy_flags, run_flags, trainer
 from t2t.bin.command import Command, require
-from t2t.errors import UserError
 
 _FLAGS = [
     *run_flags.SETTINGS,
+    *(
+        dataclasses.replace(one, help="It only affects decoding.", is_obsolete=True)
+        for one in run_flags.FILES
+    ),
     run_flags.CHECKPOINT,
     flag.path("export_dir", "Where to add a numbered version. Default: export in the run folder."),
-    flag.choice("format", "Give ctranslate2, the one that exists.", ["saved_model", "ctranslate2"]),
-    flag.choice("quantize", "int8 stores the weights in a quarter of the room.", ["int8"]),
+    flag.choice("format", "What to write.", ["saved_model", "ctranslate2"], "saved_model"),
+    flag.choice("quantize", "For ctranslate2: int8 weights, in a quarter of the room.", ["int8"]),
+    flag.obsolete("as_text", True, "The graph is saved_model.pb, which every loader reads."),
+    flag.refused(
+        "export_as_tfhub",
+        False,
+        "TF Hub's own module format ended with TensorFlow 1, and hub.load takes a SavedModel. "
+        "Leave the flag out.",
+    ),
 ]
 
 
@@ -23,17 +34,12 @@ def _export(values: flags.FlagValues) -> None:
     from t2t.inference import exports, loading
 
     require(values, *([] if values.checkpoint_path else ["output_dir"]))
-    if values.format != "ctranslate2":
-        raise UserError(
-            "t2t does not write the default format, saved_model, yet. Give --format=ctranslate2."
-        )
-    if values.decode_hparams:
-        raise UserError("This format fixes no search. Give --decode_hparams to t2t-decoder.")
+    options = run_flags.decode_options(values)
     run, chosen = loading.find_member(
         values.output_dir, run_flags.names(values), values.checkpoint_path
     )
     export_dir = values.export_dir or os.path.join(run.folder, "export")
-    print(exports.write(run, chosen, export_dir, values.quantize))
+    print(exports.write(run, chosen, export_dir, options, values.format, values.quantize))
 
 
 COMMAND = Command(

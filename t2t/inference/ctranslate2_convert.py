@@ -63,6 +63,7 @@ def cached(experiment: Experiment, checkpoint: Checkpoint) -> str:
         except OSError:
             if not files.is_dir(folder):  # Else another process was faster.
                 raise
+    checkpoint.held.clear()
     return folder
 
 

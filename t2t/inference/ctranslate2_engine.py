@@ -11,9 +11,10 @@ from t2t import runtime
 from t2t.checkpoints.experiment import Experiment
 from t2t.errors import UserError, import_extra
 from t2t.hparams import HParams
-from t2t.inference.ctranslate2_support import MAX_POSITIONS
+from t2t.inference.ctranslate2_support import MAX_POSITIONS, check_seed
 from t2t.inference.engine import Found, Request, Search
 from t2t.inference.loaded_model import Hypothesis, LoadedModel
+from t2t.io import files
 from t2t.text.text_encoder import EOS_ID, PAD_ID
 
 
@@ -27,8 +28,9 @@ class CTranslate2Engine:
         self._has_inputs = has_inputs
         self._vocabulary_size = vocabulary_size
         runner = library.Translator if has_inputs else library.Generator
+        local = files.local_copy(folder)
         try:
-            self._model = runner(folder, inter_threads=self.workers, intra_threads=within)
+            self._model = runner(local, inter_threads=self.workers, intra_threads=within)
         except (RuntimeError, ValueError, IndexError, MemoryError) as error:
             raise UserError(
                 f"CTranslate2 cannot load {folder} ({error}). Remove it, and convert again."
@@ -120,11 +122,7 @@ class CTranslate2Model(LoadedModel):
     def decode_ids(
         self, sources: Sequence[list[int]], options: HParams, *others: Any, **named: Any
     ) -> list[list[Hypothesis]]:
-        if options.seed >= 0 and self._search(options).temperature:
-            raise UserError(
-                "CTranslate2 cannot repeat a sample from a seed. Leave the seed out, or use the "
-                "engine tensorflow."
-            )
+        check_seed(options.seed, Search.of(options, self.experiment.hparams))
         return super().decode_ids(sources, options, *others, **named)
 
 

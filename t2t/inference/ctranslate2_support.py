@@ -6,6 +6,7 @@ from t2t.checkpoints.experiment import Experiment
 from t2t.data_generators.modality_type import ModalityType
 from t2t.errors import UserError
 from t2t.hparams import HParams
+from t2t.inference.engine import Search
 
 # The rows of the position tables. Exports hold them, so a change needs a new export format.
 MAX_POSITIONS = 4096
@@ -18,6 +19,14 @@ def check(experiment: Experiment) -> None:
     if reasons := list(_obstacles(experiment)):
         listing = "".join(f"\n  {reason}" for reason in reasons)
         raise UserError(f"CTranslate2 cannot run this model:{listing}\nUse the engine tensorflow.")
+
+
+def check_seed(seed: int, search: Search) -> None:
+    if seed >= 0 and search.temperature:
+        raise UserError(
+            "CTranslate2 cannot repeat a sample from a seed. Leave the seed out, or use the "
+            "engine tensorflow."
+        )
 
 
 def is_pre_norm(hparams: HParams) -> bool:

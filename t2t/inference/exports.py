@@ -1,52 +1,111 @@
 """Exports: numbered folders, each with all that decoding needs.
 
-A version holds `export.json`, a run folder's settings and vocabulary, and the model in a folder
-named after its format.
+A version holds `export.json`, a run folder's settings and vocabulary, and the model: a SavedModel
+at its top, where TF Serving looks for one, or else the folder `ctranslate2`.
 """
 
 import dataclasses
+import logging
 import os
 import time
+from typing import Any
 
-from t2t.checkpoints import checkpoint, run_folder
+from t2t import runtime
+from t2t.checkpoints import checkpoint, run_folder, store
 from t2t.checkpoints.checkpoint import Checkpoint
 from t2t.checkpoints.experiment import Experiment, open_run
 from t2t.checkpoints.run_folder import Names
 from t2t.errors import UserError
+from t2t.hparams import HParams
 from t2t.hparams_sets import keys
 from t2t.inference import ctranslate2_convert, ctranslate2_support
+from t2t.inference.engine import Search
 from t2t.io import files
 
+logger = logging.getLogger(__name__)
+
 FORMAT_VERSION = 1
+SAVED_MODEL, CTRANSLATE2 = "saved_model", "ctranslate2"
 _MANIFEST = "export.json"
-_FORMAT = "ctranslate2"
+# The decode hparams that decide an answer. The others concern files and batches.
+_FIXED_OPTIONS = """
+    alpha beam_size extra_length force_decode_length identity_output max_input_size return_beams
+    seed skip_eos_postprocess temperature top_k top_p
+""".split()
 
 
 @dataclasses.dataclass(frozen=True)
 class Export:
     experiment: Experiment
     step: int
+    format: str
     model_folder: str
+    decode_hparams: dict[str, Any]
 
 
 def write(
-    experiment: Experiment, chosen: Checkpoint, export_dir: str, quantize: str | None = None
+    experiment: Experiment,
+    chosen: Checkpoint,
+    export_dir: str,
+    options: HParams,
+    format: str = SAVED_MODEL,
+    quantize: str | None = None,
 ) -> str:
     """Adds a version, numbered by the time and above all others, and returns its folder."""
-    ctranslate2_support.check(experiment)
+    check(experiment, options, format, quantize)
     number = max([int(time.time()), *(version + 1 for version in _versions(export_dir))])
     folder = os.path.join(export_dir, str(number))
     manifest = {
         "format_version": FORMAT_VERSION,
-        "format": _FORMAT,
+        "format": format,
         "step": chosen.step,
         "quantize": quantize,
+        "decode_hparams": {key: options.get(key) for key in _FIXED_OPTIONS},
     }
     with files.staged(folder) as staging:
-        ctranslate2_convert.convert(experiment, chosen, os.path.join(staging, _FORMAT), quantize)
+        if format == CTRANSLATE2:
+            ctranslate2_convert.convert(experiment, chosen, os.path.join(staging, format), quantize)
+        else:
+            manifest |= _write_saved_model(experiment, chosen, options, staging)
         experiment.save(staging)
         files.write_json(os.path.join(staging, _MANIFEST), manifest)
     return folder
+
+
+def write_best(folder: str, options: HParams) -> str:
+    """Exports a run's best checkpoint, or else its newest, as `--export_saved_model` does."""
+    chosen = store.choose_intact(folder, None, prefer_best=True)
+    return write(open_run(folder, Names()), chosen, os.path.join(folder, "export", "best"), options)
+
+
+def check(
+    experiment: Experiment, options: HParams, format: str = SAVED_MODEL, quantize: str | None = None
+) -> None:
+    """Refuses what cannot be exported, before any work."""
+    for key in ("return_alignments", "export_extra_infer_outputs"):
+        if options.get(key):
+            raise UserError(f"An export gives outputs and scores only. Leave {key} out.")
+    if format == CTRANSLATE2:
+        ctranslate2_support.check(experiment)
+        ctranslate2_support.check_seed(options.seed, Search.of(options, experiment.hparams))
+    elif quantize:
+        raise UserError(f"--quantize={quantize} needs --format=ctranslate2.")
+
+
+def _write_saved_model(
+    experiment: Experiment, chosen: Checkpoint, options: HParams, folder: str
+) -> dict[str, Any]:
+    """Returns its part of the manifest."""
+    runtime.import_tensorflow()
+    from t2t.checkpoints.restore import restored_model
+    from t2t.inference import saved_model, text_signatures
+
+    model = restored_model(experiment, chosen)
+    offer = text_signatures.offer(experiment, model, options)
+    for note in offer.notes:
+        logger.warning(note)
+    saved_model.write(model, offer.signatures, folder)
+    return {"signatures": list(offer.signatures), "notes": offer.notes}
 
 
 def find(path: str) -> str | None:
@@ -58,7 +117,7 @@ def find(path: str) -> str | None:
 
 
 def read(folder: str, given: Names) -> Export:
-    step = _read_step(os.path.join(folder, _MANIFEST))
+    format, step, options = _read_manifest(os.path.join(folder, _MANIFEST))
     saved = run_folder.read(folder)
     if not saved.task or saved.hparams is None:
         raise UserError(f"{folder} is not a whole export: its run.json is missing.")
@@ -72,15 +131,17 @@ def read(folder: str, given: Names) -> Export:
     changed += ["--model"] * (experiment.model_name != saved.names.model)
     if changed:
         raise UserError(f"{folder} is an export, which fixes {', '.join(changed)}.")
-    return Export(experiment, step, os.path.join(folder, _FORMAT))
+    model_folder = folder if format == SAVED_MODEL else os.path.join(folder, format)
+    return Export(experiment, step, format, model_folder, options)
 
 
-def _read_step(path: str) -> int:
+def _read_manifest(path: str) -> tuple[str, int, dict[str, Any]]:
     match files.read_json(path):
-        case {"format_version": int(version), "format": str(kind), "step": int(step)}:
-            if version > FORMAT_VERSION or kind != _FORMAT:
+        case {"format_version": int(version), "format": str(kind), "step": int(step), **rest}:
+            if version > FORMAT_VERSION or kind not in (SAVED_MODEL, CTRANSLATE2):
                 raise UserError(f"{path} needs a newer t2t.")
-            return step
+            if isinstance(options := rest.get("decode_hparams", {}), dict):
+                return kind, step, options
     raise UserError(f"{path} does not describe an export of t2t.")
 
 

@@ -5,7 +5,7 @@ import os
 from collections.abc import Sequence
 
 from t2t import runtime
-from t2t.checkpoints import checkpoint, run_folder
+from t2t.checkpoints import run_folder, store
 from t2t.checkpoints.checkpoint import Checkpoint
 from t2t.checkpoints.experiment import Experiment, open_run
 from t2t.checkpoints.run_folder import Names
@@ -57,12 +57,12 @@ def open_model(
     """Returns the model of an export or of runs, and where its first weights came from."""
     first, *others = folders
     if first and not others and not checkpoint_path and (version := exports.find(first)):
-        if engine not in (None, "ctranslate2"):
-            raise UserError(f"{version} is an export for the engine ctranslate2, not {engine}.")
         export = exports.read(version, names)
+        own = "tensorflow" if export.format == exports.SAVED_MODEL else "ctranslate2"
+        if engine not in (None, own):
+            raise UserError(f"{version} is an export for the engine {own}, not {engine}.")
         logger.info("Loading %s", version)
-        model = CTranslate2Model(export.experiment, export.model_folder, export.step)
-        return model, Checkpoint(export.step, True, export.model_folder)
+        return _load_export(export, use_xla), Checkpoint(export.step, True, export.model_folder)
     members = [find_member(first, names, checkpoint_path)]
     members += [find_member(other, names) for other in others]
     return load_members(members, engine, use_xla), members[0][1]
@@ -77,7 +77,7 @@ def find_member(
     names_file = folder and (files.exists(folder) or files.exists(folder + ".index"))
     if folder and names_file and not files.is_dir(folder) and not checkpoint_path:
         folder, checkpoint_path = None, folder
-    chosen = checkpoint.choose(folder or "", checkpoint_path, prefer_best=prefer_best)
+    chosen = store.choose_intact(folder or "", checkpoint_path, prefer_best=prefer_best)
     home = os.path.dirname(chosen.path) or "."
     # A checkpoint's own folder knows best what it is, unless the checkpoint was copied out alone.
     if not folder or run_folder.is_native(home) or not files.is_dir(folder):
@@ -105,6 +105,23 @@ def load_members(
         folder = ctranslate2_convert.cached(experiment, chosen)
         return CTranslate2Model(experiment, folder, chosen.step)
     return LoadedModel(experiment, _tensorflow_engine(members, use_xla), chosen.step)
+
+
+def _load_export(export: exports.Export, use_xla: bool) -> LoadedModel:
+    """A SavedModel lends only its weights, so that any search can run on them."""
+    loaded: LoadedModel
+    if export.format == exports.CTRANSLATE2:
+        loaded = CTranslate2Model(export.experiment, export.model_folder, export.step)
+    else:
+        runtime.import_tensorflow()
+        from t2t.inference import saved_model
+        from t2t.inference.tensorflow_engine import TensorFlowEngine
+
+        model = export.experiment.build_model()
+        saved_model.restore(model, export.model_folder)
+        loaded = LoadedModel(export.experiment, TensorFlowEngine([model], use_xla), export.step)
+    loaded.defaults = export.decode_hparams
+    return loaded
 
 
 def _tensorflow_engine(members: Sequence[Member], use_xla: bool) -> Engine:

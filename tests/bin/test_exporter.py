@@ -92,10 +92,13 @@ def test_converting_and_decoding_import_no_framework(run, tmp_path):
 @pytest.mark.parametrize(
     ("flags", "message"),
     [
-        ([], "--format=ctranslate2"),
+        (["--quantize=int8"], "--format=ctranslate2"),
+        (["--export_as_tfhub"], "hub.load takes a SavedModel"),
+        (["--decode_hparams=return_alignments=True"], "outputs and scores only"),
+        (["--hparams=filter_size=7"], "does not fit"),
         (["--format=ctranslate2", "--hparams=proximity_bias=True"], "proximity_bias"),
         (["--format=ctranslate2", "--hparams=filter_size=7"], "does not fit"),
-        (["--format=ctranslate2", "--decode_hparams=beam_size=1"], "t2t-decoder"),
+        (["--format=ctranslate2", "--decode_hparams=top_k=3,seed=1"], "from a seed"),
     ],
 )
 def test_a_refused_export_leaves_nothing(run, tmp_path, capsys, flags, message):

@@ -1,0 +1,138 @@
+"""Decoding as one graph from ids to ids, with its settings fixed: `LoadedModel`, for an export."""
+
+from collections.abc import Callable
+
+import numpy as np
+import tensorflow as tf
+
+from t2t.hparams import HParams
+from t2t.inference import engine, tensorflow_engine
+from t2t.models.model import Model
+from t2t.search.loop import Hypotheses
+from t2t.tensors import Features, Tensor
+from t2t.text.text_encoder import EOS_ID
+
+_BATCHES_AT_ONCE = 4
+
+
+class FixedSearch:
+    """Takes `sources`, [batch, length]: inputs with their EOS, or prompts, padded with zeros."""
+
+    def __init__(self, model: Model, options: HParams) -> None:
+        self._model = model
+        self._options = options
+        self.search = engine.Search.of(options, model.hparams)
+        self.hypotheses = options.beam_size if options.return_beams else 1
+
+    def decode(self, sources: Tensor, lengths: Tensor, wanted: Tensor) -> Hypotheses:
+        """A row that is not `wanted` gets an EOS alone, with a score of 0."""
+        draws = self.hypotheses if self.search.temperature else 1
+        batch = tf.shape(sources)[0]
+        sources, lengths, wanted = (tf.repeat(x, draws, 0) for x in (sources, lengths, wanted))
+        limits = self._limits(lengths)
+        steps = longest(limits)
+
+        def search(places: Tensor) -> Features:
+            features = self._features(*_take(sources, lengths, places))
+            numbers = {
+                "limits": tf.gather(limits, places),
+                **{
+                    name: tf.constant(getattr(self.search, name), tf.float32)
+                    for name in ("alpha", "temperature", "top_p")
+                },
+            }
+            if self.search.temperature:
+                numbers["uniforms"] = self._uniforms(places % draws, steps)
+            found = tensorflow_engine.search_batch([self._model], self.search, features, numbers)
+            ids = tf.pad(found.ids, [[0, 0], [0, 0], [0, steps - tf.shape(found.ids)[2]]])
+            return found._replace(ids=ids)._asdict()
+
+        ones = tf.ones([batch * draws, self.hypotheses // draws], tf.int32)
+        ends = EOS_ID * tf.one_hot(0 * ones, steps, dtype=tf.int32)
+        empty = Hypotheses(ends, ones, tf.zeros_like(ones, tf.float32))._asdict()
+        found = _in_batches(search, lengths, wanted, self.search.beam_size, empty)
+
+        shape = [batch, self.hypotheses]
+        ids = tf.reshape(found["ids"], [*shape, steps])[..., : longest(found["lengths"])]
+        best = Hypotheses(ids, *(tf.reshape(found[name], shape) for name in ("lengths", "scores")))
+        if draws > 1:
+            order = tf.math.top_k(best.scores, draws).indices
+            best = Hypotheses(*(tf.gather(one, order, batch_dims=1) for one in best))
+        return best
+
+    def classify(self, sources: Tensor, lengths: Tensor, wanted: Tensor) -> Tensor:
+        """Returns probabilities, [batch, classes], and zeros where a row is not `wanted`."""
+        classes = self._model.task.vocab_sizes["targets"]
+
+        def classify(places: Tensor) -> Features:
+            features = {"inputs": _take(sources, lengths, places)[0]}
+            found = tensorflow_engine.class_probabilities([self._model], features)
+            return {"probabilities": found[:, :classes]}
+
+        empty = {"probabilities": tf.zeros([tf.shape(sources)[0], classes])}
+        return _in_batches(classify, lengths, wanted, 1, empty)["probabilities"]
+
+    def _limits(self, lengths: Tensor) -> Tensor:
+        extra = self._options.extra_length
+        return lengths + extra if self._model.task.has_inputs else 0 * lengths + max(extra, 1)
+
+    def _features(self, sources: Tensor, lengths: Tensor) -> Features:
+        if not self._model.task.has_inputs:
+            return {"rows": tf.zeros_like(lengths), "prefix": sources, "prefix_lengths": lengths}
+        if self._model.hparams.prepend_mode == "none":
+            return {"inputs": sources}
+        prefix = tf.pad(sources, [[0, 0], [0, 1]])
+        return {"inputs": sources, "prefix": prefix, "prefix_lengths": lengths + 1}
+
+    def _uniforms(self, draws: Tensor, steps: Tensor) -> Tensor:
+        """With a seed, each request is sampled as the first line of a file is."""
+        options = self._options
+        if options.seed < 0:  # Unlike tf.random.uniform, this ignores the seed of a training.
+            return tf.raw_ops.RandomUniform(shape=[tf.size(draws), steps], dtype=tf.float32)
+        most = engine.input_limit(options, self._model.hparams) + options.extra_length
+        table = [engine.uniforms((options.seed, 0, n), most) for n in range(self.hypotheses)]
+        return tf.gather(tf.constant(np.stack(table))[:, :steps], draws)
+
+
+def _in_batches(
+    work: Callable[[Tensor], Features],
+    lengths: Tensor,
+    wanted: Tensor,
+    beams: int,
+    results: Features,
+) -> Features:
+    """Fills in the `wanted` rows of `results`, in batches of like length, as `batching` does.
+
+    So one long input does not pad all the others, and no request is too large for the memory.
+    """
+    rows = tensorflow_engine.TensorFlowEngine.rows_a_batch
+    order = tf.cast(tf.where(wanted)[:, 0], tf.int32)
+    order = tf.gather(order, tf.argsort(-tf.gather(lengths, order), stable=True))
+    ordered = tf.gather(lengths, order)
+
+    def advance(start: Tensor, results: Features) -> tuple[Tensor, Features]:
+        width = tf.maximum(ordered[start], engine.TOKENS_A_ROW)
+        count = tf.maximum(rows * engine.TOKENS_A_ROW // beams // width, 1)
+        places = order[start : start + count]
+        found = work(places)
+        return start + count, {
+            name: tf.tensor_scatter_nd_update(results[name], places[:, None], found[name])
+            for name in results
+        }
+
+    return tf.while_loop(
+        lambda start, _: start < tf.size(order),
+        advance,
+        (0, results),
+        parallel_iterations=_BATCHES_AT_ONCE,
+    )[1]
+
+
+def _take(sources: Tensor, lengths: Tensor, places: Tensor) -> tuple[Tensor, Tensor]:
+    lengths = tf.gather(lengths, places)
+    return tf.gather(sources, places)[:, : longest(lengths)], lengths
+
+
+def longest(lengths: Tensor) -> Tensor:
+    """At least 1, even in an empty batch."""
+    return tf.maximum(tf.reduce_max(lengths), 1)

@@ -1,0 +1,1 @@
+"""The encoders of `t2t.text` again, as core TensorFlow operations that an export can hold."""

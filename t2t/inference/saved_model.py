@@ -1,0 +1,87 @@
+"""Writes a model's signatures as a SavedModel, and reads its weights back.
+
+Nothing here knows what a signature takes. Each family of features supplies its own.
+"""
+
+import dataclasses
+import os
+from collections.abc import Callable, Mapping
+
+import tensorflow as tf
+
+from t2t.errors import UserError
+from t2t.io import files
+from t2t.models import weights
+from t2t.models.model import Model
+from t2t.tensors import Features, Tensor
+
+DEFAULT_SIGNATURE = "serving_default"
+
+_PYTHON_OPERATIONS = {"EagerPyFunc", "PyFunc", "PyFuncStateless"}
+# How a checkpoint of TensorFlow names the variable `root.weights[name]`.
+_KEY_START, _KEY_END = "weights/", "/.ATTRIBUTES/VARIABLE_VALUE"
+
+
+@dataclasses.dataclass(frozen=True)
+class Signature:
+    """A function of one tensor, which requests know as `input`."""
+
+    function: Callable[[Tensor], Features]
+    shape: tuple[int | None, ...] = (None,)
+    dtype: tf.DType = tf.string
+
+
+@dataclasses.dataclass(frozen=True)
+class Offer:
+    """What a family can export of a model. `notes` tell what it had to leave out, and why."""
+
+    signatures: dict[str, Signature]
+    notes: list[str]
+
+
+def write(model: Model, signatures: Mapping[str, Signature], folder: str) -> None:
+    traced = {
+        name: tf.function(one.function, autograph=False).get_concrete_function(
+            tf.TensorSpec(one.shape, one.dtype, "input")
+        )
+        for name, one in signatures.items()
+    }
+    for function in traced.values():
+        _refuse_python(function.graph.as_graph_def(), model.name)
+    # Keras's own tracking would tie the weights' names to the attributes of the code.
+    root = tf.Module()
+    root.weights = {name: one.value for name, one in weights.named_weights(model).items()}
+    root.all_variables = [variable for one in traced.values() for variable in one.variables]
+    options = tf.saved_model.SaveOptions(experimental_custom_gradients=False)
+    tf.saved_model.save(root, folder, traced, options)
+    for path in files.list_dir(folder) + files.list_dir(os.path.join(folder, "variables")):
+        if not files.is_dir(path):
+            files.make_durable(path)
+
+
+def restore(model: Model, folder: str) -> None:
+    """Is strict both ways, as a checkpoint's `restore` is."""
+    stem = os.path.join(files.local_copy(os.path.join(folder, "variables")), "variables")
+    try:
+        reader = tf.train.load_checkpoint(stem)
+        keys = [key for key in reader.get_variable_to_shape_map() if key.startswith(_KEY_START)]
+        values = {_weight_name(key): reader.get_tensor(key) for key in keys}
+    except (tf.errors.OpError, ValueError, IndexError, RuntimeError) as error:
+        raise UserError(
+            f"The variables of {folder} are damaged ({error}). Export again."
+        ) from error
+    weights.assign(weights.named_weights(model), values, folder)
+
+
+def _weight_name(key: str) -> str:
+    escaped = key.removeprefix(_KEY_START).removesuffix(_KEY_END)
+    return ".".join(part.replace(".S", "/") for part in escaped.split(".."))
+
+
+def _refuse_python(graph: tf.compat.v1.GraphDef, model_name: str) -> None:
+    nodes = [*graph.node, *(node for one in graph.library.function for node in one.node_def)]
+    if any(node.op in _PYTHON_OPERATIONS for node in nodes):
+        raise UserError(
+            f"The model {model_name} calls Python from its graph (tf.py_function or "
+            "tf.numpy_function), which a SavedModel cannot hold. Use TensorFlow's operations."
+        )

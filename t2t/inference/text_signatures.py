@@ -1,0 +1,170 @@
+"""The signatures of a model of text: Examples to ids, and strings to strings."""
+
+import functools
+
+import tensorflow as tf
+
+from t2t.checkpoints.experiment import Experiment
+from t2t.hparams import HParams
+from t2t.inference import engine
+from t2t.inference.fixed_search import FixedSearch, longest
+from t2t.inference.graph_text import rows
+from t2t.inference.graph_text.encoders import GraphEncoder, in_graph
+from t2t.inference.graph_text.rows import Rows
+from t2t.inference.saved_model import DEFAULT_SIGNATURE, Offer, Signature
+from t2t.models.model import Model
+from t2t.tensors import Features, Tensor
+from t2t.text.text_encoder import EOS_ID, PAD_ID
+
+# A text is cut to so many bytes for each id that an input may have, before it is encoded.
+BYTES_AN_ID = 256
+_KEY = "batch_prediction_key"
+
+
+def offer(experiment: Experiment, model: Model, options: HParams) -> Offer:
+    served = _Served(experiment, model, options)
+    signatures = {DEFAULT_SIGNATURE: Signature(served.from_examples)}
+    try:
+        encoders = _graph_encoders(experiment, served.feature)
+    except NotImplementedError as reason:
+        note = f"There is no signature text, as {reason}. Clients or t2t-server must encode."
+        return Offer(signatures, [note])
+
+    def text(texts: Tensor) -> Features:
+        return served.from_texts(texts, encoders)
+
+    return Offer(signatures | {"text": Signature(text)}, [])
+
+
+def _graph_encoders(experiment: Experiment, source: str) -> dict[str, GraphEncoder]:
+    needed = {source} if experiment.task.is_classification else {source, "targets"}
+    if missing := {source, "targets"} - experiment.encoders.keys():
+        raise NotImplementedError(f"the problem has no encoder for {min(missing)}")
+    # Features with one vocabulary share its tables.
+    prints = {name: experiment.fingerprints[f"{name} vocabulary"] for name in sorted(needed)}
+    owners = {fingerprint: name for name, fingerprint in prints.items()}
+    built = {one: in_graph(experiment.encoders[name]) for one, name in owners.items()}
+    return {name: built[fingerprint] for name, fingerprint in prints.items()}
+
+
+class _Served:
+    def __init__(self, experiment: Experiment, model: Model, options: HParams) -> None:
+        self._experiment = experiment
+        self._task = task = experiment.task
+        self._options = options
+        self._limit = engine.input_limit(options, experiment.hparams)
+        self._fixed = fixed = FixedSearch(model, options)
+        self.feature = "inputs" if task.has_inputs else "targets"
+        # An empty prompt asks a language model for a free sample. Anything else empty stays so.
+        self._keeps_empty = not task.has_inputs and fixed.search.temperature > 0
+        specs = [
+            tf.TensorSpec([None, None], tf.int32),
+            tf.TensorSpec([None], tf.int32),
+            tf.TensorSpec([None], tf.bool),
+        ]
+        # One function, which is traced and stored once for both signatures.
+        run = fixed.classify if task.is_classification else fixed.decode
+        self._run = tf.function(run, input_signature=specs, autograph=False)
+
+    def from_examples(self, examples: Tensor) -> Features:
+        fields = {
+            self.feature: tf.io.VarLenFeature(tf.int64),
+            _KEY: tf.io.FixedLenFeature([1], tf.int64, [0]),
+        }
+        parsed = tf.io.parse_example(examples, fields)
+        sparse = parsed[self.feature]
+        ids = Rows(sparse.values, tf.cast(sparse.indices[:, 0], tf.int32), tf.size(examples))
+        if self._task.has_inputs:
+            fault = "There are no ids under 'inputs' in the Example at index"
+            rows.refuse(tf.range(ids.size), ids.lengths() == 0, fault)
+        ids = _without_padding(_before_eos(ids))
+        key = {_KEY: tf.cast(parsed[_KEY], tf.int32)}
+
+        if self._task.is_classification:
+            found = self._ranked(self._run(*self._sources(ids), tf.fill([ids.size], True)))
+            return found | key | {"outputs": found["outputs"][..., None]}
+        found = self._run(*self._sources(ids), (ids.lengths() > 0) | self._keeps_empty)
+        # Tensor2Tensor's beam search gave int32, and its other searches int64.
+        dtype = tf.int32 if self._fixed.search.beam_size > 1 else tf.int64
+        outputs = tf.ensure_shape(tf.cast(found.ids, dtype), [None, self._fixed.hypotheses, None])
+        return key | self._shaped(outputs, found.scores)
+
+    def from_texts(self, texts: Tensor, encoders: dict[str, GraphEncoder]) -> Features:
+        texts = rows.valid_utf8(tf.strings.substr(texts, 0, BYTES_AN_ID * self._limit))
+        stripped = rows.strip(texts)
+        ids = encoders[self.feature].encode(stripped if self._task.has_inputs else texts)
+        wanted = (stripped != "") | self._keeps_empty
+        found = self._run(*self._sources(ids), wanted)
+
+        if self._task.is_classification:
+            found = self._ranked(found)
+            shown = wanted[:, None] if self._options.return_beams else wanted
+            return found | {
+                "outputs": tf.where(shown, tf.gather(self._labels, found["outputs"]), ""),
+                "classes": tf.tile([self._labels], [tf.size(texts), 1]),
+            }
+        width = tf.shape(found.ids)[2]
+        present = tf.sequence_mask(tf.where(wanted[:, None], found.lengths, 0), width)
+        answers = Rows.where(*(tf.reshape(one, [-1, width]) for one in (found.ids, present)))
+        outputs = self._texts(answers, encoders["targets"])
+        return self._shaped(tf.reshape(outputs, [-1, self._fixed.hypotheses]), found.scores)
+
+    def _sources(self, ids: Rows) -> tuple[Tensor, Tensor]:
+        """Checks and cuts the ids, and ends inputs with an EOS. Returns them and their lengths."""
+        size = self._task.vocab_sizes[self.feature]
+        is_outside = (ids.values < 0) | (ids.values >= size)
+        rows.refuse(ids.values, is_outside, f"An id is outside the vocabulary of {size} ids:")
+        # The refusal runs beside what follows, which must not fail first with a worse message.
+        ids = ids.holding(
+            tf.cast(tf.where(is_outside, tf.zeros_like(ids.values), ids.values), "int32")
+        )
+        ids = ids.select(ids.columns() < self._limit - 1)
+        lengths = ids.lengths() + int(self._task.has_inputs)
+        width = longest(lengths)
+        sources = ids.padded(width)
+        if self._task.has_inputs:
+            sources += EOS_ID * tf.one_hot(lengths - 1, width, dtype=tf.int32)
+        return sources, lengths
+
+    def _texts(self, ids: Rows, encoder: GraphEncoder) -> Tensor:
+        if self._options.identity_output:
+            return ids.holding(tf.strings.as_string(ids.values)).spaced()
+        if not self._options.skip_eos_postprocess:
+            ids = _before_eos(ids)
+        return encoder.decode(_without_padding(ids))
+
+    def _shaped(self, outputs: Tensor, scores: Tensor) -> Features:
+        """Drops the axis of hypotheses if there is only one."""
+        if self._fixed.hypotheses > 1:
+            return {"outputs": outputs, "scores": scores}
+        return {"outputs": outputs[:, 0], "scores": scores[:, 0]}
+
+    def _ranked(self, probabilities: Tensor) -> Features:
+        scores, classes = tf.math.top_k(probabilities, self._task.vocab_sizes["targets"])
+        if not self._options.return_beams:
+            scores, classes = scores[:, 0], classes[:, 0]
+        return {"outputs": classes, "scores": scores, "probabilities": probabilities}
+
+    @functools.cached_property
+    def _labels(self) -> list[str]:
+        encoder = self._experiment.encoders["targets"]
+        return [
+            str(label if self._options.identity_output else encoder.decode([label]))
+            for label in range(self._task.vocab_sizes["targets"])
+        ]
+
+
+def _before_eos(ids: Rows) -> Rows:
+    places = tf.range(tf.size(ids.owners))
+    ends = tf.where(ids.values == EOS_ID, places, tf.int32.max)
+    firsts = tf.math.unsorted_segment_min(ends, ids.owners, ids.size)
+    return ids.select(places < tf.gather(firsts, ids.owners))
+
+
+def _without_padding(ids: Rows) -> Rows:
+    """Drops the zeros at the end of each row."""
+    places = tf.range(tf.size(ids.owners))
+    lasts = tf.math.unsorted_segment_max(
+        tf.where(ids.values != PAD_ID, places, -1), ids.owners, ids.size
+    )
+    return ids.select(places <= tf.gather(lasts, ids.owners))
