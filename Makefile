@@ -4,7 +4,7 @@ BIN := .venv/bin
 PYTEST := $(BIN)/python -m pytest -q -n 2 --dist worksteal
 QUICKSTART_MINUTES ?= 3
 
-.PHONY: quickstart test test-slow test-full test-beam lint format check-install benchmark
+.PHONY: quickstart test test-slow test-full test-beam test-estimator lint format check-install benchmark
 
 .venv/installed: pyproject.toml
 	test -x $(BIN)/python || $(PYTHON) -m venv .venv
@@ -35,6 +35,14 @@ test-full: .venv/installed
 
 test-beam: .venv-beam/installed
 	.venv-beam/bin/python -m pytest -q tests/data_generators/test_beam_runner.py
+
+# TPUEstimator ended with TensorFlow 2.15, so it has an environment of its own, on Python 3.11.
+.venv-estimator/installed: pyproject.toml tools/make_estimator_env.sh
+	tools/make_estimator_env.sh .venv-estimator hypothesis pytest
+	touch $@
+
+test-estimator: .venv-estimator/installed
+	.venv-estimator/bin/python -m pytest -q tests/estimator
 
 lint: .venv/installed
 	$(BIN)/ruff check .

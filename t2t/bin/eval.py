@@ -2,7 +2,7 @@
 
 from absl import flags
 
-from t2t.bin import flag, legacy_flags, run_flags, trainer
+from t2t.bin import device_flags, flag, legacy_flags, run_flags, trainer
 from t2t.bin.command import Command, require
 
 _FLAGS = [
@@ -33,6 +33,7 @@ def _evaluate(values: flags.FlagValues) -> None:
         eval_decode_examples=values.eval_decode_examples,
         eval_use_test_set=values.eval_use_test_set,
         eval_timeout_mins=values.eval_timeout_mins,
+        devices=device_flags.options(values),
     )
     job = schedules.Job(
         values.output_dir,
@@ -51,7 +52,7 @@ COMMAND = Command(
     [
         *_FLAGS,
         *run_flags.ignored([*trainer.TRAINING_FLAGS, *run_flags.FILES], _FLAGS),
-        flag.obsolete("worker_id", 0, "It only mattered in a cluster."),
+        flag.obsolete("worker_id", 0, "TF_CONFIG describes the cluster."),
         *legacy_flags.FLAGS,
     ],
     _evaluate,

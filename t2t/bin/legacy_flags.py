@@ -2,11 +2,9 @@
 
 from t2t.bin import flag
 
-_ONE_MACHINE = "t2t trains on one device. --worker_gpu=N gives it the batch of N devices."
-_NO_TPU = "t2t does not run on TPUs."
-_NO_CLUSTER = "It only mattered in a cluster."
+_TF_CONFIG = "TF_CONFIG describes the cluster."
 _ML_ENGINE = "Cloud ML Engine closed in January 2025. Run t2t-trainer in a job of your own."
-_ESTIMATOR = "It tuned Estimator, which t2t does not use."
+_ESTIMATOR = "It tuned Estimator on TensorFlow 1."
 _LOGS = "Logs always go to standard error."
 _CORPUS = "t2t lacks the problems that read it."
 
@@ -30,31 +28,18 @@ DATA_SET_FLAGS = [
 
 FLAGS = [
     *DATA_SET_FLAGS,
-    flag.refused("worker_replicas", 1, _ONE_MACHINE),
-    flag.refused("ps_replicas", 0, _ONE_MACHINE),
-    flag.refused("master", "", _ONE_MACHINE),
-    flag.refused("use_tpu", False, f"{_NO_TPU} Leave it out to use a GPU or the CPU."),
-    flag.refused("use_tpu_estimator", False, f"{_NO_TPU} The step is compiled with XLA anyway."),
     flag.refused("cloud_mlengine", False, _ML_ENGINE),
     flag.refused("hparams_range", None, f"It started a tuning job. {_ML_ENGINE}"),
     flag.refused("job-dir", None, "It belonged to Cloud ML Engine. Use --output_dir."),
-    flag.refused("export_saved_model", False, "Use t2t-exporter."),
-    flag.refused("gpu_automatic_mixed_precision", False, "t2t computes in float32."),
     flag.obsolete(
         "eval_run_autoregressive", False, "BLEU and error rates always come from decoding."
     ),
-    flag.obsolete("sync", False, _NO_CLUSTER),
-    flag.obsolete("ps_gpu", 0, _NO_CLUSTER),
-    flag.obsolete("ps_job", "/job:ps", _NO_CLUSTER),
-    flag.obsolete("worker_job", "/job:localhost", _NO_CLUSTER),
-    flag.obsolete("std_server_protocol", "grpc", _NO_CLUSTER),
+    flag.obsolete("ps_job", "/job:ps", _TF_CONFIG),
+    flag.obsolete("worker_job", "/job:localhost", _TF_CONFIG),
+    flag.obsolete("std_server_protocol", "grpc", _TF_CONFIG),
     flag.obsolete("optionally_use_dist_strat", False, _ESTIMATOR),
-    flag.obsolete("locally_shard_to_cpu", False, "One device uses all cores."),
-    flag.obsolete("cloud_tpu_name", None, _NO_TPU),
-    flag.obsolete("tpu_job_name", None, _NO_TPU),
-    flag.obsolete("tpu_num_shards", 8, _NO_TPU),
-    flag.obsolete("tpu_infeed_sleep_secs", 0, _NO_TPU),
-    flag.obsolete("iterations_per_loop", 100, _NO_TPU),
+    flag.obsolete("tpu_job_name", None, _ESTIMATOR),
+    flag.obsolete("tpu_infeed_sleep_secs", 0, _ESTIMATOR),
     flag.obsolete("cloud_mlengine_master_type", None, _ML_ENGINE),
     flag.obsolete("autotune_objective", None, _ML_ENGINE),
     flag.obsolete("autotune_maximize", True, _ML_ENGINE),
@@ -66,7 +51,7 @@ FLAGS = [
     flag.obsolete("disable_grappler_optimizations", False, _ESTIMATOR),
     flag.obsolete("xla_jit_level", -1, "The whole step is compiled. See --xla_compile."),
     flag.obsolete("worker_gpu_memory_fraction", 0.95, "GPU memory is taken as it is needed."),
-    flag.obsolete("tfdbg", False, "TensorFlow 2 has no such debugger. Try --noxla_compile."),
+    flag.obsolete("tfdbg", False, "TensorFlow 2 has no such debugger. Try --run_eagerly."),
     flag.obsolete("dbgprofile", False, "Use --profile."),
     flag.obsolete("logtostderr", False, _LOGS),
     flag.obsolete("alsologtostderr", False, _LOGS),

@@ -7,8 +7,9 @@ from typing import TYPE_CHECKING
 
 from absl import flags
 
-from t2t.bin import flag
+from t2t.bin import device_flags, flag
 from t2t.bin.flag import Flag
+from t2t.errors import UserError
 
 if TYPE_CHECKING:
     from t2t.checkpoints.run_folder import Names
@@ -41,8 +42,10 @@ SETTINGS = [
     flag.boolean(
         "xla_compile", "Compile with XLA. Default: training does, decoding does not.", None
     ),
-    flag.integer("worker_gpu", "0 hides all GPUs. N makes a training step N batches large.", 1),
-    flag.string("gpu_order", "GPU numbers, such as '1 0'. The first one is used.", ""),
+    flag.boolean("gpu_automatic_mixed_precision", "Compute in float16, with loss scaling."),
+    flag.integer("worker_gpu", "The GPUs to train on, a batch each. 0 hides them all.", 1),
+    flag.string("gpu_order", "Which GPUs to use, such as '2 3'.", ""),
+    *device_flags.FLAGS,
     flag.integer("intra_op_parallelism_threads", "Threads for one operation. 0 is all cores.", 0),
     flag.integer("inter_op_parallelism_threads", "Operations run at once. 0 is all cores.", 0),
     flag.boolean("log_device_placement", "Log the device of each operation."),
@@ -99,7 +102,9 @@ def set_up(values: flags.FlagValues) -> bool:
 def names(values: flags.FlagValues) -> "Names":
     from t2t.checkpoints.run_folder import Names
 
-    return Names(values.problem, values.model, values.hparams_set, values.hparams, values.data_dir)
+    mixed = "gpu_automatic_mixed_precision=True" * values.gpu_automatic_mixed_precision
+    hparams = ",".join(filter(None, [values.hparams, mixed]))
+    return Names(values.problem, values.model, values.hparams_set, hparams, values.data_dir)
 
 
 def decode_options(values: flags.FlagValues) -> "HParams":
@@ -123,8 +128,11 @@ def habits(values: flags.FlagValues, is_native: bool = True) -> "Habits":
 def _visible_gpus(values: flags.FlagValues) -> str | None:
     if values.worker_gpu == 0:
         return "-1"
-    first = values.gpu_order.split()[:1]
-    already = os.environ.get("CUDA_VISIBLE_DEVICES", "").split(",")
-    if first and first[0].isdigit() and already != [""] and int(first[0]) < len(already):
-        return already[int(first[0])]
-    return first[0] if first else None
+    order = values.gpu_order.replace(",", " ").split()
+    if not all(one.isdecimal() for one in order) or len(set(order)) < len(order):
+        raise UserError(f"--gpu_order takes distinct numbers, such as '2 3', not {order}.")
+    # The numbers count among the GPUs that the environment shows.
+    shown = [one for one in os.environ.get("CUDA_VISIBLE_DEVICES", "").split(",") if one]
+    if shown:
+        order = [shown[int(one)] for one in order if int(one) < len(shown)]
+    return ",".join(order) or None

@@ -4,7 +4,7 @@ import dataclasses
 
 from absl import flags
 
-from t2t.bin import data_flags, flag, legacy_flags, run_flags
+from t2t.bin import data_flags, device_flags, flag, legacy_flags, run_flags
 from t2t.bin.command import Command, require
 from t2t.errors import UserError, did_you_mean
 from t2t.training.options import TrainingOptions
@@ -73,8 +73,16 @@ TRAINING_FLAGS = [
     flag.boolean(
         "pack_examples", "Fill rows with several examples, where that changes no loss.", True
     ),
+    flag.boolean("export_saved_model", "At the end, export the best checkpoint to export/best."),
+    flag.boolean("run_eagerly", "Run each operation at once, for debugging. It is slow."),
     flag.boolean("profile", "Record steps 10 to 20 for TensorBoard's profiler."),
 ]
+
+
+def training_options(values: flags.FlagValues) -> TrainingOptions:
+    names = {field.name for field in dataclasses.fields(TrainingOptions)} - {"devices"}
+    given = {name: getattr(values, name) for name in names}
+    return TrainingOptions(**given, devices=device_flags.options(values))
 
 
 def _train(values: flags.FlagValues) -> None:
@@ -82,21 +90,19 @@ def _train(values: flags.FlagValues) -> None:
         return
     from t2t.training import schedules
 
-    require(values, "output_dir", *(["problem", "data_dir"] if values.generate_data else []))
-    known = [*schedules.TRAINING, *schedules.EVALUATING, *schedules.DECODING]
+    if values.schedule != schedules.SERVING:
+        require(values, "output_dir", *(["problem", "data_dir"] if values.generate_data else []))
+    known = [*schedules.TRAINING, *schedules.EVALUATING, *schedules.DECODING, schedules.SERVING]
     if values.schedule not in known:
         hint = did_you_mean(values.schedule, known) or f" t2t has: {', '.join(known)}."
         raise UserError(f"There is no --schedule={values.schedule}.{hint}")
     if not values.generate_data and any(values[one.name].value for one in data_flags.FLAGS):
         raise UserError("--source and its companions describe data to make. Add --generate_data.")
 
-    options = {
-        field.name: getattr(values, field.name) for field in dataclasses.fields(TrainingOptions)
-    }
     job = schedules.Job(
         values.output_dir,
         run_flags.names(values),
-        TrainingOptions(**options),
+        training_options(values),
         run_flags.decode_options(values),
         values.decode_hparams,
         run_flags.habits(values),
@@ -121,7 +127,7 @@ COMMAND = Command(
         *data_flags.FLAGS,
         *run_flags.FILES,
         run_flags.CHECKPOINT,
-        flag.obsolete("worker_id", 0, "It only mattered in a cluster."),
+        flag.obsolete("worker_id", 0, "TF_CONFIG describes the cluster."),
         *legacy_flags.FLAGS,
     ],
     _train,

@@ -1,7 +1,7 @@
 """Batches for training and for evaluation."""
 
 import dataclasses
-import logging
+import enum
 from collections.abc import Sequence
 
 import tensorflow as tf
@@ -10,60 +10,114 @@ from t2t.errors import UserError
 from t2t.pipeline import buckets, packing
 from t2t.pipeline.buckets import Bucket
 from t2t.pipeline.examples import Split, sequence_names, within
-from t2t.pipeline.survey import survey_lengths
+from t2t.pipeline.stream import Place, Stream
+from t2t.pipeline.stretches import Stretch, Stretches
+from t2t.pipeline.survey import longest_length, survey_lengths
 from t2t.tensors import Features, Tensor
 
-logger = logging.getLogger(__name__)
+
+class Shapes(enum.Enum):
+    """How many shapes batches may have."""
+
+    MANY = enum.auto()  # For a plain graph.
+    FEW = enum.auto()  # XLA compiles each.
+    ONE = enum.auto()  # For a TPU: known when the graph is traced.
 
 
-@dataclasses.dataclass(frozen=True)
 class TrainingBatches:
-    dataset: tf.data.Dataset  # Without end.
-    size: int
-    unit: str  # What `size` counts: "tokens" or "examples".
-    is_packed: bool
-
-
-def training_batches(
-    split: Split, seed: int, *, may_pack: bool, few_shapes: bool
-) -> TrainingBatches:
     """`may_pack` says that packing would not change the model's losses."""
-    hparams, lengths = split.hparams, survey_lengths(split)
-    examples = within(split.examples("train", seed), hparams.min_length, split.max_length)
-    counts_tokens = bool(lengths) and not hparams.use_fixed_batch_size
-    is_plain = set(examples.element_spec) == set(lengths) <= {"inputs", "targets"}
-    packs = (may_pack and counts_tokens and is_plain) or hparams.pack_dataset
-    if packs and not is_plain:
-        raise UserError("pack_dataset needs examples that are just inputs and targets, unpacked.")
 
-    if not lengths:
-        dataset = examples.batch(_examples_a_batch(split, examples), drop_remainder=True)
-    elif packs:
-        row_tokens = hparams.batch_size if counts_tokens else split.max_length
-        plan = buckets.packed_buckets(lengths, row_tokens, split.max_length)
-        plan = plan if counts_tokens else plan[-1:]
-        mean_length = max(float(values.mean()) for values in lengths.values())
-        rows = packing.pack(examples, _with_rows(plan, split), max(mean_length, 1), seed)
-        dataset = _by_bucket(rows, _with_rows(plan, split), pad_to_bucket=False)
-    elif few_shapes:
+    def __init__(
+        self,
+        split: Split,
+        seed: int,
+        *,
+        may_pack: bool,
+        shapes: Shapes,
+        shard: tuple[int, int] = (0, 1),
+    ) -> None:
+        self._split, self._shapes = split, shapes
+        self._stretches = Stretches(split.paths, seed, shard)
+        hparams, examples = split.hparams, split.examples("train")
+        self._lengths = survey_lengths(split)
+        counts_tokens = bool(self._lengths) and not hparams.use_fixed_batch_size
+        is_plain = set(examples.element_spec) == set(self._lengths) <= {"inputs", "targets"}
+        self.is_packed = (may_pack and counts_tokens and is_plain) or hparams.pack_dataset
+        if self.is_packed and not is_plain:
+            raise UserError(
+                "pack_dataset needs examples that are just inputs and targets, unpacked."
+            )
+        self.unit = (
+            "tokens" if counts_tokens or _counts_fixed_tokens(split, examples) else "examples"
+        )
+        self._plan = _with_rows(self._choose_buckets(), split) if self._lengths else []
+        self._first = self._batches(self._stretches[0])
+        self.spec: dict[str, tf.TensorSpec] = self._first.element_spec
+
+    def stream(self, place: Place) -> Stream:
+        return Stream(lambda n: self._batches(self._stretches[n]) if n else self._first, place)
+
+    def endless(self) -> tf.data.Dataset:
+        return self._batches(self._stretches.endless())
+
+    def _choose_buckets(self) -> list[Bucket]:
+        hparams, lengths, longest = self._split.hparams, self._lengths, self._split.max_length
         first, step = hparams.min_length_bucket, hparams.length_bucket_step
-        plan = buckets.padded_buckets(lengths, hparams.batch_size, first, step, split.max_length)
-        dataset = _by_bucket(examples, _with_rows(plan, split), pad_to_bucket=True)
-    else:
-        dataset = _finely_bucketed(examples, split)
-    if hparams.batch_shuffle_size and not (packs and _has_one_bucket(lengths, plan)):
-        dataset = dataset.shuffle(hparams.batch_shuffle_size, seed)
-    unit = "tokens" if counts_tokens or _counts_fixed_tokens(split, examples) else "examples"
-    return TrainingBatches(dataset.prefetch(2), hparams.batch_size, unit, packs)
+        if self._shapes is Shapes.ONE or (self.is_packed and hparams.use_fixed_batch_size):
+            return [buckets.single_bucket(list(lengths), hparams.batch_size, longest)]
+        if self.is_packed:
+            return buckets.packed_buckets(lengths, hparams.batch_size, longest)
+        if self._shapes is Shapes.FEW:
+            return buckets.padded_buckets(lengths, hparams.batch_size, first, step, longest)
+        return buckets.fine_buckets(list(lengths), hparams.batch_size, first, step, longest)
+
+    def _batches(self, stretch: Stretch) -> tf.data.Dataset:
+        split, plan, hparams = self._split, self._plan, self._split.hparams
+        examples = within(split.examples("train", stretch), hparams.min_length, split.max_length)
+        if self.is_packed:
+            mean_length = max(float(values.mean()) for values in self._lengths.values())
+            examples = packing.pack(examples, plan, max(mean_length, 1), stretch.seed)
+        if not plan:
+            dataset = examples.batch(_examples_a_batch(split, examples), drop_remainder=True)
+        elif self._shapes is Shapes.ONE:
+            dataset = _in_one_shape(examples, plan[0])
+        elif self._shapes is Shapes.FEW:
+            dataset = _by_bucket(examples, plan, pad_to_bucket=not self.is_packed)
+            dataset = _with_all_rows(dataset, plan)
+        else:
+            dataset = _by_bucket(examples, plan, pad_to_bucket=False)
+        is_mixed = len(plan) < 2 or (self.is_packed and _has_one_bucket(self._lengths, plan))
+        if hparams.batch_shuffle_size and not is_mixed:
+            dataset = dataset.shuffle(hparams.batch_shuffle_size, stretch.seed)
+        return dataset.prefetch(2)
 
 
-def evaluation_batches(split: Split) -> tf.data.Dataset:
+def fixed_shape_batches(
+    split: Split, seed: int, *, may_pack: bool, shard: tuple[int, int] = (0, 1)
+) -> tf.data.Dataset:
+    """Training batches of one static shape, without end."""
+    return TrainingBatches(split, seed, may_pack=may_pack, shapes=Shapes.ONE, shard=shard).endless()
+
+
+def evaluation_batches(split: Split, *, fixed_shapes: bool = False) -> tf.data.Dataset:
     """Returns every example once, however long, unless `eval_drop_long_sequences` is set."""
-    longest = split.max_length if split.hparams.eval_drop_long_sequences else None
-    examples = within(split.examples("eval"), split.hparams.min_length, longest)
-    if not sequence_names(examples):
-        return examples.batch(_examples_a_batch(split, examples)).prefetch(2)
-    return _finely_bucketed(examples, split).prefetch(2)
+    hparams = split.hparams
+    longest = split.max_length if hparams.eval_drop_long_sequences else None
+    examples = within(split.examples("eval"), hparams.min_length, longest)
+    names = sequence_names(examples)
+    if not names:
+        rows = _examples_a_batch(split, examples)
+        batches = (
+            _in_one_shape(examples, Bucket({}, rows)) if fixed_shapes else examples.batch(rows)
+        )
+    elif fixed_shapes:
+        bucket = buckets.single_bucket(names, hparams.batch_size, longest_length(examples))
+        batches = _in_one_shape(examples, _with_rows([bucket], split)[0])
+    else:
+        first, step = hparams.min_length_bucket, hparams.length_bucket_step
+        plan = buckets.fine_buckets(names, hparams.batch_size, first, step, split.max_length)
+        batches = _by_bucket(examples, _with_rows(plan, split), pad_to_bucket=False)
+    return batches.prefetch(2)
 
 
 def _has_one_bucket(lengths: Features, plan: Sequence[Bucket]) -> bool:
@@ -90,11 +144,36 @@ def _with_rows(plan: Sequence[Bucket], split: Split) -> list[Bucket]:
     return [dataclasses.replace(bucket, rows=split.hparams.batch_size) for bucket in plan]
 
 
-def _finely_bucketed(examples: tf.data.Dataset, split: Split) -> tf.data.Dataset:
-    hparams, names = split.hparams, sequence_names(examples)
-    first, step = hparams.min_length_bucket, hparams.length_bucket_step
-    plan = buckets.fine_buckets(names, hparams.batch_size, first, step, split.max_length)
-    return _by_bucket(examples, _with_rows(plan, split), pad_to_bucket=False)
+def _in_one_shape(examples: tf.data.Dataset, bucket: Bucket) -> tf.data.Dataset:
+    shapes = {name: spec.shape for name, spec in examples.element_spec.items()}
+    for name in sequence_names(examples):
+        side = name if name in bucket.widths else name.rpartition("_")[0]  # A pack's layout.
+        shapes[name] = [bucket.widths[side], *shapes[name][1:]]
+    return examples.padded_batch(bucket.rows, shapes).map(lambda one: _filled(one, bucket.rows))
+
+
+def _with_all_rows(batches: tf.data.Dataset, plan: Sequence[Bucket]) -> tf.data.Dataset:
+    """Each bucket ends a stretch with a short batch, for which XLA would compile anew."""
+    names = sorted(plan[0].widths)
+    widths = [[bucket.widths[name] for name in names] for bucket in plan]
+
+    def fill(batch: Features) -> Features:
+        shape = tf.stack([tf.shape(batch[name])[1] for name in names])
+        bucket = tf.argmax(tf.reduce_all(widths >= shape, axis=1))
+        return _filled(batch, tf.gather([one.rows for one in plan], bucket))
+
+    return batches.map(fill)
+
+
+def _filled(batch: Features, rows: Tensor) -> Features:
+    """Adds rows of zeros, which `is_example` tells from the others."""
+    present = tf.shape(batch["targets"])[0]
+    filled = {"is_example": tf.range(rows) < present}
+    for name, value in batch.items():
+        filler = tf.zeros(tf.concat([[rows - present], tf.shape(value)[1:]], 0), value.dtype)
+        shape = [rows if isinstance(rows, int) else None, *value.shape[1:]]
+        filled[name] = tf.ensure_shape(tf.concat([value, filler], 0), shape)
+    return filled
 
 
 def _by_bucket(

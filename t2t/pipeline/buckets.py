@@ -56,6 +56,10 @@ def packed_buckets(lengths: Mapping[str, np.ndarray], tokens: int, max_length: i
     return list(_buckets(shares, tokens, first, _PACKED_STEP, max_length))
 
 
+def single_bucket(names: list[str], tokens: int, length: int) -> Bucket:
+    return Bucket(dict.fromkeys(names, length), max(tokens // length, 1))
+
+
 def _proportions(lengths: Mapping[str, np.ndarray]) -> tuple[dict[str, float], np.ndarray]:
     """Returns each feature's usual share of the longest one, and the row that each example needs.
 

@@ -11,10 +11,8 @@ from t2t.data_generators.problem import Problem
 from t2t.data_generators.task import Task
 from t2t.errors import UserError
 from t2t.hparams import HParams
+from t2t.pipeline.stretches import Stretch, records_in_order
 from t2t.tensors import Features, Tensor
-
-_SHUFFLED_RECORDS = 10_000
-_INTERLEAVED_SHARDS = 8
 
 
 @dataclasses.dataclass(frozen=True)
@@ -31,17 +29,17 @@ class Split:
     def max_length(self) -> int:
         return self.problem.max_length(self.hparams)
 
-    def examples(self, mode: str, shuffle_seed: int | None = None) -> tf.data.Dataset:
-        """Returns one pass in file order or, given a seed, shuffled passes without end."""
-        paths = self.problem.data_files(self.data_dir, self.name)
-        if shuffle_seed is None:
-            records = tf.data.TFRecordDataset(paths)
-        else:
-            shards = tf.data.Dataset.from_tensor_slices(paths).shuffle(len(paths), shuffle_seed)
-            records = shards.interleave(tf.data.TFRecordDataset, _INTERLEAVED_SHARDS)
-            records = records.shuffle(_SHUFFLED_RECORDS, shuffle_seed).repeat()
+    @property
+    def paths(self) -> list[str]:
+        return self.problem.data_files(self.data_dir, self.name)
+
+    def examples(self, mode: str, stretch: Stretch | None = None) -> tf.data.Dataset:
+        """Returns a shuffled stretch, or else one pass in file order."""
+        records = stretch.records() if stretch else records_in_order(self.paths)
 
         def read(record: Tensor) -> Features | tf.data.Dataset:
+            if stretch:  # Random preprocessing repeats when the stretch is read again.
+                tf.compat.v1.get_default_graph().seed = stretch.seed + stretch.share[0]
             example = self.problem.decode_example(record)
             # Problems preprocess the stored sides, but what is prepended must be the model's input.
             if self.hparams.prepend_mode != "none":

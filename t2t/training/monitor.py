@@ -1,7 +1,6 @@
 """Shows a training's progress, and records it for TensorBoard."""
 
 import collections
-import time
 from collections.abc import Mapping
 
 import numpy as np
@@ -15,7 +14,7 @@ _RECENT_STEPS = 50
 
 class Monitor:
     def __init__(
-        self, progress: Progress, writer: SummaryWriter, every: int, weights: Features
+        self, progress: Progress, writer: SummaryWriter | None, every: int, weights: Features
     ) -> None:
         """Records every so many steps, with the norms of any given `weights`."""
         self._progress = progress
@@ -26,10 +25,8 @@ class Monitor:
         self._unrecorded: list[np.ndarray] = []
         self._others: dict[str, float] = {}
 
-    def add(self, step: int, report: Mapping[str, float], rate: float, started: float) -> None:
-        row = np.array(
-            [report["loss"], report["targets"], report["tokens"], time.monotonic() - started]
-        )
+    def add(self, step: int, report: Mapping[str, float], rate: float, seconds: float) -> None:
+        row = np.array([report["loss"], report["targets"], report["tokens"], seconds])
         self._recent.append(row)
         self._unrecorded.append(row)
         self._others |= {name: value for name, value in report.items() if "/" in name}
@@ -52,6 +49,7 @@ class Monitor:
         }
         for name, weight in self._weights.items():
             scalars[f"weight_norm/{name}"] = np.linalg.norm(weight.numpy())
-        self._writer.scalars(scalars | self._others, step)
+        if self._writer:
+            self._writer.scalars(scalars | self._others, step)
         self._unrecorded.clear()
         self._progress.show()

@@ -4,6 +4,25 @@ import dataclasses
 
 
 @dataclasses.dataclass(frozen=True)
+class DeviceOptions:
+    worker_gpu: int = 1
+    locally_shard_to_cpu: bool = False
+    iterations_per_loop: int | None = None
+
+    # A cluster's addresses are in TF_CONFIG, which these must agree with.
+    worker_replicas: int = 1
+    ps_replicas: int = 0
+    ps_gpu: int = 0
+    sync: bool = False
+
+    use_tpu: bool = False
+    use_tpu_estimator: bool = False
+    cloud_tpu_name: str | None = None
+    master: str = ""
+    tpu_num_shards: int = 8
+
+
+@dataclasses.dataclass(frozen=True)
 class TrainingOptions:
     schedule: str = "continuous_train_and_eval"
     train_steps: int = 250_000
@@ -28,10 +47,12 @@ class TrainingOptions:
     keep_checkpoint_every_n_hours: float | None = None
     log_step_count_steps: int = 100
 
-    worker_gpu: int = 1
+    devices: DeviceOptions = DeviceOptions()
     xla_compile: bool | None = None
+    run_eagerly: bool = False
     pack_examples: bool = True
     profile: bool = False
+    export_saved_model: bool = False
 
     @property
     def eval_split(self) -> str:

@@ -1,6 +1,8 @@
 """What each `--schedule` does."""
 
+import contextlib
 import dataclasses
+import functools
 import itertools
 import json
 import logging
@@ -8,14 +10,15 @@ import math
 from collections.abc import Callable, Iterator, Mapping
 
 from t2t import runtime
-from t2t.checkpoints import checkpoint, experiment
+from t2t.checkpoints import checkpoint, experiment, lock, store
 from t2t.checkpoints.checkpoint import Checkpoint
 from t2t.checkpoints.run_folder import Names
 from t2t.errors import UserError
 from t2t.hparams import HParams
-from t2t.inference import decode_files, loading
+from t2t.inference import decode_files, exports, loading
 from t2t.inference.decode_files import Habits
 from t2t.inference.loaded_model import LoadedModel
+from t2t.training.cluster import find_cluster
 from t2t.training.options import TrainingOptions
 
 logger = logging.getLogger(__name__)
@@ -27,6 +30,7 @@ TRAINING = (
     "train",
     "test",
 )
+SERVING = "run_std_server"
 # Each of the others says which split it reads; None is --decode_from_file.
 EVALUATING = {
     "evaluate": "eval",
@@ -58,23 +62,51 @@ class Job:
 def run_schedule(job: Job, generate_data: Callable[[], None] | None = None) -> None:
     """Checks the settings, then generates any data, and only then imports TensorFlow."""
     schedule = job.options.schedule
-    if schedule in TRAINING:
-        names, hparams = experiment.plan_training(job.folder, job.names)
+    if schedule in (*TRAINING, SERVING):
+        _take_part(job, generate_data)
+        return
     if generate_data:
         generate_data()
     runtime.prepare_process()
-    if schedule in TRAINING:
-        _train(job, experiment.start_training(job.folder, names, hparams))
-    elif schedule in EVALUATING:
+    if schedule in EVALUATING:
         evaluate_checkpoints(job, _split(job, EVALUATING[schedule]), records=True)
     else:
         _decode_checkpoints(job, DECODING[schedule])
 
 
+def _take_part(job: Job, generate_data: Callable[[], None] | None) -> None:
+    """Does this machine's share of a training."""
+    cluster = find_cluster(job.options.devices)
+    if cluster and cluster.only_serves:
+        runtime.import_tensorflow()
+        from t2t.training.strategies import serve
+
+        serve(cluster)
+    if job.options.schedule == SERVING:
+        raise UserError(f"--schedule={SERVING} is for a parameter server that TF_CONFIG names.")
+    if generate_data and cluster and not cluster.servers:
+        raise UserError("Several workers would all generate the data. Run t2t-datagen first.")
+
+    is_chief = cluster is None or cluster.is_chief
+    with lock.hold(job.folder) if is_chief else contextlib.nullcontext():
+        names, hparams = experiment.plan_training(job.folder, job.names)
+        if generate_data:
+            generate_data()
+        runtime.prepare_process()
+        run = experiment.start_training(job.folder, names, hparams)
+        exporting = job.options.export_saved_model and is_chief
+        if exporting:
+            exports.check(run, job.decode_options)
+        _train(job, run)
+        if exporting:
+            logger.info("Exported %s.", exports.write_best(job.folder, job.decode_options))
+
+
 def evaluate_checkpoints(job: Job, split: str, records: bool = False) -> None:
     """Prints a JSON object for each checkpoint. With `records`, TensorBoard gets it too."""
     checkpoints = _checkpoints(job, job.options.eval_timeout_mins)
-    run, first = loading.find_member(job.folder, job.names, next(checkpoints).path)
+    first = next(checkpoints)
+    run, _ = loading.find_member(job.folder, job.names, first.path)
     run.problem.data_files(run.data_dir, split)
 
     runtime.import_tensorflow()
@@ -105,10 +137,10 @@ def _train(job: Job, run: experiment.Experiment) -> None:
         options = dataclasses.replace(options, train_steps=1, eval_steps=1, eval_decode_examples=8)
     evaluates = options.schedule != "train" and _has_split(run, options.eval_split)
     trainer = Trainer(run, options, evaluates=evaluates, decode_overrides=job.decode_overrides)
-    engine = TensorFlowEngine([trainer.model])
+    engine = functools.cache(lambda: TensorFlowEngine([trainer.evaluated_model]))
 
     def decode_dev_set() -> None:
-        model = LoadedModel(run, engine, trainer.step)
+        model = LoadedModel(run, engine(), trainer.step)
         decode_files.decode_split(model, options.eval_split, job.decode_options, job.habits)
 
     trainer.train(
@@ -132,12 +164,11 @@ def _decode_checkpoints(job: Job, split: str | None) -> None:
 def _checkpoints(job: Job, wait_minutes: float) -> Iterator[Checkpoint]:
     """Yields at least one: the newest or, for a continuous schedule, each until the last step."""
     if job.checkpoint_path or not job.options.schedule.startswith("continuous"):
-        yield checkpoint.choose(job.folder, job.checkpoint_path, prefer_best=False)
+        yield store.choose_intact(job.folder, job.checkpoint_path, prefer_best=False)
         return
     found = None
-    for found in checkpoint.watch(
-        job.folder, math.inf if wait_minutes < 0 else wait_minutes * 60, skip_backlog=True
-    ):
+    seconds = math.inf if wait_minutes < 0 else wait_minutes * 60
+    for found in store.only_intact(checkpoint.watch(job.folder, seconds, skip_backlog=True)):
         yield found
         if found.step >= job.options.train_steps:
             return

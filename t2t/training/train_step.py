@@ -1,25 +1,31 @@
-"""The compiled training step, and all the state that it changes."""
+"""The compiled training step."""
 
-import logging
-from collections.abc import Mapping, Sequence
+import functools
+import math
+from collections.abc import Callable, Mapping, Sequence
+from typing import Any
 
 import numpy as np
 import tensorflow as tf
 
-from t2t.checkpoints.snapshot import Snapshot
-from t2t.models import weights as model_weights
+from t2t.errors import UserError
 from t2t.models.model import Model
 from t2t.tensors import Features, Tensor
-from t2t.training.optimizers import Optimizer, Variables
+from t2t.training import gradients, step_loop
+from t2t.training.devices import Devices
+from t2t.training.optimizers import Optimizer
+from t2t.training.training_state import LOCAL_SGD_STEPS, TrainingState
 
-logger = logging.getLogger(__name__)
+_COUNTS = ("loss", "targets", "tokens")
+_INTEGER, _FLOAT = tf.TensorSpec([], tf.int64), tf.TensorSpec([])
 
 
 class TrainStep:
     """Sums the losses of an update's batches and divides once by their count of targets.
 
-    Several batches for a step, or several steps for an update, thus equal one large batch. The
-    graph is traced once; XLA compiles it for each shape.
+    Several replicas, several batches for a step, or several steps for an update thus equal one
+    large batch. Each replica applies the update to its own copy of the variables. The graph is
+    traced once; XLA compiles it for each shape.
     """
 
     def __init__(
@@ -28,118 +34,165 @@ class TrainStep:
         optimizer: Optimizer,
         batch_spec: Mapping[str, tf.TensorSpec],
         *,
-        batches_a_step: int = 1,
+        devices: Devices | None = None,
+        seed: int = 0,
         use_xla: bool = True,
+        eagerly: bool = False,
     ) -> None:
-        self._model = model
-        self._hparams = model.hparams
-        self._optimizer = optimizer
-        self._steps_an_update = self._hparams.optimizer_multistep_accumulate_steps or 1
-        self.weights = model_weights.named_weights(model)
-        self._trainable = {name: one.value for name, one in self.weights.items() if one.trainable}
-        optimizer.build(self._trainable)
+        self._model, self._optimizer, self._seed = model, optimizer, seed
+        self._devices = devices = devices or Devices()
+        self.state = TrainingState(model, optimizer, devices)
+        if devices.coordinator and (self.state.sums or model.hparams.get(LOCAL_SGD_STEPS)):
+            raise UserError(
+                "Asynchronous workers can neither accumulate steps nor use local SGD. "
+                "--worker_gpu=N gives each step N batches."
+            )
+        self._adds_replicas = devices.replicas > 1 and not self.state.updates_an_average
 
-        self._sums: Variables = {}
-        if self._steps_an_update * batches_a_step > 1:
-            self._count = tf.Variable(0.0)
-            self._sums = {
-                name: tf.Variable(tf.zeros_like(one)) for name, one in self._trainable.items()
-            }
-        scalars = [tf.TensorSpec([]), tf.TensorSpec([])]
-        options = {"autograph": False, "jit_compile": use_xla}
-        self._whole = tf.function(self._gradients_and_update, [batch_spec, *scalars], **options)
-        self._add = tf.function(self._add_gradients, [batch_spec], **options)
-        self._flush = tf.function(self._update_from_sums, scalars, **options)
+        def compiled(function: Callable[..., Any], spec: Any = None, xla: bool = False) -> Any:
+            options = {"autograph": False, "jit_compile": xla}
+            return function if eagerly else tf.function(function, spec, **options)
+
+        # XLA cannot span the sum over replicas, except on a TPU, which compiles all of them anyway.
+        batch_spec = dict(batch_spec)
+        self._gradients = compiled(self._gradients_of, [batch_spec, _INTEGER], use_xla)
+        self._apply = compiled(self._apply_sums, None, use_xla)
+        self._fused = compiled(self._on_one_batch, [batch_spec, _INTEGER, _FLOAT, _FLOAT], use_xla)
+        specs = [batch_spec] * devices.local_batches
+        self._one_step = compiled(self._step, [specs, _INTEGER, _FLOAT])
+        loop = functools.partial(step_loop.run, self._step, specs)
+        self._steps = compiled(loop, step_loop.signature(specs))
 
     def __call__(self, batches: Sequence[Features], step: int, rate: float) -> dict[str, float]:
-        """Returns the summed `loss`, counts of `targets` and `tokens`, and any norms."""
-        scalars = np.float32(rate), np.float32(step // self._steps_an_update)
-        if not self._sums:
-            reports = [self._whole(batches[0], *scalars)]
+        return self.several([batches], step, [rate])[0]
+
+    def several(
+        self, batches: Sequence[Sequence[Features]], first_step: int, rates: Sequence[float]
+    ) -> list[dict[str, float]]:
+        """Takes a step for each rate, on this process's batches for it, in one call.
+
+        Each report has the summed `loss`, counts of `targets` and `tokens`, and any norms.
+        """
+        arguments = [
+            (list(some), np.int64(first_step + number), np.float32(rate))
+            for number, (some, rate) in enumerate(zip(batches, rates, strict=True))
+        ]
+        if coordinator := self._devices.coordinator:
+            pending = [coordinator.schedule(self._one_step, _as_tensors(one)) for one in arguments]
+            coordinator.join()
+            rows = coordinator.fetch(pending)
+        elif len(arguments) == 1:
+            rows = [self._one_step(*_as_tensors(arguments[0])).numpy()]
         else:
-            reports = [self._add(batch) for batch in batches]
-            if (step + 1) % self._steps_an_update == 0:
-                reports.append(self._flush(*scalars))
-        totals: dict[str, float] = {}
-        for report in reports:
-            for name, value in report.items():
-                totals[name] = totals.get(name, 0.0) + float(value)
-        return totals
+            rows = self._steps(*_as_tensors(step_loop.joined(batches, first_step, rates))).numpy()
+        names = [*_COUNTS, *self._extras]
+        reports = [dict(zip(names, map(float, row), strict=True)) for row in rows]
+        return [
+            {k: v for k, v in one.items() if k in _COUNTS or not math.isnan(v)} for one in reports
+        ]
 
-    def snapshot(self, step: int) -> Snapshot:
-        weights = {name: variable.numpy() for name, variable in self.weights.items()}
-        return Snapshot(step, weights, {name: one.numpy() for name, one in self._state().items()})
+    @functools.cached_property
+    def _extras(self) -> list[str]:
+        """What an update reports."""
+        norms = self.state.trainable if self._model.hparams.summarize_grads else {}
+        scale = ["loss_scale/value"] if self.state.loss_scale else []
+        return [*(f"gradient_norm/{name}" for name in norms), *scale]
 
-    def restore_state(self, stored: Mapping[str, np.ndarray]) -> None:
-        """Restores the optimizer, the accumulated gradients and the random state, each if whole."""
-        state = self._state()
-        for group in {name.split("/")[0] for name in state}:
-            variables = {name: one for name, one in state.items() if name.startswith(group + "/")}
-            values = {name: stored[name] for name in variables if name in stored}
-            if not model_weights.mismatches(variables, values):
-                model_weights.assign(variables, values, "The checkpoint")
-            elif group == self._optimizer.name:
-                logger.warning("The checkpoint has no state for %s, which starts afresh.", group)
+    def _step(self, batches: list[Features], step: Tensor, rate: Tensor) -> Tensor:
+        """Returns the report as a vector."""
+        devices, state, run = self._devices, self.state, self._devices.strategy.run
+        own, updates = devices.deal(batches), step // state.steps_an_update
+        timing = rate, tf.cast(updates, tf.float32)
+        if not state.sums:
+            counts, extras = run(self.on_replica, (own, step, *timing))
+            extras = devices.first(extras)
+        else:
+            counts = run(self._accumulate, (own, step))
+            extras = tf.cond(
+                (step + 1) % state.steps_an_update == 0,
+                lambda: devices.first(run(self._update_from_sums, timing)),
+                lambda: tf.fill([len(self._extras)], math.nan),
+            )
+        if period := state.steps_an_update * state.updates_an_average:
+            tf.cond((step + 1) % period == 0, self._average_replicas, lambda: None)
+        counts = devices.strategy.reduce("SUM", counts, axis=None)
+        return tf.concat([counts, extras], 0)
 
-    def _state(self) -> Variables:
-        state = dict(self._optimizer.state)
-        if self._sums:
-            state["accumulated/count"] = self._count
-            state |= {f"accumulated/sum/{name}": total for name, total in self._sums.items()}
-        weights = {id(weight) for weight in self._model.weights}
-        seeds = [variable for variable in self._model.variables if id(variable) not in weights]
-        return state | {f"random/{number}": seed for number, seed in enumerate(seeds)}
+    def on_replica(
+        self, batches: list[Features], step: Tensor, rate: Tensor, updates: Tensor
+    ) -> tuple[Tensor, Tensor]:
+        """One replica's whole part in a step that ends in an update."""
+        if len(batches) == 1 and not self._adds_replicas:
+            return self._fused(batches[0], self._first_batch_number(step), rate, updates)
+        sums, counts = self._summed(batches, step)
+        return counts, self._update(sums, counts[1], rate, updates)
 
-    def _gradients(self, batch: Features) -> tuple[Features, Features]:
-        """Returns the gradients of the summed loss, and a report."""
-        with tf.GradientTape() as tape:
-            output = self._model(batch, training=True)
-            loss = tf.add_n(list(output.losses.values()))
-        gradients = tape.gradient(loss, self._trainable, unconnected_gradients="zero")
-        task = self._model.task
-        counted = batch["inputs"] if task.is_classification else batch["targets"]
-        report = {
-            "loss": loss,
-            "targets": tf.reduce_sum(output.weights),
-            "tokens": tf.math.count_nonzero(counted, dtype=tf.float32),
-        }
-        return tf.nest.map_structure(tf.convert_to_tensor, gradients), report
+    def _on_one_batch(
+        self, batch: Features, number: Tensor, rate: Tensor, updates: Tensor
+    ) -> tuple[Tensor, Tensor]:
+        sums, counts = self._gradients_of(batch, number)
+        return counts, self._apply_sums(sums, counts[1], rate, updates)
 
-    def _gradients_and_update(self, batch: Features, rate: Tensor, updates: Tensor) -> Features:
-        gradients, report = self._gradients(batch)
-        return report | self._update(gradients, report["targets"], rate, updates)
+    def _accumulate(self, batches: list[Features], step: Tensor) -> Tensor:
+        sums, counts = self._summed(batches, step)
+        for name, total in self.state.sums.items():
+            total.assign_add(sums[name])
+        self.state.count.assign_add(counts[1])
+        return counts
 
-    def _add_gradients(self, batch: Features) -> Features:
-        gradients, report = self._gradients(batch)
-        for name, total in self._sums.items():
-            total.assign_add(gradients[name])
-        self._count.assign_add(report["targets"])
-        return report
+    def _update_from_sums(self, rate: Tensor, updates: Tensor) -> Tensor:
+        state = self.state
+        sums, count = tf.nest.map_structure(tf.identity, (state.sums, state.count))
+        for total in (*state.sums.values(), state.count):
+            total.assign(tf.zeros(total.shape))
+        return self._update(sums, count, rate, updates)
 
-    def _update_from_sums(self, rate: Tensor, updates: Tensor) -> Features:
-        report = self._update(self._sums, self._count, rate, updates)
-        for total in (*self._sums.values(), self._count):
-            total.assign(tf.zeros_like(total))
-        return report
+    def _summed(self, batches: list[Features], step: Tensor) -> tuple[Features, Tensor]:
+        first = self._first_batch_number(step)
+        total = self._gradients(batches[0], first)
+        for number, batch in enumerate(batches[1:], 1):
+            total = tf.nest.map_structure(tf.add, total, self._gradients(batch, first + number))
+        return total
 
-    def _update(self, sums: Features, count: Tensor, rate: Tensor, updates: Tensor) -> Features:
-        hparams, gradients = self._hparams, {}
-        share = 1 / tf.maximum(count, 1.0)
-        for number, (name, weight) in enumerate(self._trainable.items()):
-            gradient = sums[name] * share
-            if hparams.weight_decay and not name.endswith("bias"):
-                gradient += hparams.weight_decay * weight  # From an L2 term of the loss.
-            if hparams.grad_noise_scale:
-                seed = tf.stack([number, tf.cast(updates, tf.int32)])
-                noise = tf.random.stateless_truncated_normal(weight.shape, seed)
-                gradient += hparams.grad_noise_scale * noise
-            gradients[name] = gradient
+    def _first_batch_number(self, step: Tensor) -> Tensor:
+        replica = tf.cast(tf.distribute.get_replica_context().replica_id_in_sync_group, tf.int64)
+        return (step * self._devices.replicas + replica) * self._devices.batches_a_replica
 
-        report = {}
-        if hparams.summarize_grads:
-            report = {f"gradient_norm/{name}": tf.norm(one) for name, one in gradients.items()}
-        if hparams.clip_grad_norm:
-            clipped, _ = tf.clip_by_global_norm(list(gradients.values()), hparams.clip_grad_norm)
-            gradients = dict(zip(gradients, clipped, strict=True))
-        self._optimizer.apply(self._trainable, gradients, rate, updates)
-        return report
+    def _gradients_of(self, batch: Features, number: Tensor) -> tuple[Features, Tensor]:
+        gradients.reseed(self._model, self._seed, number)
+        scale = self.state.loss_scale and self.state.loss_scale.for_summed_loss()
+        sums, report = gradients.summed_gradients(self._model, self.state.trainable, batch, scale)
+        return sums, tf.stack([report[name] for name in _COUNTS])
+
+    def _update(self, sums: Features, count: Tensor, rate: Tensor, updates: Tensor) -> Tensor:
+        if self._adds_replicas:
+            sums, count = tf.distribute.get_replica_context().all_reduce("SUM", (sums, count))
+        return self._apply(sums, count, rate, updates)
+
+    def _apply_sums(self, sums: Features, count: Tensor, rate: Tensor, updates: Tensor) -> Tensor:
+        weights, hparams = self.state.trainable, self._model.hparams
+        finished, extras = gradients.finished_gradients(sums, count, weights, hparams, updates)
+
+        def update() -> None:
+            self._optimizer.apply(weights, finished, rate, updates)
+
+        if scale := self.state.loss_scale:
+            scale.update_if_finite(finished, update)
+            extras["loss_scale/value"] = tf.identity(scale.value)
+        else:
+            update()
+        return tf.stack([extras[name] for name in self._extras]) if extras else tf.zeros([0])
+
+    def _average_replicas(self) -> None:
+        def average() -> None:
+            variables = [one for one in self.state.averaged if one.dtype.is_floating]
+            values = [tf.identity(variable) for variable in variables]
+            means = tf.distribute.get_replica_context().all_reduce("MEAN", values)
+            for variable, mean in zip(variables, means, strict=True):
+                variable.assign(mean)
+
+        self._devices.strategy.run(average)
+
+
+def _as_tensors(arguments: Any) -> Any:
+    return tf.nest.map_structure(tf.convert_to_tensor, arguments)

@@ -1,42 +1,60 @@
 """The training loop."""
 
+import contextlib
+import dataclasses
+import functools
 import logging
 import math
-import os
 import secrets
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Mapping, Sequence
 
-import gin
 import keras
 import numpy as np
-import tensorflow as tf
 
-from t2t import runtime, settings
-from t2t.checkpoints import checkpoint, restore, retention, run_folder, store
+from t2t import settings
+from t2t.checkpoints import checkpoint, restore
 from t2t.checkpoints.experiment import Experiment
-from t2t.errors import T2TError
-from t2t.io import files
+from t2t.errors import T2TError, UserError
 from t2t.io.progress import Progress
 from t2t.io.summaries import SummaryWriter
-from t2t.pipeline.batches import TrainingBatches, training_batches
-from t2t.pipeline.examples import Split, iterate
+from t2t.models.model import Model
+from t2t.pipeline.batches import Shapes, TrainingBatches
+from t2t.pipeline.examples import Split
+from t2t.pipeline.stream import Place
+from t2t.training.devices import Devices
 from t2t.training.evaluation import Evaluator
 from t2t.training.interrupts import deferred_interrupts
 from t2t.training.learning_rate import learning_rate
 from t2t.training.monitor import Monitor
 from t2t.training.optimizers import build_optimizer
 from t2t.training.options import TrainingOptions
+from t2t.training.profiling import Profiler
+from t2t.training.saver import Saver
+from t2t.training.start import Bookmark, load_start
+from t2t.training.strategies import choose_devices
 from t2t.training.tracking import ScoreTracker, record_scores
 from t2t.training.train_step import TrainStep
 
 logger = logging.getLogger(__name__)
 
-_PROFILED_STEPS = range(10, 20)  # Counted from this command's first step; those before compile.
+_STEPS_A_REMOTE_CALL = 100
+_LOWEST_LOSS_SCALE = 2.0**-10
+
+
+@dataclasses.dataclass(frozen=True)
+class _Agreed:
+    """All workers decide by the same facts, or one would leave the others waiting."""
+
+    seconds: float  # By the chief's clock.
+    is_interrupted: bool
+    stops_early: bool
+    is_saved: bool
+    places: list[Place]
 
 
 class Trainer:
-    """Prepares a training, and writes nothing until `train` is called."""
+    """Prepares a training, which `train` runs. In a cluster, each worker runs one."""
 
     def __init__(
         self,
@@ -46,80 +64,92 @@ class Trainer:
         evaluates: bool = True,
         decode_overrides: str = "",
     ) -> None:
-        self._experiment = experiment
-        self._options = options
-        self._parts = settings.TrainingParts()
-        hparams, folder = experiment.hparams, experiment.folder
-        seed = secrets.randbits(31) if options.random_seed is None else options.random_seed % 2**31
-        keras.utils.set_random_seed(seed)
+        self._experiment, self._options = experiment, options
+        self._schedule = settings.TrainingParts().schedule
+        self._devices = devices = self._choose_devices()
+        self._seed = secrets.randbits(31) if options.random_seed is None else options.random_seed
+        self._seed = int(devices.exchange(self._seed % 2**31)[0])
+        keras.utils.set_random_seed(self._seed)
+        with devices.strategy.scope():
+            self.model = experiment.build_model()
 
-        self.model = experiment.build_model()
-        self.step, state = self._load_weights()
-        self._saved_step = self.step if checkpoint.newest(folder) else None
+        start = load_start(experiment, self.model, options, may_write=devices.is_chief)
+        self.step = start.step
+        if len(set(steps := devices.exchange(self.step).astype(int).tolist())) > 1:
+            raise UserError(
+                f"The workers would start at the steps {steps}. All must see one --output_dir."
+            )
+        if start.bookmark and options.random_seed is None:
+            self._seed = start.bookmark.seed
+            keras.utils.set_random_seed(self._seed)
+        self._seconds_before = start.seconds_used(options.train_minutes)
 
-        use_xla = options.xla_compile is not False
-        split = Split(
-            experiment.problem, experiment.task, hparams, experiment.data_dir or "", "train"
+        self._use_xla = devices.is_tpu or not (
+            options.xla_compile is False or options.run_eagerly or devices.coordinator
         )
-        may_pack = options.pack_examples and self.model.packs_exactly
-        # A resumed run must not meet the same batches again.
-        self._batches = training_batches(
-            split, seed + self.step, may_pack=may_pack, few_shapes=use_xla
-        )
-        self._batches_a_step = max(options.worker_gpu, 1)
+        data_dir = experiment.data_dir or ""
+        split = Split(experiment.problem, experiment.task, experiment.hparams, data_dir, "train")
+        self._batches = self._make_batches(split)
+        self._stream = self._batches.stream(start.place(*devices.worker))
+        optimizer = build_optimizer(experiment.hparams)
         self._train_step = TrainStep(
             self.model,
-            (self._parts.optimizer or build_optimizer)(hparams),
-            self._batches.dataset.element_spec,
-            batches_a_step=self._batches_a_step,
-            use_xla=use_xla,
+            optimizer,
+            self._batches.spec,
+            devices=devices,
+            seed=self._seed,
+            use_xla=self._use_xla,
+            eagerly=options.run_eagerly,
         )
-        if state is not None:
-            self._train_step.restore_state(state)
+        if start.state is not None:
+            self._train_step.state.restore(start.state, self.step)
 
+        self._is_plain = not (optimizer.averages or devices.replicas > 1 or devices.coordinator)
+        self._saver = Saver(experiment, options, self.step if start.is_saved else None, evaluates)
         self._evaluator = None
-        if evaluates:
-            self._evaluator = Evaluator(
-                experiment, self.model, options.eval_split, decode_overrides
-            )
-            self._tracker = ScoreTracker(
-                folder, options, self._evaluator.names, self._evaluator.headline
-            )
+        if evaluates and devices.is_chief:
+            self._evaluator = self._make_evaluator(decode_overrides)
+            names, headline = self._evaluator.names, self._evaluator.headline
+            self._tracker = ScoreTracker(experiment.folder, options, names, headline, self.step)
         self.scores: dict[str, float] = {}
         self._evaluated_step: int | None = None
-        self._rate(0.0)  # A schedule that cannot work fails here.
-        _describe(experiment, self.model, self._batches, self._batches_a_step, use_xla, seed)
+        self._rate(self.step, 0.0)  # A schedule that cannot work fails here.
+        self._describe()
+
+    @functools.cached_property
+    def evaluated_model(self) -> Model:
+        """At an evaluation it has the checkpoint's weights, on one device."""
+        return self.model if self._is_plain else self._experiment.build_model()
 
     def train(
         self, flags_text: str = "", after_evaluation: Callable[[], None] | None = None
     ) -> None:
-        options, folder = self._options, self._experiment.folder
+        options, folder, is_chief = self._options, self._experiment.folder, self._devices.is_chief
         self._after_evaluation = after_evaluation
-        self._experiment.save()
-        files.write_text(run_folder.own_path(folder, "flags.txt"), flags_text)
-        files.write_text(os.path.join(folder, "operative_config.gin"), gin.operative_config_str())
-
-        limit = options.train_minutes and options.train_minutes * 60
+        if is_chief:
+            self._saver.save_settings(flags_text)
+        self._limit = options.train_minutes * 60 if options.train_minutes else math.inf
+        seconds_left = max(self._limit - self._seconds_before, 1) if options.train_minutes else None
         # Under a time limit, the default number of steps is no goal worth showing.
-        total = (
-            None
-            if limit and options.train_steps == TrainingOptions.train_steps
-            else options.train_steps
-        )
-        with (
-            deferred_interrupts() as interrupts,
-            SummaryWriter(folder) as writer,
-            Progress("Training", total, "steps", initial=self.step, time_limit=limit) as progress,
-        ):
-            watched = self._train_step.weights if self._experiment.hparams.summarize_vars else {}
-            monitor = Monitor(progress, writer, options.log_step_count_steps, watched)
-            reason = self._loop(monitor, limit or math.inf, lambda: bool(interrupts))
-            monitor.record(self.step)
-            self._save()
-        if interrupts:
-            raise T2TError(
-                f"{interrupts[0].name} ended training at step {self.step}, which is saved."
+        is_open_ended = seconds_left and options.train_steps == TrainingOptions.train_steps
+        total = None if is_open_ended else options.train_steps
+        with contextlib.ExitStack() as stack:
+            self._interrupts = stack.enter_context(deferred_interrupts())
+            writer = stack.enter_context(SummaryWriter(folder)) if is_chief else None
+            progress = stack.enter_context(
+                Progress("Training", total, "steps", initial=self.step, time_limit=seconds_left)
             )
+            watched = self._train_step.state.weights if self.model.hparams.summarize_vars else {}
+            self._monitor = Monitor(progress, writer, options.log_step_count_steps, watched)
+            self._profiler = stack.enter_context(Profiler(folder, self.step))
+            self._start_clock()
+            self._take_steps()
+            self._monitor.record(self.step)
+            self._save(is_last=True)
+        if self._agreed.is_interrupted:
+            cause = self._interrupts[0].name if self._interrupts else "A signal to another worker"
+            raise T2TError(f"{cause} ended training at step {self.step}, which is saved.")
+        reason = self._reason_to_stop()
         self._evaluate()
         logger.info("Training ended at step %d: %s.", self.step, reason)
         if self._evaluator and (best := self._tracker.best):
@@ -127,84 +157,129 @@ class Trainer:
                 "The best checkpoint is step %d, with %s %.4f.", best.step, best.metric, best.value
             )
 
-    def _loop(self, monitor: Monitor, seconds: float, is_interrupted: Callable[[], bool]) -> str:
-        """Returns why it ended."""
-        options, first_step = self._options, self.step
-        batches = iterate(self._batches.dataset)
-        start = last_saved = time.monotonic()
-        last_evaluated = -math.inf
-        while self.step < options.train_steps:
-            now = time.monotonic()
-            if is_interrupted():
-                return "interrupted"
-            if now - start >= seconds:
-                return f"--train_minutes={options.train_minutes:g} are over"
+    def _choose_devices(self) -> Devices:
+        return choose_devices(self._options.devices)
 
-            rate = self._rate((now - start) / seconds)
-            report = self._train_step(
-                [next(batches) for _ in range(self._batches_a_step)], self.step, rate
-            )
+    def _make_batches(self, split: Split) -> TrainingBatches:
+        shapes = Shapes.FEW if self._use_xla else Shapes.MANY
+        return TrainingBatches(
+            split,
+            self._seed,
+            may_pack=self._options.pack_examples and self.model.packs_exactly,
+            shapes=Shapes.ONE if self._devices.is_tpu else shapes,
+            shard=self._devices.worker,
+        )
+
+    def _make_evaluator(self, decode_overrides: str) -> Evaluator:
+        split_name = self._options.eval_split
+        return Evaluator(self._experiment, self.evaluated_model, split_name, decode_overrides)
+
+    def _start_clock(self) -> None:
+        self._clock_start = time.monotonic() - self._seconds_before
+        self._seconds_at_save, self._seconds_at_evaluation = self._seconds_before, -math.inf
+        # A run may have been killed between a checkpoint and its evaluation.
+        if self._evaluator and self._is_evaluation_due() and not self._tracker.has(self.step):
+            self._evaluate()
+        self._meet()
+
+    def _take_steps(self) -> None:
+        while not self._reason_to_stop():
+            started, rates = time.monotonic(), self._next_rates()
+            batches = [self._stream.take(self._devices.local_batches) for _ in rates]
+            self._after_steps(self._train_step.several(batches, self.step, rates), rates, started)
+
+    def _next_rates(self) -> list[float]:
+        """One for each step of the next call, which does not pass an evaluation or the end."""
+        options, devices = self._options, self._devices
+        usual = _STEPS_A_REMOTE_CALL if devices.is_tpu or devices.coordinator else 1
+        last = min(self.step + (options.devices.iterations_per_loop or usual), options.train_steps)
+        if period := options.local_eval_frequency:
+            last = min(last, (self.step // period + 1) * period)
+        spent = self._agreed.seconds / self._limit
+        return [self._rate(step, spent) for step in range(self.step, last)]
+
+    def _after_steps(
+        self, reports: Sequence[Mapping[str, float]], rates: Sequence[float], started: float
+    ) -> None:
+        options, seconds = self._options, (time.monotonic() - started) / len(rates)
+        for report, rate in zip(reports, rates, strict=True):
             self.step += 1
             if not math.isfinite(report["loss"]):
                 raise self._diverged(f"The loss is {report['loss']}")
-            monitor.add(self.step, report, rate, now)
-            if options.profile:
-                self._profile(self.step - first_step)
+            if report.get("loss_scale/value", 1.0) < _LOWEST_LOSS_SCALE:
+                raise self._diverged("The gradients overflow float16 at any scale")
+            self._monitor.add(self.step, report, rate, seconds)
+        if options.profile and self._devices.is_chief:
+            self._profiler.reach(self.step)
 
-            is_due = options.local_eval_frequency and self.step % options.local_eval_frequency == 0
-            if is_due or 0 < options.save_checkpoints_secs <= time.monotonic() - last_saved:
-                self._save()
-                last_saved = time.monotonic()
-            if is_due and now - last_evaluated >= options.eval_throttle_seconds:
-                last_evaluated = now
-                if reason := self._evaluate():
-                    return reason
-        return f"--train_steps={options.train_steps} is reached"
+        self._meet()
+        now, is_due = self._agreed.seconds, self._is_evaluation_due()
+        if is_due or 0 < options.save_checkpoints_secs <= now - self._seconds_at_save:
+            self._save(is_last=False)
+            self._seconds_at_save = now
+            is_rested = now - self._seconds_at_evaluation >= options.eval_throttle_seconds
+            if is_due and is_rested and not self._agreed.is_interrupted:
+                self._seconds_at_evaluation = now
+                self._evaluate()
+            self._meet()
 
-    def _load_weights(self) -> tuple[int, dict[str, np.ndarray] | None]:
-        """Returns the step to go on from, and the state that goes with it."""
-        options = self._options
-        source = checkpoint.newest(self._experiment.folder)
-        if source:
-            ignored = ", not from --warm_start_from" if options.warm_start_from else ""
-            logger.info("Going on from %s%s.", source.path, ignored)
-        elif options.warm_start_from:
-            source = checkpoint.at_path(options.warm_start_from)
-            if not options.warm_start_optimizer:
-                restore.warm_start(self._experiment, self.model, source)
-                return 0, None
-            logger.info(
-                "Warm start: loaded all weights, the optimizer and the step from %s.", source.path
-            )
-        else:
-            return 0, None
-        snapshot = restore.restore(self.model, source, with_state=True)
-        return snapshot.step, snapshot.state
+    def _is_evaluation_due(self) -> bool:
+        period = self._options.local_eval_frequency
+        return bool(period and self.step and self.step % period == 0)
 
-    def _rate(self, spent: float) -> float:
-        if self._parts.schedule:
-            return float(self._parts.schedule(self.step))
-        return learning_rate(self._experiment.hparams, self.step, self._options.train_steps, spent)
-
-    def _save(self) -> None:
-        if self._saved_step == self.step:
-            return
-        options, folder = self._options, self._experiment.folder
-        snapshot = self._train_step.snapshot(self.step)
-        if not all(np.isfinite(weight).all() for weight in snapshot.weights.values()):
-            raise self._diverged("Some weights are NaN or infinite")
-        store.write(folder, snapshot)
-        self._saved_step = self.step
-        if self._evaluator is None:
-            checkpoint.write_best(folder, None)  # Nothing says that an earlier step is better.
-        retention.remove_old(
-            folder, options.keep_checkpoint_max, options.keep_checkpoint_every_n_hours
+    def _meet(self) -> None:
+        own = [
+            time.monotonic() - self._clock_start,
+            bool(self._interrupts),
+            bool(self._evaluator and self._tracker.reason_to_stop),
+            self._saver.step == self.step,
+            *self._stream.place,
+        ]
+        facts = self._devices.exchange(own)
+        seconds, _, stops_early, is_saved = facts[0, :4].tolist()
+        places = [Place(*place) for place in facts[:, 4:].astype(int).tolist()]
+        self._agreed = _Agreed(
+            seconds, facts[:, 1].any(), bool(stops_early), bool(is_saved), places
         )
 
-    def _evaluate(self) -> str | None:
-        """Evaluates the step that was just saved. Returns a reason to stop early, if any."""
+    def _reason_to_stop(self) -> str | None:
+        if self._agreed.stops_early:
+            return self._tracker.reason_to_stop if self._evaluator else "the chief stopped early"
+        if self.step >= self._options.train_steps:
+            return f"--train_steps={self._options.train_steps} is reached"
+        if self._agreed.seconds >= self._limit:
+            return f"--train_minutes={self._options.train_minutes:g} are over"
+        return "interrupted" if self._agreed.is_interrupted else None
+
+    def _rate(self, step: int, spent: float) -> float:
+        if self._schedule:
+            return float(self._schedule(step))
+        rate = learning_rate(self._experiment.hparams, step, self._options.train_steps, spent)
+        return rate / math.sqrt(self._devices.asynchronous_workers)  # As in Tensor2Tensor.
+
+    def _save(self, *, is_last: bool) -> None:
+        if self._agreed.is_saved:
+            return
+        snapshot = self._train_step.state.snapshot(self.step)
+        if not all(np.isfinite(weight).all() for weight in snapshot.weights.values()):
+            raise self._diverged("Some weights are NaN or infinite")
+        # The same command goes on with what is left of its minutes, unless it came to its end.
+        is_over = self._reason_to_stop() not in (None, "interrupted")
+        minutes = None if is_over else self._options.train_minutes
+        bookmark = Bookmark(self._seed, self._agreed.places, minutes, self._agreed.seconds)
+        snapshot.progress = dataclasses.asdict(bookmark)
+        if self._devices.is_chief:
+            self._saver.save(snapshot, is_last=is_last)
+
+    def _evaluate(self) -> None:
         if self._evaluator is None or self._evaluated_step == self.step:
-            return None
+            return
+        if self._saver.step != self.step:
+            return  # The disk is full, and a step that is not saved must not become the best.
+        if not self._is_plain:
+            saved = checkpoint.newest(self._experiment.folder)
+            assert saved is not None
+            restore.restore(self.evaluated_model, saved)
         options = self._options
         self.scores = self._evaluator.evaluate(
             options.eval_steps or None, options.eval_decode_examples
@@ -213,52 +288,30 @@ class Trainer:
             raise self._diverged(f"The dev loss is {self.scores['loss']}")
         self._evaluated_step = self.step
         record_scores(self._experiment, self.scores, self.step)
+        self._tracker.update(self.step, self.scores)
         if self._after_evaluation:
             self._after_evaluation()
-        return self._tracker.update(self.step, self.scores)
-
-    def _profile(self, steps_done: int) -> None:
-        if steps_done == _PROFILED_STEPS.start:
-            tf.profiler.experimental.start(self._experiment.folder)
-        elif steps_done == _PROFILED_STEPS.stop:
-            tf.profiler.experimental.stop()
 
     def _diverged(self, symptom: str) -> T2TError:
-        kept = (
-            "No checkpoint was written"
-            if self._saved_step is None
-            else f"Step {self._saved_step} stays saved"
-        )
+        stays = self._saver.what_stays if self._devices.is_chief else ""
         return T2TError(
-            f"{symptom} at step {self.step}, so training stops. {kept}.\nLikely causes are too "
+            f"{symptom} at step {self.step}, so training stops. {stays}\nLikely causes are too "
             "high a learning rate, too short a warm-up (learning_rate_warmup_steps), or gradients "
             "that need clip_grad_norm."
         )
 
-
-def _describe(
-    experiment: Experiment,
-    model: keras.Model,
-    batches: TrainingBatches,
-    batches_a_step: int,
-    use_xla: bool,
-    seed: int,
-) -> None:
-    gpus = tf.config.list_logical_devices("GPU")
-    device = "GPU:0" if gpus else f"CPU ({runtime.cores()} cores)"
-    parameters = sum(math.prod(weight.shape) for weight in model.trainable_weights)
-    factor = batches_a_step * (experiment.hparams.optimizer_multistep_accumulate_steps or 1)
-    logger.info(
-        "Training %s (%s) on %s: %s parameters, random seed %d.",
-        experiment.model_name, experiment.hparams_set, experiment.problem_name,
-        f"{parameters:,}", seed,
-    )  # fmt: skip
-    logger.info(
-        "Device: %s%s. Effective batch: %s %s%s%s.",
-        device, ", compiled with XLA" * use_xla, f"{batches.size * factor:,}", batches.unit,
-        f" in {factor} parts" * (factor > 1), ", packed" * batches.is_packed,
-    )  # fmt: skip
-    if batches_a_step > 1:
-        logger.warning(
-            "--worker_gpu=%d: one device computes that many batches for each step.", batches_a_step
-        )
+    def _describe(self) -> None:
+        run, devices, batches = self._experiment, self._devices, self._batches
+        parameters = sum(math.prod(weight.shape) for weight in self.model.trainable_weights)
+        parts = devices.replicas * devices.batches_a_replica
+        parts *= self._train_step.state.steps_an_update
+        logger.info(
+            "Training %s (%s) on %s: %s parameters, random seed %d.",
+            run.model_name, run.hparams_set, run.problem_name, f"{parameters:,}", self._seed,
+        )  # fmt: skip
+        logger.info(
+            "Device: %s, in %s%s. Effective batch: %s %s%s%s.",
+            devices.description, self.model.compute_dtype, ", compiled with XLA" * self._use_xla,
+            f"{run.hparams.batch_size * parts:,}", batches.unit,
+            f" in {parts} parts" * (parts > 1), ", packed" * batches.is_packed,
+        )  # fmt: skip

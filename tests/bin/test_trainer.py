@@ -108,14 +108,14 @@ def test_the_best_checkpoint_is_kept_and_used_and_training_stops_early(
 
 def test_minutes_end_a_run_and_seconds_space_its_checkpoints(toy, tmp_path, capsys, monkeypatch):
     clock = [0.0]
-    real_step = train_step.TrainStep.__call__
+    real_step = train_step.TrainStep.several
 
     def step_of_ten_seconds(*arguments):
         clock[0] += 10
         return real_step(*arguments)
 
     monkeypatch.setattr("time.monotonic", lambda: clock[0])
-    monkeypatch.setattr(train_step.TrainStep, "__call__", step_of_ten_seconds)
+    monkeypatch.setattr(train_step.TrainStep, "several", step_of_ten_seconds)
     flags = ["--train_minutes=1", "--save_checkpoints_secs=25", "--log_step_count_steps=1"]
     assert (
         toy.train(tmp_path, "--schedule=train", *flags, hparams="learning_rate_warmup_steps=0") == 0
@@ -199,7 +199,7 @@ def test_settings_come_from_the_set_then_gin_then_flags(toy, tmp_path, capsys):
         "training.metrics = ['sequence_error_rate']\n"
     )
     flags = [f"--gin_file={tmp_path / 'a.gin'}", "--gin_param=hparams.label_smoothing=0.05"]
-    flags += ["--hp_max_length", "4", "--schedule=test", "--sync", "--worker_gpu=2"]
+    flags += ["--hp_max_length", "4", "--schedule=test", "--xla_jit_level=1", "--worker_gpu=2"]
     more = "optimizer_multistep_accumulate_steps=8"
     assert toy.train(tmp_path / "run", *flags, hparams=more) == 0
     saved = json.loads((tmp_path / "run" / "hparams.json").read_text())
@@ -211,7 +211,7 @@ def test_settings_come_from_the_set_then_gin_then_flags(toy, tmp_path, capsys):
     assert json.loads(output.out).keys() == {
         "step", "loss", "neg_log_perplexity", "accuracy", "sequence_error_rate",
     }  # fmt: skip
-    assert "--sync is no longer needed" in output.err
+    assert "--xla_jit_level is no longer needed" in output.err
     assert "4,096 tokens in 16 parts" in output.err
     assert re.search(
         r"Skipping \d+ of [\d,]+ training examples: longer than max_length=4", output.err
@@ -277,14 +277,14 @@ def test_schedules_that_decode(toy, run_copy, tmp_path, capsys):
 
 
 def test_a_signal_saves_the_step_before_training_ends(toy, tmp_path, capsys, monkeypatch):
-    real_step = train_step.TrainStep.__call__
+    real_step = train_step.TrainStep.several
 
     def step_with_signal(self, batches, step, rate):
         if step == 2:
             os.kill(os.getpid(), signal.SIGTERM)
         return real_step(self, batches, step, rate)
 
-    monkeypatch.setattr(train_step.TrainStep, "__call__", step_with_signal)
+    monkeypatch.setattr(train_step.TrainStep, "several", step_with_signal)
     assert toy.train(tmp_path, "--schedule=train", "--train_steps=50") == 1
     assert "SIGTERM ended training at step 3" in capsys.readouterr().err
     assert steps(tmp_path) == [3]

@@ -2,6 +2,7 @@ import numpy as np
 import pytest
 
 from tests.models.tiny import PAIRS, assert_close, batch_of, eagerly, tiny_model, train_step
+from t2t.training.devices import Devices
 
 # Their lengths differ, so a mean of the batches' means would give another update.
 EXAMPLES = [
@@ -38,7 +39,9 @@ def test_accumulated_steps_equal_one_large_batch(after_large_batches):
 
 
 def test_several_batches_a_step_equal_one_large_batch(after_large_batches):
-    assert_close(trained("", [PARTS] * 2, batches_a_step=3), after_large_batches, 1e-5)
+    assert_close(
+        trained("", [PARTS] * 2, devices=Devices(batches_a_replica=3)), after_large_batches, 1e-5
+    )
 
 
 def test_a_snapshot_between_two_updates_resumes_exactly():
@@ -46,8 +49,8 @@ def test_a_snapshot_between_two_updates_resumes_exactly():
     first, second = (train_step(tiny_model(PAIRS, changes), PAIRS.modalities) for _ in range(2))
     with eagerly():
         first(PARTS[:1], 0, 0.1)
-        second.restore_state(first.snapshot(1).state)
+        second.state.restore(first.state.snapshot(1).state, 1)
         for train in (first, second):
             train(PARTS[1:2], 1, 0.1)
             train(PARTS[2:], 2, 0.1)
-    np.testing.assert_equal(vars(second.snapshot(3)), vars(first.snapshot(3)))
+    np.testing.assert_equal(vars(second.state.snapshot(3)), vars(first.state.snapshot(3)))

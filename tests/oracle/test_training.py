@@ -25,7 +25,7 @@ def test_training_lands_on_the_originals_weights(name, first_step, caplog):
     snapshot = restore.restore(model, recorded.checkpoint_of(case, first_step), with_state=True)
     assert snapshot.step == first_step
     if first_step:
-        train.restore_state(snapshot.state)
+        train.state.restore(snapshot.state, snapshot.step)
         assert "starts afresh" not in caplog.text
 
     with eagerly():
@@ -35,7 +35,7 @@ def test_training_lands_on_the_originals_weights(name, first_step, caplog):
 
     final = store.read(recorded.checkpoint_of(case, len(batches)), model.task).weights
     assert max(np.abs(final[key] - snapshot.weights[key]).max() for key in final) > 0.02
-    for key, weight in train.weights.items():
+    for key, weight in train.state.weights.items():
         assert_close(weight.numpy(), final[key], 2e-5, key)
 
 

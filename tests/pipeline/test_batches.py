@@ -1,5 +1,4 @@
 import collections
-import itertools
 
 import numpy as np
 import pytest
@@ -13,8 +12,9 @@ from t2t.data_generators.problem import Problem
 from t2t.data_generators.task import Task
 from t2t.errors import UserError
 from t2t.pipeline import packing
-from t2t.pipeline.batches import evaluation_batches, training_batches
+from t2t.pipeline.batches import Shapes, TrainingBatches, evaluation_batches
 from t2t.pipeline.examples import Split, iterate
+from t2t.pipeline.stream import Place
 
 RNG = np.random.default_rng(0)
 # Short sentences, a tail of long ones, and targets half as long as their inputs.
@@ -45,8 +45,8 @@ def split(tmp_path):
 
 def first(split, count, seed=1, may_pack=False, few_shapes=True):
     tf.random.set_seed(0)  # Shuffles mix this seed with their own, and earlier tests set it.
-    batches = training_batches(split, seed, may_pack=may_pack, few_shapes=few_shapes)
-    return list(itertools.islice(iterate(batches.dataset), count))
+    wish = Shapes.FEW if few_shapes else Shapes.MANY
+    return TrainingBatches(split, seed, may_pack=may_pack, shapes=wish).stream(Place()).take(count)
 
 
 def shapes(batches):

@@ -1,0 +1,31 @@
+"""The flags that say where a training computes."""
+
+import dataclasses
+
+from absl import flags
+
+from t2t.bin import flag
+from t2t.training.options import DeviceOptions
+
+FLAGS = [
+    flag.boolean("locally_shard_to_cpu", "Train on --worker_gpu logical CPUs, and at least two."),
+    flag.integer(
+        "iterations_per_loop",
+        "Steps in one call to the devices. Default: 100 on a TPU or asynchronously, else 1.",
+        minimum=1,
+    ),
+    flag.integer("worker_replicas", "How many training machines TF_CONFIG lists.", 1),
+    flag.integer("ps_replicas", "How many parameter servers TF_CONFIG lists.", 0),
+    flag.integer("ps_gpu", "With --sync, the GPUs of each parameter server.", 0),
+    flag.boolean("sync", "The parameter servers compute, in step with each other."),
+    flag.boolean("use_tpu", "Train on a TPU."),
+    flag.boolean("use_tpu_estimator", "Go through TPUEstimator, which needs TensorFlow 2.15."),
+    flag.string("cloud_tpu_name", "The name of a Cloud TPU. Default: this machine's own TPU."),
+    flag.string("master", "The address of a TPU, such as grpc://10.0.0.2:8470.", ""),
+    flag.integer("tpu_num_shards", "With --use_tpu_estimator, the cores of the TPU.", 8, 1),
+]
+
+
+def options(values: flags.FlagValues) -> DeviceOptions:
+    fields = dataclasses.fields(DeviceOptions)
+    return DeviceOptions(**{field.name: getattr(values, field.name) for field in fields})

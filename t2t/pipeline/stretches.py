@@ -1,0 +1,80 @@
+"""Cuts the endless training data into stretches, each of which can be read without the others.
+
+A place in the data is then two numbers, and going back to one reads at most a stretch again.
+"""
+
+import dataclasses
+import math
+from collections.abc import Sequence
+
+import numpy as np
+import tensorflow as tf
+
+from t2t.io import files
+from t2t.tensors import Tensor
+
+_STRETCH_BYTES = 16 * 2**20  # Less data than this is read several times in a stretch.
+_INTERLEAVED_FILES = 8
+_SHUFFLED_RECORDS = 10_000
+
+
+@dataclasses.dataclass(frozen=True)
+class Stretch:
+    paths: Sequence[str]
+    passes: int | None  # None is without end.
+    seed: int
+    share: tuple[int, int] = (0, 1)  # Of each pass, record i of every n.
+
+    def records(self) -> tf.data.Dataset:
+        paths = tf.data.Dataset.from_tensor_slices(list(self.paths))
+        paths = _fetched(paths.shuffle(len(self.paths), self.seed), self.paths)
+        records = paths.interleave(tf.data.TFRecordDataset, _INTERLEAVED_FILES)
+        index, count = self.share
+        records = records.shard(count, index) if count > 1 else records
+        return records.shuffle(_SHUFFLED_RECORDS, self.seed).repeat(self.passes)
+
+
+class Stretches:
+    """Worker `shard[0]` of `shard[1]` gets its own part of each pass over the files."""
+
+    def __init__(self, paths: Sequence[str], seed: int, shard: tuple[int, int] = (0, 1)) -> None:
+        self._paths, self._seed = list(paths), seed
+        size, workers = sum(map(files.size, paths)), shard[1]
+        has_own_files = len(paths) >= workers and size >= workers * _STRETCH_BYTES
+        self._file_share, self._record_share = (shard, (0, 1)) if has_own_files else ((0, 1), shard)
+        own_size, own_files = max(size // workers, 1), len(paths) // self._file_share[1]
+        self._groups = min(own_size // _STRETCH_BYTES, math.ceil(own_files / _INTERLEAVED_FILES))
+        self._groups = max(self._groups, 1)
+        self._passes = math.ceil(_STRETCH_BYTES / own_size)
+
+    def __getitem__(self, number: int) -> Stretch:
+        epoch, group = divmod(number, self._groups)
+        paths = self._own_paths(epoch)[group :: self._groups]
+        seed = int(np.random.default_rng([self._seed, number, 1]).integers(2**31))
+        return Stretch(paths, self._passes, seed, self._record_share)
+
+    def endless(self) -> Stretch:
+        """All as one, for a reader that keeps no place."""
+        return Stretch(self._own_paths(0), None, self._seed, self._record_share)
+
+    def _own_paths(self, epoch: int) -> list[str]:
+        index, count = self._file_share
+        order = np.random.default_rng([self._seed, epoch]).permutation(len(self._paths))
+        return [self._paths[number] for number in order[index::count]]
+
+
+def records_in_order(paths: Sequence[str]) -> tf.data.Dataset:
+    names = _fetched(tf.data.Dataset.from_tensor_slices(list(paths)), paths)
+    return tf.data.TFRecordDataset(names)
+
+
+def _fetched(names: tf.data.Dataset, paths: Sequence[str]) -> tf.data.Dataset:
+    """Copies a file from a bucket when it is about to be read."""
+    if not any(map(files.is_remote, paths)):
+        return names
+
+    def fetch(path: Tensor) -> Tensor:
+        local = tf.numpy_function(lambda one: files.local_copy(one.decode()), [path], tf.string)
+        return tf.ensure_shape(local, [])
+
+    return names.map(fetch)

@@ -1,0 +1,86 @@
+"""The replicas of a training, and what passes between them."""
+
+import dataclasses
+import functools
+from collections.abc import Callable, Sequence
+from typing import Any
+
+import numpy as np
+import tensorflow as tf
+
+from t2t.tensors import Tensor
+
+
+@dataclasses.dataclass
+class Devices:
+    """The default is one device. `strategies.choose_devices` makes all others."""
+
+    strategy: tf.distribute.Strategy = dataclasses.field(default_factory=tf.distribute.get_strategy)
+    description: str = "one device"
+    batches_a_replica: int = 1  # Above 1, a replica stands in for GPUs that are not there.
+    worker: tuple[int, int] = (0, 1)  # This process, among those that run the training loop.
+    is_tpu: bool = False
+    # For asynchronous training: what hands steps to the workers, and how many those are.
+    coordinator: Any = None
+    asynchronous_workers: int = 1
+
+    @property
+    def is_chief(self) -> bool:
+        return self.worker[0] == 0
+
+    @property
+    def replicas(self) -> int:
+        return self.strategy.num_replicas_in_sync
+
+    @property
+    def local_replicas(self) -> int:
+        return self.replicas // self.worker[1]
+
+    @property
+    def local_batches(self) -> int:
+        """How many batches this process gives to a step."""
+        return self.local_replicas * self.batches_a_replica
+
+    def deal(self, items: Sequence[Any]) -> Any:
+        """Gives each of this process's replicas an equal run of the items."""
+        each = len(items) // self.local_replicas
+        if self.replicas == 1:
+            return list(items)
+
+        def share(context: tf.distribute.experimental.ValueContext) -> list[Any]:
+            first = context.replica_id_in_sync_group % self.local_replicas * each
+            return list(items[first : first + each])
+
+        return self.strategy.experimental_distribute_values_from_function(share)
+
+    def first(self, value: Any) -> Any:
+        """Returns the part of a value that belongs to this process's first replica."""
+        return self.strategy.experimental_local_results(value)[0]
+
+    def copies(self, variable: tf.Variable) -> np.ndarray:
+        """Returns each replica's value of a variable, stacked. All workers must call this."""
+        own = [one.numpy() for one in self.strategy.experimental_local_results(variable)]
+        return self.exchange(own).reshape(self.replicas, *own[0].shape).astype(own[0].dtype)
+
+    def assign_copies(self, variable: tf.Variable, values: np.ndarray) -> None:
+        own = values[self.worker[0] * self.local_replicas :]
+        for copy, value in zip(
+            self.strategy.experimental_local_results(variable), own, strict=False
+        ):
+            copy.assign(value)
+
+    def exchange(self, numbers: Any) -> np.ndarray:
+        """Returns each worker's numbers, stacked, once all have called this."""
+        own = np.asarray(numbers, "float64")
+        if self.worker[1] == 1:
+            return own[None]
+        gathered = self._gather(own.ravel()).numpy()[:: self.local_replicas]
+        return gathered.reshape(-1, *own.shape)
+
+    @functools.cached_property
+    def _gather(self) -> Callable[[Tensor], Tensor]:
+        def gather(vector: Tensor) -> Tensor:
+            copies = self.strategy.run(tf.identity, (vector[None],))
+            return self.strategy.gather(copies, axis=0)
+
+        return tf.function(gather, [tf.TensorSpec([None], tf.float64)], autograph=False)
