@@ -17,7 +17,7 @@ from t2t.tensors import Features, Tensor
 from t2t.text.text_encoder import EOS_ID, PAD_ID
 
 # A text is cut to so many bytes for each id that an input may have, before it is encoded.
-BYTES_AN_ID = 256
+BYTES_AN_ID = 64
 _KEY = "batch_prediction_key"
 
 

@@ -10,10 +10,12 @@ import tensorflow as tf
 
 from t2t.inference.graph_text import rows
 from t2t.inference.graph_text.rows import Rows
+from t2t.inference.graph_text.sentence_pieces import SentencePieces
 from t2t.inference.graph_text.subwords import Subwords
 from t2t.tensors import Tensor
 from t2t.text.byte_encoder import ByteTextEncoder
 from t2t.text.character_encoder import CharacterEncoder
+from t2t.text.sentencepiece_encoder import SentencePieceEncoder
 from t2t.text.subword_encoder import SubwordTextEncoder
 from t2t.text.text_encoder import TextEncoder
 from t2t.text.token_encoder import TokenTextEncoder
@@ -33,6 +35,7 @@ def in_graph(encoder: Any) -> GraphEncoder:
     """Raises NotImplementedError, with the reason, where the ids might not be the same."""
     counterparts: dict[type, Callable[[Any], GraphEncoder]] = {
         SubwordTextEncoder: Subwords,
+        SentencePieceEncoder: SentencePieces,
         TokenTextEncoder: _Tokens,
         ByteTextEncoder: _Bytes,
         CharacterEncoder: _Characters,
