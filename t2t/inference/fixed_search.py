@@ -43,7 +43,9 @@ class FixedSearch:
             }
             if self.search.temperature:
                 numbers["uniforms"] = self._uniforms(places % draws, steps)
-            found = tensorflow_engine.search_batch([self._model], self.search, features, numbers)
+            found = tensorflow_engine.search_batch(
+                [self._model], self.search, False, features, numbers
+            )
             ids = tf.pad(found.ids, [[0, 0], [0, 0], [0, steps - tf.shape(found.ids)[2]]])
             return found._replace(ids=ids)._asdict()
 

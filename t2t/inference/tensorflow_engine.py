@@ -53,7 +53,7 @@ class TensorFlowEngine:
         kind = dataclasses.replace(
             search, alpha=0, temperature=float(search.temperature > 0), top_p=search.top_p // 1
         )
-        graph = functools.partial(search_batch, self._models, kind, fixed_shapes=self._use_xla)
+        graph = functools.partial(search_batch, self._models, kind, self._use_xla)
         ids, lengths, scores = self._run(kind, graph, features, numbers)
         return [
             [
@@ -119,9 +119,9 @@ class TensorFlowEngine:
 def search_batch(
     models: Sequence[Model],
     search: Search,
+    fixed_shapes: bool,
     features: Features,
     numbers: Features,
-    fixed_shapes: bool = False,
 ) -> loop.Hypotheses:
     """The graph of a search. `numbers` are as `TensorFlowEngine.search` makes them."""
     step, start = ensemble.join(
