@@ -42,7 +42,7 @@ def _run(values: flags.FlagValues) -> None:
     references = [
         reference
         for path in values.reference
-        for reference in bleu_files.read_translations(files.local_path(path), values.encoding)
+        for reference in bleu_files.read_translations(files.user_path(path), values.encoding)
     ]
     variants = ["uncased", "cased"] if values.bleu_variant == "both" else [values.bleu_variant]
 

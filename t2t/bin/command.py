@@ -50,7 +50,7 @@ class Command:
         for flag in self.flags:
             value = values[flag.name].value
             if flag.is_path and value:
-                values[flag.name].value = files.local_path(value)
+                values[flag.name].value = files.user_path(value)
             elif value != flag.default and (value or flag.default):
                 if flag.is_refused:
                     raise UserError(f"--{flag.name} is not supported. {flag.help}")

@@ -23,7 +23,7 @@ def average_all(
     `output_dir` becomes a run folder. Each mean keeps the last checkpoint's optimizer state, so
     that training can go on from it.
     """
-    if os.path.realpath(output_dir) == os.path.realpath(experiment.folder):
+    if files.canonical(output_dir) == files.canonical(experiment.folder):
         raise UserError(
             "--output_dir must differ from --model_dir, whose checkpoints would be lost."
         )

@@ -13,6 +13,7 @@ import safetensors.numpy
 from t2t.checkpoints.snapshot import Snapshot
 from t2t.errors import T2TError, UserError
 from t2t.io import files
+from t2t.io.gcs import lease
 
 FORMAT_VERSION = 1
 _WEIGHTS, _STATE = "weights/", "state/"
@@ -53,8 +54,12 @@ def write(path: str, snapshot: Snapshot) -> None:
     try:
         with files.staged(path) as staging:
             _save(tensors, metadata, staging)
-    except (safetensors.SafetensorError, OSError, T2TError) as error:
-        reason = getattr(error, "strerror", None) or str(error).rstrip(".")
+    except lease.Lost:
+        raise
+    except T2TError as error:
+        raise CannotSave(str(error)) from error
+    except (safetensors.SafetensorError, OSError) as error:
+        reason = getattr(error, "strerror", None) or error
         raise CannotSave(f"Cannot write {path}: {reason}.") from error
     files.sync_folder(os.path.dirname(path))
 

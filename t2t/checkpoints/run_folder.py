@@ -70,7 +70,7 @@ def write(folder: str, saved: Saved) -> None:
         "problem": saved.names.problem,
         "model": saved.names.model,
         "hparams_set": saved.names.hparams_set,
-        "data_dir": saved.names.data_dir and os.path.abspath(saved.names.data_dir),
+        "data_dir": saved.names.data_dir and files.absolute(saved.names.data_dir),
         "task": dataclasses.asdict(saved.task),
         "encoders": saved.encoders,
         "fingerprints": saved.fingerprints,

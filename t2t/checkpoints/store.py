@@ -1,7 +1,9 @@
 """Reads and writes checkpoints, and falls back past damaged ones."""
 
 import dataclasses
+import glob
 import logging
+import os
 from collections.abc import Iterable, Iterator
 
 from t2t.checkpoints import checkpoint as finding
@@ -27,7 +29,9 @@ def write(folder: str, snapshot: Snapshot) -> Checkpoint:
 
 def read(checkpoint: Checkpoint, task: Task, *, with_state: bool = False) -> Snapshot:
     if not checkpoint.is_native:
-        return read_tf1(checkpoint.path, task, with_state)
+        folder, name = os.path.split(checkpoint.path)
+        here = files.local_copy(folder, f"{glob.escape(name)}.*")
+        return read_tf1(os.path.join(here, name), task, with_state)
     if checkpoint.held:
         snapshot = checkpoint.held.pop()
         if not with_state:

@@ -20,11 +20,7 @@ def save(encoders: Encoders, folder: str, data_dir: str | None) -> Specs:
     """Writes into `folder`'s vocabulary folder."""
     target = os.path.join(folder, FOLDER)
     specs = {name: encoder_store.save_encoder(one, target, name) for name, one in encoders.items()}
-    if (
-        None in specs.values()
-        and data_dir
-        and os.path.realpath(data_dir) != os.path.realpath(target)
-    ):
+    if None in specs.values() and data_dir and files.canonical(data_dir) != files.canonical(target):
         # The problem's `feature_encoders` will look for these under their own names.
         for path in files.list_dir(data_dir, "*vocab*") + files.list_dir(data_dir, "*.model"):
             if not files.is_dir(path):

@@ -7,8 +7,8 @@ import functools
 import io
 import logging
 import os
-import tempfile
-from collections.abc import Callable, Sequence
+import uuid
+from collections.abc import Callable, Iterator, Sequence
 from typing import Any
 
 from t2t.data_generators.runners import Job
@@ -39,10 +39,8 @@ class BeamRunner:
             pickled_job = pickler.dumps(job)
         except Exception as error:
             raise UserError(f"Beam cannot send the problem to its workers: {error}") from error
-        with tempfile.TemporaryDirectory(".partial", ".beam", folder, True) as receipts:
-            # Workers may run under another account.
-            os.chmod(receipts, os.stat(folder).st_mode)
-            call = _RemoteCall(self._set_up, pickled_job, os.path.abspath(receipts))
+        with _receipts_in(folder) as receipts:
+            call = _RemoteCall(self._set_up, pickled_job, receipts)
             try:
                 with beam.Pipeline(options=PipelineOptions(self._options)) as pipeline:
                     pipeline | beam.Create(indices, reshuffle=True) | description >> beam.Map(call)
@@ -53,6 +51,19 @@ class BeamRunner:
                 raise T2TError(f"The Beam pipeline failed: {cause}") from error
             if len(files.list_dir(receipts, "*.done")) < len(indices):
                 raise T2TError(f"The Beam pipeline ended, but not all jobs reported to {folder}.")
+
+
+@contextlib.contextmanager
+def _receipts_in(folder: str) -> Iterator[str]:
+    receipts = files.absolute(os.path.join(folder, f".beam{uuid.uuid4().hex[:8]}.partial"))
+    files.write_text(os.path.join(receipts, "open"), "")  # A bucket has no empty folders.
+    try:
+        if not files.is_remote(folder):  # Workers may run under another account.
+            os.chmod(receipts, os.stat(folder).st_mode)
+        yield receipts
+    finally:
+        with contextlib.suppress(OSError):
+            files.remove(receipts)
 
 
 @dataclasses.dataclass(frozen=True)

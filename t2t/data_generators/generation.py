@@ -10,7 +10,7 @@ from t2t.data_generators.manifest import Manifest, find_shards
 from t2t.data_generators.problem import Problem
 from t2t.data_generators.runners import LocalRunner, Runner
 from t2t.errors import UserError
-from t2t.io import files, tfrecord
+from t2t.io import files, locks, tfrecord
 
 logger = logging.getLogger(__name__)
 
@@ -32,18 +32,18 @@ def generate(
     Data that t2t wrote earlier is replaced. Shards without a manifest are never touched. Jobs
     run in up to `processes` processes, or on `runner`, such as a `BeamRunner`.
     """
-    data_dir, tmp_dir = files.local_path(data_dir), files.local_path(tmp_dir)
+    data_dir, tmp_dir = files.user_path(data_dir), files.user_path(tmp_dir)
     files.make_dirs(data_dir)
     with contextlib.suppress(UserError):  # A problem that needs the folder will say so.
         files.make_dirs(tmp_dir)
     if runner:  # Its workers have another working folder.
-        data_dir, tmp_dir = os.path.abspath(data_dir), os.path.abspath(tmp_dir)
+        data_dir, tmp_dir = files.absolute(data_dir), files.absolute(tmp_dir)
     state = session.Session(seed, data_dir=data_dir, runner=runner or LocalRunner(processes))
     chosen = [task_id] if isinstance(task_id, int) else list(task_id)
     if chosen != [-1]:
         tasks.generate(problem, data_dir, tmp_dir, chosen, state)
         return
-    with staging.locked(data_dir):
+    with locks.in_turn(data_dir):
         previous = Manifest.read(data_dir, problem.dataset_filename())
         own = staging.own_files(previous, data_dir)
         shards = [path for paths in _shards(problem, data_dir).values() for path in paths]
@@ -64,7 +64,7 @@ def _replace(
     logger.info("Generating %s in %s", problem.name, data_dir)
     dataset = problem.dataset_filename()
     with (
-        staging.stand_in(data_dir, dataset, own) as folder,
+        staging.stand_in(data_dir, dataset, own, state.is_spread) as folder,
         session.started(state),
         session.seeded(state.seed),
     ):
@@ -83,7 +83,7 @@ def _replace(
             logger.warning("%s wrote no shards, so %s stays as it is.", problem.name, data_dir)
             return
         manifest = Manifest(
-            written={name: staging.describe(p) for name, p in paths.items() if os.path.isfile(p)},
+            written={name: staging.describe(p) for name, p in paths.items() if files.is_file(p)},
             vocabularies=_vocabularies(problem, folder, list(paths)),
             sources=provenance.sources(problem, tmp_dir),
             settings=provenance.settings(problem, state.seed),
@@ -102,7 +102,7 @@ def _keep_foreign_shards(problem: Problem, data_dir: str, shard: str, is_mixed: 
     shards = _shards(problem, data_dir)
     is_whole = "train" in shards and not any(map(shard_names.missing_shards, shards.values()))
     stem = problem.dataset_filename() + shard_names.UNSHUFFLED_SUFFIX
-    is_interrupted = any(name.startswith(stem) for name in os.listdir(data_dir))
+    is_interrupted = any(name.startswith(stem) for name in files.sizes(data_dir))
     remedy = "Use another --data_dir, or delete the problem's shards and vocabulary from this one."
     if is_mixed or is_interrupted or not is_whole or problem.datagen_options:
         raise UserError(
@@ -140,7 +140,7 @@ def _vocabularies(problem: Problem, folder: str, written: list[str]) -> dict[str
     with contextlib.suppress(AttributeError, NotImplementedError):
         names.add(problem.vocab_filename)  # type: ignore[attr-defined]
     paths = {name: os.path.join(folder, name) for name in names if isinstance(name, str)}
-    return {name: files.sha256(path) for name, path in paths.items() if os.path.isfile(path)}
+    return {name: files.sha256(path) for name, path in paths.items() if files.is_file(path)}
 
 
 def _shards(problem: Problem, folder: str) -> dict[str, list[str]]:

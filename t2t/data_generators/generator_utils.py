@@ -4,9 +4,11 @@ import gzip
 import os
 import shutil
 import tempfile
+import uuid
 from collections.abc import Iterable, Iterator
 from typing import Any
 
+from t2t.data_generators import tensors
 from t2t.data_generators.packing import pack_examples
 from t2t.data_generators.shard_names import (
     UNSHUFFLED_SUFFIX,
@@ -79,7 +81,7 @@ def tfrecord_iterator(
     """Yields records or, given a reading spec, their parsed features. Imports TensorFlow."""
     import tensorflow as tf
 
-    records = tf.data.TFRecordDataset(list(filenames), "GZIP" if gzipped else None)
+    records = tensors.records(list(filenames), "GZIP" if gzipped else None)
     if example_spec:
         records = records.map(lambda record: tf.io.parse_single_example(record, example_spec))
     yield from records.as_numpy_iterator()
@@ -99,6 +101,8 @@ def gunzip_file(gz_path: str, new_path: str) -> None:
 
 
 def make_tmp_dir(suffix: str = "", prefix: str = "tmp", dir: str | None = None) -> str:
+    if dir is not None and files.is_remote(dir):
+        return os.path.join(dir, f"{prefix}{uuid.uuid4().hex[:8]}{suffix}")
     if dir is not None:
-        os.makedirs(dir, exist_ok=True)
+        files.make_dirs(dir)
     return tempfile.mkdtemp(suffix, prefix, dir)

@@ -8,6 +8,7 @@ from collections.abc import Iterator, Sequence
 from t2t.data_generators import session, sources
 from t2t.data_generators.problem import DatasetSplit
 from t2t.errors import UserError
+from t2t.io import files
 from t2t.io.treebank import Tree, read_trees
 
 logger = logging.getLogger(__name__)
@@ -32,7 +33,7 @@ def local_files(tmp_dir: str) -> list[str]:
     """Returns the texts in `tmp_dir`, or else an archive of them, or nothing."""
     for pattern in (*_LAYOUTS, _RELEASES, _ARCHIVE):
         paths = sources.origins(tmp_dir, "", pattern)
-        if os.path.isfile(paths[0]):
+        if files.is_file(paths[0]):
             return paths if pattern in _LAYOUTS else paths[-1:]
     return []
 

@@ -8,6 +8,7 @@ from t2t.data_generators import sources, text_files
 from t2t.data_generators.problem import DatasetSplit, TaskID
 from t2t.data_generators.text2text import Samples, Text2SelfProblem, VocabType
 from t2t.errors import UserError
+from t2t.io import files
 from t2t.metrics.names import Metrics
 
 logger = logging.getLogger(__name__)
@@ -119,7 +120,7 @@ def _texts(tmp_dir: str, split: str) -> list[str]:
 def _word_list_name(tmp_dir: str) -> str:
     """Tensor2Tensor saved the list with .en after its name."""
     name = os.path.basename(WORDS_URL)
-    return f"{name}.en" if os.path.isfile(os.path.join(tmp_dir, f"{name}.en")) else name
+    return f"{name}.en" if files.is_file(os.path.join(tmp_dir, f"{name}.en")) else name
 
 
 def _benchmark_words(tmp_dir: str) -> frozenset[str]:

@@ -62,14 +62,14 @@ class Manifest:
         """Says what is wrong with the vocabularies or the files whose names start with `prefix`."""
         if not self.complete:
             return "datagen was interrupted"
+        sizes = files.sizes(data_dir)
         for name, entry in self.written.items():
-            path = os.path.join(data_dir, name)
             if not name.startswith(prefix):
                 continue
-            if not files.exists(path):
+            if name not in sizes:
                 return f"{name} is missing"
-            if files.size(path) != entry["size"]:
-                return f"{name} has {files.size(path):,} bytes, not {entry['size']:,}"
+            if sizes[name] != entry["size"]:
+                return f"{name} has {sizes[name]:,} bytes, not {entry['size']:,}"
         for name, checksum in self.vocabularies.items():
             path = os.path.join(data_dir, name)
             if files.exists(path) and files.sha256(path) != checksum:
@@ -82,7 +82,7 @@ def find_shards(pattern: str) -> list[str]:
     folder, name = os.path.split(pattern)
     # A folder named like "data[1]" is meant literally.
     paths = (
-        files.list_dir(folder or ".", name) if files.is_dir(folder or ".") else glob.glob(pattern)
+        files.list_dir(folder or ".", name) if files.is_dir(folder or ".") else files.glob(pattern)
     )
     return sorted(path for path in paths if not path.endswith(shard_names.INCOMPLETE_SUFFIX))
 

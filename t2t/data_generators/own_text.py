@@ -129,7 +129,7 @@ class OwnTextProblem(Text2TextProblem):
         """Returns the files that were given, vocabularies included, if all can be read."""
         given = list(filter(None, [*paths, *self._given_vocabularies.values()]))
         for path in given:
-            if path == "-" or (files.exists(path) and not os.path.isfile(path)):
+            if path == "-" or (files.exists(path) and not files.is_file(path)):
                 raise UserError(
                     f"{path} is not a regular file, and datagen reads it several times."
                 )

@@ -74,8 +74,8 @@ class PlainText(OwnTextProblem, Text2SelfProblem):
         """The files to train on and the dev files, which may lie among the former."""
         train, dev = (self._text_files(path) for path in (self.source, self.dev_source))
         if self.source and files.is_dir(self.source):
-            taken = set(map(os.path.realpath, dev))
-            train = [path for path in train if os.path.realpath(path) not in taken]
+            taken = set(map(files.canonical, dev))
+            train = [path for path in train if files.canonical(path) not in taken]
         return train, dev
 
     def _text_files(self, path: str | None) -> list[str]:
@@ -85,8 +85,7 @@ class PlainText(OwnTextProblem, Text2SelfProblem):
 
 
 def _files_in(folder: str) -> list[str]:
-    paths = []
-    for parent, folders, names in os.walk(folder):
-        folders[:] = [name for name in folders if not _IGNORED.match(name)]
-        paths += [os.path.join(parent, name) for name in names if not _IGNORED.match(name)]
-    return sorted(filter(os.path.isfile, paths))
+    def is_wanted(path: str) -> bool:
+        return not any(map(_IGNORED.match, path.removeprefix(folder).split(os.sep)))
+
+    return list(filter(is_wanted, files.walk(folder)))

@@ -233,7 +233,6 @@ class Problem:
         max_records: int = -1,
     ) -> Any:
         """Returns one pass over single examples as a `tf.data.Dataset`, for scripts."""
-        import tensorflow as tf
 
         settings = default_model_hparams() if hparams is None else hparams
         folder = data_dir or settings.get("data_dir")
@@ -247,7 +246,7 @@ class Problem:
         is_shuffled = mode == DatasetSplit.TRAIN if shuffle_files is None else shuffle_files
         if is_shuffled:
             random.shuffle(paths)
-        examples = tf.data.TFRecordDataset(paths).map(self.decode_example, num_threads)
+        examples = tensors.records(paths).map(self.decode_example, num_threads)
         if preprocess:
             examples = examples.flat_map(
                 lambda example: tensors.as_dataset(self.preprocess_example(example, mode, settings))

@@ -16,7 +16,7 @@ def sources(problem: Problem, tmp_dir: str) -> list[list[str]] | None:
     paths = problem.source_files(tmp_dir) if type(problem).__module__.startswith("t2t.") else None
     if paths is None:
         return None
-    paths = list(filter(os.path.isfile, paths))
+    paths = list(filter(files.is_file, paths))
     mark = files.sha256 if sum(map(files.size, paths)) <= MAX_BYTES_HASHED else stamp
     return [[os.path.basename(path), mark(path)] for path in paths]
 

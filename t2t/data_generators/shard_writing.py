@@ -1,11 +1,11 @@
 """Writes examples into shards and shuffles them, in bounded memory."""
 
 import collections
+import contextlib
 import itertools
 import logging
 import os
 import random
-import tempfile
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from typing import Any
 
@@ -47,15 +47,11 @@ def generate_files(
     first = list(itertools.islice(examples, 1))
     records = map(example.serialize, itertools.chain(first, examples))
     places = (index // cycle_every_n % len(output_filenames) for index in itertools.count())
-    unfinished = [path + shard_names.INCOMPLETE_SUFFIX for path in output_filenames]
     stem = os.path.basename(shard_names.shuffled_name(output_filenames[0])).rsplit("-", 3)[0]
-    try:
+    with _unfinished(output_filenames) as unfinished:
         _deal(track(records, f"Writing {stem}"), places, unfinished)
         for source, target in zip(unfinished, output_filenames, strict=True):
             files.rename(source, target)
-    finally:
-        for path in unfinished:
-            files.remove(path)
 
 
 def generate_files_distributed(
@@ -93,7 +89,7 @@ def write_shuffled(
     records: Iterable[bytes], target: str, scratch: str, extra_fn: RecordsFn | None = None
 ) -> None:
     """Writes one shard, as `generate_files` and then `shuffle_dataset` would."""
-    with tempfile.TemporaryDirectory(dir=scratch) as folder:
+    with files.scratch(scratch) as folder:
         unshuffled = os.path.join(folder, "unshuffled")
         _deal(records, itertools.repeat(0), [unshuffled])
         _shuffle(unshuffled, target, extra_fn)
@@ -110,6 +106,21 @@ def generate_dataset_and_shuffle(
     generate_files(dev_gen, dev_paths)
     if shuffle:
         shuffle_dataset([*train_paths, *dev_paths])
+
+
+@contextlib.contextmanager
+def _unfinished(paths: Sequence[str]) -> Iterator[list[str]]:
+    """Yields a local path for each, since a file in a bucket cannot grow."""
+    if any(map(files.is_remote, paths)):
+        with files.scratch(next(filter(files.is_remote, paths))) as folder:
+            yield [os.path.join(folder, str(index)) for index in range(len(paths))]
+        return
+    unfinished = [path + shard_names.INCOMPLETE_SUFFIX for path in paths]
+    try:
+        yield unfinished
+    finally:
+        for path in unfinished:
+            files.remove(path)
 
 
 def _lacks_some(paths: Sequence[str]) -> bool:
@@ -131,7 +142,7 @@ def _shuffled_parts(path: str, order: random.Random) -> Iterator[list[bytes]]:
         yield _shuffled(path, order)
         return
     count = 2 * (size // MAX_BYTES_SHUFFLED_IN_MEMORY + 1)
-    with tempfile.TemporaryDirectory(prefix=".buckets", dir=os.path.dirname(path)) as folder:
+    with files.scratch(os.path.dirname(path)) as folder:
         buckets = [os.path.join(folder, str(index)) for index in range(count)]
         _deal(tfrecord.read_records(path), iter(lambda: order.randrange(count), None), buckets)
         for bucket in buckets:

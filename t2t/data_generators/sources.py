@@ -1,6 +1,5 @@
 """Finds a data set's raw files in `--tmp_dir`, downloading and unpacking them if need be."""
 
-import glob
 import hashlib
 import os
 
@@ -16,7 +15,7 @@ def maybe_download(directory: str, filename: str, uri: str, sha256: str | None =
     if download.is_url(uri):
         return download.fetch(uri, path, sha256)
     if not files.exists(path):
-        files.copy(files.local_path(uri.removeprefix("file://")), path)
+        files.copy(files.user_path(uri.removeprefix("file://")), path)
     return path
 
 
@@ -51,17 +50,18 @@ def loose_or(tmp_dir: str, member: str) -> str:
 def writable(tmp_dir: str) -> str:
     """Returns `tmp_dir` or, if it is read-only, a folder in the user's cache that stands for it."""
     files.make_dirs(tmp_dir)
-    if os.access(tmp_dir or ".", os.W_OK):
-        return tmp_dir
-    return files.cache_dir("tmp", _digest(os.path.abspath(tmp_dir)))
+    return tmp_dir if files.is_writable(tmp_dir) else _in_cache(tmp_dir)
+
+
+def _in_cache(tmp_dir: str) -> str:
+    return files.cache_dir("tmp", _digest(files.absolute(tmp_dir)))
 
 
 def _matches(folder: str, pattern: str) -> list[str]:
     for variant in (pattern, f"{pattern}.gz"):
-        if os.path.isfile(path := os.path.join(folder, variant)):
+        if files.is_file(path := os.path.join(folder, variant)):
             return [path]
-        names = glob.glob(variant, root_dir=folder or None)
-        if found := sorted(filter(os.path.isfile, (os.path.join(folder, n) for n in names))):
+        if found := list(filter(files.is_file, files.glob(variant, folder))):
             return found
     return []
 
@@ -71,7 +71,9 @@ def _unpacked(archive: str) -> str:
     from t2t.io import archives
 
     tmp_dir, name = os.path.split(archive)
-    parent = os.path.join(writable(tmp_dir), f"{name}.unpacked")
+    # In a bucket, a folder that is half there would pass for whole.
+    home = _in_cache(tmp_dir) if files.is_remote(tmp_dir) else writable(tmp_dir)
+    parent = os.path.join(home, f"{name}.unpacked")
     folder = os.path.join(parent, _digest(f"{files.size(archive)} {files.modified_time(archive)}"))
     if not files.is_dir(folder):
         files.remove(parent)

@@ -11,9 +11,9 @@ import os
 from collections.abc import Callable, Iterator, Sequence
 from typing import Any
 
-from t2t.data_generators import session, staging
+from t2t.data_generators import session
 from t2t.errors import UserError
-from t2t.io import files
+from t2t.io import files, locks
 
 
 @dataclasses.dataclass(frozen=True)
@@ -32,7 +32,7 @@ def resume_only(work: str, key: object) -> None:
     """Empties the folder `work` unless it was begun with this key, which stands for the inputs."""
     marker = os.path.join(work, f"key-{key}")
     is_task = bool(session.current().tasks)  # A whole datagen holds the folder's lock already.
-    with staging.locked(os.path.dirname(work)) if is_task else contextlib.nullcontext():
+    with locks.in_turn(os.path.dirname(work)) if is_task else contextlib.nullcontext():
         if not files.exists(marker):
             files.remove(work)
             files.write_text(marker, "")
@@ -100,9 +100,7 @@ def _run_job(stage: Stage, work: str, waits: bool, is_task: bool, index: int) ->
 @contextlib.contextmanager
 def _claim(output: str, work: str, waits: bool) -> Iterator[bool]:
     """Yields whether `output` is still to be written, and by this process."""
-    lock = _note(output, work, "lock")
-    open(lock, "ab").close()
-    with staging.locked(lock, waits) as is_locked:
+    with locks.in_turn(work, waits, f"{os.path.basename(output)}.lock") as is_locked:
         yield is_locked and not files.exists(output)
 
 

@@ -1,7 +1,6 @@
 """Replaces a problem's files in a data folder all together, and only files that t2t wrote."""
 
 import contextlib
-import logging
 import os
 from collections.abc import Collection, Iterator
 from typing import Any
@@ -11,7 +10,7 @@ from t2t.data_generators.manifest import Manifest
 from t2t.errors import UserError
 from t2t.io import files
 
-logger = logging.getLogger(__name__)
+_MAX_BYTES_COPIED = 1 << 28
 
 
 def describe(path: str) -> dict[str, Any]:
@@ -26,11 +25,8 @@ def own_files(manifest: Manifest | None, data_dir: str) -> set[str]:
     """
     if manifest is None:
         return set()
-    present = {
-        name: entry
-        for name, entry in manifest.written.items()
-        if os.path.basename(name) == name and os.path.isfile(os.path.join(data_dir, name))
-    }
+    there = files.sizes(data_dir)
+    present = {name: entry for name, entry in manifest.written.items() if name in there}
     if not manifest.complete:
         return set(present)
     intact = {
@@ -41,52 +37,39 @@ def own_files(manifest: Manifest | None, data_dir: str) -> set[str]:
 
 
 @contextlib.contextmanager
-def locked(path: str, waits: bool = True) -> Iterator[bool]:
-    """Lets one process at a time work on a folder or a file, where the file system has locks.
+def stand_in(
+    data_dir: str, dataset: str, hidden: Collection[str], is_shared: bool = False
+) -> Iterator[str]:
+    """Yields a scratch folder that looks like `data_dir` without the `hidden` files.
 
-    Without `waits`, it yields False if another is at work.
+    That of a bucket is local, so that a problem may use `open`, unless other machines share it.
     """
-    is_free = True
-    with contextlib.ExitStack() as stack:
-        with contextlib.suppress(ImportError, OSError):
-            import fcntl
-
-            descriptor = os.open(path, os.O_RDONLY if files.is_dir(path) else os.O_RDWR)
-            stack.callback(os.close, descriptor)
-            try:
-                fcntl.flock(descriptor, fcntl.LOCK_EX | fcntl.LOCK_NB)
-            except BlockingIOError:
-                if is_free := waits:
-                    logger.info("Waiting for another datagen, which holds %s.", path)
-                    fcntl.flock(descriptor, fcntl.LOCK_EX)
-        yield is_free
-
-
-@contextlib.contextmanager
-def stand_in(data_dir: str, dataset: str, hidden: Collection[str]) -> Iterator[str]:
-    """Yields a scratch folder that looks like `data_dir` without the `hidden` files."""
-    folder = os.path.join(data_dir, f".{dataset}.staging")
-    files.remove(folder)
     leftovers = (f"{dataset}{shard_names.UNSHUFFLED_SUFFIX}-", f"{dataset}.manifest.json")
-    names = [name for name in os.listdir(data_dir) if name not in hidden]
-    files.make_dirs(folder)
-    try:
-        for name in names:
-            if not name.startswith(leftovers) and not name.endswith(shard_names.INCOMPLETE_SUFFIX):
-                _link(os.path.abspath(os.path.join(data_dir, name)), os.path.join(folder, name))
-        yield folder
-    except UserError as error:
-        error.args = (str(error).replace(folder, data_dir),)
-        raise
-    finally:
-        files.remove(folder)
+    with contextlib.ExitStack() as stack:
+        files.remove(folder := os.path.join(data_dir, f".{dataset}.staging"))
+        names = [
+            name
+            for name in _names(data_dir) - set(hidden)
+            if not name.startswith(leftovers) and not name.endswith(shard_names.INCOMPLETE_SUFFIX)
+        ]
+        if files.is_remote(data_dir) and not is_shared:
+            folder = stack.enter_context(files.scratch(data_dir))
+        else:
+            files.make_dirs(folder)
+            stack.callback(files.remove, folder)
+        try:
+            _mirror(names, data_dir, folder)
+            yield folder
+        except UserError as error:
+            error.args = (str(error).replace(folder, data_dir),)
+            raise
 
 
 def new_entries(folder: str, data_dir: str, hidden: Collection[str]) -> list[str]:
     """Returns the names of what was written into a stand-in folder."""
     # A killed worker leaves its half-written file, and a Beam runner carries on without it.
-    names = sorted(name for name in os.listdir(folder) if not name.endswith(".partial"))
-    return [name for name in names if name in hidden or not os.path.lexists(f"{data_dir}/{name}")]
+    names = {name for name in _names(folder) if not name.endswith(".partial")}
+    return sorted(names - (_names(data_dir) - set(hidden)))
 
 
 def commit(
@@ -104,9 +87,16 @@ def commit(
     manifest.write(data_dir, dataset)
 
 
-def _link(source: str, link: str) -> None:
-    try:
-        os.symlink(source, link)
-    except OSError:  # The file system has no links. A problem needs vocabularies, not shards.
-        if os.path.isfile(source) and not shard_names.SHARD_NAME.fullmatch(source):
-            files.copy(source, link)
+def _names(folder: str) -> set[str]:
+    return set(map(os.path.basename, files.list_dir(folder)))
+
+
+def _mirror(names: list[str], data_dir: str, folder: str) -> None:
+    """Where there are no links, it copies: a problem needs vocabularies, not shards or corpora."""
+    sizes = files.sizes(data_dir)
+    for name in names:
+        source, target = os.path.join(data_dir, name), os.path.join(folder, name)
+        is_small = name in sizes and sizes[name] <= _MAX_BYTES_COPIED
+        is_needed = not name.startswith(".") and not shard_names.SHARD_NAME.fullmatch(name)
+        if not files.link(source, target) and is_small and is_needed:
+            files.copy(source, target)

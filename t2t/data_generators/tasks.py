@@ -5,11 +5,11 @@ import functools
 import logging
 from collections.abc import Sequence
 
-from t2t.data_generators import provenance, session, stages, staging
+from t2t.data_generators import provenance, session, stages
 from t2t.data_generators.manifest import Manifest, find_shards
 from t2t.data_generators.problem import Problem
 from t2t.errors import UserError
-from t2t.io import files
+from t2t.io import files, locks
 
 logger = logging.getLogger(__name__)
 
@@ -21,7 +21,7 @@ def generate(
     if problem.multiprocess_generate and max(tasks) >= problem.num_generate_tasks:
         last = problem.num_generate_tasks - 1
         raise UserError(f"There is no task {max(tasks)}, only 0 to {last}.")
-    with staging.locked(data_dir):
+    with locks.in_turn(data_dir):
         manifest = _join(problem, data_dir, tmp_dir, state.seed)
         if problem.multiprocess_generate:
             with session.started(state), session.seeded(state.seed):

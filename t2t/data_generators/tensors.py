@@ -1,12 +1,26 @@
 """From stored records to tensors. Each function imports TensorFlow when it is called."""
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Mapping, Sequence
 from typing import Any
 
 from t2t.errors import UserError
 from t2t.hparams import HParams
+from t2t.io import files
 
 Features = dict[str, Any]
+
+
+def records(paths: Sequence[str], compression: str | None = None) -> Any:
+    """Returns the files' records in order. One in a bucket is copied when its turn comes."""
+    import tensorflow as tf
+
+    def fetch(path: Any) -> Any:
+        local = tf.numpy_function(lambda one: files.local_copy(one.decode()), [path], tf.string)
+        return tf.ensure_shape(local, [])
+
+    if any(map(files.is_remote, paths)):
+        paths = tf.data.Dataset.from_tensor_slices(list(paths)).map(fetch)
+    return tf.data.TFRecordDataset(paths, compression)
 
 
 def id_lists(names: Iterable[str]) -> dict[str, Any]:

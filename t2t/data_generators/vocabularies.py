@@ -1,6 +1,5 @@
 """Loads a subword vocabulary from a data folder, or builds and stores it."""
 
-import glob
 import itertools
 import logging
 import os
@@ -74,7 +73,7 @@ def get_or_generate_txt_vocab(
 ) -> SubwordTextEncoder:
     def texts() -> Iterator[str]:
         for pattern in [filepatterns] if isinstance(filepatterns, str) else filepatterns:
-            if not (paths := sorted(glob.glob(pattern))):
+            if not (paths := files.glob(pattern)):
                 raise UserError(f"No file matches {pattern}, so no vocabulary can be built.")
             for path in paths:
                 yield from txt_line_iterator(path)

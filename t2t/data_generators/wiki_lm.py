@@ -1,7 +1,6 @@
 """Language models of Wikipedia, from Tensor2Tensor's text files or from MediaWiki's dumps."""
 
 import itertools
-import os
 from collections.abc import Sequence
 from typing import Any
 
@@ -227,7 +226,7 @@ class LanguagemodelWikiDump(LanguagemodelEnWiki32k):
                 f"{self.name} needs --source, a MediaWiki XML dump or a folder of them."
             )
         paths = _distinct(files.list_dir(self.source, "[!.]*.xml*")) or [self.source]
-        if files.exists(paths[0]) and not os.path.isfile(paths[0]):
+        if files.exists(paths[0]) and not files.is_file(paths[0]):
             raise UserError(f"{self.source} is neither a regular file nor a folder with *.xml*.")
         return paths
 
@@ -263,6 +262,6 @@ def _dumps(tmp_dir: str, name: str) -> list[str]:
 def _distinct(paths: Sequence[str]) -> list[str]:
     """Takes the plain one where a dump lies beside its compressed form."""
     by_content: dict[str, str] = {}
-    for path in filter(os.path.isfile, paths):
+    for path in filter(files.is_file, paths):
         by_content.setdefault(path.removesuffix(".bz2").removesuffix(".gz"), path)
     return list(by_content.values())

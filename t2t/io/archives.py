@@ -64,7 +64,9 @@ def _members(archive: str, stack: contextlib.ExitStack) -> Iterator[tuple[str, I
     file = stack.enter_context(files.open_binary(archive))
     is_zip = file.read(2) == b"PK"
     file.seek(0)
-    if is_zip and not tarfile.is_tarfile(archive):
+    is_zip = is_zip and not tarfile.is_tarfile(file)
+    file.seek(0)
+    if is_zip:
         zipped = stack.enter_context(zipfile.ZipFile(file))
         for entry in zipped.infolist():
             if not entry.is_dir():

@@ -1,6 +1,7 @@
 """Downloads that resume, retry, and never leave a wrong file under the right name."""
 
 import gzip
+import hashlib
 import http.client
 import logging
 import os
@@ -47,6 +48,9 @@ def fetch(url: str, path: str, sha256: str | None = None) -> str:
         return path
     folder, name = os.path.split(path)
     files.make_dirs(folder)
+    if files.is_remote(folder):  # A file in a bucket cannot grow.
+        folder = files.cache_dir("downloads", hashlib.sha256(folder.encode()).hexdigest()[:12])
+        files.make_dirs(folder)
     partial = os.path.join(folder, f".{name}.download")
     logger.info("Downloading %s to %s", url, path)
     is_resumable = True

@@ -1,39 +1,133 @@
-"""The one door to the file system. Paths are strings, and writes land whole or not at all."""
+"""The one door to files, on this machine or under `gs://`. Writes land whole or not at all."""
 
 import contextlib
+import errno
 import fnmatch
+import glob as globbing
 import hashlib
+import io
 import json
 import os
+import re
 import shutil
+import tempfile
 import uuid
-from collections.abc import Iterator
-from typing import IO, Any
+from collections.abc import Callable, Iterator
+from typing import IO, Any, TypeVar
 
 from t2t.errors import UserError
+from t2t.io.gcs import cache, client, objects
 
 PathLike = str | os.PathLike[str]
+T = TypeVar("T")
 
-exists = os.path.exists
-is_dir = os.path.isdir
-size = os.path.getsize
-modified_time = os.path.getmtime
-rename = os.replace
+# A bucket cannot rename a folder. Readers take one for whole when these are in it.
+_UPLOADED_LAST = ("saved_model.pb", "export.json")
+_BYTES_WORTH_CACHING = 1 << 20
 
 
-def local_path(path: PathLike) -> str:
-    """Expands `~`, which shells leave alone in `--flag=~/x`, and refuses URLs."""
+def is_remote(path: PathLike) -> bool:
+    return str(path).startswith(client.SCHEME)
+
+
+def user_path(path: PathLike) -> str:
+    """Expands `~`, which shells leave alone in `--flag=~/x`, and refuses URLs other than gs://."""
     text = os.fspath(path)
+    if is_remote(text):
+        return client.normalized(text)
+    if text.startswith("gs:/"):
+        raise UserError(f"{text} has lost a slash, as pathlib does to gs://. Give it as a string.")
     if "://" in text:
-        raise UserError(f"{text} is not a local path. Copy or mount it on this machine.")
+        raise UserError(
+            f"{text} is neither a local path nor gs://. Copy or mount it on this machine."
+        )
     return os.path.expanduser(text)
 
 
+def local_path(path: PathLike) -> str:
+    """Is `user_path` for what must be on this machine, such as code."""
+    if "://" in os.fspath(path):
+        raise UserError(f"{path} is not a local path. Copy or mount it on this machine.")
+    return user_path(path)
+
+
+def absolute(path: PathLike) -> str:
+    return client.normalized(str(path)) if is_remote(path) else os.path.abspath(path)
+
+
+def canonical(path: PathLike) -> str:
+    """Is equal for two spellings of one path, through links too."""
+    return absolute(path) if is_remote(path) else os.path.realpath(path)
+
+
+def exists(path: PathLike) -> bool:
+    return is_file(path) or is_dir(path) if is_remote(path) else os.path.exists(path)
+
+
+def is_file(path: PathLike) -> bool:
+    """Pipes and devices are not."""
+    return objects.find(str(path)) is not None if is_remote(path) else os.path.isfile(path)
+
+
+def is_dir(path: PathLike) -> bool:
+    return objects.is_folder(str(path)) if is_remote(path) else os.path.isdir(path)
+
+
+def is_writable(folder: PathLike) -> bool:
+    """A bucket is taken to be, since only a write would tell."""
+    return is_remote(folder) or os.access(folder or ".", os.W_OK)
+
+
+def size(path: PathLike) -> int:
+    return objects.stat(str(path)).size if is_remote(path) else os.path.getsize(path)
+
+
+def modified_time(path: PathLike) -> float:
+    return objects.stat(str(path)).modified_time if is_remote(path) else os.path.getmtime(path)
+
+
+def list_dir(folder: PathLike, pattern: str = "*") -> list[str]:
+    """Returns the sorted paths in `folder` whose names match; none if it does not exist."""
+    if is_remote(folder):
+        names = list(objects.entries(str(folder)))
+    else:
+        names = os.listdir(folder) if is_dir(folder) else []
+    return [os.path.join(folder, name) for name in sorted(fnmatch.filter(names, pattern))]
+
+
+def sizes(folder: PathLike) -> dict[str, int]:
+    """Returns the size of each file in `folder`, by name. A bucket is asked once for all."""
+    if is_remote(folder):
+        return {name: one.size for name, one in objects.entries(str(folder)).items() if one}
+    found = {}
+    for path in filter(is_file, list_dir(folder or ".")):
+        with contextlib.suppress(FileNotFoundError):
+            found[os.path.basename(path)] = size(path)
+    return found
+
+
+def walk(folder: PathLike) -> list[str]:
+    """Returns the sorted paths of the files in and below `folder`."""
+    if is_remote(folder):
+        return sorted(one.url for one in objects.below(str(folder)).values())
+    paths = (os.path.join(parent, name) for parent, _, names in os.walk(folder) for name in names)
+    return sorted(filter(is_file, paths))
+
+
+def glob(pattern: str, folder: str = "") -> list[str]:
+    """Returns the sorted matches. `**` is any depth. The name of `folder` is no pattern."""
+    if is_remote(pattern):
+        bucket, pattern = client.split(pattern)
+        folder = client.SCHEME + bucket
+    if is_remote(folder):
+        return sorted(objects.glob(folder, re.findall(r"[^/]+", pattern)))
+    found = globbing.glob(pattern, root_dir=folder or None, recursive=True)
+    return sorted(os.path.join(folder, name) for name in found)
+
+
 def open_binary(path: PathLike) -> IO[bytes]:
-    try:
-        return open(path, "rb")
-    except (FileNotFoundError, IsADirectoryError, NotADirectoryError, PermissionError) as error:
-        raise UserError(f"Cannot read {path}: {error.strerror}.") from error
+    with _reading(path):
+        return _on_newest(str(path), _open_object) if is_remote(path) else open(path, "rb")
 
 
 def read_bytes(path: PathLike) -> bytes:
@@ -49,19 +143,31 @@ def read_json(path: PathLike) -> Any:
 
 
 def sha256(path: PathLike) -> str:
+    if is_remote(path) and (stored := objects.find(str(path))) and stored.sha256:
+        return stored.sha256
     with open_binary(path) as file:
         return hashlib.file_digest(file, "sha256").hexdigest()  # type: ignore[call-overload]
 
 
-def list_dir(folder: PathLike, pattern: str = "*") -> list[str]:
-    """Returns the sorted paths in `folder` whose names match; none if it does not exist."""
-    if not is_dir(folder):
-        return []
-    names = fnmatch.filter(os.listdir(folder), pattern)
-    return [os.path.join(folder, name) for name in sorted(names)]
+def local_copy(path: PathLike, pattern: str = "*") -> str:
+    """Returns a path on this machine with the content of a file or folder, only to be read.
+
+    Of a folder, it need hold only what matches `pattern`. Open it soon: it may lie in a cache.
+    """
+    if not is_remote(path):
+        return os.fspath(path)
+    with _reading(path), contextlib.suppress(IsADirectoryError):
+        return _on_newest(str(path), _cached)
+    found = objects.below(str(path))
+    wanted = {name: found[name] for name in fnmatch.filter(found, pattern)}
+    with _reading(path):
+        return cache.fetch(wanted, cache_dir("gcs"))
 
 
 def make_dirs(folder: PathLike) -> None:
+    if is_remote(folder):
+        is_dir(folder)  # There is nothing to make, but a missing bucket is reported early.
+        return
     try:
         os.makedirs(folder or ".", exist_ok=True)
     except (FileExistsError, NotADirectoryError, FileNotFoundError, PermissionError) as error:
@@ -70,7 +176,9 @@ def make_dirs(folder: PathLike) -> None:
 
 def remove(path: PathLike) -> None:
     """Removes a file or a whole folder, if it is there."""
-    if is_dir(path) and not os.path.islink(path):
+    if is_remote(path):
+        objects.remove(str(path))
+    elif is_dir(path) and not os.path.islink(path):
         shutil.rmtree(path)
     else:
         with contextlib.suppress(FileNotFoundError):
@@ -78,36 +186,83 @@ def remove(path: PathLike) -> None:
 
 
 def remove_if_empty(folder: PathLike) -> None:
-    with contextlib.suppress(OSError):
-        os.rmdir(folder)
+    if not is_remote(folder):
+        with contextlib.suppress(OSError):
+            os.rmdir(folder)
+
+
+def rename(source: PathLike, target: PathLike) -> None:
+    """Replaces a file, or moves a folder: to or from a bucket, one whole file after another."""
+    if not is_remote(source) and not is_remote(target):
+        os.replace(source, target)
+    elif canonical(source) != canonical(target):
+        _copy_all(os.fspath(source), os.fspath(target))
+        remove(source)
+
+
+def copy(source: PathLike, target: PathLike) -> None:
+    if is_remote(source) and is_remote(target):
+        with _reading(source):
+            objects.copy(objects.stat(str(source)).url, str(target))
+    elif is_remote(target) and is_file(source):
+        with open_binary(source) as reader:
+            objects.upload(reader, str(target))
+    else:
+        with open_binary(source) as reader, atomic_write(target) as writer:
+            shutil.copyfileobj(reader, writer)
+
+
+def link(source: PathLike, target: PathLike) -> bool:
+    """Makes `target` stand for `source`. Returns False where there are no links."""
+    if is_remote(source) or is_remote(target):
+        return False
+    try:
+        os.symlink(absolute(source), target)
+    except OSError:
+        return False
+    return True
+
+
+def copy_modified_time(source: PathLike, target: PathLike) -> None:
+    if is_remote(target):
+        objects.set_modified_time(str(target), modified_time(source))
+    else:
+        os.utime(target, (modified_time(source),) * 2)
+
+
+@contextlib.contextmanager
+def scratch(near: PathLike) -> Iterator[str]:
+    """Yields an empty local folder for a while: hidden in the folder `near`, if that is local."""
+    parent = None if is_remote(near) else near or "."
+    with tempfile.TemporaryDirectory(".partial", ".t2t-", parent) as folder:
+        yield folder
 
 
 @contextlib.contextmanager
 def staged(path: PathLike) -> Iterator[str]:
-    """Yields a hidden path beside `path`. What the block puts there is then renamed to `path`."""
-    folder, name = os.path.split(os.path.normpath(path))
-    make_dirs(folder)
-    staging = os.path.join(folder, f".{name}.{uuid.uuid4().hex[:8]}.partial")
-    try:
-        yield staging
-        rename(staging, path)
-    finally:
-        remove(staging)
-
-
-def local_copy(path: PathLike) -> str:
-    """Returns a path on this machine with the content of a file or folder, only to be read."""
-    return os.fspath(path)
-
-
-def sync_folder(folder: PathLike) -> None:
-    """Makes the renames in `folder` survive a loss of power, where the system can."""
-    with contextlib.suppress(OSError):
-        descriptor = os.open(folder or ".", os.O_RDONLY)
+    """Yields a local path. The file or folder that the block puts there then becomes `path`."""
+    folder, name = os.path.split(absolute(path) if is_remote(path) else os.path.normpath(path))
+    make_dirs(path if is_remote(path) else folder)
+    with scratch(path) if is_remote(path) else contextlib.nullcontext(folder) as parent:
+        staging = os.path.join(parent, f".{name}.{uuid.uuid4().hex[:8]}.partial")
         try:
-            os.fsync(descriptor)
+            yield staging
+            if is_remote(path) and is_dir(path):
+                raise OSError(errno.ENOTEMPTY, os.strerror(errno.ENOTEMPTY), path)
+            rename(staging, path)
         finally:
-            os.close(descriptor)
+            remove(staging)
+
+
+@contextlib.contextmanager
+def local_output(folder: PathLike) -> Iterator[str]:
+    """Yields a local folder. What the block writes into it is added to `folder`."""
+    if not is_remote(folder):
+        yield os.fspath(folder)
+        return
+    with scratch(folder) as local:
+        yield local
+        _copy_all(local, str(folder))
 
 
 @contextlib.contextmanager
@@ -115,12 +270,17 @@ def atomic_write(path: PathLike) -> Iterator[IO[bytes]]:
     """Yields a binary file that replaces `path` only if the block ends without an error."""
     if is_dir(path):
         raise UserError(f"Cannot write the file {path}: it is a folder.")
-    if exists(path) and not os.path.isfile(path):
+    if is_remote(path):
+        with tempfile.TemporaryFile() as spool:
+            yield spool
+            objects.upload(spool, str(path))
+        return
+    if exists(path) and not is_file(path):
         # A pipe or a device such as /dev/stdout must not be renamed over.
         with open(path, "wb") as stream:
             yield stream
         return
-    with staged(os.path.realpath(path)) as staging:
+    with staged(canonical(path)) as staging:
         try:
             file = open(staging, "wb")  # noqa: SIM115
         except PermissionError as error:
@@ -129,37 +289,6 @@ def atomic_write(path: PathLike) -> Iterator[IO[bytes]]:
             yield file
             file.flush()
             os.fsync(file.fileno())
-
-
-class Journal:
-    """A new file that grows by whole entries, and that others may read meanwhile."""
-
-    def __init__(self, path: str) -> None:
-        self._path = path
-        self._file: IO[bytes] | None = None
-
-    def append(self, entry: bytes) -> None:
-        if self._file is None:
-            make_dirs(os.path.dirname(self._path))
-            self._file = open(self._path, "xb", buffering=0)  # noqa: SIM115
-        end = self._file.tell()
-        try:
-            while entry:
-                entry = entry[self._file.write(entry) :]
-        except OSError:
-            self._file.truncate(self._file.seek(end))
-            raise
-
-    def close(self) -> None:
-        if self._file:
-            self._file.close()
-
-
-def make_durable(path: PathLike) -> None:
-    """Flushes a file that a library wrote, and gives it the permissions of any new file."""
-    with open(path, "r+b") as file:
-        os.fsync(file.fileno())
-    os.chmod(path, os.stat(os.path.dirname(path) or ".").st_mode & 0o666)
 
 
 def write_text(path: PathLike, text: str) -> None:
@@ -171,16 +300,76 @@ def write_json(path: PathLike, value: Any) -> None:
     write_text(path, json.dumps(value, indent=1, sort_keys=True, ensure_ascii=False) + "\n")
 
 
-def copy(source: PathLike, target: PathLike) -> None:
-    with open_binary(source) as reader, atomic_write(target) as writer:
-        shutil.copyfileobj(reader, writer)
+def make_durable(path: PathLike) -> None:
+    """Flushes a local file that a library wrote, and gives it the permissions of any new file."""
+    with open(path, "r+b") as file:
+        os.fsync(file.fileno())
+    os.chmod(path, os.stat(os.path.dirname(path) or ".").st_mode & 0o666)
 
 
-def copy_modified_time(source: PathLike, target: PathLike) -> None:
-    os.utime(target, (modified_time(source),) * 2)
+def sync_folder(folder: PathLike) -> None:
+    """Makes the renames in `folder` survive a loss of power, where the system can."""
+    if is_remote(folder):
+        return
+    with contextlib.suppress(OSError):
+        descriptor = os.open(folder or ".", os.O_RDONLY)
+        try:
+            os.fsync(descriptor)
+        finally:
+            os.close(descriptor)
 
 
 def cache_dir(*parts: str) -> str:
     """Returns a path in the user's cache: `$T2T_CACHE_DIR`, or `t2t` under the XDG cache."""
     home = os.environ.get("XDG_CACHE_HOME") or os.path.expanduser("~/.cache")
-    return os.path.join(os.environ.get("T2T_CACHE_DIR") or os.path.join(home, "t2t"), *parts)
+    chosen = local_path(os.environ.get("T2T_CACHE_DIR", ""))
+    return os.path.join(chosen or os.path.join(home, "t2t"), *parts)
+
+
+@contextlib.contextmanager
+def _reading(path: PathLike) -> Iterator[None]:
+    try:
+        yield
+    except (FileNotFoundError, IsADirectoryError, NotADirectoryError, PermissionError) as error:
+        # For a bucket, the fault may be the cache's.
+        where = f" ({error.filename})" * (is_remote(path) and error.filename != path)
+        raise UserError(f"Cannot read {path}: {error.strerror}{where}.") from error
+
+
+def _on_newest(url: str, use: Callable[[objects.Object], T]) -> T:
+    """An object may be replaced between looking it up and fetching it."""
+    found = objects.stat(url)
+    while True:
+        try:
+            return use(found)
+        except FileNotFoundError:
+            if (newer := objects.stat(url)) == found:
+                raise
+            found = newer
+
+
+def _open_object(found: objects.Object) -> IO[bytes]:
+    if found.size < _BYTES_WORTH_CACHING:
+        return io.BufferedReader(io.BytesIO(objects.read(found)))
+    if found.size > cache.limit() / 2:
+        return objects.stream(found)
+    return open(_cached(found), "rb")
+
+
+def _cached(found: objects.Object) -> str:
+    name = os.path.basename(absolute(found.url))
+    return os.path.join(cache.fetch({name: found}, cache_dir("gcs")), name)
+
+
+def _copy_all(source: str, target: str) -> None:
+    if not is_dir(source):
+        copy(source, target)
+        return
+    names = [path.removeprefix(source).lstrip("/") for path in walk(source)]
+    for name in sorted(names, key=_upload_order):
+        copy(os.path.join(source, name), os.path.join(target, name))
+
+
+def _upload_order(name: str) -> int:
+    name = os.path.basename(name)
+    return _UPLOADED_LAST.index(name) if name in _UPLOADED_LAST else -1

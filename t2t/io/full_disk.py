@@ -1,9 +1,11 @@
-"""Lets a long job outlive a full disk."""
+"""Lets a long job outlive a full disk, or a bucket that does not answer."""
 
 import contextlib
 import errno
 import logging
 from collections.abc import Iterator
+
+from t2t.io.gcs.client import Unreachable
 
 logger = logging.getLogger(__name__)
 
@@ -16,11 +18,12 @@ def tolerated(what: str) -> Iterator[None]:
     """Ends the block if it finds no room, and warns once for each spell of that."""
     try:
         yield
-    except OSError as error:
-        if error.errno not in _NO_ROOM:
+    except (OSError, Unreachable) as error:
+        if isinstance(error, OSError) and error.errno not in _NO_ROOM:
             raise
         if what not in _failing:
-            logger.warning("Cannot write %s: %s. Going on without.", what, error.strerror)
+            reason = getattr(error, "strerror", str(error).rstrip("."))
+            logger.warning("Cannot write %s: %s. Going on without.", what, reason)
         _failing.add(what)
     else:
         _failing.discard(what)

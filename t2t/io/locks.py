@@ -1,4 +1,4 @@
-"""Locks that end with the process that holds them."""
+"""Locks that end with the process that holds them: at once, or in a bucket a little later."""
 
 import contextlib
 import logging
@@ -8,6 +8,7 @@ from collections.abc import Iterator
 
 from t2t.errors import UserError
 from t2t.io import files
+from t2t.io.gcs.lease import Lease
 
 logger = logging.getLogger(__name__)
 
@@ -21,7 +22,14 @@ class Taken(UserError):
 @contextlib.contextmanager
 def exclusive(path: str) -> Iterator[bool]:
     """Holds the file `path` or raises `Taken`. Yields False, with a warning, if none can."""
-    holder = f"process {os.getpid()} on {socket.gethostname()}"
+    if files.is_remote(path):
+        lease = Lease(path, _this_process())
+        if (rival := lease.acquire()) is not None:
+            raise Taken(rival)
+        with contextlib.closing(lease):
+            lease.guard_folder()
+            yield True
+        return
     try:
         descriptor = _lock(path)
     except (OSError, ImportError) as error:
@@ -35,13 +43,50 @@ def exclusive(path: str) -> Iterator[bool]:
     try:
         with contextlib.suppress(OSError):  # The lock holds on a full disk too.
             os.ftruncate(descriptor, 0)
-            os.write(descriptor, holder.encode())
+            os.write(descriptor, _this_process().encode())
         yield True
     finally:
         if descriptor in _descriptors:
             _descriptors.remove(descriptor)
             files.remove(path)
             os.close(descriptor)
+
+
+@contextlib.contextmanager
+def in_turn(folder: str, waits: bool = True, name: str | None = None) -> Iterator[bool]:
+    """Lets one datagen at a time work on a folder or, with `name`, on that part of its work.
+
+    Without `waits`, it yields False if another is at work. Where there are no locks, all may work.
+    """
+    if files.is_remote(folder):
+        lease = Lease(os.path.join(folder, name or ".datagen.lock"), _this_process())
+        while lease.acquire(watches=waits) is not None:
+            if not waits:
+                yield False
+                return
+        with contextlib.closing(lease):
+            if not name:
+                lease.guard_folder()
+            yield True
+        return
+    path, is_free = os.path.join(folder, name) if name else folder, True
+    with contextlib.ExitStack() as stack:
+        with contextlib.suppress(ImportError, OSError):
+            import fcntl
+
+            descriptor = os.open(path, os.O_RDWR | os.O_CREAT if name else os.O_RDONLY, 0o666)
+            stack.callback(os.close, descriptor)
+            try:
+                fcntl.flock(descriptor, fcntl.LOCK_EX | fcntl.LOCK_NB)
+            except BlockingIOError:
+                if is_free := waits:
+                    logger.info("Waiting for another datagen, which holds %s.", path)
+                    fcntl.flock(descriptor, fcntl.LOCK_EX)
+        yield is_free
+
+
+def _this_process() -> str:
+    return f"process {os.getpid()} on {socket.gethostname()}"
 
 
 def _lock(path: str) -> int:

@@ -9,13 +9,13 @@ from typing import Any, Self
 
 from tensorboard.compat.proto import event_pb2, summary_pb2, types_pb2
 
-from t2t.io import files, full_disk, tfrecord
+from t2t.io import files, full_disk, journal, tfrecord
 
 
 class SummaryWriter:
-    """Adds one event file to `folder`. Each call reaches the file before it returns.
+    """Adds one event file to `folder`. Each call reaches a local file before it returns.
 
-    While the disk is full, events are dropped with a warning.
+    A bucket gets it within a while. On a full disk, events are dropped with a warning.
     """
 
     def __init__(self, folder: files.PathLike) -> None:
@@ -23,7 +23,7 @@ class SummaryWriter:
         name = (
             f"events.out.tfevents.{time.time():.6f}.{socket.gethostname()}.{uuid.uuid4().hex[:8]}"
         )
-        self._file = files.Journal(os.path.join(folder, name))
+        self._file = journal.start(os.path.join(folder, name))
         self._unwritten = _record(wall_time=time.time(), file_version="brain.Event:2")
         self._append(b"")
 

@@ -35,9 +35,8 @@ def write_records(records: Iterable[bytes], path: files.PathLike) -> int:
 
 def read_records(path: files.PathLike) -> Iterator[bytes]:
     """Yields the records of a file, each checked against its checksums."""
-    size = files.size(path) if files.exists(path) else 0
     with files.open_binary(path) as file:
-        number = 0
+        size, number = files.size(path), 0
         while header := file.read(_HEADER_SIZE):
             number += 1
             length = int.from_bytes(header[:8], "little")

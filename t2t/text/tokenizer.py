@@ -6,7 +6,6 @@ words is left out, since two words in a row imply it: "It's 5 °C" gives It, ', 
 
 import collections
 import functools
-import glob
 import itertools
 import logging
 import re
@@ -15,6 +14,7 @@ from collections.abc import Iterable, Iterator
 import numpy as np
 
 from t2t.errors import UserError
+from t2t.io import files
 from t2t.io.lines import read_lines
 from t2t.text.characters import ALPHANUMERIC, WHITESPACE, regex_class
 from t2t.text.token_table import tokenize_all
@@ -80,7 +80,7 @@ def vocab_token_counts(text_filepattern: str, max_lines: int | None) -> dict[str
 
 
 def _numbered_lines(pattern: str, max_lines: int | None) -> Iterator[tuple[str, int, str]]:
-    paths = sorted(glob.glob(pattern))
+    paths = files.glob(pattern)
     if not paths:
         raise UserError(f"No file matches {pattern}.")
     lines = (

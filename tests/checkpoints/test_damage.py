@@ -65,7 +65,7 @@ def test_every_changed_byte_and_every_cut_is_found(tmp_path):
     retyped = [whole.replace(b"F32", b"I32"), whole.replace(b"F64", b"I64")]
     for data in [*cuts, *flips, *retyped, whole.replace(b"[2,3]", b"[3,2]"), bytes(len(whole))]:
         Path(found.path).write_bytes(data)
-        with pytest.raises(store.DamagedCheckpoint, match="model.ckpt-5.safetensors is damaged"):
+        with pytest.raises(store.DamagedCheckpoint, match=r"model.ckpt-5.safetensors is damaged"):
             store.read(found, None, with_state=True)
 
 
@@ -141,7 +141,7 @@ def test_the_chosen_file_is_read_once(tmp_path, monkeypatch):
 
 def test_a_full_disk_leaves_the_last_checkpoint_and_nothing_else(tmp_path):
     [last] = write(tmp_path, 1)
-    with pytest.raises(store.CannotSave, match="model.ckpt-2.*too large"), files_limited_to(10**6):
+    with pytest.raises(store.CannotSave, match=r"ckpt-2.*too large"), files_limited_to(10**6):
         store.write(str(tmp_path), snapshot(2, size=10**6))
     assert names(tmp_path) == ["model.ckpt-1.safetensors"]
     assert store.newest_intact(str(tmp_path), set_aside=True) == last

@@ -9,14 +9,14 @@ import sys
 
 import pytest
 
-from t2t.data_generators import generator_utils, stages, staging
+from t2t.data_generators import generator_utils, stages
 from t2t.data_generators.problem import Problem
 from t2t.data_generators.runners import LocalRunner
 from t2t.data_generators.text2class import Text2ClassProblem
 from t2t.data_generators.text2text import Text2TextProblem, splits
 from t2t.data_generators.wikisum.corpus import Corpus
 from t2t.errors import T2TError, UserError
-from t2t.io import buckets, files
+from t2t.io import buckets, files, locks
 from tests.data_generators import toy_wiki
 
 
@@ -205,7 +205,7 @@ def test_a_job_that_is_claimed_is_left_to_its_owner(tmp_path):
         with stages._claim(output, work, waits=False) as second:
             assert first and not second
         files.write_text(output, "")
-    with stages._claim(output, work, waits=True) as third, staging.locked(work, False) as is_free:
+    with stages._claim(output, work, waits=True) as third, locks.in_turn(work, False) as is_free:
         assert is_free and not third
 
 

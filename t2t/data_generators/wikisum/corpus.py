@@ -144,7 +144,7 @@ class Corpus:
         vocabularies.get_or_generate_vocab_inner(folder, name, self.vocab_size, texts(), 200)
 
     def _why_no_examples(self) -> str:
-        cited = len(np.unique(np.load(self._index_file)[0]))
+        cited = len(np.unique(np.load(files.local_copy(self._index_file))[0]))
         found = len(set(buckets.read([*self._crawl_files, *self._fetch_files], "found")))
         failures = session.current().skipped.items()
         reasons = "".join(f" Skipped: {count:,} {reason}." for reason, count in failures)
@@ -183,7 +183,7 @@ class _Citations:
     """Mapped from the file, so that a machine's jobs share one copy."""
 
     def __init__(self, path: str) -> None:
-        self._keys, self._shards = np.asarray(np.load(path, mmap_mode="r"))
+        self._keys, self._shards = np.asarray(np.load(files.local_copy(path), mmap_mode="r"))
 
     def shards(self, url: str) -> list[int]:
         key = url_key(url)

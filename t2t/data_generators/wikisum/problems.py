@@ -1,6 +1,5 @@
 """The four WikiSum problems. docs/wikisum.md tells how their data is made."""
 
-import glob
 import os
 from typing import Any
 
@@ -57,17 +56,17 @@ class WikisumBase(Problem):
         from t2t.io.fetching import Limits
 
         dumps, crawls = self._dumps_and_crawls()
-        data_dir, limits, fetch_dir = os.path.abspath(data_dir), None, ""
+        data_dir, limits, fetch_dir = files.absolute(data_dir), None, ""
         if self.fetch_references:
             pause = self.seconds_between_requests or Limits.seconds_between_requests
             limits = Limits(pause, allows_private_addresses=self.allow_private_addresses)
-            fetch_dir = os.path.abspath(os.path.join(sources.writable(tmp_dir), "wikisum_fetched"))
+            fetch_dir = files.absolute(os.path.join(sources.writable(tmp_dir), "wikisum_fetched"))
         shards = [
             path
             for entry in self.dataset_splits
             for path in self.data_filepaths(entry["split"], data_dir, entry["shards"], True)
         ]
-        work = os.path.abspath(stages.work_dir(data_dir, self.dataset_filename()))
+        work = files.absolute(stages.work_dir(data_dir, self.dataset_filename()))
         stamps = [(path, provenance.stamp(path)) for path in [*dumps, *crawls]]
         stages.resume_only(work, stable_hash(repr([t2t.__version__, stamps, limits, len(shards)])))
         vocab_path = os.path.join(data_dir, self.vocab_filename)
@@ -161,9 +160,9 @@ def _matching(flag: str, pattern: str | None) -> list[str]:
     """Returns the file of that name, those in and below that folder, or those that match."""
     if not pattern:
         return []
-    if os.path.isfile(pattern):
-        return [os.path.abspath(pattern)]
-    wide = os.path.join(glob.escape(pattern), "**") if files.is_dir(pattern) else pattern
-    if paths := sorted(filter(os.path.isfile, glob.glob(wide, recursive=True))):
-        return list(map(os.path.abspath, paths))
+    if files.is_file(pattern):
+        return [files.absolute(pattern)]
+    found = files.glob("**", pattern) if files.is_dir(pattern) else files.glob(pattern)
+    if paths := list(filter(files.is_file, found)):
+        return list(map(files.absolute, paths))
     raise UserError(f"--{flag}={pattern} matches no file.")
