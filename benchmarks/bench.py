@@ -38,6 +38,7 @@ class Bench:
     work: Path  # An empty folder, for this row alone.
     quick: bool
     train_minutes: float
+    serve_minutes: float = 5.0
 
     @property
     def reference(self) -> Path:
@@ -95,7 +96,7 @@ class Bench:
 
             def sample() -> None:
                 while not ended.wait(_SECONDS_BETWEEN_SAMPLES):
-                    samples.append(_resident_bytes(process.pid))
+                    samples.append(resident_bytes(process.pid))
 
             threading.Thread(target=sample, daemon=True).start()
             _, status, usage = os.wait4(process.pid, 0)
@@ -124,12 +125,12 @@ def bleu(hypotheses: list[str], references: list[str]) -> float:
     return sacrebleu.corpus_bleu(hypotheses[:count], [references[:count]]).score
 
 
-def _resident_bytes(pid: int) -> int:
+def resident_bytes(pid: int) -> int:
     total = 0
     with contextlib.suppress(OSError):  # The process has ended, or this is not Linux.
         total = int(Path(f"/proc/{pid}/statm").read_text().split()[1]) * os.sysconf("SC_PAGESIZE")
         for listing in Path(f"/proc/{pid}/task").glob("*/children"):
-            total += sum(_resident_bytes(int(child)) for child in listing.read_text().split())
+            total += sum(resident_bytes(int(child)) for child in listing.read_text().split())
     return total
 
 

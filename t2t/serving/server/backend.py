@@ -1,0 +1,60 @@
+"""What a format of export offers the server: signatures, and a way to run them on a batch."""
+
+import dataclasses
+from collections.abc import Sequence
+from typing import Protocol
+
+import numpy as np
+
+DEFAULT_SIGNATURE, TEXT_SIGNATURE = "serving_default", "text"
+
+Tensors = dict[str, np.ndarray]  # Strings are `bytes` in arrays of objects.
+
+_UNLIKE_NUMPY = {"DT_STRING": "object", "DT_FLOAT": "float32"}
+
+
+@dataclasses.dataclass(frozen=True)
+class Spec:
+    dtype: str  # TensorFlow's name, such as DT_INT32.
+    shape: tuple[int, ...] | None  # -1 is any size, and None any rank.
+    name: str = ""  # The tensor's, in its graph.
+
+    @property
+    def numpy_dtype(self) -> np.dtype:
+        return np.dtype(_UNLIKE_NUMPY.get(self.dtype, self.dtype.removeprefix("DT_").lower()))
+
+    def fits(self, shape: Sequence[int]) -> bool:
+        if self.shape is None:
+            return bool(shape)
+        return len(shape) == len(self.shape) and all(
+            wanted in (-1, size) for wanted, size in zip(self.shape, shape, strict=True)
+        )
+
+
+@dataclasses.dataclass(frozen=True)
+class Signature:
+    """The first axis of each tensor is the batch."""
+
+    inputs: dict[str, Spec]
+    outputs: dict[str, Spec]
+
+
+class Backend(Protocol):
+    signatures: dict[str, Signature]
+    workers: int  # How many batches are worth running at once.
+
+    def run(self, signature: str, inputs: Tensors) -> Tensors:
+        """Raises a `Refusal` if the inputs are at fault."""
+        ...
+
+    def close(self) -> None: ...
+
+
+def stacked(rows: Sequence[np.ndarray]) -> np.ndarray:
+    """Stacks arrays of one rank, padded with zeros or empty strings to the largest sizes."""
+    shape = [max(sizes) for sizes in zip(*(row.shape for row in rows), strict=True)]
+    dtype = rows[0].dtype
+    batch = np.full((len(rows), *shape), b"" if dtype.hasobject else 0, dtype)
+    for number, row in enumerate(rows):
+        batch[number, ...][(*map(slice, row.shape), ...)] = row
+    return batch

@@ -1,0 +1,71 @@
+"""Gives a CTranslate2 export the default signature of a SavedModel, without TensorFlow."""
+
+import numpy as np
+
+from t2t.errors import UserError
+from t2t.inference.ctranslate2_engine import CTranslate2Model
+from t2t.inference.decode_hparams import decode_hparams
+from t2t.inference.engine import Search, input_limit
+from t2t.inference.exports import Export
+from t2t.io import example
+from t2t.serving.server.backend import DEFAULT_SIGNATURE, Signature, Spec, Tensors, stacked
+from t2t.serving.server.refusal import Refusal
+from t2t.text.text_encoder import EOS_ID
+
+_ONE_BATCH = 2**30  # The batcher has sized it, and keeps the other workers busy.
+
+
+class CTranslate2Backend:
+    def __init__(self, export: Export, overrides: str, workers: int) -> None:
+        experiment = export.experiment
+        self.workers = workers
+        self._has_inputs = experiment.task.has_inputs
+        self._model = CTranslate2Model(experiment, export.model_folder, export.step)
+        stored = decode_hparams(**export.decode_hparams).parse(overrides).values()
+        self._options = decode_hparams(
+            **stored | {"identity_output": True, "batch_size": _ONE_BATCH}
+        )
+        self._most_ids = input_limit(self._options, experiment.hparams) - 1
+        search = Search.of(self._options, experiment.hparams)
+        has_beams = self._options.return_beams and (search.beam_size > 1 or search.temperature)
+        self._beams = (self._options.beam_size,) if has_beams else ()
+        self._dtype = "int32" if search.beam_size > 1 else "int64"  # As in Tensor2Tensor.
+        outputs = {
+            "batch_prediction_key": Spec("DT_INT32", (-1, 1)),
+            "outputs": Spec(f"DT_{self._dtype.upper()}", (-1, *self._beams, -1)),
+            "scores": Spec("DT_FLOAT", (-1, *self._beams)),
+        }
+        self.signatures = {
+            DEFAULT_SIGNATURE: Signature({"input": Spec("DT_STRING", (-1,))}, outputs)
+        }
+
+    def run(self, signature: str, inputs: Tensors) -> Tensors:
+        examples = [example.parse(record) for record in inputs["input"]]
+        try:
+            keys = [(one.get("batch_prediction_key") or [0])[:1] for one in examples]
+            echo = np.array(keys, "int64").astype("int32")
+            found = self._model.decode_ids(
+                list(map(self._source, examples)), self._options, quiet=True
+            )
+        except (UserError, ValueError, OverflowError) as error:
+            raise Refusal(str(error)) from None
+        ids, scores = [], []
+        for hypotheses in found:
+            # An empty input has one answer, whatever the beam.
+            kept = [hypotheses[min(n, len(hypotheses) - 1)] for n in range(sum(self._beams) or 1)]
+            ids.append(stacked([np.array(one.text.split(), self._dtype) for one in kept]))
+            scores.append([one.score for one in kept])
+        beams = slice(None) if self._beams else 0
+        return {
+            "batch_prediction_key": echo,
+            "outputs": stacked(ids)[:, beams],
+            "scores": np.array(scores, "float32")[:, beams],
+        }
+
+    def close(self) -> None:
+        del self._model
+
+    def _source(self, features: dict[str, list[int]]) -> list[int]:
+        ids = features["inputs" if self._has_inputs else "targets"]
+        ids = ids[: ids.index(EOS_ID)] if EOS_ID in ids else ids
+        return ids[: self._most_ids] + [EOS_ID] * self._has_inputs

@@ -1,0 +1,136 @@
+"""The two ports: opening them, with or without TLS, and draining them."""
+
+import asyncio
+import contextlib
+import math
+import socket
+import ssl
+from collections.abc import Iterator
+from typing import Any, Protocol
+
+import uvicorn
+
+from t2t import runtime
+from t2t.errors import UserError, import_extra
+from t2t.io import files
+from t2t.serving.server.options import Options
+from t2t.serving.server.rest import RestApi
+from t2t.serving.server.service import Service
+
+_KEEP_ALIVE_SECONDS = 620  # Above the 600 of Google's load balancers, which must close first.
+
+
+class Listener(Protocol):
+    address: str
+
+    async def start(self) -> None: ...
+
+    async def drain(self) -> None:
+        """Takes no more connections, and answers the requests that have come."""
+        ...
+
+
+class RestListener:
+    def __init__(self, service: Service) -> None:
+        options = service.options
+        self._socket = bind(options.host, options.rest_api_port, "rest_api_port")
+        scheme = "https" if options.tls_cert_file else "http"
+        self.address = f"{scheme}://{_address(options.host, options.rest_api_port)}/"
+        config = uvicorn.Config(
+            RestApi(service),
+            interface="asgi3",
+            lifespan="off",
+            ws="none",
+            log_config=None,
+            log_level="error",
+            access_log=False,
+            proxy_headers=False,
+            server_header=False,
+            timeout_keep_alive=_KEEP_ALIVE_SECONDS,
+            timeout_graceful_shutdown=math.ceil(options.drain_seconds),
+            ssl_certfile=options.tls_cert_file,
+            ssl_keyfile=options.tls_key_file,
+        )
+        self._server = _Uvicorn(config)
+
+    async def start(self) -> None:
+        self._serving = asyncio.create_task(self._server.serve([self._socket]))
+
+    async def drain(self) -> None:
+        self._server.should_exit = True
+        await self._serving
+
+
+class GrpcListener:
+    def __init__(self, service: Service) -> None:
+        self._options = options = service.options
+        bind(options.host, options.port, "port").close()  # gRPC would not tell the reason.
+        runtime.import_tensorflow()
+        import_extra("tensorflow_serving.apis.predict_pb2", "serving")
+        import grpc
+
+        from t2t.serving.server.grpc_api import GrpcApi
+
+        self.address = _address(options.host, options.port)
+        self._server: Any = grpc.aio.server(
+            handlers=GrpcApi(service).handlers(),
+            options=[
+                ("grpc.max_receive_message_length", options.limits.max_body_bytes),
+                ("grpc.so_reuseport", 0),  # Else a second server would silently share the port.
+            ],
+        )
+        try:
+            if options.tls_cert_file and options.tls_key_file:
+                pair = tuple(map(files.read_bytes, (options.tls_key_file, options.tls_cert_file)))
+                self._server.add_secure_port(self.address, grpc.ssl_server_credentials([pair]))
+            else:
+                self._server.add_insecure_port(self.address)
+        except RuntimeError as error:
+            raise UserError(f"Cannot listen on {self.address}. Give another --port.") from error
+
+    async def start(self) -> None:
+        await self._server.start()
+
+    async def drain(self) -> None:
+        await self._server.stop(self._options.drain_seconds)
+
+
+class _Uvicorn(uvicorn.Server):
+    @contextlib.contextmanager
+    def capture_signals(self) -> Iterator[None]:
+        yield  # They are for both listeners, so `lifecycle` takes them.
+
+
+def bind(host: str, port: int, flag: str) -> socket.socket:
+    family = socket.AF_INET6 if ":" in host else socket.AF_INET
+    # asyncio turns off Nagle's 40 ms delay only for a socket that names its protocol.
+    listening = socket.socket(family, socket.SOCK_STREAM, socket.IPPROTO_TCP)
+    try:
+        listening.setsockopt(socket.SOL_SOCKET, socket.SO_REUSEADDR, 1)
+        listening.bind((host, port))
+        listening.listen()
+    except (OSError, OverflowError) as error:
+        listening.close()
+        reason = getattr(error, "strerror", None) or error
+        raise UserError(
+            f"Cannot listen on {_address(host, port)}: {reason}. Give another --{flag} or --host."
+        ) from error
+    return listening
+
+
+def check_certificate(options: Options) -> None:
+    certificate, key = options.tls_cert_file, options.tls_key_file
+    if bool(certificate) != bool(key):
+        raise UserError("TLS needs both --tls_cert_file and --tls_key_file.")
+    if certificate and key:
+        try:
+            ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER).load_cert_chain(certificate, key, password="")
+        except OSError as error:
+            raise UserError(
+                f"{certificate} and {key} are not a certificate and its key in PEM, without a "
+                f"password: {error}"
+            ) from error
+
+
+def _address(host: str, port: int) -> str:
+    return f"[{host}]:{port}" if ":" in host else f"{host}:{port}"

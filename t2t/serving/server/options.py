@@ -1,0 +1,35 @@
+"""The server's settings. The names are those of its flags."""
+
+import dataclasses
+
+
+@dataclasses.dataclass(frozen=True)
+class Limits:
+    max_body_bytes: int = 16 * 2**20
+    max_instances: int = 1024
+    max_input_length: int = 1024
+    max_enqueued_instances: int = 8192
+    max_batch_size: int = 64
+    batch_timeout_micros: int = 20_000
+    rest_api_timeout_in_ms: int = 30_000
+
+    @property
+    def max_held_bytes(self) -> int:
+        """Of all requests that are being read or answered."""
+        return 32 * self.max_body_bytes
+
+
+@dataclasses.dataclass(frozen=True)
+class Options:
+    model_base_path: str
+    model_name: str = "default"
+    host: str = "127.0.0.1"
+    port: int = 8500
+    rest_api_port: int = 8501
+    file_system_poll_wait_seconds: float = 1.0
+    drain_seconds: float = 25.0
+    decode_hparams: str = ""
+    token: str | None = dataclasses.field(default=None, repr=False)
+    tls_cert_file: str | None = None
+    tls_key_file: str | None = None
+    limits: Limits = Limits()

@@ -1,0 +1,71 @@
+"""An export's encoders. They check ids, and give it a `text` signature if its graph has none."""
+
+from typing import Any, Self
+
+import numpy as np
+
+from t2t.checkpoints.experiment import Experiment
+from t2t.data_generators.modality_type import ModalityType
+from t2t.errors import UserError
+from t2t.serving.server.backend import Signature, Spec, Tensors
+from t2t.text.text_encoder import EOS_ID, PAD_ID, strip_ids
+
+
+class PythonText:
+    def __init__(self, experiment: Experiment, feature: str) -> None:
+        self.feature = feature  # The one that a request gives.
+        self._task = experiment.task
+        self._encoders = experiment.encoders
+
+    @classmethod
+    def of(cls, experiment: Experiment) -> Self | None:
+        """Returns None unless the model takes text, and gives text or a class."""
+        task = experiment.task
+        feature = "inputs" if task.has_inputs else "targets"
+        gives_text = task.is_classification or task.modalities["targets"] == ModalityType.SYMBOL
+        is_text = gives_text and task.modalities[feature] == ModalityType.SYMBOL
+        has_encoders = {feature, "targets"} <= experiment.encoders.keys()
+        return cls(experiment, feature) if is_text and has_encoders else None
+
+    def signature(self, default: Signature) -> Signature:
+        scores = default.outputs["scores"]
+        outputs = {"outputs": Spec("DT_STRING", scores.shape), "scores": scores}
+        if probabilities := default.outputs.get("probabilities"):
+            outputs["probabilities"] = probabilities
+            outputs["classes"] = Spec("DT_STRING", probabilities.shape)
+        return Signature(default.inputs, outputs)
+
+    def check(self, features: dict[str, list[Any]]) -> None:
+        ids = features.get(self.feature)
+        if ids is None or (ids and type(ids[0]) is not int):
+            raise UserError(f"the Example has no int64 feature {self.feature!r}.")
+        read = ids[: ids.index(EOS_ID)] if EOS_ID in ids else ids
+        size = self._task.vocab_sizes[self.feature]
+        if read and not 0 <= min(read) <= max(read) < size:
+            raise UserError(f"it has an id outside the vocabulary of {size} ids.")
+
+    def encode(self, string: bytes) -> list[int]:
+        try:
+            text = string.decode()
+            text = text.strip() if self._task.has_inputs or text.isspace() else text
+            ids = np.ravel(self._encoders[self.feature].encode(text)).astype(int).tolist()
+        except (ValueError, KeyError, OverflowError) as error:
+            raise UserError(f"it cannot be encoded: {error}") from error
+        self.check({self.feature: ids})
+        return ids + [EOS_ID] * self._task.has_inputs
+
+    def outputs(self, default: Tensors) -> Tensors:
+        """Turns the default signature's outputs into those of `text`."""
+        ids, scores = default["outputs"], default["scores"]
+        texts = [self._decode(row) for row in ids.reshape(scores.size, -1).tolist()]
+        outputs = {"outputs": np.array(texts, object).reshape(scores.shape), "scores": scores}
+        if (probabilities := default.get("probabilities")) is not None:
+            names = [self._decode([label]) for label in range(probabilities.shape[1])]
+            outputs["probabilities"] = probabilities
+            outputs["classes"] = np.array([names] * len(ids), object)
+        return outputs
+
+    def _decode(self, ids: list[int]) -> bytes:
+        if not self._task.is_classification:
+            ids = strip_ids(ids[: ids.index(EOS_ID)] if EOS_ID in ids else ids, [PAD_ID])
+        return str(self._encoders["targets"].decode(ids)).encode(errors="replace")

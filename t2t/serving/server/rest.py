@@ -1,0 +1,181 @@
+"""The HTTP side, an ASGI application: TF Serving's REST API, Vertex AI's routes, and the page."""
+
+import asyncio
+import contextlib
+import json
+import os
+import re
+from collections.abc import AsyncIterator, Awaitable, Callable
+from typing import Any
+
+from starlette.requests import ClientDisconnect, Request
+from starlette.responses import Response
+from starlette.types import Receive, Scope, Send
+
+from t2t.serving.server import json_tensors, page
+from t2t.serving.server.refusal import Code, Refusal
+from t2t.serving.server.servable import check_count
+from t2t.serving.server.service import ModelSpec, Service, by_size, signature_map
+
+Handler = Callable[[Request], Awaitable[Response]]
+
+_MODEL = r"models/(?P<name>[^/:]+)(/versions/(?P<version>[0-9]{1,18})|/labels/(?P<label>[^/:]+))?"
+_DEPLOYED = r"/v1/endpoints/[^/]+/deployedModels/[^/:]+"  # Vertex AI's default for a container.
+_HEADERS = {
+    Code.UNAUTHENTICATED: {"WWW-Authenticate": "Bearer"},
+    Code.UNAVAILABLE: {"Retry-After": "1"},
+}
+
+
+class RestApi:
+    def __init__(self, service: Service) -> None:
+        self._service = service
+        self._limits = service.options.limits
+        self._page = page.render(service.options.model_name)
+        health, predict = (os.environ.get(f"AIP_{one}_ROUTE") for one in ("HEALTH", "PREDICT"))
+        routes: list[tuple[str, str | None, Handler]] = [
+            ("POST", predict and re.escape(predict), self._predict),
+            ("GET", health and re.escape(health), self._health),
+            ("POST", rf"/v1/{_MODEL}:predict", self._predict),
+            ("POST", rf"/v1/{_MODEL}:(classify|regress)", self._unimplemented),
+            ("GET", rf"/v1/{_MODEL}", self._status),
+            ("GET", rf"/v1/{_MODEL}/metadata", self._metadata),
+            ("POST", rf"{_DEPLOYED}:predict", self._predict),
+            ("GET", rf"/health|{_DEPLOYED}", self._health),
+            # What Google's clients call, so that they can be tried on this server itself.
+            (
+                "POST",
+                r"/v1(beta1)?/projects/[^/]+/locations/[^/]+/endpoints/[^/:]+:(p|rawP)redict",
+                self._predict,
+            ),
+            ("POST", rf"/v1/projects/[^/]+/{_MODEL}:predict", self._predict),
+            ("GET", r"/metrics|/monitoring/prometheus/metrics", self._metrics),
+            ("GET", r"/", self._root),
+        ]
+        self._routes = [(verb, re.compile(path), handle) for verb, path, handle in routes if path]
+
+    async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
+        try:
+            response = await self._route(Request(scope, receive))
+        except Refusal as refusal:
+            code = refusal.code
+            response = _json({"error": str(refusal)}, code.value, _HEADERS.get(code))
+        await response(scope, receive, send)
+
+    async def _route(self, request: Request) -> Response:
+        method, path = request.method, request.scope["path"]
+        for verb, pattern, handle in self._routes:
+            if verb == method.replace("HEAD", "GET") and (match := pattern.fullmatch(path)):
+                request.scope["path_params"] = match.groupdict()
+                return await handle(request)
+        if path.startswith("/v1/"):
+            raise Refusal(f"Malformed request: {method} {path}")
+        raise Refusal(f"There is no {method} {path}.", Code.NOT_FOUND)
+
+    async def _predict(self, request: Request) -> Response:
+        service = self._service
+        with service.counted("rest"):
+            spec = self._admit(request)
+            service.find(spec)  # Before the body is read.
+            async with self._deadline(), self._body(request) as content, _caller_there(request):
+                size = len(content)
+                body = await by_size(size, lambda: json_tensors.parse(content))
+                if body.in_rows:
+                    check_count(len(body.values), self._limits)
+                version = service.find(spec)
+                outputs = await service.predict(version, body.signature_name, body.tensors, size)
+                size = sum(values.nbytes for values in outputs.values())
+                return await by_size(size, lambda: _json(body.answer(outputs)))
+
+    async def _status(self, request: Request) -> Response:
+        return _json(self._service.status(self._admit(request)))
+
+    async def _metadata(self, request: Request) -> Response:
+        spec = self._admit(request)
+        version = self._service.find(spec)
+        model_spec = {"name": spec.name, "signature_name": "", "version": str(version.number)}
+        metadata = {"signature_def": signature_map(version)}
+        return _json({"model_spec": model_spec, "metadata": metadata})
+
+    async def _unimplemented(self, request: Request) -> Response:
+        self._admit(request)
+        raise Refusal("t2t's exports have only the method predict.", Code.UNIMPLEMENTED)
+
+    async def _metrics(self, request: Request) -> Response:
+        self._admit(request)
+        metrics = self._service.metrics
+        return Response(metrics.page(), media_type=metrics.CONTENT_TYPE)
+
+    async def _health(self, request: Request) -> Response:
+        self._service.check_health()
+        return _json({"status": "SERVING"})
+
+    async def _root(self, request: Request) -> Response:
+        return Response(self._page.content, headers=self._page.headers, media_type="text/html")
+
+    def _admit(self, request: Request) -> ModelSpec:
+        """Checks the token, and returns what the path asks for."""
+        self._service.check_token(request.headers.get("authorization", ""))
+        parts = request.path_params
+        version = int(parts["version"]) if parts.get("version") else None
+        return ModelSpec(
+            parts.get("name", self._service.options.model_name), version, parts.get("label")
+        )
+
+    @contextlib.asynccontextmanager
+    async def _deadline(self) -> AsyncIterator[None]:
+        milliseconds = self._limits.rest_api_timeout_in_ms
+        try:
+            async with asyncio.timeout(milliseconds / 1000):
+                yield
+        except TimeoutError:
+            message = f"No answer within --rest_api_timeout_in_ms={milliseconds}."
+            raise Refusal(message, Code.DEADLINE_EXCEEDED) from None
+
+    @contextlib.asynccontextmanager
+    async def _body(self, request: Request) -> AsyncIterator[bytes]:
+        if request.headers.get("content-encoding", "identity") != "identity":
+            raise Refusal("The body may not be compressed.")
+        self._check_size(int(request.headers.get("content-length", 0)))
+        chunks, size = [], 0
+        with contextlib.ExitStack() as held:
+            try:
+                async for chunk in request.stream():
+                    size += len(chunk)
+                    self._check_size(size)
+                    held.enter_context(self._service.holding(len(chunk)))
+                    chunks.append(chunk)
+            except ClientDisconnect:
+                raise Refusal("The caller has gone.", Code.CANCELLED) from None
+            content = b"".join(chunks)
+            chunks.clear()
+            yield content
+
+    def _check_size(self, size: int) -> None:
+        limit = self._limits.max_body_bytes
+        if size > limit:
+            raise Refusal(f"The body is above --max_body_bytes={limit}.", Code.RESOURCE_EXHAUSTED)
+
+
+@contextlib.asynccontextmanager
+async def _caller_there(request: Request) -> AsyncIterator[None]:
+    """Ends the block if the connection closes. The body must have been read."""
+
+    async def watch(timeout: asyncio.Timeout) -> None:
+        await request.receive()
+        timeout.reschedule(0)
+
+    try:
+        async with asyncio.timeout(None) as timeout:
+            watcher = asyncio.create_task(watch(timeout))
+            try:
+                yield
+            finally:
+                watcher.cancel()
+    except TimeoutError:
+        raise Refusal("The caller has gone.", Code.CANCELLED) from None
+
+
+def _json(value: Any, status: int = 200, headers: dict[str, str] | None = None) -> Response:
+    content = (json.dumps(value, ensure_ascii=False) + "\n").encode(errors="replace")
+    return Response(content, status, headers, "application/json")

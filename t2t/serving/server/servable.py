@@ -1,0 +1,203 @@
+"""A loaded version. It splits a request into checked instances, and joins their answers."""
+
+import dataclasses
+from collections.abc import Hashable, Sequence
+from typing import Any
+
+import numpy as np
+
+from t2t.checkpoints.experiment import Experiment
+from t2t.data_generators.modality_type import ModalityType
+from t2t.errors import UserError, did_you_mean
+from t2t.io import example
+from t2t.serving.server.backend import (
+    DEFAULT_SIGNATURE,
+    TEXT_SIGNATURE,
+    Backend,
+    Signature,
+    Spec,
+    Tensors,
+    stacked,
+)
+from t2t.serving.server.options import Limits
+from t2t.serving.server.python_text import PythonText
+from t2t.serving.server.refusal import Refusal
+from t2t.text.text_encoder import EOS_ID, PAD_ID
+
+_MOST_BYTES_A_TOKEN = 64  # A longer text is refused without being tokenised.
+_USUAL_BYTES_A_TOKEN = 4
+
+
+@dataclasses.dataclass(frozen=True)
+class Instance:
+    signature: str  # The backend's.
+    inputs: Tensors  # Without the axis of the batch.
+    length: int = 0  # In tokens. 0 for what is not text.
+    group: Hashable = None  # Only instances of one signature and group share a batch.
+
+
+class Servable:
+    """`experiment` is None for an export of Tensor2Tensor, which holds no vocabulary."""
+
+    def __init__(self, backend: Backend, experiment: Experiment | None, limits: Limits) -> None:
+        self.backend = backend
+        self.signatures = dict(backend.signatures)
+        self._experiment = experiment
+        self._limits = limits
+        self._text = PythonText.of(experiment) if experiment else None
+        if self._text and TEXT_SIGNATURE not in self.signatures:
+            self.signatures[TEXT_SIGNATURE] = self._text.signature(self.signature(""))
+
+    def signature(self, name: str) -> Signature:
+        name = name or DEFAULT_SIGNATURE
+        if name not in self.signatures:
+            raise Refusal(
+                f'Serving signature name: "{name}" not found in signature def. This version has: '
+                f"{', '.join(sorted(self.signatures))}.{did_you_mean(name[:99], self.signatures)}"
+            )
+        return self.signatures[name]
+
+    def split(self, name: str, inputs: Tensors) -> list[Instance]:
+        specs = self.signature(name).inputs
+        count = self._count(specs, inputs)
+        takes_strings = list(specs) == ["input"] and inputs["input"].dtype.hasobject
+        reader = {DEFAULT_SIGNATURE: self._from_example, TEXT_SIGNATURE: self._from_text}.get(name)
+        if not (reader and takes_strings and inputs["input"].ndim == 1):
+            shapes = tuple(inputs[key].shape[1:] for key in specs)
+            return [Instance(name, row, group=shapes) for row in _rows(inputs, count)]
+        instances = []
+        for number, string in enumerate(inputs["input"]):
+            try:
+                instances.append(reader(string))
+            except UserError as error:
+                raise Refusal(f"Instance {number}: {error}") from None
+        return instances
+
+    def run(self, batch: Sequence[Instance]) -> list[Tensors]:
+        inputs = {key: stacked([one.inputs[key] for one in batch]) for key in batch[0].inputs}
+        return _rows(self.backend.run(batch[0].signature, inputs), len(batch))
+
+    def join(self, name: str, instances: Sequence[Instance], rows: Sequence[Tensors]) -> Tensors:
+        outputs = {key: stacked([row[key] for row in rows]) for key in rows[0]}
+        if self._gives_sequences(instances[0]):
+            outputs["outputs"] = self._without_padding(outputs["outputs"])
+        if self._text and name != instances[0].signature:
+            return self._text.outputs(outputs)
+        return outputs
+
+    def warm_up(self) -> None:
+        """Runs each signature once, since the first call builds and optimises its graph."""
+        feature, ids = (self._text.feature, [EOS_ID + 1]) if self._text else ("inputs", [2, EOS_ID])
+        samples = {DEFAULT_SIGNATURE: example.serialize({feature: ids}), TEXT_SIGNATURE: b"a"}
+        for name, signature in self.backend.signatures.items():
+            inputs = {
+                key: np.full(
+                    [abs(size) for size in spec.shape or [1]],
+                    samples.get(name, b"") if spec.numpy_dtype.hasobject else 0,
+                    spec.numpy_dtype,
+                )
+                for key, spec in signature.inputs.items()
+            }
+            try:
+                self.backend.run(name, inputs)
+            except Refusal as error:
+                # What other models take is unknown, and a refused call warms them up too.
+                if self._text and name == DEFAULT_SIGNATURE:
+                    raise UserError(f"It fails on a first input: {error}") from error
+
+    def _count(self, specs: dict[str, Spec], inputs: Tensors) -> int:
+        if inputs.keys() != specs.keys():
+            raise Refusal(f"The signature's inputs are {list(specs)}, not {sorted(inputs)}.")
+        for key, spec in specs.items():
+            if not spec.fits(inputs[key].shape):
+                wanted, given = list(spec.shape or [-1, "..."]), list(inputs[key].shape)
+                raise Refusal(f"The input {key!r} must have the shape {wanted}, not {given}.")
+        count, *others = {len(values) for values in inputs.values()}
+        if others:
+            raise Refusal("All inputs must have the same first dimension.")
+        check_count(count, self._limits)
+        return count
+
+    def _from_example(self, record: bytes) -> Instance:
+        try:
+            features = example.parse(record)
+        except UserError:
+            has_text = TEXT_SIGNATURE in self.signatures
+            hint = f' For plain text, give "signature_name": "{TEXT_SIGNATURE}".' * has_text
+            raise UserError(f"it is not a serialized tf.train.Example.{hint}") from None
+        feature = "inputs" if "inputs" in features else "targets"
+        if self._text:
+            feature = self._text.feature
+            self._text.check(features)
+        ids = features.get(feature)
+        is_text = self._text or (not self._experiment and ids and type(ids[0]) is int)
+        if ids is None or not is_text:
+            return Instance(DEFAULT_SIGNATURE, _string(record))
+        # Tensor2Tensor's graphs read on after an EOS, and force a prompt's padding as tokens.
+        if EOS_ID in ids[:-1] and (self._text or feature == "inputs"):
+            ids = ids[: ids.index(EOS_ID) + 1]
+            record = _with_ids(record, feature, ids)
+        self._check_length(len(ids))
+        group = len(ids) if feature == "targets" and not self._experiment else None
+        return Instance(DEFAULT_SIGNATURE, _string(record), max(len(ids), 1), group)
+
+    def _from_text(self, string: bytes) -> Instance:
+        limit = self._limits.max_input_length
+        if len(string) > limit * _MOST_BYTES_A_TOKEN:
+            raise UserError(f"{len(string)} bytes are too many for --max_input_length={limit}.")
+        if not self._text:
+            return Instance(TEXT_SIGNATURE, _string(string), len(string) // _USUAL_BYTES_A_TOKEN)
+        ids = self._text.encode(string)
+        self._check_length(len(ids))
+        if TEXT_SIGNATURE in self.backend.signatures:
+            return Instance(TEXT_SIGNATURE, _string(string), max(len(ids), 1))
+        record = _with_ids(b"", self._text.feature, ids)
+        return Instance(DEFAULT_SIGNATURE, _string(record), max(len(ids), 1))
+
+    def _check_length(self, tokens: int) -> None:
+        limit = self._limits.max_input_length
+        if tokens > limit:
+            raise UserError(f"it has {tokens} tokens, above --max_input_length={limit}.")
+
+    def _gives_sequences(self, instance: Instance) -> bool:
+        spec = self.backend.signatures[instance.signature].outputs.get("outputs")
+        if not (instance.length and spec and spec.shape and spec.numpy_dtype.kind == "i"):
+            return False
+        task = self._experiment.task if self._experiment else None
+        is_text = not task or task.modalities["targets"] == ModalityType.SYMBOL
+        return is_text and len(spec.shape) > 1 and spec.shape[-1] == -1
+
+    def _without_padding(self, ids: np.ndarray) -> np.ndarray:
+        """Takes away what depends on the other requests of the batch."""
+        if not self._experiment:  # Tensor2Tensor's greedy search goes on until all rows end.
+            ends = ids == EOS_ID
+            ids = np.where(ends.cumsum(-1) > ends, PAD_ID, ids)
+        used = np.flatnonzero(ids.any(axis=tuple(range(ids.ndim - 1))))
+        return ids[..., : used.max(initial=0) + 1]
+
+
+def check_count(instances: int, limits: Limits) -> None:
+    if not 0 < instances <= limits.max_instances:
+        raise Refusal(
+            f"The request has {instances} instances. It may have from 1 to "
+            f"--max_instances={limits.max_instances}."
+        )
+
+
+def _rows(tensors: Tensors, count: int) -> list[Tensors]:
+    for key, values in tensors.items():
+        if values.shape[:1] != (count,):
+            raise Refusal(f"The model's {key!r} does not have a row for each instance.")
+    return [{key: values[row, ...] for key, values in tensors.items()} for row in range(count)]
+
+
+def _string(value: bytes) -> Tensors:
+    return {"input": np.array(value, object)}
+
+
+def _with_ids(record: bytes, feature: str, ids: list[Any]) -> bytes:
+    message = example.Example.FromString(record)
+    values = message.features.feature[feature].int64_list
+    values.Clear()
+    values.value.extend(ids)
+    return message.SerializeToString()
