@@ -101,12 +101,15 @@ PROBLEMS: dict[str, str] = {
 }
 
 MODELS: dict[str, str] = {
+    "distillation": "t2t.models.distillation",
     "transformer": "t2t.models.transformer",
     "transformer_encoder": "t2t.models.transformer_encoder",
+    "transformer_revnet": "t2t.models.transformer_revnet",
 }
 
 HPARAMS: dict[str, str] = {
     "basic_1": "t2t.hparams_sets.basic",
+    "distill_resnet_32_to_15_cifar20x5": "t2t.hparams_sets.distillation",
     "lmx_base": "t2t.hparams_sets.lmx",
     "lmx_h1k_f4k": "t2t.hparams_sets.lmx",
     "lmx_h1k_f64k": "t2t.hparams_sets.lmx",
@@ -167,6 +170,9 @@ HPARAMS: dict[str, str] = {
     "transformer_relative": "t2t.hparams_sets.transformer",
     "transformer_relative_big": "t2t.hparams_sets.transformer",
     "transformer_relative_tiny": "t2t.hparams_sets.transformer",
+    "transformer_revnet_base": "t2t.hparams_sets.transformer_revnet",
+    "transformer_revnet_big": "t2t.hparams_sets.transformer_revnet",
+    "transformer_revnet_multi30k": "t2t.hparams_sets.transformer_revnet",
     "transformer_small": "t2t.hparams_sets.transformer",
     "transformer_small_text": "t2t.hparams_sets.cpu_recipes",
     "transformer_small_tpu": "t2t.hparams_sets.transformer_tpu",

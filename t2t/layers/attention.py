@@ -13,6 +13,7 @@ from t2t.layers.dropout import Dropout
 from t2t.layers.layer import Layer
 from t2t.layers.linear import Linear
 from t2t.layers.positions import RelativePositions
+from t2t.layers.precision import full
 from t2t.tensors import Features, Tensor
 
 _record: contextvars.ContextVar[dict[str, list[Tensor]]] = contextvars.ContextVar("record")
@@ -30,7 +31,7 @@ def recorded_weights() -> Iterator[dict[str, list[Tensor]]]:
 
 
 class Attention(Layer):
-    """Attends from `x` to itself, to itself and its cached past, or to a memory."""
+    """Attends from `x` to itself, to itself and its cached past, or to a source."""
 
     def __init__(
         self,
@@ -42,18 +43,20 @@ class Attention(Layer):
         dropout: Dropout,
         relative: RelativePositions | None = None,
         *,
+        source_width: int | None = None,
         role: str = "decoder",
         name: str = "attention",
     ) -> None:
-        super().__init__(name=name)
+        super().__init__(name=name, autocast=False)
         self.role = role
         self.width = width
         self.heads = heads
         self.key_depth = key_width // heads
         self.value_depth = value_width // heads
         self.query = Linear(width, key_width, initializer, use_bias=False, name="query")
-        self.key = Linear(width, key_width, initializer, use_bias=False, name="key")
-        self.value = Linear(width, value_width, initializer, use_bias=False, name="value")
+        source_width = source_width or width
+        self.key = Linear(source_width, key_width, initializer, use_bias=False, name="key")
+        self.value = Linear(source_width, value_width, initializer, use_bias=False, name="value")
         self.merge = Linear(value_width, width, initializer, use_bias=False, name="output")
         self.dropout = dropout
         self.relative = relative
@@ -64,14 +67,15 @@ class Attention(Layer):
 
     def empty_cache(self, rows: Tensor) -> Features:
         return {
-            "keys": ops.zeros((rows, self.heads, 0, self.key_depth)),
-            "values": ops.zeros((rows, self.heads, 0, self.value_depth)),
+            "keys": ops.zeros((rows, self.heads, 0, self.key_depth), self.compute_dtype),
+            "values": ops.zeros((rows, self.heads, 0, self.value_depth), self.compute_dtype),
         }
 
     def call(
         self,
         x: Tensor,
         bias: Tensor,
+        source: Tensor | None = None,
         memory: Features | None = None,
         cache: Features | None = None,
         index: Tensor | None = None,
@@ -79,11 +83,14 @@ class Attention(Layer):
     ) -> tuple[Tensor, Features]:
         """Returns the output, and the keys and values used.
 
-        With a `cache`, `x` is the one position `index`. A `memory` may have fewer rows than `x`:
-        the beams of a sentence then share its keys, as if they were further queries.
+        With a `cache`, `x` is the one position `index`. A `memory` is a `source` that was
+        remembered beforehand. It may have fewer rows than `x`: the beams of a sentence then share
+        its keys, as if they were further queries.
         """
         shape = ops.shape(x)  # [rows, queries, width]
-        if memory is not None:
+        if source is not None:
+            memory = self.remember(source)
+        elif memory is not None:
             x = ops.reshape(x, (ops.shape(memory["keys"])[0], -1, self.width))
         else:
             memory = self.remember(x)
@@ -91,14 +98,14 @@ class Attention(Layer):
                 memory = {name: write_slot(cache[name], memory[name], index) for name in memory}
         queries = self._split(self.query(x) * self.key_depth**-0.5)
 
-        logits = ops.matmul(queries, ops.swapaxes(memory["keys"], 2, 3)) + bias
+        logits = full(ops.matmul(queries, ops.swapaxes(memory["keys"], 2, 3))) + bias
         if self.relative is not None:
             distances = attention_bias.distances(shape[1], ops.shape(logits)[3], index)
-            logits += self.relative.logits(queries, distances)
+            logits += full(self.relative.logits(queries, distances))
         weights = ops.softmax(logits)  # [batch, heads, queries, keys]
         if (record := _record.get(None)) is not None:
             record.setdefault(self.role, []).append(weights)
-        weights = self.dropout(weights, training=training)
+        weights = self.dropout(ops.cast(weights, self.compute_dtype), training=training)
         context = ops.matmul(weights, memory["values"])
         if self.relative is not None:
             context += self.relative.context(weights, distances)

@@ -1,4 +1,4 @@
-"""Terms to add to attention logits. Each broadcasts to [batch, heads, queries, keys]."""
+"""Float32 terms to add to attention logits. Each broadcasts to [batch, heads, queries, keys]."""
 
 from keras import ops
 

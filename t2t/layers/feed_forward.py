@@ -40,7 +40,9 @@ class FeedForward(Layer):
         self.merge = Linear(filter_width, width, initializer, name="output")
 
     def empty_cache(self, rows: Tensor) -> Features:
-        return {"inputs": ops.zeros((rows, 0, self.width))} if len(self.taps) > 1 else {}
+        if len(self.taps) == 1:
+            return {}
+        return {"inputs": ops.zeros((rows, 0, self.width), self.compute_dtype)}
 
     def call(
         self,
@@ -59,7 +61,9 @@ class FeedForward(Layer):
             cache = {"inputs": x if cache is None else write_slot(cache["inputs"], x, index)}
             hidden = self._convolve(cache["inputs"], ops.shape(x)[1], index)
         y = self.merge(self.dropout(ops.relu(hidden), training=training))
-        return ops.where(present[..., None], y, 0.0) if self.skips_padding else y, cache
+        if self.skips_padding:
+            y = ops.where(present[..., None], y, ops.zeros((), y.dtype))
+        return y, cache
 
     def _convolve(self, x: Tensor, length: Tensor, index: Tensor | None) -> Tensor:
         margin = len(self.taps)

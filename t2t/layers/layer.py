@@ -4,8 +4,12 @@ import keras
 
 
 class Layer(keras.Layer):
-    """Is told its widths and makes its weights at once, so Keras need not trace it to build it."""
+    """Is told its widths and makes its weights at once, so Keras need not trace it to build it.
 
-    def __init__(self, *, name: str) -> None:
-        super().__init__(name=name)
+    In mixed precision, Keras casts the arguments of a call to `compute_dtype`. A layer that takes
+    an attention bias, or anything else that must stay float32, turns `autocast` off.
+    """
+
+    def __init__(self, *, name: str, autocast: bool = True) -> None:
+        super().__init__(name=name, autocast=autocast)
         self.built = True

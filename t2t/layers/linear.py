@@ -4,6 +4,7 @@ import keras
 from keras import ops
 
 from t2t.layers.layer import Layer
+from t2t.layers.precision import full
 from t2t.tensors import Tensor
 
 
@@ -25,8 +26,10 @@ class Linear(Layer):
     ) -> None:
         super().__init__(name=name)
         self.kernel = self.add_weight((input_width, output_width), initializer, name="kernel")
-        self.bias = self.add_weight((output_width,), "zeros", name="bias") if use_bias else None
+        self.bias = None
+        if use_bias:  # Added in float32, since its gradient is a sum over all positions.
+            self.bias = self.add_weight((output_width,), "zeros", autocast=False, name="bias")
 
     def call(self, x: Tensor) -> Tensor:
         y = project(x, self.kernel)
-        return y if self.bias is None else y + self.bias
+        return y if self.bias is None else ops.cast(full(y) + self.bias, self.compute_dtype)

@@ -1,10 +1,10 @@
 """Absolute and relative position signals."""
 
 import keras
-import numpy as np
 from keras import ops
 
 from t2t.layers.layer import Layer
+from t2t.layers.tables import sinusoid_frequencies
 from t2t.tensors import Tensor
 
 
@@ -16,9 +16,7 @@ class SinusoidalPositions(Layer):
         self.width = width
 
     def call(self, positions: Tensor) -> Tensor:
-        count = self.width // 2
-        frequencies = 1e4 ** -(np.arange(count, dtype="float32") / max(count - 1, 1))
-        angles = ops.cast(positions, "float32")[..., None] * frequencies
+        angles = ops.cast(positions, "float32")[..., None] * sinusoid_frequencies(self.width)
         odd_column = [ops.zeros_like(angles[..., :1])] * (self.width % 2)
         return ops.concatenate([ops.sin(angles), ops.cos(angles), *odd_column], axis=-1)
 
@@ -30,7 +28,7 @@ class LearnedPositions(Layer):
         self, length: int, width: int, initializer: keras.Initializer, *, name: str = "positions"
     ) -> None:
         super().__init__(name=name)
-        self.table = self.add_weight((length, width), initializer, name="table")
+        self.table = self.add_weight((length, width), initializer, autocast=False, name="table")
 
     def call(self, positions: Tensor) -> Tensor:
         return _rows_or_zeros(self.table, positions)
@@ -62,7 +60,7 @@ class RelativePositions(Layer):
         def table(depth: int, name: str) -> keras.Variable:
             shape = (heads, len(distances), depth) if heads else (len(distances), depth)
             fallback = keras.initializers.RandomNormal(stddev=depth**-0.5)
-            return self.add_weight(shape, initializer or fallback, name=name)
+            return self.add_weight(shape, initializer or fallback, autocast=False, name=name)
 
         self.keys = table(key_depth, "keys")
         self.values = table(value_depth, "values") if value_depth else None
@@ -78,7 +76,7 @@ class RelativePositions(Layer):
     def _look_up(self, table: Tensor, distances: Tensor) -> Tensor:
         if self.clip:
             distances = ops.clip(distances, self.first, self.last)
-        return _rows_or_zeros(table, distances - self.first)
+        return ops.cast(_rows_or_zeros(table, distances - self.first), self.compute_dtype)
 
 
 def _rows_or_zeros(table: Tensor, indices: Tensor) -> Tensor:

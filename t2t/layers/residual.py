@@ -46,7 +46,7 @@ class Residual(Layer):
     """Wraps a layer, which returns its output and its cache, in two `Processing` layers."""
 
     def __init__(self, inner: keras.Layer, pre: Processing, post: Processing, *, name: str) -> None:
-        super().__init__(name=name)
+        super().__init__(name=name, autocast=False)
         self.inner = inner
         self.pre = pre
         self.post = post

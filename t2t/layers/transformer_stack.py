@@ -4,9 +4,12 @@ from collections.abc import Sequence
 from typing import Any
 
 import keras
+from keras import ops
 
 from t2t.layers.dropout import Dropout
 from t2t.layers.layer import Layer
+from t2t.layers.precision import full
+from t2t.layers.recomputation import Branch, recomputed
 from t2t.layers.residual import Processing, Residual
 from t2t.tensors import Features, Tensor
 
@@ -22,7 +25,7 @@ class TransformerBlock(Layer):
         *,
         name: str,
     ) -> None:
-        super().__init__(name=name)
+        super().__init__(name=name, autocast=False)
         self.self_attention = self_attention
         self.cross_attention = cross_attention
         self.feed_forward = feed_forward
@@ -37,6 +40,7 @@ class TransformerBlock(Layer):
         self,
         x: Tensor,
         bias: Tensor,
+        source: Tensor | None = None,
         memory: Features | None = None,
         memory_bias: Tensor | None = None,
         present: Tensor | None = None,
@@ -49,15 +53,23 @@ class TransformerBlock(Layer):
             x, bias=bias, cache=old.get("attention"), index=index, training=training
         )
         if self.cross_attention is not None:
-            x, _ = self.cross_attention(x, bias=memory_bias, memory=memory, training=training)
+            x, _ = self.cross_attention(
+                x, bias=memory_bias, source=source, memory=memory, training=training
+            )
         x, new["feed_forward"] = self.feed_forward(
             x, present=present, cache=old.get("feed_forward"), index=index, training=training
         )
         return x, new
 
+    def as_branch(self) -> Branch:
+        return Branch(lambda x, arguments: self(x, training=True, **arguments)[0], [self])
+
 
 class TransformerStack(Layer):
-    """Adds position signals, drops out, and runs the blocks and a final processing."""
+    """Adds position signals, drops out, and runs the blocks and a final processing.
+
+    If it `recomputes`, training keeps only each block's input, and returns no caches.
+    """
 
     def __init__(
         self,
@@ -66,9 +78,11 @@ class TransformerStack(Layer):
         blocks: Sequence[TransformerBlock],
         final: Processing,
         *,
+        recomputes: bool = False,
         name: str,
     ) -> None:
-        super().__init__(name=name)
+        super().__init__(name=name, autocast=False)
+        self.recomputes = recomputes
         self.positions = positions
         self.dropout = dropout
         self.blocks = list(blocks)
@@ -92,8 +106,10 @@ class TransformerStack(Layer):
         **block_arguments: Any,
     ) -> tuple[Tensor, list[BlockCache]]:
         if self.positions is not None:
-            x = x + self.positions(positions)
-        x = self.dropout(x, training=training)
+            x = full(x) + full(self.positions(positions))
+        x = self.dropout(ops.cast(x, self.compute_dtype), training=training)
+        if training and self.recomputes and not memories and not caches:
+            return self.final(self._run_without_activations(x, block_arguments), training=True), []
         new_caches = []
         for number, block in enumerate(self.blocks):
             x, cache = block(
@@ -105,3 +121,8 @@ class TransformerStack(Layer):
             )
             new_caches.append(cache)
         return self.final(x, training=training), new_caches
+
+    def _run_without_activations(self, x: Tensor, arguments: dict[str, Any]) -> Tensor:
+        for block in self.blocks:
+            x = recomputed(block.as_branch(), x, arguments)
+        return x

@@ -4,6 +4,7 @@ import keras
 from keras import ops
 
 from t2t.layers.linear import Linear
+from t2t.layers.precision import full
 from t2t.modalities.modality import Modality
 from t2t.tensors import Tensor
 
@@ -18,10 +19,10 @@ class ClassLabelModality(Modality):
 
     def embed(self, feature: Tensor, training: bool = False) -> Tensor:
         """Returns zeros, since a body must not see the answer."""
-        return ops.zeros((ops.shape(feature)[0], 1, self.width))
+        return ops.zeros((ops.shape(feature)[0], 1, self.width), self.compute_dtype)
 
     def logits(self, vectors: Tensor) -> Tensor:
-        return self.classifier(ops.mean(vectors, axis=1, keepdims=True))
+        return full(self.classifier(ops.mean(full(vectors), axis=1, keepdims=True)))
 
     def counted(self, targets: Tensor) -> Tensor:
         return ops.ones_like(targets, dtype="bool")

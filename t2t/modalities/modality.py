@@ -7,11 +7,11 @@ from t2t.tensors import Tensor
 
 class Modality(Layer):
     def embed(self, feature: Tensor, training: bool = False) -> Tensor:
-        """Returns vectors, [batch, length, width]. Padding becomes zeros."""
+        """Returns vectors, [batch, length, width], in `compute_dtype`. Padding becomes zeros."""
         raise NotImplementedError
 
     def logits(self, vectors: Tensor) -> Tensor:
-        """Returns scores, [batch, length, classes], from a body's output."""
+        """Returns float32 scores, [batch, length, classes], from a body's output."""
         raise NotImplementedError
 
     def counted(self, targets: Tensor) -> Tensor:

@@ -6,6 +6,7 @@ from keras import ops
 
 from t2t.layers.dropout import Dropout
 from t2t.layers.layer import Layer
+from t2t.layers.precision import full
 from t2t.modalities import cross_entropy
 from t2t.modalities.modality import Modality
 from t2t.tensors import Tensor
@@ -17,7 +18,7 @@ class SymbolTable(Layer):
     def __init__(self, size: int, width: int, *, name: str) -> None:
         super().__init__(name=name)
         initializer = keras.initializers.RandomNormal(stddev=width**-0.5)
-        self.table = self.add_weight((size, width), initializer, name="table")
+        self.table = self.add_weight((size, width), initializer, autocast=False, name="table")
 
 
 class SymbolModality(Modality):
@@ -38,19 +39,26 @@ class SymbolModality(Modality):
 
     def embed(self, feature: Tensor, training: bool = False) -> Tensor:
         ids = self.dropout(feature, training=training)
+        # Rows are rounded after the look-up, so the gradients of a repeated id add up in float32.
         vectors = ops.take(self.embedding.table, ids, axis=0)
-        return vectors * ops.where(ids != 0, self.scale, 0.0)[..., None]
+        vectors *= ops.where(ids != 0, self.scale, 0.0)[..., None]
+        return ops.cast(vectors, self.compute_dtype)
 
     def logits(self, vectors: Tensor) -> Tensor:
         size, width = self._softmax_table.shape
+        rows = ops.cast(ops.reshape(vectors, (-1, width)), self.compute_dtype)
+        table = ops.cast(self._softmax_table, self.compute_dtype)
         # keras.ops would transpose the whole table at every decoding step.
-        flat = tf.matmul(ops.reshape(vectors, (-1, width)), self._softmax_table, transpose_b=True)
+        flat = full(tf.matmul(rows, table, transpose_b=True))
         return ops.reshape(flat, (*ops.shape(vectors)[:-1], size))
 
     def counted(self, targets: Tensor) -> Tensor:
         return targets != 0
 
     def training_loss(self, vectors: Tensor, targets: Tensor, smoothing: float) -> Tensor:
+        if self.compute_dtype != "float32":
+            # The short cut subtracts two products that nearly cancel, which 16 bits do not allow.
+            return super().training_loss(vectors, targets, smoothing)
         return cross_entropy.from_vectors(vectors, self._softmax_table, targets, smoothing)
 
     @property

@@ -1,5 +1,7 @@
 """The base of all models."""
 
+import abc
+import functools
 from typing import Any, ClassVar, NamedTuple
 
 import keras
@@ -9,7 +11,7 @@ from keras import ops
 from t2t.data_generators.task import Task
 from t2t.errors import UserError
 from t2t.hparams import HParams
-from t2t.layers import attention
+from t2t.layers import attention, precision
 from t2t.layers.cache import write_slot
 from t2t.modalities import cross_entropy
 from t2t.modalities.build import build_modalities
@@ -18,23 +20,36 @@ from t2t.tensors import Features, Tensor
 
 
 class Output(NamedTuple):
+    """All float32, in any precision."""
+
     logits: Tensor  # [batch, length, classes]
     weights: Tensor  # [batch, length]: 1 where a target counts, else 0.
     # Each loss is a sum over the counted targets, to be divided by the sum of `weights`.
     losses: dict[str, Tensor]
 
 
-class Model(keras.Model):
+class _RestoresPolicy(abc.ABCMeta):
+    """Ends the dtype policy that `Model.__init__` sets, once the subclass has made its layers."""
+
+    def __call__(cls, *args: Any, **kwargs: Any) -> Any:
+        with precision.building_with(keras.config.dtype_policy()):
+            return super().__call__(*args, **kwargs)
+
+
+class Model(keras.Model, metaclass=_RestoresPolicy):
     """Turns features into logits and named losses. A subclass supplies `body`.
 
     Decoding works for any causal body, by running it again for each token. A model decodes
     faster if it overrides `start_decoding` and `decoding_step` to use a cache.
+
+    The hparams decide `compute_dtype`, for the model and for every layer that it makes.
     """
 
     REGISTERED_NAME: ClassVar[str] = "model"
 
     def __init__(self, hparams: HParams, task: Task) -> None:
-        super().__init__(name=self.REGISTERED_NAME)
+        keras.config.set_dtype_policy(precision.policy(_compute_dtype(hparams)))
+        super().__init__(name=self.REGISTERED_NAME, autocast=False)
         self.built = True  # See `create_weights`.
         # Set while a checkpoint of Tensor2Tensor is evaluated. Where its result depended on the
         # batch, a model then gives that result, and not the one that it gives an example alone.
@@ -67,7 +82,9 @@ class Model(keras.Model):
         weights = self._target_weights(targets, training)
         if "is_example" in features:  # Rows that only fill a batch to its fixed shape do not count.
             weights *= ops.cast(features["is_example"], weights.dtype)[:, None]
-        summed = {name: loss * ops.sum(weights) for name, loss in extra_losses.items()}
+        summed = {
+            name: precision.full(loss) * ops.sum(weights) for name, loss in extra_losses.items()
+        }
         summed["targets"] = ops.sum(losses * weights) * self.task.loss_multiplier
         return Output(logits, weights, summed)
 
@@ -86,7 +103,14 @@ class Model(keras.Model):
     def create_weights(self) -> None:
         """Builds the layers that wait for a first call, as most of Keras's own do."""
         if not all(layer.built for layer in self._flatten_layers(include_self=False)):
-            self({name: np.ones((1, 2), "int32") for name in self.modalities})
+            with precision.building_with(self.dtype_policy):
+                self({name: np.ones((1, 2), "int32") for name in self.modalities})
+        recomputes = any(getattr(layer, "recomputes", False) for layer in self._flatten_layers())
+        if self.hparams.get("recompute_layers") and not recomputes:
+            raise UserError(
+                f"The model {self.name} has no layer that recompute_layers applies to. "
+                "See docs/precision-and-memory.md."
+            )
 
     def embed(self, features: Features, training: bool = False) -> Features:
         embedded = dict(features)
@@ -124,7 +148,9 @@ class Model(keras.Model):
         return self.modalities["targets"].logits(last)[:, 0], cache
 
     def _run_body(self, features: Features, training: bool) -> tuple[Tensor, dict[str, Tensor]]:
-        result = self.body(self.embed(features, training), training)
+        body = functools.partial(self.body, self.embed(features, training), training)
+        is_mixed = self.compute_dtype != "float32"
+        result = precision.with_weights_as(self.compute_dtype, body) if is_mixed else body()
         return result if isinstance(result, tuple) else (result, {})
 
     def _target_weights(self, targets: Tensor, training: bool) -> Tensor:
@@ -134,3 +160,10 @@ class Model(keras.Model):
         if mode == "prepend_inputs_full_attention" or (mode != "none" and not training):
             counted &= ops.cumsum(ops.cast(targets == 0, "int32"), axis=1) > 0
         return ops.cast(counted, "float32")
+
+
+def _compute_dtype(hparams: HParams) -> str:
+    dtype = hparams.get("activation_dtype") or "float32"
+    return (
+        "float16" if dtype == "float32" and hparams.get("gpu_automatic_mixed_precision") else dtype
+    )

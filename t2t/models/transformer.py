@@ -1,6 +1,6 @@
 """The Transformer of Vaswani et al. (2017)."""
 
-from typing import Any
+from typing import Any, ClassVar
 
 from keras import ops
 
@@ -18,12 +18,21 @@ from t2t.tensors import Features, Tensor
 class Transformer(Model):
     """An encoder and a decoder or, for a problem without inputs, a language model."""
 
+    REVERSIBLE: ClassVar[bool] = False
+
     def __init__(self, hparams: HParams, task: Task) -> None:
         super().__init__(hparams, task)
-        self.encoder = Encoder(hparams, task.target_space_id) if task.has_inputs else None
+        self.encoder = None
+        if task.has_inputs:
+            self.encoder = Encoder(hparams, task.target_space_id, reversible=self.REVERSIBLE)
         layers = hparams.num_decoder_layers or hparams.num_hidden_layers
         self.decoder = build_stack(
-            hparams, layers, causal=True, has_memory=task.has_inputs, name="decoder"
+            hparams,
+            layers,
+            causal=True,
+            has_memory=task.has_inputs,
+            reversible=self.REVERSIBLE,
+            name="decoder",
         )
 
     @property
@@ -56,7 +65,10 @@ class Transformer(Model):
 
     def start_decoding(self, features: Features) -> Start:
         batch = ops.shape(next(iter(features.values())))[0]
-        memory: dict[str, Any] = {"source": self._encode(self.embed(features), training=False)}
+        source = self._encode(self.embed(features), training=False)
+        if source:
+            source["memories"] = self.decoder.remember(source.pop("source"))
+        memory: dict[str, Any] = {"source": source}
         if "prefix" not in features:
             return Start(ops.zeros((batch,), "int32"), 0, memory, self.decoder.empty_cache(batch))
 
@@ -107,7 +119,7 @@ class Transformer(Model):
             bias = attention_bias.same_segment(*segments)
         else:
             bias = attention_bias.only(present[:, None])
-        return {"memories": self.decoder.remember(encoded), "memory_bias": bias}
+        return {"source": encoded, "memory_bias": bias}
 
     def _self_bias(
         self,

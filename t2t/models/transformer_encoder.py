@@ -6,6 +6,7 @@ from t2t import registry
 from t2t.data_generators.task import Task
 from t2t.errors import UserError
 from t2t.hparams import HParams
+from t2t.layers.precision import full
 from t2t.models.model import Model
 from t2t.models.transformer_parts import Encoder
 from t2t.tensors import Features, Tensor
@@ -27,7 +28,7 @@ class TransformerEncoder(Model):
         if self.task.is_classification:
             if self.repeats_original_scores:
                 return vectors  # The modality then averages over the padding too.
-            count = ops.maximum(ops.sum(mask, axis=1, keepdims=True), 1.0)
-            return ops.sum(vectors * mask, axis=1, keepdims=True) / count
+            count = ops.maximum(ops.sum(full(mask), axis=1, keepdims=True), 1.0)
+            return ops.sum(full(vectors * mask), axis=1, keepdims=True) / count
         length = ops.shape(features["targets"])[1]
         return ops.pad(vectors * mask, [(0, 0), (0, length), (0, 0)])[:, :length]

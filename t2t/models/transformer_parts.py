@@ -12,17 +12,18 @@ from t2t.layers.feed_forward import FeedForward
 from t2t.layers.initializer import NamedInitializer
 from t2t.layers.layer import Layer
 from t2t.layers.positions import LearnedPositions, RelativePositions, SinusoidalPositions
+from t2t.layers.precision import full
 from t2t.layers.residual import Processing, Residual
+from t2t.layers.reversible_stack import ReversibleBlock, ReversibleStack
+from t2t.layers.tables import TARGET_SPACES
 from t2t.layers.transformer_stack import TransformerBlock, TransformerStack
 from t2t.tensors import Features, Tensor
-
-_TARGET_SPACES = 32
 
 
 class Encoder(Layer):
     """Turns embedded inputs into the vectors that a decoder or a classifier reads."""
 
-    def __init__(self, hparams: HParams, target_space_id: int) -> None:
+    def __init__(self, hparams: HParams, target_space_id: int, *, reversible: bool = False) -> None:
         super().__init__(name="encoder")
         if hparams.self_attention_type == "dot_product_relative_v2":
             raise UserError(
@@ -34,10 +35,14 @@ class Encoder(Layer):
         self.target_space_id = target_space_id
         self.target_spaces = None
         if hparams.use_target_space_embedding:
-            shape = (_TARGET_SPACES, hparams.hidden_size)
-            self.target_spaces = self.add_weight(shape, _initializer(hparams), name="target_spaces")
+            shape = (TARGET_SPACES, hparams.hidden_size)
+            self.target_spaces = self.add_weight(
+                shape, _initializer(hparams), autocast=False, name="target_spaces"
+            )
         layers = hparams.num_encoder_layers or hparams.num_hidden_layers
-        self.stack = build_stack(hparams, layers, causal=False, has_memory=False, name="stack")
+        self.stack = build_stack(
+            hparams, layers, causal=False, has_memory=False, reversible=reversible, name="stack"
+        )
 
     def call(self, features: Features, training: bool = False) -> tuple[Tensor, Tensor]:
         """Returns the vectors, and where they are not padding."""
@@ -55,33 +60,60 @@ class Encoder(Layer):
         if self.proximal:
             bias += attention_bias.proximal(attention_bias.distances(length, length))
         if self.target_spaces is not None:
-            x += self.target_spaces[self.target_space_id]
+            x = full(x) + self.target_spaces[self.target_space_id]
         positions = features.get("inputs_position", ops.arange(length))
         x, _ = self.stack(x, positions, bias=bias, present=present, training=training)
         return x, present
 
 
 def build_stack(
-    hparams: HParams, layers: int, *, causal: bool, has_memory: bool, name: str
+    hparams: HParams,
+    layers: int,
+    *,
+    causal: bool,
+    has_memory: bool,
+    reversible: bool = False,
+    name: str,
 ) -> TransformerStack:
+    parts = _of_one_half(hparams) if reversible else hparams
+
     def residual(inner: keras.Layer, name: str) -> Residual:
-        pre = _processing(hparams, hparams.layer_preprocess_sequence, "pre")
-        post = _processing(hparams, hparams.layer_postprocess_sequence, "post")
+        pre = _processing(parts, parts.layer_preprocess_sequence, "pre")
+        post = _processing(parts, parts.layer_postprocess_sequence, "post")
         return Residual(inner, pre, post, name=name)
 
-    role = "decoder" if causal else "encoder"
+    role, width = "decoder" if causal else "encoder", hparams.hidden_size
     blocks = [
-        TransformerBlock(
-            residual(_attention(hparams, role), "self_attention"),
-            residual(_attention(hparams, "cross"), "cross_attention") if has_memory else None,
-            residual(_feed_forward(hparams, causal), "feed_forward"),
+        (ReversibleBlock if reversible else TransformerBlock)(
+            residual(_attention(parts, role), "self_attention"),
+            residual(_attention(parts, "cross", width), "cross_attention") if has_memory else None,
+            residual(_feed_forward(parts, causal), "feed_forward"),
             name=f"layer_{number}",
         )
         for number in range(layers)
     ]
     final = _processing(hparams, hparams.layer_preprocess_sequence, "final")
     dropout = Dropout(hparams.layer_prepostprocess_dropout)
-    return TransformerStack(_positions(hparams), dropout, blocks, final, name=name)
+    stack = ReversibleStack if reversible else TransformerStack
+    recomputes = reversible or bool(hparams.get("recompute_layers"))
+    return stack(_positions(hparams), dropout, blocks, final, recomputes=recomputes, name=name)
+
+
+def _of_one_half(hparams: HParams) -> HParams:
+    """Returns the hparams of a reversible block's parts, whose output the block adds itself."""
+    width, steps = hparams.hidden_size, hparams.layer_postprocess_sequence
+    if not steps.endswith("a"):
+        raise UserError(
+            f"A reversible block cannot undo layer_postprocess_sequence={steps}. It must end in a "
+            "(add), as da does with layer_preprocess_sequence=n."
+        )
+    half = hparams.replace(hidden_size=width // 2, layer_postprocess_sequence=steps[:-1])
+    if width % 2 or any(one % hparams.num_heads for one in _attention_widths(half)):
+        raise UserError(
+            f"A reversible block works on halves, so hidden_size={width} must be a multiple of "
+            f"twice num_heads={hparams.num_heads}."
+        )
+    return half
 
 
 def _initializer(hparams: HParams) -> NamedInitializer:
@@ -119,11 +151,13 @@ def _attention_widths(hparams: HParams) -> tuple[int, int]:
     )
 
 
-def _attention(hparams: HParams, role: str) -> Attention:
+def _attention(hparams: HParams, role: str, source_width: int | None = None) -> Attention:
     dropout = Dropout(hparams.attention_dropout, _axes(hparams.attention_dropout_broadcast_dims))
     sizes = hparams.hidden_size, hparams.num_heads, *_attention_widths(hparams)
     relative = None if role == "cross" else _relative_positions(hparams)
-    return Attention(*sizes, _initializer(hparams), dropout, relative, role=role)
+    return Attention(
+        *sizes, _initializer(hparams), dropout, relative, source_width=source_width, role=role
+    )
 
 
 def _relative_positions(hparams: HParams) -> RelativePositions | None:

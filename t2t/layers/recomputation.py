@@ -1,0 +1,125 @@
+"""Trades time for memory: the backward pass computes a layer's activations again."""
+
+from collections.abc import Callable, Sequence
+from typing import Any, NamedTuple
+
+import keras
+import tensorflow as tf
+
+from t2t.layers import precision
+from t2t.tensors import Tensor
+
+
+class Branch(NamedTuple):
+    """A function of a tensor and of a nest of shared arguments, with the layers that it calls.
+
+    Only those arguments and layers get gradients. The function must pass `training` on itself.
+    """
+
+    function: Callable[[Tensor, Any], Tensor]
+    layers: Sequence[keras.Layer]
+
+
+class Gradients(NamedTuple):
+    x: Tensor
+    shared: list[Tensor]  # One for each of `floats(shared)`.
+    weights: list[Tensor]
+
+
+def recomputed(branch: Branch, x: Tensor, shared: Any = None) -> Tensor:
+    """Returns the branch's output, and keeps only `x` for the backward pass."""
+    replay = Replay(branch, shared)
+    inputs = Gradients(x, floats(shared), replay.weights)
+
+    def backward(upstream: Tensor) -> Gradients:
+        return apart(lambda: replay.backward(x, upstream)[1], like=inputs, after=upstream)
+
+    (y,) = with_gradient([replay.forward(x)], inputs, backward)
+    return y
+
+
+class Replay:
+    """One call of a branch, with its variables as they were, so that it can be repeated exactly.
+
+    Seeds and batch norm's statistics are variables too. Only `forward` changes them.
+    """
+
+    def __init__(self, branch: Branch, shared: Any) -> None:
+        for layer in branch.layers:
+            if not layer.built:
+                raise ValueError(f"Build the layer {layer.name} before it is recomputed.")
+        self._function = branch.function
+        self._shared = shared
+        self._dtype = branch.layers[0].compute_dtype if branch.layers else "float32"
+        variables = {id(one): one for layer in branch.layers for one in layer.variables}.values()
+        self._trainable = [one for one in variables if one.trainable]
+        self._state = [one for one in variables if not one.trainable]
+        self.weights, self._state_values = _read(self._trainable), _read(self._state)
+
+    def forward(self, x: Tensor) -> Tensor:
+        """No tape sees this call, so none holds on to its activations."""
+        inputs = x, floats(self._shared), self.weights
+        y, scope = self._run(*tf.nest.map_structure(tf.stop_gradient, inputs))
+        for variable, before in zip(self._state, self._state_values, strict=True):
+            if (after := scope.get_current_value(variable)) is not before:
+                variable.assign(after)
+        return y
+
+    def backward(self, x: Tensor, upstream: Tensor) -> tuple[Tensor, Gradients]:
+        """Returns the output once more, and the gradients."""
+        inputs = Gradients(x, floats(self._shared), self.weights)
+        inputs = tf.nest.map_structure(tf.identity, inputs)  # A tape watches its own graph only.
+        with tf.GradientTape(watch_accessed_variables=False) as tape:
+            tape.watch(inputs)
+            y, _ = self._run(*inputs)
+        gradients = tape.gradient(y, inputs, tf.cast(upstream, y.dtype), "zero")
+        return y, tf.nest.map_structure(tf.convert_to_tensor, gradients)
+
+    def _run(
+        self, x: Tensor, shared_floats: list[Tensor], weights: list[Tensor]
+    ) -> tuple[Tensor, keras.StatelessScope]:
+        others = iter(shared_floats)
+        shared = tf.nest.map_structure(lambda v: next(others) if _is_float(v) else v, self._shared)
+        values = zip(self._trainable + self._state, weights + self._state_values, strict=True)
+        with keras.StatelessScope(list(values), initialize_variables=False) as scope:
+            return precision.with_weights_as(self._dtype, lambda: self._function(x, shared)), scope
+
+
+def floats(nest: Any) -> list[Tensor]:
+    """Returns the tensors that can have a gradient."""
+    return [leaf for leaf in tf.nest.flatten(nest) if _is_float(leaf)]
+
+
+def with_gradient(outputs: list[Tensor], inputs: Any, backward: Callable[..., Any]) -> list[Tensor]:
+    """Ties `outputs` to the nest `inputs`. `backward` maps their gradients to such a nest."""
+
+    def gradient(*upstream: Tensor) -> list[Tensor]:
+        return tf.nest.flatten(backward(*map(tf.convert_to_tensor, upstream)))
+
+    @tf.custom_gradient
+    def tie(*_: Tensor) -> Any:
+        return [tf.identity(output) for output in outputs], gradient
+
+    return tie(*tf.nest.flatten(inputs))
+
+
+def apart(compute: Callable[[], Any], like: Any, after: Tensor) -> Any:
+    """Runs `compute`, whose results have the shapes of `like`, in one piece once `after` is known.
+
+    An optimiser would merge a recomputation with the forward pass, or start it early, and either
+    keeps all activations. It cannot move work out of a condition whose outcome it does not see.
+    XLA's own barrier has no kernel outside XLA, and does not order the work.
+    """
+    probe = tf.reduce_sum(tf.cast(tf.reshape(after, [-1])[:1], tf.float32))
+    always = ~(probe > probe + 1)  # For NaN too.
+    return tf.cond(always, compute, lambda: tf.nest.map_structure(tf.zeros_like, like))
+
+
+def _read(variables: list[keras.Variable]) -> list[Tensor]:
+    return precision.with_weights_as(
+        "float32", lambda: [tf.identity(one.value) for one in variables]
+    )
+
+
+def _is_float(value: Any) -> bool:
+    return tf.is_tensor(value) and value.dtype.is_floating

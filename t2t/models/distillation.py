@@ -1,0 +1,65 @@
+"""Learning from a teacher's softened outputs, after Hinton, Vinyals and Dean (2015)."""
+
+from keras import ops
+
+from t2t import registry
+from t2t.data_generators.task import Task
+from t2t.errors import UserError
+from t2t.hparams import HParams
+from t2t.models.model import Model, Output
+from t2t.tensors import Features, Tensor
+
+
+@registry.register_model
+class Distillation(Model):
+    """Adds the teacher's term to the training loss of the model class that it is mixed into.
+
+    The result has the student's weights and nothing else, so its checkpoints are ordinary ones.
+    """
+
+    def __init__(self, hparams: HParams, task: Task) -> None:
+        if type(self) is Distillation:
+            raise UserError(
+                "The model distillation is trained by t2t-distill. Its teacher's and its student's "
+                "folders are ordinary runs, which need neither --model nor --hparams_set."
+            )
+        super().__init__(hparams, task)
+        self._teacher_packs = False
+
+    @classmethod
+    def of(cls, student: type[Model]) -> type["Distillation"]:
+        return type(student.__name__, (cls, student), {"REGISTERED_NAME": student.REGISTERED_NAME})
+
+    def learn_from(self, teacher: Model) -> None:
+        self._teacher_packs = teacher.packs_exactly
+        # Inside a function, Keras does not count the teacher's weights among the student's.
+        self._teacher_logits = lambda features: teacher(features, training=False).logits
+
+    @property
+    def packs_exactly(self) -> bool:
+        return super().packs_exactly and self._teacher_packs
+
+    def call(self, features: Features, training: bool = False) -> Output:
+        output = super().call(features, training)
+        if not training:
+            return output
+        # Either model may have rounded its vocabulary up.
+        taught = self._teacher_logits(features)[..., : self.task.vocab_sizes["targets"]]
+        soft = softened_loss(output.logits, taught, self.hparams.distill_temperature)
+        balance = self.hparams.task_balance
+        losses = output.losses | {
+            "targets": balance * output.losses["targets"],
+            "teacher": (1 - balance) * self.task.loss_multiplier * ops.sum(soft * output.weights),
+        }
+        return output._replace(losses=losses)
+
+
+def softened_loss(logits: Tensor, teacher_logits: Tensor, temperature: float) -> Tensor:
+    """The cross-entropy at each position, times T squared, which keeps the gradients' size.
+
+    The teacher gives no probability to the classes beyond its last.
+    """
+    taught = ops.softmax(ops.stop_gradient(ops.cast(teacher_logits, "float32")) / temperature)
+    logits = ops.cast(logits, "float32") / temperature
+    expected = ops.sum(taught * logits[..., : taught.shape[-1]], axis=-1)
+    return (ops.logsumexp(logits, axis=-1) - expected) * temperature**2
