@@ -46,10 +46,10 @@ class Experiment:
     def fingerprints(self) -> dict[str, str]:
         return _fingerprints(self.encoders)
 
-    def build_model(self) -> Any:
+    def build_model(self, model_class: type | None = None) -> Any:
         """Returns the model with fresh weights. This imports TensorFlow."""
         try:
-            model = registry.model(self.model_name)(self.hparams, self.task)
+            model = (model_class or registry.model(self.model_name))(self.hparams, self.task)
             model.create_weights()
         except AttributeError as error:
             if not str(error).startswith("Unknown hparam"):

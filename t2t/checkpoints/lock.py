@@ -13,6 +13,7 @@ _LOCK_FILE = ".trainer.lock"
 _WRITTEN = (
     "model.ckpt-*.safetensors",
     "best.json",
+    "evaluations.json",
     "run.json",
     "hparams*.json",
     "flags*.txt",
