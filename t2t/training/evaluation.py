@@ -1,9 +1,10 @@
 """Measures a model on a split of its data."""
 
 import collections
+import functools
 import itertools
 import logging
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from typing import Any
 
 import numpy as np
@@ -46,7 +47,8 @@ class Evaluator:
             experiment.hparams
         )
         self.names = self._choose_metrics(problem.eval_metrics())
-        self._measure = tf.function(self._sums, [self._batches.element_spec], autograph=False)
+        measure = functools.partial(self._sums, model)
+        self._measure = tf.function(measure, [self._batches.element_spec], autograph=False)
 
         self._decoder = LoadedModel(experiment, TensorFlowEngine([model]), step=0)
         self._options = decode_hparams(decode_overrides, return_beams=False)
@@ -70,13 +72,10 @@ class Evaluator:
     ) -> dict[str, float]:
         totals: dict[str, np.ndarray] = collections.defaultdict(lambda: np.zeros(2))
         predicted, wanted = [], []
-        for batch in itertools.islice(iterate(self._batches), most_batches):
-            sums, predictions, weights = self._measure(batch)
+        for sums, predictions, weights, targets in self._measured(most_batches):
             for name, pair in sums.items():
-                totals[name] += pair.numpy()
-            for guess, truth, counted in zip(
-                predictions.numpy(), batch["targets"], weights.numpy() > 0, strict=True
-            ):
+                totals[name] += pair
+            for guess, truth, counted in zip(predictions, targets, weights > 0, strict=True):
                 predicted.append(guess[counted])
                 wanted.append(truth[counted])
         if not wanted:
@@ -110,8 +109,13 @@ class Evaluator:
         always = [Metrics.NEG_LOG_PERPLEXITY, Metrics.ACC]
         return ["loss", *(name for name in dict.fromkeys([*always, *wanted]) if name in known)]
 
-    def _sums(self, batch: Features) -> tuple[Features, Tensor, Tensor]:
-        output: Output = self._model(batch, training=False)
+    def _measured(self, most_batches: int | None) -> Iterator[tuple[Any, ...]]:
+        """Yields what `_sums` returns for each batch, and its targets, all in NumPy."""
+        for batch in itertools.islice(iterate(self._batches), most_batches):
+            yield *tf.nest.map_structure(np.asarray, self._measure(batch)), batch["targets"]
+
+    def _sums(self, model: Model, batch: Features) -> tuple[Features, Tensor, Tensor]:
+        output: Output = model(batch, training=False)
         logits, targets, weights = output.logits, batch["targets"], output.weights
         sums = {"loss": (tf.add_n(list(output.losses.values())), tf.reduce_sum(weights))}
         for name in self.names:
