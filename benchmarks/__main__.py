@@ -6,7 +6,15 @@ import sys
 import tempfile
 from pathlib import Path
 
-from benchmarks import decoding_rows, recipe_rows, report, text_rows, training_rows, wikisum_row
+from benchmarks import (
+    decoding_rows,
+    recipe_rows,
+    report,
+    serving_row,
+    text_rows,
+    training_rows,
+    wikisum_row,
+)
 from benchmarks.bench import Bench, SideError
 from t2t.io import files
 
@@ -23,19 +31,24 @@ ROWS = {
     "quality": training_rows.quality,
     **recipe_rows.ROWS,
     "wikisum": wikisum_row.wikisum,
+    "serving": serving_row.serving,
+    "serving_ct2": serving_row.serving_ct2,
 }
-_LONG = ("trainer", "quality", *recipe_rows.ROWS, "wikisum")
 
 
 def main() -> int:
     arguments = _parse()
-    usual = [name for name in ROWS if name not in _LONG]
+    usual = list(ROWS)[: list(ROWS).index("trainer")]
     names = list(ROWS) if "all" in arguments.names else arguments.names or usual
     results, failed = [], []
     for name in names:
         with tempfile.TemporaryDirectory(prefix=f"t2t-{name}-") as work:
             bench = Bench(
-                arguments.shared.resolve(), Path(work), arguments.quick, arguments.train_minutes
+                arguments.shared.resolve(),
+                Path(work),
+                arguments.quick,
+                arguments.train_minutes,
+                arguments.serve_minutes,
             )
             try:
                 for result in ROWS[name](bench):
@@ -53,7 +66,7 @@ def main() -> int:
 
 
 def _parse() -> argparse.Namespace:
-    rows = [f"  {name:<11}{(row.__doc__ or '').splitlines()[0]}" for name, row in ROWS.items()]
+    rows = [f"  {name:<15}{(row.__doc__ or '').splitlines()[0]}" for name, row in ROWS.items()]
     parser = argparse.ArgumentParser(
         "python -m benchmarks",
         description=__doc__,
@@ -66,6 +79,7 @@ def _parse() -> argparse.Namespace:
     parser.add_argument(
         "--train_minutes", type=float, default=9.0, help="for quality and later rows; default: 9"
     )
+    parser.add_argument("--serve_minutes", type=float, default=5.0, help="for serving; default: 5")
     parser.add_argument(
         "--results",
         default=files.cache_dir("benchmarks", "results.jsonl"),

@@ -25,7 +25,7 @@ def decoder(bench: Bench) -> Iterator[Result]:
         "decode_to_file": bench.work / "captions.de",
         "decode_hparams": "beam_size=4,alpha=0.6",
     }
-    run = _trained(bench)
+    run = trained(bench)
     outputs: dict[str, list[str]] = {}
 
     def decode(label: str, side: str, goal: str, flags: dict[str, Any]) -> Result:
@@ -54,7 +54,7 @@ def sentence(bench: Bench) -> Iterator[Result]:
 
     The original has no such call, so its side keeps a graph and a session open.
     """
-    run = _trained(bench)
+    run = trained(bench)
     lines = bench.captions("test_2016_flickr.en")[: 2 if bench.quick else 50]
     job = {
         "batches": [[line] for line in lines],
@@ -96,7 +96,7 @@ def _loaded(
         yield Result(work, label, measure, note=f"{measure.details['tokens']:,} tokens out")
 
 
-def _trained(bench: Bench) -> dict[str, Any]:
+def trained(bench: Bench) -> dict[str, Any]:
     return {
         "output_dir": shutil.copytree(
             bench.reference / "trained", bench.work / "trained", copy_function=shutil.copyfile

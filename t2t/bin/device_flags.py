@@ -1,11 +1,15 @@
 """The flags that say where a training computes."""
 
 import dataclasses
+from typing import TYPE_CHECKING
 
 from absl import flags
 
 from t2t.bin import flag
 from t2t.training.options import DeviceOptions
+
+if TYPE_CHECKING:
+    from t2t.training.backend import Backend
 
 FLAGS = [
     flag.boolean("locally_shard_to_cpu", "Train on --worker_gpu logical CPUs, and at least two."),
@@ -29,3 +33,13 @@ FLAGS = [
 def options(values: flags.FlagValues) -> DeviceOptions:
     fields = dataclasses.fields(DeviceOptions)
     return DeviceOptions(**{field.name: getattr(values, field.name) for field in fields})
+
+
+def backend(values: flags.FlagValues) -> "Backend":
+    if not values.use_tpu_estimator:
+        from t2t.training.backend import Backend
+
+        return Backend()
+    from t2t.compat.estimator.support import open_backend
+
+    return open_backend(options(values), values.xla_compile)

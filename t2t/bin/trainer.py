@@ -7,6 +7,7 @@ from absl import flags
 from t2t.bin import data_flags, device_flags, flag, legacy_flags, run_flags
 from t2t.bin.command import Command, require
 from t2t.errors import UserError, did_you_mean
+from t2t.training import rejoin
 from t2t.training.options import TrainingOptions
 
 _DEFAULT = TrainingOptions()
@@ -112,10 +113,13 @@ def _train(values: flags.FlagValues) -> None:
             for one in COMMAND.flags
             if values[one.name].value != one.default
         ),
+        backend=device_flags.backend(values),
     )
-    schedules.run_schedule(
-        job, (lambda: data_flags.generate_from_flags(values)) if values.generate_data else None
-    )
+    generate = (lambda: data_flags.generate_from_flags(values)) if values.generate_data else None
+    try:
+        schedules.run_schedule(job, generate)
+    except rejoin.ClusterBroken as cause:
+        rejoin.start_again(cause)
 
 
 COMMAND = Command(

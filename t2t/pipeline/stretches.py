@@ -5,6 +5,7 @@ A place in the data is then two numbers, and going back to one reads at most a s
 
 import dataclasses
 import math
+import os
 from collections.abc import Sequence
 
 import numpy as np
@@ -39,7 +40,9 @@ class Stretches:
 
     def __init__(self, paths: Sequence[str], seed: int, shard: tuple[int, int] = (0, 1)) -> None:
         self._paths, self._seed = list(paths), seed
-        size, workers = sum(map(files.size, paths)), shard[1]
+        sizes = {folder: files.sizes(folder) for folder in set(map(os.path.dirname, paths))}
+        size = sum(sizes[folder][name] for folder, name in map(os.path.split, paths))
+        workers = shard[1]
         has_own_files = len(paths) >= workers and size >= workers * _STRETCH_BYTES
         self._file_share, self._record_share = (shard, (0, 1)) if has_own_files else ((0, 1), shard)
         own_size, own_files = max(size // workers, 1), len(paths) // self._file_share[1]

@@ -53,6 +53,18 @@ class Devices:
 
         return self.strategy.experimental_distribute_values_from_function(share)
 
+    def add_up(self, values: Any) -> Any:
+        """On a replica, returns the sums over all replicas of a nest of float32 tensors."""
+        all_reduce = tf.distribute.get_replica_context().all_reduce
+        if self.worker[1] == 1:
+            return all_reduce("SUM", values)
+        # Between machines, each tensor would be an exchange of its own.
+        parts = tf.nest.flatten(values)
+        total = all_reduce("SUM", tf.concat([tf.reshape(one, [-1]) for one in parts], 0))
+        sums = tf.split(total, [one.shape.num_elements() for one in parts])
+        sums = [tf.reshape(flat, one.shape) for flat, one in zip(sums, parts, strict=True)]
+        return tf.nest.pack_sequence_as(values, sums)
+
     def first(self, value: Any) -> Any:
         """Returns the part of a value that belongs to this process's first replica."""
         return self.strategy.experimental_local_results(value)[0]

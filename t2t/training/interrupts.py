@@ -27,3 +27,16 @@ def deferred_interrupts() -> Iterator[list[signal.Signals]]:
         yield received
     finally:
         restore()
+
+
+@contextlib.contextmanager
+def immediate_interrupts() -> Iterator[None]:
+    """Lets Ctrl-C end the process while TensorFlow waits, when no Python handler can run."""
+    if threading.current_thread() is not threading.main_thread():
+        yield
+        return
+    usual = signal.signal(signal.SIGINT, signal.SIG_DFL)
+    try:
+        yield
+    finally:
+        signal.signal(signal.SIGINT, usual or signal.SIG_DFL)

@@ -17,7 +17,8 @@ from t2t.errors import UserError
 from t2t.hparams import HParams
 from t2t.inference import decode_files, exports, loading
 from t2t.inference.decode_files import Habits
-from t2t.inference.loaded_model import LoadedModel
+from t2t.training import rejoin
+from t2t.training.backend import Backend
 from t2t.training.cluster import find_cluster
 from t2t.training.options import TrainingOptions
 
@@ -57,6 +58,7 @@ class Job:
     habits: Habits = dataclasses.field(default_factory=Habits)
     checkpoint_path: str | None = None
     flags_text: str = ""
+    backend: Backend = dataclasses.field(default_factory=Backend)
 
 
 def run_schedule(job: Job, generate_data: Callable[[], None] | None = None) -> None:
@@ -97,7 +99,9 @@ def _take_part(job: Job, generate_data: Callable[[], None] | None) -> None:
         exporting = job.options.export_saved_model and is_chief
         if exporting:
             exports.check(run, job.decode_options)
-        _train(job, run)
+        runtime.import_tensorflow()
+        with rejoin.lost_machines_reported() if cluster else contextlib.nullcontext():
+            _train(job, run)
         if exporting:
             logger.info("Exported %s.", exports.write_best(job.folder, job.decode_options))
 
@@ -111,12 +115,11 @@ def evaluate_checkpoints(job: Job, split: str, records: bool = False) -> None:
 
     runtime.import_tensorflow()
     from t2t.checkpoints.restore import restore
-    from t2t.training.evaluation import Evaluator
     from t2t.training.tracking import record_scores
 
     model = run.build_model()
     model.repeats_original_scores = not first.is_native
-    evaluator = Evaluator(run, model, split, job.decode_overrides)
+    evaluator = job.backend.evaluator(run, model, split, job.decode_overrides)
     for found in itertools.chain([first], checkpoints):
         step = restore(model, found).step
         scores = evaluator.evaluate(
@@ -128,19 +131,16 @@ def evaluate_checkpoints(job: Job, split: str, records: bool = False) -> None:
 
 
 def _train(job: Job, run: experiment.Experiment) -> None:
-    runtime.import_tensorflow()
-    from t2t.inference.tensorflow_engine import TensorFlowEngine
-    from t2t.training.trainer import Trainer
-
     options = job.options
     if options.schedule == "test":
         options = dataclasses.replace(options, train_steps=1, eval_steps=1, eval_decode_examples=8)
     evaluates = options.schedule != "train" and _has_split(run, options.eval_split)
-    trainer = Trainer(run, options, evaluates=evaluates, decode_overrides=job.decode_overrides)
-    engine = functools.cache(lambda: TensorFlowEngine([trainer.evaluated_model]))
+    trainer = job.backend.trainer(run, options, evaluates, job.decode_overrides)
+    decoder = functools.cache(lambda: job.backend.decoder(run, trainer.evaluated_model))
 
     def decode_dev_set() -> None:
-        model = LoadedModel(run, engine(), trainer.step)
+        model = decoder()
+        model.step = trainer.step
         decode_files.decode_split(model, options.eval_split, job.decode_options, job.habits)
 
     trainer.train(
@@ -154,7 +154,7 @@ def _decode_checkpoints(job: Job, split: str | None) -> None:
     if split is None and not job.decode_options.decode_from_file:
         raise UserError(f"--schedule={job.options.schedule} needs --decode_from_file.")
     for found in _checkpoints(job, job.decode_options.decode_timeout_mins):
-        model = loading.load_members([loading.find_member(job.folder, job.names, found.path)])
+        model = job.backend.load([loading.find_member(job.folder, job.names, found.path)])
         if split is None:
             decode_files.decode_file(model, job.decode_options, job.habits)
         else:

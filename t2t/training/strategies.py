@@ -1,8 +1,12 @@
 """Turns flags into a tf.distribute strategy."""
 
+import contextlib
 import logging
 import os
+import socket
 import threading
+import time
+from collections.abc import Sequence
 
 import tensorflow as tf
 
@@ -10,6 +14,7 @@ from t2t import runtime
 from t2t.errors import T2TError, UserError
 from t2t.training.cluster import Cluster, find_cluster
 from t2t.training.devices import Devices
+from t2t.training.interrupts import immediate_interrupts
 from t2t.training.options import DeviceOptions
 
 logger = logging.getLogger(__name__)
@@ -23,12 +28,14 @@ def choose_devices(options: DeviceOptions) -> Devices:
     if cluster is None:
         return _this_machine(options)
     logger.info("Waiting for all machines of TF_CONFIG to be up.")
-    if not cluster.servers:
-        return _workers_in_step(options, cluster)
-    os.environ["GRPC_FAIL_FAST"] = "use_caller"  # So that a lost machine is reported.
-    if len(cluster.workers) == 1:
-        return _servers_in_step(options, cluster)
-    return _asynchronous(options, cluster)
+    _wait_for([*cluster.servers, *cluster.workers[1:]] if cluster.servers else [])
+    with immediate_interrupts():
+        if not cluster.servers:
+            return _workers_in_step(options, cluster)
+        os.environ["GRPC_FAIL_FAST"] = "use_caller"  # So that a lost machine is reported.
+        if len(cluster.workers) == 1:
+            return _servers_in_step(options, cluster)
+        return _asynchronous(options, cluster)
 
 
 def serve(cluster: Cluster) -> None:
@@ -41,6 +48,16 @@ def serve(cluster: Cluster) -> None:
         raise T2TError(f"Cannot listen on {cluster.jobs[job][index]}. Is it in use?") from error
     logger.info("Serving as %s %d at %s, until this process is ended.", job, index, server.target)
     threading.Event().wait()
+
+
+def _wait_for(addresses: Sequence[str]) -> None:
+    for address in addresses:
+        host, _, port = address.rpartition(":")
+        while True:
+            with contextlib.suppress(OSError):
+                socket.create_connection((host.strip("[]"), int(port)), timeout=5).close()
+                break
+            time.sleep(0.5)
 
 
 def _this_machine(options: DeviceOptions) -> Devices:

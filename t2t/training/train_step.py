@@ -85,6 +85,10 @@ class TrainStep:
             rows = [self._one_step(*_as_tensors(arguments[0])).numpy()]
         else:
             rows = self._steps(*_as_tensors(step_loop.joined(batches, first_step, rates))).numpy()
+        return self.reports(rows)
+
+    def reports(self, rows: Sequence[np.ndarray]) -> list[dict[str, float]]:
+        """Names the numbers that the compiled step returns."""
         names = [*_COUNTS, *self._extras]
         reports = [dict(zip(names, map(float, row), strict=True)) for row in rows]
         return [
@@ -166,7 +170,7 @@ class TrainStep:
 
     def _update(self, sums: Features, count: Tensor, rate: Tensor, updates: Tensor) -> Tensor:
         if self._adds_replicas:
-            sums, count = tf.distribute.get_replica_context().all_reduce("SUM", (sums, count))
+            sums, count = self._devices.add_up((sums, count))
         return self._apply(sums, count, rate, updates)
 
     def _apply_sums(self, sums: Features, count: Tensor, rate: Tensor, updates: Tensor) -> Tensor:
@@ -187,9 +191,8 @@ class TrainStep:
         def average() -> None:
             variables = [one for one in self.state.averaged if one.dtype.is_floating]
             values = [tf.identity(variable) for variable in variables]
-            means = tf.distribute.get_replica_context().all_reduce("MEAN", values)
-            for variable, mean in zip(variables, means, strict=True):
-                variable.assign(mean)
+            for variable, total in zip(variables, self._devices.add_up(values), strict=True):
+                variable.assign(total / self._devices.replicas)
 
         self._devices.strategy.run(average)
 

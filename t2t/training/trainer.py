@@ -11,6 +11,7 @@ from collections.abc import Callable, Mapping, Sequence
 
 import keras
 import numpy as np
+import tensorflow as tf
 
 from t2t import settings
 from t2t.checkpoints import checkpoint, restore
@@ -142,15 +143,23 @@ class Trainer:
             watched = self._train_step.state.weights if self.model.hparams.summarize_vars else {}
             self._monitor = Monitor(progress, writer, options.log_step_count_steps, watched)
             self._profiler = stack.enter_context(Profiler(folder, self.step))
-            self._start_clock()
-            self._take_steps()
-            self._monitor.record(self.step)
-            self._save(is_last=True)
+            try:
+                self._start_clock()
+                self._take_steps()
+                self._monitor.record(self.step)
+                self._save(is_last=True)
+            except tf.errors.OpError as error:
+                if not self._interrupts:
+                    raise
+                # One who was told to stop must not wait for a lost machine to rejoin.
+                name = self._interrupts[0].name
+                raise T2TError(f"{name} ended training, but the devices failed to save.") from error
         if self._agreed.is_interrupted:
             cause = self._interrupts[0].name if self._interrupts else "A signal to another worker"
             raise T2TError(f"{cause} ended training at step {self.step}, which is saved.")
         reason = self._reason_to_stop()
         self._evaluate()
+        self._meet()  # Until the chief is done, it may need the others for a restart.
         logger.info("Training ended at step %d: %s.", self.step, reason)
         if self._evaluator and (best := self._tracker.best):
             logger.info(

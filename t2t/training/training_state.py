@@ -46,6 +46,12 @@ class TrainingState:
         self._raw = {_RAW + name: self.trainable[name] for name in optimizer.averages}
 
     @property
+    def variables(self) -> Variables:
+        """All of them, each once, by a name that is the same in any process."""
+        weights = {f"weights/{name}": one.value for name, one in self.weights.items()}
+        return weights | self._lasting | self._accumulated
+
+    @property
     def averaged(self) -> list[tf.Variable]:
         """What local SGD averages."""
         return [*self.trainable.values(), *self._lasting.values()]
