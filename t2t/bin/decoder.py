@@ -1,17 +1,25 @@
 """t2t-decoder: decodes or scores text with a trained model."""
 
+import logging
 import os
 import select
 import stat
 import sys
+from typing import TYPE_CHECKING
 
 from absl import flags
 
 from t2t import runtime
-from t2t.bin import flag, legacy_flags, run_flags, trainer
+from t2t.bin import device_flags, flag, legacy_flags, run_flags, trainer
 from t2t.bin.command import Command, require
 from t2t.errors import UserError
 from t2t.io import files
+
+if TYPE_CHECKING:
+    from t2t.checkpoints.checkpoint import Checkpoint
+    from t2t.inference.loaded_model import LoadedModel
+
+logger = logging.getLogger(__name__)
 
 _FLAGS = [
     *run_flags.FILES,
@@ -38,7 +46,8 @@ _FLAGS = [
 def _decode(values: flags.FlagValues) -> None:
     if not run_flags.set_up(values):
         return
-    from t2t.inference import decode_files, loading
+    from t2t.inference import decode_files, records
+    from t2t.inference.decode_hparams import decode_hparams
 
     require(values, *([] if values.checkpoint_path else ["output_dir"]))
     options = run_flags.decode_options(values)
@@ -47,17 +56,18 @@ def _decode(values: flags.FlagValues) -> None:
     if not 0 <= options.shard_id < max(options.shards, 1):
         raise UserError(f"Shard {options.shard_id} is not among {options.shards}, counted from 0.")
     options.decode_in_memory |= values.decode_in_memory
+    records.check_target(options.decode_to_file, options.decode_from_file, values.score_file)
 
-    if not (values.score_file or values.decode_interactive):
-        runtime.share_cores_among_workers()
-    model, chosen = loading.open_model(
-        [values.output_dir, *map(files.local_path, values.ensemble)],
-        run_flags.names(values),
-        values.checkpoint_path,
-        values.engine,
-        use_xla=bool(values.xla_compile),
-    )
+    model, chosen = _open_model(values)
+    if model.defaults:  # An export's own search holds wherever --decode_hparams is silent.
+        exported = decode_hparams(values.decode_hparams, model.defaults)
+        for key in model.defaults.keys() - ({"seed"} if options.seed >= 0 else set()):
+            options.set_hparam(key, exported.get(key))
     habits = run_flags.habits(values, chosen.is_native)
+    if options.return_alignments:
+        if values.score_file:
+            raise UserError("return_alignments does not go with --score_file.")
+        decode_files.check_alignments(model, options)
 
     if values.score_file:
         decode_files.score_file(model, values.score_file, options)
@@ -72,6 +82,26 @@ def _decode(values: flags.FlagValues) -> None:
         decode_files.decode_split(
             model, "test" if values.eval_use_test_set else "eval", options, habits
         )
+
+
+def _open_model(values: flags.FlagValues) -> tuple["LoadedModel", "Checkpoint"]:
+    from t2t.inference import loading
+
+    folders = [values.output_dir, *map(files.user_path, values.ensemble)]
+    names, checkpoint_path = run_flags.names(values), values.checkpoint_path
+    if values.use_tpu_estimator:
+        if values.engine == "ctranslate2":
+            raise UserError("--use_tpu_estimator does not go with --engine=ctranslate2.")
+        backend = device_flags.backend(values)
+        members = [loading.find_member(one, names, checkpoint_path) for one in folders]
+        return backend.load(members), members[0][1]
+    if values.use_tpu:
+        logger.warning("Without --use_tpu_estimator, decoding runs on the CPU or a GPU.")
+    if not (values.score_file or values.decode_interactive):
+        runtime.share_cores_among_workers()
+    return loading.open_model(
+        folders, names, checkpoint_path, values.engine, use_xla=bool(values.xla_compile)
+    )
 
 
 def _has_piped_input(values: flags.FlagValues) -> bool:

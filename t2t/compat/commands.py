@@ -12,7 +12,12 @@ from absl import flags
 from t2t.errors import UserError, did_you_mean
 
 # Modules of t2t.bin. That package stands above this one, so they are imported by name.
-NAMES = ("datagen", "trainer", "decoder", "eval", "bleu", "avg_all", "translate_all")
+_IN_BIN = ("datagen", "trainer", "decoder", "eval", "bleu", "avg_all", "translate_all")
+OLD_MODULES = {f"bin.t2t_{name}": name for name in _IN_BIN} | {
+    "serving.export": "exporter",
+    "serving.query": "query_server",
+}
+NAMES = tuple(OLD_MODULES.values())
 
 # The global flags that were defined here, not by a script, with their defaults.
 _defaults: dict[flags.Flag[Any], Any] = {}

@@ -22,8 +22,9 @@ from t2t.compat.tf1.namespace import tensorflow
 logger = logging.getLogger(__name__)
 
 ROOT = "tensor2tensor"
-_COMMANDS = {f"bin.t2t_{name}": name for name in commands.NAMES}
-_KNOWN = [*old_names.SOURCES, *_COMMANDS]
+_KNOWN = [*old_names.SOURCES, *commands.OLD_MODULES]
+# No other old module imported these, whose names are common words.
+_IMPORTED = [one for one in _KNOWN if not one.endswith((".attention", ".export", ".query"))]
 _PACKAGES = {"", *old_names.PACKAGES}
 _ABSENT = object()
 
@@ -103,7 +104,7 @@ def _imported(path: str, name: str) -> Any:
         return tensorflow(prefers_v1=True)
     if name in old_names.LIBRARIES:
         return importlib.import_module(old_names.LIBRARIES[name])
-    other = next((known for known in _KNOWN if known.rpartition(".")[2] == name), None)
+    other = next((known for known in _IMPORTED if known.rpartition(".")[2] == name), None)
     return importlib.import_module(f"{ROOT}.{other}") if other else _ABSENT
 
 
@@ -120,15 +121,15 @@ class _Importer(importlib.abc.MetaPathFinder, importlib.abc.Loader):
 
     def exec_module(self, module: ModuleType) -> None:
         path = _path(module.__name__)
-        if path in _COMMANDS:
-            vars(module).update(commands.module_attributes(_COMMANDS[path]))
+        if path in commands.OLD_MODULES:
+            vars(module).update(commands.module_attributes(commands.OLD_MODULES[path]))
         elif path == "utils.flags":
             commands.module_attributes("trainer")
 
     def get_code(self, name: str) -> CodeType | None:
         """What `python -m tensor2tensor.bin.t2t_trainer` runs."""
-        if _path(name) not in _COMMANDS:
+        if _path(name) not in commands.OLD_MODULES:
             return None
-        command = _COMMANDS[_path(name)]
+        command = commands.OLD_MODULES[_path(name)]
         source = f"from t2t.bin.{command} import COMMAND; raise SystemExit(COMMAND.main())"
         return compile(source, name, "exec")

@@ -28,12 +28,14 @@ SOURCES = {
     "layers.common_hparams": ["hparams_sets.basic", "hparams_sets.ranges", "hparams"],
     "layers.common_layers": ["compat.common_layers"],
     "layers.modalities": ["data_generators.modality_type"],
+    "models.distillation": ["hparams_sets.distillation"],
     "models.transformer": [
         "hparams_sets.transformer",
         "hparams_sets.transformer_ablations",
         "hparams_sets.transformer_tpu",
     ],
     "problems": [],
+    "serving.serving_utils": ["serving.serving_utils"],
     "utils.bleu_hook": ["metrics.bleu", "metrics.bleu_files"],
     "utils.contrib": ["compat.tf1.contrib"],
     "utils.decoding": [],
@@ -46,6 +48,8 @@ SOURCES = {
     "utils.t2t_model": [],
     "utils.trainer_lib": ["compat.trainer_lib"],
     "utils.usr_dir": ["compat.usr_dir"],
+    "visualization.attention": [],
+    "visualization.visualization": [],
 }
 
 # Attributes that have another name, or stand alone, in t2t.
@@ -83,6 +87,9 @@ RENAMED = {
     "utils.registry.base_problem": "registry:Registries.problems.__getitem__",
     "utils.registry.list_base_problems": "registry:list_problems",
     "utils.registry.register_base_problem": "registry:register_problem",
+    "visualization.attention.show": "compat.visualization:show",
+    "visualization.visualization.AttentionVisualizer": "compat.visualization:AttentionVisualizer",
+    "visualization.visualization.EOS_ID": "text.text_encoder:EOS_ID",
 }
 
 # Any attribute of these is a module.
@@ -95,6 +102,7 @@ PACKAGES = (
     "models.research",
     "serving",
     "utils",
+    "visualization",
 )
 
 # Libraries that the old modules imported, by the names that they gave them.
@@ -108,6 +116,7 @@ _ADVICE = {
     "models": _KERAS,
     "utils.decoding": _LOAD,
     "utils.trainer_lib": f"Training goes through t2t_trainer.main, and {_LOAD}",
+    "visualization": "t2t.visualization.visualize(model, text) gives the attention view.",
 }
 
 

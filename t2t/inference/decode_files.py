@@ -9,14 +9,13 @@ from collections.abc import Sequence
 
 from t2t.errors import UserError
 from t2t.hparams import HParams
+from t2t.inference.alignments import pharaoh
 from t2t.inference.decode_hooks import run_decode_hooks
 from t2t.inference.loaded_model import Hypothesis, LoadedModel
-from t2t.io import files
+from t2t.inference.records import flat, read_records, write_records
 from t2t.io.lines import read_lines
 
 logger = logging.getLogger(__name__)
-
-_LINE_BREAKS = re.compile(r"\r\n|[\n\r\v\f\x1c-\x1e\x85\u2028\u2029]")
 
 
 @dataclasses.dataclass(frozen=True)
@@ -34,21 +33,21 @@ def decode_file(
     if options.decode_reference and not (options.decode_to_file or habits.named_files):
         raise UserError("--decode_reference is compared with --decode_to_file. Give that too.")
     source = _shard_of(options.decode_from_file, options)
-    texts = _read_records(source, options.delimiter)
+    texts = read_records(source, options.delimiter)
     prefixes = (
-        _read_records(_shard_of(prefix_file, options), options.delimiter) if prefix_file else None
+        read_records(_shard_of(prefix_file, options), options.delimiter) if prefix_file else None
     )
     if not model.experiment.task.has_inputs:
         texts, prefixes = texts * options.num_decodes, prefixes and prefixes * options.num_decodes
     results = model.decode_texts(texts, prefixes, options)
-    records = [_format(model, hypotheses, options, habits) for hypotheses in results]
+    records = _records(model, texts, results, options, habits)
     _log_results(options, INPUT=texts, OUTPUT=records)
 
     target = _shard_of(options.decode_to_file, options) if options.decode_to_file else None
-    _write_records(target, records, options.delimiter)
+    write_records(target, records, options.delimiter)
     if not target and habits.named_files and source != "-":
         target = _original_name(source, model, options) + ".decodes"
-        _write_records(target, records, options.delimiter)
+        write_records(target, records, options.delimiter)
     run_decode_hooks(
         model, options.replace(decode_to_file=target or ""), results, options.summaries_log_dir
     )
@@ -72,10 +71,13 @@ def decode_split(model: LoadedModel, split_name: str, options: HParams, habits: 
         one[side][: None if side == "inputs" else len(one[side]) // 2].tolist() for one in examples
     ]
     results = model.decode_ids(sources, options)
+    texts = [flat(model.text(ids, options, side), options.delimiter) for ids in sources]
     columns = {
-        "inputs": [_flat(model.text(ids, options, side), options) for ids in sources],
-        "decodes": [_format(model, hypotheses, options, habits) for hypotheses in results],
-        "targets": [_flat(model.text(one["targets"], options), options) for one in examples],
+        "inputs": texts,
+        "decodes": _records(model, texts, results, options, habits),
+        "targets": [
+            flat(model.text(one["targets"], options), options.delimiter) for one in examples
+        ],
     }
     _log_results(
         options, INPUT=columns["inputs"], OUTPUT=columns["decodes"], TARGET=columns["targets"]
@@ -83,13 +85,13 @@ def decode_split(model: LoadedModel, split_name: str, options: HParams, habits: 
 
     target = options.decode_to_file and _shard_of(options.decode_to_file, options)
     if target:
-        _write_records(target, columns["decodes"], options.delimiter)
+        write_records(target, columns["decodes"], options.delimiter)
         stem = _original_name(target, model, options) if habits.named_files else target
         for ending in columns if habits.named_files else ("inputs", "targets"):
-            _write_records(f"{stem}.{ending}", columns[ending], options.delimiter)
+            write_records(f"{stem}.{ending}", columns[ending], options.delimiter)
     elif not options.decode_in_memory:
         rows = ["\t".join(row) for row in zip(*columns.values(), strict=True)]
-        _write_records(None, rows, options.delimiter)
+        write_records(None, rows, options.delimiter)
     run_decode_hooks(
         model,
         options.replace(decode_to_file=target),
@@ -115,14 +117,13 @@ def decode_interactively(model: LoadedModel, options: HParams, habits: Habits) -
             else:
                 tries = max(int(setting[2]), 1)
             continue
+        texts = [line.rstrip("\r\n")] * tries
         try:
-            results = model.decode_texts([line.rstrip("\r\n")] * tries, None, options)
+            results = model.decode_texts(texts, None, options)
         except UserError as error:
             print(error, file=sys.stderr)
         else:
-            _write_records(
-                None, [_format(model, found, options, habits) for found in results], "\n"
-            )
+            write_records(None, _records(model, texts, results, options, habits), "\n")
 
 
 def score_file(model: LoadedModel, path: str, options: HParams) -> None:
@@ -140,51 +141,57 @@ def score_file(model: LoadedModel, path: str, options: HParams) -> None:
         targets.append(target.strip())
     scores = model.score_texts(sources, targets, options)
     losses = [f"{-total / count * task.loss_multiplier:.6f}" for total, count in scores]
-    _write_records(options.decode_to_file, losses, "\n")
+    write_records(options.decode_to_file, losses, "\n")
+
+
+def check_alignments(model: LoadedModel, options: HParams) -> None:
+    """Refuses `return_alignments` where it cannot be honoured."""
+    for key in ("decode_reference", "identity_output", "skip_eos_postprocess"):
+        if options.get(key):
+            raise UserError(f"return_alignments does not go with {key}.")
+    model.check_alignments(options)
+
+
+def _records(
+    model: LoadedModel,
+    texts: Sequence[str],
+    results: Sequence[Sequence[Hypothesis]],
+    options: HParams,
+    habits: Habits,
+) -> list[str]:
+    if not options.return_alignments:
+        return [_format(model, hypotheses, options, habits) for hypotheses in results]
+    lines = [line for line, hypotheses in enumerate(results) for _ in hypotheses]
+    outputs = [flat(text, options.delimiter) for hypotheses in results for text, _ in hypotheses]
+    links = iter(model.align_texts([texts[line] for line in lines], outputs, options, lines))
+    return [
+        _format(model, hypotheses, options, habits, [pharaoh(next(links)) for _ in hypotheses])
+        for hypotheses in results
+    ]
 
 
 def _format(
-    model: LoadedModel, hypotheses: Sequence[Hypothesis], options: HParams, habits: Habits
+    model: LoadedModel,
+    hypotheses: Sequence[Hypothesis],
+    options: HParams,
+    habits: Habits,
+    alignments: Sequence[str] = (),
 ) -> str:
     if hypotheses == [Hypothesis("", 0.0)]:
         return ""
     is_class = model.experiment.task.is_classification
     has_scores = options.write_beam_scores if options.return_beams else False
     has_scores |= is_class and (options.write_beam_scores or not habits.bare_labels)
-    if not has_scores and len(hypotheses) == 1:
-        return _flat(hypotheses[0].text, options)
+    if not has_scores and not alignments and len(hypotheses) == 1:
+        return flat(hypotheses[0].text, options.delimiter)
     fields = []
-    for text, score in hypotheses:
-        fields.append(_flat(text, options).replace("\t", " "))
+    for rank, (text, score) in enumerate(hypotheses):
+        fields.append(flat(text, options.delimiter).replace("\t", " "))
         if has_scores:
             fields.append(f"{score:.4f}" if is_class else f"{score:.2f}")
+        if alignments:
+            fields.append(alignments[rank])
     return "\t".join(fields)
-
-
-def _flat(text: str, options: HParams) -> str:
-    """An output must not hold what separates outputs."""
-    if options.delimiter == "\n":
-        return _LINE_BREAKS.sub(" ", text)
-    return text.replace(options.delimiter, " ")
-
-
-def _read_records(path: str, delimiter: str) -> list[str]:
-    lines = list(read_lines(path))
-    if delimiter == "\n":
-        return lines
-    records = "".join(line + "\n" for line in lines).split(delimiter)
-    return records if records[-1].strip() else records[:-1]
-
-
-def _write_records(path: str | None, records: Sequence[str], delimiter: str) -> None:
-    text = "".join(record + delimiter for record in records)
-    if path and path != "-":
-        files.write_text(path, text)
-        logger.info("Wrote %s", path)
-    else:
-        sys.stdout.flush()
-        sys.stdout.buffer.write(text.encode("utf-8", "replace"))
-        sys.stdout.buffer.flush()
 
 
 def _shard_of(path: str, options: HParams) -> str:

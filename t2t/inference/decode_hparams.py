@@ -15,6 +15,7 @@ MAX_BEAM_SIZE = 256
 MAX_EXTRA_LENGTH = 65_536
 
 _HONOURED = {
+    "alignment_layer": 0,
     "alpha": 0.6,
     "batch_size": 0,
     "beam_size": 4,
@@ -31,6 +32,7 @@ _HONOURED = {
     "max_input_size": -1,
     "num_decodes": 1,
     "num_samples": -1,
+    "return_alignments": False,
     "return_beams": False,
     "seed": -1,
     "shard_google_format": False,
@@ -70,6 +72,7 @@ _INERT: dict[str, dict[str, Any]] = {
     "It belongs to Estimator's exports.": {"export_extra_infer_outputs": ""},
 }
 _BOUNDS: dict[str, tuple[Callable[[Any], bool], str]] = {
+    "alignment_layer": (lambda value: value >= 0, "a layer, counted from 1, or 0 for the default"),
     "alpha": (lambda value: 0 <= value <= 10, "from 0 to 10"),
     "batch_size": (lambda value: value >= 0, "0, which batches by tokens, or more"),
     "beam_size": (lambda value: 1 <= value <= MAX_BEAM_SIZE, f"from 1 to {MAX_BEAM_SIZE}"),
@@ -83,11 +86,13 @@ _BOUNDS: dict[str, tuple[Callable[[Any], bool], str]] = {
 }
 
 
-def decode_hparams(overrides: str = "", **values: Any) -> HParams:
-    """Returns the defaults with gin's, then the `a=1,b=2` overrides, then `values` applied."""
+def decode_hparams(
+    overrides: str = "", defaults: dict[str, Any] | None = None, /, **values: Any
+) -> HParams:
+    """Applies an export's `defaults`, then gin's, then the `a=1,b=2` overrides, then `values`."""
     inert = {key: default for group in _INERT.values() for key, default in group.items()}
     options = HParams(**_HONOURED, **inert, multiproblem_task_id=-1)
-    options.override_from_dict(settings.gin_decode_hparams())
+    options.override_from_dict((defaults or {}) | settings.gin_decode_hparams())
     options.parse(overrides or "").override_from_dict(values)
     for key, (holds, rule) in _BOUNDS.items():
         if not holds(options.get(key)):

@@ -13,17 +13,18 @@ import numpy as np
 from t2t.checkpoints.experiment import Experiment
 from t2t.errors import UserError
 from t2t.hparams import HParams
-from t2t.inference import batching
+from t2t.inference import alignments, batching
+from t2t.inference.alignments import Link
+from t2t.inference.attention import AttendingEngine, Attention
 from t2t.inference.decode_hparams import decode_hparams
-from t2t.inference.engine import Engine, Found, Request, Search
+from t2t.inference.engine import TOKENS_A_ROW, Engine, Found, Request, Search, input_limit
 from t2t.io.progress import Progress
 from t2t.text.text_encoder import EOS_ID, PAD_ID, strip_ids
 
 logger = logging.getLogger(__name__)
 
-DEFAULT_INPUT_LIMIT = 1024
-_TOKENS_A_ROW = 48  # Longer inputs make a batch of fewer rows.
 _TOKENS_A_SCORED_BATCH = 2048
+_TOKENS_AN_ALIGNED_BATCH = 1024
 
 
 class Hypothesis(NamedTuple):
@@ -37,6 +38,7 @@ class LoadedModel:
     def __init__(self, experiment: Experiment, engine: Engine, step: int) -> None:
         self.step = step
         self.experiment = experiment
+        self.defaults: dict[str, Any] = {}  # The decode hparams that an export was written with.
         self._engine = engine
 
     def decode(
@@ -53,7 +55,9 @@ class LoadedModel:
         self, inputs: Iterable[str], *, prefixes: Iterable[str] | None = None, **options: Any
     ) -> list[list[Hypothesis]]:
         """Returns `beam_size` hypotheses or samples, or all classes, for each text."""
-        settings = decode_hparams(**{"return_beams": True, **options})
+        settings = decode_hparams("", self.defaults, **{"return_beams": True, **options})
+        if settings.return_alignments:
+            raise UserError("In Python, alignments come from model.align(inputs, outputs).")
         given = None if prefixes is None else _texts(prefixes)
         return self.decode_texts(_texts(inputs), given, settings)
 
@@ -67,7 +71,23 @@ class LoadedModel:
             if self.experiment.task.has_inputs:
                 raise UserError("This model scores targets given inputs: score(inputs, targets).")
             sources, targets = [""] * len(sources), sources
-        return [total for total, _ in self.score_texts(sources, _texts(targets), decode_hparams())]
+        return [
+            total
+            for total, _ in self.score_texts(
+                sources, _texts(targets), decode_hparams("", self.defaults)
+            )
+        ]
+
+    def align(
+        self, inputs: Iterable[str], outputs: Iterable[str], **options: Any
+    ) -> list[list[Link]]:
+        """Returns a pair (input word, output word) for each word of each output.
+
+        Words are those of `str.split`, counted from 0. Outputs need not be the model's own.
+        """
+        return self.align_texts(
+            _texts(inputs), _texts(outputs), decode_hparams("", self.defaults, **options)
+        )
 
     # The rest serves t2t's commands, and may change.
 
@@ -163,6 +183,69 @@ class LoadedModel:
             totals = batching.run_batches(score, list(batches), 1, progress)
         return list(zip(totals, map(len, ids), strict=True))
 
+    def align_texts(
+        self,
+        sources: Sequence[str],
+        targets: Sequence[str],
+        options: HParams,
+        lines: Sequence[int] | None = None,
+    ) -> list[list[Link]]:
+        if len(sources) != len(targets):
+            raise UserError(f"There are {len(sources)} inputs and {len(targets)} outputs.")
+        self.check_alignments(options)
+        lines = lines or range(len(sources))
+        requests = [
+            self._request(self._source_ids(text, line, options), [], options)
+            for text, line in zip(sources, lines, strict=True)
+        ]
+        ids = [self._ids("targets", *pair, options) for pair in zip(targets, lines, strict=True)]
+
+        def link(batch: list[int]) -> list[list[Link]]:
+            rows = self._cross_attention(
+                [requests[n] for n in batch], [[*ids[n], EOS_ID] for n in batch], options
+            )
+            return [
+                alignments.link_words(
+                    weights[:, len(requests[n].prefix) :],
+                    alignments.words_of_tokens(self._encoder("inputs"), requests[n].inputs[:-1]),
+                    alignments.words_of_tokens(self._encoder("targets"), ids[n]),
+                )
+                for n, weights in zip(batch, rows, strict=True)
+            ]
+
+        lengths = [max(len(r.inputs), len(t)) for r, t in zip(requests, ids, strict=True)]
+        batches = batching.batches_by_length(lengths, options.batch_size, _TOKENS_AN_ALIGNED_BATCH)
+        return batching.run_batches(link, list(batches), 1)
+
+    def check_alignments(self, options: HParams) -> None:
+        """Raises what aligning would, so that nothing is decoded in vain."""
+        task = self.experiment.task
+        if task.is_classification or not task.has_inputs:
+            kind = "classifier" if task.is_classification else "language model"
+            raise UserError(f"Alignments need an input text and an output text. This is a {kind}.")
+        self._cross_attention([Request([EOS_ID], [], 1)], [[EOS_ID]], options)
+
+    def attend(self, text: str, target: str | None, options: HParams, limit: int) -> Attention:
+        """Runs the model over `target`, or over its own output, of at most `limit` tokens."""
+        task, engine = self.experiment.task, self._attending_engine()
+        source = self._source_ids(text, 0, options)
+        _check_length("input", len(source), limit)
+        request = self._request(source, [], options)
+        if task.is_classification:
+            if target is not None:
+                raise UserError("A classifier's attention does not depend on a target. Give none.")
+            ids, output = [0], self.decode_ids([source], options)[0][0].text
+        elif target is None:
+            [[found, *_]] = self.decode_ids([source], options.replace(identity_output=True))
+            ids = list(map(int, found.text.split()))  # The output's text may encode otherwise.
+            output = self.text(ids, options)
+        else:
+            ids, output = [*self._ids("targets", target, 0, options), EOS_ID], target
+        _check_length("output", len(request.prefix + ids), limit)
+        batch = engine.attention([request], [ids])
+        weights = {kind: [layer[0] for layer in layers] for kind, layers in batch.items()}
+        return Attention(request.inputs, request.prefix + ids, output, weights)
+
     def text(self, ids: Iterable[int], options: HParams, feature: str = "targets") -> str:
         ids = [int(id_) for id_ in ids]
         if options.identity_output:
@@ -173,25 +256,32 @@ class LoadedModel:
             ids = ids[: ids.index(EOS_ID)]
         return self._encoder(feature).decode(strip_ids(ids, [PAD_ID]))
 
+    def _attending_engine(self) -> AttendingEngine:
+        if not isinstance(self._engine, AttendingEngine):
+            raise UserError(
+                "CTranslate2 does not give its attention. For alignments and the attention view, "
+                "use a run folder or a SavedModel export, with the engine tensorflow."
+            )
+        return self._engine
+
+    def _cross_attention(
+        self, requests: Sequence[Request], targets: Sequence[list[int]], options: HParams
+    ) -> np.ndarray:
+        weights = self._attending_engine().attention(requests, targets)
+        if "cross" not in weights:
+            raise UserError(
+                f"{self.experiment.model_name} gives no alignments: it has no attention from "
+                "the output to the input."
+            )
+        return alignments.choose_layer(weights["cross"], options.alignment_layer)
+
     def _classes(self, probabilities: np.ndarray, options: HParams) -> list[Hypothesis]:
         real = probabilities[: self.experiment.task.vocab_sizes["targets"]]
         ranked = np.argsort(-real, kind="stable")[: None if options.return_beams else 1]
         return [Hypothesis(self.text([label], options), float(real[label])) for label in ranked]
 
     def _search(self, options: HParams) -> Search:
-        hparams = self.experiment.hparams
-        search = Search(stop_at_eos=not options.force_decode_length)
-        if options.temperature or options.top_k or options.top_p < 1:
-            temperature, top_k = options.temperature or 1.0, options.top_k
-        elif options.beam_size > 1:
-            return Search(options.beam_size, options.alpha, options.return_beams)
-        elif hparams.sampling_method == "random":
-            temperature, top_k = hparams.sampling_temp, max(hparams.sampling_keep_top_k, 0)
-        else:
-            return search
-        return dataclasses.replace(
-            search, temperature=temperature, top_k=top_k, top_p=options.top_p
-        )
+        return Search.of(options, self.experiment.hparams)
 
     def _request(self, source: list[int], forced: list[int], options: HParams) -> Request:
         if not self.experiment.task.has_inputs:
@@ -223,7 +313,7 @@ class LoadedModel:
             )
 
     def _tokens_a_batch(self, beams: int) -> int:
-        return self._engine.rows_a_batch * _TOKENS_A_ROW // beams
+        return self._engine.rows_a_batch * TOKENS_A_ROW // beams
 
     def _source_ids(self, text: str, line: int, options: HParams) -> list[int]:
         if self.experiment.task.has_inputs:
@@ -239,10 +329,7 @@ class LoadedModel:
         size = self.experiment.task.vocab_sizes[feature]
         if ids and not 0 <= min(ids) <= max(ids) < size:
             raise UserError(f"Line {line + 1} has an id outside the vocabulary of {size} ids.")
-        hparams = self.experiment.hparams
-        limit = options.max_input_size
-        if limit <= 0:
-            limit = max(DEFAULT_INPUT_LIMIT, hparams.max_length, hparams.max_input_seq_length)
+        limit = input_limit(options, self.experiment.hparams)
         if len(ids) >= limit:
             logger.warning(
                 "Line %d has %d tokens, and is cut to max_input_size=%d.",
@@ -263,6 +350,11 @@ def _texts(texts: Iterable[str]) -> list[str]:
     if isinstance(texts, str | bytes) or not all(isinstance(text, str) for text in listed):
         raise UserError('Give a list of strings, such as ["A dog runs."].')
     return listed
+
+
+def _check_length(side: str, tokens: int, limit: int) -> None:
+    if tokens > limit:
+        raise UserError(f"The {side} has {tokens} tokens, and the view shows at most {limit}.")
 
 
 def _is_cut(found: Found) -> bool:

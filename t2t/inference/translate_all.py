@@ -6,7 +6,7 @@ import shlex
 import subprocess
 from collections.abc import Callable, Sequence
 
-from t2t.checkpoints import checkpoint
+from t2t.checkpoints import checkpoint, store
 from t2t.errors import T2TError
 from t2t.io import files
 
@@ -23,7 +23,7 @@ def translate_all(
     """Has `decoder`, given flags of t2t-decoder, write each missing `<stem>-<step>`."""
     if not wait_seconds:
         checkpoint.choose(model_dir, prefer_best=False)
-    for found in checkpoint.watch(model_dir, wait_seconds, skip_backlog=False):
+    for found in store.only_intact(checkpoint.watch(model_dir, wait_seconds, skip_backlog=False)):
         target = f"{stem}-{found.step}"
         if files.exists(target):
             logger.info("%s exists already.", target)

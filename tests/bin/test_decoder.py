@@ -76,6 +76,21 @@ def test_beams_with_scores_a_delimiter_and_shards(decode, tmp_path):
     assert "INPUT: cat sits" in output.err
 
 
+def test_alignments_follow_each_output_and_its_score(decode, source):
+    flags = f"--decode_from_file={source}", "--decode_hparams=return_alignments=True"
+    assert decode(*flags).out.splitlines()[:3] == [
+        "runs dog red\t0-2 1-1 2-0",
+        "",
+        "über 狗\t0-1 1-0",
+    ]
+    beams = decode(flags[0], flags[1] + ",return_beams=True,write_beam_scores=True,beam_size=2")
+    fields = beams.out.splitlines()[0].split("\t")
+    assert (len(fields), fields[2]) == (6, "0-2 1-1 2-0")
+    assert len(fields[5].split()) == len(fields[3].split())
+    assert "CTranslate2 does not" in decode(*flags, "--engine=ctranslate2", status=2).err
+    assert "has 1 layers" in decode(flags[0], flags[1] + ",alignment_layer=2", status=2).err
+
+
 def test_an_old_command_also_writes_the_file_that_its_script_expects(decode, source, tmp_path):
     flags = ["--problem=parallel_text", "--model=transformer", "--hparams_set=transformer_multi30k"]
     output = decode(*flags, f"--decode_from_file={source}", "--train_steps=7")
@@ -125,6 +140,7 @@ def test_mistakes_are_named(decode, toy_run, source, tmp_path):
     assert "beam_size" in decode(flag, "--decode_hparams=beam_sise=2", status=2).err
     assert "from 1 to 256" in decode(flag, "--decode_hparams=beam_size=0", status=2).err
     assert "does not fit" in decode(flag, "--hparams=filter_size=8", status=2).err
+    assert "replace the inputs" in decode(flag, f"--decode_to_file={source}", status=2).err
     assert "nothing" in decode(f"--decode_from_file={tmp_path / 'nothing'}", status=2).err
 
 

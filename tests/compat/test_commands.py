@@ -66,7 +66,8 @@ def test_flags_set_in_code_and_in_argv_with_all_commands_imported(python):
         import json
         from absl import flags
         flags.DEFINE_string("model", "the_scripts_default", "Defined before t2t defines it.")
-        from tensor2tensor.bin import {", ".join("t2t_" + name for name in commands.NAMES)}
+        from tensor2tensor.bin import {", ".join("t2t_" + name for name in commands.NAMES[:-2])}
+        from tensor2tensor.serving import export, query
         flags.DEFINE_string("vocab_size", "32k", "The script's own, defined after t2t's.")
         {REPORT}
         t2t_trainer.FLAGS.problem = "set_in_code"

@@ -1,0 +1,119 @@
+"""t2t-query-server: asks a served model."""
+
+import functools
+import os
+from typing import Any
+
+from absl import flags
+
+from t2t.bin import flag
+from t2t.bin.command import Command, require
+from t2t.errors import UserError
+
+_FLAGS = [
+    flag.string(
+        "server",
+        "host:port for gRPC, http://host:port for REST; with TLS, grpcs:// and https://.",
+    ),
+    flag.string("servable_name", "The name under which the server has the model."),
+    flag.string("servable_version", "A version's number or label. Default: the newest."),
+    flag.string("vertex_endpoint", "On Vertex AI: projects/P/locations/L/endpoints/E."),
+    flag.string("cloud_mlengine_model_name", "A model to ask for in Cloud ML Engine's format."),
+    flag.string("cloud_mlengine_model_version", "Its version. Default: the default one."),
+    flag.string("inputs_once", "Ask about this text. Default: about each line that you type."),
+    flag.path("decode_from_file", "A file with an input a line, or - for standard input."),
+    flag.path("decode_to_file", "Where to write that file's outputs. Default: standard output."),
+    flag.boolean("write_scores", "Follow each of those outputs with a tab and its score."),
+    flag.integer("batch_size", "Lines of that file in one request.", 32, 1),
+    flag.path("export_dir", "Encode with the vocabulary of this export. Default: the server does."),
+    flag.string("problem", "Encode with the vocabulary of this problem."),
+    flag.path("data_dir", "The folder with the problem's vocabulary."),
+    flag.path("t2t_usr_dir", "A Python package that registers your own problems."),
+    flag.number("timeout_secs", "The deadline of a request. Default: 10, and 60 for a file."),
+    flag.integer("retries", "How often to ask again while the server is busy or away.", 4),
+    flag.path(
+        "token_file", "A file with a bearer token. Default: $T2T_SERVER_TOKEN, if it is set."
+    ),
+    flag.path("ca_file", "Certificates to trust, in PEM form, in place of the usual ones."),
+]
+
+
+def _query(values: flags.FlagValues) -> None:
+    from t2t.serving import serving_utils
+    from t2t.serving.client import queries
+
+    _at_most_one(values, "inputs_once", "decode_from_file")
+    if (values.decode_to_file or values.write_scores) and not values.decode_from_file:
+        raise UserError("--decode_to_file and --write_scores need --decode_from_file.")
+    predict = functools.partial(
+        serving_utils.predict, request_fn=_request_fn(values), problem=_vocabulary(values)
+    )
+    if values.decode_from_file:
+        paths = values.decode_from_file, values.decode_to_file
+        queries.query_file(predict, *paths, values.batch_size, values.write_scores)
+    elif values.inputs_once:
+        queries.query_once(predict, values.inputs_once)
+    else:
+        queries.query_interactively(predict)
+
+
+def _request_fn(values: flags.FlagValues) -> Any:
+    from t2t.serving import serving_utils
+
+    _at_most_one(values, "servable_name", "vertex_endpoint", "cloud_mlengine_model_name")
+    if values.servable_version:
+        require(values, "servable_name")
+    token, usual = _token(values), 60 if values.decode_from_file else 10
+    options = {name: values[name].value for name in ("server", "ca_file", "retries")}
+    options["timeout_secs"] = usual if values.timeout_secs is None else values.timeout_secs
+    if values.vertex_endpoint:
+        return serving_utils.make_vertex_request_fn(values.vertex_endpoint, token, **options)
+    if values.cloud_mlengine_model_name:
+        return serving_utils.make_cloud_mlengine_request_fn(
+            token, values.cloud_mlengine_model_name, values.cloud_mlengine_model_version, **options
+        )
+    require(values, "server", "servable_name")
+    is_rest = values.server.lower().startswith(("http://", "https://"))
+    make = serving_utils.make_rest_request_fn if is_rest else serving_utils.make_grpc_request_fn
+    return make(values.servable_name, version=values.servable_version, token=token, **options)
+
+
+def _token(values: flags.FlagValues) -> str | None:
+    from t2t.io.lines import read_lines
+
+    if values.token_file:
+        return "\n".join(read_lines(values.token_file)).strip()
+    return os.environ.get("T2T_SERVER_TOKEN", "").strip() or None
+
+
+def _vocabulary(values: flags.FlagValues) -> Any:
+    """Returns what `predict` takes as its problem."""
+    from t2t import registry
+    from t2t.hparams import HParams
+    from t2t.serving.client.codec import codec_for
+
+    _at_most_one(values, "export_dir", "problem")
+    if values.t2t_usr_dir:
+        from t2t.compat.usr_dir import import_usr_dir
+
+        import_usr_dir(values.t2t_usr_dir)
+    if not (values.problem or values.data_dir):
+        codec_for(values.export_dir or None)  # A fault shows now, and not as that of an input.
+        return values.export_dir or None
+    require(values, "problem", "data_dir")
+    problem = registry.problem(values.problem)
+    problem.get_hparams(HParams(data_dir=values.data_dir))
+    return problem
+
+
+def _at_most_one(values: flags.FlagValues, *names: str) -> None:
+    if len(given := [f"--{name}" for name in names if values[name].value]) > 1:
+        raise UserError(f"Give only one of {' and '.join(given)}.")
+
+
+COMMAND = Command(
+    "t2t-query-server",
+    "Asks a served model about a text, a file or what you type.",
+    _FLAGS,
+    _query,
+)

@@ -1,0 +1,51 @@
+"""Files of inputs and of outputs, in which a line or another delimiter ends each."""
+
+import logging
+import re
+import sys
+from collections.abc import Sequence
+
+from t2t.errors import UserError
+from t2t.io import files
+from t2t.io.lines import read_lines
+
+logger = logging.getLogger(__name__)
+
+_LINE_BREAKS = re.compile(r"\r\n|[\n\r\v\f\x1c-\x1e\x85\u2028\u2029]")
+
+
+def flat(text: str, delimiter: str = "\n") -> str:
+    """An output must not hold what separates outputs."""
+    if delimiter == "\n":
+        return _LINE_BREAKS.sub(" ", text)
+    return text.replace(delimiter, " ")
+
+
+def read_records(path: str, delimiter: str = "\n") -> list[str]:
+    lines = list(read_lines(path))
+    if delimiter == "\n":
+        return lines
+    records = "".join(line + "\n" for line in lines).split(delimiter)
+    return records if records[-1].strip() else records[:-1]
+
+
+def check_target(target: str | None, *sources: str | None) -> None:
+    """Refuses, before any work, a target that cannot be written or that would replace an input."""
+    if not target or target == "-":
+        return
+    if files.is_dir(target):
+        raise UserError(f"{target} is a folder. Name a file for the outputs.")
+    if files.absolute(target) in [files.absolute(source) for source in sources if source]:
+        raise UserError(f"The outputs would replace the inputs, {target}. Name another file.")
+
+
+def write_records(path: str | None, records: Sequence[str], delimiter: str = "\n") -> None:
+    """Writes to standard output if `path` is "-" or nothing."""
+    text = "".join(record + delimiter for record in records)
+    if path and path != "-":
+        files.write_text(path, text)
+        logger.info("Wrote %s", path)
+    else:
+        sys.stdout.flush()
+        sys.stdout.buffer.write(text.encode("utf-8", "replace"))
+        sys.stdout.buffer.flush()

@@ -1,0 +1,119 @@
+"""Asks about a text, typed lines or a file, as t2t-query-server does."""
+
+import logging
+import sys
+from collections.abc import Callable, Sequence
+from typing import Any
+
+import numpy as np
+
+from t2t.errors import T2TError, UserError
+from t2t.inference import records
+from t2t.inference.engine import DEFAULT_INPUT_LIMIT
+from t2t.io.lines import read_lines
+from t2t.io.progress import Progress
+from t2t.serving.client.codec import Output
+from t2t.serving.client.errors import ServerError
+
+logger = logging.getLogger(__name__)
+
+# Of a longer line, a server would read only the start. An ordinary token has four or five.
+MOST_CHARACTERS = 16 * DEFAULT_INPUT_LIMIT
+_SURELY_SHORT = 100  # Characters. No server refuses fewer for their length.
+
+Predict = Callable[[list[str]], list[tuple[Output, Any]]]
+
+
+def query_once(predict: Predict, text: str) -> None:
+    """Prints in Tensor2Tensor's layout, which scripts parse."""
+    [(output, scores)] = predict([text])
+    numbers = ",".join(f"{score:.3f}" for score in np.ravel(scores))
+    label = f"Scores [{numbers}]" if np.ndim(scores) else f"Score {numbers}"
+    records.write_records(
+        None, ["", "Input:", text, "", f"Output ({label}):", str(output), " " * 8]
+    )
+
+
+def query_interactively(predict: Predict) -> None:
+    while True:
+        print(">> ", end="", file=sys.stderr, flush=True)
+        if not (line := sys.stdin.readline()):
+            print(file=sys.stderr)
+            return
+        try:
+            if line.strip():
+                query_once(predict, line.rstrip("\r\n"))
+        except T2TError as error:
+            print(error, file=sys.stderr)
+
+
+def query_file(
+    predict: Predict, source: str, target: str | None, batch_size: int, with_scores: bool
+) -> None:
+    """Writes a line for a line. Beams and scores follow the best output, between tabs."""
+    records.check_target(target, source)
+    texts = [line.strip() for line in read_lines(source)]
+    for line, text in enumerate(texts):
+        if len(text) > MOST_CHARACTERS:
+            logger.warning(
+                "Line %d is cut to the limit of %d characters.", line + 1, MOST_CHARACTERS
+            )
+            texts[line] = text[:MOST_CHARACTERS]
+    # Inputs of like length waste the least padding.
+    order = sorted((line for line, text in enumerate(texts) if text), key=lambda n: -len(texts[n]))
+    results = [""] * len(texts)
+    with Progress("Querying", len(order), "lines") as progress:
+        for start in range(0, len(order), batch_size):
+            lines = order[start : start + batch_size]
+            for line, found in zip(lines, _predict_lines(predict, texts, lines), strict=True):
+                results[line] = _format(*found, with_scores)
+            progress.advance(len(lines))
+    records.write_records(target, results)
+
+
+def _predict_lines(
+    predict: Predict, texts: Sequence[str], lines: Sequence[int]
+) -> list[tuple[Output, Any]]:
+    """Halves a refused batch until the line at fault is found."""
+    if len(lines) == 1:
+        return [_predict_line(predict, texts[lines[0]], lines[0] + 1)]
+    try:
+        return predict([texts[line] for line in lines])
+    except UserError as error:
+        if not _may_concern_an_input(error):
+            raise
+    halves = lines[: len(lines) // 2], lines[len(lines) // 2 :]
+    return [found for half in halves for found in _predict_lines(predict, texts, half)]
+
+
+def _predict_line(predict: Predict, text: str, number: int) -> tuple[Output, Any]:
+    """Only the server knows its limit, so a line that it refuses is halved until it fits."""
+    refusal = None
+    while True:
+        try:
+            [found] = predict([text])
+        except UserError as error:
+            if not _may_concern_an_input(error):
+                raise
+            refusal = refusal or error
+            if len(text) <= _SURELY_SHORT or not isinstance(error, ServerError):
+                raise UserError(f"Line {number}: {refusal}") from error
+            text = text[: len(text) // 2]
+        else:
+            if refusal:
+                logger.warning("Line %d is cut to %d characters. %s", number, len(text), refusal)
+            return found
+
+
+def _may_concern_an_input(error: UserError) -> bool:
+    return not isinstance(error, ServerError) or error.status == "INVALID_ARGUMENT"
+
+
+def _format(output: Output, scores: Any, with_scores: bool) -> str:
+    if isinstance(output, str) and not with_scores:
+        return records.flat(output)
+    beams = [output] if isinstance(output, str) else output
+    fields = []
+    for text, score in zip(beams, np.resize(scores, len(beams)), strict=True):
+        fields += [records.flat(text).replace("\t", " "), *[f"{score:.4f}"] * with_scores]
+    return "\t".join(fields)

@@ -1,0 +1,122 @@
+"""Asks a served model from Python. docs/client.md has examples.
+
+Each `make_*_request_fn` returns a function for `predict`, which threads may share. `timeout_secs`
+bounds one request with all its retries. A failure raises `ServerError`.
+"""
+
+import urllib.parse
+from collections.abc import Callable, Iterable
+from typing import Any
+
+from t2t.errors import UserError, import_extra
+from t2t.serving.client import google_transport
+from t2t.serving.client.codec import Output, codec_for
+from t2t.serving.client.errors import ServerError
+from t2t.serving.client.rest_transport import RestTransport
+from t2t.serving.client.transport import DEFAULT_RETRIES, Prediction
+
+__all__ = [
+    "ServerError",
+    "make_cloud_mlengine_request_fn",
+    "make_grpc_request_fn",
+    "make_rest_request_fn",
+    "make_vertex_request_fn",
+    "predict",
+]
+
+RequestFn = Callable[[list[Any]], list[Prediction]]
+
+_TIMEOUT_SECS = 60
+
+
+def make_grpc_request_fn(
+    servable_name: str,
+    server: str,
+    timeout_secs: float | None = _TIMEOUT_SECS,
+    *,
+    version: int | str | None = None,
+    token: str | None = None,
+    ca_file: str | None = None,
+    retries: int = DEFAULT_RETRIES,
+) -> RequestFn:
+    """`server` is `host:port`, or `grpcs://host:port` for TLS. `version` is a number or a label."""
+    import_extra("grpc", "serving")
+    from t2t.serving.client.grpc_transport import GrpcTransport
+
+    seconds = 86_400 if timeout_secs is None else timeout_secs  # Old code means no deadline.
+    return GrpcTransport(servable_name, server, seconds, retries, version, token, ca_file)
+
+
+def make_rest_request_fn(
+    servable_name: str,
+    server: str,
+    timeout_secs: float = _TIMEOUT_SECS,
+    *,
+    version: int | str | None = None,
+    token: str | None = None,
+    ca_file: str | None = None,
+    retries: int = DEFAULT_RETRIES,
+) -> RequestFn:
+    """`server` is `http://host:port` or `https://host:port`, and may go on with a path."""
+    parts = ["models", servable_name]
+    if version not in (None, ""):
+        parts += ["versions" if str(version).isdecimal() else "labels", str(version)]
+    resource = "/".join(urllib.parse.quote(part, safe="") for part in parts)
+    return RestTransport(resource, server, timeout_secs, retries, token, ca_file)
+
+
+def make_vertex_request_fn(
+    endpoint: str,
+    credentials: Any = None,
+    *,
+    server: str | None = None,
+    timeout_secs: float = _TIMEOUT_SECS,
+    ca_file: str | None = None,
+    retries: int = DEFAULT_RETRIES,
+) -> RequestFn:
+    """`endpoint` is `projects/P/locations/L/endpoints/E`. `server` replaces its region's address.
+
+    `credentials` are google-auth's, or an access token. Without them, Google's own servers get
+    the application's default credentials, and other servers get none.
+    """
+    regional = google_transport.vertex_server(endpoint)
+    return google_transport.VertexTransport(
+        endpoint, server or regional, timeout_secs, retries, credentials, ca_file
+    )
+
+
+def make_cloud_mlengine_request_fn(
+    credentials: Any,
+    model_name: str,
+    version: str | None,
+    *,
+    project: str | None = None,
+    server: str | None = None,
+    timeout_secs: float = _TIMEOUT_SECS,
+    ca_file: str | None = None,
+    retries: int = DEFAULT_RETRIES,
+) -> RequestFn:
+    """Speaks as Cloud ML Engine did. Google closed it, so `server` should name a stand-in."""
+    project = project or getattr(credentials, "project_id", None)
+    resource = google_transport.ml_engine_resource(model_name, version, project)
+    server = server or google_transport.ML_ENGINE_SERVER
+    return google_transport.GoogleTransport(
+        resource, server, timeout_secs, retries, credentials, ca_file
+    )
+
+
+def predict(
+    inputs_list: Iterable[str], problem: Any, request_fn: RequestFn
+) -> list[tuple[Output, Any]]:
+    """Returns each input's output and its score, a NumPy scalar; or its beams and their scores.
+
+    `problem` gives the vocabulary: a problem after its `get_hparams`, or the path of an export.
+    With None, the texts go as they are to the signature `text`.
+    """
+    texts = [] if isinstance(inputs_list, str | bytes) else list(inputs_list)
+    texts = [one.decode("utf-8", "replace") if isinstance(one, bytes) else one for one in texts]
+    if isinstance(inputs_list, str | bytes) or not all(isinstance(one, str) for one in texts):
+        raise UserError('Give a list of strings, such as ["A dog runs."].')
+    codec = codec_for(problem)
+    predictions = request_fn([codec.encode(text) for text in texts])
+    return [(codec.decode(one["outputs"]), one["scores"]) for one in predictions]
