@@ -1,9 +1,11 @@
 """Resolves settings, in the order: hparams set, saved settings, gin, flags."""
 
+import contextlib
+import contextvars
 import copy
 import dataclasses
 import logging
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from typing import Any
 
 import gin
@@ -11,10 +13,12 @@ import gin
 from t2t import registry
 from t2t.errors import UserError
 from t2t.hparams import HParams, parse_assignments
-from t2t.hparams_sets import basic, keys
+from t2t.hparams_sets import basic, family, keys
 from t2t.io import files
 
 logger = logging.getLogger(__name__)
+
+_in_place_of_gin = contextvars.ContextVar[Mapping[str, Any] | None]("hparams", default=None)
 
 
 @gin.configurable("hparams", module="t2t")
@@ -40,7 +44,7 @@ class TrainingParts:
 def load_gin(paths: Sequence[str], bindings: Sequence[str]) -> None:
     """Replaces the gin configuration with the files, and then the bindings."""
     gin.clear_config()
-    texts = [files.read_bytes(files.local_path(path)) for path in paths]
+    texts = [files.read_bytes(files.user_path(path)) for path in paths]
     sources = [*zip(paths, texts, strict=True), *(("--gin_param", b.encode()) for b in bindings)]
     for source, text in sources:
         try:
@@ -49,8 +53,27 @@ def load_gin(paths: Sequence[str], bindings: Sequence[str]) -> None:
             raise UserError(f"Cannot read the gin settings in {source}: {error}") from error
 
 
+def gin_hparams() -> dict[str, Any]:
+    """Returns what gin binds under `hparams.`, or what stands in its place."""
+    values = _in_place_of_gin.get()
+    return _gin_hparams() if values is None else dict(values)
+
+
+@contextlib.contextmanager
+def in_place_of_gin_hparams(values: Mapping[str, Any]) -> Iterator[None]:
+    """For a command that opens several runs, to which different hparams apply."""
+    token = _in_place_of_gin.set(values)
+    try:
+        yield
+    finally:
+        _in_place_of_gin.reset(token)
+
+
 def build_hparams(
-    hparams_set: str | None, overrides: str = "", saved: Mapping[str, Any] | None = None
+    hparams_set: str | None,
+    overrides: str = "",
+    saved: Mapping[str, Any] | None = None,
+    meanings: family.Family | None = None,
 ) -> HParams:
     """Returns the set with `saved`, gin's and the `a=1,b=2` overrides applied, unchecked."""
     hparams = HParams() if hparams_set is None else registry.hparams(hparams_set)
@@ -60,16 +83,23 @@ def build_hparams(
             setattr(hparams, key, value)
     add_basic_keys(hparams)
 
-    from_gin = _gin_hparams()
+    from_gin = gin_hparams()
     given = [*from_gin, *parse_assignments(overrides or "")]
-    absent = {key: value for key, value in keys.OPTIONAL.items() if key not in hparams}
-    hparams = hparams.replace(**absent).override_from_dict(from_gin).parse(overrides or "")
-    for key in absent.keys() - given:
+    unused = keys.OPTIONAL.keys() - hparams.values().keys() - set(given)
+    hparams = with_optional_keys(hparams).override_from_dict(from_gin).parse(overrides or "")
+    for key in unused:
         hparams.del_hparam(key)
+    inert = (meanings or family.of(None, hparams_set)).inert
     for key in given:
-        if key in keys.INERT:
-            logger.warning("The hparam %s has no effect on t2t's models. %s", key, keys.INERT[key])
+        if key in inert:
+            logger.warning("The hparam %s has no effect on this model. %s", key, inert[key])
     return hparams
+
+
+def with_optional_keys(hparams: HParams) -> HParams:
+    """Returns a copy that has the default of each optional key that was not given."""
+    absent = {key: value for key, value in keys.OPTIONAL.items() if key not in hparams}
+    return hparams.replace(**absent)
 
 
 def add_basic_keys(hparams: HParams) -> None:

@@ -1,6 +1,5 @@
 """WMT English to Czech: CzEng 1.0, News Commentary, Common Crawl and Europarl."""
 
-import os
 from collections.abc import Iterator
 
 from t2t import registry
@@ -8,6 +7,7 @@ from t2t.data_generators import vocabularies, wmt
 from t2t.data_generators.problem import DatasetSplit
 from t2t.data_generators.text2text import VocabType
 from t2t.data_generators.translate import Corpus, TabledProblem
+from t2t.io import files
 
 _CZENG: Corpus = [
     "https://lindat.mff.cuni.cz/repository/xmlui/bitstream/handle/11234/1-1458/"
@@ -34,7 +34,7 @@ class TranslateEncsWmt32k(TabledProblem):
         """CzEng has a hundred files, so a sample of all the joined text stands in for theirs."""
         corpora = self.vocab_data_files()
         if corpora[0][1] == _CZENG[1]:
-            stem = os.path.abspath(self._compile(tmp_dir, DatasetSplit.TRAIN))
+            stem = files.absolute(self._compile(tmp_dir, DatasetSplit.TRAIN))
             corpora = [["", (f"{stem}.lang1", f"{stem}.lang2")], *corpora[1:]]
         yield from vocabularies.generate_lines_for_vocab(tmp_dir, corpora)
 

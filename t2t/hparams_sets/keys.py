@@ -12,8 +12,14 @@ ARCHITECTURE = frozenset(
     unidirectional_encoder use_target_space_embedding vocab_divisor""".split()
 )
 
-# t2t's own keys, and their defaults. Any set accepts them, but holds one only once it is given.
+# Keys that most sets lack, with defaults. Any set accepts one, and holds it only once it is given.
 OPTIONAL: dict[str, Any] = {
+    "distill_data_dir": "",
+    "distill_temperature": 1.0,
+    "img_len": 0,
+    "integer_standardization": False,
+    "learning_rate_boundaries": (),
+    "learning_rate_multiples": (),
     "optimizer_adam_w_weight_decay": 0.0,
     "optimizer_ema_decay": 0.0,
     "optimizer_lamb_weight_decay": 0.0,
@@ -23,20 +29,30 @@ OPTIONAL: dict[str, Any] = {
     "optimizer_lookahead_share": 0.5,
     "optimizer_lookahead_steps": 0,
     "optimizer_muon_weight_decay": 0.0,
+    "recompute_layers": False,
+    "task_balance": 0.5,
+    "teacher_dir": "",
 }
+
+# What t2t-distill reads to plan its two runs. Neither run holds them.
+DISTILLATION_PLAN = frozenset(
+    """student_hparams student_learning_rate student_model teacher_hparams teacher_learning_rate
+    teacher_model""".split()
+)
 
 # Honoured, and free to change when a run goes on.
 ADJUSTABLE = frozenset(OPTIONAL).union(
-    """attention_dropout attention_dropout_broadcast_dims batch_shuffle_size batch_size
-    clip_grad_norm eval_drop_long_sequences grad_noise_scale initializer initializer_gain
-    label_smoothing layer_prepostprocess_dropout layer_prepostprocess_dropout_broadcast_dims
-    learning_rate learning_rate_constant learning_rate_cosine_cycle_steps learning_rate_decay_rate
-    learning_rate_decay_scheme learning_rate_decay_staircase learning_rate_decay_steps
-    learning_rate_schedule learning_rate_warmup_steps length_bucket_step max_input_seq_length
-    max_length max_target_seq_length min_length min_length_bucket
-    mixed_precision_optimizer_init_loss_scale mixed_precision_optimizer_loss_scaler optimizer
-    optimizer_adafactor_beta1 optimizer_adafactor_beta2 optimizer_adafactor_clipping_threshold
-    optimizer_adafactor_decay_type optimizer_adafactor_factored optimizer_adafactor_memory_exponent
+    """activation_dtype attention_dropout attention_dropout_broadcast_dims batch_shuffle_size
+    batch_size clip_grad_norm eval_drop_long_sequences gpu_automatic_mixed_precision
+    grad_noise_scale initializer initializer_gain label_smoothing layer_prepostprocess_dropout
+    layer_prepostprocess_dropout_broadcast_dims learning_rate learning_rate_constant
+    learning_rate_cosine_cycle_steps learning_rate_decay_rate learning_rate_decay_scheme
+    learning_rate_decay_staircase learning_rate_decay_steps learning_rate_schedule
+    learning_rate_warmup_steps length_bucket_step max_input_seq_length max_length
+    max_target_seq_length min_length min_length_bucket mixed_precision_optimizer_init_loss_scale
+    mixed_precision_optimizer_loss_scaler optimizer optimizer_adafactor_beta1
+    optimizer_adafactor_beta2 optimizer_adafactor_clipping_threshold optimizer_adafactor_decay_type
+    optimizer_adafactor_factored optimizer_adafactor_memory_exponent
     optimizer_adafactor_multiply_by_parameter_scale optimizer_adam_beta1 optimizer_adam_beta2
     optimizer_adam_epsilon optimizer_momentum_momentum optimizer_momentum_nesterov
     optimizer_multistep_accumulate_steps overload_eval_metric_name pack_dataset relu_dropout
@@ -49,6 +65,8 @@ _INERT_BY_REASON = {
     "It tuned how TensorFlow 1 computed, not what.": """daisy_chain_variables factored_logits
         force_full_predict no_data_parallelism pad_batch symbol_modality_num_shards
         tpu_enable_host_call use_custom_ops""",
+    "t2t stores weights in float32. Tensor2Tensor could round them to save memory.": "weight_dtype",
+    "t2t-distill runs both phases, and the problem tells its classes.": "distill_phase num_classes",
     "A weight that the loss does not reach always gets a zero gradient.": "optimizer_zero_grads",
     "Tensor2Tensor's Transformer did not read it either.": """compress_steps dropout kernel_height
         kernel_width learning_rate_minimum nbr_decoder_problems num_sampled_classes
@@ -74,12 +92,10 @@ INERT = {key: reason for reason, keys in _INERT_BY_REASON.items() for key in key
 
 # The one value that is built, and what any other would need.
 REFUSED: dict[str, tuple[Any, str]] = {
-    "activation_dtype": ("float32", "reduced precision"),
     "attention_variables_3d": (False, "attention kernels with a head axis"),
     "bottom": ({}, "custom modality functions"),
     "causal_decoder_self_attention": (True, "a decoder that sees its answers"),
     "eval_run_autoregressive": (False, "token metrics on decoded output"),
-    "gpu_automatic_mixed_precision": (False, "reduced precision"),
     "hard_attention_k": (0, "hard attention"),
     "input_modalities": ("default", "modalities chosen by name"),
     "loss": ({}, "custom modality functions"),
@@ -92,13 +108,13 @@ REFUSED: dict[str, tuple[Any, str]] = {
     "target_modality": ("default", "modalities chosen by name"),
     "top": ({}, "custom modality functions"),
     "warm_start_from_second": ("", "a second warm start"),
-    "weight_dtype": ("float32", "reduced precision"),
     "weight_noise": (0.0, "weight noise"),
     "weights_fn": ({}, "custom modality functions"),
 }
 
 # Honoured keys that take a name, and the names that are built.
 CHOICES: dict[str, tuple[Any, ...]] = {
+    "activation_dtype": ("float32", "bfloat16", "float16"),
     "ffn_layer": ("dense_relu_dense", "conv_hidden_relu", "conv_relu_conv"),
     "initializer": (
         "uniform_unit_scaling",
@@ -108,7 +124,16 @@ CHOICES: dict[str, tuple[Any, ...]] = {
         "xavier",
         "",
     ),
-    "learning_rate_decay_scheme": ("none", "", "noam", "exp", "cosine", "cyclelinear10x", "sqrt"),
+    "learning_rate_decay_scheme": (
+        "none",
+        "",
+        "noam",
+        "exp",
+        "cosine",
+        "cyclelinear10x",
+        "piecewise",
+        "sqrt",
+    ),
     "mixed_precision_optimizer_loss_scaler": ("exponential", ""),
     "norm_type": ("layer", "none"),
     "optimizer_adafactor_decay_type": ("pow", "adam"),

@@ -50,3 +50,11 @@ def transformer_tpu_range(space: RangedHParams) -> None:
 def transformer_tiny_tpu_range(space: RangedHParams) -> None:
     space.set_float("learning_rate", 0.3, 3.0, _LOG)
     space.set_float("weight_decay", 0.0, 2.0)
+
+
+@registry.register_ranged_hparams
+def transformer_rate_range(space: RangedHParams) -> None:
+    """t2t's own, for `transformer_multi30k` and the sets made from it."""
+    space.set_float("learning_rate_constant", 0.001, 0.05, _LOG)
+    space.set_discrete("learning_rate_warmup_steps", [25, 50, 100, 200, 400])
+    space.set_float("layer_prepostprocess_dropout", 0.0, 0.4)

@@ -7,7 +7,7 @@ from typing import Any
 
 from t2t.errors import UserError
 from t2t.hparams import HParams
-from t2t.hparams_sets import keys
+from t2t.hparams_sets import family, keys
 
 _BOUNDS: list[tuple[str, Callable[[Any], bool], str]] = [
     (
@@ -34,7 +34,8 @@ _BOUNDS: list[tuple[str, Callable[[Any], bool], str]] = [
         lambda value: 0 <= value < 1,
         "at least 0 and below 1",
     ),
-    ("optimizer_lars_trust", lambda value: 0 < value < math.inf, "above 0"),
+    ("distill_temperature optimizer_lars_trust", lambda value: 0 < value < math.inf, "above 0"),
+    ("task_balance", lambda value: 0 <= value <= 1, "from 0 to 1"),
     ("optimizer_lookahead_share", lambda value: 0 < value <= 1, "above 0 and at most 1"),
     ("length_bucket_step", lambda value: value > 1, "above 1"),
     (
@@ -56,14 +57,14 @@ _BOUNDS: list[tuple[str, Callable[[Any], bool], str]] = [
 ]
 
 
-def check_hparams(hparams: HParams) -> None:
+def check_hparams(hparams: HParams, meanings: family.Family = family.TRANSFORMER) -> None:
     """Raises a `UserError` that names the first key that is wrong or asks for what is not built."""
     values = {key: value for key, value in hparams.values().items() if value is not None}
-    for key, (built, mechanism) in keys.REFUSED.items():
+    for key, (built, mechanism) in meanings.refused.items():
         if values.get(key, built) != built:
             advice = "See docs/migration.md." if built == {} else f"Set --hparams={key}={built}."
             raise UserError(f"{key}={values[key]} needs {mechanism}, which t2t lacks. {advice}")
-    for key, choices in keys.CHOICES.items():
+    for key, choices in meanings.choices.items():
         if key in values:
             _check_choice(key, values[key], choices)
     for names, holds, rule in _BOUNDS:
@@ -71,6 +72,8 @@ def check_hparams(hparams: HParams) -> None:
             if key in values and not holds(values[key]):
                 raise UserError(f"The hparam {key} must be {rule}, not {values[key]!r}.")
     _check_combinations(hparams)
+    for check in meanings.rules:
+        check(hparams)
 
 
 def check_training_hparams(hparams: HParams) -> None:
@@ -78,6 +81,17 @@ def check_training_hparams(hparams: HParams) -> None:
     _check_choice("optimizer", optimizer_name(hparams), keys.OPTIMIZERS)
     for factor in schedule_factors(hparams):
         _check_choice("learning_rate_schedule", factor, keys.SCHEDULE_FACTORS)
+    if hparams.learning_rate_decay_scheme == "piecewise":
+        steps = hparams.get("learning_rate_boundaries", ())
+        multiples = hparams.get("learning_rate_multiples", ())
+        are_numbers = all(isinstance(one, int | float) for one in [*steps, *multiples])
+        if not (steps and are_numbers and len(steps) == len(multiples)) or sorted(steps) != [
+            *steps
+        ]:
+            raise UserError(
+                "The scheme piecewise needs rising learning_rate_boundaries, such as [100,200], "
+                "and as many learning_rate_multiples."
+            )
 
 
 def optimizer_name(hparams: HParams) -> str:

@@ -20,8 +20,8 @@ class Distillation(Model):
     def __init__(self, hparams: HParams, task: Task) -> None:
         if type(self) is Distillation:
             raise UserError(
-                "The model distillation is trained by t2t-distill. Its teacher's and its student's "
-                "folders are ordinary runs, which need neither --model nor --hparams_set."
+                "The model distillation is trained by t2t-distill, whose two folders are ordinary "
+                "runs that need no --model. t2t cannot read Tensor2Tensor's checkpoints of it."
             )
         super().__init__(hparams, task)
         self._teacher_packs = False

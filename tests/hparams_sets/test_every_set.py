@@ -1,7 +1,5 @@
 """Each registered set, shrunk, takes a step through t2t-trainer."""
 
-import re
-
 import numpy as np
 import pytest
 
@@ -10,7 +8,7 @@ from t2t.bin import trainer
 from t2t.checkpoints import checkpoint, store
 from t2t.data_generators import generation, text_problems
 from t2t.errors import UserError
-from t2t.hparams_sets import keys, rules
+from t2t.hparams_sets import family, keys, rules
 from t2t.models.weights import named_weights
 from tests.models.tiny import PAIRS, TEXT, assert_close, eagerly, padded, tiny_model
 
@@ -32,7 +30,8 @@ SIZES = {
 SWITCHES = """attention_key_channels attention_value_channels clip_grad_norm grad_noise_scale
     max_input_seq_length max_target_seq_length optimizer_adafactor_beta1
     optimizer_multistep_accumulate_steps split_to_length symbol_dropout weight_decay""".split()
-SETS = [name for name in registry.list_hparams() if "num_heads" in registry.hparams(name)]
+OF_TEXT = [name for name in registry.list_hparams() if family.of(None, name) is family.TRANSFORMER]
+SETS = [name for name in OF_TEXT if "num_heads" in registry.hparams(name)]
 
 
 class Spelling(text_problems.Text2TextProblem):
@@ -118,11 +117,6 @@ def shrunk(hparams):
 def test_a_set_trains(name, train, tmp_path):
     hparams = registry.hparams(name)
     changes = shrunk(hparams)
-    for key in ("activation_dtype", "weight_dtype"):
-        if hparams.get(key) != "float32":
-            status, log = train(name, changes)
-            assert status == 2 and "reduced precision" in log
-            changes |= dict(re.findall(r"--hparams=(\w+)=(\w+)", log))
     status, log = train(name, changes)
     assert status == 0, log
 
@@ -135,8 +129,8 @@ def test_a_set_trains(name, train, tmp_path):
 
 
 def test_sets_without_the_transformers_keys_are_refused(train):
-    others = sorted(set(registry.list_hparams()) - set(SETS))
-    assert others == ["basic_1"]
+    others = sorted(set(OF_TEXT) - set(SETS))
+    assert others == ["basic_1", "distill_resnet_32_to_15_cifar20x5"]
     status, log = train("basic_1", {})
     assert status == 2 and "basic_1 does not suit transformer" in log
 

@@ -9,10 +9,18 @@ import pytest
 import t2t
 from t2t import registry, settings
 from t2t.errors import UserError
-from t2t.hparams_sets import keys, rules
+from t2t.hparams_sets import family, keys, rules
 
-USED = keys.ARCHITECTURE | keys.ADJUSTABLE
-GROUPS = [keys.ARCHITECTURE, keys.ADJUSTABLE, keys.INERT, keys.REFUSED, keys.COMMAND_KEYS]
+USED = keys.ARCHITECTURE | keys.ADJUSTABLE | keys.DISTILLATION_PLAN
+FAMILIES = [family.of(name) for name in registry.list_models()]
+GROUPS = [
+    keys.ARCHITECTURE,
+    keys.ADJUSTABLE,
+    keys.DISTILLATION_PLAN,
+    keys.INERT,
+    keys.REFUSED,
+    keys.COMMAND_KEYS,
+]
 
 
 @pytest.fixture(scope="module")
@@ -39,12 +47,16 @@ def read_keys():
 
 
 def test_every_key_of_every_set_is_accounted_for():
-    declared = set().union(*GROUPS)
+    def declared(name):
+        one = family.of(None, name)
+        own = {*one.architecture, *one.adjustable, *one.inert, *one.refused}
+        return own | keys.DISTILLATION_PLAN | keys.COMMAND_KEYS
+
     strays = {
         key: name
         for name in registry.list_hparams()
         for key in registry.hparams(name).values()
-        if key not in declared
+        if key not in declared(name)
     }
     assert strays == {}
 
@@ -56,11 +68,13 @@ def test_no_key_is_declared_twice():
 
 
 def test_used_keys_are_read(read_keys):
-    assert USED - read_keys == set()
+    used = USED.union(*(one.architecture | one.adjustable for one in FAMILIES))
+    assert used - read_keys == set()
 
 
 def test_inert_keys_are_not_read(read_keys):
-    assert keys.INERT.keys() & read_keys == set()
+    """The source is not told apart by family, so this holds only the keys that all ignore."""
+    assert read_keys.intersection(*(one.inert for one in FAMILIES)) == set()
 
 
 def test_setting_an_inert_key_warns_with_the_reason(caplog):

@@ -6,8 +6,6 @@ from t2t import registry
 from t2t.hparams import RangedHParams
 from t2t.hparams_sets import transformer, transformer_tpu
 
-# Sets of models that t2t does not build.
-UNBUILT = ("distill_", "transformer_revnet_")
 SCALES = {None: None, "UNIT_LOG_SCALE": RangedHParams.LOG_SCALE}
 KINDS = {"CATEGORICAL": "categorical", "DISCRETE": "discrete", "DOUBLE": "float", "INTEGER": "int"}
 
@@ -23,8 +21,7 @@ def required(shared):
 
 
 def test_required_text_sets_and_ranges_exist(required):
-    sets = {name for name in required["hparams"]["text"] if not name.startswith(UNBUILT)}
-    assert sets <= set(registry.list_hparams())
+    assert set(required["hparams"]["text"]) <= set(registry.list_hparams())
     assert set(required["ranged_hparams"]["text"]) <= set(registry.list_ranged_hparams())
 
 

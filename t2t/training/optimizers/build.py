@@ -3,7 +3,7 @@
 from t2t import settings
 from t2t.errors import UserError
 from t2t.hparams import HParams
-from t2t.hparams_sets import keys, rules
+from t2t.hparams_sets import rules
 from t2t.training.optimizers.adafactor import Adafactor
 from t2t.training.optimizers.adam import Adam, AdamW
 from t2t.training.optimizers.followers import Lookahead, WeightAverage
@@ -16,7 +16,7 @@ from t2t.training.optimizers.optimizer import Optimizer
 
 def build_optimizer(hparams: HParams) -> Optimizer:
     """Returns gin's optimizer or else the named one, under what the hparams put on top."""
-    hparams = HParams(**keys.OPTIONAL | hparams.values())
+    hparams = settings.with_optional_keys(hparams)
     chosen = settings.TrainingParts().optimizer or _named
     optimizer = chosen(hparams) if callable(chosen) and not isinstance(chosen, type) else chosen
     if not isinstance(optimizer, Optimizer):

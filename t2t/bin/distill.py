@@ -1,0 +1,44 @@
+"""t2t-distill: trains a teacher, and then a student from it."""
+
+import functools
+
+from absl import flags
+
+from t2t.bin import data_flags, flag, run_flags, trainer
+from t2t.bin.command import Command, require
+from t2t.errors import UserError
+
+_FLAGS = [
+    flag.path("teacher_dir", "The teacher's run folder. Default: OUTPUT_DIR/teacher."),
+    flag.path("student_dir", "The student's run folder. Default: OUTPUT_DIR/student."),
+    flag.boolean("skip_teacher_training", "Take the teacher as it is."),
+    flag.boolean("distill_sequences", "Train on what the teacher decodes the training inputs to."),
+    flag.choice("engine", "What decodes them. Default: tensorflow.", ["tensorflow", "ctranslate2"]),
+]
+
+
+def _distill(values: flags.FlagValues) -> None:
+    if not run_flags.set_up(values):
+        return
+    from t2t.training import schedules
+    from t2t.training.distillation import phases
+
+    if values.schedule not in (*schedules.TRAINING, schedules.SERVING):
+        raise UserError(
+            f"t2t-distill has no --schedule={values.schedule}. It has: "
+            f"{', '.join(schedules.TRAINING)}. Its two folders are ordinary runs for t2t-trainer."
+        )
+    generate_data = None
+    if values.generate_data:
+        require(values, "problem", "data_dir")
+        generate_data = functools.partial(data_flags.generate_from_flags, values)
+    request = phases.Request(**{one.name: values[one.name].value for one in _FLAGS})
+    phases.distill(trainer.job(values, COMMAND), request, generate_data)
+
+
+COMMAND = Command(
+    "t2t-distill",
+    "Trains a teacher, and then a student from it. See docs/distillation.md.",
+    [*_FLAGS, *trainer.COMMAND.flags],
+    _distill,
+)

@@ -1,0 +1,1 @@
+"""Trains a student from a teacher: on its probabilities, on its outputs, or on both."""
