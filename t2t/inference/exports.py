@@ -116,6 +116,13 @@ def find(path: str) -> str | None:
     return versions[max(versions)] if versions and not checkpoint.newest(path) else None
 
 
+def is_foreign(path: str) -> bool:
+    """Whether `path`, which `find` knows nothing of, holds SavedModels and no checkpoint."""
+    folders = [path, *_versions(path).values()]
+    has_graph = any(files.list_dir(folder, "saved_model.pb*") for folder in folders)
+    return has_graph and not checkpoint.newest(path)
+
+
 def read(folder: str, given: Names) -> Export:
     format, step, options = _read_manifest(os.path.join(folder, _MANIFEST))
     saved = run_folder.read(folder)

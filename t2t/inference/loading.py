@@ -42,9 +42,9 @@ def load(
     paths = [path] if isinstance(path, str | os.PathLike) else path
     if not paths:
         raise UserError("Give at least one run folder.")
-    names = Names(problem, model, hparams_set, hparams, files.local_path(data_dir or "") or None)
-    folders = [files.local_path(one) for one in paths]
-    return open_model(folders, names, files.local_path(checkpoint_path or ""), engine)[0]
+    names = Names(problem, model, hparams_set, hparams, files.user_path(data_dir or "") or None)
+    folders = [files.user_path(one) for one in paths]
+    return open_model(folders, names, files.user_path(checkpoint_path or ""), engine)[0]
 
 
 def open_model(
@@ -74,6 +74,11 @@ def find_member(
     """Chooses a checkpoint, and opens the settings that go with it."""
     if folder and not checkpoint_path and exports.find(folder):
         raise UserError(f"{folder} is an export, and this needs a run folder with checkpoints.")
+    if folder and not checkpoint_path and exports.is_foreign(folder):
+        raise UserError(
+            f"{folder} is a SavedModel that t2t did not write, so it lacks the settings and the "
+            "vocabulary. Give its run folder, or serve it with t2t-server."
+        )
     names_file = folder and (files.exists(folder) or files.exists(folder + ".index"))
     if folder and names_file and not files.is_dir(folder) and not checkpoint_path:
         folder, checkpoint_path = None, folder

@@ -17,7 +17,7 @@ from t2t.tensors import Features, Tensor
 from t2t.text.text_encoder import EOS_ID, PAD_ID
 
 # A text is cut to so many bytes for each id that an input may have, before it is encoded.
-BYTES_AN_ID = 64
+_BYTES_AN_ID = 64
 _KEY = "batch_prediction_key"
 
 
@@ -30,10 +30,8 @@ def offer(experiment: Experiment, model: Model, options: HParams) -> Offer:
         note = f"There is no signature text, as {reason}. Clients or t2t-server must encode."
         return Offer(signatures, [note])
 
-    def text(texts: Tensor) -> Features:
-        return served.from_texts(texts, encoders)
-
-    return Offer(signatures | {"text": Signature(text)}, [])
+    text = Signature(lambda texts: served.from_texts(texts, encoders))
+    return Offer(signatures | {"text": text}, [])
 
 
 def _graph_encoders(experiment: Experiment, source: str) -> dict[str, GraphEncoder]:
@@ -75,7 +73,7 @@ class _Served:
         sparse = parsed[self.feature]
         ids = Rows(sparse.values, tf.cast(sparse.indices[:, 0], tf.int32), tf.size(examples))
         if self._task.has_inputs:
-            fault = "There are no ids under 'inputs' in the Example at index"
+            fault = "The feature inputs is missing or empty in the Example at index"
             rows.refuse(tf.range(ids.size), ids.lengths() == 0, fault)
         ids = _without_padding(_before_eos(ids))
         key = {_KEY: tf.cast(parsed[_KEY], tf.int32)}
@@ -90,7 +88,8 @@ class _Served:
         return key | self._shaped(outputs, found.scores)
 
     def from_texts(self, texts: Tensor, encoders: dict[str, GraphEncoder]) -> Features:
-        texts = rows.valid_utf8(tf.strings.substr(texts, 0, BYTES_AN_ID * self._limit))
+        most_bytes = min(_BYTES_AN_ID * self._limit, tf.int32.max)
+        texts = rows.valid_utf8(tf.strings.substr(texts, 0, most_bytes))
         stripped = rows.strip(texts)
         ids = encoders[self.feature].encode(stripped if self._task.has_inputs else texts)
         wanted = (stripped != "") | self._keeps_empty

@@ -126,3 +126,20 @@ def test_misuse_and_damage_are_named(run, tmp_path):
     (version / "export.json").write_text(json.dumps(manifest | {"format_version": 2}))
     with pytest.raises(UserError, match="newer t2t"):
         t2t.load(version)
+
+
+def test_an_export_from_before_searches_were_stored_opens(run, tmp_path):
+    version = export(run, tmp_path, "--decode_hparams=beam_size=1,extra_length=3")
+    short = t2t.load(version).decode(LINES)
+    manifest = {"format_version": 1, "format": "ctranslate2", "step": 2, "quantize": None}
+    (version / "export.json").write_text(json.dumps(manifest))
+    old = t2t.load(version)
+    assert old.decode(LINES, beam_size=1, extra_length=3) == short != old.decode(LINES)
+
+
+def test_a_saved_model_of_the_original_is_told_from_a_run(tmp_path):
+    (tmp_path / "1").mkdir()
+    (tmp_path / "1/saved_model.pbtxt").touch()
+    for folder in (tmp_path, tmp_path / "1"):
+        with pytest.raises(UserError, match="t2t-server"):
+            t2t.load(folder)
