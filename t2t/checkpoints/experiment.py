@@ -14,7 +14,7 @@ from t2t.checkpoints.run_folder import Names, Saved
 from t2t.data_generators.task import Task
 from t2t.errors import UserError
 from t2t.hparams import HParams
-from t2t.hparams_sets import keys, rules
+from t2t.hparams_sets import family, keys, rules
 from t2t.io import files
 
 logger = logging.getLogger(__name__)
@@ -73,7 +73,7 @@ def open_run(folder: str, given: Names) -> Experiment:
     """Opens a trained run. Flags fill in what its folder does not tell."""
     saved = run_folder.read(folder)
     problem_name, model_name, set_name = _resolve_names(folder, given, saved)
-    hparams = _resolve_hparams(set_name, given, saved)
+    hparams = _resolve_hparams(folder, model_name, set_name, given, saved)
     data_dir = given.data_dir or saved.names.data_dir
 
     stands_alone = None not in saved.encoders.values() and problem_name == saved.names.problem
@@ -99,19 +99,20 @@ def plan_training(folder: str, given: Names) -> tuple[Names, HParams]:
     saved = _settings_to_keep(folder)
     problem_name, model_name, set_name = _resolve_names(folder, given, saved)
     registry.problem(problem_name)
-    hparams = _resolve_hparams(set_name, given, saved)
+    hparams = _resolve_hparams(folder, model_name, set_name, given, saved)
     rules.check_training_hparams(hparams)
 
     if saved.hparams is not None and checkpoint.newest(folder):
         before = {"model": saved.names.model or model_name, **saved.hparams}
         after = {"model": model_name, **_plain(hparams)}
-        fixed = {"model", *keys.ARCHITECTURE}
+        meanings = family.of(model_name, set_name)
+        fixed = {"model", *meanings.architecture}
         if set_name != (saved.names.hparams_set or set_name):
             before["hparams_set"], after["hparams_set"] = saved.names.hparams_set, set_name
             after |= _plain(settings.build_hparams(set_name, given.hparams))
             fixed = set(after) if _differences(before, after, saved.hparams) else set()
         _refuse_change(folder, _differences(before, after, fixed))
-        if changes := _differences(before, after, keys.ADJUSTABLE):
+        if changes := _differences(before, after, meanings.adjustable):
             logger.info("These hparams change from here on:\n%s", changes)
     data_dir = given.data_dir or saved.names.data_dir
     if not data_dir:
@@ -163,22 +164,27 @@ def _resolve_names(folder: str, given: Names, saved: Saved) -> tuple[str, str, s
     return problem, model, set_name
 
 
-def _resolve_hparams(set_name: str | None, given: Names, saved: Saved) -> HParams:
+def _resolve_hparams(
+    folder: str, model: str, set_name: str | None, given: Names, saved: Saved
+) -> HParams:
     if saved.hparams is not None and not given.hparams_set:
         # A set of the user's own need not be at hand, since its values were saved.
         is_known = set_name in registry.list_hparams()
         set_name = set_name if is_known else None if saved.task else "transformer_base"
-    hparams = settings.build_hparams(set_name, given.hparams or saved.names.hparams, saved.hparams)
-    rules.check_hparams(hparams)
+    meanings, values = family.of(model, set_name), saved.hparams or {}
+    if meanings.of_original and not saved.task and (last := checkpoint.newest(folder)):
+        values = values if last.is_native else {**meanings.of_original, **values}
+    overrides = given.hparams or saved.names.hparams
+    hparams = settings.build_hparams(set_name, overrides, values, meanings)
+    rules.check_hparams(hparams, meanings)
     return hparams
 
 
 def _open_problem(name: str, hparams: HParams, data_dir: str) -> tuple[Any, Task, dict[str, Any]]:
     problem = registry.problem(name)
     hparams.data_dir = data_dir  # Problems' hooks read it there, and may change other keys.
-    problem_hparams = problem.get_hparams(hparams)
-    task = Task.from_problem_hparams(problem_hparams)
-    known = problem_hparams.vocabulary
+    task = Task.of(problem, hparams)
+    known = problem.get_hparams().vocabulary
     return problem, task, {name: known[name] for name in task.modalities if known.get(name)}
 
 

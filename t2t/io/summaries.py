@@ -52,6 +52,16 @@ class SummaryWriter:
         value.tensor.string_val.append(text.encode("utf-8", "replace"))
         self._append(_record(wall_time=time.time(), step=int(step), summary=summary))
 
+    def image(self, tag: str, pixels: Any, step: int) -> None:
+        """Records a picture: [height, width, channels], from 0 to 255."""
+        from t2t.io import images
+
+        summary = summary_pb2.Summary()
+        image = summary.value.add(tag=tag).image
+        image.height, image.width, image.colorspace = pixels.shape
+        image.encoded_image_string = images.to_png(pixels)
+        self._append(_record(wall_time=time.time(), step=int(step), summary=summary))
+
     def close(self) -> None:
         self._file.close()
 

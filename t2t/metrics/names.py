@@ -12,6 +12,7 @@ class Metrics:
     APPROX_BLEU = "approx_bleu_score"
     APPROX_SARI = "approx_sari_score"
     BITS_PER_CHARACTER = "bits_per_character"
+    BITS_PER_DIM = "bits_per_dim"
     BLEU = "bleu"
     BRACKET_F1 = "bracket_f1"
     DMOL_PERPLEXITY = "disc_mol_neg_log_perplexity"

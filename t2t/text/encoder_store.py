@@ -9,6 +9,7 @@ from t2t.io import files
 from t2t.text.byte_encoder import ByteTextEncoder
 from t2t.text.character_encoder import CharacterEncoder
 from t2t.text.class_label_encoder import ClassLabelEncoder, OneHotClassLabelEncoder
+from t2t.text.image_encoder import ImageEncoder
 from t2t.text.sentencepiece_encoder import SentencePieceEncoder
 from t2t.text.subword_encoder import SubwordTextEncoder
 from t2t.text.text_encoder import TextEncoder
@@ -43,6 +44,8 @@ def save_encoder(encoder: Any, folder: files.PathLike, stem: str) -> dict[str, A
         name = "class_label" if kind is ClassLabelEncoder else "one_hot_class_label"
         labels = encoder.decode_list(range(encoder.vocab_size))
         return {"type": name, "labels": [str(label) for label in labels]}
+    if kind is ImageEncoder:
+        return {"type": "image", "shape": [encoder.height, encoder.width, encoder.channels]}
     if kind is CharacterEncoder:
         return {"type": "character", "alphabet": encoder.alphabet}
     if kind in (ByteTextEncoder, TextEncoder):
@@ -69,6 +72,8 @@ def load_encoder(spec: Mapping[str, Any], folder: files.PathLike) -> TextEncoder
             return ClassLabelEncoder(labels)
         case {"type": "one_hot_class_label", "labels": list(labels)}:
             return OneHotClassLabelEncoder(labels)
+        case {"type": "image", "shape": [height, width, int(channels)]}:
+            return ImageEncoder(0, height, width, channels)
         case {"type": "character", "alphabet": str(alphabet)}:
             return CharacterEncoder(alphabet)
         case {"type": "byte", "num_reserved_ids": int(reserved)}:
