@@ -2,7 +2,6 @@
 
 import fnmatch
 import functools
-import os
 import shlex
 
 from absl import flags
@@ -12,6 +11,7 @@ from t2t.bin.command import Command, require
 from t2t.data_generators.runners import Runner
 from t2t.data_generators.session import DEFAULT_SEED
 from t2t.errors import UserError
+from t2t.io import files
 
 _ENVIRONMENTS = "t2t has no environment problems."
 _CORPUS = "t2t lacks the problems that read this corpus. See docs/problems.md to write one."
@@ -75,7 +75,7 @@ def _runner(values: flags.FlagValues) -> Runner | None:
         options = shlex.split(values.beam_pipeline_options)
     except ValueError as error:
         raise UserError(f"Cannot read --beam_pipeline_options: {error}.") from error
-    usr_dir = values.t2t_usr_dir and os.path.abspath(values.t2t_usr_dir)
+    usr_dir = values.t2t_usr_dir and files.absolute(values.t2t_usr_dir)
     return BeamRunner(options, functools.partial(import_usr_dir, usr_dir) if usr_dir else None)
 
 

@@ -60,8 +60,6 @@ def request(verb: str, url: str) -> Iterator[tuple[Any, str]]:
         raise FileNotFoundError(errno.ENOENT, os.strerror(errno.ENOENT), url) from error
     except exceptions.PreconditionFailed as error:
         raise Changed(f"{url} was changed by another program meanwhile.") from error
-    except exceptions.Unauthorized as error:
-        raise UserError(f"Cannot {verb} {url}: not logged in.\n{_HOW_TO_LOG_IN}") from error
     except exceptions.Forbidden as error:
         raise UserError(
             f"No permission to {verb} {url}: {_reason(error)}.\nThe role Storage Object Viewer on "
@@ -77,7 +75,7 @@ def request(verb: str, url: str) -> Iterator[tuple[Any, str]]:
         TransportError,
     ) as error:
         raise Unreachable(f"Cannot {verb} {url}: {_reason(error)}.") from error
-    except GoogleAuthError as error:
+    except (GoogleAuthError, exceptions.Unauthorized) as error:
         raise UserError(
             f"The credentials for {url} do not work: {_reason(error)}.\n{_HOW_TO_LOG_IN}"
         ) from error
