@@ -1,0 +1,1 @@
+"""`--use_tpu_estimator`: the same models, loss and optimizers through TPUEstimator."""
