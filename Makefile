@@ -41,7 +41,7 @@ test-beam: .venv-beam/installed
 	tools/make_estimator_env.sh .venv-estimator hypothesis pytest
 	touch $@
 
-test-estimator: .venv-estimator/installed
+test-estimator: .venv-estimator/installed .venv/installed
 	.venv-estimator/bin/python -m pytest -q tests/estimator
 
 lint: .venv/installed

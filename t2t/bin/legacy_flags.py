@@ -29,7 +29,7 @@ DATA_SET_FLAGS = [
 FLAGS = [
     *DATA_SET_FLAGS,
     flag.refused("cloud_mlengine", False, _ML_ENGINE),
-    flag.refused("hparams_range", None, f"It started a tuning job. {_ML_ENGINE}"),
+    flag.refused("hparams_range", None, "Run t2t-tune, with the same flags."),
     flag.refused("job-dir", None, "It belonged to Cloud ML Engine. Use --output_dir."),
     flag.obsolete(
         "eval_run_autoregressive", False, "BLEU and error rates always come from decoding."

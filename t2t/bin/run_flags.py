@@ -102,7 +102,8 @@ def set_up(values: flags.FlagValues) -> bool:
 def names(values: flags.FlagValues) -> "Names":
     from t2t.checkpoints.run_folder import Names
 
-    mixed = "gpu_automatic_mixed_precision=True" * values.gpu_automatic_mixed_precision
+    is_mixed = getattr(values, "gpu_automatic_mixed_precision", False)
+    mixed = "gpu_automatic_mixed_precision=True" * is_mixed
     hparams = ",".join(filter(None, [values.hparams, mixed]))
     return Names(values.problem, values.model, values.hparams_set, hparams, values.data_dir)
 

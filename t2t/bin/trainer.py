@@ -1,6 +1,7 @@
 """t2t-trainer: trains a model, and evaluates it as it goes."""
 
 import dataclasses
+from typing import TYPE_CHECKING
 
 from absl import flags
 
@@ -9,6 +10,9 @@ from t2t.bin.command import Command, require
 from t2t.errors import UserError, did_you_mean
 from t2t.training import rejoin
 from t2t.training.options import TrainingOptions
+
+if TYPE_CHECKING:
+    from t2t.training.schedules import Job
 
 _DEFAULT = TrainingOptions()
 
@@ -86,6 +90,26 @@ def training_options(values: flags.FlagValues) -> TrainingOptions:
     return TrainingOptions(**given, devices=device_flags.options(values))
 
 
+def job(values: flags.FlagValues, command: Command) -> "Job":
+    from t2t.training.schedules import Job
+
+    return Job(
+        values.output_dir,
+        run_flags.names(values),
+        training_options(values),
+        run_flags.decode_options(values),
+        values.decode_hparams,
+        run_flags.habits(values),
+        values.checkpoint_path,
+        flags_text="".join(
+            values[one.name].serialize() + "\n"
+            for one in command.flags
+            if values[one.name].value != one.default
+        ),
+        backend=device_flags.backend(values),
+    )
+
+
 def _train(values: flags.FlagValues) -> None:
     if not run_flags.set_up(values):
         return
@@ -100,24 +124,9 @@ def _train(values: flags.FlagValues) -> None:
     if not values.generate_data and any(values[one.name].value for one in data_flags.FLAGS):
         raise UserError("--source and its companions describe data to make. Add --generate_data.")
 
-    job = schedules.Job(
-        values.output_dir,
-        run_flags.names(values),
-        training_options(values),
-        run_flags.decode_options(values),
-        values.decode_hparams,
-        run_flags.habits(values),
-        values.checkpoint_path,
-        flags_text="".join(
-            values[one.name].serialize() + "\n"
-            for one in COMMAND.flags
-            if values[one.name].value != one.default
-        ),
-        backend=device_flags.backend(values),
-    )
     generate = (lambda: data_flags.generate_from_flags(values)) if values.generate_data else None
     try:
-        schedules.run_schedule(job, generate)
+        schedules.run_schedule(job(values, COMMAND), generate)
     except rejoin.ClusterBroken as cause:
         rejoin.start_again(cause)
 

@@ -65,6 +65,9 @@ def _legacy(hparams: HParams, step: float) -> float:
             return _half_cosine(step / hparams.learning_rate_cosine_cycle_steps)
         case "cyclelinear10x":
             return 3 * (1.1 - abs(step / max(warmup, 1) % 2 - 1))
+        case "piecewise":
+            passed = sum(step > boundary for boundary in hparams.learning_rate_boundaries)
+            return [1, *hparams.learning_rate_multiples][passed]
         case "sqrt":
             return 500 / max(step - warmup, 1) ** 0.5
     return 1

@@ -24,11 +24,13 @@ from t2t.pipeline.batches import Shapes, TrainingBatches
 from t2t.pipeline.examples import Split
 from t2t.pipeline.stream import Place
 from t2t.training.devices import Devices
+from t2t.training.distillation.sequences import training_split
+from t2t.training.distillation.teacher import build_student
 from t2t.training.evaluation import Evaluator
 from t2t.training.interrupts import deferred_interrupts
 from t2t.training.learning_rate import learning_rate
 from t2t.training.monitor import Monitor
-from t2t.training.optimizers import build_optimizer
+from t2t.training.optimizers import Optimizer, build_optimizer
 from t2t.training.options import TrainingOptions
 from t2t.training.profiling import Profiler
 from t2t.training.saver import Saver
@@ -72,7 +74,7 @@ class Trainer:
         self._seed = int(devices.exchange(self._seed % 2**31)[0])
         keras.utils.set_random_seed(self._seed)
         with devices.strategy.scope():
-            self.model = experiment.build_model()
+            self.model = build_student(experiment)
 
         start = load_start(experiment, self.model, options, may_write=devices.is_chief)
         self.step = start.step
@@ -89,19 +91,11 @@ class Trainer:
             options.xla_compile is False or options.run_eagerly or devices.coordinator
         )
         data_dir = experiment.data_dir or ""
-        split = Split(experiment.problem, experiment.task, experiment.hparams, data_dir, "train")
+        split = training_split(experiment)
         self._batches = self._make_batches(split)
         self._stream = self._batches.stream(start.place(*devices.worker))
         optimizer = build_optimizer(experiment.hparams)
-        self._train_step = TrainStep(
-            self.model,
-            optimizer,
-            self._batches.spec,
-            devices=devices,
-            seed=self._seed,
-            use_xla=self._use_xla,
-            eagerly=options.run_eagerly,
-        )
+        self._train_step = self._make_train_step(optimizer)
         if start.state is not None:
             self._train_step.state.restore(start.state, self.step)
 
@@ -177,6 +171,17 @@ class Trainer:
             may_pack=self._options.pack_examples and self.model.packs_exactly,
             shapes=Shapes.ONE if self._devices.is_tpu else shapes,
             shard=self._devices.worker,
+        )
+
+    def _make_train_step(self, optimizer: Optimizer) -> TrainStep:
+        return TrainStep(
+            self.model,
+            optimizer,
+            self._batches.spec,
+            devices=self._devices,
+            seed=self._seed,
+            use_xla=self._use_xla,
+            eagerly=self._options.run_eagerly,
         )
 
     def _make_evaluator(self, decode_overrides: str) -> Evaluator:
