@@ -7,7 +7,7 @@ from collections.abc import Iterable
 import numpy as np
 
 from t2t import runtime
-from t2t.checkpoints import tf1_names
+from t2t.checkpoints import tf1_families, tf1_names
 from t2t.checkpoints.snapshot import Snapshot
 from t2t.data_generators.task import Task
 from t2t.errors import UserError
@@ -17,6 +17,7 @@ _SLOT = re.compile(
     r"(?:training/)?(?P<weight>.+)/(?P<optimizer>Adam|Adafactor)(?:_(?P<number>\d))?"
 )
 _SHARD = re.compile(r"(?P<table>.+)/weights_(?P<number>\d+)")
+_REVERSIBLE_ATTENTION = re.compile(r"/revlayer_\d+/f/self_attention/")
 
 
 def read_tf1(path: str, task: Task, with_state: bool) -> Snapshot:
@@ -37,18 +38,31 @@ def read_tf1(path: str, task: Task, with_state: bool) -> Snapshot:
             f"Cannot read the checkpoint {path}. It needs its .index file and all of its .data "
             f"files, undamaged.\n{str(error).splitlines()[0]}"
         ) from error
-    stored = {name: value for name, value in tensors.items() if is_weight[name]}
-    if any(value.dtype.name == "bfloat16" for value in stored.values()):
-        raise UserError(f"{path} holds weights encoded as bfloat16, which t2t cannot read.")
+    stored = {name: _decoded(value) for name, value in tensors.items() if is_weight[name]}
+    if any(_REVERSIBLE_ATTENTION.search(name) for name in stored):
+        raise UserError(
+            f"{path} is a transformer_revnet of Tensor2Tensor, whose decoder discarded its "
+            "self-attention and so never trained it. t2t's uses it, and these weights would mean "
+            "something else. Train the model again."
+        )
 
     weights = {name: np.concatenate(parts) if len(parts) > 1 else parts[0]
                for name, parts in _renamed(stored, task).items()}  # fmt: skip
     return Snapshot(step, weights, _optimizer_state(tensors, weights, task) if with_state else {})
 
 
+def _decoded(weight: np.ndarray) -> np.ndarray:
+    """With `weight_dtype=bfloat16`, w was stored as (128 w)^8, with its sign, for finer steps."""
+    if weight.dtype.name != "bfloat16":
+        return weight
+    encoded = weight.astype("float32")
+    return np.sign(encoded) * np.abs(encoded) ** np.float32(1 / 8) / 128
+
+
 def _renamed(tensors: dict[str, np.ndarray], task: Task) -> dict[str, list[np.ndarray]]:
     """Gives each weight of t2t its parts: an embedding's shards in numeric order, else one."""
     scoped = {tf1_names.without_model_scope(name): value for name, value in tensors.items()}
+    scoped = tf1_families.renamed(scoped, task)
     input_size = _input_table_size(scoped, task)
     parts: dict[str, dict[int, np.ndarray]] = collections.defaultdict(dict)
     for name, value in scoped.items():

@@ -7,7 +7,12 @@ from t2t.hparams import HParams
 from t2t.layers.initializer import NamedInitializer
 from t2t.modalities.class_label import ClassLabelModality
 from t2t.modalities.modality import Modality
-from t2t.modalities.symbol import SymbolModality, SymbolTable
+from t2t.modalities.symbol import SymbolModality, SymbolTable, UnpaddedSymbolModality
+
+_SYMBOLS = {
+    ModalityType.SYMBOL: SymbolModality,
+    ModalityType.SYMBOL_WEIGHTS_ALL: UnpaddedSymbolModality,
+}
 
 
 def build_modalities(task: Task, hparams: HParams) -> dict[str, Modality]:
@@ -21,17 +26,22 @@ def build_modalities(task: Task, hparams: HParams) -> dict[str, Modality]:
 
     modalities: dict[str, Modality] = {}
     for name, kind in sorted(task.modalities.items()):
-        if kind == ModalityType.SYMBOL:
+        if kind in _SYMBOLS:
             embedding = shared.get(sizes[name]) or SymbolTable(sizes[name], width, name="embedding")
             if tied or hparams.shared_embedding:
                 shared[sizes[name]] = embedding
             has_softmax = name == "targets" and not tied
             softmax = SymbolTable(sizes[name], width, name="softmax") if has_softmax else None
             dropout = hparams.symbol_dropout
-            modalities[name] = SymbolModality(embedding, softmax, scale, dropout, name=name)
+            modalities[name] = _SYMBOLS[kind](embedding, softmax, scale, dropout, name=name)
         elif kind == ModalityType.CLASS_LABEL and name == "targets":
             initializer = NamedInitializer(hparams.initializer, hparams.initializer_gain)
             modalities[name] = ClassLabelModality(sizes[name], width, initializer, name=name)
+        elif ModalityType.IMAGE in task.modalities.values():
+            raise UserError(
+                "This model does not work on pictures. xception, revnet, resnet and basic_fc_relu "
+                "classify them, and imagetransformer generates them. See docs/images.md."
+            )
         else:
             raise UserError(
                 f"The feature {name!r} has the modality {kind!r}. t2t has SYMBOL, and CLASS_LABEL "

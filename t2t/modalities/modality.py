@@ -1,11 +1,18 @@
 """The interface between a kind of feature and a model's body."""
 
+import math
+
+from keras import ops
+
 from t2t.layers.layer import Layer
 from t2t.modalities import cross_entropy
 from t2t.tensors import Tensor
 
 
 class Modality(Layer):
+    # Whether logits score classes, as accuracy needs. Else they are a distribution's parameters.
+    is_categorical = True
+
     def embed(self, feature: Tensor, training: bool = False) -> Tensor:
         """Returns vectors, [batch, length, width], in `compute_dtype`. Padding becomes zeros."""
         raise NotImplementedError
@@ -13,6 +20,16 @@ class Modality(Layer):
     def logits(self, vectors: Tensor) -> Tensor:
         """Returns float32 scores, [batch, length, classes], from a body's output."""
         raise NotImplementedError
+
+    def by_position(self, feature: Tensor) -> Tensor:
+        """Returns the targets, [batch, length], that the methods below take."""
+        if len(feature.shape) == 2:
+            return feature
+        return ops.reshape(feature, (-1, math.prod(feature.shape[1:])))
+
+    def surprise(self, logits: Tensor, targets: Tensor) -> Tensor:
+        """Returns the negative log-probability of each target, in nats."""
+        return cross_entropy.from_logits(logits, targets, 0.0)
 
     def counted(self, targets: Tensor) -> Tensor:
         """Returns which targets count towards the loss and the metrics."""

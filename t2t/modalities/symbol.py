@@ -64,3 +64,10 @@ class SymbolModality(Modality):
     @property
     def _softmax_table(self) -> Tensor:
         return (self.softmax or self.embedding).table
+
+
+class UnpaddedSymbolModality(SymbolModality):
+    """Sequences of one length, in which 0 counts like any other id."""
+
+    def counted(self, targets: Tensor) -> Tensor:
+        return ops.ones_like(targets, dtype="bool")

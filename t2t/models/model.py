@@ -13,8 +13,8 @@ from t2t.errors import UserError
 from t2t.hparams import HParams
 from t2t.layers import attention, precision
 from t2t.layers.cache import write_slot
-from t2t.modalities import cross_entropy
 from t2t.modalities.build import build_modalities
+from t2t.modalities.modality import Modality
 from t2t.search.loop import Start
 from t2t.tensors import Features, Tensor
 
@@ -46,6 +46,8 @@ class Model(keras.Model, metaclass=_RestoresPolicy):
     """
 
     REGISTERED_NAME: ClassVar[str] = "model"
+    # On a CPU, XLA's convolutions take 2 to 25 times as long as those of a plain graph.
+    suits_xla_on_cpu: ClassVar[bool] = True
 
     def __init__(self, hparams: HParams, task: Task) -> None:
         keras.config.set_dtype_policy(precision.policy(_compute_dtype(hparams)))
@@ -56,7 +58,11 @@ class Model(keras.Model, metaclass=_RestoresPolicy):
         self.repeats_original_scores = False
         self.hparams = hparams
         self.task = task
-        self.modalities = build_modalities(task, hparams)
+        self.modalities = self.make_modalities()
+
+    def make_modalities(self) -> dict[str, Modality]:
+        """Returns one for each feature that the model reads. These serve text and its labels."""
+        return build_modalities(self.task, self.hparams)
 
     def body(self, features: Features, training: bool) -> Tensor | tuple[Tensor, dict[str, Tensor]]:
         """Returns vectors, [batch, length, hidden_size], and optionally named mean losses.
@@ -73,12 +79,13 @@ class Model(keras.Model, metaclass=_RestoresPolicy):
 
     def call(self, features: Features, training: bool = False) -> Output:
         vectors, extra_losses = self._run_body(features, training)
-        modality, targets = self.modalities["targets"], features["targets"]
+        modality = self.modalities["targets"]
+        targets = modality.by_position(features["targets"])
         logits = modality.logits(vectors)  # A compiled training step never computes these.
         if training:
             losses = modality.training_loss(vectors, targets, self.hparams.label_smoothing)
         else:
-            losses = cross_entropy.from_logits(logits, targets, 0.0)
+            losses = modality.surprise(logits, targets)
         weights = self._target_weights(targets, training)
         if "is_example" in features:  # Rows that only fill a batch to its fixed shape do not count.
             weights *= ops.cast(features["is_example"], weights.dtype)[:, None]
@@ -104,7 +111,8 @@ class Model(keras.Model, metaclass=_RestoresPolicy):
         """Builds the layers that wait for a first call, as most of Keras's own do."""
         if not all(layer.built for layer in self._flatten_layers(include_self=False)):
             with precision.building_with(self.dtype_policy):
-                self({name: np.ones((1, 2), "int32") for name in self.modalities})
+                shapes = {name: self.task.example_shape(name) for name in self.modalities}
+                self({name: np.ones((1, *shape), "int32") for name, shape in shapes.items()})
         recomputes = any(getattr(layer, "recomputes", False) for layer in self._flatten_layers())
         if self.hparams.get("recompute_layers") and not recomputes:
             raise UserError(
