@@ -8,6 +8,7 @@ from pathlib import Path
 
 from benchmarks import (
     decoding_rows,
+    distillation_row,
     recipe_rows,
     report,
     serving_row,
@@ -31,6 +32,7 @@ ROWS = {
     "quality": training_rows.quality,
     **recipe_rows.ROWS,
     "wikisum": wikisum_row.wikisum,
+    "distillation": distillation_row.distillation,
     "serving": serving_row.serving,
     "serving_ct2": serving_row.serving_ct2,
 }

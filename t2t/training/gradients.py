@@ -39,6 +39,8 @@ def summed_gradients(
     if scale is not None:
         gradients = {name: one / scale for name, one in gradients.items()}
     counted = batch["inputs"] if model.task.is_classification else batch["targets"]
+    if model.task.shapes:  # The speed of models of pictures is told in examples.
+        counted = tf.reduce_max(output.weights, axis=1)
     report = {
         "loss": loss,
         "targets": tf.reduce_sum(output.weights),

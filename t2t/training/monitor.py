@@ -14,13 +14,19 @@ _RECENT_STEPS = 50
 
 class Monitor:
     def __init__(
-        self, progress: Progress, writer: SummaryWriter | None, every: int, weights: Features
+        self,
+        progress: Progress,
+        writer: SummaryWriter | None,
+        every: int,
+        weights: Features,
+        unit: str = "tokens",
     ) -> None:
         """Records every so many steps, with the norms of any given `weights`."""
         self._progress = progress
         self._writer = writer
         self._every = every
         self._weights = weights
+        self._unit = unit
         self._recent: collections.deque[np.ndarray] = collections.deque(maxlen=_RECENT_STEPS)
         self._unrecorded: list[np.ndarray] = []
         self._others: dict[str, float] = {}
@@ -33,7 +39,7 @@ class Monitor:
         self._others["learning_rate"] = rate
         loss, targets, tokens, seconds = np.sum(self._recent, axis=0)
         self._progress.advance(
-            detail=f"{tokens / seconds:,.0f} tokens/s, loss {loss / max(targets, 1):.3f}"
+            detail=f"{tokens / seconds:,.0f} {self._unit}/s, loss {loss / max(targets, 1):.3f}"
         )
         if self._every and step % self._every == 0:
             self.record(step)
@@ -45,7 +51,7 @@ class Monitor:
         scalars = {
             "loss": loss / max(targets, 1),
             "global_step/sec": len(self._unrecorded) / seconds,
-            "tokens/sec": tokens / seconds,
+            f"{self._unit}/sec": tokens / seconds,
         }
         for name, weight in self._weights.items():
             scalars[f"weight_norm/{name}"] = np.linalg.norm(weight.numpy())

@@ -112,8 +112,10 @@ def _servers_in_step(options: DeviceOptions, cluster: Cluster) -> Devices:
     kinds = [f"GPU:{number}" for number in range(count)] or ["CPU:0"]
     _report_missing("--ps_gpu", wanted, len(kinds))
     names = [f"{task}device:{kind}" for task in tasks for kind in kinds]
+    with tf.Graph().as_default():  # Replicas on several machines exist only for graphs.
+        strategy = tf.distribute.MirroredStrategy(names, tf.distribute.ReductionToOneDevice())
     return Devices(
-        tf.distribute.MirroredStrategy(names, tf.distribute.ReductionToOneDevice()),
+        strategy,
         f"{', '.join(kinds)} of {len(tasks)} parameter servers, in step (MirroredStrategy)",
         wanted // len(kinds),
     )

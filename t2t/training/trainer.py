@@ -87,10 +87,12 @@ class Trainer:
             keras.utils.set_random_seed(self._seed)
         self._seconds_before = start.seconds_used(options.train_minutes)
 
-        self._use_xla = devices.is_tpu or not (
-            options.xla_compile is False or options.run_eagerly or devices.coordinator
+        wants_xla = options.xla_compile
+        if wants_xla is None:
+            wants_xla = self.model.suits_xla_on_cpu or bool(tf.config.list_logical_devices("GPU"))
+        self._use_xla = devices.is_tpu or (
+            wants_xla and not (options.run_eagerly or devices.coordinator)
         )
-        data_dir = experiment.data_dir or ""
         split = training_split(experiment)
         self._batches = self._make_batches(split)
         self._stream = self._batches.stream(start.place(*devices.worker))
@@ -135,7 +137,8 @@ class Trainer:
                 Progress("Training", total, "steps", initial=self.step, time_limit=seconds_left)
             )
             watched = self._train_step.state.weights if self.model.hparams.summarize_vars else {}
-            self._monitor = Monitor(progress, writer, options.log_step_count_steps, watched)
+            unit = "examples" if self.model.task.shapes else "tokens"
+            self._monitor = Monitor(progress, writer, options.log_step_count_steps, watched, unit)
             self._profiler = stack.enter_context(Profiler(folder, self.step))
             try:
                 self._start_clock()

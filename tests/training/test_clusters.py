@@ -1,0 +1,121 @@
+"""Real processes on loopback."""
+
+import json
+import re
+import signal
+
+import numpy as np
+import pytest
+from safetensors.numpy import load_file
+
+from t2t.bin import eval
+from t2t.checkpoints import checkpoint
+from t2t.pipeline.batches import TrainingBatches
+from t2t.pipeline.stream import Place
+from t2t.training import trainer
+from t2t.training.devices import Devices
+from tests.training.clusters import Machines, wait_until
+
+pytestmark = pytest.mark.slow
+
+# With a large epsilon, the update follows the gradient's size, and rounding is not magnified.
+STEADY = "optimizer=adam,optimizer_adam_epsilon=0.01"
+NO_DECODING = "--gin_param=training.metrics=[]"
+
+
+def weights(folder):
+    stored = load_file(checkpoint.newest(str(folder)).path)
+    return np.concatenate(
+        [one.ravel() for name, one in sorted(stored.items()) if "weights/" in name]
+    )
+
+
+def has_saved(folder):
+    return lambda: checkpoint.newest(str(folder))
+
+
+@pytest.fixture
+def on_both_shares(monkeypatch):
+    """Makes a trainer in this process take, for each step, the batches of two workers."""
+
+    class Both:
+        place = Place()
+
+        def __init__(self, self_trainer, split):
+            options = {"may_pack": True, "shapes": trainer.Shapes.MANY}
+            shares = [TrainingBatches(split, 1, shard=(n, 2), **options) for n in range(2)]
+            self.spec, self.unit, self.is_packed = shares[0].spec, "tokens", True
+            self.streams = [share.stream(Place()) for share in shares]
+
+        def stream(self, place):
+            return self
+
+        def take(self, count):
+            return [stream.take(1)[0] for stream in self.streams]
+
+    monkeypatch.setattr(trainer.Trainer, "_make_batches", lambda *given: Both(*given))
+    monkeypatch.setattr(trainer, "choose_devices", lambda _: Devices(batches_a_replica=2))
+
+
+def test_two_workers_equal_one_device_though_one_is_killed_and_rejoins(
+    toy, tmp_path, on_both_shares, capsys
+):
+    # Checkpoints fall between two updates, where each worker holds gradients of its own.
+    hparams = f"{STEADY},optimizer_multistep_accumulate_steps=2"
+    more = ["--train_steps=150", "--local_eval_frequency=25", NO_DECODING]
+    flags = toy.flags(tmp_path / "run", *more, hparams=hparams)
+    with Machines(tmp_path, masters=2) as machines:
+        chief, other = machines.start(0, flags), machines.start(1, flags)
+        wait_until(has_saved(tmp_path / "run"), chief, other)
+        other.kill()
+        other.wait()
+        other = machines.start(1, flags)
+        log, other_log = chief.finish(), other.finish()
+    assert "2 workers with 1 CPU each" in log
+    assert re.search("The cluster broke.*Going on from .*model.ckpt", log, re.S)
+    assert "Evaluation at step" not in other_log
+    assert len(list((tmp_path / "run").glob("events.*"))) == log.count("Device:")
+
+    assert toy.train(tmp_path / "alone", *more, hparams=hparams) == 0
+    np.testing.assert_allclose(weights(tmp_path / "run"), weights(tmp_path / "alone"), atol=1e-5)
+    capsys.readouterr()
+    assert eval.COMMAND.main([f"--output_dir={tmp_path / 'run'}", NO_DECODING]) == 0
+    reported = json.loads(next(line for line in log.splitlines() if line.startswith("{")))
+    assert reported == pytest.approx(json.loads(capsys.readouterr().out))
+
+
+def test_a_signal_to_one_worker_saves_and_stops_all(toy, tmp_path):
+    flags = toy.flags(tmp_path / "run", "--schedule=train", "--local_eval_frequency=10")
+    with Machines(tmp_path, masters=2) as machines:
+        chief, other = machines.start(0, flags), machines.start(1, flags)
+        wait_until(has_saved(tmp_path / "run"), chief, other)
+        other.send_signal(signal.SIGTERM)
+        step = re.search(r"SIGTERM ended training at step (\d+)", other.finish(1))[1]
+        assert f"another worker ended training at step {step}" in chief.finish(1)
+    assert checkpoint.newest(str(tmp_path / "run")).step == int(step)
+
+
+def test_servers_in_step_equal_one_device(toy, tmp_path):
+    more = ["--train_steps=12", "--schedule=train"]
+    with Machines(tmp_path, masters=1, servers=2) as machines:
+        machines.start(1), machines.start(2)
+        log = machines.start(0, toy.flags(tmp_path / "run", *more, hparams=STEADY)).finish()
+    assert "CPU:0 of 2 parameter servers, in step" in log
+    assert toy.train(tmp_path / "alone", *more, "--worker_gpu=2", hparams=STEADY) == 0
+    np.testing.assert_allclose(weights(tmp_path / "run"), weights(tmp_path / "alone"), atol=1e-5)
+
+
+def test_asynchronous_workers_learn_and_outlive_a_killed_one(toy, tmp_path):
+    more = ["--train_steps=200", "--local_eval_frequency=20", "--schedule=train_and_evaluate"]
+    flags = toy.flags(tmp_path / "run", *more, NO_DECODING)
+    with Machines(tmp_path, masters=3, servers=1) as machines:
+        chief, _, second = (machines.start(number, flags) for number in range(3))
+        machines.start(3)
+        wait_until(has_saved(tmp_path / "run"), chief)
+        second.kill()
+        second.wait()
+        machines.start(2, flags)
+        assert "2 asynchronous workers and 1 parameter servers" in chief.finish()
+    losses = [one["loss"] for one in json.loads((tmp_path / "run/evaluations.json").read_text())]
+    assert len(losses) == 10
+    assert losses[-1] < losses[0] / 2
