@@ -18,7 +18,8 @@ FLAGS = [
     flag.path(
         "source",
         "For parallel_text: source sentences, one a line. For labeled_text: a table of texts and "
-        "labels. For plain_text: a text file or a folder.",
+        "labels. For plain_text: a text file or a folder. For image_folder: a folder with a "
+        "folder of pictures for each class.",
     ),
     flag.path("target", "For parallel_text: the translations of --source, line by line."),
     flag.path("pairs", "For parallel_text: a TSV, CSV, JSON Lines or TMX file with both sides."),
@@ -38,9 +39,14 @@ FLAGS = [
     flag.path("vocab_file", "A vocabulary to use: subwords, a SentencePiece model or a word list."),
     flag.boolean("separate_vocabs", "For parallel_text: a vocabulary for each side."),
     flag.path("target_vocab_file", "For parallel_text: like --vocab_file, for the targets alone."),
+    flag.integer(
+        "image_size",
+        "For image_folder: store squares of so many pixels. Default: by the data.",
+        minimum=1,
+    ),
     *wikisum_flags.FLAGS,
 ]
-_TAKERS = ("parallel_text", "labeled_text", "plain_text")
+_TAKERS = ("parallel_text", "labeled_text", "plain_text", "image_folder")
 
 
 def generate_from_flags(

@@ -17,8 +17,10 @@ def decoded_examples(problem: Problem, data_dir: str, split: str) -> Iterator[di
     """
     paths = problem.data_files(data_dir, split)
     encoders = problem.get_hparams(default_model_hparams().replace(data_dir=data_dir)).vocabulary
+    names = getattr(problem, "stored_names", {})
     for record in itertools.chain.from_iterable(map(tfrecord.read_records, paths)):
-        for features in _unpacked(problem.maybe_reverse_and_copy(example.parse(record))):
+        stored = {names.get(name, name): one for name, one in example.parse(record).items()}
+        for features in _unpacked(problem.maybe_reverse_and_copy(stored)):
             yield {name: _shown(features[name], encoders.get(name)) for name in sorted(features)}
 
 
