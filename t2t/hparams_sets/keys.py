@@ -32,12 +32,13 @@ OPTIONAL: dict[str, Any] = {
     "recompute_layers": False,
     "task_balance": 0.5,
     "teacher_dir": "",
+    "teacher_hparams": "",
+    "teacher_model": "",
 }
 
 # What t2t-distill reads to plan its two runs. Neither run holds them.
 DISTILLATION_PLAN = frozenset(
-    """student_hparams student_learning_rate student_model teacher_hparams teacher_learning_rate
-    teacher_model""".split()
+    "student_hparams student_learning_rate student_model teacher_learning_rate".split()
 )
 
 # Honoured, and free to change when a run goes on.

@@ -158,7 +158,14 @@ def test_a_run_of_the_original_can_teach(shared, tmp_path, capsys, forget_usr_di
     reference = shared / "reference"
     flags = ["--problem=captions_ende", "--model=transformer", "--hparams_set=transformer_tiny"]
     flags += [f"--data_dir={reference}/data/captions", f"--t2t_usr_dir={reference}/usr_dir"]
-    flags += [f"--teacher_dir={reference}/trained", f"--student_dir={tmp_path}"]
     flags += ["--hparams=hidden_size=8,num_hidden_layers=1,batch_size=64", "--noxla_compile"]
-    assert run(*flags, "--skip_teacher_training", "--schedule=train", "--train_steps=1") == 0
+    flags += ["--skip_teacher_training", "--schedule=train", f"--output_dir={tmp_path}"]
+    assert run(*flags, f"--teacher_dir={reference}/trained", "--train_steps=1") == 0
     assert "trained/model.ckpt-3000, with task_balance=0.5" in capsys.readouterr().err
+
+    bare = tmp_path / "bare"
+    shutil.copytree(reference / "trained", bare, ignore=shutil.ignore_patterns("*.txt", "*.json"))
+    flags += [f"--teacher_dir={bare}", "--train_steps=1"]
+    assert run(*flags) == 2
+    assert "does not tell its model" in capsys.readouterr().err
+    assert run(*flags, "--hp_teacher_model=transformer", "--hp_teacher_hparams=captions_tiny") == 0

@@ -221,7 +221,7 @@ def wait_for(condition):
     "ending", [signal.SIGKILL, pytest.param(signal.SIGTERM, marks=pytest.mark.full)]
 )
 def test_real_trials_survive_the_end_of_the_search(toy, tmp_path, capsys, ending):
-    flags = ["--train_steps=120", "--local_eval_frequency=40", "--eval_decode_examples=4"]
+    flags = ["--train_steps=40", "--local_eval_frequency=10", "--eval_decode_examples=4"]
     flags += ["--hparams_range=transformer_rate_range", "--autotune_max_trials=2"]
     flags = toy.flags(tmp_path, *flags, "--autotune_objective=accuracy")
     program = "import sys; from t2t.bin.tune import COMMAND; sys.exit(COMMAND.main())"
@@ -233,7 +233,7 @@ def test_real_trials_survive_the_end_of_the_search(toy, tmp_path, capsys, ending
 
     assert tune.COMMAND.main([*flags, "--autotune_parallel_trials=2"]) == 0
     after = trials(tmp_path)
-    assert [(one["state"], one["scores"][-1][0]) for one in after] == [("complete", 120)] * 2
+    assert [(one["state"], one["scores"][-1][0]) for one in after] == [("complete", 40)] * 2
     assert after[0]["hparams"] == before["hparams"] != after[1]["hparams"]
     assert "Going on from" in (tmp_path / "trial-0.log").read_text()
 

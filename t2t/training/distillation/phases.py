@@ -22,7 +22,8 @@ from t2t.training.options import DeviceOptions
 
 logger = logging.getLogger(__name__)
 
-_PLAN_KEYS = {*keys.DISTILLATION_PLAN, "distill_phase", "num_classes"}
+_TEACHER_KEYS = ("teacher_model", "teacher_hparams")
+_PLAN_KEYS = {*keys.DISTILLATION_PLAN, *_TEACHER_KEYS, "distill_phase", "num_classes"}
 _STUDENT_KEYS = ("task_balance", "distill_temperature")
 # The starts of the keys that a distillation set imposes on both runs.
 _TRAINING_KEYS = tuple(
@@ -128,6 +129,7 @@ def plan_phases(job: schedules.Job, request: Request) -> tuple[Phase, Phase]:
     for_student = {"task_balance": 1.0} if request.distill_sequences and is_first else {}
     for_student |= {key: own[key] for key in _STUDENT_KEYS if key in own} | for_both | from_gin
     for_student |= _rate(hparams.student_learning_rate)
+    for_student |= {key: hparams.get(key) for key in _TEACHER_KEYS if hparams.get(key)}
     for_student["teacher_dir"] = files.absolute(teacher_dir)
     return (
         Phase(teacher_dir, teacher_names, for_both | _rate(hparams.teacher_learning_rate)),

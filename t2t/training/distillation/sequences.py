@@ -109,7 +109,7 @@ def decode_training_set(
         inputs, gold = (_texts(student, side, part) for side in ("inputs", "targets"))
         predictions = [found[0].text for found in model.decode_texts(inputs, None, options)]
         for path, lines in zip(paths, (inputs, gold, predictions), strict=True):
-            files.write_text(path, "".join(" ".join(one.splitlines()) + "\n" for one in lines))
+            files.write_text(path, "".join(one.replace("\n", " ") + "\n" for one in lines))
     generation.generate(TeacherOutputs(student), folder, texts)
     return folder
 

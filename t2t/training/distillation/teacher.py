@@ -23,7 +23,7 @@ def build_student(run: Experiment) -> Any:
     from t2t.checkpoints.restore import restored_model
     from t2t.models.distillation import Distillation
 
-    teacher, chosen = open_teacher(hparams.teacher_dir, run)
+    teacher, chosen = open_teacher(files.user_path(hparams.teacher_dir), run)
     if difference := _difference(teacher, run):
         raise UserError(
             f"The teacher in {teacher.folder} and the student differ in {difference}, so their "
@@ -47,13 +47,23 @@ def open_teacher(folder: str, student: Experiment) -> loading.Member:
             f"The teacher's folder {folder} holds no checkpoint. Name another with t2t-distill "
             "--teacher_dir, or train on alone with t2t-trainer --hparams=teacher_dir="
         )
-    # A folder of Tensor2Tensor has no vocabulary, and its data may have moved.
-    told = run_folder.read(folder).names
+    saved, hparams = run_folder.read(folder), student.hparams
+    told = saved.names
     is_apart = told.problem not in (None, student.problem_name)
+    # A folder of Tensor2Tensor has no vocabulary, and its data may have moved.
     has_data = is_apart and told.data_dir and files.is_dir(told.data_dir)
-    names = Names(told.problem or student.problem_name, data_dir=student.data_dir)
+    names = Names(
+        told.problem or student.problem_name,
+        told.model or hparams.get("teacher_model"),
+        None if saved.hparams else told.hparams_set or hparams.get("teacher_hparams"),
+        data_dir=None if has_data else student.data_dir,
+    )
+    if not names.model or not (saved.hparams or names.hparams_set):
+        raise UserError(
+            f"{folder} does not tell its model. Give --hparams=teacher_model=M,teacher_hparams=SET."
+        )
     with settings.in_place_of_gin_hparams({}):
-        teacher, chosen = loading.find_member(folder, Names() if has_data else names)
+        teacher, chosen = loading.find_member(folder, names)
     if is_apart:
         logger.warning("The teacher learned %s, not %s.", told.problem, student.problem_name)
     return teacher, chosen

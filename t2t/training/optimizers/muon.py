@@ -1,5 +1,6 @@
 """Muon."""
 
+import math
 from collections.abc import Mapping
 
 import gin
@@ -12,7 +13,7 @@ from t2t.training.optimizers.optimizer import Optimizer, Variables, blend
 
 @gin.register(module="t2t")
 class Muon(Optimizer):
-    """Jordan et al. (2024): a dense layer moves along its momentum, made orthogonal.
+    """Jordan et al. (2024): a dense layer or a convolution moves along its momentum, made orthogonal.
 
     Embeddings, biases and norms follow Adam. Updates are scaled to the size of Adam's, as in
     Liu et al. (2025), so that one rate serves both. All matrices decay as in AdamW.
@@ -28,7 +29,7 @@ class Muon(Optimizer):
 
     def build(self, weights: Mapping[str, tf.Variable]) -> None:
         for name, weight in weights.items():
-            if name.endswith("kernel") and weight.shape.rank == 2:
+            if name.endswith("kernel") and weight.shape.rank in (2, 4):
                 self.by_shape.setdefault(tuple(weight.shape), []).append(name)
                 self.add_state(f"momentum/{name}", tf.zeros(weight.shape))
         self.adam.build(self._others(weights))
@@ -44,7 +45,9 @@ class Muon(Optimizer):
             for name in names:  # Nesterov's form.
                 momentum = blend(self.slot("momentum", name), gradients[name], self._MOMENTUM)
                 directions.append(momentum + (1 - self._MOMENTUM) * (gradients[name] - momentum))
-            changes = _orthogonalised(tf.stack(directions)) * (0.2 * max(shape) ** 0.5 * rate)
+            sides = math.prod(shape[:-1]), shape[-1]
+            matrices = _orthogonalised(tf.reshape(tf.stack(directions), [len(names), *sides]))
+            changes = tf.reshape(matrices, [len(names), *shape]) * (0.2 * max(sides) ** 0.5 * rate)
             for name, change in zip(names, tf.unstack(changes), strict=True):
                 weights[name].assign_sub(change)
 

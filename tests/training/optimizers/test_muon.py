@@ -1,7 +1,15 @@
 import numpy as np
+import tensorflow as tf
 
 from tests.models.tiny import assert_close
-from tests.training.optimizers.updates import GRADIENTS, RATES, SHAPES, START, trained
+from tests.training.optimizers.updates import (
+    GRADIENTS,
+    RATES,
+    SHAPES,
+    START,
+    optimizer_for,
+    trained,
+)
 
 DECAY = 0.5
 
@@ -29,3 +37,14 @@ def test_muon_leaves_the_other_weights_to_adam_and_keeps_its_state():
     for name in ("table", "bias"):
         assert_close(found[name], expected[name], 1e-6)
         assert_close(muon.state[f"muon/adam/mean/{name}"], adam.state[f"adam/mean/{name}"], 0)
+
+
+def test_a_convolution_moves_like_the_matrix_of_its_patches():
+    weights = {"dense/kernel": tf.Variable(START["a/kernel"])}
+    weights["conv/kernel"] = tf.Variable(START["a/kernel"].reshape(3, 1, 2, 4))
+    optimizer = optimizer_for("optimizer=muon")
+    optimizer.build(weights)
+    gradient = GRADIENTS[0]["a/kernel"]
+    gradients = {name: tf.reshape(gradient, one.shape) for name, one in weights.items()}
+    optimizer.apply(weights, gradients, tf.constant(0.1), tf.constant(0.0))
+    assert_close(weights["conv/kernel"].numpy().reshape(6, 4), weights["dense/kernel"], 1e-6)
