@@ -81,7 +81,7 @@ class Bench:
         return folder
 
     def _python(self, side: str) -> Path:
-        if side == "original":
+        if side.startswith("original"):
             return _original_bin(self.reference) / "python"
         return _peers_python() if side == "peers" else Path(sys.executable)
 
