@@ -5,6 +5,7 @@ import itertools
 import logging
 import re
 import sys
+import unicodedata
 from collections.abc import Sequence
 
 from t2t.errors import UserError
@@ -14,6 +15,7 @@ from t2t.inference.decode_hooks import run_decode_hooks
 from t2t.inference.loaded_model import Hypothesis, LoadedModel
 from t2t.inference.records import flat, read_records, write_records
 from t2t.io.lines import read_lines
+from t2t.text.subword_encoder import SubwordTextEncoder
 
 logger = logging.getLogger(__name__)
 
@@ -34,9 +36,8 @@ def decode_file(
         raise UserError("--decode_reference is compared with --decode_to_file. Give that too.")
     source = _shard_of(options.decode_from_file, options)
     texts = read_records(source, options.delimiter)
-    prefixes = (
-        read_records(_shard_of(prefix_file, options), options.delimiter) if prefix_file else None
-    )
+    _warn_of_decomposed_accents(model, texts)
+    prefixes = _read_prefixes(prefix_file, texts, options) if prefix_file else None
     if not model.experiment.task.has_inputs:
         texts, prefixes = texts * options.num_decodes, prefixes and prefixes * options.num_decodes
     results = model.decode_texts(texts, prefixes, options)
@@ -130,8 +131,10 @@ def score_file(model: LoadedModel, path: str, options: HParams) -> None:
     """Writes the mean loss a token of each line `input<tab>target`, as Tensor2Tensor does."""
     task = model.experiment.task
     sources, targets = [], []
-    for number, line in enumerate(read_lines(path), 1):
-        *source, target = line.split("\t")
+    lines = list(read_lines(path))
+    for number, line in enumerate(_without_blank_end(lines) if task.has_inputs else lines, 1):
+        # A spreadsheet may add empty columns.
+        *source, target = re.sub(r"^([^\t]*\t[^\t]*)\t\s*$", r"\1", line).split("\t")
         if len(source) > 1 or (task.has_inputs and not source):
             raise UserError(
                 f"{path}, line {number}: expected an input, one tab and a target, but found "
@@ -192,6 +195,35 @@ def _format(
         if alignments:
             fields.append(alignments[rank])
     return "\t".join(fields)
+
+
+def _read_prefixes(path: str, texts: Sequence[str], options: HParams) -> list[str]:
+    """Returns one for each text. Blank lines at the end of either file need no partner."""
+    given = [one.strip() for one in read_records(_shard_of(path, options), options.delimiter)]
+    if len(given) < len(_without_blank_end(texts)) or len(_without_blank_end(given)) > len(texts):
+        raise UserError(f"There are {len(texts)} inputs, and {path} has {len(given)} prefixes.")
+    return (given + [""] * len(texts))[: len(texts)]
+
+
+def _without_blank_end(lines: Sequence[str]) -> Sequence[str]:
+    return lines[: max((n for n, line in enumerate(lines, 1) if line.strip()), default=0)]
+
+
+def _warn_of_decomposed_accents(model: LoadedModel, texts: Sequence[str]) -> None:
+    """Such text looks the same, and a model that never saw it does far worse."""
+    run = model.experiment
+    encoder = run.encoders.get("inputs" if run.task.has_inputs else "targets")
+    line = next((n for n, one in enumerate(texts) if not unicodedata.is_normalized("NFC", one)), -1)
+    if line < 0 or not isinstance(encoder, SubwordTextEncoder):
+        return
+    if len(encoder.encode(unicodedata.normalize("NFC", texts[line]))) < len(
+        encoder.encode(texts[line])
+    ):
+        logger.warning(
+            "Line %d is the first with accents apart from their letters, unlike the vocabulary. "
+            "Convert the file to Unicode's form NFC (uconv -x nfc).",
+            line + 1,
+        )
 
 
 def _shard_of(path: str, options: HParams) -> str:

@@ -35,7 +35,7 @@ def check_target(target: str | None, *sources: str | None) -> None:
         return
     if files.is_dir(target):
         raise UserError(f"{target} is a folder. Name a file for the outputs.")
-    if files.absolute(target) in [files.absolute(source) for source in sources if source]:
+    if files.canonical(target) in [files.canonical(source) for source in sources if source]:
         raise UserError(f"The outputs would replace the inputs, {target}. Name another file.")
 
 

@@ -76,6 +76,7 @@ def test_beams_with_scores_a_delimiter_and_shards(decode, tmp_path):
     assert "INPUT: cat sits" in output.err
 
 
+@pytest.mark.slow
 def test_alignments_follow_each_output_and_its_score(decode, source):
     flags = f"--decode_from_file={source}", "--decode_hparams=return_alignments=True"
     assert decode(*flags).out.splitlines()[:3] == [
@@ -100,15 +101,16 @@ def test_an_old_command_also_writes_the_file_that_its_script_expects(decode, sou
 
 
 def test_a_huge_line_is_cut_and_named_while_the_others_are_decoded(decode, tmp_path):
-    (tmp_path / "in").write_text("red dog\n" + "cat " * 50_000 + "\nblue bird\n")
+    (tmp_path / "in").write_text("red dog\n" + "cat " * 50_000 + "\nblue bird\nu\u0308ber\n")
     output = decode(f"--decode_from_file={tmp_path / 'in'}", "--decode_hparams=beam_size=1")
     assert output.out.splitlines()[::2] == ["dog red", "bird blue"]
     assert "Line 2 has 50001 tokens, and is cut to max_input_size=1024" in output.err
+    assert "Line 4 is the first with accents apart" in output.err
 
 
 def test_a_forced_prefix_with_a_line_break_leaves_one_line(decode, tmp_path):
     (tmp_path / "in").write_text("red dog\ncat sits\n")
-    (tmp_path / "prefixes").write_text("blue\u2028bird\n\n", encoding="utf-8")
+    (tmp_path / "prefixes").write_text("blue\u2028bird \n \n\n", encoding="utf-8")
     flags = [
         f"--decode_from_file={tmp_path / 'in'}",
         f"--decode_prefix_file={tmp_path / 'prefixes'}",
@@ -119,7 +121,7 @@ def test_a_forced_prefix_with_a_line_break_leaves_one_line(decode, tmp_path):
 
 
 def test_score_file_writes_the_mean_loss_of_each_line(decode, toy_run, tmp_path):
-    (tmp_path / "pairs").write_text("red dog\tdog red\nred dog\tcat sits\n")
+    (tmp_path / "pairs").write_text("red dog\tdog red\t\nred dog\tcat sits\n\n")
     right, wrong = map(float, decode(f"--score_file={tmp_path / 'pairs'}").out.split())
     assert 0 < right < 0.3 < 2 < wrong
     [log_probability] = t2t.load(toy_run).score(["red dog"], ["cat sits"])

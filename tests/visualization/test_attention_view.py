@@ -85,6 +85,7 @@ def test_padding_is_trimmed_and_rows_are_normalised():
     assert tokens(ByteTextEncoder(), ByteTextEncoder().encode("aü")) == ["a", r"\xc3", r"\xbc"]
 
 
+@pytest.mark.slow
 def test_the_originals_notebook_runs_with_a_folder_for_its_session(toy, toy_run, monkeypatch):
     from tensor2tensor.visualization import attention, visualization
 

@@ -36,8 +36,9 @@ def tab(browser, tmp_path):
             script = "return [...document.querySelectorAll(arguments[0])].map(e => e.textContent)"
             return browser.execute_script(script, selector)
 
-        def point(self, selector, index):
-            ActionChains(browser, duration=0).move_to_element(self.all(selector)[index]).perform()
+        def point(self, selector, index, down=0):
+            chain = ActionChains(browser, duration=0)
+            chain.move_to_element_with_offset(self.all(selector)[index], 0, down).perform()
             return self.readout()
 
         def press(self, *keys):
@@ -59,7 +60,7 @@ def test_hover_layers_heads_and_views(tab):
     tab.all("#heads button")[0].click()
     assert tab.point("#queries .token", 0) == "x attends to b 100%"
     assert tab.point("#keys .token", 2) == "c is attended to by y 100%"
-    assert tab.point("#cells", 0) == "y attends to b 0%"
+    assert tab.point("#cells", 0, down=11) == "y attends to b 0%"
     tab.all("#views button")[0].click()
     assert tab.point("#queries .token", 2) == "c attends to a 100%"
     tab.all("#views button")[2].click()

@@ -3,6 +3,7 @@
 import base64
 import concurrent.futures
 import functools
+import http.client
 import json
 import threading
 from collections.abc import Callable, Iterator
@@ -69,7 +70,11 @@ class RestTransport(Transport):
         except (TimeoutError, requests.Timeout):
             raise errors.deadline_exceeded(self.server, self.timeout_secs) from None
         except requests.RequestException as cause:
-            error = ServerError(self.server, "UNAVAILABLE", str([*_causes(cause)][-1]))
+            *_, root = _causes(cause)
+            if type(root) is http.client.BadStatusLine:
+                reason = "It does not speak HTTP/1. For a gRPC port, leave out http://."
+                raise ServerError(self.server, "UNKNOWN", reason) from cause
+            error = ServerError(self.server, "UNAVAILABLE", str(root))
             error.is_retryable = _is_passing(cause)
             raise error from cause
         return self._predictions(response)

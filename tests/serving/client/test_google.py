@@ -69,7 +69,7 @@ def test_google_auth_signs_in_once_and_its_refusal_is_told(http_server):
 
     ask = signed_in()
     assert predict(["a"], None, ask) == predict(["a"], None, ask)
-    with pytest.raises(UserError, match="UNAUTHENTICATED.*Token revoked"):
+    with pytest.raises(UserError, match=r"UNAUTHENTICATED.*Token revoked"):
         predict(["a"], None, signed_in())
     assert [one.headers["Authorization"] for one in server.requests] == ["Bearer fresh"] * 2
 

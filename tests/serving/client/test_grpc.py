@@ -46,7 +46,7 @@ def test_text_with_beams_a_version_and_a_token_over_tls(grpc_server, certificate
 
 def test_an_unknown_certificate_fails_at_once(grpc_server, certificate, pauses):
     server = grpc_server(HELLO, tls=certificate)
-    with pytest.raises(ServerError, match="(?i)certificate"):
+    with pytest.raises(ServerError, match=r"(?i)certificate"):
         predict(["a"], None, make_grpc_request_fn("m", server.address))
     assert pauses == server.requests == []
 
@@ -70,7 +70,7 @@ def test_only_passing_faults_are_retried(grpc_server, pauses):
 def test_a_silent_server_meets_the_deadline(grpc_server, pauses):
     over = threading.Event()
     server = grpc_server(lambda: over.wait(60) and HELLO)
-    with pytest.raises(ServerError, match="DEADLINE_EXCEEDED.*timeout_secs"):
+    with pytest.raises(ServerError, match=r"DEADLINE_EXCEEDED.*timeout_secs"):
         predict(["a"], None, make_grpc_request_fn("m", server.address, 0.1))
     over.set()
     assert not pauses

@@ -1,7 +1,9 @@
 import base64
 import io
+import runpy
 import subprocess
 import sys
+from unittest import mock
 
 import pytest
 
@@ -81,6 +83,17 @@ def test_mistakes_end_with_2_and_failures_with_1(query, http_server):
     assert "--data_dir" in query(server, "--problem=parallel_text", status=2).err
     assert "only one of" in query(server, "--vertex_endpoint=x", status=2).err
     assert "--decode_from_file" in query(server, "--write_scores", status=2).err
+
+
+def test_the_old_modules_run_the_commands(http_server, capsys):
+    flags = [f"--server={http_server().url}", "--servable_name=m", "--inputs_once=a"]
+    for module, arguments, printed in [
+        ("query", flags, "\nA\n"),
+        ("export", ["-h"], "t2t-exporter"),
+    ]:
+        with mock.patch.object(sys, "argv", ["", *arguments]), pytest.raises(SystemExit, match="0"):
+            runpy.run_module(f"tensor2tensor.serving.{module}", run_name="__main__")
+        assert printed in capsys.readouterr().out
 
 
 @pytest.mark.slow

@@ -114,6 +114,7 @@ def test_retries_end_with_their_number_or_at_the_deadline(http_server, pauses):
         ((400, {"error": "a\x1b[2J\nb"}), r"INVALID_ARGUMENT: a \[2J b", True),
         ((500, b"Oops"), "INTERNAL: HTTP 500 Oops", False),
         ((200, {"error": "Prediction failed"}), "Prediction failed", False),
+        (lambda request: request.socket.write(b"\0\0\x04\n") and None, "gRPC port", False),
         ((200, b"<html>"), "starts with b'<html>'", False),
         ((200, {"predictions": []}), "0 predictions for 1 inputs", False),
         ((200, {"predictions": [{"logits": 1}]}), "logits", False),
