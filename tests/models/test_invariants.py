@@ -29,6 +29,7 @@ MECHANISMS = {
     "convolution": (PAIRS, "ffn_layer=conv_relu_conv,num_hidden_layers=2"),
     "prepend_masked": (PAIRS, "prepend_mode=prepend_inputs_masked_attention"),
     "prepend_full": (PAIRS, "prepend_mode=prepend_inputs_full_attention,num_hidden_layers=2"),
+    "reversible": (PAIRS, "num_hidden_layers=2", registry.model("transformer_revnet")),
 }
 INEXACTLY_PACKED = {"convolution", "prepend_full"}
 EXAMPLES = [
@@ -173,3 +174,17 @@ def test_a_tagger_reads_each_target_off_its_input():
     first, second = model({"inputs": inputs, "targets": targets}).logits
     assert_close(first[:2], second[:2], 1e-5)
     assert np.abs(first[2] - second[2]).max() > 1e-2
+
+
+@pytest.mark.parametrize("mechanism", ["plain", "language_model", "reversible"])
+def test_attention_weights_are_distributions_over_what_a_query_may_see(mechanism):
+    model = model_for(mechanism)
+    batch = batch_of(model.task, EXAMPLES)
+    found = model.attention_weights(batch)
+    assert set(found) == ({"encoder", "decoder", "cross"} if "inputs" in batch else {"decoder"})
+    for role, layers in found.items():
+        first, second = weights = np.array(layers)  # Each is [batch, heads, queries, keys].
+        assert np.abs(first - second).max() > 1e-2
+        assert_close(weights.sum(axis=-1), 1.0)
+        allowed = np.tri(6) if role == "decoder" else batch["inputs"].numpy()[:, None, None] != 0
+        np.testing.assert_array_equal(first > 0, np.broadcast_to(allowed, first.shape))

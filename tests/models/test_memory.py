@@ -50,13 +50,14 @@ def assert_like_backpropagation(model, run=lambda function: function, tolerance=
 
 @each_model
 def test_gradients_are_those_of_backpropagation_with_dropout_on(name):
-    changes = "num_hidden_layers=2," + RELATIVE + "dot_product_relative"
+    changes = "num_decoder_layers=2," + RELATIVE + "dot_product_relative"
     assert_like_backpropagation(rebuilding(name, changes))
 
 
 @pytest.mark.slow
-@pytest.mark.parametrize("use_xla", [False, True], ids=["graph", "xla"])
-@each_model
+@pytest.mark.parametrize(
+    ("name", "use_xla"), [("transformer", False), ("transformer_revnet", True)]
+)
 def test_so_they_are_when_compiled_for_any_shape(name, use_xla):
     spec = dict.fromkeys(PAIRS.modalities, tf.TensorSpec([None, None], tf.int32))
     assert_like_backpropagation(

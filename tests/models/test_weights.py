@@ -1,8 +1,10 @@
 import keras
+import pytest
 
+from t2t.errors import UserError
 from t2t.models.model import Model
 from t2t.models.weights import named_weights
-from tests.models.tiny import PAIRS, TEXT, tiny_model
+from tests.models.tiny import PAIRS, TEXT, padded, tiny_model
 
 
 class UnnamedLayers(Model):
@@ -46,3 +48,8 @@ def test_the_transformers_names_are_those_in_stored_checkpoints():
         *(f"{part}/{name}" for part, names in parts.items() for name in names),
         *(f"{owner}/norm/{kind}" for owner in norms for kind in ("scale", "bias")),
     }
+
+
+def test_a_model_without_attention_has_no_attention_weights():
+    with pytest.raises(UserError, match="has no attention to show"):
+        tiny_model(TEXT, model_class=UnnamedLayers).attention_weights({"targets": padded([[2]])})

@@ -23,7 +23,8 @@ SHRUNK = (
 
 
 def tiny_model(task, changes="", model_class=None):
-    hparams = registry.hparams("transformer_base").parse(SHRUNK).parse(changes)
+    hparams = registry.hparams("transformer_base").replace(recompute_layers=False)
+    hparams.parse(SHRUNK).parse(changes)
     model = (model_class or registry.model("transformer"))(hparams, task)
     model.create_weights()
     random = np.random.default_rng(0)

@@ -154,3 +154,20 @@ def test_hparams_of_older_releases_load(run, shared):
         *keys.REFUSED,
         *keys.COMMAND_KEYS,
     }
+
+
+def test_the_originals_reversible_transformer_is_refused_with_the_reason(tmp_path):
+    scope = "transformer_revnet/body/decoder/revblock/revlayer_0/f/self_attention"
+    found = written(tmp_path, {f"{scope}/multihead_attention/q/kernel": np.ones((4, 4), "float32")})
+    with pytest.raises(UserError, match="discarded its self-attention"):
+        store.read(found, Task(**recorded.expected(CASE)["task"]))
+
+
+def test_weights_that_were_stored_as_bfloat16_are_decoded(tmp_path):
+    # What the original's encoder made of five numbers, and its decoder of that.
+    encoded = tf.constant([2.8147498e14, -4.736e4, 0.0, 7.2057594e16, 4.7302246e-3], tf.bfloat16)
+    found = written(tmp_path, {"transformer/body/target_space_embedding/kernel": encoded})
+    weights = store.read(found, Task(**recorded.expected(CASE)["task"])).weights
+    assert weights["encoder/target_spaces"].dtype == "float32"
+    expected = [0.5, -0.03000658, 0.0, 1.0, 0.00400083]
+    np.testing.assert_allclose(weights["encoder/target_spaces"], expected, rtol=1e-5)
