@@ -66,7 +66,7 @@ class _Predictor(TensorFlowEngine):
                 for name, value in numbers.items()
             }
             inputs = {name: batch[name] for name in features}
-            return search_batch(self._models, kind, inputs, own, fixed_shapes=True)._asdict()
+            return search_batch(self._models, kind, True, inputs, own)._asdict()
 
         by_row = {name: value for name, value in numbers.items() if np.ndim(value)}
         return Hypotheses(**self._predict(search, features | by_row))

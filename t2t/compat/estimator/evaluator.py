@@ -71,7 +71,8 @@ class EstimatorEvaluator(Evaluator):
         feed = Feed(batches[0])
         with self._target.estimator(model_fn, len(batches[0]["targets"])) as estimator:
             steps = len(batches) // self._target.replicas
-            return estimator.evaluate(feed.input_fn, steps, [_Fill(feed, batches)])
+            found = estimator.evaluate(feed.input_fn, steps, [_Fill(feed, batches)])
+        return {name: one for name, one in found.items() if name not in ("loss", "global_step")}
 
     def _outputs(self, batch: Features) -> Features:
         sums, predictions, weights = self._sums(self._model, batch)

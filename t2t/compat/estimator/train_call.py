@@ -9,6 +9,7 @@ from typing import Any
 
 import numpy as np
 import tensorflow as tf
+from tensorflow_estimator.python.estimator.tpu import tpu_estimator
 
 from t2t.compat.estimator.feed import Feed
 from t2t.compat.estimator.program import Program
@@ -18,6 +19,9 @@ from t2t.pipeline.stream import Batch
 from t2t.tensors import Features, Tensor
 
 _NO_END = 2**31 - 1
+
+# On a TPU, this hook lets Ctrl-C kill the process unsaved, and it fails outside the main thread.
+tpu_estimator.InstallSignalHandlerHook = tf.compat.v1.train.SessionRunHook
 
 
 class TrainCall(tf.compat.v1.train.SessionRunHook):
