@@ -1,5 +1,6 @@
 """`SentencePieceEncoder` in a graph, for the kinds of model that datagen builds."""
 
+import importlib
 import math
 from typing import Any
 
@@ -132,9 +133,8 @@ class SentencePieces:
 
 
 def _supported_model(encoder: SentencePieceEncoder) -> Any:
-    from sentencepiece import sentencepiece_model_pb2
-
-    model = sentencepiece_model_pb2.ModelProto.FromString(encoder._model)
+    messages = importlib.import_module("sentencepiece.sentencepiece_model_pb2")
+    model = messages.ModelProto.FromString(encoder._model)
     trainer, normalizer = model.trainer_spec, model.normalizer_spec
     special = [one for one in model.pieces if one.type not in (one.NORMAL, one.BYTE, one.UNKNOWN)]
     obstacles = {

@@ -92,11 +92,12 @@ def _escape(letters: Rows, is_plain: Tensor) -> Rows:
     is_pair = (codes == _BACKSLASH) | (codes == _END)
     is_number = ~is_plain[:, None] | (codes == _LINE_FEED)
     leading = codes // _POWERS_OF_TEN
+    is_digit = (leading > 0) | tf.equal(_POWERS_OF_TEN, 1)  # No zeros in front.
     ones = tf.ones_like(codes)
     columns = [
         (ones * _BACKSLASH, is_pair | is_number),
         (tf.where(codes == _END, ord("u"), codes), ~is_number),
-        (leading % 10 + ord("0"), is_number & (leading + [0, 0, 0, 0, 0, 0, 1] > 0)),  # noqa: RUF005
+        (leading % 10 + ord("0"), is_number & is_digit),
         (ones * ord(";"), is_number),
         (ones * _END, (letters.owners != after(letters.owners, -1))[:, None]),
     ]
