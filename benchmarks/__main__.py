@@ -9,6 +9,7 @@ from pathlib import Path
 from benchmarks import (
     decoding_rows,
     distillation_row,
+    memory_rows,
     recipe_rows,
     report,
     serving_row,
@@ -33,6 +34,7 @@ ROWS = {
     **recipe_rows.ROWS,
     "wikisum": wikisum_row.wikisum,
     "distillation": distillation_row.distillation,
+    "memory": memory_rows.memory,
     "serving": serving_row.serving,
     "serving_ct2": serving_row.serving_ct2,
 }

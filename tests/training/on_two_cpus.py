@@ -2,13 +2,16 @@
 
 import json
 
+import keras
 import numpy as np
 import pytest
 import tensorflow as tf
 from safetensors.numpy import load_file
 
+from t2t import settings
 from t2t.bin import eval
 from t2t.hparams_sets import keys
+from t2t.models.transformer import Transformer
 from t2t.training.optimizers import build_optimizer
 from t2t.training.options import DeviceOptions
 from t2t.training.strategies import choose_devices
@@ -27,8 +30,11 @@ STEADY = "optimizer_adam_epsilon=0.1,weight_decay=0.01,clip_grad_norm=5,"
 
 
 def train_step(changes, devices=None, eagerly=True):
+    hparams = settings.build_hparams("transformer_base", tiny.SHRUNK)
+    hparams = settings.with_optional_keys(hparams).parse(STEADY + changes)
+    keras.utils.set_random_seed(0)
     with (devices.strategy if devices else tf.distribute.get_strategy()).scope():
-        model = tiny.tiny_model(tiny.PAIRS, STEADY + changes)
+        model = Transformer(hparams, tiny.PAIRS)
     specs = dict.fromkeys(PARTS[0], tf.TensorSpec([None, None], "int32"))
     optimizer = build_optimizer(model.hparams)
     return TrainStep(model, optimizer, specs, devices=devices, eagerly=eagerly)

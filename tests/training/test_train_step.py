@@ -101,4 +101,6 @@ def test_for_a_tpu_the_whole_step_compiles_with_fixed_shapes(changes):
     graph = step.get_concrete_function(*arguments).graph
     tensors = [one for op in graph.get_operations() for one in op.outputs]
     assert all(one.shape.is_fully_defined() for one in tensors if one.dtype.is_floating)
-    assert step(*arguments)[0] == pytest.approx(plain([BATCHES[2]], 1, 0.1)["loss"], rel=0.02)
+    assert float(step(*arguments)[0]) == pytest.approx(
+        plain([BATCHES[2]], 1, 0.1)["loss"], rel=0.02
+    )
