@@ -64,7 +64,7 @@ def _request_fn(values: flags.FlagValues) -> Any:
     if values.servable_version:
         require(values, "servable_name")
     token, usual = _token(values), 60 if values.decode_from_file else 10
-    options = {name: values[name].value for name in ("server", "ca_file", "retries")}
+    options = {name: getattr(values, name) for name in ("server", "ca_file", "retries")}
     options["timeout_secs"] = usual if values.timeout_secs is None else values.timeout_secs
     if values.vertex_endpoint:
         return serving_utils.make_vertex_request_fn(values.vertex_endpoint, token, **options)

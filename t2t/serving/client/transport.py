@@ -27,7 +27,7 @@ TEXT_SIGNATURE = "text"
 _FIRST_PAUSE, _LONGEST_PAUSE = 0.25, 8.0
 
 Prediction = dict[str, Any]
-Instances = Sequence[bytes] | Sequence[str]  # Serialized Examples, or texts.
+Instances = Sequence[bytes | str]  # Serialized Examples, or texts.
 
 
 class Transport(abc.ABC):
