@@ -41,6 +41,7 @@ PROBLEMS: dict[str, str] = {
     "image_cifar20_plain_gen": "t2t.data_generators.cifar",
     "image_cifar20_tune": "t2t.data_generators.cifar",
     "image_fashion_mnist": "t2t.data_generators.mnist",
+    "image_folder": "t2t.data_generators.image_folder",
     "image_mnist": "t2t.data_generators.mnist",
     "image_mnist_tune": "t2t.data_generators.mnist",
     "labeled_text": "t2t.data_generators.labeled_text",
@@ -122,14 +123,19 @@ PROBLEMS: dict[str, str] = {
 }
 
 MODELS: dict[str, str] = {
+    "basic_fc_relu": "t2t.models.basic_fc",
     "distillation": "t2t.models.distillation",
+    "resnet": "t2t.models.resnet",
+    "revnet": "t2t.models.revnet",
     "transformer": "t2t.models.transformer",
     "transformer_encoder": "t2t.models.transformer_encoder",
     "transformer_revnet": "t2t.models.transformer_revnet",
+    "xception": "t2t.models.xception",
 }
 
 HPARAMS: dict[str, str] = {
     "basic_1": "t2t.hparams_sets.basic",
+    "basic_fc_small": "t2t.hparams_sets.basic_fc",
     "distill_resnet_32_to_15_cifar20x5": "t2t.hparams_sets.distillation",
     "lmx_base": "t2t.hparams_sets.lmx",
     "lmx_h1k_f4k": "t2t.hparams_sets.lmx",
@@ -139,6 +145,21 @@ HPARAMS: dict[str, str] = {
     "lmx_h4k_f16k": "t2t.hparams_sets.lmx",
     "lmx_relative": "t2t.hparams_sets.lmx",
     "lmx_relative_nopos": "t2t.hparams_sets.lmx",
+    "resnet_101": "t2t.hparams_sets.resnet",
+    "resnet_152": "t2t.hparams_sets.resnet",
+    "resnet_18": "t2t.hparams_sets.resnet",
+    "resnet_200": "t2t.hparams_sets.resnet",
+    "resnet_34": "t2t.hparams_sets.resnet",
+    "resnet_50": "t2t.hparams_sets.resnet",
+    "resnet_cifar_15": "t2t.hparams_sets.resnet",
+    "resnet_cifar_32": "t2t.hparams_sets.resnet",
+    "resnet_imagenet_102": "t2t.hparams_sets.resnet",
+    "resnet_imagenet_34": "t2t.hparams_sets.resnet",
+    "resnet_pictures": "t2t.hparams_sets.resnet",
+    "revnet_104": "t2t.hparams_sets.revnet",
+    "revnet_110_cifar": "t2t.hparams_sets.revnet",
+    "revnet_164_cifar": "t2t.hparams_sets.revnet",
+    "revnet_38_cifar": "t2t.hparams_sets.revnet",
     "transformer_ada_lmpackedbase": "t2t.hparams_sets.transformer",
     "transformer_ada_lmpackedbase_relative": "t2t.hparams_sets.transformer",
     "transformer_base": "t2t.hparams_sets.transformer",
@@ -207,10 +228,14 @@ HPARAMS: dict[str, str] = {
     "transformer_tpu_bf16_activation": "t2t.hparams_sets.transformer_tpu",
     "transformer_tpu_with_conv": "t2t.hparams_sets.transformer_tpu",
     "transformer_treebank": "t2t.hparams_sets.cpu_recipes",
+    "xception_base": "t2t.hparams_sets.xception",
+    "xception_tiny": "t2t.hparams_sets.xception",
+    "xception_tiny_tpu": "t2t.hparams_sets.xception",
 }
 
 RANGED_HPARAMS: dict[str, str] = {
     "basic1": "t2t.hparams_sets.ranges",
+    "revnet_range": "t2t.hparams_sets.revnet",
     "transformer_base_range": "t2t.hparams_sets.ranges",
     "transformer_rate_range": "t2t.hparams_sets.ranges",
     "transformer_tiny_tpu_range": "t2t.hparams_sets.ranges",

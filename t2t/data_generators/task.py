@@ -1,11 +1,17 @@
 """What a model needs to know of a problem."""
 
 import dataclasses
-from typing import Self
+from typing import Any, Self
 
+from t2t import runtime
+from t2t.data_generators import feature_shapes
 from t2t.data_generators.modality_type import ModalityType
 from t2t.errors import UserError
 from t2t.hparams import HParams
+from t2t.text.image_encoder import ImageEncoder
+
+# Features of these kinds are arrays of one shape, in which 0 is a value like any other.
+_ARRAYS = (ModalityType.IMAGE,)
 
 
 @dataclasses.dataclass(frozen=True)
@@ -16,6 +22,26 @@ class Task:
     vocab_sizes: dict[str, int]
     target_space_id: int = 0
     loss_multiplier: float = 1.0
+    # Of one example, for the features that are arrays. A picture's is (height, width, channels).
+    shapes: dict[str, tuple[int, ...]] = dataclasses.field(default_factory=dict)
+
+    def __post_init__(self) -> None:
+        object.__setattr__(self, "shapes", {name: tuple(s) for name, s in self.shapes.items()})
+
+    @classmethod
+    def of(cls, problem: Any, hparams: HParams) -> Self:
+        """Imports TensorFlow if the problem has arrays, whose shapes only its hooks tell."""
+        problem_hparams = problem.get_hparams(hparams)
+        task = cls.from_problem_hparams(problem_hparams)
+        arrays = [
+            name
+            for name, kind in task.modalities.items()
+            if kind in _ARRAYS or isinstance(problem_hparams.vocabulary.get(name), ImageEncoder)
+        ]
+        if not arrays:
+            return task
+        runtime.import_tensorflow()
+        return dataclasses.replace(task, shapes=feature_shapes.measure(problem, hparams, arrays))
 
     @classmethod
     def from_problem_hparams(cls, problem_hparams: HParams) -> Self:
@@ -42,6 +68,11 @@ class Task:
     @property
     def is_classification(self) -> bool:
         return self.modalities["targets"] == ModalityType.CLASS_LABEL
+
+    def example_shape(self, feature: str) -> tuple[int, ...]:
+        """A shape that one example of the feature may have."""
+        is_label = self.modalities[feature] == ModalityType.CLASS_LABEL
+        return self.shapes.get(feature, (1,) if is_label else (2,))
 
     def table_size(self, feature: str, vocab_divisor: int) -> int:
         """The feature's vocabulary size, rounded up to a multiple of `vocab_divisor`."""

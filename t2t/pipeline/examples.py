@@ -78,7 +78,9 @@ class Split:
                 continue
             if self.task.modalities.get(name) in (ModalityType.SYMBOL, ModalityType.CLASS_LABEL):
                 value = value if value.shape.rank == 1 else tf.reshape(value, [-1])
-            features[name] = tf.cast(value, tf.int32) if value.dtype == tf.int64 else value
+            if name in self.task.shapes:
+                value = tf.ensure_shape(value, self.task.shapes[name])
+            features[name] = tf.cast(value, tf.int32) if value.dtype.is_integer else value
         if missing := sorted(self.task.modalities.keys() - features.keys()):
             raise UserError(f"The examples of {self.problem.name} lack the feature {missing[0]!r}.")
         if "targets_segmentation" in features:

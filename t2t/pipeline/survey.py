@@ -12,27 +12,31 @@ from t2t.tensors import Features
 logger = logging.getLogger(__name__)
 
 _SAMPLE = 50_000
+_SAMPLE_OF_ARRAYS = 100  # They are slow to decode, and have no lengths to learn of.
 
 
 def survey_lengths(split: Split) -> dict[str, np.ndarray]:
     """Returns the lengths of a sample of the usable examples, and reports the unusable ones."""
     examples = split.examples("train")
     names = sequence_names(examples)
-    vocabularies = split.task.vocab_sizes
+    task = split.task
+    vocabularies = {name: n for name, n in task.vocab_sizes.items() if name not in task.shapes}
+    size = _SAMPLE_OF_ARRAYS if task.shapes and not names else _SAMPLE
 
     def measure(example: Features) -> Features:
         lengths = [tf.shape(example[name])[0] for name in names]
         highest = [tf.reduce_max(example[name]) for name in vocabularies]
-        return {"lengths": tf.stack([0, *lengths]), "highest": tf.stack(highest)}
+        return {"lengths": tf.stack([0, *lengths]), "highest": tf.stack([0, *highest])}
 
     seen = too_long = 0
-    for sample in iterate(examples.map(measure).batch(_SAMPLE)):
+    for sample in iterate(examples.map(measure).batch(size)):
         # XLA does not check look-ups, so a wrong vocabulary would otherwise go unnoticed.
-        for (name, size), highest in zip(vocabularies.items(), sample["highest"].T, strict=True):
-            if highest.max() >= size:
+        for name, highest in zip(vocabularies, sample["highest"].T[1:], strict=True):
+            if highest.max() >= vocabularies[name]:
                 raise UserError(
                     f"The {name} in {split.data_dir} hold the id {highest.max()}, but the "
-                    f"vocabulary has {size} ids. The data was made with another vocabulary."
+                    f"vocabulary has {vocabularies[name]} ids. The data was made with another "
+                    "vocabulary."
                 )
         longest = sample["lengths"].max(axis=1)
         fits = longest <= split.max_length

@@ -4,6 +4,7 @@ import collections
 import functools
 import itertools
 import logging
+import math
 from collections.abc import Callable, Iterator, Sequence
 from typing import Any
 
@@ -27,6 +28,9 @@ from t2t.tensors import Features, Tensor
 
 logger = logging.getLogger(__name__)
 
+# Factors on the mean log-probability of a picture's values.
+_OF_PIXELS = {Metrics.BITS_PER_DIM: -1 / math.log(2), Metrics.DMOL_PERPLEXITY: 1.0}
+
 
 class Evaluator:
     """Computes token metrics on given targets, and text metrics on decoded output.
@@ -47,6 +51,7 @@ class Evaluator:
             experiment.hparams
         )
         self.names = self._choose_metrics(problem.eval_metrics())
+        self._needs_ids = bool({*ID_METRICS, *LIKELIHOOD_METRICS} & set(self.names))
         measure = functools.partial(self._sums, model)
         self._measure = tf.function(measure, [self._batches.element_spec], autograph=False)
 
@@ -71,14 +76,16 @@ class Evaluator:
         self, most_batches: int | None = None, most_decoded: int | None = None
     ) -> dict[str, float]:
         totals: dict[str, np.ndarray] = collections.defaultdict(lambda: np.zeros(2))
-        predicted, wanted = [], []
+        predicted, wanted, examples = [], [], 0
         for sums, predictions, weights, targets in self._measured(most_batches):
             for name, pair in sums.items():
                 totals[name] += pair
-            for guess, truth, counted in zip(predictions, targets, weights > 0, strict=True):
-                predicted.append(guess[counted])
-                wanted.append(truth[counted])
-        if not wanted:
+            examples += len(weights)
+            if self._needs_ids:
+                for guess, truth, counted in zip(predictions, targets, weights > 0, strict=True):
+                    predicted.append(guess[counted])
+                    wanted.append(truth.ravel()[counted])
+        if not examples:
             raise UserError(
                 f"The {self._split.name} data in {self._split.data_dir} has no examples."
             )
@@ -87,12 +94,13 @@ class Evaluator:
         results |= {
             name: ID_METRICS[name](predicted, wanted) for name in self.names if name in ID_METRICS
         }
+        results |= {name: results[Metrics.NEG_LOG_PERPLEXITY] * n for name, n in _OF_PIXELS.items()}
         results |= self._likelihood_metrics(-totals[Metrics.NEG_LOG_PERPLEXITY][0], wanted)
-        results |= self._decoded_metrics(most_decoded or (len(wanted) if most_batches else None))
+        results |= self._decoded_metrics(most_decoded or (examples if most_batches else None))
         return {name: float(results[name]) for name in self.names}
 
     def _choose_metrics(self, of_problem: Sequence[str]) -> list[str]:
-        known = {*SUMMED_METRICS, *ID_METRICS, *TEXT_METRICS, *LIKELIHOOD_METRICS}
+        known = {*SUMMED_METRICS, *ID_METRICS, *TEXT_METRICS, *LIKELIHOOD_METRICS, *_OF_PIXELS}
         known.update(self._own_metrics)
         chosen = settings.TrainingParts().metrics
         for name in of_problem if chosen is None else chosen:
@@ -101,12 +109,17 @@ class Evaluator:
             if name not in known:
                 logger.warning("t2t lacks the metric %s, and leaves it out.", name)
         task = self._model.task
-        if task.is_classification or not task.has_inputs:
+        makes_pictures = "targets" in task.shapes
+        if task.is_classification or task.shapes or not task.has_inputs:
             known -= TEXT_METRICS.keys()
-        if task.is_classification:
+        if task.is_classification or makes_pictures:
             known -= LIKELIHOOD_METRICS.keys() - self._own_metrics.keys()
+        if not makes_pictures:
+            known -= _OF_PIXELS.keys()
+        if not self._model.modalities["targets"].is_categorical:
+            known &= {Metrics.NEG_LOG_PERPLEXITY, *_OF_PIXELS, *self._own_metrics}
         wanted = [*of_problem, *self._own_metrics] if chosen is None else chosen
-        always = [Metrics.NEG_LOG_PERPLEXITY, Metrics.ACC]
+        always = [Metrics.NEG_LOG_PERPLEXITY, Metrics.ACC, Metrics.BITS_PER_DIM]
         return ["loss", *(name for name in dict.fromkeys([*always, *wanted]) if name in known)]
 
     def _measured(self, most_batches: int | None) -> Iterator[tuple[Any, ...]]:
@@ -116,14 +129,18 @@ class Evaluator:
 
     def _sums(self, model: Model, batch: Features) -> tuple[Features, Tensor, Tensor]:
         output: Output = model(batch, training=False)
-        logits, targets, weights = output.logits, batch["targets"], output.weights
+        modality, logits, weights = model.modalities["targets"], output.logits, output.weights
+        targets = modality.by_position(batch["targets"])
         sums = {"loss": (tf.add_n(list(output.losses.values())), tf.reduce_sum(weights))}
         for name in self.names:
             if name in self._own_metrics:
                 sums[name] = _own_metric(self._own_metrics[name], logits, targets, weights)
+            elif name == Metrics.NEG_LOG_PERPLEXITY and not modality.is_categorical:
+                nats = tf.reduce_sum(modality.surprise(logits, targets) * weights)
+                sums[name] = -nats, tf.reduce_sum(weights)
             elif name in SUMMED_METRICS:
                 sums[name] = SUMMED_METRICS[name](logits, targets, weights)
-        predictions = tf.math.top_k(logits, 1).indices[..., 0]
+        predictions = tf.math.top_k(logits, 1).indices[..., 0] if self._needs_ids else targets
         return {name: tf.stack(pair) for name, pair in sums.items()}, predictions, weights
 
     def _likelihood_metrics(self, nats: float, targets: Sequence[np.ndarray]) -> dict[str, float]:

@@ -1,0 +1,29 @@
+"""Chooses the table of names for a checkpoint of Tensor2Tensor, by the names in it."""
+
+import re
+from types import ModuleType
+
+import numpy as np
+
+from t2t.checkpoints import tf1_basic_fc, tf1_resnet, tf1_revnet, tf1_xception
+from t2t.data_generators.task import Task
+
+# Each has a `MARK`, a pattern that only its family's names match, and `renamed(tensors, task)`.
+# That raises a `UserError` for weights that mean something else in t2t.
+_TABLES: tuple[ModuleType, ...] = (
+    tf1_basic_fc,
+    tf1_resnet,
+    tf1_revnet,
+    tf1_xception,
+)
+
+
+def renamed(tensors: dict[str, np.ndarray], task: Task) -> dict[str, np.ndarray]:
+    """Translates the names of a family's own. Those of symbols and classes are left to `tf1_names`.
+
+    The tensors are the weights, or one optimizer slot of each trainable weight, by its name.
+    """
+    for table in _TABLES:
+        if any(re.match(table.MARK, name) for name in tensors):
+            return table.renamed(tensors, task)
+    return tensors

@@ -1,0 +1,73 @@
+"""Finds the pictures in a user's folder, and their classes."""
+
+import logging
+import os
+import unicodedata
+from typing import NamedTuple
+
+from t2t.data_generators import session
+from t2t.errors import UserError
+from t2t.io import files
+
+logger = logging.getLogger(__name__)
+
+# Those that Pillow lacks are listed too, so that they are named when they are skipped.
+_EXTENSIONS = tuple(".avif .bmp .gif .heic .heif .jfif .jpeg .jpg .png .tif .tiff .webp".split())
+_DEV_FOLDERS = ("dev", "val", "valid", "validation", "test")
+_LEFT_BY_SYSTEMS = (".", "__MACOSX", "@eaDir", "$RECYCLE.BIN")
+
+
+class Picture(NamedTuple):
+    path: str
+    label: str
+
+
+def split_folders(source: str, dev_source: str | None) -> tuple[str, str | None]:
+    """Looks into a source that holds just `train`, and such as `val` or `test`."""
+    for folder in filter(None, (source, dev_source)):
+        if not files.is_dir(folder):
+            raise UserError(f"{folder} is not a folder. Give one with a folder for each class.")
+    inner = {_label(path).lower(): path for path in _entries(source) if files.is_dir(path)}
+    if "train" not in inner or inner.keys() - {"train", *_DEV_FOLDERS}:
+        return source, dev_source
+    dev_source = dev_source or next((inner[name] for name in _DEV_FOLDERS if name in inner), None)
+    evaluating = f" and evaluating on {dev_source}" if dev_source else ""
+    logger.info("Training on %s%s.", inner["train"], evaluating)
+    return inner["train"], dev_source
+
+
+def find(source: str, lone_label: str = "picture") -> list[Picture]:
+    """Each folder in `source` is a class. Without any, all pictures get `lone_label`."""
+    entries = _entries(source)
+    folders = [path for path in entries if files.is_dir(path)]
+    loose = [Picture(path, lone_label) for path in sorted({*entries} - {*folders})]
+    labeled = [Picture(path, _label(folder)) for folder in folders for path in _below(folder)]
+    found, strays = (
+        [one for one in some if one.path.lower().endswith(_EXTENSIONS)] for some in (labeled, loose)
+    )
+    others = len(labeled) + len(loose) - len(found) - len(strays)
+    session.report_skipped(source, "files that are no pictures", others)
+    if not found and not strays:
+        raise UserError(f"{source} holds no pictures, such as files that end in .png or .jpg.")
+    if found and strays:
+        logger.warning("Pictures in no class's folder are skipped, such as %s.", strays[0].path)
+        session.report_skipped(source, "in no class's folder", len(strays))
+    return found or strays
+
+
+def _entries(folder: str) -> list[str]:
+    paths = files.list_dir(folder)
+    return [path for path in paths if not os.path.basename(path).startswith(_LEFT_BY_SYSTEMS)]
+
+
+def _below(folder: str) -> list[str]:
+    def is_shown(path: str) -> bool:
+        return not any(part.startswith(_LEFT_BY_SYSTEMS) for part in path[len(folder) :].split("/"))
+
+    return list(filter(is_shown, files.walk(folder)))
+
+
+def _label(folder: str) -> str:
+    """macOS stores accents apart from their letters, and a name on Linux need not be UTF-8."""
+    name = os.fsencode(os.path.basename(folder)).decode(errors="backslashreplace")
+    return " ".join(unicodedata.normalize("NFC", name).split())

@@ -1,0 +1,81 @@
+"""What the hparams mean to one family of models, where that differs from `keys`."""
+
+import dataclasses
+import importlib
+from collections.abc import Callable, Mapping
+from typing import Any
+
+from t2t import registry_index
+from t2t.hparams import HParams
+from t2t.hparams_sets import keys
+
+# For each built-in model that is no Transformer of text, the module whose FAMILY describes it.
+_MODULES = {
+    "basic_fc_relu": "basic_fc",
+    "cycle_gan": "cycle_gan",
+    "imagetransformer": "image_transformer",
+    "imagetransformer_moe": "image_transformer",
+    "resnet": "resnet",
+    "revnet": "revnet",
+    "xception": "xception",
+}
+
+
+@dataclasses.dataclass(frozen=True)
+class Family:
+    """The first five are like their namesakes in `keys`."""
+
+    architecture: frozenset[str]
+    adjustable: frozenset[str]
+    inert: Mapping[str, str]
+    refused: Mapping[str, tuple[Any, str]]
+    choices: Mapping[str, tuple[Any, ...]]
+    # Each raises a `UserError`, for values that are wrong or do not fit together.
+    rules: tuple[Callable[[HParams], None], ...] = ()
+    # Values that hold for a run that Tensor2Tensor trained, unless flags say otherwise.
+    of_original: Mapping[str, Any] = dataclasses.field(default_factory=dict)
+
+    def but(
+        self,
+        *,
+        architecture: str = "",
+        adjustable: str = "",
+        inert: Mapping[str, str] | None = None,
+        refused: Mapping[str, tuple[Any, str]] | None = None,
+        choices: Mapping[str, tuple[Any, ...]] | None = None,
+        rule: Callable[[HParams], None] | None = None,
+        of_original: Mapping[str, Any] | None = None,
+    ) -> "Family":
+        """Returns a family in which the keys given have this meaning, and no longer their old one.
+
+        Keys are separated by spaces. `inert` maps a reason to its keys.
+        """
+        fixed, free = set(architecture.split()), set(adjustable.split())
+        idle = {key: reason for reason, some in (inert or {}).items() for key in some.split()}
+        given = {*fixed, *free, *idle, *(refused or {})}
+
+        def others(table: Mapping[str, Any]) -> dict[str, Any]:
+            return {key: value for key, value in table.items() if key not in given}
+
+        return Family(
+            (self.architecture - given) | fixed,
+            (self.adjustable - given) | free,
+            others(self.inert) | idle,
+            others(self.refused) | dict(refused or {}),
+            others(self.choices) | dict(choices or {}),
+            (*self.rules, rule) if rule else self.rules,
+            {**self.of_original, **(of_original or {})},
+        )
+
+
+TRANSFORMER = Family(keys.ARCHITECTURE, keys.ADJUSTABLE, keys.INERT, keys.REFUSED, keys.CHOICES)
+
+
+def of(model: str | None, hparams_set: str | None = None) -> Family:
+    """Without a built-in model, the family is that of the set."""
+    if model in registry_index.MODELS:
+        module = _MODULES.get(model or "")
+    else:
+        home = registry_index.HPARAMS.get(hparams_set or "", "").rpartition(".")[2]
+        module = next((one for one in _MODULES.values() if home.startswith(one)), None)
+    return importlib.import_module(f"t2t.hparams_sets.{module}").FAMILY if module else TRANSFORMER

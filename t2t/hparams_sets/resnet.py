@@ -1,0 +1,95 @@
+"""The sets of `resnet`."""
+
+from t2t import registry
+from t2t.hparams import HParams
+from t2t.hparams_sets.image_classifiers import STAGED, check_lists, for_minutes, momentum_base
+
+
+def _check(hparams: HParams) -> None:
+    stages = 3 if hparams.is_cifar else 4
+    check_lists(hparams, 1, stages, "bottleneck_ratios", "layer_sizes")
+    check_lists(hparams, 1, stages + 1, "filter_sizes")
+
+
+FAMILY = STAGED.but(
+    architecture="block_fn bottleneck_ratios filter_sizes is_cifar layer_sizes",
+    inert={
+        "The compiler chooses the layout in memory.": "use_nchw",
+        "It only tunes targeted dropout, which is refused.": "keep_prob targeting_rate",
+    },
+    refused={"use_td": (False, "targeted dropout")},
+    choices={"block_fn": ("bottleneck", "residual")},
+    rule=_check,
+)
+
+
+def resnet_base() -> HParams:
+    return momentum_base().replace(
+        block_fn="bottleneck",
+        layer_sizes=[3, 4, 6, 3],
+        filter_sizes=[64, 64, 128, 256, 512],
+        bottleneck_ratios=[4, 4, 4, 4],
+        is_cifar=False,
+        use_nchw=True,
+        use_td=False,
+        targeting_rate=None,
+        keep_prob=None,
+    )
+
+
+@registry.register_hparams
+def resnet_18() -> HParams:
+    return resnet_34().replace(layer_sizes=[2, 2, 2, 2])
+
+
+@registry.register_hparams
+def resnet_34() -> HParams:
+    return resnet_base().replace(block_fn="residual")
+
+
+@registry.register_hparams
+def resnet_50() -> HParams:
+    return resnet_base()
+
+
+@registry.register_hparams
+def resnet_101() -> HParams:
+    return resnet_base().replace(layer_sizes=[3, 4, 23, 3])
+
+
+@registry.register_hparams
+def resnet_152() -> HParams:
+    return resnet_base().replace(layer_sizes=[3, 8, 36, 3])
+
+
+@registry.register_hparams
+def resnet_200() -> HParams:
+    return resnet_base().replace(layer_sizes=[3, 24, 36, 3])
+
+
+@registry.register_hparams
+def resnet_imagenet_34() -> HParams:
+    return resnet_34().replace(layer_sizes=[2, 4, 8, 2])
+
+
+@registry.register_hparams
+def resnet_imagenet_102() -> HParams:
+    return resnet_34().replace(layer_sizes=[3, 8, 36, 3])
+
+
+@registry.register_hparams
+def resnet_cifar_15() -> HParams:
+    return resnet_34().replace(is_cifar=True, layer_sizes=[2, 2, 2], filter_sizes=[16, 32, 64, 128])
+
+
+@registry.register_hparams
+def resnet_cifar_32() -> HParams:
+    return resnet_cifar_15().replace(layer_sizes=[5, 5, 5])
+
+
+@registry.register_hparams
+def resnet_pictures() -> HParams:
+    """For some thousands of the user's own pictures, on a CPU."""
+    return for_minutes(resnet_cifar_15()).replace(
+        img_len=32, layer_sizes=[1, 1, 1], filter_sizes=[16, 16, 32, 64]
+    )

@@ -1,0 +1,175 @@
+"""RevNet (Gomez et al., 2017): a ResNet whose backward pass rebuilds the activations."""
+
+import functools
+
+import keras
+from keras import ops
+
+from t2t import registry
+from t2t.data_generators.task import Task
+from t2t.errors import UserError
+from t2t.hparams import HParams
+from t2t.layers.batch_norm import BatchNorm
+from t2t.layers.convolution import Convolution
+from t2t.layers.layer import Layer
+from t2t.layers.pooling import max_pool
+from t2t.layers.precision import full
+from t2t.layers.recomputation import Branch
+from t2t.layers.reversible import reversible
+from t2t.models.image_classifier import ImageClassifier
+from t2t.tensors import Features, Tensor
+
+_BOTTLENECK_RATIO = 4
+_norm = functools.partial(BatchNorm, momentum=0.99, epsilon=1e-3)
+_convolution = functools.partial(Convolution, use_bias=True)
+
+
+@registry.register_model
+class Revnet(ImageClassifier):
+    """The channels are two halves, and each adds a function of the other to itself."""
+
+    def __init__(self, hparams: HParams, task: Task) -> None:
+        super().__init__(hparams, task)
+        *sides, channels = task.shapes["inputs"]
+        if hparams.init_maxpool and min(sides) <= 2 * hparams.init_stride:
+            raise UserError(f"Pictures of {min(sides)} pixels are too small for init_maxpool.")
+        width = hparams.num_channels_init_block
+        self.stem = _convolution(
+            (channels, width),
+            hparams.init_kernel_size,
+            self.initializer,
+            stride=hparams.init_stride,
+            name="stem",
+        )
+        self.stem_norm = _norm(width, name="stem_norm")
+        widths = [width // 2, *self._half_widths]
+        self.stages = [
+            _Stage(
+                (widths[number], widths[number + 1]),
+                blocks,
+                self.initializer,
+                stride=hparams.strides[number],
+                is_bottleneck=hparams.bottleneck,
+                first_norm=hparams.first_batch_norm[number],
+                name=f"stage_{number}",
+            )
+            for number, blocks in enumerate(hparams.num_layers_per_block)
+        ]
+        self.final_norm = _norm(self.output_width, name="final_norm")
+
+    @property
+    def output_width(self) -> int:
+        return 2 * self._half_widths[-1]
+
+    def body(self, features: Features, training: bool) -> Tensor:
+        x = ops.relu(self.stem_norm(self.stem(features["inputs"]), training=training))
+        if self.hparams.init_maxpool:
+            x = max_pool(x, self.hparams.init_stride, "valid")
+        x1, x2 = ops.split(x, 2, axis=-1)
+        for stage in self.stages:
+            x1, x2 = stage(x1, x2, training=training)
+        x = ops.relu(self.final_norm(ops.concatenate([x1, x2], axis=-1), training=training))
+        return ops.reshape(x, (-1, x.shape[1] * x.shape[2], self.output_width))
+
+    @property
+    def _half_widths(self) -> list[int]:
+        hparams = self.hparams
+        ratio = _BOTTLENECK_RATIO if hparams.bottleneck else 1
+        return [
+            ratio * width for width in hparams.num_channels[: len(hparams.num_layers_per_block)]
+        ]
+
+
+class _Residual(Layer):
+    """Batch norm, ReLU and a convolution: twice, or three times around a bottleneck."""
+
+    def __init__(
+        self,
+        widths: tuple[int, int],
+        initializer: keras.Initializer,
+        is_bottleneck: bool,
+        *,
+        stride: int = 1,
+        first_norm: bool = True,
+        name: str,
+    ) -> None:
+        super().__init__(name=name)
+        before, after = widths
+        inner = after // _BOTTLENECK_RATIO
+        sizes, ends = ([1, 3, 1], [inner, inner, after]) if is_bottleneck else ([3, 3], [after] * 2)
+        self.first_norm = first_norm
+        self.norms, self.convolutions = [], []
+        for n, (size, end) in enumerate(zip(sizes, ends, strict=True)):
+            if n or first_norm:
+                self.norms.append(_norm(before, name=f"norm_{n}"))
+            self.convolutions.append(
+                _convolution((before, end), size, initializer, stride=stride, name=f"conv_{n}")
+            )
+            before, stride = end, 1
+
+    def call(self, x: Tensor, training: bool = False) -> Tensor:
+        norms = iter(self.norms)
+        for number, convolve in enumerate(self.convolutions):
+            if number or self.first_norm:
+                x = ops.relu(next(norms)(x, training=training))
+            x = convolve(x)
+        return x
+
+
+class _Resize(Layer):
+    """A shortcut without weights: average pooling, and zeros for the new channels."""
+
+    def __init__(self, widths: tuple[int, int], *, stride: int, name: str) -> None:
+        super().__init__(name=name)
+        self.added, self.stride = widths[1] - widths[0], stride
+
+    def call(self, x: Tensor) -> Tensor:
+        if self.stride > 1:
+            x = ops.average_pool(x, self.stride, padding="same")
+        return ops.pad(x, [(0, 0)] * 3 + [(self.added // 2, self.added - self.added // 2)])
+
+
+class _Stage(Layer):
+    """One block that changes the size, which cannot be undone, and then reversible ones."""
+
+    def __init__(
+        self,
+        widths: tuple[int, int],
+        blocks: int,
+        initializer: keras.Initializer,
+        *,
+        stride: int,
+        is_bottleneck: bool,
+        first_norm: bool,
+        name: str,
+    ) -> None:
+        super().__init__(name=name, autocast=False)
+        residual = functools.partial(
+            _Residual, initializer=initializer, is_bottleneck=is_bottleneck
+        )
+        projection = functools.partial(_convolution, size=1, initializer=initializer)
+        shortcut = projection if is_bottleneck else _Resize
+        kept = widths[1], widths[1]
+        self.shortcuts = [shortcut(widths, stride=stride, name=f"{n}_shortcut") for n in "fg"]
+        self.f = residual(widths, stride=stride, first_norm=first_norm, name="f")
+        self.g = residual(kept, name="g")
+        self.branches = [residual(kept, name=f"block_{n}_{s}") for n in range(blocks) for s in "fg"]
+
+    def call(self, x1: Tensor, x2: Tensor, training: bool = False) -> tuple[Tensor, Tensor]:
+        x1 = full(self.shortcuts[0](x1)) + full(self.f(x2, training=training))
+        x2 = full(self.shortcuts[1](x2)) + full(self.g(x1, training=training))
+        if training and self.branches:
+            return self._without_activations(x1, x2)
+        return self._with_activations(x1, x2, training)
+
+    def _with_activations(self, x1: Tensor, x2: Tensor, training: bool) -> tuple[Tensor, Tensor]:
+        for branch in self.branches:
+            x1, x2 = x2, x1 + full(branch(x2, training=training))
+        return x1, x2
+
+    def _without_activations(self, x1: Tensor, x2: Tensor) -> tuple[Tensor, Tensor]:
+        def replayed(layer: Layer) -> Branch:
+            return Branch(lambda x, _: layer(x, training=True), [layer])
+
+        branches = list(map(replayed, self.branches))
+        return reversible(list(zip(branches[::2], branches[1::2], strict=True)), x1, x2)
