@@ -160,6 +160,7 @@ HPARAMS: dict[str, str] = {
     "revnet_110_cifar": "t2t.hparams_sets.revnet",
     "revnet_164_cifar": "t2t.hparams_sets.revnet",
     "revnet_38_cifar": "t2t.hparams_sets.revnet",
+    "revnet_fashion": "t2t.hparams_sets.revnet",
     "transformer_ada_lmpackedbase": "t2t.hparams_sets.transformer",
     "transformer_ada_lmpackedbase_relative": "t2t.hparams_sets.transformer",
     "transformer_base": "t2t.hparams_sets.transformer",
@@ -229,6 +230,7 @@ HPARAMS: dict[str, str] = {
     "transformer_tpu_with_conv": "t2t.hparams_sets.transformer_tpu",
     "transformer_treebank": "t2t.hparams_sets.cpu_recipes",
     "xception_base": "t2t.hparams_sets.xception",
+    "xception_fashion": "t2t.hparams_sets.xception",
     "xception_tiny": "t2t.hparams_sets.xception",
     "xception_tiny_tpu": "t2t.hparams_sets.xception",
 }

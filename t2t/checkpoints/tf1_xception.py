@@ -21,7 +21,8 @@ _CHAINS = {
     _EXIT + "conv[23]": "exit/top",
 }
 _PARTS = {
-    r"conv_block_(\d)_single/(depthwise|pointwise|kernel)(?:_kernel)?": r"conv_\1/\2",
+    r"conv_block_(\d)_single/depthwise_kernel": r"conv_\1/depthwise",
+    r"conv_block_(\d)_single/(?:pointwise_)?kernel": r"conv_\1/kernel",
     r"conv_block_norm_(\d)/layer_norm_(scale|bias)": r"norm_\1/\2",
 }
 _TABLE = {r"(layer_\d+)/lnorm/layer_norm_(scale|bias)": r"\1/norm/\2"}

@@ -127,7 +127,7 @@ def _some(problem: ImageMnist, tmp_dir: str, training: bool, part: slice) -> Ite
 
 
 def _read_idx(path: str, item_shape: tuple[int, ...]) -> np.ndarray:
-    """An IDX file of bytes is 0, 0, 8, its rank, a big-endian size for each axis, and the values."""
+    """An IDX file of bytes is 0, 0, 8, its rank, each axis's big-endian size, and the values."""
     rank = 1 + len(item_shape)
     damaged = UserError(f"{path} is damaged, or is not this data set's file. Replace or delete it.")
     with files.open_binary(path) as stored:

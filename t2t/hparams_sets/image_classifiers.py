@@ -5,6 +5,8 @@ from t2t.hparams import HParams
 from t2t.hparams_sets import family
 from t2t.hparams_sets.basic import basic_params1
 
+_LEAST = {"img_len": 0, "init_stride": 1, "kernel_height": 1, "kernel_width": 1}
+
 
 def check_lists(hparams: HParams, least: int, length: int, *keys: str) -> None:
     for key in keys:
@@ -18,7 +20,7 @@ def _check(hparams: HParams) -> None:
         raise UserError(
             f"The hparam dropout must be at least 0 and below 1, not {hparams.dropout}."
         )
-    for key, least in dict(img_len=0, init_stride=1, kernel_height=1, kernel_width=1).items():
+    for key, least in _LEAST.items():
         if hparams.get(key, least) < least:
             raise UserError(f"The hparam {key} must be at least {least}, not {hparams.get(key)}.")
 

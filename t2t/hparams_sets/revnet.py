@@ -78,6 +78,18 @@ def revnet_164_cifar() -> HParams:
     return revnet_cifar_base().replace(num_channels=[16, 32, 64], num_layers_per_block=[8, 8, 8])
 
 
+@registry.register_hparams
+def revnet_fashion() -> HParams:
+    """For Fashion-MNIST in minutes on a CPU."""
+    return for_minutes(revnet_38_cifar()).replace(
+        init_stride=2,
+        num_channels=[16, 32],
+        num_layers_per_block=[1, 1],
+        strides=[1, 2],
+        first_batch_norm=[False, True],
+    )
+
+
 @registry.register_ranged_hparams
 def revnet_range(rhp: RangedHParams) -> None:
     rhp.set_discrete("num_channels_init_block", [64, 128])

@@ -3,7 +3,7 @@
 from t2t import registry
 from t2t.hparams import HParams
 from t2t.hparams_sets.basic import basic_params1
-from t2t.hparams_sets.image_classifiers import CLASSIFIERS
+from t2t.hparams_sets.image_classifiers import CLASSIFIERS, for_minutes
 
 FAMILY = CLASSIFIERS.but(
     architecture="init_stride kernel_height kernel_width", adjustable="dropout"
@@ -38,4 +38,12 @@ def xception_tiny() -> HParams:
 def xception_tiny_tpu() -> HParams:
     return xception_base().replace(
         batch_size=2, hidden_size=128, num_hidden_layers=2, optimizer="true_adam"
+    )
+
+
+@registry.register_hparams
+def xception_fashion() -> HParams:
+    """For Fashion-MNIST in minutes on a CPU. Its first convolution halves the picture."""
+    return for_minutes(xception_base()).replace(
+        hidden_size=32, num_hidden_layers=1, init_stride=2, dropout=0.0
     )

@@ -1,5 +1,6 @@
-"""Batch normalisation."""
+"""Batch normalisation of pictures, [batch, height, width, channels]."""
 
+import tensorflow as tf
 from keras import ops
 
 from t2t.layers.layer import Layer
@@ -26,14 +27,12 @@ class BatchNorm(Layer):
         self.variance = vector("ones", "variance", False)
 
     def call(self, x: Tensor, training: bool = False) -> Tensor:
-        x = full(x)
+        # One operation, since a plain graph would pass over the picture a dozen times.
+        weights = [full(one) for one in (self.scale, self.offset, self.mean, self.variance)]
+        y, mean, variance = tf.compat.v1.nn.fused_batch_norm(
+            full(x), *weights[: 2 if training else 4], epsilon=self.epsilon, is_training=training
+        )
         if training:
-            axes = tuple(range(len(x.shape) - 1))
-            mean = ops.mean(x, axes)
-            variance = ops.mean(ops.square(x - ops.stop_gradient(mean)), axes)
             for average, value in ((self.mean, mean), (self.variance, variance)):
                 average.assign(average + (1 - self.momentum) * ops.stop_gradient(value - average))
-        else:
-            mean, variance = self.mean, self.variance
-        y = (x - mean) * (ops.rsqrt(variance + self.epsilon) * self.scale) + self.offset
         return ops.cast(y, self.compute_dtype)

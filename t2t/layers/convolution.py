@@ -58,7 +58,7 @@ class SeparableConvolution(Layer):
     ) -> None:
         super().__init__(name=name)
         self.depthwise = self.add_weight((*size, widths[0], 1), initializer, name="depthwise")
-        self.pointwise = self.add_weight((1, 1, *widths), initializer, name="pointwise")
+        self.pointwise = self.add_weight((1, 1, *widths), initializer, name="kernel")
 
     def call(self, x: Tensor) -> Tensor:
         return project(ops.depthwise_conv(x, self.depthwise, padding="same"), self.pointwise[0, 0])

@@ -44,7 +44,7 @@ class Revnet(ImageClassifier):
         self.stem_norm = _norm(width, name="stem_norm")
         widths = [width // 2, *self._half_widths]
         self.stages = [
-            _Stage(
+            _ReversibleStage(
                 (widths[number], widths[number + 1]),
                 blocks,
                 self.initializer,
@@ -129,7 +129,7 @@ class _Resize(Layer):
         return ops.pad(x, [(0, 0)] * 3 + [(self.added // 2, self.added - self.added // 2)])
 
 
-class _Stage(Layer):
+class _ReversibleStage(Layer):
     """One block that changes the size, which cannot be undone, and then reversible ones."""
 
     def __init__(
