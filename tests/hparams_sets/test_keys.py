@@ -43,6 +43,8 @@ def read_keys():
                 found.add(key)
         if "schedule_factors(hparams)" in path.read_text("utf-8"):
             found.add("learning_rate_schedule")
+        if "hparams.get(LOCAL_SGD_STEPS" in path.read_text("utf-8"):
+            found.add("optimizer_local_sgd_steps")
     return found
 
 

@@ -31,7 +31,11 @@ def test_sets_have_the_originals_values_and_types(original):
 
     for name in set(registry.list_hparams()) & set(original["hparams"]):
         expected = original["hparams"][name]["values"]
-        assert typed(registry.hparams(name).values()) == typed(expected), name
+        found = registry.hparams(name).values()
+        if name.startswith(("xception", "cycle_gan")) and expected["weight_decay"] == 3.0:
+            assert found["weight_decay"] < 1e-3  # The original's swamps the loss.
+            found["weight_decay"] = 3.0
+        assert typed(found) == typed(expected), name
 
 
 def test_ranges_have_the_originals_values(original):

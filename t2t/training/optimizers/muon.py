@@ -13,7 +13,7 @@ from t2t.training.optimizers.optimizer import Optimizer, Variables, blend
 
 @gin.register(module="t2t")
 class Muon(Optimizer):
-    """Jordan et al. (2024): a dense layer or a convolution moves along its momentum, made orthogonal.
+    """Jordan et al. (2024): a dense or convolving layer follows its momentum, made orthogonal.
 
     Embeddings, biases and norms follow Adam. Updates are scaled to the size of Adam's, as in
     Liu et al. (2025), so that one rate serves both. All matrices decay as in AdamW.
