@@ -14,17 +14,15 @@ test -x "$folder/bin/python" || "$python" -m venv "$folder"
 install() { "$folder/bin/python" -m pip install --quiet --no-compile --disable-pip-version-check "$@"; }
 
 # t2t's dependencies, less those whose versions TensorFlow 2.15 decides.
-mapfile -t wanted < <("$python" - "$checkout/pyproject.toml" <<'END'
+"$python" - "$checkout/pyproject.toml" > "$folder/requirements.txt" <<'END'
 import re, sys, tomllib
 with open(sys.argv[1], "rb") as file:
     for line in tomllib.load(file)["project"]["dependencies"]:
-        if not re.match(r"(numpy|protobuf|tensorboard|tensorflow)[<>=]", line):
+        if not re.match(r"(keras|numpy|protobuf|tensorboard|tensorflow)[<>=]", line):
             print(line)
 END
-)
-keras=$(printf '%s\n' "${wanted[@]}" | grep '^keras')
-mapfile -t others < <(printf '%s\n' "${wanted[@]}" | grep -v '^keras')
 
 # TensorFlow 2.15 asks for Keras 2, yet runs with Keras 3. pip cannot be told so, hence two steps.
-install "tensorflow==2.15.1" namex optree "${others[@]}" "$@"
-install --no-deps "$keras" --editable "$checkout"
+install "tensorflow==2.15.1" namex optree --requirement "$folder/requirements.txt" "$@"
+# Keras is held at a release that is known to work on these old versions.
+install --no-deps "keras==3.16.*" --editable "$checkout"
