@@ -18,7 +18,7 @@ from collections.abc import Iterator
 from pathlib import Path
 
 from benchmarks.bench import Bench, Measure, SideError, resident_bytes
-from benchmarks.decoding_rows import _trained
+from benchmarks.decoding_rows import trained
 from benchmarks.report import Result
 from t2t.io import example
 
@@ -41,7 +41,8 @@ _MALFORMED = [
 def serving(bench: Bench) -> Iterator[Result]:
     """32 clients of t2t-server for --serve_minutes, a caption a request, from a SavedModel.
 
-    Halfway a new version appears. A further client sends malformed requests throughout.
+    Halfway a new version appears. A further client sends malformed requests throughout. Then the
+    same for a fifth of the time with four captions a request, which fills larger batches.
     """
     return _compare(bench, "tensorflow", "saved_model")
 
@@ -55,7 +56,7 @@ def _compare(bench: Bench, engine: str, format: str) -> Iterator[Result]:
     stems = ("test_2016_flickr", "val", "train")
     lines = [line for stem in stems for line in bench.captions(f"{stem}.en")]
     lines = lines[: 64 if bench.quick else 3000]
-    run = _trained(bench)
+    run = trained(bench)
     bench.command("t2t", "t2t-exporter", **run, export_dir=bench.work / "exports", format=format)
     version = Path(bench.last_output().strip())
 
@@ -67,19 +68,21 @@ def _compare(bench: Bench, engine: str, format: str) -> Iterator[Result]:
     note = f"{rate:.0f} a second; {cpu_ms:.1f} ms of CPU each"
     yield Result(work, "Offline, once loaded", Measure(1000 / rate, offline.peak_mb), note=note)
 
+    duration = 3 if bench.quick else 60 * bench.serve_minutes
     with _server(bench, version.parent) as (process, port):
-        load = _Load(process, port, lines, expected)
-        seconds = asyncio.run(load.run(3 if bench.quick else 60 * bench.serve_minutes, version))
-    measure = Measure(1000 * seconds / len(load.latencies), max(load.megabytes), load.figures())
-    yield Result(work, f"t2t-server, {_CLIENTS} clients", measure, "0.70x", _note(measure))
+        for size, seconds in [(1, duration), (4, duration / 5)]:
+            load = _Load(process, port, list(zip(lines, expected, strict=True)), size)
+            measure = asyncio.run(load.run(seconds, max(version.parent.glob("[0-9]*"))))
+            label = f"t2t-server, {_CLIENTS} clients, {size} a request"
+            yield Result(work, label, measure, "0.70x", _note(measure))
 
 
 def _note(measure: Measure) -> str:
     return (
         "{rate:.0f} a second; {cpu_ms:.1f} ms of CPU each; p50 {p50_ms:.0f} ms, p99 {p99_ms:.0f} "
-        "ms; {failed} of {good:,} good requests failed, and {differing} differ from offline; "
-        "{refused} of {malformed} malformed ones refused; {mean_batch:.1f} a batch; the new "
-        "version served: {has_switched}; MB at each tenth: {megabytes}"
+        "ms; {failed} of {good:,} good requests failed, and {differing} captions differ from "
+        "offline; {refused} of {malformed} malformed requests refused; {mean_batch:.1f} a batch; "
+        "the new version served: {has_switched}; MB at each tenth: {megabytes}"
     ).format(rate=1000 / measure.seconds, **measure.details)
 
 
@@ -127,16 +130,16 @@ class _Connection:
 class _Load:
     process: subprocess.Popen
     port: int
-    lines: list[str]
-    expected: list[str]
+    pairs: list[tuple[str, str]]  # A caption, and what offline decoding made of it.
+    size: int  # Captions in a request.
     latencies: list[float] = dataclasses.field(default_factory=list)
     megabytes: list[float] = dataclasses.field(default_factory=list)
     statuses_of_malformed: list[int] = dataclasses.field(default_factory=list)
     failed: int = 0
     differing: int = 0
 
-    async def run(self, duration: float, version: Path) -> float:
-        """Returns the seconds that it took."""
+    async def run(self, duration: float, version: Path) -> Measure:
+        """Its seconds are those of 1,000 captions."""
         control = _Connection(self.port)
         while (await control.ask("GET /health"))[0] != 200:
             if self.process.poll() is not None:
@@ -150,16 +153,17 @@ class _Load:
         asyncio.get_running_loop().call_later(
             duration / 2, staged.rename, version.with_name(str(self._new_version))
         )
-        turns = itertools.cycle(zip(self.lines, self.expected, strict=True))
+        turns = itertools.cycle(self.pairs)
         clients = [self._client(turns) for _ in range(_CLIENTS)]
         await asyncio.gather(*clients, self._malformed(), self._watch_memory(duration / 100))
         seconds = time.perf_counter() - start
         self._after = await self._metrics(control)
         if len(self.latencies) < 2:
             raise SideError(f"t2t-server answered next to nothing. {self.failed} requests failed.")
-        return seconds
+        captions = self.size * len(self.latencies)
+        return Measure(1000 * seconds / captions, max(self.megabytes), self._figures(captions))
 
-    def figures(self) -> dict[str, object]:
+    def _figures(self, captions: int) -> dict[str, object]:
         def growth(name: str) -> float:
             return self._after[name] - self._before[name]
 
@@ -173,7 +177,7 @@ class _Load:
             "refused": self.statuses_of_malformed.count(400),
             "p50_ms": 1000 * percentiles[49],
             "p99_ms": 1000 * percentiles[98],
-            "cpu_ms": 1000 * growth("process_cpu_seconds_total") / len(self.latencies),
+            "cpu_ms": 1000 * growth("process_cpu_seconds_total") / captions,
             "mean_batch": growth("t2t_batch_size_sum") / growth("t2t_batch_size_count"),
             "has_switched": self._after["t2t_model_version"] == self._new_version,
             "megabytes": [round(one) for one in tenths],
@@ -182,14 +186,15 @@ class _Load:
     async def _client(self, turns: Iterator[tuple[str, str]]) -> None:
         connection = _Connection(self.port)
         while (start := time.perf_counter()) < self._end:
-            line, expected = next(turns)
-            body = json.dumps({"signature_name": "text", "instances": [line]}).encode()
+            lines, expected = zip(*itertools.islice(turns, self.size), strict=True)
+            body = json.dumps({"signature_name": "text", "instances": lines}).encode()
             status, answer = await connection.ask(_PREDICT, body)
             if status != 200:
                 self.failed += 1
                 continue
             self.latencies.append(time.perf_counter() - start)
-            self.differing += json.loads(answer)["predictions"][0]["outputs"] != expected
+            outputs = [one["outputs"] for one in json.loads(answer)["predictions"]]
+            self.differing += sum(map(str.__ne__, outputs, expected))
 
     async def _malformed(self) -> None:
         connection, bodies = _Connection(self.port), itertools.cycle(_MALFORMED)

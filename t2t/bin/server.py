@@ -18,7 +18,7 @@ _LIMITS = {
     "max_input_length": "The most tokens in one input.",
     "max_enqueued_instances": "The most inputs that may wait. Requests past it are refused.",
     "max_batch_size": "The most inputs in one batch.",
-    "batch_timeout_micros": "How long a batch waits for callers that were just answered.",
+    "batch_timeout_micros": "The longest that a batch waits for callers that were just answered.",
     "rest_api_timeout_in_ms": "A REST request's deadline. A gRPC request brings its own.",
 }
 _AUTOMATIC = "The server chooses this itself."

@@ -82,8 +82,7 @@ class Batcher:
 
     async def close(self) -> None:
         """Waits for the batches that are running."""
-        if self._timer:
-            self._timer.cancel()
+        self._cancel_timer()
         await asyncio.to_thread(self._pool.shutdown)
 
     def _demand(self) -> int:
@@ -99,12 +98,18 @@ class Batcher:
                 return
             if batch := self._take(share):
                 self._observe(len(batch))
+                deliver = functools.partial(self._deliver, self._loop.time())
                 future = self._loop.run_in_executor(self._pool, _run_apart, self._run, batch)
                 self._running[future] = batch
-                future.add_done_callback(self._deliver)
+                future.add_done_callback(deliver)
+
+    def _cancel_timer(self) -> None:
+        if self._timer:
+            self._timer.cancel()
+        self._timer = None
 
     def _stop_waiting(self) -> None:
-        self._timer = None
+        self._timer, self._expected_until = None, 0.0
         self._dispatch()
 
     def _take(self, most: int) -> list[_Entry]:
@@ -128,9 +133,12 @@ class Batcher:
                 batch.append(entry)
         return batch
 
-    def _deliver(self, future: asyncio.Future) -> None:
+    def _deliver(self, start: float, future: asyncio.Future) -> None:
+        now = self._loop.time()
+        patience = min(self._limits.batch_timeout_micros / 1e6, (now - start) / 2)
         self._expected = self._demand()
-        self._expected_until = self._loop.time() + self._limits.batch_timeout_micros / 1e6
+        self._expected_until = now + patience
+        self._cancel_timer()
         del self._running[future]
         for entry, result in future.result().items():
             job = entry.job

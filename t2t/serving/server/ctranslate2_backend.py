@@ -7,26 +7,26 @@ from t2t.inference.ctranslate2_engine import CTranslate2Model
 from t2t.inference.decode_hparams import decode_hparams
 from t2t.inference.engine import Search, input_limit
 from t2t.inference.exports import Export
+from t2t.inference.loaded_model import Hypothesis
 from t2t.io import example
 from t2t.serving.server.backend import DEFAULT_SIGNATURE, Signature, Spec, Tensors, stacked
 from t2t.serving.server.refusal import Refusal
-from t2t.text.text_encoder import EOS_ID
+from t2t.text.text_encoder import EOS_ID, PAD_ID, strip_ids
 
 _ONE_BATCH = 2**30  # The batcher has sized it, and keeps the other workers busy.
 
 
 class CTranslate2Backend:
-    def __init__(self, export: Export, overrides: str, workers: int) -> None:
+    def __init__(self, export: Export, workers: int) -> None:
         experiment = export.experiment
         self.workers = workers
         self._has_inputs = experiment.task.has_inputs
         self._model = CTranslate2Model(experiment, export.model_folder, export.step)
-        stored = decode_hparams(**export.decode_hparams).parse(overrides).values()
-        self._options = decode_hparams(
-            **stored | {"identity_output": True, "batch_size": _ONE_BATCH}
-        )
+        own = {"identity_output": True, "batch_size": _ONE_BATCH}
+        self._options = decode_hparams(**export.decode_hparams | own)
         self._most_ids = input_limit(self._options, experiment.hparams) - 1
         search = Search.of(self._options, experiment.hparams)
+        self._keeps_empty = not self._has_inputs and search.temperature > 0
         has_beams = self._options.return_beams and (search.beam_size > 1 or search.temperature)
         self._beams = (self._options.beam_size,) if has_beams else ()
         self._dtype = "int32" if search.beam_size > 1 else "int64"  # As in Tensor2Tensor.
@@ -44,9 +44,7 @@ class CTranslate2Backend:
         try:
             keys = [(one.get("batch_prediction_key") or [0])[:1] for one in examples]
             echo = np.array(keys, "int64").astype("int32")
-            found = self._model.decode_ids(
-                list(map(self._source, examples)), self._options, quiet=True
-            )
+            found = self._decode([self._source(one) for one in examples])
         except (UserError, ValueError, OverflowError) as error:
             raise Refusal(str(error)) from None
         ids, scores = [], []
@@ -65,7 +63,14 @@ class CTranslate2Backend:
     def close(self) -> None:
         del self._model
 
+    def _decode(self, sources: list[list[int]]) -> list[list[Hypothesis]]:
+        """An empty prompt asks a language model for a free sample. Anything else empty stays so."""
+        wanted = [n for n, ids in enumerate(sources) if self._keeps_empty or set(ids) - {EOS_ID}]
+        found = self._model.decode_ids([sources[n] for n in wanted], self._options, quiet=True)
+        answers = dict(zip(wanted, found, strict=True))
+        return [answers.get(n, [Hypothesis(str(EOS_ID), 0.0)]) for n in range(len(sources))]
+
     def _source(self, features: dict[str, list[int]]) -> list[int]:
         ids = features["inputs" if self._has_inputs else "targets"]
-        ids = ids[: ids.index(EOS_ID)] if EOS_ID in ids else ids
+        ids = strip_ids(ids[: ids.index(EOS_ID)] if EOS_ID in ids else ids, [PAD_ID])
         return ids[: self._most_ids] + [EOS_ID] * self._has_inputs

@@ -1,5 +1,6 @@
 """Opens a version's folder in the backend that its format needs."""
 
+import dataclasses
 import logging
 import os
 
@@ -8,6 +9,7 @@ from t2t.checkpoints import run_folder
 from t2t.checkpoints.run_folder import Names
 from t2t.errors import UserError
 from t2t.inference import exports
+from t2t.inference.decode_hparams import decode_hparams
 from t2t.io import files
 from t2t.serving.server.backend import Backend
 from t2t.serving.server.options import Options
@@ -33,7 +35,9 @@ def load(folder: str, options: Options) -> Servable:
     if export and export.format == exports.CTRANSLATE2:
         from t2t.serving.server.ctranslate2_backend import CTranslate2Backend
 
-        backend = CTranslate2Backend(export, options.decode_hparams, workers)
+        search = decode_hparams(**export.decode_hparams).parse(options.decode_hparams)
+        export = dataclasses.replace(export, decode_hparams=search.values())
+        backend = CTranslate2Backend(export, workers)
     elif options.decode_hparams:
         raise UserError("A SavedModel fixes its search. Give --decode_hparams to t2t-exporter.")
     else:
@@ -44,7 +48,7 @@ def load(folder: str, options: Options) -> Servable:
     try:
         if not backend.signatures:
             raise UserError(f"{folder} has no signature of the method predict.")
-        servable = Servable(backend, export.experiment if export else None, options.limits)
+        servable = Servable(backend, export, options.limits)
         servable.warm_up()
     except BaseException:
         backend.close()

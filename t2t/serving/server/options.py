@@ -10,7 +10,7 @@ class Limits:
     max_input_length: int = 1024
     max_enqueued_instances: int = 8192
     max_batch_size: int = 64
-    batch_timeout_micros: int = 20_000
+    batch_timeout_micros: int = 50_000
     rest_api_timeout_in_ms: int = 30_000
 
     @property

@@ -4,28 +4,29 @@ from typing import Any, Self
 
 import numpy as np
 
-from t2t.checkpoints.experiment import Experiment
 from t2t.data_generators.modality_type import ModalityType
 from t2t.errors import UserError
+from t2t.inference.exports import Export
 from t2t.serving.server.backend import Signature, Spec, Tensors
 from t2t.text.text_encoder import EOS_ID, PAD_ID, strip_ids
 
 
 class PythonText:
-    def __init__(self, experiment: Experiment, feature: str) -> None:
+    def __init__(self, export: Export, feature: str) -> None:
         self.feature = feature  # The one that a request gives.
-        self._task = experiment.task
-        self._encoders = experiment.encoders
+        self._task = export.experiment.task
+        self._encoders = export.experiment.encoders
+        self._options = export.decode_hparams
 
     @classmethod
-    def of(cls, experiment: Experiment) -> Self | None:
+    def of(cls, export: Export) -> Self | None:
         """Returns None unless the model takes text, and gives text or a class."""
-        task = experiment.task
+        task = export.experiment.task
         feature = "inputs" if task.has_inputs else "targets"
         gives_text = task.is_classification or task.modalities["targets"] == ModalityType.SYMBOL
         is_text = gives_text and task.modalities[feature] == ModalityType.SYMBOL
-        has_encoders = {feature, "targets"} <= experiment.encoders.keys()
-        return cls(experiment, feature) if is_text and has_encoders else None
+        has_encoders = {feature, "targets"} <= export.experiment.encoders.keys()
+        return cls(export, feature) if is_text and has_encoders else None
 
     def signature(self, default: Signature) -> Signature:
         scores = default.outputs["scores"]
@@ -54,7 +55,7 @@ class PythonText:
         self.check({self.feature: ids})
         return ids + [EOS_ID] * self._task.has_inputs
 
-    def outputs(self, default: Tensors) -> Tensors:
+    def outputs(self, default: Tensors, input_lengths: list[int]) -> Tensors:
         """Turns the default signature's outputs into those of `text`."""
         ids, scores = default["outputs"], default["scores"]
         texts = [self._decode(row) for row in ids.reshape(scores.size, -1).tolist()]
@@ -63,9 +64,16 @@ class PythonText:
             names = [self._decode([label]) for label in range(probabilities.shape[1])]
             outputs["probabilities"] = probabilities
             outputs["classes"] = np.array([names] * len(ids), object)
+            is_blank = np.array(input_lengths) == 1  # An EOS alone has no class.
+            for key, nothing in {"outputs": b"", "scores": 0, "probabilities": 0}.items():
+                outputs[key][is_blank] = nothing
         return outputs
 
     def _decode(self, ids: list[int]) -> bytes:
-        if not self._task.is_classification:
-            ids = strip_ids(ids[: ids.index(EOS_ID)] if EOS_ID in ids else ids, [PAD_ID])
+        is_sequence = not self._task.is_classification
+        ids = strip_ids(ids, [PAD_ID]) if is_sequence else ids
+        if self._options.get("identity_output"):
+            return " ".join(map(str, ids)).encode()
+        if is_sequence and EOS_ID in ids and not self._options.get("skip_eos_postprocess"):
+            ids = strip_ids(ids[: ids.index(EOS_ID)], [PAD_ID])
         return str(self._encoders["targets"].decode(ids)).encode(errors="replace")

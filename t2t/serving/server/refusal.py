@@ -22,5 +22,5 @@ class Refusal(Exception):
 
     def __init__(self, message: str, code: Code = Code.INVALID_ARGUMENT) -> None:
         # It may quote the caller, and gRPC carries it in a header, which must be short and UTF-8.
-        super().__init__(message[:1000].encode(errors="replace").decode())
+        super().__init__(message.encode(errors="replace")[:1000].decode(errors="ignore"))
         self.code = code

@@ -1,13 +1,14 @@
 """Runs a SavedModel of TensorFlow 1 or 2 in a session, as TF Serving does."""
 
+import os
 import re
 from collections.abc import Mapping
 from typing import Any
 
 import numpy as np
 import tensorflow as tf
+from tensorflow.core.framework import types_pb2
 
-from t2t import runtime
 from t2t.errors import UserError
 from t2t.serving.server.backend import Signature, Spec, Tensors
 from t2t.serving.server.refusal import Refusal
@@ -21,7 +22,7 @@ class SavedModelBackend:
         self.workers = 1 if tf.config.list_physical_devices("GPU") else workers
         config = tf.compat.v1.ConfigProto(
             inter_op_parallelism_threads=_IN_THE_CALLERS_THREAD,
-            intra_op_parallelism_threads=max(runtime.cores() // workers, 1),
+            intra_op_parallelism_threads=int(os.environ.get("TF_NUM_INTRAOP_THREADS") or 0),
             allow_soft_placement=True,
         )
         self._session = tf.compat.v1.Session(graph=tf.Graph(), config=config)
@@ -53,8 +54,6 @@ class SavedModelBackend:
 
 
 def _specs(tensors: Mapping[str, Any]) -> dict[str, Spec]:
-    from tensorflow.core.framework import types_pb2
-
     return {
         key: Spec(
             types_pb2.DataType.Name(one.dtype),

@@ -6,9 +6,9 @@ from typing import Any
 
 import numpy as np
 
-from t2t.checkpoints.experiment import Experiment
 from t2t.data_generators.modality_type import ModalityType
 from t2t.errors import UserError, did_you_mean
+from t2t.inference.exports import Export
 from t2t.io import example
 from t2t.serving.server.backend import (
     DEFAULT_SIGNATURE,
@@ -37,14 +37,14 @@ class Instance:
 
 
 class Servable:
-    """`experiment` is None for an export of Tensor2Tensor, which holds no vocabulary."""
+    """`export` is None for an export of Tensor2Tensor, which holds no vocabulary."""
 
-    def __init__(self, backend: Backend, experiment: Experiment | None, limits: Limits) -> None:
+    def __init__(self, backend: Backend, export: Export | None, limits: Limits) -> None:
         self.backend = backend
         self.signatures = dict(backend.signatures)
-        self._experiment = experiment
+        self._task = export.experiment.task if export else None
         self._limits = limits
-        self._text = PythonText.of(experiment) if experiment else None
+        self._text = PythonText.of(export) if export else None
         if self._text and TEXT_SIGNATURE not in self.signatures:
             self.signatures[TEXT_SIGNATURE] = self._text.signature(self.signature(""))
 
@@ -82,7 +82,7 @@ class Servable:
         if self._gives_sequences(instances[0]):
             outputs["outputs"] = self._without_padding(outputs["outputs"])
         if self._text and name != instances[0].signature:
-            return self._text.outputs(outputs)
+            return self._text.outputs(outputs, [one.length for one in instances])
         return outputs
 
     def warm_up(self) -> None:
@@ -130,7 +130,7 @@ class Servable:
             feature = self._text.feature
             self._text.check(features)
         ids = features.get(feature)
-        is_text = self._text or (not self._experiment and ids and type(ids[0]) is int)
+        is_text = self._text or (not self._task and ids and type(ids[0]) is int)
         if ids is None or not is_text:
             return Instance(DEFAULT_SIGNATURE, _string(record))
         # Tensor2Tensor's graphs read on after an EOS, and force a prompt's padding as tokens.
@@ -138,7 +138,7 @@ class Servable:
             ids = ids[: ids.index(EOS_ID) + 1]
             record = _with_ids(record, feature, ids)
         self._check_length(len(ids))
-        group = len(ids) if feature == "targets" and not self._experiment else None
+        group = len(ids) if feature == "targets" and not self._task else None
         return Instance(DEFAULT_SIGNATURE, _string(record), max(len(ids), 1), group)
 
     def _from_text(self, string: bytes) -> Instance:
@@ -163,13 +163,12 @@ class Servable:
         spec = self.backend.signatures[instance.signature].outputs.get("outputs")
         if not (instance.length and spec and spec.shape and spec.numpy_dtype.kind == "i"):
             return False
-        task = self._experiment.task if self._experiment else None
-        is_text = not task or task.modalities["targets"] == ModalityType.SYMBOL
+        is_text = not self._task or self._task.modalities["targets"] == ModalityType.SYMBOL
         return is_text and len(spec.shape) > 1 and spec.shape[-1] == -1
 
     def _without_padding(self, ids: np.ndarray) -> np.ndarray:
         """Takes away what depends on the other requests of the batch."""
-        if not self._experiment:  # Tensor2Tensor's greedy search goes on until all rows end.
+        if not self._task:  # Tensor2Tensor's greedy search goes on until all rows end.
             ends = ids == EOS_ID
             ids = np.where(ends.cumsum(-1) > ends, PAD_ID, ids)
         used = np.flatnonzero(ids.any(axis=tuple(range(ids.ndim - 1))))

@@ -8,6 +8,7 @@ import gc
 import logging
 import os
 import platform
+import time
 from collections.abc import Callable, Iterator
 
 from t2t.errors import T2TError, UserError
@@ -20,6 +21,7 @@ from t2t.serving.server.servable import Servable
 logger = logging.getLogger(__name__)
 
 _MOST_STATES = 100
+_RETRIES, _SECONDS_BETWEEN_TRIES = 5, 60  # A failure may be the network's, not the version's.
 _MOST_DIGITS = 18  # A version is an int64.
 
 Stamp = tuple[object, ...]  # Changes when a folder's files do.
@@ -56,7 +58,7 @@ class Versions:
         self._options = options
         self._observe_batch = observe_batch
         self._seen: dict[int, Stamp] = {}
-        self._broken: dict[int, Stamp] = {}
+        self._failures: dict[tuple[int, Stamp], list[float]] = {}  # Their times.
 
     async def start(self) -> None:
         """Loads the first version, or says why there is none."""
@@ -87,7 +89,7 @@ class Versions:
             self._seen[number] = stamp
             is_current = self.current and self.current.number == number
             is_loaded = self.current and is_current and self.current.stamp == stamp
-            is_new = is_steady and not is_loaded and self._broken.get(number) != stamp
+            is_new = is_steady and not is_loaded and self._may_try(number, stamp)
             if (is_new and await self._switch(number, folders[number], stamp)) or is_current:
                 return
 
@@ -96,6 +98,12 @@ class Versions:
             self.current = None
             await version.batcher.close()
             version.servable.backend.close()
+
+    def _may_try(self, number: int, stamp: Stamp) -> bool:
+        times = self._failures.get((number, stamp))
+        if not times:
+            return True
+        return len(times) <= _RETRIES and time.monotonic() - times[-1] >= _SECONDS_BETWEEN_TRIES
 
     async def _switch(self, number: int, folder: str, stamp: Stamp) -> bool:
         old = self.current
@@ -106,8 +114,8 @@ class Versions:
             servable = await asyncio.to_thread(loading.load, folder, self._options)
         except Exception as error:
             reason = str(error) if isinstance(error, T2TError | OSError) else repr(error)
-            logger.warning("Version %d is left out until its files change. %s", number, reason)
-            self._broken[number] = stamp
+            logger.warning("Version %d is left out for now. %s", number, reason)
+            self._failures.setdefault((number, stamp), []).append(time.monotonic())
             if not is_again:
                 self._set_state(number, State("END", reason))
             return False
@@ -115,7 +123,9 @@ class Versions:
         batcher = Batcher(servable.run, workers, limits, self._observe_batch)
         self.current = Version(number, stamp, servable, batcher)
         self._set_state(number, State("AVAILABLE"))
-        logger.info("Serving version %d, with %s.", number, " and ".join(servable.signatures))
+        logger.info(
+            "Serving version %d, with %s.", number, " and ".join(sorted(servable.signatures))
+        )
         if old:
             await self._retire(old, is_again)
             del old
