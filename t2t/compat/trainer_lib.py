@@ -29,7 +29,7 @@ def create_hparams(
         given = {key: hparams.get(key) for key in parse_assignments(overrides)}
         hparams = create_hparams_from_json(hparams_path, hparams).replace(**given)
     if data_dir:
-        hparams.data_dir = files.local_path(data_dir)
+        hparams.data_dir = files.user_path(data_dir)
     if problem_name:
         add_problem_hparams(hparams, problem_name)
     return hparams

@@ -99,10 +99,9 @@ def test_gfile_errors_are_both_tensorflows_and_the_users(tmp_path):
     assert (tmp_path / "kept").read_text() == "old"
 
 
-def test_gfile_leaves_urls_to_tensorflow():
-    with gfile.Open("ram://note", "w") as file:
-        file.write("text")
-    assert gfile.Exists("ram://note") and gfile.Open("ram://note").read() == "text"
+def test_gfile_refuses_other_urls_than_buckets():
+    with pytest.raises(UserError, match="ram://note"):
+        gfile.Exists("ram://note")
 
 
 @pytest.mark.parametrize("options", [None, "GZIP"])

@@ -1,4 +1,4 @@
-"""`tf.gfile` and `tf.io.gfile` for local paths. TensorFlow is loaded only for URLs and errors."""
+"""`tf.gfile` and `tf.io.gfile` for local and gs:// paths. TensorFlow is loaded only for errors."""
 
 import errno
 import functools
@@ -10,6 +10,7 @@ from collections.abc import Callable, Iterator
 from stat import S_ISDIR
 from typing import IO, Any, NamedTuple, Self
 
+from t2t.compat.tf1 import gfile_remote
 from t2t.errors import UserError
 from t2t.io import files
 
@@ -27,16 +28,16 @@ def _as_tensorflow_error(error: OSError) -> Exception:
     return type(name, (base, UserError), {})(None, None, f"{error.filename}: {error.strerror}.")
 
 
-def _local(function: Callable[..., Any]) -> Callable[..., Any]:
-    """Leaves calls with a URL to TensorFlow's function of the same name."""
+def _anywhere(function: Callable[..., Any]) -> Callable[..., Any]:
+    """Leaves calls with a URL to the function of that name in `gfile_remote`, if there is one."""
 
     @functools.wraps(function)
     def call(*args: Any, **kwargs: Any) -> Any:
-        if any(isinstance(value, str) and "://" in value for value in (*args, *kwargs.values())):
-            real = importlib.import_module("tensorflow").compat.v1.gfile
-            return getattr(real, function.__name__)(*args, **kwargs)
+        texts = [value for value in (*args, *kwargs.values()) if isinstance(value, str)]
+        urls = [files.user_path(text) for text in texts if "://" in text]  # Refuses all but gs://.
+        chosen = getattr(gfile_remote, function.__name__, function) if urls else function
         try:
-            return function(*args, **kwargs)
+            return chosen(*args, **kwargs)
         except OSError as error:
             raise _as_tensorflow_error(error) from None
 
@@ -46,15 +47,10 @@ def _local(function: Callable[..., Any]) -> Callable[..., Any]:
 class GFile:
     """A file that reads UTF-8 unless its mode has a "b", and writes text or bytes in any mode."""
 
-    def __new__(cls, name: str, mode: str = "r") -> Any:
-        if "://" in os.fsdecode(name):
-            return importlib.import_module("tensorflow").io.gfile.GFile(name, mode)
-        return super().__new__(cls)
-
     def __init__(self, name: str, mode: str = "r") -> None:
         self.name = os.fsdecode(name)
         self.mode = mode
-        self._file: IO[bytes] = _local(open)(name, mode.replace("b", "") + "b")
+        self._file: IO[bytes] = _anywhere(open)(self.name, mode.replace("b", "") + "b")
 
     def read(self, n: int = -1) -> Any:
         return self._decoded(self._file.read(n))
@@ -113,68 +109,72 @@ class FileStatistics(NamedTuple):
     is_directory: bool
 
 
-@_local
+@_anywhere
 def Exists(filename: str) -> bool:
     return files.exists(filename)
 
 
-@_local
+@_anywhere
 def IsDirectory(dirname: str) -> bool:
     return files.is_dir(dirname)
 
 
-@_local
+@_anywhere
 def Glob(filename: str | list[str]) -> list[str]:
     if isinstance(filename, list | tuple):
         return [path for pattern in filename for path in Glob(pattern)]
     return sorted(globbing.glob(os.fsdecode(filename), include_hidden=True))
 
 
-@_local
+@_anywhere
 def ListDirectory(dirname: str) -> list[str]:
     return sorted(os.listdir(dirname))
 
 
-@_local
+@_anywhere
 def Walk(top: str, in_order: bool = True) -> Iterator[tuple[str, list[str], list[str]]]:
     return os.walk(top, topdown=in_order, followlinks=True)
 
 
-@_local
+@_anywhere
 def Stat(filename: str) -> FileStatistics:
+    if files.is_remote(filename):
+        if files.is_dir(filename):
+            return FileStatistics(0, 0, True)
+        return FileStatistics(files.size(filename), int(files.modified_time(filename) * 1e9), False)
     status = os.stat(filename)
     return FileStatistics(status.st_size, status.st_mtime_ns, S_ISDIR(status.st_mode))
 
 
-@_local
+@_anywhere
 def MakeDirs(dirname: str) -> None:
     os.makedirs(dirname or ".", exist_ok=True)
 
 
-@_local
+@_anywhere
 def MkDir(dirname: str) -> None:
     if not files.is_dir(dirname):
         os.mkdir(dirname)
 
 
-@_local
+@_anywhere
 def Remove(filename: str) -> None:
     os.remove(filename)
 
 
-@_local
+@_anywhere
 def DeleteRecursively(dirname: str) -> None:
     shutil.rmtree(dirname)
 
 
-@_local
+@_anywhere
 def Copy(oldpath: str, newpath: str, overwrite: bool = False) -> None:
     _check_target(newpath, overwrite)
-    with open(oldpath, "rb") as source, files.atomic_write(newpath) as target:
+    with _anywhere(open)(oldpath, "rb") as source, files.atomic_write(newpath) as target:
         shutil.copyfileobj(source, target)
 
 
-@_local
+@_anywhere
 def Rename(oldname: str, newname: str, overwrite: bool = False) -> None:
     _check_target(newname, overwrite)
     files.rename(oldname, newname)

@@ -1,11 +1,11 @@
-"""`tf.python_io`. TensorFlow is loaded only for compressed records and URLs."""
+"""`tf.python_io`. TensorFlow is loaded only for compressed records."""
 
 import importlib
 from collections.abc import Iterator
 from typing import Any, Self
 
 from t2t.compat.tf1.gfile import GFile
-from t2t.io import tfrecord
+from t2t.io import files, tfrecord
 
 
 def _real() -> Any:
@@ -13,14 +13,17 @@ def _real() -> Any:
 
 
 def tf_record_iterator(path: str, options: Any = None) -> Iterator[bytes]:
-    if options or "://" in str(path):
-        return _real().tf_record_iterator(path, options)
+    path = files.user_path(path)
+    if options:
+        return _real().tf_record_iterator(files.local_copy(path), options)
     return tfrecord.read_records(path)
 
 
 class TFRecordWriter:
     def __new__(cls, path: str, options: Any = None) -> Any:
-        return _real().TFRecordWriter(path, options) if options else super().__new__(cls)
+        if options:
+            return _real().TFRecordWriter(files.local_path(path), options)
+        return super().__new__(cls)
 
     def __init__(self, path: str, options: Any = None) -> None:
         self._file = GFile(path, "wb")
