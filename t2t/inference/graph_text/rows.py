@@ -33,7 +33,7 @@ class Rows(NamedTuple):
 
     def select(self, kept: Tensor) -> Self:
         places = tf.where(kept)[:, 0]
-        return type(self)(*(tf.gather(one, places) for one in self[:2]), self.size)
+        return type(self)(tf.gather(self.values, places), tf.gather(self.owners, places), self.size)
 
     def flatten(self, parts: "Rows") -> Self:
         """Puts a row of `parts` in the place of each value."""
