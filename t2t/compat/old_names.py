@@ -6,12 +6,14 @@
 SOURCES = {
     "data_generators.cleaner_en_xx": ["data_generators.cleaning"],
     "data_generators.generator_utils": ["data_generators.generator_utils"],
+    "data_generators.image_utils": ["data_generators.image_utils"],
     "data_generators.problem": ["data_generators.problem"],
     "data_generators.text_encoder": [
         "text.text_encoder",
         "text.byte_encoder",
         "text.token_encoder",
         "text.class_label_encoder",
+        "text.image_encoder",
         "text.subword_encoder",
     ],
     "data_generators.text_problems": ["data_generators.text_problems"],
@@ -29,6 +31,8 @@ SOURCES = {
     "layers.common_layers": ["compat.common_layers"],
     "layers.modalities": ["data_generators.modality_type"],
     "models.distillation": ["hparams_sets.distillation"],
+    "models.resnet": ["hparams_sets.resnet"],
+    "models.revnet": ["hparams_sets.revnet"],
     "models.transformer": [
         "hparams_sets.transformer",
         "hparams_sets.transformer_ablations",
