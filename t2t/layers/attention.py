@@ -2,7 +2,7 @@
 
 import contextlib
 import contextvars
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 
 import keras
 from keras import ops
@@ -45,19 +45,26 @@ class Attention(Layer):
         *,
         source_width: int | None = None,
         role: str = "decoder",
+        projection: Callable[[int, int, str], keras.Layer] | None = None,
         name: str = "attention",
     ) -> None:
+        """`projection` makes the query, key and value layers, from two widths and a name."""
         super().__init__(name=name, autocast=False)
         self.role = role
         self.width = width
         self.heads = heads
         self.key_depth = key_width // heads
         self.value_depth = value_width // heads
-        self.query = Linear(width, key_width, initializer, use_bias=False, name="query")
+
+        def linear(input_width: int, output_width: int, name: str) -> keras.Layer:
+            return Linear(input_width, output_width, initializer, use_bias=False, name=name)
+
+        projection = projection or linear
+        self.query = projection(width, key_width, "query")
         source_width = source_width or width
-        self.key = Linear(source_width, key_width, initializer, use_bias=False, name="key")
-        self.value = Linear(source_width, value_width, initializer, use_bias=False, name="value")
-        self.merge = Linear(value_width, width, initializer, use_bias=False, name="output")
+        self.key = projection(source_width, key_width, "key")
+        self.value = projection(source_width, value_width, "value")
+        self.merge = linear(value_width, width, "output")
         self.dropout = dropout
         self.relative = relative
 
@@ -102,16 +109,19 @@ class Attention(Layer):
         if self.relative is not None:
             distances = attention_bias.distances(shape[1], ops.shape(logits)[3], index)
             logits += full(self.relative.logits(queries, distances))
-        weights = ops.softmax(logits)  # [batch, heads, queries, keys]
-        if (record := _record.get(None)) is not None:
-            record.setdefault(self.role, []).append(weights)
-        weights = self.dropout(ops.cast(weights, self.compute_dtype), training=training)
+        weights = self._weights_of(logits, training)  # [batch, heads, queries, keys]
         context = ops.matmul(weights, memory["values"])
         if self.relative is not None:
             context += self.relative.context(weights, distances)
 
         context = ops.swapaxes(context, 1, 2)  # [batch, queries, heads, depth]
         return self.merge(ops.reshape(context, (*shape[:2], self.heads * self.value_depth))), memory
+
+    def _weights_of(self, logits: Tensor, training: bool) -> Tensor:
+        weights = ops.softmax(logits)
+        if (record := _record.get(None)) is not None:
+            record.setdefault(self.role, []).append(weights)
+        return self.dropout(ops.cast(weights, self.compute_dtype), training=training)
 
     def _split(self, x: Tensor) -> Tensor:
         """[batch, length, heads * depth] to [batch, heads, length, depth]."""

@@ -43,13 +43,13 @@ class Dropout(Layer):
 
 def _random_bits(shape: Sequence[Tensor], seed: Tensor) -> Tensor:
     stream, draw = tf.unstack(tf.cast(seed, tf.uint32))
-    key = _mix(_mix(stream) + draw)
+    key = mix_bits(mix_bits(stream) + draw)
     index = tf.bitcast(tf.range(math.prod(shape)), tf.uint32)
     # With an offset alone, two draws could be shifted copies of each other.
-    return tf.reshape(_mix(index * tf.bitwise.bitwise_or(_mix(key + 1), 1) + key), shape)
+    return tf.reshape(mix_bits(index * tf.bitwise.bitwise_or(mix_bits(key + 1), 1) + key), shape)
 
 
-def _mix(bits: Tensor) -> Tensor:
+def mix_bits(bits: Tensor) -> Tensor:
     """MurmurHash3's finaliser, less its last shift, which only stirs the low bits."""
     for shift, multiplier in ((16, 0x85EBCA6B), (13, 0xC2B2AE35)):
         bits = tf.bitwise.bitwise_xor(bits, tf.bitwise.right_shift(bits, shift)) * multiplier

@@ -77,6 +77,11 @@ class Model(keras.Model, metaclass=_RestoresPolicy):
         """Whether examples packed into one row get the losses that they get in rows apart."""
         return False
 
+    @property
+    def unused_weights(self) -> frozenset[str]:
+        """Names that a checkpoint may hold in vain: Tensor2Tensor made them and never read them."""
+        return frozenset()
+
     def call(self, features: Features, training: bool = False) -> Output:
         vectors, extra_losses = self._run_body(features, training)
         modality = self.modalities["targets"]

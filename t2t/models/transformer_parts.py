@@ -78,8 +78,8 @@ def build_stack(
     parts = _of_one_half(hparams) if reversible else hparams
 
     def residual(inner: keras.Layer, name: str) -> Residual:
-        pre = _processing(parts, parts.layer_preprocess_sequence, "pre")
-        post = _processing(parts, parts.layer_postprocess_sequence, "post")
+        pre = build_processing(parts, parts.layer_preprocess_sequence, "pre")
+        post = build_processing(parts, parts.layer_postprocess_sequence, "post")
         return Residual(inner, pre, post, name=name)
 
     role, width = "decoder" if causal else "encoder", hparams.hidden_size
@@ -92,7 +92,7 @@ def build_stack(
         )
         for number in range(layers)
     ]
-    final = _processing(hparams, hparams.layer_preprocess_sequence, "final")
+    final = build_processing(hparams, hparams.layer_preprocess_sequence, "final")
     dropout = Dropout(hparams.layer_prepostprocess_dropout)
     stack = ReversibleStack if reversible else TransformerStack
     recomputes = reversible or bool(hparams.get("recompute_layers"))
@@ -108,7 +108,7 @@ def _of_one_half(hparams: HParams) -> HParams:
             "(add), as da does with layer_preprocess_sequence=n."
         )
     half = hparams.replace(hidden_size=width // 2, layer_postprocess_sequence=steps[:-1])
-    if width % 2 or any(one % hparams.num_heads for one in _attention_widths(half)):
+    if width % 2 or any(one % hparams.num_heads for one in attention_widths(half)):
         raise UserError(
             f"A reversible block works on halves, so hidden_size={width} must be a multiple of "
             f"twice num_heads={hparams.num_heads}."
@@ -124,7 +124,7 @@ def _axes(text: str) -> list[int]:
     return [int(axis) for axis in text.split(",") if axis]
 
 
-def _processing(hparams: HParams, steps: str, name: str) -> Processing:
+def build_processing(hparams: HParams, steps: str, name: str) -> Processing:
     steps = "" if steps == "none" else steps
     return Processing(
         steps.replace("n", "") if hparams.norm_type == "none" else steps,
@@ -144,7 +144,7 @@ def _positions(hparams: HParams) -> keras.Layer | None:
     return None
 
 
-def _attention_widths(hparams: HParams) -> tuple[int, int]:
+def attention_widths(hparams: HParams) -> tuple[int, int]:
     return (
         hparams.attention_key_channels or hparams.hidden_size,
         hparams.attention_value_channels or hparams.hidden_size,
@@ -153,7 +153,7 @@ def _attention_widths(hparams: HParams) -> tuple[int, int]:
 
 def _attention(hparams: HParams, role: str, source_width: int | None = None) -> Attention:
     dropout = Dropout(hparams.attention_dropout, _axes(hparams.attention_dropout_broadcast_dims))
-    sizes = hparams.hidden_size, hparams.num_heads, *_attention_widths(hparams)
+    sizes = hparams.hidden_size, hparams.num_heads, *attention_widths(hparams)
     relative = None if role == "cross" else _relative_positions(hparams)
     return Attention(
         *sizes, _initializer(hparams), dropout, relative, source_width=source_width, role=role
@@ -165,7 +165,7 @@ def _relative_positions(hparams: HParams) -> RelativePositions | None:
     if kind == "dot_product":
         return None
     reach = hparams.max_relative_position or hparams.max_length
-    key_depth, value_depth = (width // hparams.num_heads for width in _attention_widths(hparams))
+    key_depth, value_depth = (width // hparams.num_heads for width in attention_widths(hparams))
     if kind == "dot_product_relative":
         distances = range(-reach, reach + 1)
         initializer = _initializer(hparams)
