@@ -86,3 +86,25 @@ def test_the_backward_pass_ignores_variables_that_changed_meanwhile(units):
 def test_a_layer_without_its_weights_is_refused():
     with pytest.raises(ValueError, match="Build the layer"):
         recomputed(Unit().branch(), tf.ones((1, 4)))
+
+
+def test_it_runs_in_a_loop_of_a_tensorflow_1_graph():
+    """As TPUEstimator has it."""
+    with tf.Graph().as_default(), tf.compat.v1.Session() as session:
+        dense = keras.layers.Dense(4, "tanh")
+        dense.build((None, 4))
+        branch = Branch(lambda x, _: dense(x), [dense])
+        x = tf.random.stateless_normal((6, 4), (0, 0))
+
+        def summed_twice(way):
+            def add(total):
+                with tf.GradientTape() as tape:
+                    loss = tf.reduce_sum(tf.multiply(*way(branch, branch, x, x, None)))
+                return [total + tape.gradient(loss, dense.kernel.value)]
+
+            return tf.while_loop(lambda _: True, add, [tf.zeros((4, 4))], maximum_iterations=2)
+
+        sums = [summed_twice(way) for way in (ordinary, *WAYS.values())]
+        session.run([weight.value.initializer for weight in dense.weights])
+        expected, *found = session.run(sums)
+    np.testing.assert_allclose(found, [expected] * 2, atol=1e-4)

@@ -1,8 +1,8 @@
 import numpy as np
 import pytest
 
-from tests.models.tiny import PAIRS, assert_close, batch_of, eagerly, tiny_model, train_step
 from t2t.training.devices import Devices
+from tests.models.tiny import PAIRS, assert_close, batch_of, eagerly, tiny_model, train_step
 
 # Their lengths differ, so a mean of the batches' means would give another update.
 EXAMPLES = [
