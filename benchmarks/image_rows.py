@@ -1,0 +1,72 @@
+"""Classifiers of pictures: a training step beside the original's, and the recipes of the docs."""
+
+import dataclasses
+import json
+from collections.abc import Iterator
+from pathlib import Path
+
+from benchmarks.bench import Bench, SideError
+from benchmarks.family_step import compare_steps
+from benchmarks.report import Result
+from t2t.data_generators.cifar import cifar_generator
+from t2t.data_generators.mnist import DEBIAN_FASHION_MNIST
+
+# The original's RevNet without bottlenecks skips half of its convolutions, so it is no measure.
+_STEPS = [
+    ("xception", "xception_tiny", "", 32),
+    ("revnet", "revnet_164_cifar", "", 32),
+    ("resnet", "resnet_cifar_32", "use_nchw=False", 32),
+    ("basic_fc_relu", "basic_fc_small", "", 128),
+]
+_FASHION_STEPS = {"xception": 1000, "revnet": 1000}
+_FOLDER_MINUTES = 3
+
+
+def image_steps(bench: Bench) -> Iterator[Result]:
+    """A training step of each classifier of pictures, at the size of CIFAR-10."""
+    for model, hparams_set, hparams, rows in _STEPS[-1:] if bench.quick else _STEPS:
+        features = {"inputs": [[rows, 32, 32, 3]], "targets": [[rows, 1], 0, 10]}
+        yield from compare_steps(bench, "image_cifar10", model, hparams_set, features, hparams)
+
+
+def fashion(bench: Bench) -> Iterator[Result]:
+    """Test accuracy of Xception and RevNet on Fashion-MNIST, from Debian's package.
+
+    The test set is the problem's dev set, so only the last step is evaluated.
+    """
+    if not Path(DEBIAN_FASHION_MNIST).is_dir():
+        raise SideError("It needs: apt-get install dataset-fashion-mnist")
+    data = {"problem": "image_fashion_mnist", "data_dir": bench.work / "data"}
+    bench.command("t2t", "t2t-datagen", **data, tmp_dir=DEBIAN_FASHION_MNIST)
+    for model, steps in _FASHION_STEPS.items():
+        flags = {"model": model, "hparams_set": f"{model}_fashion", "train_steps": steps}
+        yield _train(bench, f"{model} on Fashion-MNIST", "88% in 20 minutes", **data, **flags)
+
+
+def image_folder(bench: Bench) -> Iterator[Result]:
+    """The default model of image_folder, on the sample of CIFAR-10 as PNG files."""
+    for split in ("train", "test"):
+        count = 50 if bench.quick else 50_000
+        records = cifar_generator(
+            "cifar10", str(bench.shared / "data/cifar10"), split == "train", count
+        )
+        for number, record in enumerate(records):
+            folder = bench.work / "pictures" / split / str(record["image/class/label"][0])
+            folder.mkdir(parents=True, exist_ok=True)
+            (folder / f"{number}.png").write_bytes(record["image/encoded"][0])
+    data = {"problem": "image_folder", "data_dir": bench.work / "data"}
+    bench.command("t2t", "t2t-datagen", **data, source=bench.work / "pictures")
+    yield _train(bench, "a folder of pictures", "", **data, train_minutes=_FOLDER_MINUTES)
+
+
+def _train(bench: Bench, work: str, goal: str, **flags: object) -> Result:
+    flags |= {"output_dir": bench.work / work, "local_eval_frequency": 0, "eval_steps": 0}
+    flags |= {"train_steps": 2, "eval_steps": 1} if bench.quick else {}
+    measure = bench.command("t2t", "t2t-trainer", **flags, random_seed=1)
+    scores = json.loads(bench.last_output())
+    note = f"Test accuracy {scores['accuracy']:.2%} at step {scores['step']:,}"
+    measure = dataclasses.replace(measure, details=scores)
+    return Result(f"Training {work}", "t2t", measure, goal, note)
+
+
+ROWS = {"image_steps": image_steps, "fashion": fashion, "image_folder": image_folder}

@@ -1,0 +1,137 @@
+import base64
+import collections
+import json
+import shutil
+import unicodedata
+
+import numpy as np
+import pytest
+from PIL import Image
+
+from t2t import registry, settings
+from t2t.bin import datagen, trainer
+from t2t.data_generators import inspection
+from t2t.data_generators.task import Task
+from t2t.io import images
+from tests.models.pictures import stripes
+
+
+def draw(folder, count, shape=(12, 18, 3), ending=".png", seed=0):
+    folder.mkdir(parents=True, exist_ok=True)
+    random = np.random.default_rng([seed, *folder.name.encode(), *shape])
+    for number in range(count):
+        Image.fromarray(random.integers(256, size=shape, dtype="uint8")).save(
+            folder / f"{number}{ending}"
+        )
+
+
+class Pictures:
+    def __init__(self, root, capsys):
+        self.source, self.data, self._capsys = root / "pictures", root / "data", capsys
+
+    def generate(self, *flags, status=0):
+        usual = ["--problem=image_folder", f"--data_dir={self.data}", f"--source={self.source}"]
+        found, log = datagen.COMMAND.main([*usual, *flags]), self._capsys.readouterr().err
+        assert found == status, log
+        return " ".join(log.split())
+
+    def examples(self, split):
+        found = inspection.decoded_examples(registry.problem("image_folder"), str(self.data), split)
+        return [(base64.b64decode(one["inputs"][0]["base64"]), one["targets"]) for one in found]
+
+    def counts(self, split):
+        return collections.Counter(label for _, label in self.examples(split))
+
+    def shape(self, ending="", hparams=""):
+        values = settings.build_hparams("basic_1", hparams).replace(data_dir=str(self.data))
+        (shape,) = Task.of(registry.problem("image_folder" + ending), values).shapes.values()
+        return shape
+
+
+@pytest.fixture
+def pictures(tmp_path, capsys):
+    return Pictures(tmp_path, capsys)
+
+
+def test_a_folder_as_people_keep_it(pictures):
+    cats, birds = pictures.source / "cat", pictures.source / unicodedata.normalize("NFD", "Vögel")
+    draw(cats, 14)
+    draw(cats / "2024", 4, (300, 200, 3), ".JPG")
+    draw(cats / "scans", 2, (7, 7))
+    draw(birds, 10, (12, 18, 4))
+    draw(pictures.source / ".thumbnails", 3)
+    draw(pictures.source, 1)
+    (pictures.source / "empty").mkdir()
+    (cats / "._0.png").write_bytes(b"\0\5\26\7")
+    (cats / "notes.txt").write_text("meow")
+    (cats / "cut.jpg").write_bytes((cats / "2024/0.JPG").read_bytes()[:5000])
+    (pictures.source / "ghost").mkdir()
+    (pictures.source / "ghost/page.png").write_text("<html>")
+    log = pictures.generate()
+    assert "cut.jpg is damaged" in log and "page.png is not a PNG" in log and "._0" not in log
+    assert "2 that cannot be read" in log and "1 in no class's folder" in log
+    assert pictures.counts("train") == {"cat": 18, "Vögel": 9}
+    assert pictures.counts("dev") == {"cat": 2, "Vögel": 1}
+    assert {images.shape_of(png) for png, _ in pictures.examples("train")} == {(12, 18, 3)}
+
+
+def test_copies_of_a_picture_fall_on_one_side(pictures):
+    for label in "ab":
+        draw(pictures.source / label, 10)
+        shutil.copytree(pictures.source / label, pictures.source / label / "copies")
+    pictures.generate()
+    assert len(pictures.examples("dev")) == 4
+    assert not set(pictures.examples("dev")) & set(pictures.examples("train"))
+
+
+def test_datagen_again_follows_a_renamed_class(pictures):
+    for label in ("10", "9", "cat"):
+        draw(pictures.source / label, 2)
+    pictures.generate()
+    (pictures.source / "cat").rename(pictures.source / "dog")
+    pictures.generate()
+    labels = registry.problem("image_folder").get_feature_encoders(str(pictures.data))["targets"]
+    assert labels.decode_list(range(3)) == ["9", "10", "dog"]
+
+
+def test_train_and_val_folders_are_splits_and_a_stray_class_is_reported(pictures):
+    for folder in ("train/a", "train/b", "val/b", "val/c"):
+        draw(pictures.source / folder, 3)
+    assert "lack: 'c' (3)" in pictures.generate()
+    assert (pictures.counts("train"), pictures.counts("dev")) == ({"a": 3, "b": 3}, {"b": 3})
+
+
+def test_sizes_follow_the_data_the_flag_and_img_len(pictures):
+    draw(pictures.source, 3, (200, 300))
+    pictures.generate()
+    assert pictures.shape() == pictures.shape(hparams="img_len=500") == (128, 192, 1)
+    assert pictures.shape(hparams="img_len=32") == (32, 48, 1)
+    for side in (32, 64, 128):
+        assert pictures.shape("_rev", f"img_len={side}") == (side, side, 1)
+    pictures.generate("--image_size=20")
+    assert (pictures.shape(), pictures.shape("_rev", "img_len=32")) == ((20, 20, 1), (32, 32, 1))
+
+
+def test_what_cannot_work_is_explained(pictures):
+    assert "is not a folder" in pictures.generate(status=2)
+    (pictures.source / "a").mkdir(parents=True)
+    assert "holds no pictures" in pictures.generate(status=2)
+    (pictures.source / "a/0.png").write_text("no")
+    assert "No picture in" in pictures.generate(status=2)
+    draw(pictures.source / "a", 1)
+    assert "none can be held out" in pictures.generate(status=2)
+    assert not list(pictures.data.glob("*image_folder*"))
+
+
+@pytest.mark.slow
+def test_the_default_model_learns_a_folder(pictures, tmp_path, capsys):
+    batch = stripes(90, (10, 14, 1))
+    for number, (picture, (label,)) in enumerate(zip(*batch.values(), strict=True)):
+        (pictures.source / str(label)).mkdir(parents=True, exist_ok=True)
+        images.write_png(pictures.source / f"{label}/{number}.png", 128 + 50 * picture)
+    flags = ["--problem=image_folder", "--generate_data", f"--source={pictures.source}"]
+    flags += [f"--data_dir={pictures.data}", f"--output_dir={tmp_path / 'run'}"]
+    assert trainer.COMMAND.main([*flags, "--train_steps=60", "--hparams=batch_size=16"]) == 0
+    printed = capsys.readouterr()
+    assert json.loads(printed.out.splitlines()[-1])["accuracy"] == 1
+    assert "examples/s" in printed.err and "XLA" not in printed.err
