@@ -41,8 +41,8 @@ _MALFORMED = [
 def serving(bench: Bench) -> Iterator[Result]:
     """32 clients of t2t-server for --serve_minutes, a caption a request, from a SavedModel.
 
-    Halfway a new version appears. A further client sends malformed requests throughout. Then the
-    same for a fifth of the time with four captions a request, which fills larger batches.
+    Halfway a new version appears. A further client sends malformed requests throughout. Then, for
+    a fifth of the time and on one version, four captions a request, which fill larger batches.
     """
     return _compare(bench, "tensorflow", "saved_model")
 
@@ -70,9 +70,9 @@ def _compare(bench: Bench, engine: str, format: str) -> Iterator[Result]:
 
     duration = 3 if bench.quick else 60 * bench.serve_minutes
     with _server(bench, version.parent) as (process, port):
-        for size, seconds in [(1, duration), (4, duration / 5)]:
+        for size, seconds, copied in [(1, duration, version), (4, duration / 5, None)]:
             load = _Load(process, port, list(zip(lines, expected, strict=True)), size)
-            measure = asyncio.run(load.run(seconds, max(version.parent.glob("[0-9]*"))))
+            measure = asyncio.run(load.run(seconds, copied))
             label = f"t2t-server, {_CLIENTS} clients, {size} a request"
             yield Result(work, label, measure, "0.70x", _note(measure))
 
@@ -82,7 +82,7 @@ def _note(measure: Measure) -> str:
         "{rate:.0f} a second; {cpu_ms:.1f} ms of CPU each; p50 {p50_ms:.0f} ms, p99 {p99_ms:.0f} "
         "ms; {failed} of {good:,} good requests failed, and {differing} captions differ from "
         "offline; {refused} of {malformed} malformed requests refused; {mean_batch:.1f} a batch; "
-        "the new version served: {has_switched}; MB at each tenth: {megabytes}"
+        "{new_versions} new versions; MB at each tenth: {megabytes}"
     ).format(rate=1000 / measure.seconds, **measure.details)
 
 
@@ -138,21 +138,20 @@ class _Load:
     failed: int = 0
     differing: int = 0
 
-    async def run(self, duration: float, version: Path) -> Measure:
-        """Its seconds are those of 1,000 captions."""
+    async def run(self, duration: float, version: Path | None) -> Measure:
+        """Halfway it adds a copy of `version`. The seconds are those of 1,000 captions."""
         control = _Connection(self.port)
         while (await control.ask("GET /health"))[0] != 200:
             if self.process.poll() is not None:
                 raise SideError("t2t-server did not start.")
             await asyncio.sleep(0.2)
-        staged = shutil.copytree(version, version.parent / ".next")
-        self._new_version = int(version.name) + 1
+        if version:
+            staged = shutil.copytree(version, version.parent / ".next")
+            target = version.with_name(str(int(version.name) + 1))
+            asyncio.get_running_loop().call_later(duration / 2, staged.rename, target)
         self._before = await self._metrics(control)
         start = time.perf_counter()
         self._end = start + duration
-        asyncio.get_running_loop().call_later(
-            duration / 2, staged.rename, version.with_name(str(self._new_version))
-        )
         turns = itertools.cycle(self.pairs)
         clients = [self._client(turns) for _ in range(_CLIENTS)]
         await asyncio.gather(*clients, self._malformed(), self._watch_memory(duration / 100))
@@ -179,7 +178,7 @@ class _Load:
             "p99_ms": 1000 * percentiles[98],
             "cpu_ms": 1000 * growth("process_cpu_seconds_total") / captions,
             "mean_batch": growth("t2t_batch_size_sum") / growth("t2t_batch_size_count"),
-            "has_switched": self._after["t2t_model_version"] == self._new_version,
+            "new_versions": round(growth("t2t_model_version")),
             "megabytes": [round(one) for one in tenths],
         }
 

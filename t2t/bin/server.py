@@ -2,6 +2,7 @@
 
 import dataclasses
 import os
+from typing import Any
 
 from absl import flags
 
@@ -88,16 +89,13 @@ def _options(values: flags.FlagValues) -> Options:
             raise UserError(f"AIP_HTTP_PORT is {rest_port!r}, which is not a port.")
     if not values.host:
         raise UserError("--host is empty. Give 127.0.0.1, or 0.0.0.0 for all addresses.")
-    given = {
-        one.name: values[one.name].value
-        for one in dataclasses.fields(Options)
-        if one.name in values
+    given: dict[str, Any] = values.flag_values_dict() | {
+        "model_base_path": base_path,
+        "rest_api_port": int(rest_port),
+        "token": _token(values.token_file),
+        "limits": Limits(**{name: getattr(values, name) for name in _LIMITS}),
     }
-    return Options(
-        **given | {"model_base_path": base_path, "rest_api_port": int(rest_port)},
-        token=_token(values.token_file),
-        limits=Limits(**{name: values[name].value for name in _LIMITS}),
-    )
+    return Options(**{one.name: given[one.name] for one in dataclasses.fields(Options)})
 
 
 def _token(path: str | None) -> str | None:

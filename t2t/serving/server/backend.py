@@ -2,7 +2,7 @@
 
 import dataclasses
 from collections.abc import Sequence
-from typing import Protocol
+from typing import Any, Protocol
 
 import numpy as np
 
@@ -56,5 +56,6 @@ def stacked(rows: Sequence[np.ndarray]) -> np.ndarray:
     dtype = rows[0].dtype
     batch = np.full((len(rows), *shape), b"" if dtype.hasobject else 0, dtype)
     for number, row in enumerate(rows):
-        batch[number, ...][(*map(slice, row.shape), ...)] = row
+        corner: Any = (number, *map(slice, row.shape), ...)
+        batch[corner] = row
     return batch

@@ -21,6 +21,7 @@ Handler = Callable[[Request], Awaitable[Response]]
 
 _MODEL = r"models/(?P<name>[^/:]+)(/versions/(?P<version>[0-9]{1,18})|/labels/(?P<label>[^/:]+))?"
 _DEPLOYED = r"/v1/endpoints/[^/]+/deployedModels/[^/:]+"  # Vertex AI's default for a container.
+_GOOGLE = r"/v1(beta1)?/projects/[^/]+"  # What Google's clients call, outside a container.
 _HEADERS = {
     Code.UNAUTHENTICATED: {"WWW-Authenticate": "Bearer"},
     Code.UNAVAILABLE: {"Retry-After": "1"},
@@ -42,13 +43,8 @@ class RestApi:
             ("GET", rf"/v1/{_MODEL}/metadata", self._metadata),
             ("POST", rf"{_DEPLOYED}:predict", self._predict),
             ("GET", rf"/health|{_DEPLOYED}", self._health),
-            # What Google's clients call, so that they can be tried on this server itself.
-            (
-                "POST",
-                r"/v1(beta1)?/projects/[^/]+/locations/[^/]+/endpoints/[^/:]+:(p|rawP)redict",
-                self._predict,
-            ),
-            ("POST", rf"/v1/projects/[^/]+/{_MODEL}:predict", self._predict),
+            ("POST", rf"{_GOOGLE}/locations/[^/]+/endpoints/[^/:]+:(p|rawP)redict", self._predict),
+            ("POST", rf"{_GOOGLE}/{_MODEL}:predict", self._predict),
             ("GET", r"/metrics|/monitoring/prometheus/metrics", self._metrics),
             ("GET", r"/", self._root),
         ]
@@ -59,7 +55,10 @@ class RestApi:
             response = await self._route(Request(scope, receive))
         except Refusal as refusal:
             code = refusal.code
-            response = _json({"error": str(refusal)}, code.value, _HEADERS.get(code))
+            error: Any = str(refusal)
+            if re.match(_GOOGLE, scope["path"]):  # Its clients fail on TF Serving's form.
+                error = {"code": code.value, "message": error, "status": code.name}
+            response = _json({"error": error}, code.value, _HEADERS.get(code))
         await response(scope, receive, send)
 
     async def _route(self, request: Request) -> Response:

@@ -8,25 +8,17 @@ import threading
 import time
 from pathlib import Path
 
-import numpy as np
 import pytest
 
 import t2t
-from t2t import settings
-from t2t.checkpoints import checkpoint, store
-from t2t.checkpoints.experiment import Experiment
-from t2t.checkpoints.snapshot import Snapshot
-from t2t.data_generators.task import Task
 from t2t.inference import exports
 from t2t.inference.decode_hparams import decode_hparams
-from t2t.models.weights import named_weights
 from t2t.serving.server import lifecycle
 from t2t.serving.server.options import Limits, Options
 from t2t.serving.server.service import Service
-from t2t.text.token_encoder import TokenTextEncoder
 from tests.browser import browser  # noqa: F401
+from tests.inference.test_saved_model import WORDS, write_run
 
-WORDS = TokenTextEncoder(None, vocab_list="? a b c d <b>e</b> f g über".split(), replace_oov="?")
 PATIENCE = 120
 
 
@@ -67,22 +59,9 @@ def make_export(tmp_path_factory):
         folder = tmp_path_factory.mktemp("run")
         encoders = {"inputs": WORDS, "targets": WORDS} | (encoders or {})
         encoders = {name: one for name, one in encoders.items() if one}
-        small = "hidden_size=8,filter_size=8,num_heads=2,num_hidden_layers=1"
-        hparams = settings.build_hparams("transformer_tiny", small)
-        kinds = dict.fromkeys(encoders, "symbol")
-        if model == "transformer_encoder":
-            kinds["targets"] = "class_label"
-        task = Task(kinds, {name: one.vocab_size for name, one in encoders.items()})
-        experiment = Experiment(str(folder), "gone", model, None, hparams, None, task, encoders)
-        experiment.save()
-        random = np.random.default_rng(3)
-        weights = {
-            name: random.normal(name.endswith("scale"), 0.5, one.shape).astype("float32")
-            for name, one in named_weights(experiment.build_model()).items()
-        }
-        store.write(str(folder), Snapshot(7, weights))
+        experiment, chosen = write_run(folder, encoders, model=model)
         search = decode_hparams(**{"beam_size": 3, "alpha": 2.0, "extra_length": 4} | options)
-        chosen, base = checkpoint.newest(str(folder)), folder / "export"
+        base = folder / "export"
         Path(exports.write(experiment, chosen, str(base), search, format)).rename(base / "1")
         return base
 

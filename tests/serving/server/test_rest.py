@@ -190,6 +190,8 @@ def test_vertex_ais_routes(serve, export, decoded, monkeypatch):
         "/v1/projects/p/models/m/versions/1:predict",
     ]:
         assert server.ask(path, body)[1]["predictions"][0]["outputs"] == decoded["g"]
+    _, answer = server.ask("/v1/projects/p/models/x:predict", body)
+    assert answer["error"]["status"] == "NOT_FOUND" and "Latest(x)" in answer["error"]["message"]
 
 
 def test_a_token_guards_all_but_health_and_the_page(serve, export):
