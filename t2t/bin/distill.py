@@ -32,7 +32,7 @@ def _distill(values: flags.FlagValues) -> None:
     if values.generate_data:
         require(values, "problem", "data_dir")
         generate_data = functools.partial(data_flags.generate_from_flags, values)
-    request = phases.Request(**{one.name: values[one.name].value for one in _FLAGS})
+    request = phases.Request(**{one.name: getattr(values, one.name) for one in _FLAGS})
     phases.distill(trainer.job(values, COMMAND), request, generate_data)
 
 

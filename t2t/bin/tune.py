@@ -35,7 +35,7 @@ def _tune(values: flags.FlagValues) -> None:
     if values.generate_data:
         require(values, "problem", "data_dir")
         generate_data = functools.partial(data_flags.generate_from_flags, values)
-    request = search.Request(**{name: values[name].value for name in _OWN})
+    request = search.Request(**{name: getattr(values, name) for name in _OWN})
     launcher = functools.partial(_trial_command, values)
     print(search.tune(trainer.job(values, COMMAND), request, launcher, generate_data))
 

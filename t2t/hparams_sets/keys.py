@@ -14,6 +14,7 @@ ARCHITECTURE = frozenset(
 
 # Keys that most sets lack, with defaults. Any set accepts one, and holds it only once it is given.
 OPTIONAL: dict[str, Any] = {
+    "adversarial_loss": "least_squares",
     "distill_data_dir": "",
     "distill_temperature": 1.0,
     "img_len": 0,

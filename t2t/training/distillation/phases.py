@@ -126,7 +126,9 @@ def plan_phases(job: schedules.Job, request: Request) -> tuple[Phase, Phase]:
     )
 
     is_first = not checkpoint.newest(student_dir)
-    for_student = {"task_balance": 1.0} if request.distill_sequences and is_first else {}
+    for_student: dict[str, Any] = {}
+    if request.distill_sequences and is_first:
+        for_student["task_balance"] = 1.0
     for_student |= {key: own[key] for key in _STUDENT_KEYS if key in own} | for_both | from_gin
     for_student |= _rate(hparams.student_learning_rate)
     for_student |= {key: hparams.get(key) for key in _TEACHER_KEYS if hparams.get(key)}
