@@ -10,8 +10,9 @@ from pathlib import Path
 
 import numpy as np
 import tensorflow.compat.v1 as tf
-from tensor2tensor import models, problems  # noqa: F401
 from tensor2tensor.utils import registry, trainer_lib
+
+from tensor2tensor import models, problems  # noqa: F401
 
 FIXTURES = Path(__file__).resolve().parents[1] / "tests" / "oracle" / "fixtures" / "images"
 # A step that is large enough to tell a wrong gradient or decay.

@@ -17,8 +17,9 @@ def step(
     repeats: int,
 ) -> dict[str, Any]:
     import tensorflow.compat.v1 as tf
-    from tensor2tensor import models, problems  # noqa: F401
     from tensor2tensor.utils import registry, trainer_lib
+
+    from tensor2tensor import models, problems  # noqa: F401
 
     # Its Image Transformer fails on an image summary, which no step computes.
     tf.summary.image = lambda *_, **__: tf.summary.scalar("image", 0)

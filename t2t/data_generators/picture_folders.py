@@ -12,7 +12,7 @@ from t2t.io import files
 logger = logging.getLogger(__name__)
 
 # Those that Pillow lacks are listed too, so that they are named when they are skipped.
-_EXTENSIONS = tuple(".avif .bmp .gif .heic .heif .jfif .jpeg .jpg .png .tif .tiff .webp".split())
+EXTENSIONS = tuple(".avif .bmp .gif .heic .heif .jfif .jpeg .jpg .png .tif .tiff .webp".split())
 _DEV_FOLDERS = ("dev", "val", "valid", "validation", "test")
 _LEFT_BY_SYSTEMS = (".", "__MACOSX", "@eaDir", "$RECYCLE.BIN")
 
@@ -41,9 +41,9 @@ def find(source: str, lone_label: str = "picture") -> list[Picture]:
     entries = _entries(source)
     folders = [path for path in entries if files.is_dir(path)]
     loose = [Picture(path, lone_label) for path in sorted({*entries} - {*folders})]
-    labeled = [Picture(path, _label(folder)) for folder in folders for path in _below(folder)]
+    labeled = [Picture(path, _label(folder)) for folder in folders for path in below(folder)]
     found, strays = (
-        [one for one in some if one.path.lower().endswith(_EXTENSIONS)] for some in (labeled, loose)
+        [one for one in some if one.path.lower().endswith(EXTENSIONS)] for some in (labeled, loose)
     )
     others = len(labeled) + len(loose) - len(found) - len(strays)
     session.report_skipped(source, "files that are no pictures", others)
@@ -60,7 +60,7 @@ def _entries(folder: str) -> list[str]:
     return [path for path in paths if not os.path.basename(path).startswith(_LEFT_BY_SYSTEMS)]
 
 
-def _below(folder: str) -> list[str]:
+def below(folder: str) -> list[str]:
     def is_shown(path: str) -> bool:
         return not any(part.startswith(_LEFT_BY_SYSTEMS) for part in path[len(folder) :].split("/"))
 
