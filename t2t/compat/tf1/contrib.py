@@ -1,4 +1,4 @@
-"""The parts of `tf.contrib` that text problems use, also as `tensor2tensor.utils.contrib`."""
+"""The parts of `tf.contrib` that problems use, also as `tensor2tensor.utils.contrib`."""
 
 import dataclasses
 from collections.abc import Mapping, Sequence
@@ -30,6 +30,22 @@ class Tensor:
             keys = [self.shape_keys] if isinstance(self.shape_keys, str) else self.shape_keys
             return tf.reshape(item, tf.reshape([dense(key) for key in keys], [-1]))
         return item if self.shape is None else tf.reshape(item, self.shape)
+
+
+@dataclasses.dataclass
+class Image:
+    """tf-slim's decoder of a stored PNG or JPEG. The picture tells its own format."""
+
+    image_key: str = "image/encoded"
+    format_key: str = "image/format"
+    shape: Sequence[int] | None = None
+    channels: int = 3
+
+    def tensors_to_item(self, keys_to_tensors: Mapping[str, Any]) -> Any:
+        import tensorflow as tf
+
+        image = tf.io.decode_png(keys_to_tensors[self.image_key], self.channels)
+        return image if self.shape is None else tf.reshape(image, self.shape)
 
 
 def slim() -> Any:

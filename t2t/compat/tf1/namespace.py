@@ -35,6 +35,7 @@ _SUPPLIED = {
     "app.run": "t2t.compat.tf1.flags:run",
     "contrib.eager.enable_eager_execution": _IGNORED,
     "contrib.learn.ModeKeys": f"{__name__}:ModeKeys",
+    "contrib.slim.tfexample_decoder.Image": "t2t.compat.tf1.contrib:Image",
     "contrib.slim.tfexample_decoder.Tensor": "t2t.compat.tf1.contrib:Tensor",
     "contrib.training.HParams": "t2t.hparams:HParams",
     "disable_eager_execution": _IGNORED,
