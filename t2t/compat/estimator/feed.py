@@ -46,6 +46,6 @@ class Feed:
         """Batch i goes to replica i, counted round and round. Give whole rounds."""
         hosts = np.arange(len(batches)) // self._replicas_a_host % len(self._queues)
         for host, (stacks, enqueue) in enumerate(self._queues):
-            own = [batches[number] for number in np.flatnonzero(hosts == host)]
+            own = [batch for batch, its in zip(batches, hosts, strict=True) if its == host]
             values = {stack: np.stack([one[name] for one in own]) for name, stack in stacks.items()}
             session.run(enqueue, values)

@@ -77,8 +77,8 @@ class EstimatorStep(TrainStep):
         for replica in range(self._target.replicas):
             own = batches[replica * each :][:each]
             stacks = {f"batches/{name}": np.stack([one[name] for one in own]) for name in own[0]}
-            numbers = {"step": np.int32([step]), "replica": np.int32([replica])}
-            dealt.append(stacks | numbers | {"rate": np.float32([rate])})
+            place = {"step": np.array([step], "int32"), "replica": np.array([replica], "int32")}
+            dealt.append(stacks | place | {"rate": np.array([rate], "float32")})
         return dealt
 
     def on_core(self, dealt: Features) -> Features:
