@@ -9,6 +9,7 @@ from pathlib import Path
 from benchmarks import (
     decoding_rows,
     distillation_row,
+    image_rows,
     memory_rows,
     recipe_rows,
     report,
@@ -37,6 +38,7 @@ ROWS = {
     "memory": memory_rows.memory,
     "serving": serving_row.serving,
     "serving_ct2": serving_row.serving_ct2,
+    **image_rows.ROWS,
 }
 
 

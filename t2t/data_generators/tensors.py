@@ -11,16 +11,23 @@ Features = dict[str, Any]
 
 
 def records(paths: Sequence[str], compression: str | None = None) -> Any:
-    """Returns the files' records in order. One in a bucket is copied when its turn comes."""
+    """Returns the files' records in order."""
+    import tensorflow as tf
+
+    return tf.data.TFRecordDataset(local_paths(paths), compression)
+
+
+def local_paths(paths: Sequence[str], shuffle_seed: int | None = None) -> Any:
+    """Returns a dataset of the paths. A file in a bucket is copied when its turn comes."""
     import tensorflow as tf
 
     def fetch(path: Any) -> Any:
         local = tf.numpy_function(lambda one: files.local_copy(one.decode()), [path], tf.string)
         return tf.ensure_shape(local, [])
 
-    if any(map(files.is_remote, paths)):
-        paths = tf.data.Dataset.from_tensor_slices(list(paths)).map(fetch)
-    return tf.data.TFRecordDataset(paths, compression)
+    names = tf.data.Dataset.from_tensor_slices(tf.constant(list(paths), tf.string))
+    names = names if shuffle_seed is None else names.shuffle(len(paths), shuffle_seed)
+    return names.map(fetch) if any(map(files.is_remote, paths)) else names
 
 
 def id_lists(names: Iterable[str]) -> dict[str, Any]:

@@ -11,8 +11,8 @@ from collections.abc import Sequence
 import numpy as np
 import tensorflow as tf
 
+from t2t.data_generators import tensors
 from t2t.io import files
-from t2t.tensors import Tensor
 
 _STRETCH_BYTES = 16 * 2**20  # Less data than this is read several times in a stretch.
 _INTERLEAVED_FILES = 8
@@ -27,8 +27,7 @@ class Stretch:
     share: tuple[int, int] = (0, 1)  # Of each pass, record i of every n.
 
     def records(self) -> tf.data.Dataset:
-        paths = tf.data.Dataset.from_tensor_slices(list(self.paths))
-        paths = _fetched(paths.shuffle(len(self.paths), self.seed), self.paths)
+        paths = tensors.local_paths(self.paths, self.seed)
         records = paths.interleave(tf.data.TFRecordDataset, _INTERLEAVED_FILES)
         index, count = self.share
         records = records.shard(count, index) if count > 1 else records
@@ -66,18 +65,4 @@ class Stretches:
         return [self._paths[number] for number in order[index::count]]
 
 
-def records_in_order(paths: Sequence[str]) -> tf.data.Dataset:
-    names = _fetched(tf.data.Dataset.from_tensor_slices(list(paths)), paths)
-    return tf.data.TFRecordDataset(names)
-
-
-def _fetched(names: tf.data.Dataset, paths: Sequence[str]) -> tf.data.Dataset:
-    """Copies a file from a bucket when it is about to be read."""
-    if not any(map(files.is_remote, paths)):
-        return names
-
-    def fetch(path: Tensor) -> Tensor:
-        local = tf.numpy_function(lambda one: files.local_copy(one.decode()), [path], tf.string)
-        return tf.ensure_shape(local, [])
-
-    return names.map(fetch)
+records_in_order = tensors.records
