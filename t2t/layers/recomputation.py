@@ -56,13 +56,24 @@ class Replay:
         self._state = [one for one in variables if not one.trainable]
         self.weights, self._state_values = _read(self._trainable), _read(self._state)
 
-    def forward(self, x: Tensor) -> Tensor:
-        """No tape sees this call, so none holds on to its activations."""
-        inputs = x, floats(self._shared), self.weights
-        y, scope = self._run(*tf.nest.map_structure(tf.stop_gradient, inputs))
-        for variable, before in zip(self._state, self._state_values, strict=True):
-            if (after := scope.get_current_value(variable)) is not before:
-                variable.assign(after)
+    def forward(self, x: Tensor, add_to: Tensor | None = None) -> Tensor:
+        """No tape sees this call, so none holds on to its activations.
+
+        A sum with `add_to` is computed `apart`. XLA would keep all the terms of a chain of sums.
+        """
+        inputs = tf.nest.map_structure(tf.stop_gradient, (x, floats(self._shared), self.weights))
+        changed: list[int] = []
+
+        def compute() -> tuple[Tensor, list[Tensor]]:
+            y, scope = self._run(*inputs)
+            values = [scope.get_current_value(variable) for variable in self._state]
+            changed.extend(n for n, one in enumerate(values) if one is not self._state_values[n])
+            return y if add_to is None else add_to + tf.cast(y, add_to.dtype), values
+
+        like = add_to, self._state_values
+        y, values = compute() if add_to is None else apart(compute, like, after=inputs[0])
+        for number in changed:
+            self._state[number].assign(values[number])
         return y
 
     def backward(self, x: Tensor, upstream: Tensor) -> tuple[Tensor, Gradients]:

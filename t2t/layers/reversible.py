@@ -23,7 +23,7 @@ def reversible(
     inputs = [full(x1), full(x2)]
     pair = [tf.stop_gradient(x) for x in inputs]
     for replay in replays:
-        pair = [pair[1], pair[0] + full(replay.forward(pair[1]))]
+        pair = [pair[1], replay.forward(pair[1], add_to=pair[0])]
 
     def backward(*upstream: Tensor) -> Any:
         state: Any = pair, list(upstream), [tf.zeros_like(full(x)) for x in floats(shared)]
