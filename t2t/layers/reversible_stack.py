@@ -17,7 +17,7 @@ class ReversibleBlock(TransformerBlock):
     Its parts are half as wide as `x`, and add no residuals of their own.
     """
 
-    def call(
+    def call(  # type: ignore[override]
         self, x: Tensor, cache: BlockCache | None = None, training: bool = False, **arguments: Any
     ) -> tuple[Tensor, BlockCache]:
         old, new = cache or {}, {}
