@@ -69,6 +69,8 @@ def _serve(values: flags.FlagValues) -> None:
         os.environ["TF_NUM_INTEROP_THREADS"] = str(workers)
         os.environ["TF_NUM_INTRAOP_THREADS"] = str(max(runtime.cores() // workers, 1))
     runtime.share_cores_among_workers()
+    # oneDNN keeps code for each shape that it meets, and a server meets ever new ones.
+    os.environ.setdefault("TF_ENABLE_ONEDNN_OPTS", "0")
     if values.t2t_usr_dir:
         from t2t.compat.usr_dir import import_usr_dir
 
