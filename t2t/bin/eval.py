@@ -10,6 +10,7 @@ _FLAGS = [
     run_flags.CHECKPOINT,
     flag.integer("eval_steps", "The most batches to read. Default: all.", 0),
     flag.integer("eval_decode_examples", "The most examples to decode. Default: all.", 0),
+    flag.integer("eval_samples", "With a time-out: the pictures to draw for TensorBoard.", 4),
     flag.number(
         "eval_timeout_mins",
         "Go on with new checkpoints, waiting so long for each. -1 is for ever.",
@@ -31,6 +32,7 @@ def _evaluate(values: flags.FlagValues) -> None:
         train_steps=values.train_steps,
         eval_steps=values.eval_steps,
         eval_decode_examples=values.eval_decode_examples,
+        eval_samples=values.eval_samples,
         eval_use_test_set=values.eval_use_test_set,
         eval_timeout_mins=values.eval_timeout_mins,
         devices=device_flags.options(values),

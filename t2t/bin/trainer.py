@@ -42,6 +42,9 @@ TRAINING_FLAGS = [
     flag.integer(
         "eval_decode_examples", "The most examples that it decodes.", _DEFAULT.eval_decode_examples
     ),
+    flag.integer(
+        "eval_samples", "The pictures that it draws for TensorBoard.", _DEFAULT.eval_samples
+    ),
     flag.number(
         "eval_timeout_mins",
         "How long to wait for a checkpoint. -1 is for ever.",

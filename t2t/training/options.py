@@ -35,6 +35,7 @@ class TrainingOptions:
     eval_throttle_seconds: float = 0
     eval_steps: int = 100
     eval_decode_examples: int = 1000
+    eval_samples: int = 4
     eval_use_test_set: bool = False
     eval_timeout_mins: float = 240
     eval_early_stopping_steps: int | None = None

@@ -127,6 +127,7 @@ def evaluate_checkpoints(job: Job, split: str, records: bool = False) -> None:
         )
         if records:
             record_scores(run, scores, step, "eval_train" if split == "train" else "eval")
+            evaluator.record_samples(step, job.options.eval_samples)
         _print_scores(step, scores)
 
 

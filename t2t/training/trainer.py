@@ -306,6 +306,7 @@ class Trainer:
         self._evaluated_step = self.step
         record_scores(self._experiment, self.scores, self.step)
         self._tracker.update(self.step, self.scores)
+        self._evaluator.record_samples(self.step, options.eval_samples)
         if self._after_evaluation:
             self._after_evaluation()
 
