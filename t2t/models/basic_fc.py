@@ -15,8 +15,6 @@ from t2t.tensors import Features, Tensor
 
 @registry.register_model
 class BasicFcRelu(ImageClassifier):
-    suits_xla_on_cpu = True
-
     def __init__(self, hparams: HParams, task: Task) -> None:
         super().__init__(hparams, task)
         self.dropout = Dropout(hparams.dropout)

@@ -6,12 +6,13 @@ from collections.abc import Iterator
 import numpy as np
 import tensorflow as tf
 
+from t2t.data_generators import tensors
 from t2t.data_generators.modality_type import ModalityType
 from t2t.data_generators.problem import Problem
 from t2t.data_generators.task import Task
-from t2t.errors import UserError
+from t2t.errors import T2TError, UserError
 from t2t.hparams import HParams
-from t2t.pipeline.stretches import Stretch, records_in_order
+from t2t.pipeline.stretches import Stretch
 from t2t.tensors import Features, Tensor
 
 
@@ -35,7 +36,7 @@ class Split:
 
     def examples(self, mode: str, stretch: Stretch | None = None) -> tf.data.Dataset:
         """Returns a shuffled stretch, or else one pass in file order."""
-        records = stretch.records() if stretch else records_in_order(self.paths)
+        records = stretch.records() if stretch else tensors.records(self.paths)
 
         def read(record: Tensor) -> Features | tf.data.Dataset:
             if stretch:  # Random preprocessing repeats when the stretch is read again.
@@ -104,8 +105,13 @@ def iterate(dataset: tf.data.Dataset) -> Iterator[dict[str, np.ndarray]]:
     try:
         yield from dataset.as_numpy_iterator()
     except (tf.errors.DataLossError, tf.errors.InvalidArgumentError) as error:
-        cause = error.message.rpartition("}} ")[2].splitlines()[0]
-        raise UserError(f"Cannot read the data. Run t2t-datagen again.\n{cause}") from error
+        raise UserError(f"Cannot read the data. Run t2t-datagen again.\n{_cause(error)}") from error
+    except tf.errors.UnknownError as error:  # Python's own, as when a download fails.
+        raise T2TError(f"Cannot read the data.\n{_cause(error)}") from error
+
+
+def _cause(error: tf.errors.OpError) -> str:
+    return error.message.rpartition("}} ")[2].splitlines()[0]
 
 
 def sequence_names(dataset: tf.data.Dataset) -> list[str]:

@@ -63,6 +63,3 @@ class Stretches:
         index, count = self._file_share
         order = np.random.default_rng([self._seed, epoch]).permutation(len(self._paths))
         return [self._paths[number] for number in order[index::count]]
-
-
-records_in_order = tensors.records
