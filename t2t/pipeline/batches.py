@@ -57,9 +57,6 @@ class TrainingBatches:
     def stream(self, place: Place) -> Stream:
         return Stream(lambda n: self._batches(self._stretches[n]) if n else self._first, place)
 
-    def endless(self) -> tf.data.Dataset:
-        return self._batches(self._stretches.endless())
-
     def _choose_buckets(self) -> list[Bucket]:
         hparams, lengths, longest = self._split.hparams, self._lengths, self._split.max_length
         first, step = hparams.min_length_bucket, hparams.length_bucket_step
@@ -90,13 +87,6 @@ class TrainingBatches:
         if hparams.batch_shuffle_size and not is_mixed:
             dataset = dataset.shuffle(hparams.batch_shuffle_size, stretch.seed)
         return dataset.prefetch(2)
-
-
-def fixed_shape_batches(
-    split: Split, seed: int, *, may_pack: bool, shard: tuple[int, int] = (0, 1)
-) -> tf.data.Dataset:
-    """Training batches of one static shape, without end."""
-    return TrainingBatches(split, seed, may_pack=may_pack, shapes=Shapes.ONE, shard=shard).endless()
 
 
 def evaluation_batches(split: Split, *, fixed_shapes: bool = False) -> tf.data.Dataset:

@@ -22,7 +22,7 @@ _SHUFFLED_RECORDS = 10_000
 @dataclasses.dataclass(frozen=True)
 class Stretch:
     paths: Sequence[str]
-    passes: int | None  # None is without end.
+    passes: int
     seed: int
     share: tuple[int, int] = (0, 1)  # Of each pass, record i of every n.
 
@@ -54,10 +54,6 @@ class Stretches:
         paths = self._own_paths(epoch)[group :: self._groups]
         seed = int(np.random.default_rng([self._seed, number, 1]).integers(2**31))
         return Stretch(paths, self._passes, seed, self._record_share)
-
-    def endless(self) -> Stretch:
-        """All as one, for a reader that keeps no place."""
-        return Stretch(self._own_paths(0), None, self._seed, self._record_share)
 
     def _own_paths(self, epoch: int) -> list[str]:
         index, count = self._file_share
