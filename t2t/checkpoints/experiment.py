@@ -106,6 +106,8 @@ def plan_training(folder: str, given: Names) -> tuple[Names, HParams]:
         before = {"model": saved.names.model or model_name, **saved.hparams}
         after = {"model": model_name, **_plain(hparams)}
         meanings = family.of(model_name, set_name)
+        implied = _implied_by_original(folder, meanings, saved)
+        before = {key: implied.get(key, value) for key, value in before.items()}
         fixed = {"model", *meanings.architecture}
         if set_name != (saved.names.hparams_set or set_name):
             before["hparams_set"], after["hparams_set"] = saved.names.hparams_set, set_name
@@ -172,12 +174,21 @@ def _resolve_hparams(
         is_known = set_name in registry.list_hparams()
         set_name = set_name if is_known else None if saved.task else "transformer_base"
     meanings, values = family.of(model, set_name), saved.hparams or {}
-    if meanings.of_original and not saved.task and (last := checkpoint.newest(folder)):
-        values = values if last.is_native else {**meanings.of_original, **values}
+    implied = _implied_by_original(folder, meanings, saved)
     overrides = given.hparams or saved.names.hparams
-    hparams = settings.build_hparams(set_name, overrides, values, meanings)
+    hparams = settings.build_hparams(set_name, overrides, {**implied, **values}, meanings)
+    # A key that Tensor2Tensor saved and did not read: no flag changed what it trained.
+    for key in sorted(implied.keys() & values.keys()):
+        if hparams.get(key) != implied[key]:
+            logger.info("Tensor2Tensor ignored %s, so this run has %r.", key, implied[key])
+            hparams.set_hparam(key, implied[key])
     rules.check_hparams(hparams, meanings)
     return hparams
+
+
+def _implied_by_original(folder: str, meanings: family.Family, saved: Saved) -> Mapping[str, Any]:
+    last = checkpoint.newest(folder) if meanings.of_original and not saved.task else None
+    return meanings.of_original if last and not last.is_native else {}
 
 
 def _open_problem(name: str, hparams: HParams, data_dir: str) -> tuple[Any, Task, dict[str, Any]]:

@@ -17,7 +17,8 @@ logger = logging.getLogger(__name__)
 def restore(model: Model, checkpoint: Checkpoint, with_state: bool = False) -> Snapshot:
     """Is strict both ways: every weight must be in the checkpoint, and nothing else."""
     snapshot = store.read(checkpoint, model.task, with_state=with_state)
-    weights.assign(weights.named_weights(model), snapshot.weights, checkpoint.path)
+    used = {name: one for name, one in snapshot.weights.items() if name not in model.unused_weights}
+    weights.assign(weights.named_weights(model), used, checkpoint.path)
     return snapshot
 
 

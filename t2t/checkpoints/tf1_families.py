@@ -5,13 +5,22 @@ from types import ModuleType
 
 import numpy as np
 
-from t2t.checkpoints import tf1_basic_fc, tf1_resnet, tf1_revnet, tf1_xception
+from t2t.checkpoints import (
+    tf1_basic_fc,
+    tf1_cycle_gan,
+    tf1_image_transformer,
+    tf1_resnet,
+    tf1_revnet,
+    tf1_xception,
+)
 from t2t.data_generators.task import Task
 
 # Each has a `MARK`, a pattern that only its family's names match, and `renamed(tensors, task)`.
 # That raises a `UserError` for weights that mean something else in t2t.
 _TABLES: tuple[ModuleType, ...] = (
     tf1_basic_fc,
+    tf1_cycle_gan,
+    tf1_image_transformer,
     tf1_resnet,
     tf1_revnet,
     tf1_xception,

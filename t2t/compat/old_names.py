@@ -31,6 +31,12 @@ SOURCES = {
     "layers.common_layers": ["compat.common_layers"],
     "layers.modalities": ["data_generators.modality_type"],
     "models.distillation": ["hparams_sets.distillation"],
+    "models.image_transformer": [
+        "hparams_sets.image_transformer",
+        "hparams_sets.image_transformer_categorical",
+        "hparams_sets.image_transformer_mixture",
+        "hparams_sets.image_transformer_tpu",
+    ],
     "models.resnet": ["hparams_sets.resnet"],
     "models.revnet": ["hparams_sets.revnet"],
     "models.transformer": [

@@ -21,10 +21,12 @@ from t2t.metrics.corpus import ID_METRICS, TEXT_METRICS
 from t2t.metrics.masked import SUMMED_METRICS
 from t2t.metrics.names import Metrics
 from t2t.metrics.perplexity import LIKELIHOOD_METRICS, count_units
+from t2t.models.image_transformer import Imagetransformer
 from t2t.models.model import Model, Output
 from t2t.pipeline.batches import evaluation_batches
 from t2t.pipeline.examples import Split, iterate
 from t2t.tensors import Features, Tensor
+from t2t.training.picture_samples import PictureSamples
 
 logger = logging.getLogger(__name__)
 
@@ -55,6 +57,8 @@ class Evaluator:
         measure = functools.partial(self._sums, model)
         self._measure = tf.function(measure, [self._batches.element_spec], autograph=False)
 
+        self._folder = experiment.folder
+        self._samples = PictureSamples(model) if isinstance(model, Imagetransformer) else None
         self._decoder = LoadedModel(experiment, TensorFlowEngine([model]), step=0)
         self._options = decode_hparams(decode_overrides, return_beams=False)
         given = decode_overrides + str(list(settings.gin_decode_hparams()))
@@ -98,6 +102,11 @@ class Evaluator:
         results |= self._likelihood_metrics(-totals[Metrics.NEG_LOG_PERPLEXITY][0], wanted)
         results |= self._decoded_metrics(most_decoded or (examples if most_batches else None))
         return {name: float(results[name]) for name in self.names}
+
+    def record_samples(self, step: int, count: int) -> None:
+        """If the model generates pictures, TensorBoard gets some."""
+        if self._samples and count:
+            self._samples.record(self._folder, step, count)
 
     def _choose_metrics(self, of_problem: Sequence[str]) -> list[str]:
         known = {*SUMMED_METRICS, *ID_METRICS, *TEXT_METRICS, *LIKELIHOOD_METRICS, *_OF_PIXELS}

@@ -1,0 +1,123 @@
+"""A mixture of feed-forward experts (Shazeer et al., 2017; Lepikhin et al., 2021)."""
+
+import itertools
+import math
+from collections.abc import Sequence
+from typing import NamedTuple
+
+import keras
+import tensorflow as tf
+from keras import ops
+
+from t2t.layers.dropout import Dropout
+from t2t.layers.layer import Layer
+from t2t.layers.linear import Linear
+from t2t.layers.precision import full
+from t2t.tensors import Features, Tensor
+
+
+class Routing(NamedTuple):
+    experts: int
+    choices: int  # Of each position.
+    length: int  # Of the whole sequence.
+    # An expert's capacity, as a multiple of its even share of a sequence.
+    training_overhead: float
+    overhead: float
+
+    def capacity(self, training: bool) -> int:
+        share = self.length * self.choices / self.experts
+        return math.ceil(share * (self.training_overhead if training else self.overhead))
+
+
+class ExpertLinear(Layer):
+    """A dense layer for each expert, on [experts, positions, width]."""
+
+    def __init__(
+        self, experts: int, widths: tuple[int, int], initializer: keras.Initializer, *, name: str
+    ) -> None:
+        super().__init__(name=name)
+
+        def each_alone(shape: Sequence[int], dtype: str | None = None) -> Tensor:
+            return ops.stack([initializer(widths, dtype) for _ in range(experts)])
+
+        self.kernel = self.add_weight((experts, *widths), each_alone, name="kernel")
+        self.bias = self.add_weight((experts, 1, widths[1]), "zeros", autocast=False, name="bias")
+
+    def call(self, x: Tensor) -> Tensor:
+        return ops.cast(full(ops.matmul(x, self.kernel)) + self.bias, self.compute_dtype)
+
+
+class Experts(Layer):
+    """Sends each position to the experts that a gate rates highest, and mixes their outputs.
+
+    An expert serves the positions of a sequence in their order, until its capacity is used. So no
+    position depends on a later one, or on another sequence.
+    """
+
+    def __init__(
+        self,
+        width: int,
+        hidden_widths: Sequence[int],
+        routing: Routing,
+        initializer: keras.Initializer,
+        dropout: Dropout,
+        *,
+        name: str = "experts",
+    ) -> None:
+        super().__init__(name=name)
+        self.width, self.routing, self.dropout = width, routing, dropout
+        self.gate = Linear(width, routing.experts, initializer, name="gate")
+        self.linears = [
+            ExpertLinear(routing.experts, widths, initializer, name=f"dense_{number}")
+            for number, widths in enumerate(itertools.pairwise([width, *hidden_widths, width]))
+        ]
+
+    def empty_cache(self, rows: Tensor) -> Features:
+        return {"requests": ops.zeros((rows, 1, self.routing.experts), "int32")}
+
+    def call(
+        self,
+        x: Tensor,
+        present: None = None,
+        cache: Features | None = None,
+        index: Tensor | None = None,
+        training: bool = False,
+    ) -> tuple[Tensor, Features]:
+        """Also returns the new `cache` or, without one, each sequence's `imbalance`."""
+        routing, capacity = self.routing, self.routing.capacity(training)
+        ratings = ops.softmax(full(self.gate(x)))  # [batch, length, experts]
+        _, chosen = ops.top_k(ratings, routing.choices)
+        picks = tf.one_hot(chosen, routing.experts)  # [batch, length, choices, experts]
+
+        def of_chosen(values: Tensor) -> Tensor:
+            return ops.sum(picks * full(values)[:, :, None], axis=-1)
+
+        requests = ops.cast(ops.sum(picks, axis=2), "int32")
+        earlier = tf.cumsum(requests, axis=1, exclusive=True)
+        is_served = of_chosen(earlier if cache is None else earlier + cache["requests"]) < capacity
+        gates = of_chosen(ratings)
+        if routing.choices > 1:  # A lone gate would always be 1, and never learn.
+            gates /= ops.sum(gates, axis=-1, keepdims=True)
+
+        places = ops.cast(of_chosen(earlier), "int32")
+        outputs = self._run(x, chosen, places, is_served, min(capacity, x.shape[1]), training)
+        y = ops.sum(outputs * ops.cast(ops.where(is_served, gates, 0.0), x.dtype)[..., None], 2)
+        if cache is not None:
+            return y, {"requests": cache["requests"] + requests}
+        # 0 where all experts are asked, or rated, alike (Fedus et al., 2022).
+        load = ops.mean(full(requests), axis=1) / routing.choices
+        return y, {"imbalance": routing.experts * ops.sum(load * ops.mean(ratings, 1), -1) - 1}
+
+    def _run(
+        self, x: Tensor, chosen: Tensor, places: Tensor, served: Tensor, size: int, training: bool
+    ) -> Tensor:
+        """Gives each expert `size` places a sequence. Returns [batch, length, choices, width]."""
+        batch, experts = ops.shape(x)[0], self.routing.experts
+        slots = (chosen * batch + ops.arange(batch)[:, None, None]) * size + places
+        slots = ops.where(served, slots, 0)
+        sent = x[:, :, None] * ops.cast(served, x.dtype)[..., None]
+        y = tf.math.unsorted_segment_sum(sent, slots, experts * batch * size)
+        y = ops.reshape(y, (experts, -1, self.width))
+        for hidden in self.linears[:-1]:
+            y = self.dropout(ops.relu(hidden(y)), training=training)
+        return tf.gather(ops.reshape(self.linears[-1](y), (-1, self.width)), slots)

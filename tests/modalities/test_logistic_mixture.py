@@ -1,0 +1,58 @@
+import numpy as np
+import pytest
+import tensorflow as tf
+
+from t2t.layers.initializer import NamedInitializer
+from t2t.modalities.logistic_mixture import LogisticMixturePicture
+from t2t.search import gumbel
+
+# The log-odds of two components, and then their centres, log-scales and slopes.
+TWO_CHANNELS = [0.3, -0.2, -0.5, 0.4, 0.9, -0.1, -2.0, -3.0, -2.5, -1.5, 0.8, -1.2]
+
+
+def probabilities(parameters, channels):
+    """Of every pixel that there is."""
+    pixels = np.indices((256,) * channels, "int32").reshape(channels, -1).T
+    mixture = LogisticMixturePicture((len(pixels), 1, channels), 4, 2, NamedInitializer(), name="t")
+    logits = tf.tile(tf.constant(parameters, tf.float32)[None, None], [1, len(pixels), 1])
+    nats = np.float64(mixture.surprise(logits, pixels.reshape(1, -1)))
+    return np.exp(-nats.reshape(-1, channels).sum(axis=1)).reshape((256,) * channels)
+
+
+@pytest.mark.parametrize("log_scale", [-20, -5, 0, 12])
+@pytest.mark.parametrize("centre", [0.0, -3.0])
+def test_probabilities_sum_to_one(log_scale, centre):
+    parameters = np.array(TWO_CHANNELS)
+    parameters[2:6] += centre
+    parameters[6:10] += log_scale
+    assert probabilities(parameters, 2).sum() == pytest.approx(1, abs=1e-4)
+
+
+@pytest.mark.full
+def test_the_probabilities_of_all_colours_sum_to_one():
+    mixture = LogisticMixturePicture((256, 256, 3), 4, 2, NamedInitializer(), name="t")
+    logits = np.tile(np.random.default_rng(0).normal(-1, 1, 20).astype("float32"), (1, 256**2, 1))
+    pixels, total = np.indices((1, 256, 256), "int32").reshape(3, -1).T.copy(), 0.0
+    for pixels[:, 0] in range(256):
+        total += np.exp(-3 * np.float64(mixture.surprise(logits, pixels.reshape(1, -1)))).sum() / 3
+    assert total == pytest.approx(1, abs=1e-4)
+
+
+def test_a_far_tail_keeps_its_gradient():
+    mixture = LogisticMixturePicture((1, 1, 1), 4, 1, NamedInitializer(), name="t")
+    logits = tf.Variable([[[0.0, -1.0, -6.0]]])
+    with tf.GradientTape() as tape:
+        nats = mixture.surprise(logits, tf.constant([[254]]))
+    assert tape.gradient(nats, logits).numpy()[0, 0, 1] == pytest.approx(-np.exp(6), rel=1e-3)
+
+
+def test_drawn_channels_depend_on_each_other_as_the_likelihood_says():
+    mixture = LogisticMixturePicture((1, 1, 2), 4, 2, NamedInitializer(), name="t")
+    seeds = tf.range(4000)
+    pixels = mixture.draw(
+        tf.tile([TWO_CHANNELS], [len(seeds), 1]),
+        lambda log_odds, number: gumbel.choose(log_odds, 1.0, seeds, number),
+    )
+    counts = np.histogram2d(*np.transpose(pixels), bins=np.arange(257))[0]
+    excess = counts / len(seeds) - probabilities(TWO_CHANNELS, 2)
+    assert np.abs(excess.cumsum(0).cumsum(1)).max() < 0.035
