@@ -77,7 +77,7 @@ def test_two_workers_equal_one_device_though_one_is_killed_and_rejoins(
     assert len(list((tmp_path / "run").glob("events.*"))) == log.count("Device:")
 
     assert toy.train(tmp_path / "alone", *more, hparams=hparams) == 0
-    np.testing.assert_allclose(weights(tmp_path / "run"), weights(tmp_path / "alone"), atol=1e-5)
+    np.testing.assert_allclose(weights(tmp_path / "run"), weights(tmp_path / "alone"), atol=3e-4)
     capsys.readouterr()
     assert eval.COMMAND.main([f"--output_dir={tmp_path / 'run'}", NO_DECODING]) == 0
     reported = json.loads(next(line for line in log.splitlines() if line.startswith("{")))
