@@ -1,4 +1,4 @@
-"""t2t-decoder: decodes or scores text with a trained model."""
+"""t2t-decoder: decodes or scores text or pictures with a trained model."""
 
 import logging
 import os
@@ -17,6 +17,8 @@ from t2t.io import files
 
 if TYPE_CHECKING:
     from t2t.checkpoints.checkpoint import Checkpoint
+    from t2t.hparams import HParams
+    from t2t.inference.decode_files import Habits
     from t2t.inference.loaded_model import LoadedModel
 
 logger = logging.getLogger(__name__)
@@ -48,6 +50,7 @@ def _decode(values: flags.FlagValues) -> None:
         return
     from t2t.inference import decode_files, records
     from t2t.inference.decode_hparams import decode_hparams
+    from t2t.inference.pictures import kinds
 
     require(values, *([] if values.checkpoint_path else ["output_dir"]))
     options = run_flags.decode_options(values)
@@ -56,32 +59,55 @@ def _decode(values: flags.FlagValues) -> None:
     if not 0 <= options.shard_id < max(options.shards, 1):
         raise UserError(f"Shard {options.shard_id} is not among {options.shards}, counted from 0.")
     options.decode_in_memory |= values.decode_in_memory
-    records.check_target(options.decode_to_file, options.decode_from_file, values.score_file)
+    sources = options.decode_from_file, values.score_file
+    if not files.is_dir(options.decode_to_file):  # A folder may be meant for pictures.
+        records.check_target(options.decode_to_file, *sources)
 
     model, chosen = _open_model(values)
-    if model.defaults:  # An export's own search holds wherever --decode_hparams is silent.
+    has_pictures = kinds.has_pictures(model.experiment)
+    if not kinds.makes_pictures(model.experiment):
+        records.check_target(options.decode_to_file, *sources)
+    elif values.decode_interactive:
+        raise UserError("This model writes pictures, so --decode_interactive has nothing to show.")
+    if model.defaults:  # Such as an export's search. They hold wherever --decode_hparams is silent.
         exported = decode_hparams(values.decode_hparams, model.defaults)
         for key in model.defaults.keys() - ({"seed"} if options.seed >= 0 else set()):
             options.set_hparam(key, exported.get(key))
-    habits = run_flags.habits(values, chosen.is_native)
+    habits = run_flags.habits(values, chosen.is_native or has_pictures)
     if options.return_alignments:
         if values.score_file:
             raise UserError("return_alignments does not go with --score_file.")
         decode_files.check_alignments(model, options)
 
+    split = "test" if values.eval_use_test_set else "eval"
     if values.score_file:
         decode_files.score_file(model, values.score_file, options)
     elif values.decode_interactive:
         decode_files.decode_interactively(model, options, habits)
+    elif has_pictures:
+        _decode_pictures(values, model, options, habits, split)
     elif options.decode_from_file or (not habits.named_files and _has_piped_input(values)):
         options.decode_from_file = options.decode_from_file or "-"
         written = decode_files.decode_file(model, options, habits, values.decode_prefix_file)
         if written and values.keep_timestamp:
             files.copy_modified_time(chosen.main_file, written)
     else:
-        decode_files.decode_split(
-            model, "test" if values.eval_use_test_set else "eval", options, habits
-        )
+        decode_files.decode_split(model, split, options, habits)
+
+
+def _decode_pictures(
+    values: flags.FlagValues, model: "LoadedModel", options: "HParams", habits: "Habits", split: str
+) -> None:
+    from t2t.inference.pictures import commands, kinds
+
+    if values.decode_prefix_file or values.keep_timestamp:
+        raise UserError("--decode_prefix_file and --keep_timestamp are for models of text.")
+    # A generator needs no input, so it reads standard input only under --decode_from_file=-.
+    may_read = not (kinds.makes_pictures(model.experiment) or habits.named_files)
+    if not options.decode_from_file and may_read and _has_piped_input(values):
+        options.decode_from_file = "-"
+    names_data = bool(values.data_dir or values.eval_use_test_set)
+    commands.decode(model, options, habits, split, names_data)
 
 
 def _open_model(values: flags.FlagValues) -> tuple["LoadedModel", "Checkpoint"]:
@@ -94,6 +120,8 @@ def _open_model(values: flags.FlagValues) -> tuple["LoadedModel", "Checkpoint"]:
             raise UserError("--use_tpu_estimator does not go with --engine=ctranslate2.")
         backend = device_flags.backend(values)
         members = [loading.find_member(one, names, checkpoint_path) for one in folders]
+        if members[0][0].task.shapes:
+            raise UserError("Pictures are decoded without --use_tpu_estimator. Leave it out.")
         return backend.load(members), members[0][1]
     if values.use_tpu:
         logger.warning("Without --use_tpu_estimator, decoding runs on the CPU or a GPU.")
@@ -119,7 +147,7 @@ def _has_piped_input(values: flags.FlagValues) -> bool:
 
 COMMAND = Command(
     "t2t-decoder",
-    "Decodes a file, standard input, the dev set or what you type.",
+    "Decodes a file, standard input, the dev set or what you type. Labels and draws pictures.",
     [*_FLAGS, *run_flags.ignored(trainer.TRAINING_FLAGS, _FLAGS), *legacy_flags.FLAGS],
     _decode,
 )

@@ -22,6 +22,7 @@ _FLAGS = [
     flag.string("cloud_mlengine_model_version", "Its version. Default: the default one."),
     flag.string("inputs_once", "Ask about this text. Default: about each line that you type."),
     flag.path("decode_from_file", "A file with an input a line, or - for standard input."),
+    flag.path("image_file", "Ask a classifier about this picture, or those in this folder."),
     flag.path("decode_to_file", "Where to write that file's outputs. Default: standard output."),
     flag.boolean("write_scores", "Follow each of those outputs with a tab and its score."),
     flag.integer("batch_size", "Lines of that file in one request.", 32, 1),
@@ -42,13 +43,19 @@ def _query(values: flags.FlagValues) -> None:
     from t2t.serving import serving_utils
     from t2t.serving.client import queries
 
-    _at_most_one(values, "inputs_once", "decode_from_file")
-    if (values.decode_to_file or values.write_scores) and not values.decode_from_file:
+    _at_most_one(values, "inputs_once", "decode_from_file", "image_file")
+    reads_files = values.decode_from_file or values.image_file
+    if (values.decode_to_file or values.write_scores) and not reads_files:
         raise UserError("--decode_to_file and --write_scores need --decode_from_file.")
-    predict = functools.partial(
-        serving_utils.predict, request_fn=_request_fn(values), problem=_vocabulary(values)
-    )
-    if values.decode_from_file:
+    request_fn, problem = _request_fn(values), _vocabulary(values)
+    predict = functools.partial(serving_utils.predict, request_fn=request_fn, problem=problem)
+
+    def label(path: str) -> Any:
+        return predict([path])[0] if problem else serving_utils.predict_picture(path, request_fn)
+
+    if values.image_file:
+        queries.query_pictures(label, values.image_file, values.decode_to_file)
+    elif values.decode_from_file:
         paths = values.decode_from_file, values.decode_to_file
         queries.query_file(predict, *paths, values.batch_size, values.write_scores)
     elif values.inputs_once:
@@ -113,7 +120,7 @@ def _at_most_one(values: flags.FlagValues, *names: str) -> None:
 
 COMMAND = Command(
     "t2t-query-server",
-    "Asks a served model about a text, a file or what you type.",
+    "Asks a served model about a text, a file, pictures or what you type.",
     _FLAGS,
     _query,
 )

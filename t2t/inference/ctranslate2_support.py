@@ -41,7 +41,9 @@ def _processing(hparams: HParams) -> tuple[str, ...]:
 
 def _obstacles(experiment: Experiment) -> Iterator[str]:
     hparams, modalities = experiment.hparams, experiment.task.modalities
-    if experiment.task.is_classification:
+    if experiment.task.shapes:
+        yield "It is a model of pictures."
+    elif experiment.task.is_classification:
         yield "It is a classifier."
     elif set(modalities.values()) != {ModalityType.SYMBOL} or len(modalities) > 2:
         yield "Its features are not just ids of inputs and targets."

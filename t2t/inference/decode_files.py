@@ -6,7 +6,9 @@ import logging
 import re
 import sys
 import unicodedata
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+
+import numpy as np
 
 from t2t.errors import UserError
 from t2t.hparams import HParams
@@ -34,7 +36,7 @@ def decode_file(
     """Decodes `decode_from_file`, a line for a line. Returns the file written, if any."""
     if options.decode_reference and not (options.decode_to_file or habits.named_files):
         raise UserError("--decode_reference is compared with --decode_to_file. Give that too.")
-    source = _shard_of(options.decode_from_file, options)
+    source = shard_of(options.decode_from_file, options)
     texts = read_records(source, options.delimiter)
     _warn_of_decomposed_accents(model, texts)
     prefixes = _read_prefixes(prefix_file, texts, options) if prefix_file else None
@@ -44,7 +46,7 @@ def decode_file(
     records = _records(model, texts, results, options, habits)
     _log_results(options, INPUT=texts, OUTPUT=records)
 
-    target = _shard_of(options.decode_to_file, options) if options.decode_to_file else None
+    target = shard_of(options.decode_to_file, options) if options.decode_to_file else None
     write_records(target, records, options.delimiter)
     if not target and habits.named_files and source != "-":
         target = _original_name(source, model, options) + ".decodes"
@@ -57,15 +59,8 @@ def decode_file(
 
 def decode_split(model: LoadedModel, split_name: str, options: HParams, habits: Habits) -> None:
     """Decodes stored examples. Without `decode_to_file`, prints input, output and target."""
-    from t2t.pipeline.examples import Split
-
     run = model.experiment
-    split = Split(run.problem, run.task, run.hparams, run.data_dir or "", split_name)
-    share = itertools.islice(split.unpacked_examples(), options.shard_id, None, options.shards)
-    examples = list(
-        itertools.islice(share, options.num_samples if options.num_samples >= 0 else None)
-    )
-    examples *= options.num_decodes
+    examples = list(stored_examples(model, split_name, options)) * options.num_decodes
     # A language model has no input, so it is prompted with the first half of each target.
     side = "inputs" if run.task.has_inputs else "targets"
     sources = [
@@ -80,15 +75,37 @@ def decode_split(model: LoadedModel, split_name: str, options: HParams, habits: 
             flat(model.text(one["targets"], options), options.delimiter) for one in examples
         ],
     }
-    _log_results(
-        options, INPUT=columns["inputs"], OUTPUT=columns["decodes"], TARGET=columns["targets"]
-    )
+    write_split(model, split_name, columns, results, options, habits)
 
-    target = options.decode_to_file and _shard_of(options.decode_to_file, options)
+
+def stored_examples(
+    model: LoadedModel, split_name: str, options: HParams
+) -> Iterator[dict[str, np.ndarray]]:
+    """Yields this shard's share of the split, up to `num_samples`."""
+    from t2t.pipeline.examples import Split
+
+    run = model.experiment
+    split = Split(run.problem, run.task, run.hparams, run.data_dir or "", split_name)
+    share = itertools.islice(split.unpacked_examples(), options.shard_id, None, options.shards)
+    return itertools.islice(share, options.num_samples if options.num_samples >= 0 else None)
+
+
+def write_split(
+    model: LoadedModel,
+    split_name: str,
+    columns: dict[str, list[str]],
+    results: list[list[Hypothesis]],
+    options: HParams,
+    habits: Habits,
+) -> None:
+    """`columns` are `decodes`, `targets`, and `inputs` where those are text."""
+    labels = {"inputs": "INPUT", "decodes": "OUTPUT", "targets": "TARGET"}
+    _log_results(options, **{labels[name]: column for name, column in columns.items()})
+    target = options.decode_to_file and shard_of(options.decode_to_file, options)
     if target:
         write_records(target, columns["decodes"], options.delimiter)
         stem = _original_name(target, model, options) if habits.named_files else target
-        for ending in columns if habits.named_files else ("inputs", "targets"):
+        for ending in (name for name in columns if habits.named_files or name != "decodes"):
             write_records(f"{stem}.{ending}", columns[ending], options.delimiter)
     elif not options.decode_in_memory:
         rows = ["\t".join(row) for row in zip(*columns.values(), strict=True)]
@@ -163,17 +180,19 @@ def _records(
     habits: Habits,
 ) -> list[str]:
     if not options.return_alignments:
-        return [_format(model, hypotheses, options, habits) for hypotheses in results]
+        return [format_record(model, hypotheses, options, habits) for hypotheses in results]
     lines = [line for line, hypotheses in enumerate(results) for _ in hypotheses]
     outputs = [flat(text, options.delimiter) for hypotheses in results for text, _ in hypotheses]
     links = iter(model.align_texts([texts[line] for line in lines], outputs, options, lines))
     return [
-        _format(model, hypotheses, options, habits, [pharaoh(next(links)) for _ in hypotheses])
+        format_record(
+            model, hypotheses, options, habits, [pharaoh(next(links)) for _ in hypotheses]
+        )
         for hypotheses in results
     ]
 
 
-def _format(
+def format_record(
     model: LoadedModel,
     hypotheses: Sequence[Hypothesis],
     options: HParams,
@@ -199,7 +218,7 @@ def _format(
 
 def _read_prefixes(path: str, texts: Sequence[str], options: HParams) -> list[str]:
     """Returns one for each text. Blank lines at the end of either file need no partner."""
-    given = [one.strip() for one in read_records(_shard_of(path, options), options.delimiter)]
+    given = [one.strip() for one in read_records(shard_of(path, options), options.delimiter)]
     if len(given) < len(_without_blank_end(texts)) or len(_without_blank_end(given)) > len(texts):
         raise UserError(f"There are {len(texts)} inputs, and {path} has {len(given)} prefixes.")
     return (given + [""] * len(texts))[: len(texts)]
@@ -226,7 +245,7 @@ def _warn_of_decomposed_accents(model: LoadedModel, texts: Sequence[str]) -> Non
         )
 
 
-def _shard_of(path: str, options: HParams) -> str:
+def shard_of(path: str, options: HParams) -> str:
     if options.shards <= 1:
         return path
     shard = options.shard_id + options.shards_start_offset

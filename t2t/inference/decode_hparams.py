@@ -27,6 +27,7 @@ _HONOURED = {
     "delimiter": "\n",
     "extra_length": 100,
     "force_decode_length": False,
+    "given_share": 0.5,
     "identity_output": False,
     "log_results": False,
     "max_input_size": -1,
@@ -55,7 +56,7 @@ _INERT: dict[str, dict[str, Any]] = {
         "insertion_parallel": False,
         "min_length_ratio": 0.0,
     },
-    "It belongs to images and video, not to text.": {
+    "Generated pictures are always written, and the rest belongs to video.": {
         "border_percent": 2,
         "display_decoded_images": False,
         "frames_per_second": 10,
@@ -78,6 +79,7 @@ _BOUNDS: dict[str, tuple[Callable[[Any], bool], str]] = {
     "beam_size": (lambda value: 1 <= value <= MAX_BEAM_SIZE, f"from 1 to {MAX_BEAM_SIZE}"),
     "delimiter": (bool, "some text"),
     "extra_length": (lambda value: 0 <= value <= MAX_EXTRA_LENGTH, f"from 0 to {MAX_EXTRA_LENGTH}"),
+    "given_share": (lambda value: 0 <= value < 1, "at least 0 and below 1"),
     "multiproblem_task_id": (lambda value: value == -1, "-1, as t2t lacks multi-task problems"),
     "num_decodes": (lambda value: value >= 1, "at least 1"),
     "temperature": (lambda value: 0 <= value < math.inf, "0 or more"),

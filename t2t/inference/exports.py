@@ -20,6 +20,7 @@ from t2t.hparams import HParams
 from t2t.hparams_sets import keys
 from t2t.inference import ctranslate2_convert, ctranslate2_support
 from t2t.inference.engine import Search
+from t2t.inference.pictures import kinds
 from t2t.io import files
 
 logger = logging.getLogger(__name__)
@@ -53,6 +54,8 @@ def write(
 ) -> str:
     """Adds a version, numbered by the time and above all others, and returns its folder."""
     check(experiment, options, format, quantize)
+    if kinds.makes_pictures(experiment) and not options.temperature:
+        options = options.replace(temperature=experiment.hparams.sampling_temp)
     number = max([int(time.time()), *(version + 1 for version in _versions(export_dir))])
     folder = os.path.join(export_dir, str(number))
     manifest = {
@@ -99,9 +102,11 @@ def _write_saved_model(
     runtime.import_tensorflow()
     from t2t.checkpoints.restore import restored_model
     from t2t.inference import saved_model, text_signatures
+    from t2t.inference.pictures import signatures as picture_signatures
 
     model = restored_model(experiment, chosen)
-    offer = text_signatures.offer(experiment, model, options)
+    family = picture_signatures if kinds.has_pictures(experiment) else text_signatures
+    offer = family.offer(experiment, model, options)
     for note in offer.notes:
         logger.warning(note)
     saved_model.write(model, offer.signatures, folder)

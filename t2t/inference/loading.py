@@ -3,6 +3,7 @@
 import logging
 import os
 from collections.abc import Sequence
+from typing import TYPE_CHECKING
 
 from t2t import runtime
 from t2t.checkpoints import run_folder, store
@@ -12,9 +13,12 @@ from t2t.checkpoints.run_folder import Names
 from t2t.errors import UserError
 from t2t.inference import ctranslate2_convert, exports
 from t2t.inference.ctranslate2_engine import CTranslate2Model
-from t2t.inference.engine import Engine
 from t2t.inference.loaded_model import LoadedModel
+from t2t.inference.pictures import kinds
 from t2t.io import files
+
+if TYPE_CHECKING:
+    from t2t.models.model import Model
 
 logger = logging.getLogger(__name__)
 
@@ -98,7 +102,7 @@ def load_members(
         if _interface(other) != _interface(experiment):
             raise UserError(
                 f"{other.folder} and {experiment.folder} cannot form an ensemble: their "
-                "vocabularies, vocab_divisor or prepend_mode differ."
+                "vocabularies, vocab_divisor, prepend_mode or preprocessing of pictures differ."
             )
     if engine not in (None, *ENGINES):
         raise UserError(f"Unknown engine {engine!r}. t2t has: {', '.join(ENGINES)}.")
@@ -109,7 +113,11 @@ def load_members(
     if engine == "ctranslate2":
         folder = ctranslate2_convert.cached(experiment, chosen)
         return CTranslate2Model(experiment, folder, chosen.step)
-    return LoadedModel(experiment, _tensorflow_engine(members, use_xla), chosen.step)
+    runtime.import_tensorflow()
+    from t2t.checkpoints.restore import restored_model
+
+    models = [restored_model(*member) for member in members]
+    return _on_tensorflow(experiment, models, chosen.step, use_xla)
 
 
 def _load_export(export: exports.Export, use_xla: bool) -> LoadedModel:
@@ -120,23 +128,27 @@ def _load_export(export: exports.Export, use_xla: bool) -> LoadedModel:
     else:
         runtime.import_tensorflow()
         from t2t.inference import saved_model
-        from t2t.inference.tensorflow_engine import TensorFlowEngine
 
         model = export.experiment.build_model()
         saved_model.restore(model, export.model_folder)
-        loaded = LoadedModel(export.experiment, TensorFlowEngine([model], use_xla), export.step)
+        loaded = _on_tensorflow(export.experiment, [model], export.step, use_xla)
     loaded.defaults = export.decode_hparams
     return loaded
 
 
-def _tensorflow_engine(members: Sequence[Member], use_xla: bool) -> Engine:
-    runtime.import_tensorflow()
-    from t2t.checkpoints.restore import restored_model
+def _on_tensorflow(
+    experiment: Experiment, models: Sequence["Model"], step: int, use_xla: bool
+) -> LoadedModel:
+    if kinds.has_pictures(experiment):
+        from t2t.inference.pictures.models import loaded
+
+        return loaded(experiment, models, step)
     from t2t.inference.tensorflow_engine import TensorFlowEngine
 
-    return TensorFlowEngine([restored_model(*member) for member in members], use_xla)
+    return LoadedModel(experiment, TensorFlowEngine(models, use_xla), step)
 
 
 def _interface(experiment: Experiment) -> object:
     hparams = experiment.hparams
-    return experiment.fingerprints, hparams.vocab_divisor, hparams.prepend_mode != "none"
+    pictures = experiment.task.shapes and (experiment.task.shapes, kinds.preprocessing(experiment))
+    return experiment.fingerprints, hparams.vocab_divisor, hparams.prepend_mode != "none", pictures

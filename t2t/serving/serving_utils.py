@@ -4,12 +4,13 @@ Each `make_*_request_fn` returns a function for `predict`, which threads may sha
 bounds one request with all its retries. A failure raises `ServerError`.
 """
 
+import os
 import urllib.parse
 from collections.abc import Callable, Iterable
 from typing import Any
 
 from t2t.errors import UserError, import_extra
-from t2t.serving.client import google_transport
+from t2t.serving.client import google_transport, pictures
 from t2t.serving.client.codec import Output, codec_for
 from t2t.serving.client.errors import ServerError
 from t2t.serving.client.rest_transport import RestTransport
@@ -22,6 +23,7 @@ __all__ = [
     "make_rest_request_fn",
     "make_vertex_request_fn",
     "predict",
+    "predict_picture",
 ]
 
 RequestFn = Callable[[list[Any]], list[Prediction]]
@@ -120,3 +122,11 @@ def predict(
     codec = codec_for(problem)
     predictions = request_fn([codec.encode(text) for text in texts])
     return [(codec.decode(one["outputs"]), one["scores"]) for one in predictions]
+
+
+def predict_picture(
+    picture: str | os.PathLike[str] | bytes, request_fn: RequestFn
+) -> tuple[Output, Any]:
+    """Sends a path's picture, or a file's bytes, to `image`. Returns its label and probability."""
+    [found] = request_fn([pictures.as_file(picture)])
+    return found["outputs"], found["scores"]

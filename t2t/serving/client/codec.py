@@ -16,6 +16,8 @@ from t2t.errors import UserError
 from t2t.inference import exports
 from t2t.io import files
 from t2t.io.example import to_example
+from t2t.serving.client import pictures
+from t2t.text.image_encoder import ImageEncoder
 from t2t.text.text_encoder import EOS_ID, PAD_ID, strip_ids
 
 Output = str | list[str]  # A list holds the beams of an export with `return_beams`.
@@ -41,6 +43,10 @@ class ExampleCodec:
     fillers: Mapping[str, list[Any]]  # Features that the parser demands and the model never reads.
 
     def encode(self, text: str) -> Any:
+        if isinstance(self.encoders["targets"], ImageEncoder):
+            raise UserError("This model draws pictures. See docs/decoding-images.md for requests.")
+        if isinstance(encoder := self.encoders.get("inputs"), ImageEncoder):
+            return pictures.as_example(text, encoder)
         side = "inputs" if self.has_inputs else "targets"
         ids = [*map(int, self.encoders[side].encode(text)), *[EOS_ID] * self.has_inputs]
         example = to_example({name: one for name, one in self.fillers.items() if name != side})

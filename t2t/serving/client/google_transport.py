@@ -10,7 +10,7 @@ from t2t.errors import UserError, import_extra
 from t2t.serving.client import rest_transport
 from t2t.serving.client.errors import RefusedError, ServerError
 from t2t.serving.client.rest_transport import RestTransport
-from t2t.serving.client.transport import MOST_INSTANCES, TEXT_SIGNATURE, Instances
+from t2t.serving.client.transport import IMAGE_SIGNATURE, MOST_INSTANCES, Instances
 
 MOST_BYTES = 1_500_000  # In one request. The services allow 1.5 x 2^20.
 ML_ENGINE_SERVER = "https://ml.googleapis.com"
@@ -45,7 +45,7 @@ class GoogleTransport(RestTransport):
         self._credentials = None if token else credentials
 
     def batches(self, instances: Instances) -> Iterator[Instances]:
-        room = MOST_BYTES - len(self.body([], TEXT_SIGNATURE))
+        room = MOST_BYTES - len(self.body([], IMAGE_SIGNATURE))  # The longest name.
         start, used = 0, 0
         for index, value in enumerate(instances):
             size = len(rest_transport.to_json(rest_transport.instance(value))) + len(",")

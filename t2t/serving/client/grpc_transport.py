@@ -81,7 +81,7 @@ class GrpcTransport(Transport):
         import tensorflow as tf
 
         request = self._request_class(model_spec=self._model_spec | {"signature_name": signature})
-        values = [one.encode("utf-8", "replace") if isinstance(one, str) else one for one in batch]
+        values = [x.encode("utf-8", "replace") if isinstance(x, str) else bytes(x) for x in batch]
         request.inputs["input"].CopyFrom(tf.make_tensor_proto(values, tf.string, [len(values)]))
         try:
             response = self._stub.Predict(request, seconds, self._metadata)

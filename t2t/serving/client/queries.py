@@ -1,4 +1,4 @@
-"""Asks about a text, typed lines or a file, as t2t-query-server does."""
+"""Asks about a text, typed lines, a file or pictures, as t2t-query-server does."""
 
 import logging
 import sys
@@ -10,8 +10,9 @@ import numpy as np
 from t2t.errors import T2TError, UserError
 from t2t.inference import records
 from t2t.inference.engine import DEFAULT_INPUT_LIMIT
+from t2t.inference.pictures import finding
 from t2t.io.lines import read_lines
-from t2t.io.progress import Progress
+from t2t.io.progress import Progress, track
 from t2t.serving.client.codec import Output
 from t2t.serving.client.errors import ServerError
 
@@ -68,6 +69,27 @@ def query_file(
             for line, found in zip(lines, _predict_lines(predict, texts, lines), strict=True):
                 results[line] = _format(*found, with_scores)
             progress.advance(len(lines))
+    records.write_records(target, results)
+
+
+def query_pictures(
+    predict: Callable[[str], tuple[Output, Any]], source: str, target: str | None
+) -> None:
+    """Writes the path, the label and the probability of a picture, or of each in a folder."""
+    records.check_target(target, source)
+    paths, results, faults = finding.pictures_at(source), [], []
+    for path in track(paths, "Querying", len(paths), "pictures"):
+        try:
+            results.append(f"{records.flat(path)}\t{_format(*predict(path), with_scores=True)}")
+        except UserError as error:
+            if not _may_concern_an_input(error):
+                raise
+            faults.append(f"{path}: {error}" if isinstance(error, ServerError) else str(error))
+            results.append(f"{records.flat(path)}\t")
+    if len(faults) == len(paths):
+        raise UserError(faults[0])
+    for fault in faults:
+        logger.warning("%s It gets no label.", fault)
     records.write_records(target, results)
 
 

@@ -23,15 +23,19 @@ logger = logging.getLogger(__name__)
 
 MOST_INSTANCES = 256  # In one request.
 DEFAULT_RETRIES = 4
-TEXT_SIGNATURE = "text"
+TEXT_SIGNATURE, IMAGE_SIGNATURE = "text", "image"
 _FIRST_PAUSE, _LONGEST_PAUSE = 0.25, 8.0
 
 Prediction = dict[str, Any]
-Instances = Sequence[bytes | str]  # Serialized Examples, or texts.
+Instances = Sequence[bytes | str]  # Serialized Examples, picture files, or texts.
+
+
+class PictureFile(bytes):
+    """A PNG or a JPEG, for the signature `image`."""
 
 
 class Transport(abc.ABC):
-    """A `request_fn`. It takes Examples for the default signature, or texts for `text`."""
+    """A `request_fn`. It takes Examples for the default signature, or texts, or pictures."""
 
     def __init__(self, server: str, timeout_secs: float, retries: int) -> None:
         if not 0 < timeout_secs < 1e6 or retries < 0:
@@ -41,11 +45,12 @@ class Transport(abc.ABC):
         self._retries = retries
 
     def __call__(self, examples: Sequence[Any]) -> list[Prediction]:
-        is_text = all(isinstance(one, str) for one in examples)
+        signature = _signature_for(examples)
+        is_text = signature is not None  # That is what both named signatures answer in.
         instances = list(examples) if is_text else [one.SerializeToString() for one in examples]
         predictions = []
         for batch in list(self.batches(instances)):  # A fault is found before anything is sent.
-            answers = self._with_retries(batch, TEXT_SIGNATURE if is_text else None)
+            answers = self._with_retries(batch, signature)
             if len(answers) != len(batch):
                 fault = f"{len(answers)} predictions for {len(batch)} inputs"
                 raise errors.malformed(self.server, fault)
@@ -121,6 +126,13 @@ def is_loopback(host: str) -> bool:
         return ipaddress.ip_address(host).is_loopback
     except ValueError:
         return host == "localhost"
+
+
+def _signature_for(inputs: Sequence[Any]) -> str | None:
+    for kind, signature in [(str, TEXT_SIGNATURE), (PictureFile, IMAGE_SIGNATURE)]:
+        if all(isinstance(one, kind) for one in inputs):
+            return signature
+    return None
 
 
 def _texts(value: Any) -> Any:

@@ -1,0 +1,1 @@
+"""Decoding and exporting for models that take or give pictures."""

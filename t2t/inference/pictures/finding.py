@@ -1,0 +1,23 @@
+"""Finds the pictures that a flag names."""
+
+from t2t.data_generators import picture_folders
+from t2t.errors import UserError
+from t2t.io import files
+
+
+def is_named_as_picture(path: str) -> bool:
+    return path.lower().endswith(picture_folders.EXTENSIONS)
+
+
+def holds_pictures(source: str) -> bool:
+    """Whether it is a picture or a folder, and so no list."""
+    return is_named_as_picture(source) or files.is_dir(source)
+
+
+def pictures_at(source: str) -> list[str]:
+    """Returns the picture itself, or those in and below a folder, sorted."""
+    if not files.is_dir(source):
+        return [source]
+    if found := list(filter(is_named_as_picture, picture_folders.below(source))):
+        return found
+    raise UserError(f"{source} holds no pictures, such as files that end in .png or .jpg.")

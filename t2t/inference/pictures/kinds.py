@@ -1,0 +1,52 @@
+"""What a run does with pictures. Nothing here imports TensorFlow."""
+
+from t2t.checkpoints.experiment import Experiment
+from t2t.errors import UserError
+from t2t.text.image_encoder import ImageEncoder
+
+
+def has_pictures(run: Experiment) -> bool:
+    return bool(run.task.shapes)
+
+
+def makes_pictures(run: Experiment) -> bool:
+    return "targets" in run.task.shapes
+
+
+def check(run: Experiment) -> None:
+    task = run.task
+    from_class = not task.has_inputs or task.modalities["inputs"] == "class_label"
+    if not (from_class if makes_pictures(run) else task.is_classification):
+        kinds = " to ".join(kind for _, kind in sorted(task.modalities.items()))
+        raise UserError(f"t2t labels pictures and generates them, but this problem is {kinds}.")
+
+
+def stored_shape(run: Experiment) -> tuple[int, int, int]:
+    """That of a picture before the problem's `preprocess_example`."""
+    side = "targets" if makes_pictures(run) else "inputs"
+    encoder, shape = run.encoders.get(side), run.task.shapes[side]
+    if isinstance(encoder, ImageEncoder) and encoder.height and encoder.width:
+        return encoder.height, encoder.width, encoder.channels
+    if len(shape) != 3:
+        raise UserError(f"{run.problem_name} does not tell the size of its pictures: stored_size.")
+    return shape[0], shape[1], shape[2]
+
+
+def preprocessing(run: Experiment) -> object:
+    """Is equal for two runs whose models get the same values from one picture."""
+    return run.problem_name, bool(run.hparams.get("integer_standardization"))
+
+
+def generated_shape(run: Experiment) -> tuple[int, ...]:
+    """A language model of pixels has them flat, in the order of the stored picture."""
+    shape = run.task.shapes["targets"]
+    return shape if len(shape) == 3 else stored_shape(run)
+
+
+def class_names(run: Experiment) -> list[str]:
+    """The labels that a classifier gives or a generator takes. An unconditional one has none."""
+    side = "inputs" if makes_pictures(run) else "targets"
+    if side not in run.task.modalities or (side == "inputs" and run.hparams.get("unconditional")):
+        return []
+    encoder, labels = run.encoders.get(side), range(run.task.vocab_sizes[side])
+    return [str(encoder.decode([label]) if encoder else label) for label in labels]

@@ -1,0 +1,254 @@
+"""CycleGAN: each player's gradient, no use of pairs, and none of the original's faults."""
+
+import itertools
+
+import numpy as np
+import pytest
+import tensorflow as tf
+
+import t2t
+from t2t import registry, settings
+from t2t.bin import datagen, exporter, trainer
+from t2t.checkpoints import tf1_families, tf1_names
+from t2t.data_generators.task import Task
+from t2t.errors import UserError
+from t2t.hparams_sets import family, rules
+from t2t.inference.engine import Request, Search
+from t2t.inference.tensorflow_engine import TensorFlowEngine
+from t2t.layers import adversarial
+from t2t.models.weights import named_weights
+from t2t.training import gradients
+from tests.models.tiny import LABELS, TEXT, assert_close, eagerly, padded, train_step
+
+SIZES = {"inputs": 7, "targets": 9}
+TASK = Task(dict.fromkeys(SIZES, "symbol"), SIZES)
+X = [[2, 3, 4, 5, 6, 1], [3, 3, 1], [6, 2, 4, 1], [5, 1]]
+Y = [[8, 1], [7, 2, 2, 3, 1], [4, 4, 5, 1], [6, 8, 3, 2, 7, 5, 4, 1]]
+CRITERIA = {
+    "least_squares": (lambda s: (s - 0.9) ** 2, lambda s: s**2),
+    "cross_entropy": (
+        lambda s: -tf.math.log(tf.sigmoid(s)),
+        lambda s: -tf.math.log(1 - tf.sigmoid(s)),
+    ),
+}
+NO_CYCLES = "cycle_loss_multiplier1=0,cycle_loss_multiplier2=0"
+
+
+def gan(changes="", task=TASK):
+    hparams = settings.build_hparams("cycle_gan_small", "hidden_size=6,num_compress_steps=1")
+    hparams = hparams.replace(dropout=0.0, adversarial_loss="least_squares").parse(changes)
+    model = registry.model("cycle_gan")(hparams, task)
+    random = np.random.default_rng(0)
+    for name, weight in named_weights(model).items():
+        weight.assign(random.normal(name.endswith("scale"), 0.4, weight.shape))
+    return model
+
+
+def weights_of(model, start=""):
+    return {name: one.value for name, one in named_weights(model).items() if name.startswith(start)}
+
+
+def gradients_of(model, x=X, y=Y, extra=0):
+    batch = {"inputs": padded(x, extra), "targets": padded(y, extra)}
+    gradients.reseed(model, 1, 0)
+    return gradients.summed_gradients(model, weights_of(model), batch)[0]
+
+
+def always_draw(model, choose):
+    model._draw = lambda chances: tf.zeros(chances.shape[:2], tf.int32) + choose(chances)
+
+
+def likeliest(chances):
+    return tf.argmax(chances, -1, tf.int32)
+
+
+def chances_of(generator, ids):
+    return tf.nn.softmax(generator.logits(generator(generator.embed(ids), ids != 0)))
+
+
+def judged(judge, ids, loss):
+    scores, counts = judge(ids)
+    return tf.reduce_sum(loss(scores) * counts)
+
+
+def assert_gradients(found, tape, loss, weights, tolerance=2e-3):
+    for name, expected in tape.gradient(loss, weights).items():
+        assert_close(found[name], tf.convert_to_tensor(expected), tolerance, name)
+
+
+@pytest.mark.parametrize("criterion", CRITERIA)
+def test_each_discriminator_learns_its_own_domain_from_its_own_loss_alone(criterion):
+    """The original showed Y as real to both."""
+    model, (as_real, as_fake) = gan(f"adversarial_loss={criterion}"), CRITERIA[criterion]
+    always_draw(model, likeliest)
+    found, x, y = gradients_of(model), padded(X)[::2], padded(Y)[1::2]
+    for judge, generator, source, real in [
+        (model.judge_of_y, model.x_to_y, x, y),
+        (model.judge_of_x, model.y_to_x, y, x),
+    ]:
+        fake = tf.where(source > 1, likeliest(chances_of(generator, source)), source)
+        with tf.GradientTape() as tape:
+            loss = 2 * (judged(judge, real, as_real) + judged(judge, fake, as_fake))
+        assert_gradients(found, tape, loss, weights_of(model, judge.name))
+
+
+@pytest.mark.parametrize(
+    ("criterion", "shape"),
+    [("least_squares", "kernel_height=3"), ("cross_entropy", "kernel_height=1")],
+)
+def test_over_all_draws_a_generator_gets_the_gradient_of_its_expected_loss(criterion, shape):
+    """The original's had the wrong sign."""
+    task = Task(TASK.modalities, {"inputs": 7, "targets": 4})
+    model = gan(f"adversarial_loss={criterion},{shape},{NO_CYCLES}", task)
+    x, y = padded([[2, 5, 3, 1]]), padded([[3, 2, 1]])
+    fakes = [padded([[*ids, 1]]) for ids in itertools.product([2, 3], repeat=3)]
+    weights = weights_of(model, "x_to_y")
+    with tf.GradientTape() as tape:
+        chances = chances_of(model.x_to_y, x)[0, :3]
+        shares = [tf.reduce_prod(tf.gather(chances, one[0, :3], batch_dims=1)) for one in fakes]
+        losses = [judged(model.judge_of_y, one, CRITERIA[criterion][0]) for one in fakes]
+        expected = tf.reduce_sum(tf.stack(shares) * losses)
+
+    mean = dict.fromkeys(weights, 0)
+    for fake, share in zip(fakes, shares, strict=True):
+        always_draw(model, lambda _, fake=fake: fake)
+        with tf.GradientTape() as own:
+            game, *_ = model._round_trip(x, y, model.x_to_y, model.y_to_x, model.judge_of_y)
+        for name, one in own.gradient(game, weights).items():
+            mean[name] += share * tf.convert_to_tensor(one)
+    assert np.abs(mean["x_to_y/projection/kernel"]).max() > 0.01
+    assert_gradients(mean, tape, expected, weights, 1e-4)
+
+
+@pytest.mark.parametrize("shape", ["3,num_compress_steps=2", "1", "5,num_compress_steps=0"])
+def test_a_symbol_answers_for_exactly_the_patches_that_read_it(shape):
+    judge = gan(f"kernel_height={shape},hidden_size=16").judge_of_y
+    ids = np.random.default_rng(0).integers(2, 8, 21)
+    scores = judge(tf.constant(ids + np.eye(22, 21, dtype=int), tf.int32))[0].numpy()
+    reads = np.abs(scores[:-1] - scores[-1]).T > 1e-6  # [patches, positions]
+    found = adversarial.sums_within_reach(tf.eye(len(reads)), 21, judge.span, judge.reach)
+    np.testing.assert_array_equal(found, reads)
+
+
+@pytest.mark.parametrize("number", [1, 2])
+def test_a_cycle_loss_is_the_distance_after_the_round_trip_and_spares_the_judges(number):
+    plain, model = gan(NO_CYCLES), gan(f"{NO_CYCLES.replace(f'{number}=0', f'{number}=3')}")
+    always_draw(plain, likeliest), always_draw(model, likeliest)
+    before, after = gradients_of(plain), gradients_of(model)
+    added = {name: after[name] - before[name] for name in after}
+    there, back = [model.x_to_y, model.y_to_x][:: 1 if number == 1 else -1]
+    ids = padded(X)[::2] if number == 1 else padded(Y)[1::2]
+    with tf.GradientTape() as tape:
+        chances = chances_of(there, ids)
+        hard = tf.one_hot(likeliest(chances), chances.shape[-1])
+        symbols = hard + chances - tf.stop_gradient(chances)
+        symbols = tf.where(ids[..., None] > 1, symbols, tf.one_hot(ids, chances.shape[-1]))
+        returned = tf.nn.softmax(back.logits(back(symbols @ back.table.value, ids != 0)))
+        distance = tf.reduce_sum(tf.abs(returned - tf.one_hot(ids, returned.shape[-1])), -1)
+        loss = 2 * 3 * tf.reduce_sum(distance[ids > 1])
+    assert_gradients(added, tape, loss, weights_of(model, ("x_to_y", "y_to_x")))
+    assert not any(np.any(added[name]) for name in weights_of(model, "judge"))
+
+
+def test_training_uses_neither_pairs_nor_padding():
+    model = gan("entropy_scale=0.1")
+    always_draw(model, likeliest)
+    expected = gradients_of(model)
+    for y, extra in [([Y[2], Y[3], Y[0], Y[1]], 0), ([[2, 1], Y[1], [3, 3, 1], Y[3]], 3)]:
+        for name, found in gradients_of(model, X, y, extra).items():
+            assert_close(found, expected[name], 2e-3, name)
+    filled = gradients_of(model, [*X, [], [], []], [*Y, [], [], []])
+    assert_close(filled["judge_of_y/table"], expected["judge_of_y/table"], 2e-3)
+
+
+def test_every_weight_learns_the_output_layer_too():
+    """The original stopped the gradient before its output layer."""
+    found = gradients_of(gan("dropout=0.1"))
+    assert {"x_to_y/projection/kernel", "y_to_x/projection/kernel"} < found.keys()
+    assert [name for name, one in found.items() if not 1e-6 < np.abs(one).max() < np.inf] == []
+
+
+def test_draws_follow_the_chances():
+    drawn = gan()._draw(tf.tile([[[0, 0, 0.7, 0, 0.3]]], [100, 50, 1]))
+    assert_close(np.bincount(np.ravel(drawn)) / 5000, [0, 0, 0.7, 0, 0.3], 0.02)
+
+
+def test_the_entropy_bonus_flattens_the_chances():
+    model, batch = gan("entropy_scale=0.5"), {"inputs": padded(X), "targets": padded(Y)}
+    chances = [
+        chances_of(generator, ids)[ids > 1][:, 2:]
+        for generator, ids in [(model.x_to_y, padded(X)[::2]), (model.y_to_x, padded(Y)[1::2])]
+    ]
+    expected = sum(np.sum(one * np.log(one)) for one in chances)
+    assert_close(model(batch, training=True).losses["entropy"], 2 * 0.5 * expected, 1e-3)
+
+
+@pytest.mark.parametrize(
+    ("name", "changes", "rows"),
+    [("cycle_gan_small", "activation_dtype=bfloat16", 4), ("cycle_gan_cipher", "", 1)],
+)
+def test_a_set_takes_a_step_with_any_vocabulary(name, changes, rows):
+    hparams = settings.build_hparams(name, f"hidden_size=4,{changes}")
+    rules.check_hparams(hparams, family.of("cycle_gan"))
+    assert hparams.weight_decay < 1e-3  # The original's 3.0 swamped the losses.
+    task = Task(TASK.modalities, {"inputs": 1000, "targets": 70})
+    model = registry.model("cycle_gan")(hparams, task)
+    before = model.x_to_y.table.numpy()[999]
+    batch = {"inputs": padded([[999, 4, 1]] * rows), "targets": padded([[69, 1]] * rows)}
+    with eagerly():
+        report = train_step(model, SIZES, eagerly=True)([batch], 0, 0.1)
+    assert np.isfinite(report["loss"]) and report["targets"] == rows
+    assert np.abs(model.x_to_y.table.numpy()[999] - before).min() > 0
+
+
+@pytest.mark.parametrize("beams", [1, 3])
+def test_decoding_gives_the_likeliest_symbol_at_each_place(beams):
+    model = gan()
+    requests = [Request(ids, [4] * (n == 2), len(ids) + 5) for n, ids in enumerate(X)]
+    found = TensorFlowEngine([model]).search(requests, Search(beams))
+    for request, [best] in zip(requests, found, strict=True):
+        ids = padded([request.inputs])
+        expected = [*likeliest(chances_of(model.x_to_y, ids))[0, :-1].numpy(), 1]
+        assert best.ids == expected[len(request.prefix) :]
+
+
+def test_evaluation_counts_symbols_of_targets_of_any_length():
+    output = gan()({"inputs": padded(X), "targets": padded(Y)})
+    assert output.logits.shape == (4, 8, 9) and np.isfinite(output.losses["targets"])
+    assert output.weights.numpy().sum(1).tolist() == [len(one) - 1 for one in Y]
+
+
+@pytest.mark.parametrize("task", [TEXT, LABELS])
+def test_other_problems_are_refused(task):
+    with pytest.raises(UserError, match="turns sequences of symbols"):
+        gan(task=task)
+
+
+def test_the_originals_weights_are_refused():
+    name = tf1_names.without_model_scope("cycle_gan/body/cycle_gan/embed/kernel")
+    with pytest.raises(UserError, match="wrong sign"):
+        tf1_families.renamed({name: np.zeros((66, 8))}, TASK)
+
+
+@pytest.mark.slow
+def test_it_breaks_a_cipher_without_pairs_and_exports(tmp_path):
+    random, key = np.random.default_rng(0), str.maketrans("abcde", "dcaeb")
+    words = ["aab", "cab", "dd", "ace", "ab"]
+    lines = ["".join(random.choice(words, 8))[:15] for _ in range(4000)]
+    (tmp_path / "source").write_text("\n".join(lines[:2000]).translate(key))
+    (tmp_path / "target").write_text("\n".join(lines[2000:]))
+    data = ["--problem=parallel_text", f"--data_dir={tmp_path}/data"]
+    sides = [f"--{name}={tmp_path / name}" for name in ("source", "target")]
+    assert datagen.COMMAND.main([*data, *sides, "--vocab_type=characters"]) == 0
+    run = f"--output_dir={tmp_path}/run"
+    flags = "--model=cycle_gan --hparams_set=cycle_gan_cipher --hparams=batch_size=512 "
+    flags += "--train_steps=600 --random_seed=1 --schedule=train"
+    assert trainer.COMMAND.main([*data, run, *flags.split()]) == 0
+
+    plain = ["abcde", "", "edcbaaace"]
+    secret = [one.translate(key) for one in plain]
+    assert t2t.load(tmp_path / "run").decode(secret) == plain
+    assert exporter.COMMAND.main([run]) == 0
+    [version] = (tmp_path / "run/export").iterdir()
+    served = tf.saved_model.load(str(version)).signatures["text"](input=tf.constant(secret))
+    assert [one.decode() for one in served["outputs"].numpy()] == plain
