@@ -7,6 +7,7 @@ import tempfile
 from pathlib import Path
 
 from benchmarks import (
+    cycle_gan_rows,
     decoding_rows,
     distillation_row,
     image_rows,
@@ -39,6 +40,7 @@ ROWS = {
     "serving": serving_row.serving,
     "serving_ct2": serving_row.serving_ct2,
     **image_rows.ROWS,
+    **cycle_gan_rows.ROWS,
 }
 
 

@@ -1,5 +1,6 @@
 """Runs a model, or an ensemble, as TensorFlow graphs that are traced once for any shape."""
 
+import contextlib
 import dataclasses
 import functools
 import threading
@@ -128,6 +129,20 @@ def search_batch(
         [model.decoding_step for model in models],
         [model.start_decoding(features) for model in models],
     )
+    with contextlib.ExitStack() as stack:
+        for model in models:
+            stack.enter_context(model.modalities["targets"].ready_for_steps())
+        return _search(step, start, search, fixed_shapes, features, numbers)
+
+
+def _search(
+    step: loop.Step,
+    start: loop.Start,
+    search: Search,
+    fixed_shapes: bool,
+    features: Features,
+    numbers: Features,
+) -> loop.Hypotheses:
     limits = numbers["limits"]
     max_steps = numbers["steps"] if fixed_shapes else None
     if search.beam_size > 1:

@@ -1,5 +1,6 @@
 """The interface between a kind of feature and a model's body."""
 
+import contextlib
 import math
 
 from keras import ops
@@ -20,6 +21,10 @@ class Modality(Layer):
     def logits(self, vectors: Tensor) -> Tensor:
         """Returns float32 scores, [batch, length, classes], from a body's output."""
         raise NotImplementedError
+
+    def ready_for_steps(self) -> contextlib.AbstractContextManager[None]:
+        """Around a decoding loop. Does once what `logits` would else do in each step."""
+        return contextlib.nullcontext()
 
     def by_position(self, feature: Tensor) -> Tensor:
         """Returns the targets, [batch, length], that the methods below take."""

@@ -1,5 +1,9 @@
 """Sequences of ids, in which 0 is padding."""
 
+import contextlib
+import contextvars
+from collections.abc import Iterator
+
 import keras
 import tensorflow as tf
 from keras import ops
@@ -10,6 +14,9 @@ from t2t.layers.precision import full
 from t2t.modalities import cross_entropy
 from t2t.modalities.modality import Modality
 from t2t.tensors import Tensor
+
+# While a decoding loop is traced: softmax tables as [width, size], by the id of their modality.
+_transposed: contextvars.ContextVar[dict[int, Tensor]] = contextvars.ContextVar("transposed")
 
 
 class SymbolTable(Layer):
@@ -47,10 +54,22 @@ class SymbolModality(Modality):
     def logits(self, vectors: Tensor) -> Tensor:
         size, width = self._softmax_table.shape
         rows = ops.cast(ops.reshape(vectors, (-1, width)), self.compute_dtype)
-        table = ops.cast(self._softmax_table, self.compute_dtype)
-        # keras.ops would transpose the whole table at every decoding step.
-        flat = full(tf.matmul(rows, table, transpose_b=True))
-        return ops.reshape(flat, (*ops.shape(vectors)[:-1], size))
+        if id(self) in _transposed.get({}):
+            flat = tf.matmul(rows, _transposed.get()[id(self)])
+        else:
+            table = ops.cast(self._softmax_table, self.compute_dtype)
+            flat = tf.matmul(rows, table, transpose_b=True)
+        return ops.reshape(full(flat), (*ops.shape(vectors)[:-1], size))
+
+    @contextlib.contextmanager
+    def ready_for_steps(self) -> Iterator[None]:
+        # On a CPU, few rows times a table that is yet to be transposed take up to 5 times as long.
+        table = ops.transpose(ops.cast(self._softmax_table, self.compute_dtype))
+        token = _transposed.set(_transposed.get({}) | {id(self): table})
+        try:
+            yield
+        finally:
+            _transposed.reset(token)
 
     def counted(self, targets: Tensor) -> Tensor:
         return targets != 0
