@@ -8,7 +8,6 @@ import tensorflow as tf
 from t2t import registry
 from t2t.errors import UserError
 from t2t.models.model import Model
-from t2t.search import beam
 from tests.models.test_invariants import (
     EXAMPLES,
     MECHANISMS,
@@ -34,6 +33,23 @@ def flat(gradients):
     return np.concatenate([np.ravel(one) for one in gradients.values()])
 
 
+def relative_error(found, expected):
+    return np.linalg.norm(found - expected) / np.linalg.norm(expected)
+
+
+def logits_of_two_steps(model, features):
+    """On fixed ids, since a search may take another path at a near tie."""
+    start = model.start_decoding(features)
+    cache = tf.nest.map_structure(
+        lambda x: tf.pad(x, [(0, 0)] * (x.ndim - 2) + [(0, 2), (0, 0)]), start.cache
+    )
+    index = tf.convert_to_tensor(start.index)
+    first, cache = model.decoding_step(start.ids, index, start.memory, cache)
+    second, cache = model.decoding_step(tf.fill([3], 5), index + 1, start.memory, cache)
+    assert {one.dtype.name for one in tf.nest.flatten(cache)} == {model.compute_dtype}
+    return np.stack([first, second])
+
+
 @pytest.mark.parametrize(
     ("mechanism", "dtype"),
     [
@@ -47,17 +63,11 @@ def test_gradients_and_cached_decoding_are_near_those_of_float32(mechanism, dtyp
     assert {weight.dtype for weight in model.weights} == {"float32"}
     batch = batch_of(model.task, examples_for(mechanism))
     expected, found = (flat(loss_and_gradients(one, batch)[1]) for one in (exact, model))
-    assert 1e-5 < np.linalg.norm(found - expected) / np.linalg.norm(expected) < TOLERANCES[dtype]
+    assert 1e-5 < relative_error(found, expected) < TOLERANCES[dtype]
 
-    features, limits = decoding_features(mechanism, (1, 3, 0)), tf.constant([2, 2, 2])
-    starts = [one.start_decoding(features) for one in (exact, model)]
-    assert {one.dtype.name for one in tf.nest.flatten(starts[1].cache)} == {dtype}
-    options = {"beam_size": 2, "alpha": 0.6, "eos_id": 1, "best_only": True}
-    expected, found = (
-        beam.beam_search(one.decoding_step, start, limits, features["prefix_lengths"], **options)
-        for one, start in zip((exact, model), starts, strict=True)
-    )
-    assert_close(found.scores[:, 0], expected.scores[:, 0], TOLERANCES[dtype])
+    features = decoding_features(mechanism, (1, 3, 0))
+    expected, found = (logits_of_two_steps(one, features) for one in (exact, model))
+    assert relative_error(found, expected) < TOLERANCES[dtype]
 
 
 def test_rows_with_every_key_masked_stay_finite_in_float16():
