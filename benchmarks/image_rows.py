@@ -12,6 +12,7 @@ from t2t.data_generators.cifar import cifar_generator
 from t2t.data_generators.mnist import DEBIAN_FASHION_MNIST
 
 # The original's RevNet without bottlenecks skips half of its convolutions, so it is no measure.
+# With them it reports more weights than t2t: a second set, with which it rebuilds activations.
 _STEPS = [
     ("xception", "xception_tiny", "", 32),
     ("revnet", "revnet_164_cifar", "", 32),

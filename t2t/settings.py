@@ -83,7 +83,7 @@ def build_hparams(
             setattr(hparams, key, value)
     add_basic_keys(hparams)
 
-    from_gin = gin_hparams()
+    before, from_gin = hparams.values(), gin_hparams()
     given = [*from_gin, *parse_assignments(overrides or "")]
     unused = keys.OPTIONAL.keys() - hparams.values().keys() - set(given)
     hparams = with_optional_keys(hparams).override_from_dict(from_gin).parse(overrides or "")
@@ -91,7 +91,7 @@ def build_hparams(
         hparams.del_hparam(key)
     inert = (meanings or family.of(None, hparams_set)).inert
     for key in given:
-        if key in inert:
+        if key in inert and hparams.get(key) != before.get(key):
             logger.warning("The hparam %s has no effect on this model. %s", key, inert[key])
     return hparams
 

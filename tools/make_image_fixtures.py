@@ -4,13 +4,18 @@ Run it with the original's Python, 3.7 with TensorFlow 1.15. Each classifier get
 its logits, and its checkpoints before and after one training step.
 """
 
+import functools
 import json
 import shutil
 from pathlib import Path
 
 import numpy as np
 import tensorflow.compat.v1 as tf
-from tensor2tensor.utils import registry, trainer_lib
+from tensor2tensor.utils import contrib, registry, trainer_lib
+
+# Its reversible backward pass rebuilds the activations with a second set of weights, which never
+# learns. This makes it ordinary backpropagation.
+contrib.layers().rev_block = functools.partial(contrib.layers().rev_block, is_training=False)
 
 from tensor2tensor import models, problems  # noqa: F401
 
@@ -57,10 +62,12 @@ def record(folder, model, hparams_set, changes, shape):
         step, _, logits, _ = build("eval")
         session.run(tf.global_variables_initializer())
         names = [one.op.name for one in tf.global_variables()]
-        for one in tf.global_variables():
-            if one is not step:
-                noise = draw.uniform(-0.2, 0.2, one.shape.as_list())
-                one.load(session.run(one) + noise, session)
+        weights = [one for one in tf.global_variables() if one is not step]
+        noisy = {
+            one.initializer.inputs[1]: value + draw.uniform(-0.2, 0.2, value.shape)
+            for one, value in zip(weights, session.run(weights))  # noqa: B905
+        }
+        session.run([one.initializer for one in weights], noisy)
         save(session, folder, names, 0)
         logits = session.run(logits).reshape(shape[0], -1).tolist()
     with tf.Graph().as_default(), tf.Session() as session:

@@ -1,30 +1,56 @@
-"""Finds the shapes that a problem's `preprocess_example` gives to pictures."""
+"""Finds the shapes that a problem's `preprocess_example` gives to pictures.
+
+Nothing is computed, since TensorFlow could afterwards neither join a cluster nor split its CPU.
+"""
 
 import itertools
 from collections.abc import Sequence
 from typing import Any
 
-from t2t.data_generators import manifest, tensors
+from t2t.data_generators import manifest
 from t2t.errors import UserError
 from t2t.hparams import HParams
+from t2t.io import example, tfrecord
 
 
 def measure(problem: Any, hparams: HParams, names: Sequence[str]) -> dict[str, tuple[int, ...]]:
-    """Traces the problem's hooks. Where they leave a size open, the first stored example tells."""
+    """Traces the problem's hooks. Where they leave a size open, the first stored picture tells."""
+    shapes = _traced(problem, hparams, None)
+    if missing := [name for name in names if name not in shapes]:
+        raise UserError(f"The examples of {problem.name} lack the feature {missing[0]!r}.")
+    if not all(shapes[name].is_fully_defined() for name in names):
+        shapes = _traced(problem, hparams, _first_size(problem, hparams.get("data_dir") or ""))
+    for name in names:
+        if not shapes[name].is_fully_defined():
+            raise UserError(
+                f"The size of {problem.name}'s {name} is not known. Give it in preprocess_example, "
+                "with set_shape. Or is --data_dir wrong?"
+            )
+    return {name: tuple(shapes[name]) for name in names}
+
+
+def _traced(problem: Any, hparams: HParams, size: Sequence[int] | None) -> dict[str, Any]:
     import tensorflow as tf
 
-    def read(record: Any) -> Any:
-        example = problem.preprocess_example(problem.decode_example(record), "eval", hparams)
-        return tensors.as_dataset(example).map(problem.maybe_reverse_and_copy)
+    with tf.Graph().as_default():
+        decoded = problem.decode_example(tf.compat.v1.placeholder(tf.string, []))
+        if size and "inputs" in decoded:
+            decoded["inputs"].set_shape([*size, None])
+        try:
+            result = problem.preprocess_example(dict(decoded), "eval", hparams)
+        except tf.errors.OperatorNotAllowedInGraphError:  # An `if` on a tensor, as tf.data allows.
+            result = tf.function(
+                lambda one: problem.preprocess_example(dict(one), "eval", hparams)
+            )(decoded)
+    features = result.element_spec if isinstance(result, tf.data.Dataset) else result
+    return problem.maybe_reverse_and_copy({name: one.shape for name, one in features.items()})
 
-    specs = tf.data.Dataset.from_tensors("").flat_map(read).element_spec
-    if missing := [name for name in names if name not in specs]:
-        raise UserError(f"The examples of {problem.name} lack the feature {missing[0]!r}.")
-    if all(specs[name].shape.is_fully_defined() for name in names):
-        return {name: tuple(specs[name].shape) for name in names}
 
-    patterns = (problem.filepattern(hparams.data_dir, mode) for mode in ("eval", "train", "test"))
-    paths = list(itertools.chain.from_iterable(map(manifest.find_shards, patterns)))
-    for example in tensors.records(paths).flat_map(read).take(1) if paths else []:
-        return {name: tuple(example[name].shape) for name in names}
-    raise UserError(f"{hparams.data_dir} holds no example of {problem.name} to tell its size.")
+def _first_size(problem: Any, data_dir: str) -> Sequence[int] | None:
+    from t2t.io import images
+
+    patterns = (problem.filepattern(data_dir, mode) for mode in ("eval", "train", "test"))
+    paths = itertools.chain.from_iterable(map(manifest.find_shards, patterns))
+    record = next(itertools.chain.from_iterable(map(tfrecord.read_records, paths)), b"")
+    encoded = example.parse(record).get("image/encoded")
+    return images.shape_of(encoded[0])[:2] if encoded else None

@@ -143,7 +143,9 @@ def encode_images_as_png(images: Iterable[np.ndarray]) -> Iterator[bytes]:
     return map(to_png, images)
 
 
-def image_generator(images: Sequence[np.ndarray], labels: Sequence[int]) -> Iterator[Record]:
+def image_generator(
+    images: Sequence[np.ndarray] | np.ndarray, labels: Sequence[int] | np.ndarray
+) -> Iterator[Record]:
     """Yields a record for each array of [height, width, channels], with its label."""
     if len(images) != len(labels) or not len(images):
         raise UserError(f"There are {len(images):,} pictures and {len(labels):,} labels.")

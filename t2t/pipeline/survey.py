@@ -57,8 +57,9 @@ def survey_lengths(split: Split) -> dict[str, np.ndarray]:
 def longest_length(examples: tf.data.Dataset) -> int:
     """Reads them all."""
     names = sequence_names(examples)
-    lengths = examples.map(lambda one: tf.stack([tf.shape(one[name])[0] for name in names]))
-    return max((int(np.max(some)) for some in iterate(lengths.batch(_SAMPLE))), default=1)
+    lengths = examples.map(lambda one: {name: tf.shape(one[name])[0] for name in names})
+    batches = iterate(lengths.batch(_SAMPLE))
+    return max((int(some.max()) for batch in batches for some in batch.values()), default=1)
 
 
 def _report(split: Split, seen: int, too_long: int, too_short: int) -> None:
