@@ -179,18 +179,17 @@ def imagetransformer_tiny() -> HParams:
 def imagetransformer_minutes() -> HParams:
     """t2t's own: learns pictures of 32 pixels within minutes on a CPU. A block is one row."""
     return for_minutes(with_mixture(imagetransformer_base())).replace(
-        batch_size=4,
+        batch_size=2,
         hidden_size=64,
         filter_size=128,
-        num_decoder_layers=3,
+        num_decoder_layers=2,
         num_heads=4,
         num_mixtures=5,
         dec_attention_type="rel_local_1d",
         block_length=32,
-        layer_preprocess_sequence="n",
+        # A pixel is nearly a linear function of its neighbours, which a norm would distort.
         layer_postprocess_sequence="da",
         multiply_embedding_mode="none",
         initializer_gain=1.0,
         clip_grad_norm=1.0,
-        learning_rate_constant=0.005,
     )

@@ -8,7 +8,6 @@ from keras import ops
 
 from t2t.layers import attention_bias
 from t2t.layers.attention import Attention
-from t2t.layers.cache import write_slot
 from t2t.layers.dropout import Dropout
 from t2t.layers.layer import Layer
 from t2t.layers.linear import Linear, project
@@ -109,7 +108,7 @@ class WindowAttention(Attention):
             x = ops.concatenate([cache["inputs"], x], axis=1)
             new["inputs"] = x[:, 1:]
         for name, one in self.remember(x).items():
-            new[name] = write_slot(cache[name], one[:, :, -1:], index % span)
+            new[name] = _written(cache[name], one[:, :, -1], index % span)
         queries = self._queries(x)[:, :, -1:]
         distances = -((index - ops.arange(span)[None]) % span)  # Of each slot's key.
         bias = attention_bias.only(self.window.sees(index, index + distances)[None])
@@ -163,3 +162,11 @@ class SplitAttention(Layer):
             y, new[half.name] = half(channels, cache=own, index=index, training=training)
             outputs.append(y)
         return ops.concatenate(outputs, axis=-1), new
+
+
+def _written(ring: Tensor, value: Tensor, slot: Tensor) -> Tensor:
+    """Writes in place. `cache.write_slot` copies all slots, which doubles the time of a step."""
+    _, heads, span, depth = ring.shape
+    places = tf.range(tf.shape(ring)[0] * heads)[:, None] * span + slot
+    flat, rows = tf.reshape(ring, [-1, depth]), tf.reshape(value, [-1, depth])
+    return tf.reshape(tf.tensor_scatter_nd_update(flat, places, rows), [-1, heads, span, depth])
