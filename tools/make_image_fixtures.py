@@ -11,13 +11,13 @@ from pathlib import Path
 
 import numpy as np
 import tensorflow.compat.v1 as tf
+
+from tensor2tensor import models, problems  # noqa: F401  # isort: skip
 from tensor2tensor.utils import contrib, registry, trainer_lib
 
 # Its reversible backward pass rebuilds the activations with a second set of weights, which never
 # learns. This makes it ordinary backpropagation.
 contrib.layers().rev_block = functools.partial(contrib.layers().rev_block, is_training=False)
-
-from tensor2tensor import models, problems  # noqa: F401
 
 FIXTURES = Path(__file__).resolve().parents[1] / "tests" / "oracle" / "fixtures" / "images"
 # A step that is large enough to tell a wrong gradient or decay.

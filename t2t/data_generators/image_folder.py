@@ -95,7 +95,8 @@ class ImageFolder(Image2ClassProblem):
         if self._was_reversed:
             image = image_transforms.middle_square(image, side) if side else image
             return example | {"inputs": image}
-        if side and (scale := side / min(image.shape[:2])) < 1:
+        scale = side / min(image.shape[:2]) if side else 1
+        if scale < 1:
             image = tf.image.resize(image, [round(scale * n) for n in image.shape[:2]], "area")
         image = tf.cast(image, tf.float32) / 127.5 - 1
         if mode == DatasetSplit.TRAIN:
