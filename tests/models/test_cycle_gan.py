@@ -92,6 +92,7 @@ def test_each_discriminator_learns_its_own_domain_from_its_own_loss_alone(criter
         assert_gradients(found, tape, loss, weights_of(model, judge.name))
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("criterion", "shape"),
     [("least_squares", "kernel_height=3"), ("cross_entropy", "kernel_height=1")],
@@ -183,6 +184,7 @@ def test_the_entropy_bonus_flattens_the_chances():
     assert_close(model(batch, training=True).losses["entropy"], 2 * 0.5 * expected, 1e-3)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("name", "changes", "rows"),
     [("cycle_gan_small", "activation_dtype=bfloat16", 4), ("cycle_gan_cipher", "", 1)],
@@ -201,6 +203,7 @@ def test_a_set_takes_a_step_with_any_vocabulary(name, changes, rows):
     assert np.abs(model.x_to_y.table.numpy()[999] - before).min() > 0
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("beams", [1, 3])
 def test_decoding_gives_the_likeliest_symbol_at_each_place(beams):
     model = gan()
@@ -233,19 +236,20 @@ def test_the_originals_weights_are_refused():
 @pytest.mark.slow
 def test_it_breaks_a_cipher_without_pairs_and_exports(tmp_path):
     random, key = np.random.default_rng(0), str.maketrans("abcde", "dcaeb")
-    words = ["aab", "cab", "dd", "ace", "ab"]
-    lines = ["".join(random.choice(words, 8))[:15] for _ in range(4000)]
+    words = ["a", "a", "ab", "ab", "abc", "abcd", "abcde"]
+    lines = [" ".join("".join(random.choice(words, 15))[:15]) for _ in range(4000)]
     (tmp_path / "source").write_text("\n".join(lines[:2000]).translate(key))
     (tmp_path / "target").write_text("\n".join(lines[2000:]))
     data = ["--problem=parallel_text", f"--data_dir={tmp_path}/data"]
-    sides = [f"--{name}={tmp_path / name}" for name in ("source", "target")]
-    assert datagen.COMMAND.main([*data, *sides, "--vocab_type=characters"]) == 0
+    (tmp_path / "vocab_file").write_text("<pad>\n<EOS>\na\nb\nc\nd\ne\n")
+    sides = [f"--{name}={tmp_path / name}" for name in ("source", "target", "vocab_file")]
+    assert datagen.COMMAND.main([*data, *sides]) == 0
     run = f"--output_dir={tmp_path}/run"
     flags = "--model=cycle_gan --hparams_set=cycle_gan_cipher --hparams=batch_size=512 "
-    flags += "--train_steps=600 --random_seed=1 --schedule=train"
+    flags += "--train_steps=1000 --random_seed=1 --schedule=train"
     assert trainer.COMMAND.main([*data, run, *flags.split()]) == 0
 
-    plain = ["abcde", "", "edcbaaace"]
+    plain = ["a b c d e", "", "e d c b a a a c e"]
     secret = [one.translate(key) for one in plain]
     assert t2t.load(tmp_path / "run").decode(secret) == plain
     assert exporter.COMMAND.main([run]) == 0

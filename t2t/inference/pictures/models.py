@@ -27,6 +27,7 @@ logger = logging.getLogger(__name__)
 
 MOST_SAMPLES = 100_000
 _PIXELS_A_BATCH = 2**16
+_VALUES_WORTH_COMPILING = 512
 
 # A path, the bytes of a file, or values from 0 to 255 as [height, width] or with channels.
 Picture = str | os.PathLike[str] | bytes | np.ndarray
@@ -242,7 +243,10 @@ class PictureGenerator(PictureModel):
             tf.TensorSpec([None, *self.shape], "uint8"),
         )
         specs = each, pictures, tf.TensorSpec([], tf.int32), tf.TensorSpec([]), each
-        return _traced(functools.partial(graphs.sample, self._models[0]), *specs)
+        model = self._models[0]
+        # XLA takes a seventh of the time a step. A language model's search has no fixed shapes.
+        use_xla = hasattr(model, "sample") and math.prod(self.shape) >= _VALUES_WORTH_COMPILING
+        return _traced(functools.partial(graphs.sample, model), *specs, use_xla=use_xla)
 
 
 def check_count(pictures: int) -> None:
@@ -255,8 +259,8 @@ def check_sampling(options: HParams) -> None:
         raise UserError("Pictures are drawn with a temperature, not top_k, top_p or return_beams.")
 
 
-def _traced(function: Callable[..., Any], *specs: tf.TensorSpec) -> Any:
-    return tf.function(function, autograph=False).get_concrete_function(*specs)
+def _traced(function: Callable[..., Any], *specs: tf.TensorSpec, use_xla: bool = False) -> Any:
+    return tf.function(function, autograph=False, jit_compile=use_xla).get_concrete_function(*specs)
 
 
 def _listed(items: Iterable[Any]) -> list[Any]:

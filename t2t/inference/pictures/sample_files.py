@@ -83,7 +83,7 @@ def _wishes(model: PictureGenerator, lines: Sequence[str], source: str) -> list[
 def _wish(model: PictureGenerator, line: str) -> _Wish:
     path, _, label = line.partition("\t")
     if line in model.classes or not (finding.is_named_as_picture(path) or label):
-        return _Wish(*model.label_ids([line]))
+        return _Wish(model.label_ids([line])[0])
     stored = model.read(path)
     if not model.classes:
         return _Wish(0, stored, path)

@@ -2,10 +2,15 @@
 // All that a user or the model wrote enters the page through textContent, never as markup.
 
 const MOST_CLASSES = 5;
+const PROMPTS = {
+  text: "Text, one input a line",
+  image: "Pictures to label, as PNG or JPEG",
+  sample: "Classes to draw, one a line (any word, if the model has none)",
+};
 const element = (id) => document.getElementById(id);
 const model = new URL(`v1/models/${encodeURIComponent(document.body.dataset.model)}`, location);
 let token = "";
-let takesText = true;
+let signature;
 
 async function call(suffix, body) {
   const response = await fetch(model + suffix, {
@@ -52,11 +57,12 @@ async function connect() {
   try {
     const { model_spec: spec, metadata } = JSON.parse(await call("/metadata"));
     const signatures = metadata.signature_def.signature_def;
-    takesText = "text" in signatures;
-    element("prompt").textContent = takesText
-      ? "Text, one input a line"
-      : "This export has no text signature. A request, as JSON";
-    if (!takesText) element("input").value ||= '{"instances": [{"b64": ""}]}';
+    signature = Object.keys(PROMPTS).find((name) => name in signatures);
+    element("prompt").textContent =
+      PROMPTS[signature] ?? "This export has no text signature. A request, as JSON";
+    if (!signature) element("input").value ||= '{"instances": [{"b64": ""}]}';
+    element("input").hidden = signature === "image";
+    element("files").hidden = signature !== "image";
     element("signatures").textContent = describe(signatures);
     element("unlock").hidden = true;
     element("ask").hidden = element("about").hidden = false;
@@ -84,15 +90,17 @@ function answers({ outputs, scores, classes, probabilities }) {
   return [outputs].flat().map((text, index) => [text, [scores].flat()[index]?.toFixed(2)]);
 }
 
-function showResults(lines, reply) {
-  if (!takesText) {
+function showResults(lines, instances, reply) {
+  if (!signature) {
     add(add(element("results"), "li", ""), "pre", "", reply);
     return;
   }
   JSON.parse(reply).predictions.forEach((prediction, index) => {
     const item = add(element("results"), "li", "");
     add(item, "p", "source", lines[index]);
-    for (const [text, score] of answers(prediction)) {
+    const picture = prediction.b64 ?? instances[index].b64;
+    if (picture) add(item, "img", "picture").src = `data:image/png;base64,${picture}`;
+    for (const [text, score] of prediction.b64 ? [] : answers(prediction)) {
       const row = add(item, "div", "row");
       add(row, "p", "output", text);
       add(row, "span", "score", score).dir = "ltr";
@@ -105,21 +113,32 @@ function showCommand(body) {
   const header = token ? ' -H "Authorization: Bearer $T2T_SERVER_TOKEN"' : "";
   const address = quoted(`${model}:predict`);
   element("curl").textContent = `curl ${address}${header} \\\n  --data-raw ${quoted(body)}`;
-  element("command").hidden = false;
+  element("command").hidden = signature === "image"; // Megabytes of base64 help nobody.
+}
+
+function asBase64(file) {
+  return new Promise((resolve) => {
+    const reader = new FileReader();
+    reader.onloadend = () => resolve({ b64: reader.result?.split(",")[1] ?? "" });
+    reader.readAsDataURL(file);
+  });
 }
 
 async function run() {
   const given = element("input").value;
-  const lines = given.split("\n").filter((line) => line.trim());
+  const files = [...element("files").files];
+  const typed = given.split("\n").filter((line) => line.trim());
+  const lines = files.length ? files.map(({ name }) => name) : typed;
+  const instances = files.length ? await Promise.all(files.map(asBase64)) : lines;
   if (!lines.length || element("run").disabled) return;
-  const body = takesText ? JSON.stringify({ signature_name: "text", instances: lines }) : given;
+  const body = signature ? JSON.stringify({ signature_name: signature, instances }) : given;
   const start = performance.now();
   element("run").disabled = true;
   element("results").replaceChildren();
   showError("");
   showCommand(body);
   try {
-    showResults(lines, await call(":predict", body));
+    showResults(lines, instances, await call(":predict", body));
     element("timing").textContent = `Answered in ${Math.round(performance.now() - start)} ms`;
     const { model_spec: spec } = JSON.parse(await call("/metadata"));
     showState(`Version ${spec.version}`, true);

@@ -49,6 +49,13 @@ def test_completing_keeps_the_upper_rows(model):
 
 
 @pytest.mark.slow
+def test_a_compiled_sampler_draws_the_same(model, generator, monkeypatch):
+    expected = model.complete([picture(0)], ["cat"], seed=3)
+    monkeypatch.setattr("t2t.inference.pictures.models._VALUES_WORTH_COMPILING", 1)
+    assert (t2t.load(generator).complete([picture(0)], ["cat"], seed=3) == expected).all()
+
+
+@pytest.mark.slow
 def test_python_refuses_what_a_generator_cannot_do(model):
     for call, fault in [
         (lambda: model.sample(["dgo"]), "not one of the 10 classes"),

@@ -2,6 +2,7 @@
 
 import base64
 import contextlib
+import functools
 import subprocess
 import sys
 from pathlib import Path
@@ -14,8 +15,10 @@ from t2t.bin import decoder, exporter, query_server
 from t2t.data_generators.image_utils import LABEL, image_record
 from t2t.io import images
 from t2t.io.example import serialize
+from tests.browser import browser  # noqa: F401
 from tests.inference.pictures.runs import picture, write_pictures
-from tests.serving.server.conftest import Running
+from tests.serving.server.conftest import Running, until  # noqa: F401
+from tests.serving.server.test_page import shown
 
 pytestmark = pytest.mark.slow
 
@@ -40,6 +43,11 @@ def b64(content):
 @pytest.fixture(scope="module")
 def export(classifier, tmp_path_factory):
     return exported(classifier, tmp_path_factory.mktemp("exports"))
+
+
+@pytest.fixture(scope="module")
+def drawing(generator, tmp_path_factory):
+    return exported(generator, tmp_path_factory.mktemp("exports"), "--decode_hparams=seed=5")
 
 
 def test_both_signatures_of_a_classifier_give_the_decoders_answer(classifier, export):
@@ -79,11 +87,10 @@ def test_the_client_gets_the_decoders_lines(classifier, export, command, tmp_pat
         assert status == 400 and "neither a PNG nor a JPEG" in answer["error"]
 
 
-def test_a_served_generator_gives_the_decoders_picture(generator, tmp_path):
-    exported(generator, tmp_path, "--decode_hparams=seed=5")
+def test_a_served_generator_gives_the_decoders_picture(generator, drawing):
     [cat] = t2t.load(generator).sample(["cat"], seed=5)
-    assert (t2t.load(tmp_path).sample(["cat"])[0] == cat).all()
-    with contextlib.closing(Running(tmp_path)) as server:
+    assert (t2t.load(drawing).sample(["cat"])[0] == cat).all()
+    with contextlib.closing(Running(Path(drawing).parent)) as server:
         _, answer = server.predict({"signature_name": "sample", "instances": ["dog", "cat"]})
         first, second = (images.read(base64.b64decode(x["b64"])) for x in answer["predictions"])
         assert (second == cat).all() and (first != cat).any()
@@ -95,3 +102,21 @@ def test_a_served_generator_gives_the_decoders_picture(generator, tmp_path):
         ]:
             status, answer = server.predict(body)
             assert status == 400 and "10 classes" in answer["error"]
+
+
+def test_the_root_page_labels_and_draws(export, drawing, browser, until, tmp_path):  # noqa: F811
+    [path] = write_pictures(tmp_path, "a.jpg")
+    for version, field, typed, source, width in [
+        (export, "files", path, "a.jpg", 32),
+        (drawing, "input", "cat", "cat", 8),
+    ]:
+        with contextlib.closing(Running(Path(version).parent)) as server:
+            browser.get(f"http://127.0.0.1:{server.port}/")
+            until(browser.find_element("id", field).is_displayed)
+            browser.find_element("id", field).send_keys(typed)
+            browser.find_element("id", "run").click()
+            assert until(lambda: shown(browser, ".source")) == [source]
+            image = browser.find_element("css selector", ".picture")
+            assert until(functools.partial(image.get_property, "naturalWidth")) == width
+            labels = t2t.load(export).decode([path]) if version == export else []
+            assert shown(browser, ".output")[:1] == labels
