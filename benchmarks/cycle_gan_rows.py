@@ -3,6 +3,7 @@
 import collections
 import dataclasses
 import gzip
+import operator
 import re
 import string
 from collections.abc import Iterator
@@ -61,8 +62,8 @@ def cipher(bench: Bench) -> Iterator[Result]:
             decode_from_file=dev_secret,
             decode_to_file=outputs,
         )
-        pairs = zip("".join(read_lines(outputs)), wanted, strict=True)
-        share = sum(found == right for found, right in pairs) / len(wanted)
+        lines = zip(read_lines(outputs), dev, strict=True)
+        share = sum(sum(map(operator.eq, found, right)) for found, right in lines) / len(wanted)
         note = (
             f"Recovers {share:.1%} of the symbols; chance {1 / len(_ALPHABET):.1%}, "
             f"the commonest symbol {commonest:.1%}"
