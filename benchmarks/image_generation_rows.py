@@ -34,7 +34,7 @@ def picture_sampling(bench: Bench) -> Iterator[Result]:
     """Sampling pictures of 16 and of 32 pixels, which should take four times as long."""
     for hparams_set in _SAMPLED_SETS[-1:] if bench.quick else _SAMPLED_SETS:
         for side in (16, 32):
-            job = {"hparams_set": hparams_set, "side": side, "rows": _PICTURES}
+            job = {"hparams_set": hparams_set, "size": side, "rows": _PICTURES}
             measure = bench.call("sampling", "sample", **job, repeats=1 if bench.quick else 5)
             each, cpu_seconds = measure.seconds / side**2 * 1000, measure.details["cpu_seconds"]
             work = f"Sampling {_PICTURES} pictures of {side} x {side} from {hparams_set}"

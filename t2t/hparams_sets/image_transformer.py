@@ -184,10 +184,11 @@ def imagetransformer_minutes() -> HParams:
         filter_size=128,
         num_decoder_layers=2,
         num_heads=4,
-        num_mixtures=5,
+        num_mixtures=1,  # Of several, one stays too wide in so short a run, and speckles samples.
         dec_attention_type="rel_local_1d",
         block_length=32,
-        # A pixel is nearly a linear function of its neighbours, which a norm would distort.
+        # Without norms it scores better, but its samples run away into noise.
+        layer_preprocess_sequence="n",
         layer_postprocess_sequence="da",
         multiply_embedding_mode="none",
         initializer_gain=1.0,

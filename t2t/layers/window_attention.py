@@ -67,7 +67,10 @@ class WindowAttention(Attention):
 
     def empty_cache(self, rows: Tensor) -> Features:
         ring = (rows, self.heads, self.window.span)
-        shapes = {"keys": (*ring, self.key_depth), "values": (*ring, self.value_depth)}
+        shapes: dict[str, tuple[Any, ...]] = {
+            "keys": (*ring, self.key_depth),
+            "values": (*ring, self.value_depth),
+        }
         if self.history:
             shapes["inputs"] = (rows, self.history, self.width)
         return {name: ops.zeros(shape, self.compute_dtype) for name, shape in shapes.items()}

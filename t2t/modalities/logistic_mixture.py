@@ -86,15 +86,17 @@ class LogisticMixturePicture(PictureModality):
     def training_loss(self, vectors: Tensor, targets: Tensor, smoothing: float) -> Tensor:
         return self.surprise(self.logits(vectors), targets)
 
-    def draw(self, logits: Tensor, choose: Choose) -> Tensor:
+    def draw(self, logits: Tensor, temperature: Tensor, choose: Choose) -> Tensor:
         """Draws levels, not real numbers, so that samples follow exactly what `surprise` scores."""
         log_odds, components = self._read(logits)
-        is_chosen = ops.one_hot(choose(log_odds, 0), self.components)[..., None]
+        is_chosen = ops.one_hot(choose(log_odds, temperature, 0), self.components)[..., None]
         chosen = _Components(*(ops.sum(one * is_chosen, 1, keepdims=True) for one in components))
+        # A temperature narrows the logistic. On levels, it would favour the two that hold tails.
+        chosen = chosen._replace(log_scales=chosen.log_scales + ops.log(temperature))
         levels: list[Tensor] = []
         for channel in range(self.channels):
             log_probabilities = chosen.log_probability(ops.arange(LEVELS), levels)
-            levels.append(choose(log_probabilities, 1 + channel)[:, None])
+            levels.append(choose(log_probabilities, ops.sign(temperature), 1 + channel)[:, None])
         return ops.concatenate(levels, axis=1)
 
     def _read(self, logits: Tensor) -> tuple[Tensor, _Components]:

@@ -13,8 +13,8 @@ from t2t.tensors import Tensor
 
 LEVELS = 256
 
-# Draws one index for each row of log-odds. Each draw for one position has another number.
-Choose = Callable[[Tensor, int], Tensor]
+# Draws an index for each row of log-odds, at a temperature. A position numbers its draws from 0.
+Choose = Callable[[Tensor, Tensor, int], Tensor]
 
 
 class PictureModality(Modality):
@@ -37,7 +37,7 @@ class PictureModality(Modality):
         """From integers, [batch, positions, depth], to [batch, positions, width]."""
         raise NotImplementedError
 
-    def draw(self, logits: Tensor, choose: Choose) -> Tensor:
+    def draw(self, logits: Tensor, temperature: Tensor, choose: Choose) -> Tensor:
         """From the logits of one position, [batch, size], to its values, [batch, depth]."""
         raise NotImplementedError
 
@@ -60,8 +60,8 @@ class CategoricalPicture(PictureModality):
     def logits(self, vectors: Tensor) -> Tensor:
         return full(self.head(vectors))
 
-    def draw(self, logits: Tensor, choose: Choose) -> Tensor:
-        return choose(logits, 0)[:, None]
+    def draw(self, logits: Tensor, temperature: Tensor, choose: Choose) -> Tensor:
+        return choose(logits, temperature, 0)[:, None]
 
 
 class LabelInputs(Modality):

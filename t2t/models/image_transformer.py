@@ -110,12 +110,11 @@ class Imagetransformer(Model):
         temperature = tf.cast(temperature, tf.float32)
 
         def step(index: Tensor, previous: Tensor, cache: Any, done: tf.TensorArray) -> Any:
-            def choose(log_odds: Tensor, number: int) -> Tensor:
-                draw = index * (picture.depth + 1) + number
-                return gumbel.choose(log_odds, temperature, seeds, draw)
+            def choose(log_odds: Tensor, heat: Tensor, number: int) -> Tensor:
+                return gumbel.choose(log_odds, heat, seeds, index * (picture.depth + 1) + number)
 
             logits, new_cache = self.next_logits(previous, labels, index, cache)
-            drawn = picture.draw(logits, choose)
+            drawn = picture.draw(logits, temperature, choose)
             values = tf.where(index < first_drawn, tf.gather(given, index, axis=1), drawn)
             values, new_cache = _shaped_like((values, new_cache), (previous, cache))
             return index + 1, values, new_cache, done.write(index, values)

@@ -51,8 +51,22 @@ def test_drawn_channels_depend_on_each_other_as_the_likelihood_says():
     seeds = tf.range(4000)
     pixels = mixture.draw(
         tf.tile([TWO_CHANNELS], [len(seeds), 1]),
-        lambda log_odds, number: gumbel.choose(log_odds, 1.0, seeds, number),
+        1.0,
+        lambda log_odds, heat, number: gumbel.choose(log_odds, heat, seeds, number),
     )
     counts = np.histogram2d(*np.transpose(pixels), bins=np.arange(257))[0]
     excess = counts / len(seeds) - probabilities(TWO_CHANNELS, 2)
     assert np.abs(excess.cumsum(0).cumsum(1)).max() < 0.035
+
+
+def test_a_low_temperature_draws_towards_the_centre_and_not_to_the_ends():
+    """This wide a logistic makes 0 and 255 the likeliest levels."""
+    mixture = LogisticMixturePicture((1, 1, 1), 4, 1, NamedInitializer(), name="t")
+    seeds, logits = tf.range(500), tf.tile([[0.0, 100 / 127.5 - 1, -0.5]], [500, 1])
+
+    def choose(log_odds, heat, number):
+        return gumbel.choose(log_odds, heat, seeds, number)
+
+    assert np.unique(mixture.draw(logits, 0.0, choose)).tolist() == [100]
+    spread = 127.5 * np.exp(-0.5) * 0.1 * np.pi / 3**0.5
+    assert np.std(mixture.draw(logits, 0.1, choose)) == pytest.approx(spread, rel=0.15)
