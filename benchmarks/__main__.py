@@ -10,6 +10,7 @@ from benchmarks import (
     cycle_gan_rows,
     decoding_rows,
     distillation_row,
+    image_generation_rows,
     image_rows,
     memory_rows,
     recipe_rows,
@@ -40,6 +41,7 @@ ROWS = {
     "serving": serving_row.serving,
     "serving_ct2": serving_row.serving_ct2,
     **image_rows.ROWS,
+    **image_generation_rows.ROWS,
     **cycle_gan_rows.ROWS,
 }
 
@@ -74,7 +76,7 @@ def main() -> int:
 
 
 def _parse() -> argparse.Namespace:
-    rows = [f"  {name:<15}{(row.__doc__ or '').splitlines()[0]}" for name, row in ROWS.items()]
+    rows = [f"  {name:<18}{(row.__doc__ or '').splitlines()[0]}" for name, row in ROWS.items()]
     parser = argparse.ArgumentParser(
         "python -m benchmarks",
         description=__doc__,

@@ -26,8 +26,9 @@ class GruAttention(Model):
         # Each position may only read the targets before it.
         states = self.decoder(ops.pad(features["targets"], [(0, 0), (1, 0), (0, 0)])[:, :-1])
         is_token = features["inputs_raw"][:, None, :] != 0
-        scores = ops.where(is_token, ops.einsum("btd,bsd->bts", states, memory), -1e9)
-        context = ops.matmul(ops.softmax(scores), memory)
+        scores = ops.cast(ops.einsum("btd,bsd->bts", states, memory), "float32")
+        weights = ops.softmax(ops.where(is_token, scores, -1e9))
+        context = ops.matmul(ops.cast(weights, memory.dtype), memory)
         return self.mix(ops.concatenate([states, context], axis=-1))
 
 
