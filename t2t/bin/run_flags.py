@@ -40,7 +40,9 @@ SETTINGS = [
         "decode_hparams", "How to decode: beam_size=4,alpha=0.6. See docs/decoding.md.", ""
     ),
     flag.boolean(
-        "xla_compile", "Compile with XLA. Default: training does, except convolutions on a CPU.", None
+        "xla_compile",
+        "Compile with XLA. Default: training does, except convolutions on a CPU.",
+        None,
     ),
     flag.boolean("gpu_automatic_mixed_precision", "Compute in float16, with loss scaling."),
     flag.integer("worker_gpu", "The GPUs to train on, a batch each. 0 hides them all.", 1),

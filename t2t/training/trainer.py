@@ -255,9 +255,8 @@ class Trainer:
         facts = self._devices.exchange(own)
         seconds, _, stops_early, is_saved = facts[0, :4].tolist()
         places = [Place(*place) for place in facts[:, 4:].astype(int).tolist()]
-        self._agreed = _Agreed(
-            seconds, facts[:, 1].any(), bool(stops_early), bool(is_saved), places
-        )
+        is_interrupted = bool(facts[:, 1].any())
+        self._agreed = _Agreed(seconds, is_interrupted, bool(stops_early), bool(is_saved), places)
 
     def _reason_to_stop(self) -> str | None:
         if self._agreed.stops_early:

@@ -84,7 +84,7 @@ class TrainingState:
 
     def _differing(self, step: int) -> Variables:
         """The variables in which the replicas differ after this step."""
-        differing = {}
+        differing: Variables = {}
         if self._devices.replicas > 1 and step % self.steps_an_update:
             differing |= self._accumulated
         if self.updates_an_average and step % (self.steps_an_update * self.updates_an_average):
