@@ -108,6 +108,8 @@ def _take_part(job: Job, generate_data: Callable[[], None] | None) -> None:
 
 def evaluate_checkpoints(job: Job, split: str, records: bool = False) -> None:
     """Prints a JSON object for each checkpoint. With `records`, TensorBoard gets it too."""
+    if job.options.devices.use_tpu and not job.options.devices.use_tpu_estimator:
+        logger.warning("Without --use_tpu_estimator, evaluation runs on the CPU or a GPU.")
     checkpoints = _checkpoints(job, job.options.eval_timeout_mins)
     first = next(checkpoints)
     run, _ = loading.find_member(job.folder, job.names, first.path)
