@@ -276,6 +276,16 @@ def test_schedules_that_decode(toy, run_copy, tmp_path, capsys):
     assert [len(line.split("\t")) for line in capsys.readouterr().out.splitlines()] == [3, 3, 3, 1]
 
 
+@pytest.mark.slow
+def test_the_best_checkpoint_is_exported_when_training_ends(toy, run_copy):
+    assert toy.train(run_copy, "--train_steps=600", "--export_saved_model") == 0
+    (version,) = (run_copy / "export" / "best").iterdir()
+    assert (version / "saved_model.pb").exists()
+    exported = t2t.load(version)
+    assert exported.step == checkpoint.read_best(str(run_copy)).step
+    assert exported.decode(["red dog"]) == ["dog red"]
+
+
 def test_a_signal_saves_the_step_before_training_ends(toy, tmp_path, capsys, monkeypatch):
     real_step = train_step.TrainStep.several
 
