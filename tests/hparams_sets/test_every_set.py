@@ -89,6 +89,7 @@ def train(data_dir, tmp_path, capsys):
             "schedule": "train",
             "train_steps": changes.get("optimizer_multistep_accumulate_steps", 1),
             "xla_compile": False,
+            "random_seed": 1,  # At this width, some draws overflow float16 and skip the update.
         }
         with eagerly():
             status = trainer.COMMAND.main([f"--{key}={value}" for key, value in flags.items()])
@@ -101,6 +102,8 @@ def shrunk(hparams):
     changes = {key: size for key, size in SIZES.items() if hparams.get(key)}
     changes |= {"batch_size": 4 if hparams.use_fixed_batch_size else 64, "batch_shuffle_size": 2}
     changes["max_length"] = 32
+    if hparams.activation_dtype == "float16":  # The usual first scale may overflow, and skip.
+        changes["mixed_precision_optimizer_init_loss_scale"] = 64
     if "single_cycle" in hparams.learning_rate_schedule:
         changes["learning_rate_warmup_steps"] = 0  # It must end before the training does.
     return changes
