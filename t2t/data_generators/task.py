@@ -12,6 +12,9 @@ from t2t.text.image_encoder import ImageEncoder
 
 # Features of these kinds are arrays of one shape, in which 0 is a value like any other.
 _ARRAYS = (ModalityType.IMAGE,)
+_SIDES = ("inputs", "targets")
+# What a video's frames may come with. Its problem need not declare them.
+_BESIDE_FRAMES = ("input_action", "target_action", "input_reward", "target_reward")
 
 
 @dataclasses.dataclass(frozen=True)
@@ -23,6 +26,7 @@ class Task:
     target_space_id: int = 0
     loss_multiplier: float = 1.0
     # Of one example, for the features that are arrays. A picture's is (height, width, channels).
+    # A video's are those of one frame, since the counts of frames may change after training.
     shapes: dict[str, tuple[int, ...]] = dataclasses.field(default_factory=dict)
 
     def __post_init__(self) -> None:
@@ -33,6 +37,9 @@ class Task:
         """Imports TensorFlow if the problem has arrays, whose shapes only its hooks tell."""
         problem_hparams = problem.get_hparams(hparams)
         task = cls.from_problem_hparams(problem_hparams)
+        if task.is_video:
+            runtime.import_tensorflow()
+            return task._with_frames(feature_shapes.measure_frame(problem, hparams))
         arrays = [
             name
             for name, kind in task.modalities.items()
@@ -69,6 +76,10 @@ class Task:
     def is_classification(self) -> bool:
         return self.modalities["targets"] == ModalityType.CLASS_LABEL
 
+    @property
+    def is_video(self) -> bool:
+        return self.modalities["targets"].startswith(ModalityType.VIDEO)
+
     def example_shape(self, feature: str) -> tuple[int, ...]:
         """A shape that one example of the feature may have."""
         is_label = self.modalities[feature] == ModalityType.CLASS_LABEL
@@ -77,3 +88,19 @@ class Task:
     def table_size(self, feature: str, vocab_divisor: int) -> int:
         """The feature's vocabulary size, rounded up to a multiple of `vocab_divisor`."""
         return -(-self.vocab_sizes[feature] // vocab_divisor) * vocab_divisor
+
+    def _with_frames(self, specs: dict[str, Any]) -> Self:
+        """Takes the specs of one record's `frame`, and of any `action` and `reward`."""
+        kinds = {name: self.modalities.get(name, ModalityType.VIDEO) for name in _SIDES}
+        shapes, sizes = dict.fromkeys(_SIDES, tuple(specs["frame"].shape)), {}
+        for name in _BESIDE_FRAMES:
+            if (spec := specs.get(name.partition("_")[2])) is None:
+                continue
+            shapes[name] = (spec.shape.num_elements(),)
+            kinds[name] = ModalityType.REAL
+            if spec.dtype.is_integer:
+                if name not in self.vocab_sizes:
+                    raise UserError(f"The problem's hparams() must set vocab_size[{name!r}].")
+                kinds[name], sizes[name] = ModalityType.SYMBOL_WEIGHTS_ALL, self.vocab_sizes[name]
+        sizes |= dict.fromkeys(_SIDES, 256)
+        return dataclasses.replace(self, modalities=kinds, vocab_sizes=sizes, shapes=shapes)

@@ -12,9 +12,17 @@ from t2t.hparams_sets import keys
 # For each built-in model that is no Transformer of text, the module whose FAMILY describes it.
 _MODULES = {
     "basic_fc_relu": "basic_fc",
+    "bert": "bert",
     "cycle_gan": "cycle_gan",
+    "glow": "glow",
     "imagetransformer": "image_transformer",
     "imagetransformer_moe": "image_transformer",
+    "next_frame_basic_deterministic": "next_frame",
+    "next_frame_basic_recurrent": "next_frame",
+    "next_frame_basic_stochastic": "next_frame",
+    "next_frame_basic_stochastic_discrete": "next_frame",
+    "next_frame_epva": "epva",
+    "next_frame_glow": "next_frame_glow",
     "resnet": "resnet",
     "revnet": "revnet",
     "xception": "xception",
@@ -77,5 +85,7 @@ def of(model: str | None, hparams_set: str | None = None) -> Family:
         module = _MODULES.get(model or "")
     else:
         home = registry_index.HPARAMS.get(hparams_set or "", "").rpartition(".")[2]
-        module = next((one for one in _MODULES.values() if home.startswith(one)), None)
+        module = max(
+            (one for one in _MODULES.values() if home.startswith(one)), key=len, default=None
+        )
     return importlib.import_module(f"t2t.hparams_sets.{module}").FAMILY if module else TRANSFORMER

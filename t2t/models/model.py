@@ -2,6 +2,7 @@
 
 import abc
 import functools
+from collections.abc import Mapping
 from typing import Any, ClassVar, NamedTuple
 
 import keras
@@ -26,6 +27,26 @@ class Output(NamedTuple):
     weights: Tensor  # [batch, length]: 1 where a target counts, else 0.
     # Each loss is a sum over the counted targets, to be divided by the sum of `weights`.
     losses: dict[str, Tensor]
+    measures: Mapping[str, tuple[Tensor, Tensor]] = {}  # A sum and a count for `own_metrics`.
+
+
+def per_example(
+    features: Features, losses: Features, measures: Features | None = None, logits: Tensor = None
+) -> Output:
+    """The output of a model whose losses and measures are one number an example, [batch]."""
+    weights = ops.ones_like(next(iter(losses.values())), "float32")
+    if "is_example" in features:
+        weights *= ops.cast(features["is_example"], "float32")
+
+    def total(values: Tensor) -> Tensor:
+        return ops.sum(precision.full(values) * weights)
+
+    return Output(
+        logits,
+        weights[:, None],
+        {name: total(values) for name, values in losses.items()},
+        {name: (total(values), ops.sum(weights)) for name, values in (measures or {}).items()},
+    )
 
 
 class _RestoresPolicy(abc.ABCMeta):
@@ -48,6 +69,10 @@ class Model(keras.Model, metaclass=_RestoresPolicy):
     REGISTERED_NAME: ClassVar[str] = "model"
     # On a CPU, XLA's convolutions take 2 to 25 times as long as those of a plain graph.
     suits_xla_on_cpu: ClassVar[bool] = True
+    # Names in `Output.measures`. If there are any, they replace the metrics on logits.
+    own_metrics: tuple[str, ...] = ()
+    headline_metric = "loss"  # The one of those that chooses the best checkpoint.
+    examples_to_initialize = 0  # See `initialize`.
 
     def __init__(self, hparams: HParams, task: Task) -> None:
         keras.config.set_dtype_policy(precision.policy(_compute_dtype(hparams)))
@@ -81,6 +106,9 @@ class Model(keras.Model, metaclass=_RestoresPolicy):
     def unused_weights(self) -> frozenset[str]:
         """Names that a checkpoint may hold in vain: Tensor2Tensor made them and never read them."""
         return frozenset()
+
+    def initialize(self, features: Features) -> None:
+        """Sets weights from `examples_to_initialize` training examples, before the first step."""
 
     def call(self, features: Features, training: bool = False) -> Output:
         vectors, extra_losses = self._run_body(features, training)

@@ -164,6 +164,9 @@ class TrainStep:
 
     def _gradients_of(self, batch: Features, number: Tensor) -> tuple[Features, Tensor]:
         gradients.reseed(self._model, self._seed, number)
+        batch = batch | {
+            "step": number // (self._devices.replicas * self._devices.batches_a_replica)
+        }
         scale = self.state.loss_scale and self.state.loss_scale.for_summed_loss()
         sums, report = gradients.summed_gradients(self._model, self.state.trainable, batch, scale)
         return sums, tf.stack([report[name] for name in _COUNTS])

@@ -27,6 +27,7 @@ from t2t.training.devices import Devices
 from t2t.training.distillation.sequences import training_split
 from t2t.training.distillation.teacher import build_student
 from t2t.training.evaluation import Evaluator
+from t2t.training.initialization import initialize_from_data
 from t2t.training.interrupts import deferred_interrupts
 from t2t.training.learning_rate import learning_rate
 from t2t.training.monitor import Monitor
@@ -95,6 +96,8 @@ class Trainer:
         )
         split = training_split(experiment)
         self._batches = self._make_batches(split)
+        if not (start.is_saved or options.warm_start_from):
+            initialize_from_data(self.model, split, self._seed)
         self._stream = self._batches.stream(start.place(*devices.worker))
         optimizer = build_optimizer(experiment.hparams)
         self._train_step = self._make_train_step(optimizer)

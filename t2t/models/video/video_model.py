@@ -1,0 +1,119 @@
+"""The base of the models that predict frames."""
+
+from typing import Any, NamedTuple
+
+import numpy as np
+import tensorflow as tf
+from keras import ops
+
+from t2t.data_generators.task import Task
+from t2t.errors import UserError
+from t2t.hparams import HParams
+from t2t.layers import precision
+from t2t.layers.noise import Noise
+from t2t.modalities.modality import Modality
+from t2t.models.model import Model, Output
+from t2t.tensors import Features, Tensor
+
+State = Any  # A nest of tensors, batch first, whose shapes stay as they are.
+
+
+class Prediction(NamedTuple):
+    frame: Tensor  # float32 [batch, height, width, channels], from 0 to 255.
+    reward: Tensor | None = None  # int32 [batch]: a class.
+
+
+class VideoModel(Model):
+    """A subclass supplies `call` for its losses, and `observe` and `advance` to predict.
+
+    Features are [batch, frames, ...]. A frame's action is taken on seeing it and leads to the
+    next frame; its reward came with it.
+    """
+
+    suits_xla_on_cpu = False
+    predicts_rewards = False
+
+    def __init__(self, hparams: HParams, task: Task) -> None:
+        super().__init__(hparams, task)
+        self.frame_shape = task.shapes["targets"]
+        self.context_length: int = hparams.video_num_input_frames
+        self.has_actions = "input_action" in task.shapes
+        self.has_rewards = "input_reward" in task.shapes
+
+    def make_modalities(self) -> dict[str, Modality]:
+        if not self.task.is_video:
+            raise UserError(
+                f"{self.name} predicts the frames of a video, but this problem's targets are "
+                f"{self.task.modalities['targets']}. See docs/video.md."
+            )
+        return {}
+
+    def call(self, features: Features, training: bool = False) -> Output:
+        raise NotImplementedError
+
+    def observe(self, frames: Tensor, actions: Tensor | None, rewards: Tensor | None) -> State:
+        """Reads n frames, as float32 from 0 to 255, the n - 1 actions between them, n rewards."""
+        raise NotImplementedError
+
+    def advance(
+        self, state: State, action: Tensor | None, noise: Noise
+    ) -> tuple[Prediction, State]:
+        """Predicts what follows the latest frame if `action`, [batch, size], is taken on it."""
+        raise NotImplementedError
+
+    def roll_out(self, context: Features, count: Tensor, seeds: Tensor) -> Features:
+        """Returns `count` `frames`, as uint8, and their `rewards` if the model predicts those.
+
+        Of the context it reads `inputs`, `input_reward` and the actions. `input_action` and
+        `target_action` together must reach up to the frame before the last.
+        """
+        actions, seen = None, self.context_length
+        if self.has_actions:
+            parts = [context[name] for name in ("input_action", "target_action") if name in context]
+            actions = ops.concatenate(parts, axis=1)
+        state = self.observe(
+            ops.cast(context["inputs"], "float32"),
+            None if actions is None else actions[:, : seen - 1],
+            context["input_reward"] if self.has_rewards else None,
+        )
+
+        def step(index: Tensor, state: State, made: Features) -> tuple[Tensor, State, Features]:
+            action = None if actions is None else actions[:, seen - 1 + index]
+            prediction, following = self.advance(state, action, Noise(seeds, index))
+            values = {"frames": as_pixels(prediction.frame), "rewards": prediction.reward}
+            made = {
+                name: one.write(index, ops.cast(values[name], "int32"))
+                for name, one in made.items()
+            }
+            return index + 1, tf.nest.map_structure(_shaped_as, following, state), made
+
+        names = ["frames", "rewards"] if self.predicts_rewards else ["frames"]
+        made = {name: tf.TensorArray(tf.int32, count) for name in names}
+        *_, made = tf.while_loop(lambda index, *_: index < count, step, (0, state, made))
+        result = {name: ops.swapaxes(one.stack(), 0, 1) for name, one in made.items()}
+        frames = tf.ensure_shape(result["frames"], [None, None, *self.frame_shape])
+        return result | {"frames": ops.cast(frames, "uint8")}
+
+    def create_weights(self) -> None:
+        if not all(layer.built for layer in self._flatten_layers(include_self=False)):
+            with precision.building_with(self.dtype_policy):
+                self(self._blank_features())
+        super().create_weights()
+
+    def _blank_features(self) -> Features:
+        counts = self.context_length, self.hparams.video_num_target_frames
+        return {
+            name: np.zeros(
+                (1, counts[name.startswith("target")], *shape),
+                "int32" if name in self.task.vocab_sizes else "float32",
+            )
+            for name, shape in self.task.shapes.items()
+        }
+
+
+def as_pixels(frames: Tensor) -> Tensor:
+    return ops.cast(ops.clip(ops.round(precision.full(frames)), 0, 255), "uint8")
+
+
+def _shaped_as(tensor: Tensor, model: Tensor) -> Tensor:
+    return tf.ensure_shape(tensor, model.shape)
