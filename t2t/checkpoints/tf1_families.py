@@ -8,6 +8,7 @@ import numpy as np
 from t2t.checkpoints import (
     tf1_basic_fc,
     tf1_cycle_gan,
+    tf1_epva,
     tf1_image_transformer,
     tf1_resnet,
     tf1_revnet,
@@ -20,6 +21,7 @@ from t2t.data_generators.task import Task
 _TABLES: tuple[ModuleType, ...] = (
     tf1_basic_fc,
     tf1_cycle_gan,
+    tf1_epva,
     tf1_image_transformer,
     tf1_resnet,
     tf1_revnet,
