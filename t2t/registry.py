@@ -8,6 +8,7 @@ import importlib
 import inspect
 import itertools
 import re
+import textwrap
 from collections.abc import Callable, Iterator, Mapping
 from typing import Any, NamedTuple, TypeVar, overload
 
@@ -232,12 +233,19 @@ def display_list_by_prefix(names_list: list[str], starting_spaces: int = 0) -> s
 
 
 def help_string() -> str:
-    """The text of `--registry_help`."""
+    """The text of `--registry_help`. A pattern stands for the hundreds of names that fit it."""
+    patterns = registry_index.PROBLEM_PATTERNS
+    modules = {module for module, _ in patterns.values()}
+    problems = [one for one in list_problems() if registry_index.PROBLEMS.get(one) not in modules]
+    for pattern, (_, fields) in patterns.items():
+        legend = (f"{field} is one of: {words}" for field, words in fields.items())
+        lines = [line for one in legend for line in textwrap.wrap(one, 90, subsequent_indent="  ")]
+        problems.append(f"\n{' ' * 8}".join([pattern, *lines]))
     sections = {
         "Models": list_models(),
         "HParams": list_hparams(),
         "RangedHParams": list_ranged_hparams(),
-        "Problems": list_problems(),
+        "Problems": problems,
     }
     blocks = [
         f"  {title}:\n{display_list_by_prefix(names, 4)}" for title, names in sections.items()

@@ -2,6 +2,8 @@
 
 # ruff: noqa: E501, RUF100
 
+import itertools
+
 PROBLEMS: dict[str, str] = {
     "algorithmic_addition_binary40": "t2t.data_generators.algorithmic_arithmetic",
     "algorithmic_addition_decimal40": "t2t.data_generators.algorithmic_arithmetic",
@@ -116,6 +118,7 @@ PROBLEMS: dict[str, str] = {
     "translate_envi_iwslt32k": "t2t.data_generators.translate_envi",
     "translate_enzh_wmt32k": "t2t.data_generators.translate_enzh",
     "translate_enzh_wmt8k": "t2t.data_generators.translate_enzh",
+    "video_stochastic_shapes10k": "t2t.data_generators.video_generated",
     "wikisum_commoncrawl": "t2t.data_generators.wikisum.problems",
     "wikisum_commoncrawl_lead_section": "t2t.data_generators.wikisum.problems",
     "wikisum_web": "t2t.data_generators.wikisum.problems",
@@ -128,6 +131,11 @@ MODELS: dict[str, str] = {
     "distillation": "t2t.models.distillation",
     "imagetransformer": "t2t.models.image_transformer",
     "imagetransformer_moe": "t2t.models.image_transformer",
+    "next_frame_basic_deterministic": "t2t.models.video.basic.models",
+    "next_frame_basic_recurrent": "t2t.models.video.basic.models",
+    "next_frame_basic_stochastic": "t2t.models.video.basic.models",
+    "next_frame_basic_stochastic_discrete": "t2t.models.video.basic.models",
+    "next_frame_epva": "t2t.models.video.epva",
     "resnet": "t2t.models.resnet",
     "revnet": "t2t.models.revnet",
     "transformer": "t2t.models.transformer",
@@ -226,11 +234,22 @@ HPARAMS: dict[str, str] = {
     "lmx_relative": "t2t.hparams_sets.lmx",
     "lmx_relative_nopos": "t2t.hparams_sets.lmx",
     "next_frame_basic_deterministic": "t2t.hparams_sets.next_frame",
+    "next_frame_basic_deterministic_tiny": "t2t.hparams_sets.next_frame",
+    "next_frame_basic_recurrent": "t2t.hparams_sets.next_frame_stochastic",
+    "next_frame_basic_recurrent_tiny": "t2t.hparams_sets.next_frame_stochastic",
+    "next_frame_basic_stochastic": "t2t.hparams_sets.next_frame_stochastic",
+    "next_frame_basic_stochastic_discrete": "t2t.hparams_sets.next_frame_stochastic",
+    "next_frame_basic_stochastic_discrete_long": "t2t.hparams_sets.next_frame_stochastic",
+    "next_frame_basic_stochastic_discrete_tiny": "t2t.hparams_sets.next_frame_stochastic",
+    "next_frame_basic_stochastic_tiny": "t2t.hparams_sets.next_frame_stochastic",
+    "next_frame_epva": "t2t.hparams_sets.epva",
+    "next_frame_epva_tiny": "t2t.hparams_sets.epva",
     "next_frame_l1": "t2t.hparams_sets.next_frame",
     "next_frame_l2": "t2t.hparams_sets.next_frame",
     "next_frame_pixel_noise": "t2t.hparams_sets.next_frame",
     "next_frame_pixel_noise_long": "t2t.hparams_sets.next_frame",
     "next_frame_sampling": "t2t.hparams_sets.next_frame",
+    "next_frame_sampling_stochastic": "t2t.hparams_sets.next_frame_stochastic",
     "next_frame_small": "t2t.hparams_sets.next_frame",
     "next_frame_tiny": "t2t.hparams_sets.next_frame",
     "next_frame_tpu": "t2t.hparams_sets.next_frame",
@@ -333,3 +352,10 @@ RANGED_HPARAMS: dict[str, str] = {
     "transformer_tiny_tpu_range": "t2t.hparams_sets.ranges",
     "transformer_tpu_range": "t2t.hparams_sets.ranges",
 }
+
+PROBLEM_PATTERNS: dict[str, tuple[str, dict[str, str]]] = {
+}  # fmt: skip
+
+for _pattern, (_module, _words) in PROBLEM_PATTERNS.items():
+    for _choice in itertools.product(*map(str.split, _words.values())):
+        PROBLEMS[_pattern.format_map(dict(zip(_words, _choice, strict=True)))] = _module
