@@ -35,6 +35,8 @@ OPTIONAL: dict[str, Any] = {
     "teacher_dir": "",
     "teacher_hparams": "",
     "teacher_model": "",
+    "video_loss": "softmax",
+    "video_modality_input_noise": 0.0,
 }
 
 # What t2t-distill reads to plan its two runs. Neither run holds them.

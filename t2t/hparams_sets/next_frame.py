@@ -12,16 +12,16 @@ from t2t.hparams_sets.basic import basic_params1
 
 _BOUNDS: list[tuple[str, Callable[[Any], bool], str]] = [
     (
-        """bottleneck_bits discretize_warmup_steps latent_channels latent_predictor_state_size
-        latent_rnn_warmup_steps num_lstm_filters num_lstm_layers recurrent_state_size
-        scheduled_sampling_decay_steps scheduled_sampling_k video_num_input_frames
-        video_num_target_frames""",
+        """bottleneck_bits latent_channels latent_predictor_state_size num_lstm_filters
+        num_lstm_layers posterior_filters recurrent_state_size scheduled_sampling_decay_steps
+        scheduled_sampling_k video_num_input_frames video_num_target_frames""",
         lambda value: 1 <= value < math.inf,
         "at least 1",
     ),
     (
-        """anneal_end filter_double_steps information_capacity latent_loss_multiplier
-        latent_num_frames latent_predictor_temperature num_compress_steps num_iterations_1st_stage
+        """anneal_end discretize_warmup_steps filter_double_steps information_capacity
+        latent_loss_multiplier latent_num_frames latent_predictor_temperature
+        latent_rnn_warmup_steps num_compress_steps num_iterations_1st_stage
         num_iterations_2nd_stage pixel_sampling_temperature shuffle_buffer_size
         video_modality_loss_cutoff""",
         lambda value: 0 <= value < math.inf,
@@ -89,15 +89,16 @@ VIDEO = family.TRANSFORMER.but(
 FAMILY = VIDEO.but(
     architecture="""action_injection activation_fn bottleneck_bits complex_addn
         concat_internal_states filter_double_steps full_latent_tower latent_channels
-        latent_num_frames latent_predictor_state_size latent_std_min num_compress_steps
-        num_lstm_filters num_lstm_layers recurrent_state_size small_mode tiny_mode video_loss""",
+        latent_num_frames latent_predictor_state_size latent_std_min multiply_embedding_mode
+        num_compress_steps num_lstm_filters num_lstm_layers posterior_filters recurrent_state_size
+        small_mode standardize_frames tiny_mode video_loss""",
     adjustable="""anneal_end bottleneck_noise discretize_warmup_steps dropout information_capacity
         internal_loss latent_loss_multiplier latent_loss_multiplier_schedule
         latent_predictor_temperature latent_rnn_max_sampling latent_rnn_warmup_steps
         latent_use_max_probability num_iterations_1st_stage num_iterations_2nd_stage
         pixel_sampling_temperature residual_dropout scheduled_sampling_decay_steps
         scheduled_sampling_k scheduled_sampling_max_prob scheduled_sampling_mode stochastic_model
-        video_modality_input_noise video_modality_loss_cutoff""",
+        symbol_dropout video_modality_input_noise video_modality_loss_cutoff""",
     inert={
         "It only tunes a mechanism that is refused.": """autoregressive_rnn_lookback
             autoregressive_rnn_warmup_steps latent_loss_multiplier_alpha
@@ -119,7 +120,7 @@ FAMILY = VIDEO.but(
             "prob_inverse_lin",
             "count",
         ),
-        "video_loss": ("softmax", "l1", "l2"),
+        "video_loss": ("softmax", "l1", "l2", "l1_raw", "l2_raw"),
     },
     rule=_check_combinations,
 )
@@ -211,3 +212,34 @@ def next_frame_l1() -> HParams:
 @registry.register_hparams
 def next_frame_l2() -> HParams:
     return next_frame_l1().replace(video_loss="l2")
+
+
+def for_two_cores(hparams: HParams) -> HParams:
+    """Learns from clips of five frames in minutes. The rate falls to 0 as the run ends."""
+    return hparams.replace(
+        video_num_input_frames=2,
+        video_num_target_frames=3,
+        batch_size=4,
+        hidden_size=12,
+        num_compress_steps=3,
+        filter_double_steps=2,
+        # A softmax over 256 levels would cost several times as much as all the rest.
+        video_loss="l2",
+        video_modality_loss_cutoff=0.0,
+        # Standardising hides a frame's brightness, and blows up specks in a blank channel.
+        standardize_frames=False,
+        scheduled_sampling_mode="prob",
+        scheduled_sampling_decay_steps=400,
+        dropout=0.0,
+        residual_dropout=0.0,
+        optimizer="muon",
+        optimizer_adam_beta2=0.98,
+        learning_rate_schedule="constant*linear_warmup*budget_decay",
+        learning_rate_constant=0.005,
+        learning_rate_warmup_steps=30,
+    )
+
+
+@registry.register_hparams
+def next_frame_basic_deterministic_tiny() -> HParams:
+    return for_two_cores(next_frame_basic_deterministic())

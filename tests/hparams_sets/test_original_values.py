@@ -36,7 +36,9 @@ def test_sets_have_the_originals_values_and_types(original):
         if name.startswith(("xception", "cycle_gan")) and expected["weight_decay"] == 3.0:
             assert found["weight_decay"] < 1e-3  # The original's swamps the loss.
             found["weight_decay"] = 3.0
-        assert typed(found) == typed(expected), name
+        if "video_loss" in found:  # A key takes the place of the original's function.
+            assert expected["loss"] == {"targets": f"<video_{found.pop('video_loss')}_loss>"}
+        assert typed(found) == typed(expected | {"loss": {}}), name
 
 
 def test_ranges_have_the_originals_values(original):

@@ -1,0 +1,1 @@
+"""The four `next_frame_basic` models, and their parts."""

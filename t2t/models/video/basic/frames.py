@@ -1,0 +1,23 @@
+"""What is done to frames, float32 from 0 to 255, before the network reads them."""
+
+import math
+
+from keras import ops
+
+from t2t.layers.noise import Noise
+from t2t.tensors import Tensor
+
+
+def standardized(frame: Tensor) -> Tensor:
+    """Gives each channel of [batch, height, width, channels] a mean of 0 and a variance of 1."""
+    centred = frame - ops.mean(frame, axis=(1, 2), keepdims=True)
+    variance = ops.mean(ops.square(centred), axis=(1, 2), keepdims=True)
+    return centred * ops.rsqrt(ops.maximum(variance, 1 / (frame.shape[1] * frame.shape[2])))
+
+
+def with_pixel_noise(clips: Tensor, rate: float, noise: Noise) -> Tensor:
+    """Paints that share of the pixels in the clip's median colour, which is its background."""
+    *places, channels = clips.shape[1:]
+    pixels = ops.swapaxes(ops.reshape(clips, (-1, math.prod(places), channels)), 1, 2)
+    median = ops.sort(pixels, axis=-1)[..., math.prod(places) // 2]
+    return ops.where(noise.uniform((*places, 1)) < rate, median[:, None, None, None], clips)
