@@ -7,7 +7,7 @@ from typing import Any
 
 from absl import flags
 
-from t2t.bin import flag, wikisum_flags
+from t2t.bin import flag, gym_flags, wikisum_flags
 from t2t.errors import UserError
 
 logger = logging.getLogger(__name__)
@@ -19,7 +19,7 @@ FLAGS = [
         "source",
         "For parallel_text: source sentences, one a line. For labeled_text: a table of texts and "
         "labels. For plain_text: a text file or a folder. For image_folder: a folder with a "
-        "folder of pictures for each class.",
+        "folder of pictures for each class. For video_folder: a clip, or a folder of clips.",
     ),
     flag.path("target", "For parallel_text: the translations of --source, line by line."),
     flag.path("pairs", "For parallel_text: a TSV, CSV, JSON Lines or TMX file with both sides."),
@@ -41,12 +41,14 @@ FLAGS = [
     flag.path("target_vocab_file", "For parallel_text: like --vocab_file, for the targets alone."),
     flag.integer(
         "image_size",
-        "For image_folder: store squares of so many pixels. Default: by the data.",
+        "For image_folder, video_folder and rollouts: store squares of so many pixels. Default: by "
+        "the data.",
         minimum=1,
     ),
+    *gym_flags.FLAGS,
     *wikisum_flags.FLAGS,
 ]
-_TAKERS = ("parallel_text", "labeled_text", "plain_text", "image_folder")
+_TAKERS = "parallel_text labeled_text plain_text image_folder".split()
 
 
 def generate_from_flags(

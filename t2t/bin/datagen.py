@@ -13,7 +13,7 @@ from t2t.data_generators.session import DEFAULT_SEED
 from t2t.errors import UserError
 from t2t.io import files
 
-_ENVIRONMENTS = "t2t has no environment problems."
+_ENVIRONMENTS = "To record an environment, use --problem=gym_rollouts with --env and --env_frames."
 _CORPUS = "t2t lacks the problems that read this corpus. See docs/problems.md to write one."
 
 FLAGS = [

@@ -19,6 +19,7 @@ SOURCES = {
     "data_generators.text_problems": ["data_generators.text_problems"],
     "data_generators.tokenizer": ["text.tokenizer"],
     "data_generators.translate": ["data_generators.translate"],
+    "data_generators.video_utils": ["data_generators.video_utils"],
     "data_generators.wikisum.html": [],
     "data_generators.wikisum.utils": ["data_generators.wikisum.paragraphs"],
     "data_generators.wikisum.wikisum": [

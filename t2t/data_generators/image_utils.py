@@ -18,7 +18,7 @@ from t2t.data_generators.image_transforms import (
 )
 from t2t.data_generators.modality_type import ModalityType
 from t2t.data_generators.problem import Problem, SpaceID
-from t2t.data_generators.tensors import Features
+from t2t.data_generators.tensors import AsStored, Features
 from t2t.errors import UserError
 from t2t.hparams import HParams
 from t2t.metrics.names import Metrics
@@ -69,7 +69,7 @@ class ImageProblem(Problem):
         import tensorflow as tf
 
         fields = dict.fromkeys([ENCODED, FORMAT], tf.io.FixedLenFeature((), tf.string))
-        return fields, {"inputs": _Picture(self.stored_size, self.num_channels)}
+        return fields, {"inputs": PictureDecoder(self.stored_size, self.num_channels)}
 
     def preprocess_example(self, example: Features, mode: str, hparams: HParams) -> Features:
         if not self._was_reversed:
@@ -126,7 +126,7 @@ class Image2ClassProblem(ImageProblem):
         import tensorflow as tf
 
         fields, decoders = super().example_reading_spec()
-        fields[LABEL], decoders["targets"] = tf.io.FixedLenFeature([1], tf.int64), _Label()
+        fields[LABEL], decoders["targets"] = tf.io.FixedLenFeature([1], tf.int64), AsStored(LABEL)
         return fields, decoders
 
     def hparams(self, defaults: HParams, unused_model_hparams: HParams) -> None:
@@ -159,7 +159,7 @@ def image_record(pixels: np.ndarray, label: int) -> Record:
     return {ENCODED: [png], FORMAT: ["png"], LABEL: [int(label)], **sizes}
 
 
-class _Picture:
+class PictureDecoder:
     def __init__(self, size: tuple[int, int] | None, channels: int) -> None:
         self._shape = (*(size or (None, None)), channels)
 
@@ -168,8 +168,3 @@ class _Picture:
 
         # This one operation reads JPEGs too. The general one adds a switch to each example.
         return tf.ensure_shape(tf.io.decode_png(parsed[ENCODED], self._shape[2]), self._shape)
-
-
-class _Label:
-    def tensors_to_item(self, parsed: Features) -> Tensor:
-        return parsed[LABEL]

@@ -8,11 +8,10 @@ from typing import NamedTuple
 from t2t.data_generators import session
 from t2t.errors import UserError
 from t2t.io import files
+from t2t.io.images import EXTENSIONS
 
 logger = logging.getLogger(__name__)
 
-# Those that Pillow lacks are listed too, so that they are named when they are skipped.
-EXTENSIONS = tuple(".avif .bmp .gif .heic .heif .jfif .jpeg .jpg .png .tif .tiff .webp".split())
 _DEV_FOLDERS = ("dev", "val", "valid", "validation", "test")
 _LEFT_BY_SYSTEMS = (".", "__MACOSX", "@eaDir", "$RECYCLE.BIN")
 

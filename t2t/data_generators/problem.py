@@ -3,7 +3,7 @@
 import collections
 import os
 import random
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from typing import Any
 
 from t2t.data_generators import manifest, problem_hparams, shard_names, tensors
@@ -246,15 +246,22 @@ class Problem:
         is_shuffled = mode == DatasetSplit.TRAIN if shuffle_files is None else shuffle_files
         if is_shuffled:
             random.shuffle(paths)
-        examples = tensors.records(paths).map(self.decode_example, num_threads)
         if preprocess:
-            examples = examples.flat_map(
-                lambda example: tensors.as_dataset(self.preprocess_example(example, mode, settings))
-            )
+            examples = self._preprocessed(paths, mode, settings, is_shuffled)
+        else:
+            examples = tensors.records(paths).map(self.decode_example, num_threads)
         examples = examples.map(self.maybe_reverse_and_copy).take(max_records)
         if is_shuffled and mode == DatasetSplit.TRAIN:
             examples = examples.shuffle(shuffle_buffer_size)
         return examples.prefetch(output_buffer_size or 1)
+
+    def _preprocessed(
+        self, paths: Sequence[str], mode: str, hparams: HParams, is_shuffled: bool
+    ) -> Any:
+        examples = tensors.records(paths).map(self.decode_example)
+        return examples.flat_map(
+            lambda example: tensors.as_dataset(self.preprocess_example(example, mode, hparams))
+        )
 
     def _shard_stem(self, shuffled: bool) -> str:
         return self.dataset_filename() + ("" if shuffled else shard_names.UNSHUFFLED_SUFFIX)

@@ -34,8 +34,13 @@ def generate_files(
     output_filenames: Sequence[str],
     max_cases: int | None = None,
     cycle_every_n: int = 1,
+    *,
+    stays_with_previous: Callable[[Mapping[str, Any]], bool] | None = None,
 ) -> None:
-    """Deals examples out to the files in turn, `cycle_every_n` at a time."""
+    """Deals examples out to the files in turn, `cycle_every_n` at a time.
+
+    A turn lasts longer while `stays_with_previous` holds of the examples, as of a clip's frames.
+    """
     existing = outputs_exist(output_filenames)
     if existing and not (session.current().resumes and _lacks_some(output_filenames)):
         logger.warning("%s exists, so its examples are not generated again.", existing)
@@ -45,8 +50,10 @@ def generate_files(
     examples = itertools.islice((one for one in generator if one is not None), max_cases or None)
     # Asking for an example first keeps vocabulary building, with its own progress, out of ours.
     first = list(itertools.islice(examples, 1))
-    records = map(example.serialize, itertools.chain(first, examples))
-    places = (index // cycle_every_n % len(output_filenames) for index in itertools.count())
+    written, placed = itertools.tee(itertools.chain(first, examples))
+    records = map(example.serialize, written)
+    turns = _turns(placed, cycle_every_n, stays_with_previous)
+    places = (turn % len(output_filenames) for turn in turns)
     stem = os.path.basename(shard_names.shuffled_name(output_filenames[0])).rsplit("-", 3)[0]
     with _unfinished(output_filenames) as unfinished:
         _deal(track(records, f"Writing {stem}"), places, unfinished)
@@ -121,6 +128,16 @@ def _unfinished(paths: Sequence[str]) -> Iterator[list[str]]:
     finally:
         for path in unfinished:
             files.remove(path)
+
+
+def _turns(
+    examples: Iterable[Any], size: int, stays: Callable[[Any], bool] | None
+) -> Iterator[int]:
+    turn = latest = 0
+    for index, one in enumerate(examples):
+        if index // size > latest and not (stays and stays(one)):
+            turn, latest = turn + 1, index // size
+        yield turn
 
 
 def _lacks_some(paths: Sequence[str]) -> bool:

@@ -10,6 +10,16 @@ from t2t.io import files
 Features = dict[str, Any]
 
 
+class AsStored:
+    """The decoder of a feature that parsing leaves as it is wanted."""
+
+    def __init__(self, name: str) -> None:
+        self._name = name
+
+    def tensors_to_item(self, parsed: Features) -> Any:
+        return parsed[self._name]
+
+
 def records(paths: Sequence[str], compression: str | None = None) -> Any:
     """Returns the files' records in order."""
     import tensorflow as tf

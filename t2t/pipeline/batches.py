@@ -9,6 +9,7 @@ import tensorflow as tf
 from t2t.errors import UserError
 from t2t.pipeline import buckets, packing
 from t2t.pipeline.buckets import Bucket
+from t2t.pipeline.clips import survey_clips
 from t2t.pipeline.examples import Split, sequence_names, within
 from t2t.pipeline.stream import Place, Stream
 from t2t.pipeline.stretches import Stretch, Stretches
@@ -39,7 +40,7 @@ class TrainingBatches:
         self._split, self._shapes = split, shapes
         self._stretches = Stretches(split.paths, seed, shard)
         hparams, examples = split.hparams, split.examples("train")
-        self._lengths = survey_lengths(split)
+        self._lengths = survey_lengths(split, examples)
         counts_tokens = bool(self._lengths) and not hparams.use_fixed_batch_size
         is_plain = set(examples.element_spec) == set(self._lengths) <= {"inputs", "targets"}
         self.is_packed = (may_pack and counts_tokens and is_plain) or hparams.pack_dataset
@@ -91,6 +92,7 @@ class TrainingBatches:
 
 def evaluation_batches(split: Split, *, fixed_shapes: bool = False) -> tf.data.Dataset:
     """Returns every example once, however long, unless `eval_drop_long_sequences` is set."""
+    survey_clips(split, "eval")
     hparams = split.hparams
     longest = split.max_length if hparams.eval_drop_long_sequences else None
     examples = within(split.examples("eval"), hparams.min_length, longest)
@@ -144,15 +146,16 @@ def _in_one_shape(examples: tf.data.Dataset, bucket: Bucket) -> tf.data.Dataset:
 
 def _with_all_rows(batches: tf.data.Dataset, plan: Sequence[Bucket]) -> tf.data.Dataset:
     """Each bucket ends a stretch with a short batch, for which XLA would compile anew."""
+    rows = [bucket.rows for bucket in plan]
+    return batches.map(lambda one: _filled(one, tf.gather(rows, _first_to_fit(plan, one, axis=1))))
+
+
+def _first_to_fit(plan: Sequence[Bucket], features: Features, axis: int) -> Tensor:
+    """Returns the number of a bucket. `axis` is that of the features' lengths."""
     names = sorted(plan[0].widths)
-    widths = [[bucket.widths[name] for name in names] for bucket in plan]
-
-    def fill(batch: Features) -> Features:
-        shape = tf.stack([tf.shape(batch[name])[1] for name in names])
-        bucket = tf.argmax(tf.reduce_all(widths >= shape, axis=1))
-        return _filled(batch, tf.gather([one.rows for one in plan], bucket))
-
-    return batches.map(fill)
+    widths = tf.constant([[bucket.widths[name] for name in names] for bucket in plan])
+    lengths = [tf.shape(features[name])[axis] for name in names]
+    return tf.argmax(tf.reduce_all(widths >= lengths, axis=1))
 
 
 def _filled(batch: Features, rows: Tensor) -> Features:
@@ -175,8 +178,7 @@ def _by_bucket(
     rows = tf.constant([bucket.rows for bucket in plan], tf.int64)
 
     def bucket_of(example: Features) -> Tensor:
-        lengths = [tf.shape(example[name])[0] for name in names]
-        return tf.argmax(tf.reduce_all(widths >= lengths, axis=1))
+        return _first_to_fit(plan, example, axis=0)
 
     def batch(bucket: Tensor, window: tf.data.Dataset) -> tf.data.Dataset:
         shapes = {name: spec.shape for name, spec in window.element_spec.items()}

@@ -10,6 +10,8 @@ from t2t.data_generators import tensors
 from t2t.data_generators.modality_type import ModalityType
 from t2t.data_generators.problem import Problem
 from t2t.data_generators.task import Task
+from t2t.data_generators.video_utils import VideoProblem
+from t2t.data_generators.window_reading import Shuffle, read_windows
 from t2t.errors import T2TError, UserError
 from t2t.hparams import HParams
 from t2t.pipeline.stretches import Stretch
@@ -36,6 +38,8 @@ class Split:
 
     def examples(self, mode: str, stretch: Stretch | None = None) -> tf.data.Dataset:
         """Returns a shuffled stretch, or else one pass in file order."""
+        if isinstance(self.problem, VideoProblem):
+            return self._windows(self.problem, mode, stretch).with_options(_one_thread())
         records = stretch.records() if stretch else tensors.records(self.paths)
 
         def read(record: Tensor) -> Features | tf.data.Dataset:
@@ -60,6 +64,9 @@ class Split:
         plain = dataclasses.replace(self, hparams=self.hparams.replace(prepend_mode="none"))
         for example in iterate(plain.examples("infer")):
             names = [name for name in ("inputs", "targets") if name in example]
+            if self.task.is_video:
+                yield example
+                continue
             if "targets_segmentation" not in example:
                 yield {name: example[name] for name in names}
                 continue
@@ -68,6 +75,23 @@ class Split:
                     name: example[name][example[f"{name}_segmentation"] == segment]
                     for name in names
                 }
+
+    def _windows(
+        self, problem: VideoProblem, mode: str, stretch: Stretch | None
+    ) -> tf.data.Dataset:
+        def for_model(window: Features) -> Features:
+            features = {}
+            for name, value in window.items():
+                if name in self.task.shapes:
+                    shape = [value.shape[0], *self.task.shapes[name]]
+                    is_frames = len(shape) > 2
+                    value = tf.ensure_shape(value, shape) if is_frames else tf.reshape(value, shape)
+                features[name] = tf.cast(value, tf.int32 if value.dtype.is_integer else tf.float32)
+            return features
+
+        shuffle = Shuffle(stretch.seed, stretch.passes, stretch.share) if stretch else None
+        paths = stretch.paths if stretch else self.paths
+        return read_windows(problem, paths, mode, self.hparams, shuffle).map(for_model)
 
     def _for_model(self, example: Features) -> Features:
         if self.hparams.prepend_mode == "none":

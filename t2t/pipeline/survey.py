@@ -6,6 +6,7 @@ import numpy as np
 import tensorflow as tf
 
 from t2t.errors import UserError
+from t2t.pipeline.clips import survey_clips
 from t2t.pipeline.examples import Split, iterate, sequence_names
 from t2t.tensors import Features
 
@@ -15,12 +16,13 @@ _SAMPLE = 50_000
 _SAMPLE_OF_ARRAYS = 100  # They are slow to decode, and have no lengths to learn of.
 
 
-def survey_lengths(split: Split) -> dict[str, np.ndarray]:
+def survey_lengths(split: Split, examples: tf.data.Dataset) -> dict[str, np.ndarray]:
     """Returns the lengths of a sample of the usable examples, and reports the unusable ones."""
-    examples = split.examples("train")
+    survey_clips(split, "train")
     names = sequence_names(examples)
     task = split.task
-    vocabularies = {name: n for name, n in task.vocab_sizes.items() if name not in task.shapes}
+    pixels = {name for name, shape in task.shapes.items() if len(shape) > 1}
+    vocabularies = {name: n for name, n in task.vocab_sizes.items() if name not in pixels}
     size = _SAMPLE_OF_ARRAYS if task.shapes and not names else _SAMPLE
 
     def measure(example: Features) -> Features:

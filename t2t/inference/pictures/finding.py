@@ -2,11 +2,11 @@
 
 from t2t.data_generators import picture_folders
 from t2t.errors import UserError
-from t2t.io import files
+from t2t.io import files, images
 
 
 def is_named_as_picture(path: str) -> bool:
-    return path.lower().endswith(picture_folders.EXTENSIONS)
+    return path.lower().endswith(images.EXTENSIONS)
 
 
 def holds_pictures(source: str) -> bool:

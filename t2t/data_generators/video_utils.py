@@ -1,0 +1,271 @@
+"""All that a problem with clips is written with. A record holds one frame."""
+
+import itertools
+import os
+import random
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from types import MappingProxyType
+from typing import Any
+
+import numpy as np
+
+from t2t.data_generators import shard_writing, tensors, window_reading
+from t2t.data_generators.image_utils import ENCODED, FORMAT, PictureDecoder, Record
+from t2t.data_generators.modality_type import ModalityType
+from t2t.data_generators.problem import DatasetSplit, Problem
+from t2t.data_generators.tensors import Features
+from t2t.data_generators.windows import FRAME_NUMBER, Spacing, Windows
+from t2t.errors import UserError
+from t2t.hparams import HParams
+from t2t.io import images
+from t2t.tensors import Tensor
+
+__all__ = [
+    "VideoAugmentationProblem",
+    "VideoProblem",
+    "reading_spec",
+    "resize_video_frames",
+    "video_augmentation",
+]
+
+ReadingSpec = tuple[dict[str, Any], dict[str, Any]]
+
+
+class VideoProblem(Problem):
+    """Define the frames' size, `total_number_of_frames` and `generate_samples`."""
+
+    # What t2t-inspect shows the stored features as.
+    stored_names = MappingProxyType({ENCODED: "frame"})
+    # A folder into which datagen also writes each frame as a PNG.
+    debug_dump_frames_path = ""
+    settable_random_skip = True
+    settable_use_not_breaking_batching = True
+    shuffle = True
+
+    @property
+    def num_channels(self) -> int:
+        return 3
+
+    @property
+    def frame_height(self) -> int:
+        raise self._missing_hook("frame_height")
+
+    @property
+    def frame_width(self) -> int:
+        raise self._missing_hook("frame_width")
+
+    @property
+    def frame_shape(self) -> list[int]:
+        return [self.frame_height, self.frame_width, self.num_channels]
+
+    # Hooks for generating data.
+
+    @property
+    def total_number_of_frames(self) -> int:
+        """Datagen turns to the next shard after its share of these, at the end of a clip."""
+        raise self._missing_hook("total_number_of_frames")
+
+    @property
+    def dataset_splits(self) -> list[dict[str, Any]]:
+        return [
+            {"split": DatasetSplit.TRAIN, "shards": 10},
+            {"split": DatasetSplit.EVAL, "shards": 1},
+        ]
+
+    @property
+    def is_generate_per_split(self) -> bool:
+        """If not, `generate_samples` runs once, and its clips are dealt to all splits."""
+        return False
+
+    def generate_samples(
+        self, data_dir: str, tmp_dir: str, dataset_split: str
+    ) -> Iterable[dict[str, Any]]:
+        """Yields for each frame the array `frame`, and lists such as `frame_number`, from [0]."""
+        raise self._missing_hook("generate_samples")
+
+    def validate_frame(self, frame: np.ndarray) -> None:
+        if list(np.shape(frame)) != list(self.frame_shape):
+            raise UserError(
+                f"{type(self).__name__} gave a frame of the shape {list(np.shape(frame))}, but its "
+                f"frame_height, frame_width and num_channels are {self.frame_shape}."
+            )
+
+    def generate_encoded_samples(
+        self, data_dir: str, tmp_dir: str, dataset_split: str
+    ) -> Iterator[Record]:
+        for index, sample in enumerate(self.generate_samples(data_dir, tmp_dir, dataset_split)):
+            record = dict(sample)
+            frame, debug = record.pop("frame"), record.pop("image/debug", None)
+            self.validate_frame(frame)
+            if debug is not None:
+                record["image/encoded_debug"] = [images.to_png(debug)]
+            if self.debug_dump_frames_path:
+                path = os.path.join(self.debug_dump_frames_path, f"{dataset_split}_{index:07}.png")
+                images.write_png(path, frame if debug is None else debug)
+            yield record | frame_record(frame)
+
+    def generate_data(self, data_dir: str, tmp_dir: str, task_id: int | None = -1) -> None:
+        paths = {
+            one["split"]: self.data_filepaths(one["split"], data_dir, one["shards"], shuffled=True)
+            for one in self.dataset_splits
+        }
+        if not self.is_generate_per_split:
+            paths = {DatasetSplit.TRAIN: list(itertools.chain(*paths.values()))}
+        for split, shards in paths.items():
+            shard_writing.generate_files(
+                self.generate_encoded_samples(data_dir, tmp_dir, split),
+                shards,
+                cycle_every_n=max(self.total_number_of_frames // max(len(shards), 1), 1),
+                stays_with_previous=continues_clip,
+            )
+
+    # Hooks for reading.
+
+    @property
+    def extra_reading_spec(self) -> ReadingSpec:
+        """How to parse what a record holds beside its frame, and a decoder for each."""
+        return {}, {}
+
+    @property
+    def only_keep_videos_from_0th_frame(self) -> bool:
+        """Whether a clip gives just one window. It counts if `frame_number` is read."""
+        return True
+
+    @property
+    def avoid_overlapping_frames(self) -> bool:
+        return False
+
+    @property
+    def use_not_breaking_batching(self) -> bool:
+        """If not, windows follow each other. Still, none crosses the end of a numbered clip."""
+        return True
+
+    @property
+    def random_skip(self) -> bool:
+        """Whether windows that follow each other may start anywhere in training."""
+        return True
+
+    def max_frames_per_video(self, hparams: HParams) -> int:
+        """Decoding reads windows of at most so many frames, however many it predicts."""
+        return sum(_frame_counts(hparams))
+
+    def hparams(self, defaults: HParams, model_hparams: HParams) -> None:
+        defaults.modality = dict.fromkeys(["inputs", "targets"], ModalityType.VIDEO)
+        defaults.vocab_size = dict.fromkeys(["inputs", "targets"], 256)
+
+    def example_reading_spec(self) -> ReadingSpec:
+        import tensorflow as tf
+
+        fields, decoders = self.extra_reading_spec
+        picture = PictureDecoder((self.frame_height, self.frame_width), self.num_channels)
+        stored = dict.fromkeys([ENCODED, FORMAT], tf.io.FixedLenFeature((), tf.string))
+        return stored | dict(fields), {"frame": picture, **decoders}
+
+    def preprocess_example(self, example: Features, mode: str, hparams: HParams) -> Features:
+        """Gets one record: `frame`, and what `extra_reading_spec` names."""
+        if size := hparams.get("preprocess_resize_frames"):
+            example["frame"] = _resized(example["frame"], size)
+        return example
+
+    def preprocess_window(self, window: Features, mode: str, hparams: HParams) -> Features:
+        """Gets one example, for changes that all of its frames must share."""
+        return window
+
+    def eval_metrics(self) -> list[str]:
+        """Every model of video is measured in the same ways. See docs/video.md."""
+        return []
+
+    # What the trainer and scripts call.
+
+    def get_hparams(self, model_hparams: HParams | None = None) -> HParams:
+        if self._was_reversed or self._was_copy:
+            raise UserError(f"{self.name} is a video, so it has no _rev or _copy form.")
+        hparams = super().get_hparams(model_hparams)
+        if not str(hparams.modality.get("targets")).startswith(ModalityType.VIDEO):
+            hparams.modality["targets"] = ModalityType.VIDEO
+        return hparams
+
+    def windows(self, mode: str, hparams: HParams) -> Windows:
+        inputs, targets = _frame_counts(hparams)
+        length, is_training = inputs + targets, mode == DatasetSplit.TRAIN
+        if mode == "infer":
+            length = max(min(length, self.max_frames_per_video(hparams)), inputs)
+        if not (self.use_not_breaking_batching and self.settable_use_not_breaking_batching):
+            overlaps = self.random_skip and self.settable_random_skip
+        elif self.only_keep_videos_from_0th_frame and FRAME_NUMBER in self.extra_reading_spec[0]:
+            return Windows(inputs, length, Spacing.FIRST)
+        else:
+            overlaps = not self.avoid_overlapping_frames
+        return Windows(inputs, length, Spacing.ALL if overlaps and is_training else Spacing.APART)
+
+    def _preprocessed(
+        self, paths: Sequence[str], mode: str, hparams: HParams, is_shuffled: bool
+    ) -> Any:
+        mixes = is_shuffled and self.shuffle and mode == DatasetSplit.TRAIN
+        shuffle = window_reading.Shuffle(random.getrandbits(31)) if mixes else None
+        return window_reading.read_windows(self, paths, mode, hparams, shuffle)
+
+
+class VideoAugmentationProblem(VideoProblem):
+    """Changes the colours of each training window at random."""
+
+    hue = True
+    contrast = True
+    saturate = True
+
+    def preprocess_window(self, window: Features, mode: str, hparams: HParams) -> Features:
+        if mode != DatasetSplit.TRAIN:
+            return window
+        return video_augmentation(window, self.hue, self.saturate, self.contrast)
+
+
+def reading_spec(**features: tuple[str, int]) -> ReadingSpec:
+    """Returns an `extra_reading_spec` for `frame_number` and such as `action=("float32", 4)`."""
+    import tensorflow as tf
+
+    fields = {
+        name: tf.io.FixedLenFeature([size], tf.as_dtype(dtype))
+        for name, (dtype, size) in {FRAME_NUMBER: ("int64", 1), **features}.items()
+    }
+    return fields, {name: tensors.AsStored(name) for name in fields}
+
+
+def frame_record(frame: np.ndarray) -> Record:
+    height, width = np.shape(frame)[:2]
+    sizes = {"image/height": [height], "image/width": [width]}
+    return {ENCODED: [images.to_png(frame)], FORMAT: ["png"], **sizes}
+
+
+def continues_clip(record: Mapping[str, Any]) -> bool:
+    return next(iter(record.get(FRAME_NUMBER, ())), 0) > 0
+
+
+def resize_video_frames(images: Iterable[Tensor], size: int) -> list[Tensor]:
+    import tensorflow as tf
+
+    return [tf.cast(_resized(frame, [size, size]), tf.int64) for frame in images]
+
+
+def video_augmentation(
+    features: Features, hue: bool = False, saturate: bool = False, contrast: bool = False
+) -> Features:
+    """Draws each change once, for all frames of `inputs` and `targets`."""
+    import tensorflow as tf
+
+    frames = tf.concat([features["inputs"], features["targets"]], 0)
+    frames = tf.image.random_hue(frames, 0.2) if hue else frames
+    frames = tf.image.random_saturation(frames, 0.5, 1.5) if saturate else frames
+    frames = tf.image.random_contrast(frames, 0.5, 1.5) if contrast else frames
+    count = features["inputs"].shape[0]
+    return features | {"inputs": frames[:count], "targets": frames[count:]}
+
+
+def _frame_counts(hparams: HParams) -> tuple[int, int]:
+    return hparams.get("video_num_input_frames", 1), hparams.get("video_num_target_frames", 1)
+
+
+def _resized(frame: Tensor, size: Sequence[int]) -> Tensor:
+    import tensorflow as tf
+
+    # TensorFlow 1 aligned corners of pixels, not their middles, and old weights have learned that.
+    return tf.compat.v1.image.resize(frame, list(size))

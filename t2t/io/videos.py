@@ -1,0 +1,124 @@
+"""Clips as arrays of bytes, [frames, height, width, channels], from files and to GIFs."""
+
+import collections
+import itertools
+import os
+import re
+from collections.abc import Iterator
+
+import numpy as np
+from PIL import GifImagePlugin, Image, ImageSequence
+
+from t2t.errors import UserError
+from t2t.io import clip_arrays, files, images, movies
+from t2t.io.images import BadImageError
+
+EXTENSIONS = (".gif", *clip_arrays.EXTENSIONS, *movies.EXTENSIONS)
+MAX_FRAMES = 1_000_000  # Of one clip: nine hours at 30 a second.
+MAX_BYTES_HELD = 1 << 31
+
+Size = tuple[int, int]
+
+
+def to_gif(frames: np.ndarray, frames_per_second: float) -> bytes:
+    """Returns a GIF that loops. A frame of at most 256 colours is kept exactly."""
+    if np.ndim(frames) != 4 or not np.size(frames) or not frames_per_second > 0:
+        raise UserError(
+            "A GIF needs an array of [frames, height, width, channels] and a rate above 0, not "
+            f"{list(np.shape(frames))} and {frames_per_second}."
+        )
+    # In hundredths of a second. Browsers slow down what is faster than two of them.
+    milliseconds = 10 * min(max(round(100 / frames_per_second), 2), 65535)
+    pictures = [images.from_pixels(frame).convert("RGB").quantize() for frame in frames]
+    # Pillow's `save` would merge frames that are the same.
+    parts, _ = GifImagePlugin.getheader(pictures[0].copy(), info={"loop": 0})
+    for picture in pictures:
+        parts += GifImagePlugin.getdata(picture, duration=milliseconds, include_color_table=True)
+    return b"".join([*parts, b";"])
+
+
+def read_clips(path: str, size: Size | None = None, channels: int = 3) -> Iterator[np.ndarray]:
+    """Yields the clips of a file, or the one that a folder of frames is.
+
+    Frames are scaled and cropped in the middle to `size`, or else to that of the first.
+    """
+    for clip in stream_clips(path, size, channels):
+        first = next(clip)
+        frames = [first, *itertools.islice(clip, MAX_BYTES_HELD // first.nbytes)]
+        if len(frames) * first.nbytes > MAX_BYTES_HELD:
+            raise BadImageError(f"{path} has more than {MAX_BYTES_HELD:,} bytes of pixels.")
+        yield np.stack(frames)
+
+
+def stream_clips(path: str, size: Size | None, channels: int) -> Iterator[Iterator[np.ndarray]]:
+    """Like `read_clips`, but a clip's frames are read one by one."""
+    for pictures in _pictures(path, size):
+        yield _fitted(path, pictures, size, channels)
+
+
+def shape_of(path: str) -> images.Shape:
+    """The height and width of the first frame, and 1 channel if it is grey, else 3."""
+    first = next(next(stream_clips(path, None, 3)))
+    return first.shape[0], first.shape[1], 1 if (first == first[..., :1]).all() else 3
+
+
+def natural_order(path: str) -> list[tuple[int, str]]:
+    """A key by which `2.png` comes before `10.png`."""
+    parts = re.split(r"([0-9]+)", path.lower())
+    numbers = [part.lstrip("0") for part in parts]
+    return [(len(numbers[i]), numbers[i]) if i % 2 else (0, part) for i, part in enumerate(parts)]
+
+
+def is_frame(path: str) -> bool:
+    name = os.path.basename(path).lower()
+    return name.endswith(images.EXTENSIONS) and not name.startswith(".")
+
+
+def _pictures(path: str, size: Size | None) -> Iterator[Iterator[Image.Image]]:
+    if files.is_dir(path):
+        yield _of_folder(path, size)
+        return
+    with files.open_binary(path) as file:
+        start = file.read(16)
+    if start.startswith(clip_arrays.SIGNATURES) or path.lower().endswith(clip_arrays.EXTENSIONS):
+        yield from (map(images.from_pixels, clip) for clip in clip_arrays.read(path))
+    elif start.startswith((b"GIF8", b"\x89PNG", b"\xff\xd8")) or start[8:12] == b"WEBP":
+        yield _of_animation(path)
+    else:
+        yield movies.read(path, size)
+
+
+def _of_folder(folder: str, size: Size | None) -> Iterator[Image.Image]:
+    for path in sorted(filter(is_frame, files.list_dir(folder)), key=natural_order):
+        yield images.from_pixels(images.read(path, size))
+
+
+def _of_animation(path: str) -> Iterator[Image.Image]:
+    """Programs merge frames that are the same into a longer one, which is repeated here."""
+    with images.opened(path) as image:
+        stored = itertools.islice(ImageSequence.Iterator(image), MAX_FRAMES + 1)
+        durations = [_duration(frame) for frame in stored]
+    counts = collections.Counter(durations)
+    usual = min(counts, key=lambda duration: (-counts[duration], duration))
+    with images.opened(path) as image:
+        for frame, duration in zip(ImageSequence.Iterator(image), durations, strict=False):
+            repeats = round(duration / usual) if usual else 1
+            yield from itertools.repeat(frame.copy(), max(repeats, 1))
+
+
+def _duration(frame: Image.Image) -> float:
+    frame.load()  # Only then does a WebP tell.
+    return frame.info.get("duration", 0)
+
+
+def _fitted(
+    path: str, pictures: Iterator[Image.Image], size: Size | None, channels: int
+) -> Iterator[np.ndarray]:
+    count = 0
+    for count, picture in enumerate(pictures, 1):
+        if count > MAX_FRAMES:
+            raise BadImageError(f"{path} has more than {MAX_FRAMES:,} frames. Cut it into parts.")
+        size = size or (picture.height, picture.width)
+        yield images.fitted(picture, size, channels)
+    if not count:
+        raise BadImageError(f"{path} holds no frames.")
