@@ -24,6 +24,7 @@ PROBLEMS: dict[str, str] = {
     "algorithmic_shift_decimal40": "t2t.data_generators.algorithmic",
     "algorithmic_sort_problem": "t2t.data_generators.algorithmic",
     "g2p_cmudict": "t2t.data_generators.cmudict",
+    "gym_rollouts": "t2t.data_generators.gym_rollouts",
     "image_cifar10": "t2t.data_generators.cifar",
     "image_cifar100": "t2t.data_generators.cifar",
     "image_cifar100_plain": "t2t.data_generators.cifar",
@@ -118,6 +119,9 @@ PROBLEMS: dict[str, str] = {
     "translate_envi_iwslt32k": "t2t.data_generators.translate_envi",
     "translate_enzh_wmt32k": "t2t.data_generators.translate_enzh",
     "translate_enzh_wmt8k": "t2t.data_generators.translate_enzh",
+    "video_bair_robot_pushing": "t2t.data_generators.bair_robot_pushing",
+    "video_bair_robot_pushing_with_actions": "t2t.data_generators.bair_robot_pushing",
+    "video_folder": "t2t.data_generators.video_folder",
     "video_stochastic_shapes10k": "t2t.data_generators.video_generated",
     "wikisum_commoncrawl": "t2t.data_generators.wikisum.problems",
     "wikisum_commoncrawl_lead_section": "t2t.data_generators.wikisum.problems",
@@ -129,6 +133,7 @@ MODELS: dict[str, str] = {
     "basic_fc_relu": "t2t.models.basic_fc",
     "cycle_gan": "t2t.models.cycle_gan",
     "distillation": "t2t.models.distillation",
+    "glow": "t2t.models.glow",
     "imagetransformer": "t2t.models.image_transformer",
     "imagetransformer_moe": "t2t.models.image_transformer",
     "next_frame_basic_deterministic": "t2t.models.video.basic.models",
@@ -136,6 +141,7 @@ MODELS: dict[str, str] = {
     "next_frame_basic_stochastic": "t2t.models.video.basic.models",
     "next_frame_basic_stochastic_discrete": "t2t.models.video.basic.models",
     "next_frame_epva": "t2t.models.video.epva",
+    "next_frame_glow": "t2t.models.video.next_frame_glow",
     "resnet": "t2t.models.resnet",
     "revnet": "t2t.models.revnet",
     "transformer": "t2t.models.transformer",
@@ -150,6 +156,9 @@ HPARAMS: dict[str, str] = {
     "cycle_gan_cipher": "t2t.hparams_sets.cycle_gan",
     "cycle_gan_small": "t2t.hparams_sets.cycle_gan",
     "distill_resnet_32_to_15_cifar20x5": "t2t.hparams_sets.distillation",
+    "frame_glow_hparams": "t2t.hparams_sets.next_frame_glow",
+    "glow_hparams": "t2t.hparams_sets.glow",
+    "glow_tiny": "t2t.hparams_sets.glow",
     "image_transformer_base": "t2t.hparams_sets.image_transformer",
     "imagetransformer1d_base_12l_64by64": "t2t.hparams_sets.image_transformer_categorical",
     "imagetransformer1d_base_8l_64by64": "t2t.hparams_sets.image_transformer_categorical",
@@ -244,6 +253,11 @@ HPARAMS: dict[str, str] = {
     "next_frame_basic_stochastic_tiny": "t2t.hparams_sets.next_frame_stochastic",
     "next_frame_epva": "t2t.hparams_sets.epva",
     "next_frame_epva_tiny": "t2t.hparams_sets.epva",
+    "next_frame_glow_bair_qual": "t2t.hparams_sets.next_frame_glow",
+    "next_frame_glow_bair_quant": "t2t.hparams_sets.next_frame_glow",
+    "next_frame_glow_hparams": "t2t.hparams_sets.next_frame_glow",
+    "next_frame_glow_shapes": "t2t.hparams_sets.next_frame_glow",
+    "next_frame_glow_tiny": "t2t.hparams_sets.next_frame_glow",
     "next_frame_l1": "t2t.hparams_sets.next_frame",
     "next_frame_l2": "t2t.hparams_sets.next_frame",
     "next_frame_pixel_noise": "t2t.hparams_sets.next_frame",
@@ -354,6 +368,7 @@ RANGED_HPARAMS: dict[str, str] = {
 }
 
 PROBLEM_PATTERNS: dict[str, tuple[str, dict[str, str]]] = {
+    'gym_{GAME}{MODE}_random': ('t2t.data_generators.gym_atari', {'GAME': 'air_raid alien amidar assault asterix asteroids atlantis bank_heist battle_zone beam_rider berzerk bowling boxing breakout carnival centipede chopper_command crazy_climber demon_attack double_dunk elevator_action enduro fishing_derby freeway frostbite gopher gravitar hero ice_hockey jamesbond journey_escape kangaroo krull kung_fu_master montezuma_revenge ms_pacman name_this_game phoenix pitfall pong pooyan private_eye qbert riverraid road_runner robotank seaquest skiing solaris space_invaders star_gunner tennis time_pilot tutankham up_n_down venture video_pinball wizard_of_wor yars_revenge zaxxon', 'MODE': '-v0 -v4 _deterministic-v0 _deterministic-v4 _no_frameskip-v0 _no_frameskip-v4'}),
 }  # fmt: skip
 
 for _pattern, (_module, _words) in PROBLEM_PATTERNS.items():
