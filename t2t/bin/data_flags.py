@@ -45,10 +45,12 @@ FLAGS = [
         "the data.",
         minimum=1,
     ),
+    flag.string("frame_size", "For video_folder: store frames of HEIGHTxWIDTH pixels, as 48x64."),
+    flag.integer("frame_step", "For video_folder: keep one frame in so many.", minimum=1),
     *gym_flags.FLAGS,
     *wikisum_flags.FLAGS,
 ]
-_TAKERS = "parallel_text labeled_text plain_text image_folder".split()
+_TAKERS = "parallel_text labeled_text plain_text image_folder video_folder".split()
 
 
 def generate_from_flags(

@@ -38,7 +38,10 @@ def check(problem_class: Any) -> Any:
     classes = getattr(problem_class, "__mro__", ())
     is_text = any(base.__name__ == "Text2TextProblem" for base in classes)
     own = {name for base in classes if not registry.is_built_in(base) for name in vars(base)}
-    for hook, instead in (_UNCALLED | _OBSOLETE if is_text else _UNCALLED).items():
+    hooks = _UNCALLED | (_OBSOLETE if is_text else {})
+    if any(base.__name__ == "VideoProblem" for base in classes):
+        hooks["preprocess"] = "preprocess_window"
+    for hook, instead in hooks.items():
         if hook in own:
             logger.warning(
                 "%s defines %s, which t2t ignores. Its place is taken by %s; see %s.",

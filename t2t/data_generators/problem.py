@@ -36,6 +36,7 @@ class Problem:
     default_hparams_set: str | None = None
     # The flags of t2t-datagen that this problem takes, which become attributes of the instance.
     datagen_options: tuple[str, ...] = ()
+    records_are = "examples"  # In datagen's summary.
 
     # On the class as well, for subclasses whose __init__ does not call this one.
     _was_reversed = False

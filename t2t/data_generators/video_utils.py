@@ -34,6 +34,7 @@ ReadingSpec = tuple[dict[str, Any], dict[str, Any]]
 class VideoProblem(Problem):
     """Define the frames' size, `total_number_of_frames` and `generate_samples`."""
 
+    records_are = "frames"
     # What t2t-inspect shows the stored features as.
     stored_names = MappingProxyType({ENCODED: "frame"})
     # A folder into which datagen also writes each frame as a PNG.

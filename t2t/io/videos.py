@@ -57,9 +57,12 @@ def stream_clips(path: str, size: Size | None, channels: int) -> Iterator[Iterat
 
 
 def shape_of(path: str) -> images.Shape:
-    """The height and width of the first frame, and 1 channel if it is grey, else 3."""
-    first = next(next(stream_clips(path, None, 3)))
-    return first.shape[0], first.shape[1], 1 if (first == first[..., :1]).all() else 3
+    """That of the first frame. Only arrays and folders of frames can have one channel."""
+    if files.is_dir(path) and (frames := _frames_in(path)):
+        return images.shape_of(frames[0])
+    for first in next(_pictures(path, None)):
+        return first.height, first.width, 1 if first.mode == "L" else 3
+    raise BadImageError(f"{path} holds no frames.")
 
 
 def natural_order(path: str) -> list[tuple[int, str]]:
@@ -70,13 +73,14 @@ def natural_order(path: str) -> list[tuple[int, str]]:
 
 
 def is_frame(path: str) -> bool:
+    """A GIF counts as a clip of its own."""
     name = os.path.basename(path).lower()
-    return name.endswith(images.EXTENSIONS) and not name.startswith(".")
+    return name.endswith(images.EXTENSIONS) and not (name.startswith(".") or name.endswith(".gif"))
 
 
 def _pictures(path: str, size: Size | None) -> Iterator[Iterator[Image.Image]]:
     if files.is_dir(path):
-        yield _of_folder(path, size)
+        yield (images.from_pixels(images.read(frame, size)) for frame in _frames_in(path))
         return
     with files.open_binary(path) as file:
         start = file.read(16)
@@ -88,9 +92,8 @@ def _pictures(path: str, size: Size | None) -> Iterator[Iterator[Image.Image]]:
         yield movies.read(path, size)
 
 
-def _of_folder(folder: str, size: Size | None) -> Iterator[Image.Image]:
-    for path in sorted(filter(is_frame, files.list_dir(folder)), key=natural_order):
-        yield images.from_pixels(images.read(path, size))
+def _frames_in(folder: str) -> list[str]:
+    return sorted(filter(is_frame, files.list_dir(folder)), key=natural_order)
 
 
 def _of_animation(path: str) -> Iterator[Image.Image]:
@@ -103,7 +106,7 @@ def _of_animation(path: str) -> Iterator[Image.Image]:
     with images.opened(path) as image:
         for frame, duration in zip(ImageSequence.Iterator(image), durations, strict=False):
             repeats = round(duration / usual) if usual else 1
-            yield from itertools.repeat(frame.copy(), max(repeats, 1))
+            yield from itertools.repeat(frame.convert("RGBA"), max(repeats, 1))
 
 
 def _duration(frame: Image.Image) -> float:

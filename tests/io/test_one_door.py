@@ -34,6 +34,7 @@ LOCAL = {
     "data_generators/beam_runner.py": "permissions",
     "checkpoints/tf1_import.py": "store.read hands it a copy",
     "pipeline/stretches.py": "tensors.local_paths hands it copies",
+    "data_generators/window_reading.py": "tensors.local_paths hands it copies",
     "serving/server/saved_model_backend.py": "loading hands it a copy",
     "training/tuning/*": "a search refuses gs://",
     "compat/tf1/gfile*.py": "TensorFlow's errors for local paths",
