@@ -27,9 +27,12 @@ def share_cores_among_workers() -> None:
     os.environ.setdefault("TF_NUM_INTRAOP_THREADS", str(cores() // decoding_workers()))
 
 
-def import_tensorflow() -> None:
+def import_tensorflow(convolves: bool = False) -> None:
     """Imports it, and drops the banners that it writes whatever the log level."""
     prepare_process()
+    if convolves and platform.machine() == "x86_64":
+        # TensorFlow uses oneDNN only with AVX-512, but it halves a convolution's time with AVX2.
+        os.environ.setdefault("TF_ENABLE_ONEDNN_OPTS", "1")
     if "tensorflow" in sys.modules or sys.__stderr__ is None:
         return
     with tempfile.TemporaryFile() as held, open(os.dup(2), "wb") as stderr:

@@ -1,4 +1,4 @@
-"""t2t-decoder: decodes or scores text or pictures with a trained model."""
+"""t2t-decoder: decodes or scores text, pictures or video with a trained model."""
 
 import logging
 import os
@@ -98,7 +98,8 @@ def _decode(values: flags.FlagValues) -> None:
 def _decode_pictures(
     values: flags.FlagValues, model: "LoadedModel", options: "HParams", habits: "Habits", split: str
 ) -> None:
-    from t2t.inference.pictures import commands, kinds
+    from t2t.inference import families
+    from t2t.inference.pictures import kinds
 
     if values.decode_prefix_file or values.keep_timestamp:
         raise UserError("--decode_prefix_file and --keep_timestamp are for models of text.")
@@ -107,7 +108,7 @@ def _decode_pictures(
     if not options.decode_from_file and may_read and _has_piped_input(values):
         options.decode_from_file = "-"
     names_data = bool(values.data_dir or values.eval_use_test_set)
-    commands.decode(model, options, habits, split, names_data)
+    families.decode_arrays(model, options, habits, split, names_data)
 
 
 def _open_model(values: flags.FlagValues) -> tuple["LoadedModel", "Checkpoint"]:
@@ -147,7 +148,7 @@ def _has_piped_input(values: flags.FlagValues) -> bool:
 
 COMMAND = Command(
     "t2t-decoder",
-    "Decodes a file, standard input, the dev set or what you type. Labels and draws pictures.",
+    "Decodes a file, standard input, the dev set or what you type. Also pictures and video.",
     [*_FLAGS, *run_flags.ignored(trainer.TRAINING_FLAGS, _FLAGS), *legacy_flags.FLAGS],
     _decode,
 )

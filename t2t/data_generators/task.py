@@ -38,7 +38,7 @@ class Task:
         problem_hparams = problem.get_hparams(hparams)
         task = cls.from_problem_hparams(problem_hparams)
         if task.is_video:
-            runtime.import_tensorflow()
+            runtime.import_tensorflow(convolves=True)
             return task._with_frames(feature_shapes.measure_frame(problem, hparams))
         arrays = [
             name
@@ -47,7 +47,7 @@ class Task:
         ]
         if not arrays:
             return task
-        runtime.import_tensorflow()
+        runtime.import_tensorflow(convolves=True)
         return dataclasses.replace(task, shapes=feature_shapes.measure(problem, hparams, arrays))
 
     @classmethod

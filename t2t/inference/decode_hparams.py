@@ -13,12 +13,14 @@ logger = logging.getLogger(__name__)
 
 MAX_BEAM_SIZE = 256
 MAX_EXTRA_LENGTH = 65_536
+MAX_FRAMES = 10_000
 
 _HONOURED = {
     "alignment_layer": 0,
     "alpha": 0.6,
     "batch_size": 0,
     "beam_size": 4,
+    "border_percent": 2,
     "decode_from_file": "",
     "decode_in_memory": False,
     "decode_reference": "",
@@ -27,11 +29,15 @@ _HONOURED = {
     "delimiter": "\n",
     "extra_length": 100,
     "force_decode_length": False,
+    "frames_per_second": 10,
     "given_share": 0.5,
     "identity_output": False,
     "log_results": False,
+    "max_display_decodes": 5,
+    "max_display_outputs": 10,
     "max_input_size": -1,
     "num_decodes": 1,
+    "num_frames": 0,
     "num_samples": -1,
     "return_alignments": False,
     "return_beams": False,
@@ -56,15 +62,11 @@ _INERT: dict[str, dict[str, Any]] = {
         "insertion_parallel": False,
         "min_length_ratio": 0.0,
     },
-    "Generated pictures are always written, and the rest belongs to video.": {
-        "border_percent": 2,
+    "Pictures and clips are always written.": {
         "display_decoded_images": False,
-        "frames_per_second": 10,
-        "max_display_decodes": 5,
-        "max_display_outputs": 10,
         "save_images": False,
-        "vgg_ckpt_path": "",
     },
+    "t2t lacks the similarity of VGG features.": {"vgg_ckpt_path": ""},
     "It belongs to MLPerf's logging.": {
         "mlperf_decode_step": 0.0,
         "mlperf_success": False,
@@ -77,11 +79,16 @@ _BOUNDS: dict[str, tuple[Callable[[Any], bool], str]] = {
     "alpha": (lambda value: 0 <= value <= 10, "from 0 to 10"),
     "batch_size": (lambda value: value >= 0, "0, which batches by tokens, or more"),
     "beam_size": (lambda value: 1 <= value <= MAX_BEAM_SIZE, f"from 1 to {MAX_BEAM_SIZE}"),
+    "border_percent": (lambda value: 0 <= value <= 100, "from 0 to 100"),
     "delimiter": (bool, "some text"),
     "extra_length": (lambda value: 0 <= value <= MAX_EXTRA_LENGTH, f"from 0 to {MAX_EXTRA_LENGTH}"),
+    "frames_per_second": (lambda value: 1 <= value <= 50, "from 1 to 50, as a GIF plays"),
     "given_share": (lambda value: 0 <= value < 1, "at least 0 and below 1"),
+    "max_display_decodes": (lambda value: value >= 1, "at least 1"),
+    "max_display_outputs": (lambda value: value >= 0, "0 or more"),
     "multiproblem_task_id": (lambda value: value == -1, "-1, as t2t lacks multi-task problems"),
     "num_decodes": (lambda value: value >= 1, "at least 1"),
+    "num_frames": (lambda value: 0 <= value <= MAX_FRAMES, f"from 1 to {MAX_FRAMES:,}"),
     "temperature": (lambda value: 0 <= value < math.inf, "0 or more"),
     "top_k": (lambda value: value >= 0, "0, which keeps all tokens, or more"),
     "top_p": (lambda value: 0 < value <= 1, "above 0 and at most 1"),

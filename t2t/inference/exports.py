@@ -17,7 +17,7 @@ from t2t.checkpoints.experiment import Experiment, open_run
 from t2t.checkpoints.run_folder import Names
 from t2t.errors import UserError
 from t2t.hparams import HParams
-from t2t.hparams_sets import keys
+from t2t.hparams_sets import family
 from t2t.inference import ctranslate2_convert, ctranslate2_support
 from t2t.inference.engine import Search
 from t2t.inference.pictures import kinds
@@ -30,8 +30,8 @@ SAVED_MODEL, CTRANSLATE2 = "saved_model", "ctranslate2"
 _MANIFEST = "export.json"
 # The decode hparams that decide an answer. The others concern files and batches.
 _FIXED_OPTIONS = """
-    alpha beam_size extra_length force_decode_length identity_output max_input_size return_beams
-    seed skip_eos_postprocess temperature top_k top_p
+    alpha beam_size extra_length force_decode_length identity_output max_input_size num_frames
+    return_beams seed skip_eos_postprocess temperature top_k top_p
 """.split()
 
 
@@ -54,7 +54,8 @@ def write(
 ) -> str:
     """Adds a version, numbered by the time and above all others, and returns its folder."""
     check(experiment, options, format, quantize)
-    if kinds.makes_pictures(experiment) and not options.temperature:
+    samples_pictures = kinds.makes_pictures(experiment) and not experiment.task.is_video
+    if samples_pictures and not options.temperature:
         options = options.replace(temperature=experiment.hparams.sampling_temp)
     number = max([int(time.time()), *(version + 1 for version in _versions(export_dir))])
     folder = os.path.join(export_dir, str(number))
@@ -101,12 +102,10 @@ def _write_saved_model(
     """Returns its part of the manifest."""
     runtime.import_tensorflow()
     from t2t.checkpoints.restore import restored_model
-    from t2t.inference import saved_model, text_signatures
-    from t2t.inference.pictures import signatures as picture_signatures
+    from t2t.inference import families, saved_model
 
     model = restored_model(experiment, chosen)
-    family = picture_signatures if kinds.has_pictures(experiment) else text_signatures
-    offer = family.offer(experiment, model, options)
+    offer = families.offer(experiment, model, options)
     for note in offer.notes:
         logger.warning(note)
     saved_model.write(model, offer.signatures, folder)
@@ -134,9 +133,10 @@ def read(folder: str, given: Names) -> Export:
     if not saved.task or saved.hparams is None:
         raise UserError(f"{folder} is not a whole export: its run.json is missing.")
     experiment = open_run(folder, given)
+    fixed = family.of(experiment.model_name, experiment.hparams_set).architecture
     changed = [
         key
-        for key in sorted(keys.ARCHITECTURE & saved.hparams.keys())
+        for key in sorted(fixed & saved.hparams.keys())
         if experiment.hparams.get(key) != saved.hparams[key]
     ]
     changed += ["--problem"] * (experiment.problem_name != saved.names.problem)

@@ -3,7 +3,6 @@
 import logging
 import os
 from collections.abc import Sequence
-from typing import TYPE_CHECKING
 
 from t2t import runtime
 from t2t.checkpoints import run_folder, store
@@ -16,9 +15,6 @@ from t2t.inference.ctranslate2_engine import CTranslate2Model
 from t2t.inference.loaded_model import LoadedModel
 from t2t.inference.pictures import kinds
 from t2t.io import files
-
-if TYPE_CHECKING:
-    from t2t.models.model import Model
 
 logger = logging.getLogger(__name__)
 
@@ -113,11 +109,12 @@ def load_members(
     if engine == "ctranslate2":
         folder = ctranslate2_convert.cached(experiment, chosen)
         return CTranslate2Model(experiment, folder, chosen.step)
-    runtime.import_tensorflow()
+    runtime.import_tensorflow(convolves=bool(experiment.task.shapes))
     from t2t.checkpoints.restore import restored_model
+    from t2t.inference import families
 
     models = [restored_model(*member) for member in members]
-    return _on_tensorflow(experiment, models, chosen.step, use_xla)
+    return families.loaded(experiment, models, chosen.step, use_xla)
 
 
 def _load_export(export: exports.Export, use_xla: bool) -> LoadedModel:
@@ -126,26 +123,14 @@ def _load_export(export: exports.Export, use_xla: bool) -> LoadedModel:
     if export.format == exports.CTRANSLATE2:
         loaded = CTranslate2Model(export.experiment, export.model_folder, export.step)
     else:
-        runtime.import_tensorflow()
-        from t2t.inference import saved_model
+        runtime.import_tensorflow(convolves=bool(export.experiment.task.shapes))
+        from t2t.inference import families, saved_model
 
         model = export.experiment.build_model()
         saved_model.restore(model, export.model_folder)
-        loaded = _on_tensorflow(export.experiment, [model], export.step, use_xla)
+        loaded = families.loaded(export.experiment, [model], export.step, use_xla)
     loaded.defaults = export.decode_hparams
     return loaded
-
-
-def _on_tensorflow(
-    experiment: Experiment, models: Sequence["Model"], step: int, use_xla: bool
-) -> LoadedModel:
-    if kinds.has_pictures(experiment):
-        from t2t.inference.pictures.models import loaded
-
-        return loaded(experiment, models, step)
-    from t2t.inference.tensorflow_engine import TensorFlowEngine
-
-    return LoadedModel(experiment, TensorFlowEngine(models, use_xla), step)
 
 
 def _interface(experiment: Experiment) -> object:

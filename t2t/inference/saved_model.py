@@ -13,7 +13,7 @@ from t2t.errors import UserError
 from t2t.io import files
 from t2t.models import weights
 from t2t.models.model import Model
-from t2t.tensors import Features, Tensor
+from t2t.tensors import Features
 
 DEFAULT_SIGNATURE = "serving_default"
 
@@ -24,11 +24,12 @@ _KEY_START, _KEY_END = "weights/", "/.ATTRIBUTES/VARIABLE_VALUE"
 
 @dataclasses.dataclass(frozen=True)
 class Signature:
-    """A function of one tensor, which requests know as `input`."""
+    """A function of a tensor that requests know as `input`, and of any `further` ones by name."""
 
-    function: Callable[[Tensor], Features]
+    function: Callable[..., Features]
     shape: tuple[int | None, ...] = (None,)
     dtype: tf.DType = tf.string
+    further: Mapping[str, tf.TensorSpec] = dataclasses.field(default_factory=dict)
 
 
 @dataclasses.dataclass(frozen=True)
@@ -42,7 +43,7 @@ class Offer:
 def write(model: Model, signatures: Mapping[str, Signature], folder: str) -> None:
     traced = {
         name: tf.function(one.function, autograph=False).get_concrete_function(
-            tf.TensorSpec(one.shape, one.dtype, "input")
+            tf.TensorSpec(one.shape, one.dtype, "input"), **one.further
         )
         for name, one in signatures.items()
     }

@@ -4,7 +4,7 @@ import os
 import socket
 import time
 import uuid
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from typing import Any, Self
 
 from tensorboard.compat.proto import event_pb2, summary_pb2, types_pb2
@@ -56,14 +56,23 @@ class SummaryWriter:
         """Records a picture: [height, width, channels], from 0 to 255."""
         from t2t.io import images
 
-        summary = summary_pb2.Summary()
-        image = summary.value.add(tag=tag).image
-        image.height, image.width, image.colorspace = pixels.shape
-        image.encoded_image_string = images.to_png(pixels)
-        self._append(_record(wall_time=time.time(), step=int(step), summary=summary))
+        self._picture(tag, images.to_png(pixels), pixels.shape, step)
+
+    def gif(self, tag: str, content: bytes, step: int) -> None:
+        """Records the bytes of a GIF, which TensorBoard plays among the images."""
+        from t2t.io import images
+
+        self._picture(tag, content, images.shape_of(content), step)
 
     def close(self) -> None:
         self._file.close()
+
+    def _picture(self, tag: str, content: bytes, shape: Sequence[int], step: int) -> None:
+        summary = summary_pb2.Summary()
+        image = summary.value.add(tag=tag).image
+        image.height, image.width, image.colorspace = shape
+        image.encoded_image_string = content
+        self._append(_record(wall_time=time.time(), step=int(step), summary=summary))
 
     def _append(self, record: bytes) -> None:
         with full_disk.tolerated("TensorBoard's events"):

@@ -33,9 +33,9 @@ class Backend:
 
     def decoder(self, run: Experiment, model: "Model") -> LoadedModel:
         """Decodes with the weights that the model has at the time."""
-        from t2t.inference.tensorflow_engine import TensorFlowEngine
+        from t2t.inference import families
 
-        return LoadedModel(run, TensorFlowEngine([model]), step=0)
+        return families.loaded(run, [model], step=0)
 
     def load(self, members: Sequence[loading.Member]) -> LoadedModel:
         return loading.load_members(members)

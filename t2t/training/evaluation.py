@@ -26,6 +26,7 @@ from t2t.models.model import Model, Output
 from t2t.pipeline.batches import evaluation_batches
 from t2t.pipeline.examples import Split, iterate
 from t2t.tensors import Features, Tensor
+from t2t.training.judges import judge_of
 from t2t.training.picture_samples import PictureSamples
 
 logger = logging.getLogger(__name__)
@@ -49,10 +50,14 @@ class Evaluator:
             problem, experiment.task, experiment.hparams, experiment.data_dir or "", split_name
         )
         self._batches = evaluation_batches(self._split)
-        self._own_metrics: dict[str, Callable[..., Any]] = problem.eval_metric_fns(
-            experiment.hparams
-        )
-        self.names = self._choose_metrics(problem.eval_metrics())
+        self._judge = judge_of(experiment, model, self._split, decode_overrides)
+        self._own_metrics: dict[str, Callable[..., Any]] = {}
+        if model.own_metrics or not model.modalities:
+            self.names = ["loss", *model.own_metrics]
+        else:
+            self._own_metrics = problem.eval_metric_fns(experiment.hparams)
+            self.names = self._choose_metrics(problem.eval_metrics())
+        self.names += self._judge.names if self._judge else []
         self._needs_ids = bool({*ID_METRICS, *LIKELIHOOD_METRICS} & set(self.names))
         measure = functools.partial(self._sums, model)
         self._measure = tf.function(measure, [self._batches.element_spec], autograph=False)
@@ -71,6 +76,10 @@ class Evaluator:
     @property
     def headline(self) -> str:
         """The metric that chooses the best checkpoint, unless a flag names one."""
+        if self._judge and self._judge.headline:
+            return self._judge.headline
+        if self._model.own_metrics:
+            return self._model.headline_metric
         decoded = [name for name in self.names if name in TEXT_METRICS]
         return (
             decoded[0] if decoded else Metrics.ACC if self._model.task.is_classification else "loss"
@@ -98,13 +107,19 @@ class Evaluator:
         results |= {
             name: ID_METRICS[name](predicted, wanted) for name in self.names if name in ID_METRICS
         }
-        results |= {name: results[Metrics.NEG_LOG_PERPLEXITY] * n for name, n in _OF_PIXELS.items()}
-        results |= self._likelihood_metrics(-totals[Metrics.NEG_LOG_PERPLEXITY][0], wanted)
-        results |= self._decoded_metrics(most_decoded or (examples if most_batches else None))
+        if not self._model.own_metrics and Metrics.NEG_LOG_PERPLEXITY in totals:
+            mean = results[Metrics.NEG_LOG_PERPLEXITY]
+            results |= {name: mean * factor for name, factor in _OF_PIXELS.items()}
+            results |= self._likelihood_metrics(-totals[Metrics.NEG_LOG_PERPLEXITY][0], wanted)
+        most_decoded = most_decoded or (examples if most_batches else None)
+        results |= self._decoded_metrics(most_decoded)
+        results |= self._judge.measure(most_decoded) if self._judge else {}
         return {name: float(results[name]) for name in self.names}
 
     def record_samples(self, step: int, count: int) -> None:
-        """If the model generates pictures, TensorBoard gets some."""
+        """If the model generates pictures or frames, TensorBoard gets some."""
+        if self._judge and count:
+            self._judge.record_samples(step, count)
         if self._samples and count:
             self._samples.record(self._folder, step, count)
 
@@ -138,9 +153,13 @@ class Evaluator:
 
     def _sums(self, model: Model, batch: Features) -> tuple[Features, Tensor, Tensor]:
         output: Output = model(batch, training=False)
-        modality, logits, weights = model.modalities["targets"], output.logits, output.weights
-        targets = modality.by_position(batch["targets"])
+        logits, weights = output.logits, output.weights
         sums = {"loss": (tf.add_n(list(output.losses.values())), tf.reduce_sum(weights))}
+        if model.own_metrics or not model.modalities:
+            sums |= {name: output.measures[name] for name in model.own_metrics}
+            return {name: tf.stack(pair) for name, pair in sums.items()}, weights, weights
+        modality = model.modalities["targets"]
+        targets = modality.by_position(batch["targets"])
         for name in self.names:
             if name in self._own_metrics:
                 sums[name] = _own_metric(self._own_metrics[name], logits, targets, weights)

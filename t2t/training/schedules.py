@@ -17,6 +17,7 @@ from t2t.errors import UserError
 from t2t.hparams import HParams
 from t2t.inference import decode_files, exports, loading
 from t2t.inference.decode_files import Habits
+from t2t.inference.loaded_model import LoadedModel
 from t2t.training import rejoin
 from t2t.training.backend import Backend
 from t2t.training.cluster import find_cluster
@@ -99,7 +100,7 @@ def _take_part(job: Job, generate_data: Callable[[], None] | None) -> None:
         exporting = job.options.export_saved_model and is_chief
         if exporting:
             exports.check(run, job.decode_options)
-        runtime.import_tensorflow()
+        runtime.import_tensorflow(convolves=bool(run.task.shapes))
         with rejoin.lost_machines_reported() if cluster else contextlib.nullcontext():
             _train(job, run)
         if exporting:
@@ -115,7 +116,7 @@ def evaluate_checkpoints(job: Job, split: str, records: bool = False) -> None:
     run, _ = loading.find_member(job.folder, job.names, first.path)
     run.problem.data_files(run.data_dir, split)
 
-    runtime.import_tensorflow()
+    runtime.import_tensorflow(convolves=bool(run.task.shapes))
     from t2t.checkpoints.restore import restore
     from t2t.training.tracking import record_scores
 
@@ -144,7 +145,7 @@ def _train(job: Job, run: experiment.Experiment) -> None:
     def decode_dev_set() -> None:
         model = decoder()
         model.step = trainer.step
-        decode_files.decode_split(model, options.eval_split, job.decode_options, job.habits)
+        _decode(job, model, options.eval_split)
 
     trainer.train(
         job.flags_text, decode_dev_set if options.schedule == "train_eval_and_decode" else None
@@ -158,10 +159,21 @@ def _decode_checkpoints(job: Job, split: str | None) -> None:
         raise UserError(f"--schedule={job.options.schedule} needs --decode_from_file.")
     for found in _checkpoints(job, job.decode_options.decode_timeout_mins):
         model = job.backend.load([loading.find_member(job.folder, job.names, found.path)])
-        if split is None:
-            decode_files.decode_file(model, job.decode_options, job.habits)
-        else:
-            decode_files.decode_split(model, _split(job, split), job.decode_options, job.habits)
+        _decode(job, model, split and _split(job, split))
+
+
+def _decode(job: Job, model: LoadedModel, split: str | None) -> None:
+    """Without a split, it reads `decode_from_file`."""
+    options = job.decode_options
+    if model.experiment.task.shapes:
+        from t2t.inference import families
+
+        options = options.replace(decode_from_file="") if split else options
+        families.decode_arrays(model, options, job.habits, split or "eval")
+    elif split:
+        decode_files.decode_split(model, split, options, job.habits)
+    else:
+        decode_files.decode_file(model, options, job.habits)
 
 
 def _checkpoints(job: Job, wait_minutes: float) -> Iterator[Checkpoint]:

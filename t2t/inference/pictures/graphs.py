@@ -73,3 +73,11 @@ def seeds(seed: int, count: int) -> np.ndarray:
     return np.random.default_rng(seed if seed >= 0 else None).integers(
         2**31, size=count, dtype="i4"
     )
+
+
+def request_seeds(seed: int, count: Tensor) -> Tensor:
+    """Those of an export. With a seed, each request gets the decoder's first draw."""
+    if seed >= 0:
+        return tf.fill([count], seeds(seed, 1)[0])
+    # Unlike tf.random.uniform, this ignores the seed of a training.
+    return tf.raw_ops.RandomUniformInt(shape=[count], minval=0, maxval=2**31 - 1)

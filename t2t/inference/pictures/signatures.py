@@ -89,11 +89,7 @@ class _Generator:
         return {"png_bytes": tf.io.encode_png(self._drawn(labels))}
 
     def _draw(self, labels: Tensor) -> Tensor:
-        """With a seed, each request gets the decoder's first picture."""
-        if self._options.seed >= 0:
-            seeds = tf.zeros_like(labels) + graphs.seeds(self._options.seed, 1)[0]
-        else:  # Unlike tf.random.uniform, this ignores the seed of a training.
-            seeds = tf.raw_ops.RandomUniformInt(shape=tf.shape(labels), minval=0, maxval=2**31 - 1)
+        seeds = graphs.request_seeds(self._options.seed, tf.size(labels))
         blank = tf.zeros([tf.size(labels), *self._shape], tf.uint8)
         numbers = tf.constant(0), tf.constant(self._options.temperature, tf.float32)
         return graphs.sample(self._model, labels, blank, *numbers, seeds)

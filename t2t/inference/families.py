@@ -1,0 +1,47 @@
+"""Chooses how a model is decoded and exported, by what it reads and writes."""
+
+from collections.abc import Sequence
+from typing import cast
+
+from t2t.checkpoints.experiment import Experiment
+from t2t.hparams import HParams
+from t2t.inference import text_signatures
+from t2t.inference.decode_files import Habits
+from t2t.inference.loaded_model import LoadedModel
+from t2t.inference.pictures import commands, kinds
+from t2t.inference.pictures import models as picture_models
+from t2t.inference.pictures import signatures as picture_signatures
+from t2t.inference.saved_model import Offer
+from t2t.inference.tensorflow_engine import TensorFlowEngine
+from t2t.inference.video import gif_files
+from t2t.inference.video import signatures as video_signatures
+from t2t.inference.video.predictor import VideoPredictor
+from t2t.models.model import Model
+from t2t.models.video.video_model import VideoModel
+
+
+def loaded(
+    run: Experiment, models: Sequence[Model], step: int, use_xla: bool = False
+) -> LoadedModel:
+    if isinstance(models[0], VideoModel):
+        return VideoPredictor(run, cast("Sequence[VideoModel]", models), step)
+    if kinds.has_pictures(run):
+        return picture_models.loaded(run, models, step)
+    return LoadedModel(run, TensorFlowEngine(models, use_xla), step)
+
+
+def decode_arrays(
+    model: LoadedModel, options: HParams, habits: Habits, split: str, names_data: bool = True
+) -> None:
+    """Runs a model of pictures or of video on `decode_from_file`, or else on the split."""
+    if isinstance(model, VideoPredictor):
+        gif_files.decode(model, split, options)
+    else:
+        commands.decode(model, options, habits, split, names_data)
+
+
+def offer(run: Experiment, model: Model, options: HParams) -> Offer:
+    if isinstance(model, VideoModel):
+        return video_signatures.offer(run, model, options)
+    family = picture_signatures if kinds.has_pictures(run) else text_signatures
+    return family.offer(run, model, options)

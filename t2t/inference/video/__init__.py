@@ -1,0 +1,1 @@
+"""Decoding and exporting models of video."""

@@ -1,0 +1,34 @@
+"""Puts clips side by side."""
+
+import math
+from collections.abc import Sequence
+
+import numpy as np
+
+from t2t.hparams import HParams
+
+_GIVEN, _FOLLOWING = (0, 0, 255), (255, 0, 0)
+_LEAST_SIDE = 64  # Smaller frames are enlarged, or nobody could see them.
+
+
+def side_by_side(
+    context: np.ndarray, continuations: Sequence[np.ndarray], options: HParams
+) -> np.ndarray:
+    """Each panel plays the context within a blue border, and then its own frames within a red."""
+    given = _framed(context, _GIVEN, options.border_percent)
+    panels = [
+        np.concatenate([given, _framed(frames, _FOLLOWING, options.border_percent)])
+        for frames in continuations
+    ]
+    return np.concatenate(panels, axis=2)
+
+
+def _framed(frames: np.ndarray, colour: tuple[int, int, int], percent: float) -> np.ndarray:
+    """The border goes around the frame, so that it hides nothing."""
+    zoom = math.ceil(_LEAST_SIDE / max(frames.shape[1:3]))
+    frames = frames[..., : 3 if frames.shape[3] >= 3 else 1].repeat(zoom, 1).repeat(zoom, 2)
+    count, height, width, _ = frames.shape
+    edge = math.ceil(max(height, width) * percent / 100)
+    result = np.full((count, height + 2 * edge, width + 2 * edge, 3), colour, "uint8")
+    result[:, edge : edge + height, edge : edge + width] = frames
+    return result

@@ -1,0 +1,26 @@
+"""Metrics that need more than a pass over batches, such as a model's own predictions."""
+
+from collections.abc import Sequence
+from typing import Protocol
+
+from t2t.checkpoints.experiment import Experiment
+from t2t.models.model import Model
+from t2t.models.video.video_model import VideoModel
+from t2t.pipeline.examples import Split
+from t2t.training.video_judge import VideoJudge
+
+
+class Judge(Protocol):
+    names: Sequence[str]
+    headline: str | None  # Without one, the model's `headline_metric` chooses the best checkpoint.
+
+    def measure(self, most_examples: int | None) -> dict[str, float]: ...
+
+    def record_samples(self, step: int, count: int) -> None:
+        """Shows `count` of the outputs in TensorBoard, if they suit it."""
+
+
+def judge_of(run: Experiment, model: Model, split: Split, decode_overrides: str) -> Judge | None:
+    if isinstance(model, VideoModel):
+        return VideoJudge(run, model, split, decode_overrides)
+    return None
