@@ -23,6 +23,7 @@ PROBLEMS: dict[str, str] = {
     "algorithmic_reverse_nlplike8k": "t2t.data_generators.algorithmic",
     "algorithmic_shift_decimal40": "t2t.data_generators.algorithmic",
     "algorithmic_sort_problem": "t2t.data_generators.algorithmic",
+    "answer_spans": "t2t.data_generators.answer_spans",
     "g2p_cmudict": "t2t.data_generators.cmudict",
     "gym_rollouts": "t2t.data_generators.gym_rollouts",
     "image_cifar10": "t2t.data_generators.cifar",
@@ -76,6 +77,7 @@ PROBLEMS: dict[str, str] = {
     "sentiment_imdb_characters": "t2t.data_generators.imdb",
     "sentiment_sst_binary": "t2t.data_generators.sst_binary",
     "sentiment_sst_binary_characters": "t2t.data_generators.sst_binary",
+    "sentiment_sst_binary_wordpiece": "t2t.data_generators.sst_binary",
     "text2text_tmpdir": "t2t.data_generators.text_problems",
     "text2text_tmpdir_tokens": "t2t.data_generators.text_problems",
     "tiny_algo": "t2t.data_generators.algorithmic",
@@ -131,6 +133,7 @@ PROBLEMS: dict[str, str] = {
 
 MODELS: dict[str, str] = {
     "basic_fc_relu": "t2t.models.basic_fc",
+    "bert": "t2t.models.bert.bert",
     "cycle_gan": "t2t.models.cycle_gan",
     "distillation": "t2t.models.distillation",
     "glow": "t2t.models.glow",
@@ -153,6 +156,14 @@ MODELS: dict[str, str] = {
 HPARAMS: dict[str, str] = {
     "basic_1": "t2t.hparams_sets.basic",
     "basic_fc_small": "t2t.hparams_sets.basic_fc",
+    "bert_base": "t2t.hparams_sets.bert",
+    "bert_base_finetune": "t2t.hparams_sets.bert",
+    "bert_large": "t2t.hparams_sets.bert",
+    "bert_large_finetune": "t2t.hparams_sets.bert",
+    "bert_small": "t2t.hparams_sets.bert",
+    "bert_small_finetune": "t2t.hparams_sets.bert",
+    "bert_tiny": "t2t.hparams_sets.bert",
+    "bert_tiny_finetune": "t2t.hparams_sets.bert",
     "cycle_gan_cipher": "t2t.hparams_sets.cycle_gan",
     "cycle_gan_small": "t2t.hparams_sets.cycle_gan",
     "distill_resnet_32_to_15_cifar20x5": "t2t.hparams_sets.distillation",

@@ -50,7 +50,7 @@ FLAGS = [
     *gym_flags.FLAGS,
     *wikisum_flags.FLAGS,
 ]
-_TAKERS = "parallel_text labeled_text plain_text image_folder video_folder".split()
+_TAKERS = "parallel_text labeled_text plain_text image_folder video_folder gym_rollouts".split()
 
 
 def generate_from_flags(

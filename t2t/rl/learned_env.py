@@ -1,0 +1,153 @@
+"""A trained video model, as a Gymnasium environment."""
+
+import functools
+import logging
+import random
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from t2t.data_generators import gym_spaces
+from t2t.data_generators.gym_rollouts import GymRollouts
+from t2t.errors import UserError, import_extra
+from t2t.inference.loading import load
+from t2t.io import files
+
+if TYPE_CHECKING:
+    import gymnasium
+else:
+    gymnasium = import_extra("gymnasium", "gym")
+
+logger = logging.getLogger(__name__)
+
+_MOST_STARTS = 1000
+
+Context = dict[str, np.ndarray]
+
+
+class WorldModelEnv(gymnasium.Env[np.ndarray, Any]):
+    """Observations are frames. An episode starts from real ones, of the dev split.
+
+    Models do not predict ends, so an episode is truncated after `horizon` steps and never
+    terminates. `reset(options={"frames": ..., "actions": ..., "rewards": ...})` starts from given
+    frames, with the actions between them and the reward that came with each.
+    """
+
+    metadata = {"render_modes": ["rgb_array"], "render_fps": 15}  # noqa: RUF012
+
+    def __init__(
+        self,
+        run: files.PathLike,
+        *,
+        horizon: int = 50,
+        render_mode: str | None = None,
+        data_dir: files.PathLike | None = None,
+        checkpoint_path: files.PathLike | None = None,
+        hparams: str = "",
+    ) -> None:
+        if render_mode not in (None, "rgb_array"):
+            raise UserError(f"render_mode must be 'rgb_array' or None, not {render_mode!r}.")
+        if horizon < 1:
+            raise UserError(f"horizon must be at least 1, not {horizon}.")
+        self.horizon, self.render_mode = horizon, render_mode
+        loaded: Any = load(run, data_dir=data_dir, checkpoint_path=checkpoint_path, hparams=hparams)
+        self._run, task = loaded.experiment, loaded.experiment.task
+        if "input_action" not in task.shapes:
+            raise UserError(
+                f"{run} was trained on {self._run.problem_name}, which has no frames with actions. "
+                "See docs/world-models.md."
+            )
+        from t2t.rl.stepper import Stepper
+
+        self._stepper = Stepper(loaded.model)
+        self.context_length: int = loaded.model.context_length
+        self.observation_space = gymnasium.spaces.Box(0, 255, task.shapes["inputs"], np.uint8)
+        self.action_space, self._least_reward = self._actions_and_least_reward()
+        if not loaded.model.predicts_rewards:
+            logger.warning("%s predicts no rewards here, so all are 0.", self._run.model_name)
+        self._frame: np.ndarray | None = None
+
+    def reset(
+        self, *, seed: int | None = None, options: dict[str, Any] | None = None
+    ) -> tuple[np.ndarray, dict[str, Any]]:
+        super().reset(seed=seed)
+        if options:
+            context = self._given_context(options)
+        else:
+            context = self._starts[self.np_random.integers(len(self._starts))]
+        self._stepper.start(context, int(self.np_random.integers(2**31)))
+        self._frame = context["inputs"][-1]
+        return self._frame.copy(), {}
+
+    def step(self, action: Any) -> tuple[np.ndarray, float, bool, bool, dict[str, Any]]:
+        if self._frame is None:
+            raise gymnasium.error.ResetNeeded("Call reset before step.")
+        self._frame, reward_class = self._stepper.step(self._encoded(action))
+        reward = 0 if reward_class is None else self._least_reward + reward_class
+        return self._frame.copy(), float(reward), False, self._stepper.steps >= self.horizon, {}
+
+    def render(self) -> Any:
+        if self.render_mode is None or self._frame is None:
+            return None
+        return np.repeat(self._frame, 3 if self._frame.shape[2] == 1 else 1, axis=2)
+
+    def _actions_and_least_reward(self) -> tuple[Any, int]:
+        problem, task = self._run.problem, self._run.task
+        if isinstance(problem, GymRollouts):
+            described = problem.description
+            return gym_spaces.rebuild(described.action_space), described.reward_range[0]
+        if classes := task.vocab_sizes.get("input_action"):
+            return gymnasium.spaces.Discrete(classes), 0
+        return gymnasium.spaces.Box(-np.inf, np.inf, task.shapes["input_action"]), 0
+
+    def _encoded(self, action: Any) -> np.ndarray:
+        return gym_spaces.encode(self.action_space, gym_spaces.checked(self.action_space, action))
+
+    @functools.cached_property
+    def _starts(self) -> list[Context]:
+        """An even sample of the dev split, the same in every process."""
+        from t2t.pipeline.examples import Split, iterate
+
+        run, starts, chance = self._run, list[Context](), random.Random(0)
+        assert run.data_dir
+        hparams = run.hparams.replace(video_num_target_frames=1)
+        split = Split(run.problem, run.task, hparams, run.data_dir, "eval")
+        for index, window in enumerate(iterate(split.examples("eval"))):
+            place = index if index < _MOST_STARTS else chance.randint(0, index)
+            if place < _MOST_STARTS:
+                context = {name: window[name] for name in run.task.shapes if "input" in name}
+                context["inputs"] = context["inputs"].astype(np.uint8)
+                context["input_action"] = context["input_action"][:-1]
+                starts[place : place + 1] = [context]
+        if not starts:
+            raise UserError(
+                f"No dev clip in {run.data_dir} has {self.context_length + 1} frames. Collect "
+                "more, or give reset its options."
+            )
+        return starts
+
+    def _given_context(self, options: dict[str, Any]) -> Context:
+        task, length = self._run.task, self.context_length
+        if stray := sorted(options.keys() - {"frames", "actions", "rewards"}):
+            raise UserError(f"reset's options are frames, actions and rewards, not {stray[0]!r}.")
+        frames, actions = options.get("frames", ()), options.get("actions", ())
+        rewards = np.asarray(options.get("rewards", [0] * len(frames)), float)
+        if not length <= len(frames) == len(actions) + 1 == rewards.size:
+            raise UserError(
+                f"reset needs at least {length} frames, one action fewer, and a reward for each "
+                f"frame or none. It got {len(frames)}, {len(actions)} and {rewards.size}."
+            )
+        if not all(np.asarray(one) in self.observation_space for one in frames):
+            raise UserError(f"Each frame must be of {self.observation_space}.")
+        steps = np.reshape(
+            [self._encoded(one) for one in actions], (-1, *task.shapes["input_action"])
+        )
+        context = {"inputs": np.array(frames), "input_action": steps}
+        if "input_reward" in task.shapes:
+            if classes := task.vocab_sizes.get("input_reward"):
+                rewards = (rewards.round() - self._least_reward).clip(0, classes - 1)
+            context["input_reward"] = rewards.reshape(-1, 1)
+        return {name: one[len(frames) - length :] for name, one in context.items()}
+
+
+gymnasium.register("t2t/WorldModel-v0", f"{__name__}:WorldModelEnv")
