@@ -39,7 +39,8 @@ class Task:
         task = cls.from_problem_hparams(problem_hparams)
         if task.is_video:
             runtime.import_tensorflow(convolves=True)
-            return task._with_frames(feature_shapes.measure_frame(problem, hparams))
+            specs = feature_shapes.measure_frame(problem, hparams)
+            return task._with_frames(specs, problem_hparams.vocab_size)
         arrays = [
             name
             for name, kind in task.modalities.items()
@@ -77,6 +78,10 @@ class Task:
         return self.modalities["targets"] == ModalityType.CLASS_LABEL
 
     @property
+    def finds_spans(self) -> bool:
+        return self.modalities["targets"] in (ModalityType.SPAN, ModalityType.SPAN_OR_NONE)
+
+    @property
     def is_video(self) -> bool:
         return self.modalities["targets"].startswith(ModalityType.VIDEO)
 
@@ -89,7 +94,7 @@ class Task:
         """The feature's vocabulary size, rounded up to a multiple of `vocab_divisor`."""
         return -(-self.vocab_sizes[feature] // vocab_divisor) * vocab_divisor
 
-    def _with_frames(self, specs: dict[str, Any]) -> Self:
+    def _with_frames(self, specs: dict[str, Any], classes: dict[str, int]) -> Self:
         """Takes the specs of one record's `frame`, and of any `action` and `reward`."""
         kinds = {name: self.modalities.get(name, ModalityType.VIDEO) for name in _SIDES}
         shapes, sizes = dict.fromkeys(_SIDES, tuple(specs["frame"].shape)), {}
@@ -99,8 +104,8 @@ class Task:
             shapes[name] = (spec.shape.num_elements(),)
             kinds[name] = ModalityType.REAL
             if spec.dtype.is_integer:
-                if name not in self.vocab_sizes:
+                if not classes.get(name):
                     raise UserError(f"The problem's hparams() must set vocab_size[{name!r}].")
-                kinds[name], sizes[name] = ModalityType.SYMBOL_WEIGHTS_ALL, self.vocab_sizes[name]
+                kinds[name], sizes[name] = ModalityType.SYMBOL_WEIGHTS_ALL, int(classes[name])
         sizes |= dict.fromkeys(_SIDES, 256)
         return dataclasses.replace(self, modalities=kinds, vocab_sizes=sizes, shapes=shapes)

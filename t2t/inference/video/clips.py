@@ -7,6 +7,7 @@ from collections.abc import Iterator
 import numpy as np
 import tensorflow as tf
 
+from t2t.data_generators import clip_folders
 from t2t.errors import UserError
 from t2t.hparams import HParams
 from t2t.inference.video import graphs
@@ -36,7 +37,7 @@ def beginnings(
         )
     seen, count = model.context_length, graphs.frame_count(model, options)
     height, width, channels = model.frame_shape
-    for path in [source]:
+    for path in clip_folders.find(source):
         for clip in videos.stream_clips(path, (height, width), channels):
             frames = np.array(list(itertools.islice(clip, seen + count)))
             if len(frames) < seen:
