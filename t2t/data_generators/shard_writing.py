@@ -39,7 +39,7 @@ def generate_files(
 ) -> None:
     """Deals examples out to the files in turn, `cycle_every_n` at a time.
 
-    A turn lasts longer while `stays_with_previous` holds of the examples, as of a clip's frames.
+    `stays_with_previous` is asked of each example. A turn goes on while it holds, as in a clip.
     """
     existing = outputs_exist(output_filenames)
     if existing and not (session.current().resumes and _lacks_some(output_filenames)):
@@ -135,7 +135,7 @@ def _turns(
 ) -> Iterator[int]:
     turn = latest = 0
     for index, one in enumerate(examples):
-        if index // size > latest and not (stays and stays(one)):
+        if not (stays and stays(one)) and index // size > latest:
             turn, latest = turn + 1, index // size
         yield turn
 

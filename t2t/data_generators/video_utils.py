@@ -14,7 +14,7 @@ from t2t.data_generators.image_utils import ENCODED, FORMAT, PictureDecoder, Rec
 from t2t.data_generators.modality_type import ModalityType
 from t2t.data_generators.problem import DatasetSplit, Problem
 from t2t.data_generators.tensors import Features
-from t2t.data_generators.windows import FRAME_NUMBER, Spacing, Windows
+from t2t.data_generators.windows import FRAME_NUMBER, UNNUMBERED, Position, Spacing, Windows
 from t2t.errors import UserError
 from t2t.hparams import HParams
 from t2t.io import images
@@ -29,6 +29,8 @@ __all__ = [
 ]
 
 ReadingSpec = tuple[dict[str, Any], dict[str, Any]]
+
+_NEVER_CUT = 100  # Frames of a clip that stay together, however small a shard's share is.
 
 
 class VideoProblem(Problem):
@@ -113,11 +115,12 @@ class VideoProblem(Problem):
         if not self.is_generate_per_split:
             paths = {DatasetSplit.TRAIN: list(itertools.chain(*paths.values()))}
         for split, shards in paths.items():
+            share = max(self.total_number_of_frames // max(len(shards), 1), 1)
             shard_writing.generate_files(
                 self.generate_encoded_samples(data_dir, tmp_dir, split),
                 shards,
-                cycle_every_n=max(self.total_number_of_frames // max(len(shards), 1), 1),
-                stays_with_previous=continues_clip,
+                cycle_every_n=share,
+                stays_with_previous=_ClipFollower(max(share, _NEVER_CUT)),
             )
 
     # Hooks for reading.
@@ -238,7 +241,21 @@ def frame_record(frame: np.ndarray) -> Record:
 
 
 def continues_clip(record: Mapping[str, Any]) -> bool:
-    return next(iter(record.get(FRAME_NUMBER, ())), 0) > 0
+    """For clips that are numbered from 0."""
+    return record[FRAME_NUMBER][0] > 0
+
+
+class _ClipFollower:
+    """Tells which frames go on with a clip. A very long one is cut, or it would fill one shard."""
+
+    def __init__(self, longest: int) -> None:
+        self._longest, self._last = longest, Position()
+
+    def __call__(self, record: Mapping[str, Any]) -> bool:
+        number = record.get(FRAME_NUMBER, [UNNUMBERED])[0]
+        goes_on = number > 0 and number == self._last.number + 1
+        self._last = Position(number, self._last.age + 1 if goes_on else 0)
+        return 0 < self._last.age < self._longest
 
 
 def resize_video_frames(images: Iterable[Tensor], size: int) -> list[Tensor]:

@@ -50,7 +50,11 @@ def read_windows(
 
     def read_frame(record: Tensor) -> Features:
         step = problem.preprocess_example(problem.decode_example(record), mode, hparams)
-        kept = {name: value for name, value in step.items() if value.dtype != tf.string}
+        kept = {
+            name: value
+            for name, value in step.items()
+            if value.dtype != tf.string and value.shape.is_fully_defined()
+        }
         return kept | {"frame": _as_bytes(step["frame"])}
 
     def decode(number: Tensor, block: tuple[Tensor, Tensor]) -> tuple[Features, Tensor]:

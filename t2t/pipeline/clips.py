@@ -2,6 +2,7 @@
 
 import itertools
 import logging
+from collections.abc import Iterator, Sequence
 
 import numpy as np
 
@@ -22,21 +23,18 @@ def survey_clips(split: Split, mode: str) -> None:
         return
     windows = split.problem.windows(mode, split.hparams)
     lengths: list[int] = []
-    frames, found, is_numbered = 0, 0, True
-    for path in split.paths:
-        records, before = tfrecord.read_records(path), Position()
-        while (is_whole := not found or frames < _SAMPLE) and (
-            block := list(map(_number, itertools.islice(records, 1000)))
-        ):
-            numbers = np.array(block)
-            ages = ages_of(numbers, before)
-            for age in ages.tolist():
-                lengths[len(lengths) - bool(age) :] = [age + 1]
-            before, is_numbered = Position(block[-1], ages[-1]), block[-1] != UNNUMBERED
-            frames, found = frames + len(block), found + len(windows.ends(numbers, ages))
-        if not is_whole:
-            lengths.pop()  # It may go on.
+    frames, found, is_numbered, is_whole = 0, 0, True, True
+    for numbers, ages in _blocks(split.paths):
+        if found and frames >= _SAMPLE:
+            lengths, is_whole = lengths[:-1], False  # The last may go on.
             break
+        for age in ages.tolist():
+            if age:
+                lengths[-1] += 1
+            else:
+                lengths.append(1)
+        frames, found = frames + len(numbers), found + len(windows.ends(numbers, ages))
+        is_numbered &= UNNUMBERED not in numbers
 
     need = (
         f"video_num_input_frames + video_num_target_frames = {windows.inputs} + "
@@ -62,6 +60,16 @@ def survey_clips(split: Split, mode: str) -> None:
         logger.warning(
             "Skipping %s of %s %s clips: shorter than %s.", f"{short:,}", among, split.name, need
         )
+
+
+def _blocks(paths: Sequence[str]) -> Iterator[tuple[np.ndarray, np.ndarray]]:
+    """Yields the numbers and the ages of some frames at a time."""
+    for path in paths:
+        stored, before = map(_number, tfrecord.read_records(path)), Position()
+        while (numbers := np.array(list(itertools.islice(stored, 1000)))).size:
+            ages = ages_of(numbers, before)
+            before = Position(numbers[-1], ages[-1])
+            yield numbers, ages
 
 
 def _number(record: bytes) -> int:
