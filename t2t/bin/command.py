@@ -12,7 +12,7 @@ from absl.flags import FlagValues
 
 from t2t.bin.flag import Flag
 from t2t.errors import T2TError, UserError, did_you_mean
-from t2t.io import files
+from t2t.io import files, hub
 
 logger = logging.getLogger(__name__)
 
@@ -50,7 +50,7 @@ class Command:
         for flag in self.flags:
             value = values[flag.name].value
             if flag.is_path and value:
-                values[flag.name].value = files.user_path(value)
+                values[flag.name].value = (hub if flag.takes_hub else files).user_path(value)
             elif value != flag.default and (value or flag.default):
                 if flag.is_refused:
                     raise UserError(f"--{flag.name} is not supported. {flag.help}")

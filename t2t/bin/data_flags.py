@@ -9,6 +9,7 @@ from absl import flags
 
 from t2t.bin import flag, gym_flags, wikisum_flags
 from t2t.errors import UserError
+from t2t.io import files, hub
 
 logger = logging.getLogger(__name__)
 
@@ -19,7 +20,8 @@ FLAGS = [
         "source",
         "For parallel_text: source sentences, one a line. For labeled_text: a table of texts and "
         "labels. For plain_text: a text file or a folder. For image_folder: a folder with a "
-        "folder of pictures for each class. For video_folder: a clip, or a folder of clips.",
+        "folder of pictures for each class. For video_folder: a clip, or a folder of clips. For "
+        "answer_spans: questions in SQuAD's JSON.",
     ),
     flag.path("target", "For parallel_text: the translations of --source, line by line."),
     flag.path("pairs", "For parallel_text: a TSV, CSV, JSON Lines or TMX file with both sides."),
@@ -27,16 +29,22 @@ FLAGS = [
     flag.path("dev_target", "The translations of --dev_source."),
     flag.path("dev_pairs", "Like --pairs, to evaluate on."),
     flag.string(
-        "columns", "Two columns of a table, by name or number from 1: source,target or text,label."
+        "columns",
+        "Columns of a table, by name or number from 1: source,target or text,label or, for pairs "
+        "of texts, first,second,label.",
     ),
     flag.string("encoding", "The encoding of those files, such as latin-1. Default: UTF-8."),
     flag.choice(
         "vocab_type",
         "The vocabulary to learn from your files. Default: subwords.",
-        ["subwords", "sentencepiece", "characters"],
+        ["subwords", "sentencepiece", "characters", "wordpiece"],
     ),
     flag.integer("vocab_size", "About how many ids it has. Default: by the data.", minimum=1),
-    flag.path("vocab_file", "A vocabulary to use: subwords, a SentencePiece model or a word list."),
+    flag.path_or_hub(
+        "vocab_file",
+        "A vocabulary to use: subwords, a SentencePiece model or a word list. For WordPiece, also "
+        "the folder of a run or of a pretrained model, or hf://OWNER/NAME.",
+    ),
     flag.boolean("separate_vocabs", "For parallel_text: a vocabulary for each side."),
     flag.path("target_vocab_file", "For parallel_text: like --vocab_file, for the targets alone."),
     flag.integer(
@@ -51,6 +59,23 @@ FLAGS = [
     *wikisum_flags.FLAGS,
 ]
 _TAKERS = "parallel_text labeled_text plain_text image_folder video_folder gym_rollouts".split()
+
+
+def suit_vocabulary(values: flags.FlagValues, model: str | None, pretrained: str | None) -> None:
+    """Unless the flags choose, bert gets the vocabulary of its first weights, or a new one."""
+    from t2t import registry
+
+    problem = registry.problem(values.problem)
+    options = problem.datagen_options
+    is_chosen = values.vocab_file or values.vocab_type or (values.vocab_size and pretrained)
+    keeps_data = "source" in options and not values.source
+    if (model or problem.default_model) != "bert" or is_chosen or keeps_data:
+        return
+    if pretrained and "vocab_file" in options:
+        is_weights = not hub.is_address(pretrained) and not files.is_dir(pretrained)
+        values.vocab_file = (os.path.dirname(pretrained) or ".") if is_weights else pretrained
+    elif "vocab_type" in options:
+        values.vocab_type = "wordpiece"
 
 
 def generate_from_flags(

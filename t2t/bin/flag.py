@@ -15,6 +15,7 @@ class Flag:
     help: str
     definer: Callable[..., object]
     is_path: bool = False
+    takes_hub: bool = False  # Whether the path may also be hf://OWNER/NAME.
     # Flags of Tensor2Tensor that t2t does not act on. `help` then holds the reason.
     is_obsolete: bool = False
     is_refused: bool = False
@@ -29,6 +30,10 @@ def string(name: str, help: str, default: str | None = None) -> Flag:
 
 def path(name: str, help: str, default: str | None = None) -> Flag:
     return Flag(name, default, help, flags.DEFINE_string, is_path=True)
+
+
+def path_or_hub(name: str, help: str) -> Flag:
+    return dataclasses.replace(path(name, help), takes_hub=True)
 
 
 def repeated(name: str, help: str) -> Flag:

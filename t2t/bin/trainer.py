@@ -28,7 +28,11 @@ TRAINING_FLAGS = [
     ),
     flag.boolean("generate_data", "Run datagen first."),
     flag.path("tmp_dir", "The folder of raw files and downloads.", data_flags.DEFAULT_TMP_DIR),
-    flag.path("warm_start_from", "A run folder or a checkpoint to take the first weights from."),
+    flag.path_or_hub(
+        "warm_start_from",
+        "A run folder or a checkpoint to take the first weights from. For bert, also a pretrained "
+        "model's folder, or hf://OWNER/NAME.",
+    ),
     flag.boolean("warm_start_optimizer", "Take its step and its optimizer's state too."),
     flag.integer(
         "local_eval_frequency",
@@ -127,9 +131,12 @@ def _train(values: flags.FlagValues) -> None:
     if not values.generate_data and any(values[one.name].value for one in data_flags.FLAGS):
         raise UserError("--source and its companions describe data to make. Add --generate_data.")
 
-    generate = (lambda: data_flags.generate_from_flags(values)) if values.generate_data else None
+    def generate() -> None:
+        data_flags.suit_vocabulary(values, values.model, values.warm_start_from)
+        data_flags.generate_from_flags(values)
+
     try:
-        schedules.run_schedule(job(values, COMMAND), generate)
+        schedules.run_schedule(job(values, COMMAND), generate if values.generate_data else None)
     except rejoin.ClusterBroken as cause:
         rejoin.start_again(cause)
 

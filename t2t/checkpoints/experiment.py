@@ -16,6 +16,7 @@ from t2t.errors import UserError
 from t2t.hparams import HParams
 from t2t.hparams_sets import family, keys, rules
 from t2t.io import files
+from t2t.text.wordpiece_encoder import WordPieceEncoder
 
 logger = logging.getLogger(__name__)
 
@@ -122,11 +123,20 @@ def plan_training(folder: str, given: Names) -> tuple[Names, HParams]:
     return Names(problem_name, model_name, set_name, "", data_dir), hparams
 
 
-def start_training(folder: str, names: Names, hparams: HParams) -> Experiment:
+def start_training(
+    folder: str, names: Names, hparams: HParams, warm_start_from: str | None = None
+) -> Experiment:
     """Opens the data for what `plan_training` returned."""
     assert names.problem and names.model and names.data_dir
     registry.problem(names.problem).data_files(names.data_dir, "train")
     _, task, encoders = _open_problem(names.problem, hparams, names.data_dir)
+    text = encoders.get("inputs" if task.has_inputs else "targets")
+    if names.model == "bert" and not isinstance(text, WordPieceEncoder):
+        flag = f"--vocab_file={warm_start_from}" if warm_start_from else "--vocab_type=wordpiece"
+        raise UserError(
+            f"bert needs a WordPiece vocabulary, and {names.problem} in {names.data_dir} has none. "
+            f"Run t2t-datagen on labeled_text or plain_text with {flag}, or see docs/bert.md."
+        )
     _refuse_change(
         folder, _differences(_settings_to_keep(folder).fingerprints, _fingerprints(encoders))
     )

@@ -1,4 +1,4 @@
-"""`labeled_text`: the user's own texts, each with one label, from a table."""
+"""`labeled_text`: the user's own texts, or pairs of them, each with one label, from a table."""
 
 import collections
 import logging
@@ -68,8 +68,10 @@ class LabeledText(OwnTextProblem, Text2ClassProblem):
         return self._first_texts.values()
 
     def _open(self) -> tuple[Samples, Samples | None]:
+        self._has_pairs = (self.columns or "").count(",") == 2
+        features = ("inputs", "second", "label") if self._has_pairs else ("inputs", "label")
         table, dev_table = table_samples.open_tables(
-            self.source, self.dev_source, ("inputs", "label"), self.columns, self.encoding
+            self.source, self.dev_source, features, self.columns, self.encoding
         )
         train = Rereadable(
             lambda: _labeled(table, self.source), f"{self.source} holds no text with a label."
@@ -125,6 +127,9 @@ def _labeled(table: Any, path: Any) -> Iterator[dict[str, Any]]:
         label = " ".join(unicodedata.normalize("NFC", sample["label"]).split())
         # Spreadsheets and pandas write 1 as 1.0 in a column that has an empty cell.
         sample["label"] = number[1] if (number := _WHOLE_NUMBER.fullmatch(label)) else label
+        if "second" in sample:
+            pair = [text.replace("\t", " ") for text in (sample["inputs"], sample.pop("second"))]
+            sample["inputs"] = "\t".join(pair) if all(pair) else ""
         if sample["inputs"] and label:
             yield sample
         else:

@@ -37,3 +37,7 @@ class ModalityType:
     VIDEO_L1_RAW = "video_l1_raw"
     VIDEO_L2_RAW = "video_l2_raw"
     VIDEO_PIXEL_NOISE = "video_pixel_noise"
+
+    # t2t's own: a stretch of the inputs, and one that a model may also declare absent.
+    SPAN = "span"
+    SPAN_OR_NONE = "span_or_none"

@@ -11,7 +11,7 @@ from collections.abc import Callable, Iterable, Iterator, Sequence
 from typing import Any
 
 from t2t.data_generators import own_vocabularies, session
-from t2t.data_generators.own_vocabularies import SHARED, SUBWORDS
+from t2t.data_generators.own_vocabularies import SHARED, SUBWORDS, WORDPIECE
 from t2t.data_generators.problem import DatasetSplit
 from t2t.data_generators.text2text import Samples, Text2TextProblem, splits
 from t2t.data_generators.text_encoding import encode_samples
@@ -41,6 +41,8 @@ class OwnTextProblem(Text2TextProblem):
 
     _usage = "--source=FILE"  # The least that datagen needs.
     _unit = "texts"
+    _default_vocab_type = SUBWORDS
+    _has_pairs = False  # Whether each input is two texts, with a tab between them.
     _sample_count = 0
     _held_out: frozenset[bytes] = frozenset()
 
@@ -127,7 +129,8 @@ class OwnTextProblem(Text2TextProblem):
 
     def _checked(self, paths: Sequence[str | None]) -> list[str]:
         """Returns the files that were given, vocabularies included, if all can be read."""
-        given = list(filter(None, [*paths, *self._given_vocabularies.values()]))
+        vocabularies = filter(None, self._given_vocabularies.values())
+        given = [*filter(None, paths), *map(own_vocabularies.source_file, vocabularies)]
         for path in given:
             if path == "-" or (files.exists(path) and not files.is_file(path)):
                 raise UserError(
@@ -187,8 +190,12 @@ class OwnTextProblem(Text2TextProblem):
             wanted = dict.fromkeys(self._text_sides)
         for side, path in found.items():
             given = wanted.get(side)
-            is_other_file = given and files.sha256(given) != files.sha256(path)
+            is_other_file = given and files.sha256(
+                own_vocabularies.source_file(given)
+            ) != files.sha256(path)
             is_other_kind = self.vocab_type not in ("", own_vocabularies.kind_of(path))
+            if own_vocabularies.kind_of(path) == WORDPIECE:
+                is_other_kind |= own_vocabularies.load(path).takes_pairs != self._has_pairs
             if side not in wanted or is_other_file or is_other_kind:
                 raise UserError(
                     f"The flags ask for another vocabulary than {path}, which t2t did not write "
@@ -202,13 +209,13 @@ class OwnTextProblem(Text2TextProblem):
                 logger.info("Using the vocabulary %s from the data folder.", name)
                 encoders[side] = own_vocabularies.load(found[side])
             elif given:
-                encoders[side] = own_vocabularies.adopt(stem, given)
+                encoders[side] = own_vocabularies.adopt(stem, given, self._has_pairs)
             else:
                 samples = self.generate_samples(data_dir, "", DatasetSplit.TRAIN)
                 sides = [side] if side else self._text_sides
                 texts = (sample[one] for sample in samples for one in sides)
-                kind = self.vocab_type or SUBWORDS
-                encoders[side] = own_vocabularies.build(stem, kind, self.approx_vocab_size, texts)
+                kind, size = self.vocab_type or self._default_vocab_type, self.approx_vocab_size
+                encoders[side] = own_vocabularies.build(stem, kind, size, texts, self._has_pairs)
         return self._by_side(encoders)
 
 

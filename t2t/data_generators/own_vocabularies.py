@@ -11,21 +11,24 @@ from collections.abc import Iterable
 from typing import Any
 
 from t2t.errors import UserError
-from t2t.io import files, lines
+from t2t.io import files, hub, lines
 from t2t.io.progress import track
-from t2t.text import vocabulary_file
+from t2t.text import pretrained_vocabulary, vocabulary_file
 from t2t.text.sentencepiece_encoder import SentencePieceEncoder
 from t2t.text.subword_encoder import SubwordTextEncoder
 from t2t.text.token_encoder import TokenTextEncoder
+from t2t.text.wordpiece_encoder import WordPieceEncoder
 
 logger = logging.getLogger(__name__)
 
 SHARED = ""
 SUBWORDS, SENTENCEPIECE, CHARACTERS, TOKENS = "subwords", "sentencepiece", "characters", "tokens"
+WORDPIECE = "wordpiece"
 
 _MAX_SUBWORD_LENGTH = 200
 _UNKNOWN_TOKENS = ("<UNK>", "<unk>", "[UNK]", "UNK")
-_NAME = rf"(?:\.(inputs|targets))?(?:\.\d+)?\.(?:{SUBWORDS}|{SENTENCEPIECE}|{CHARACTERS}|{TOKENS})"
+_KINDS = "|".join([SUBWORDS, SENTENCEPIECE, CHARACTERS, TOKENS, WORDPIECE])
+_NAME = rf"(?:\.(inputs|targets))?(?:\.\d+)?\.(?:{_KINDS})"
 
 
 def find(data_dir: str, problem: str) -> dict[str, str]:
@@ -49,6 +52,8 @@ def load(path: str, kind: str | None = None) -> Any:
     kind = kind or kind_of(path)
     if kind == SUBWORDS:
         return SubwordTextEncoder(path)
+    if kind == WORDPIECE:
+        return WordPieceEncoder.from_file(path)
     if kind == TOKENS:
         entries = set(map(str.strip, lines.read_lines(path, "utf-8")))
         unknown = next((token for token in _UNKNOWN_TOKENS if token in entries), None)
@@ -56,29 +61,51 @@ def load(path: str, kind: str | None = None) -> Any:
     return SentencePieceEncoder(path)
 
 
-def build(stem: str, kind: str, size: int, texts: Iterable[str]) -> Any:
-    """Learns a vocabulary, stores it under `stem` and returns it."""
+def build(stem: str, kind: str, size: int, texts: Iterable[str], of_pairs: bool = False) -> Any:
+    """Learns a vocabulary, stores it under `stem` and returns it.
+
+    `of_pairs` says that each text is two, with a tab between them.
+    """
     texts = track(texts, "Reading text for the vocabulary", unit="lines")
     # A vocabulary file cannot hold a line break, so those are left to be spelled with escapes.
     texts = (text.replace("\r", " ").replace("\n", " ") for text in texts)
     encoder: Any
     if kind == SUBWORDS:
         encoder = SubwordTextEncoder.build_from_generator(texts, size, _MAX_SUBWORD_LENGTH)
+    elif kind == WORDPIECE:
+        encoder = WordPieceEncoder.build_from_generator(texts, size, of_pairs)
     else:
         model_type = "char" if kind == CHARACTERS else "unigram"
         encoder = SentencePieceEncoder.build_from_generator(texts, size, model_type)
     path = f"{stem}.{kind}" if kind == CHARACTERS else f"{stem}.{size}.{kind}"
     encoder.store_to_file(path)
-    unit = {SENTENCEPIECE: "pieces", CHARACTERS: "characters and bytes"}.get(kind, kind)
+    unit = {SUBWORDS: SUBWORDS, CHARACTERS: "characters and bytes"}.get(kind, "pieces")
     logger.info("Built a vocabulary of %s %s.", f"{encoder.vocab_size:,}", unit)
     return load(path)
 
 
-def adopt(stem: str, given: str) -> Any:
+def source_file(given: str) -> str:
+    """Returns the file that --vocab_file stands for, which may name a model or a run."""
+    if not (hub.is_address(given) or files.is_dir(given)):
+        return given
+    if path := pretrained_vocabulary.locate(given):
+        return path
+    raise UserError(
+        f"{given} has no WordPiece vocabulary, neither t2t's nor a tokenizer.json or vocab.txt. "
+        "For any other kind, name the vocabulary's file."
+    )
+
+
+def adopt(stem: str, given: str, of_pairs: bool = False) -> Any:
     """Copies a user's vocabulary to `stem`, and returns it."""
-    kind = _kind_by_content(given)
-    encoder = load(given, kind)
-    files.copy(given, f"{stem}.{kind}")
+    if pretrained_vocabulary.is_wordpiece(source_file(given)):
+        kind, found = WORDPIECE, pretrained_vocabulary.read(given)
+        encoder = WordPieceEncoder(found.pieces, found.spelling, of_pairs)
+        encoder.store_to_file(f"{stem}.{kind}")
+    else:
+        kind = _kind_by_content(given)
+        encoder = load(given, kind)
+        files.copy(given, f"{stem}.{kind}")
     logger.info("Using %s (%s, %s ids).", given, kind, f"{encoder.vocab_size:,}")
     return encoder
 

@@ -1,14 +1,18 @@
 """The Stanford Sentiment Treebank with two classes, as GLUE publishes it (SST-2)."""
 
+import os
 from typing import Any
 
 from t2t import registry
-from t2t.data_generators import sources
+from t2t.data_generators import own_vocabularies, sources
 from t2t.data_generators.problem import DatasetSplit
 from t2t.data_generators.text2class import Text2ClassProblem
 from t2t.data_generators.text2text import Samples, VocabType, splits
 from t2t.errors import UserError
+from t2t.io import files
 from t2t.io.lines import read_lines
+from t2t.text import pretrained_vocabulary
+from t2t.text.wordpiece_encoder import WordPieceEncoder
 
 SST2_URL = "https://dl.fbaipublicfiles.com/glue/data/SST-2.zip"
 _MEMBERS = {DatasetSplit.TRAIN: "SST-2/train.tsv", DatasetSplit.EVAL: "SST-2/dev.tsv"}
@@ -66,3 +70,31 @@ class SentimentSSTBinaryCharacters(SentimentSSTBinary):
     @property
     def vocab_type(self) -> str:
         return VocabType.CHARACTER
+
+
+@registry.register_problem
+class SentimentSSTBinaryWordpiece(SentimentSSTBinary):
+    """The same for `bert`, in the pieces of bert-base-uncased or of --vocab_file."""
+
+    default_model = "bert"
+    default_hparams_set = "bert_base_finetune"
+    datagen_options = ("vocab_file",)
+
+    vocab_file = "hf://google-bert/bert-base-uncased"
+
+    @property
+    def vocab_type(self) -> str:
+        return own_vocabularies.WORDPIECE
+
+    @property
+    def vocab_filename(self) -> str:
+        return f"vocab.{self.dataset_filename()}.{self.vocab_type}"
+
+    def source_files(self, tmp_dir: str) -> list[str]:
+        return [*super().source_files(tmp_dir), own_vocabularies.source_file(self.vocab_file)]
+
+    def get_or_create_vocab(self, data_dir: str, tmp_dir: Any, force_get: bool = False) -> Any:
+        if not (force_get or files.exists(path := os.path.join(data_dir, self.vocab_filename))):
+            found = pretrained_vocabulary.read(self.vocab_file)
+            WordPieceEncoder(found.pieces, found.spelling).store_to_file(path)
+        return WordPieceEncoder.from_file(self._vocab_path(data_dir))

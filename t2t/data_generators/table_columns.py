@@ -1,7 +1,8 @@
-"""Finds a table's header, and which two of its columns a problem reads."""
+"""Finds a table's header, and which of its columns a problem reads."""
 
 import collections
 import dataclasses
+import itertools
 import logging
 from collections.abc import Callable, Sequence
 
@@ -33,7 +34,7 @@ class Columns:
 
 
 def choose(table: Table, wanted: Sequence[str], is_labeled: bool) -> Columns:
-    """Returns the columns of a source and a target, or of a text and a label.
+    """Returns the columns of a source and a target, or of one or two texts and a label.
 
     `wanted` holds their names or their numbers, or nothing if the table is to tell.
     """
@@ -47,11 +48,12 @@ def choose(table: Table, wanted: Sequence[str], is_labeled: bool) -> Columns:
     values = [[cells[i] for cells in body if len(cells) > i and cells[i]] for i in range(width)]
     layout = _Layout(table, names, values, is_labeled)
     # Where labels stand is plain from the content, so names do no harm if there is no header.
-    if wanted and (names or not is_labeled or any(map(str.isdecimal, wanted))):
+    is_plain = is_labeled and len(wanted) == 2
+    if wanted and (names or not is_plain or any(map(str.isdecimal, wanted))):
         places = [layout.find(one) for one in wanted]
     else:
         places = layout.guess()
-    if set(places[0]) & set(places[1]):
+    if any(set(one) & set(other) for one, other in itertools.combinations(places, 2)):
         raise UserError(f"--columns names one column of {table.path} twice. {layout.listing()}")
     if not names and not wanted:
         _warn_of_possible_header(table.path, [one[0] for one in places], table.head)
@@ -169,6 +171,9 @@ class _Layout:
         )
         more = "\n  ..." * (len(self.values) > _LISTED_COLUMNS)
         how = "by name or by number" if self.names else "by number, as it has no header"
+        how += " (or a pair of texts and its label with A,B,C)" * (
+            self.is_labeled and len(self.values) > 2
+        )
         return f"Choose two with --columns=A,B, {how}:{''.join(shown)}{more}"
 
     def _candidates(self) -> list[int]:

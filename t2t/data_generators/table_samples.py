@@ -1,4 +1,4 @@
-"""Samples from two columns of a user's table."""
+"""Samples from some columns of a user's table."""
 
 import contextlib
 import logging
@@ -16,12 +16,12 @@ _MAX_WIDE_SHARE = 0.05
 
 
 class TableSamples:
-    """Can be iterated again and again. The second feature is "targets" or "label"."""
+    """Can be iterated again and again. The last feature is "targets" or "label"."""
 
-    def __init__(self, table: Table, features: tuple[str, str], wanted: Sequence[str] = ()) -> None:
+    def __init__(self, table: Table, features: tuple[str, ...], wanted: Sequence[str] = ()) -> None:
         self._table = table
         self._features = features
-        self._columns = table_columns.choose(table, wanted, is_labeled=features[1] == "label")
+        self._columns = table_columns.choose(table, wanted, is_labeled=features[-1] == "label")
         self._has_warned = False
 
     @property
@@ -30,7 +30,9 @@ class TableSamples:
         return self._columns.chosen if self._columns.names else []
 
     def describe(self) -> str:
-        roles = ("text", "label") if self._features[1] == "label" else ("source", "target")
+        first = "text" if self._features[-1] == "label" else "source"
+        names = {"inputs": first, "second": "second text", "targets": "target", "label": "label"}
+        roles = [names[feature] for feature in self._features]
         chosen = zip(roles, self._columns.chosen, strict=True)
         header = self._columns.header
         where = f" Its header is on line {header.line}." if header else ""
@@ -76,14 +78,17 @@ class TableSamples:
 def open_tables(
     train: str | None,
     dev: str | None,
-    features: tuple[str, str],
+    features: tuple[str, ...],
     columns: str | None,
     encoding: str | None,
 ) -> tuple[TableSamples | None, TableSamples | None]:
     """Opens the tables that are given. `columns` is the flag's value."""
     wanted = [name.strip() for name in columns.split(",")] if columns else []
-    if columns and (len(wanted) != 2 or not all(wanted)):
-        raise UserError(f"--columns takes two names or numbers, such as en,de, not {columns!r}.")
+    if columns and (len(wanted) != len(features) or not all(wanted)):
+        third = " For pairs of texts, it takes first,second,label." * (features[-1] == "label")
+        raise UserError(
+            f"--columns takes two names or numbers, such as en,de, not {columns!r}.{third}"
+        )
     first = TableSamples(open_table(train, encoding), features, wanted) if train else None
     second = None
     if dev:

@@ -21,6 +21,7 @@ OPTIONAL: dict[str, Any] = {
     "integer_standardization": False,
     "learning_rate_boundaries": (),
     "learning_rate_multiples": (),
+    "learning_rate_warmup_share": 0.1,
     "optimizer_adam_w_weight_decay": 0.0,
     "optimizer_ema_decay": 0.0,
     "optimizer_lamb_weight_decay": 0.0,
@@ -156,7 +157,7 @@ OPTIMIZERS = tuple(
     true_adam""".split()
 )
 SCHEDULE_FACTORS = tuple(
-    """budget_decay constant cosdecay exp_decay legacy linear_decay linear_warmup
+    """budget_decay budget_warmup constant cosdecay exp_decay legacy linear_decay linear_warmup
     multi_cycle_cos_decay rsqrt_decay rsqrt_hidden_size rsqrt_normalized_decay
     single_cycle_cos_decay""".split()
 )

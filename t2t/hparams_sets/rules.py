@@ -35,7 +35,7 @@ _BOUNDS: list[tuple[str, Callable[[Any], bool], str]] = [
         "at least 0 and below 1",
     ),
     ("distill_temperature optimizer_lars_trust", lambda value: 0 < value < math.inf, "above 0"),
-    ("task_balance", lambda value: 0 <= value <= 1, "from 0 to 1"),
+    ("learning_rate_warmup_share task_balance", lambda value: 0 <= value <= 1, "from 0 to 1"),
     ("optimizer_lookahead_share", lambda value: 0 < value <= 1, "above 0 and at most 1"),
     ("length_bucket_step", lambda value: value > 1, "above 1"),
     (

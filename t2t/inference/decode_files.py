@@ -2,11 +2,13 @@
 
 import dataclasses
 import itertools
+import json
 import logging
 import re
 import sys
 import unicodedata
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
+from typing import TypeVar
 
 import numpy as np
 
@@ -16,10 +18,13 @@ from t2t.inference.alignments import pharaoh
 from t2t.inference.decode_hooks import run_decode_hooks
 from t2t.inference.loaded_model import Hypothesis, LoadedModel
 from t2t.inference.records import flat, read_records, write_records
+from t2t.io import compression, squad
 from t2t.io.lines import read_lines
 from t2t.text.subword_encoder import SubwordTextEncoder
 
 logger = logging.getLogger(__name__)
+
+T = TypeVar("T")
 
 
 @dataclasses.dataclass(frozen=True)
@@ -37,6 +42,9 @@ def decode_file(
     if options.decode_reference and not (options.decode_to_file or habits.named_files):
         raise UserError("--decode_reference is compared with --decode_to_file. Give that too.")
     source = shard_of(options.decode_from_file, options)
+    is_json = compression.plain_extension(source) in (".json", ".jsonl")
+    if is_json and model.experiment.task.finds_spans and not prefix_file:
+        return _answer_questions(model, source, options)
     texts = read_records(source, options.delimiter)
     _warn_of_decomposed_accents(model, texts)
     prefixes = _read_prefixes(prefix_file, texts, options) if prefix_file else None
@@ -57,23 +65,40 @@ def decode_file(
     return target
 
 
+def _answer_questions(model: LoadedModel, source: str, options: HParams) -> str | None:
+    """Writes each question's answer under its id, which SQuAD's official script takes."""
+    questions = list(squad.read_questions(source))
+    if len({one.id for one in questions}) < len(questions):
+        raise UserError(f"{source} has questions with the same id, so their answers would clash.")
+    results = model.decode_texts([f"{q.text}\t{q.context}" for q in questions], None, options)
+    answers = {one.id: found[0].text for one, found in zip(questions, results, strict=True)}
+    target = shard_of(options.decode_to_file, options) if options.decode_to_file else None
+    write_records(target, [json.dumps(answers, ensure_ascii=False, indent=1)])
+    return target
+
+
 def decode_split(model: LoadedModel, split_name: str, options: HParams, habits: Habits) -> None:
     """Decodes stored examples. Without `decode_to_file`, prints input, output and target."""
-    run = model.experiment
-    examples = list(stored_examples(model, split_name, options)) * options.num_decodes
-    # A language model has no input, so it is prompted with the first half of each target.
-    side = "inputs" if run.task.has_inputs else "targets"
-    sources = [
-        one[side][: None if side == "inputs" else len(one[side]) // 2].tolist() for one in examples
-    ]
-    results = model.decode_ids(sources, options)
-    texts = [flat(model.text(ids, options, side), options.delimiter) for ids in sources]
+    if stored_cases := getattr(model, "stored_cases", None):  # It makes its own inputs, as text.
+        cases = list(_share(stored_cases(split_name), options))
+        texts, targets = [text for text, _ in cases], [wanted[0] for _, wanted in cases]
+        results = model.decode_texts(texts, None, options)
+    else:
+        examples = list(stored_examples(model, split_name, options)) * options.num_decodes
+        # A language model has no input, so it is prompted with the first half of each target.
+        side = "inputs" if model.experiment.task.has_inputs else "targets"
+        sources = [
+            one[side][: None if side == "inputs" else len(one[side]) // 2].tolist()
+            for one in examples
+        ]
+        results = model.decode_ids(sources, options)
+        texts = [model.text(ids, options, side) for ids in sources]
+        targets = [model.text(one["targets"], options) for one in examples]
+    texts = [flat(text, options.delimiter) for text in texts]
     columns = {
         "inputs": texts,
         "decodes": _records(model, texts, results, options, habits),
-        "targets": [
-            flat(model.text(one["targets"], options), options.delimiter) for one in examples
-        ],
+        "targets": [flat(text, options.delimiter) for text in targets],
     }
     write_split(model, split_name, columns, results, options, habits)
 
@@ -86,7 +111,11 @@ def stored_examples(
 
     run = model.experiment
     split = Split(run.problem, run.task, run.hparams, run.data_dir or "", split_name)
-    share = itertools.islice(split.unpacked_examples(), options.shard_id, None, options.shards)
+    return _share(split.unpacked_examples(), options)
+
+
+def _share(examples: Iterable[T], options: HParams) -> Iterator[T]:
+    share = itertools.islice(examples, options.shard_id, None, options.shards)
     return itertools.islice(share, options.num_samples if options.num_samples >= 0 else None)
 
 
@@ -152,6 +181,8 @@ def score_file(model: LoadedModel, path: str, options: HParams) -> None:
     for number, line in enumerate(_without_blank_end(lines) if task.has_inputs else lines, 1):
         # A spreadsheet may add empty columns.
         *source, target = re.sub(r"^([^\t]*\t[^\t]*)\t\s*$", r"\1", line).split("\t")
+        if task.is_classification and len(source) == 2:  # A pair of texts.
+            source = ["\t".join(source)]
         if len(source) > 1 or (task.has_inputs and not source):
             raise UserError(
                 f"{path}, line {number}: expected an input, one tab and a target, but found "

@@ -14,9 +14,10 @@ TOKENS_A_ROW = 48  # Longer inputs make a batch of fewer rows.
 
 def input_limit(options: HParams, hparams: HParams) -> int:
     """The most ids of an input, counting its EOS, under these decode hparams and model hparams."""
-    if options.max_input_size > 0:
-        return options.max_input_size
-    return max(DEFAULT_INPUT_LIMIT, hparams.max_length, hparams.max_input_seq_length)
+    usual = max(DEFAULT_INPUT_LIMIT, hparams.max_length, hparams.max_input_seq_length)
+    limit = options.max_input_size if options.max_input_size > 0 else usual
+    # BERT has no more positions, and [CLS] takes one.
+    return min(limit, hparams.max_positions - 1) if "max_positions" in hparams else limit
 
 
 @dataclasses.dataclass(frozen=True)

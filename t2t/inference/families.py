@@ -6,6 +6,8 @@ from typing import cast
 from t2t.checkpoints.experiment import Experiment
 from t2t.hparams import HParams
 from t2t.inference import text_signatures
+from t2t.inference.bert import models as bert_models
+from t2t.inference.bert import signatures as bert_signatures
 from t2t.inference.decode_files import Habits
 from t2t.inference.loaded_model import LoadedModel
 from t2t.inference.pictures import commands, kinds
@@ -16,6 +18,7 @@ from t2t.inference.tensorflow_engine import TensorFlowEngine
 from t2t.inference.video import gif_files
 from t2t.inference.video import signatures as video_signatures
 from t2t.inference.video.predictor import VideoPredictor
+from t2t.models.bert.bert import Bert
 from t2t.models.model import Model
 from t2t.models.video.video_model import VideoModel
 
@@ -25,6 +28,8 @@ def loaded(
 ) -> LoadedModel:
     if isinstance(models[0], VideoModel):
         return VideoPredictor(run, cast("Sequence[VideoModel]", models), step)
+    if isinstance(models[0], Bert):
+        return bert_models.loaded(run, models, step, use_xla)
     if kinds.has_pictures(run):
         return picture_models.loaded(run, models, step)
     return LoadedModel(run, TensorFlowEngine(models, use_xla), step)
@@ -43,5 +48,7 @@ def decode_arrays(
 def offer(run: Experiment, model: Model, options: HParams) -> Offer:
     if isinstance(model, VideoModel):
         return video_signatures.offer(run, model, options)
+    if isinstance(model, Bert):
+        return bert_signatures.offer(run, model, options)
     family = picture_signatures if kinds.has_pictures(run) else text_signatures
     return family.offer(run, model, options)

@@ -65,19 +65,7 @@ class _Served:
         self._run = tf.function(run, input_signature=specs, autograph=False)
 
     def from_examples(self, examples: Tensor) -> Features:
-        fields = {
-            self.feature: tf.io.VarLenFeature(tf.int64),
-            _KEY: tf.io.FixedLenFeature([1], tf.int64, [0]),
-        }
-        parsed = tf.io.parse_example(examples, fields)
-        sparse = parsed[self.feature]
-        ids = Rows(sparse.values, tf.cast(sparse.indices[:, 0], tf.int32), tf.size(examples))
-        if self._task.has_inputs:
-            fault = "The feature inputs is missing or empty in the Example at index"
-            rows.refuse(tf.range(ids.size), ids.lengths() == 0, fault)
-        ids = _without_padding(_before_eos(ids))
-        key = {_KEY: tf.cast(parsed[_KEY], tf.int32)}
-
+        ids, key = parsed_ids(examples, self.feature, is_required=self._task.has_inputs)
         if self._task.is_classification:
             found = self._ranked(self._run(*self._sources(ids), tf.fill([ids.size], True)))
             return found | key | {"outputs": found["outputs"][..., None]}
@@ -88,8 +76,7 @@ class _Served:
         return key | self._shaped(outputs, found.scores)
 
     def from_texts(self, texts: Tensor, encoders: dict[str, GraphEncoder]) -> Features:
-        most_bytes = min(_BYTES_AN_ID * self._limit, tf.int32.max)
-        texts = rows.valid_utf8(tf.strings.substr(texts, 0, most_bytes))
+        texts = valid_texts(texts, self._limit)
         stripped = rows.strip(texts)
         ids = encoders[self.feature].encode(stripped if self._task.has_inputs else texts)
         wanted = (stripped != "") | self._keeps_empty
@@ -110,13 +97,7 @@ class _Served:
 
     def _sources(self, ids: Rows) -> tuple[Tensor, Tensor]:
         """Checks and cuts the ids, and ends inputs with an EOS. Returns them and their lengths."""
-        size = self._task.vocab_sizes[self.feature]
-        is_outside = (ids.values < 0) | (ids.values >= size)
-        rows.refuse(ids.values, is_outside, f"An id is outside the vocabulary of {size} ids:")
-        # The refusal runs beside what follows, which must not fail first with a worse message.
-        ids = ids.holding(
-            tf.cast(tf.where(is_outside, tf.zeros_like(ids.values), ids.values), "int32")
-        )
+        ids = checked(ids, self._task.vocab_sizes[self.feature])
         ids = ids.select(ids.columns() < self._limit - 1)
         lengths = ids.lengths() + int(self._task.has_inputs)
         width = longest(lengths)
@@ -151,6 +132,35 @@ class _Served:
             str(label if self._options.identity_output else encoder.decode([label]))
             for label in range(self._task.vocab_sizes["targets"])
         ]
+
+
+def parsed_ids(examples: Tensor, feature: str, is_required: bool) -> tuple[Rows, Features]:
+    """Returns each Example's ids before any EOS, and the key that a response repeats."""
+    fields = {
+        feature: tf.io.VarLenFeature(tf.int64),
+        _KEY: tf.io.FixedLenFeature([1], tf.int64, [0]),
+    }
+    parsed = tf.io.parse_example(examples, fields)
+    sparse = parsed[feature]
+    ids = Rows(sparse.values, tf.cast(sparse.indices[:, 0], tf.int32), tf.size(examples))
+    if is_required:
+        fault = f"The feature {feature} is missing or empty in the Example at index"
+        rows.refuse(tf.range(ids.size), ids.lengths() == 0, fault)
+    return _without_padding(_before_eos(ids)), {_KEY: tf.cast(parsed[_KEY], tf.int32)}
+
+
+def checked(ids: Rows, size: int) -> Rows:
+    """Refuses ids outside a vocabulary of that size, and returns them as int32."""
+    is_outside = (ids.values < 0) | (ids.values >= size)
+    rows.refuse(ids.values, is_outside, f"An id is outside the vocabulary of {size} ids:")
+    # The refusal runs beside what follows, which must not fail first with a worse message.
+    inside = tf.where(is_outside, tf.zeros_like(ids.values), ids.values)
+    return ids.holding(tf.cast(inside, tf.int32))
+
+
+def valid_texts(texts: Tensor, most_ids: int) -> Tensor:
+    most_bytes = min(_BYTES_AN_ID * most_ids, tf.int32.max)
+    return rows.valid_utf8(tf.strings.substr(texts, 0, most_bytes))
 
 
 def _before_eos(ids: Rows) -> Rows:

@@ -45,6 +45,7 @@ class Attention(Layer):
         *,
         source_width: int | None = None,
         role: str = "decoder",
+        use_bias: bool = False,
         projection: Callable[[int, int, str], keras.Layer] | None = None,
         name: str = "attention",
     ) -> None:
@@ -57,7 +58,7 @@ class Attention(Layer):
         self.value_depth = value_width // heads
 
         def linear(input_width: int, output_width: int, name: str) -> keras.Layer:
-            return Linear(input_width, output_width, initializer, use_bias=False, name=name)
+            return Linear(input_width, output_width, initializer, use_bias=use_bias, name=name)
 
         projection = projection or linear
         self.query = projection(width, key_width, "query")

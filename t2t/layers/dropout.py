@@ -37,11 +37,12 @@ class Dropout(Layer):
             return x
         shared = {axis % len(x.shape) for axis in self.shared_axes}
         shape = [1 if axis in shared else size for axis, size in enumerate(ops.shape(x))]
-        keep = _random_bits(shape, self.seeds.next()) >= int(self.rate * 2**32)
+        keep = random_bits(shape, self.seeds.next()) >= int(self.rate * 2**32)
         return ops.where(keep, x / (1 - self.rate) if self.rescale else x, ops.zeros_like(x))
 
 
-def _random_bits(shape: Sequence[Tensor], seed: Tensor) -> Tensor:
+def random_bits(shape: Sequence[Tensor], seed: Tensor) -> Tensor:
+    """Returns uint32 values. `seed` is two integers."""
     stream, draw = tf.unstack(tf.cast(seed, tf.uint32))
     key = mix_bits(mix_bits(stream) + draw)
     index = tf.bitcast(tf.range(math.prod(shape)), tf.uint32)

@@ -1,5 +1,7 @@
 """The feed-forward part of a Transformer block."""
 
+from collections.abc import Callable
+
 import keras
 from keras import ops
 
@@ -11,7 +13,7 @@ from t2t.tensors import Features, Tensor
 
 
 class FeedForward(Layer):
-    """Two dense layers around a ReLU. With `kernel_size` above 1, the first is a convolution."""
+    """Two dense layers around an activation. With `kernel_size` above 1, the first convolves."""
 
     def __init__(
         self,
@@ -20,6 +22,7 @@ class FeedForward(Layer):
         initializer: keras.Initializer,
         dropout: Dropout,
         *,
+        activation: Callable[[Tensor], Tensor] = ops.relu,
         kernel_size: int = 1,
         causal: bool = False,
         skips_padding: bool = False,
@@ -27,6 +30,7 @@ class FeedForward(Layer):
     ) -> None:
         super().__init__(name=name)
         self.width = width
+        self.activation = activation
         self.skips_padding = skips_padding
         # Tensor2Tensor's first tap reads the position itself, not the farthest one to the left.
         # Its checkpoints were trained that way.
@@ -60,7 +64,7 @@ class FeedForward(Layer):
                 x = x * ops.cast(present, x.dtype)[..., None]
             cache = {"inputs": x if cache is None else write_slot(cache["inputs"], x, index)}
             hidden = self._convolve(cache["inputs"], ops.shape(x)[1], index)
-        y = self.merge(self.dropout(ops.relu(hidden), training=training))
+        y = self.merge(self.dropout(self.activation(hidden), training=training))
         if self.skips_padding:
             y = ops.where(present[..., None], y, ops.zeros((), y.dtype))
         return y, cache

@@ -26,6 +26,8 @@ class NamedInitializer(keras.Initializer):
                 return initializers.VarianceScaling(self.gain, "fan_avg", "truncated_normal")
             case "uniform":
                 return initializers.RandomUniform(-0.1 * self.gain, 0.1 * self.gain)
+            case "truncated_normal":
+                return initializers.TruncatedNormal(stddev=self.gain)
             case "orthogonal":
                 return initializers.Orthogonal(self.gain)
             case "xavier" | "":

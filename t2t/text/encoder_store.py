@@ -14,6 +14,7 @@ from t2t.text.sentencepiece_encoder import SentencePieceEncoder
 from t2t.text.subword_encoder import SubwordTextEncoder
 from t2t.text.text_encoder import TextEncoder
 from t2t.text.token_encoder import TokenTextEncoder
+from t2t.text.wordpiece_encoder import WordPieceEncoder
 
 
 def save_encoder(encoder: Any, folder: files.PathLike, stem: str) -> dict[str, Any] | None:
@@ -30,6 +31,10 @@ def save_encoder(encoder: Any, folder: files.PathLike, stem: str) -> dict[str, A
         name = f"{stem}.sentencepiece"
         encoder.store_to_file(os.path.join(folder, name))
         return {"type": "sentencepiece", "file": name}
+    if kind is WordPieceEncoder:
+        name = f"{stem}.wordpiece"
+        encoder.store_to_file(os.path.join(folder, name))
+        return {"type": "wordpiece", "file": name}
     if kind is TokenTextEncoder:
         name = f"{stem}.tokens"
         encoder.store_to_file(os.path.join(folder, name))
@@ -61,6 +66,8 @@ def load_encoder(spec: Mapping[str, Any], folder: files.PathLike) -> TextEncoder
             return SubwordTextEncoder(_inside(folder, name))
         case {"type": "sentencepiece", "file": str(name)}:
             return SentencePieceEncoder(_inside(folder, name))
+        case {"type": "wordpiece", "file": str(name)}:
+            return WordPieceEncoder.from_file(_inside(folder, name))
         case {"type": "token", "file": str(name), "num_reserved_ids": int(reserved)}:
             return TokenTextEncoder(
                 _inside(folder, name),

@@ -1,7 +1,6 @@
 """Text as the pieces of a SentencePiece model (Kudo and Richardson, 2018)."""
 
 import io
-import random
 from collections.abc import Iterable
 from typing import Any, Self
 
@@ -17,10 +16,8 @@ from t2t.text.text_encoder import (
     as_text,
     reserved_name,
 )
+from t2t.text.text_sample import sample_lines
 
-# Training takes time and memory in proportion to the text, and gains little beyond this.
-_SAMPLE_CHARACTERS = 10_000_000
-_LINE_CHARACTERS = 1000
 _FIXED_PIECES = NUM_RESERVED_TOKENS + 2 + 256  # With <unk>, the space and the bytes.
 
 
@@ -51,7 +48,7 @@ class SentencePieceEncoder(TextEncoder):
         """
         import sentencepiece
 
-        lines = _sample(generator)
+        lines = sample_lines(generator)
         if not lines:
             raise UserError("There is no text to learn a vocabulary from.")
         model = io.BytesIO()
@@ -101,19 +98,3 @@ class SentencePieceEncoder(TextEncoder):
         if id_ < NUM_RESERVED_TOKENS:
             return reserved_name(id_)
         return self._processor.id_to_piece(id_ - self._offset)
-
-
-def _sample(texts: Iterable[str]) -> list[str]:
-    """Returns all the text in short lines or, if it is too much, a random half, quarter, ..."""
-    draw = random.Random(0).random
-    lines: list[str] = []
-    size, share = 0, 1.0
-    for text in texts:
-        for start in range(0, len(text), _LINE_CHARACTERS):
-            if draw() < share:
-                lines.append(text[start : start + _LINE_CHARACTERS])
-                size += len(lines[-1])
-            if size > _SAMPLE_CHARACTERS:
-                lines = [line for line in lines if draw() < 0.5]
-                size, share = sum(map(len, lines)), share / 2
-    return lines

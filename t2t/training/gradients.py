@@ -38,7 +38,8 @@ def summed_gradients(
     gradients = {name: tf.convert_to_tensor(one) for name, one in found.items()}
     if scale is not None:
         gradients = {name: one / scale for name, one in gradients.items()}
-    counted = batch["inputs"] if model.task.is_classification else batch["targets"]
+    only_reads = model.task.is_classification or model.task.finds_spans
+    counted = batch["inputs"] if only_reads else batch["targets"]
     if model.task.shapes:  # The speed of models of pictures is told in examples.
         counted = tf.reduce_max(output.weights, axis=1)
     report = {

@@ -4,9 +4,11 @@ from collections.abc import Sequence
 from typing import Protocol
 
 from t2t.checkpoints.experiment import Experiment
+from t2t.models.bert.bert import Bert
 from t2t.models.model import Model
 from t2t.models.video.video_model import VideoModel
 from t2t.pipeline.examples import Split
+from t2t.training.answer_judge import AnswerJudge
 from t2t.training.video_judge import VideoJudge
 
 
@@ -23,4 +25,6 @@ class Judge(Protocol):
 def judge_of(run: Experiment, model: Model, split: Split, decode_overrides: str) -> Judge | None:
     if isinstance(model, VideoModel):
         return VideoJudge(run, model, split, decode_overrides)
+    if isinstance(model, Bert) and run.task.finds_spans:
+        return AnswerJudge(run, model, split, decode_overrides)
     return None

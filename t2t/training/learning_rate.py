@@ -4,16 +4,22 @@ import math
 
 from t2t.errors import UserError
 from t2t.hparams import HParams
+from t2t.hparams_sets import keys
 from t2t.hparams_sets.rules import schedule_factors
 
 
 def learning_rate(hparams: HParams, step: float, train_steps: int, spent: float = 0.0) -> float:
     """Returns the rate after `step` steps. `spent` is the used share of `--train_minutes`."""
-    budget_left = 1 - min(max(step / max(train_steps, 1), spent), 1)
+    steps = max(train_steps, 1)
+    rise = hparams.get("learning_rate_warmup_share", keys.OPTIONAL["learning_rate_warmup_share"])
+    of_budget = {
+        "budget_decay": 1 - min(max(step / steps, spent), 1),
+        "budget_warmup": min(max((step + 1) / steps, spent) / rise, 1) if rise else 1,
+    }
     # Under accumulation the schedule counts updates, though `train_steps` counts batches.
     step /= hparams.optimizer_multistep_accumulate_steps or 1
     return math.prod(
-        budget_left if name == "budget_decay" else _factor(name, hparams, step, train_steps)
+        of_budget[name] if name in of_budget else _factor(name, hparams, step, train_steps)
         for name in schedule_factors(hparams)
     )
 

@@ -96,7 +96,7 @@ def _take_part(job: Job, generate_data: Callable[[], None] | None) -> None:
         if generate_data:
             generate_data()
         runtime.prepare_process()
-        run = experiment.start_training(job.folder, names, hparams)
+        run = experiment.start_training(job.folder, names, hparams, job.options.warm_start_from)
         exporting = job.options.export_saved_model and is_chief
         if exporting:
             exports.check(run, job.decode_options)

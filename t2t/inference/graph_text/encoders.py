@@ -12,6 +12,7 @@ from t2t.inference.graph_text import rows
 from t2t.inference.graph_text.rows import Rows
 from t2t.inference.graph_text.sentence_pieces import SentencePieces
 from t2t.inference.graph_text.subwords import Subwords
+from t2t.inference.graph_text.word_pieces import WordPieces
 from t2t.tensors import Tensor
 from t2t.text.byte_encoder import ByteTextEncoder
 from t2t.text.character_encoder import CharacterEncoder
@@ -19,6 +20,7 @@ from t2t.text.sentencepiece_encoder import SentencePieceEncoder
 from t2t.text.subword_encoder import SubwordTextEncoder
 from t2t.text.text_encoder import TextEncoder
 from t2t.text.token_encoder import TokenTextEncoder
+from t2t.text.wordpiece_encoder import WordPieceEncoder
 
 
 class GraphEncoder(Protocol):
@@ -36,6 +38,7 @@ def in_graph(encoder: Any) -> GraphEncoder:
     counterparts: dict[type, Callable[[Any], GraphEncoder]] = {
         SubwordTextEncoder: Subwords,
         SentencePieceEncoder: SentencePieces,
+        WordPieceEncoder: WordPieces,
         TokenTextEncoder: _Tokens,
         ByteTextEncoder: _Bytes,
         CharacterEncoder: _Characters,

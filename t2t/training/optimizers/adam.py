@@ -1,6 +1,7 @@
 """Adam, and Adam with decoupled weight decay."""
 
-from collections.abc import Mapping
+import re
+from collections.abc import Collection, Mapping
 
 import gin
 import tensorflow as tf
@@ -34,25 +35,30 @@ class Adam(Optimizer):
             "beta2": tf.constant(self.betas[1]),
             "epsilon": tf.constant(self.epsilon),
         }
+        rates = self._rates(weights, rate)
         for name, weight in weights.items():
             tf.raw_ops.ResourceApplyAdam(
                 var=weight.handle,
                 m=self.slot("mean", name).handle,
                 v=self.slot("variance", name).handle,
-                lr=rate,
+                lr=rates[name],
                 grad=gradients[name],
                 **constants,
             )
         for power, beta in zip(self.powers, self.betas, strict=True):
             power.assign(power * beta)
 
+    def _rates(self, names: Collection[str], rate: Tensor) -> Features:
+        return dict.fromkeys(names, rate)
+
 
 @gin.register(module="t2t")
 class AdamW(Adam):
-    """Loshchilov and Hutter (2019). Each update first shrinks all weights.
+    """Loshchilov and Hutter (2019). Each update first shrinks the weights.
 
     `weight_decay` is multiplied by the rate, as in Keras. `fixed_decay` is not, as in
-    Tensor2Tensor.
+    Tensor2Tensor. Without `decays_vectors`, biases and norms do not shrink. With a
+    `layer_rate_decay`, each layer of an encoder gets that share of the rate of the one above.
     """
 
     def __init__(
@@ -62,12 +68,37 @@ class AdamW(Adam):
         epsilon: float = 1e-8,
         weight_decay: float = 0.0,
         fixed_decay: float = 0.0,
+        decays_vectors: bool = True,
+        layer_rate_decay: float = 1.0,
     ) -> None:
         super().__init__(beta1, beta2, epsilon)
         self.weight_decay = weight_decay
         self.fixed_decay = fixed_decay
+        self.decays_vectors = decays_vectors
+        self.layer_rate_decay = layer_rate_decay
 
     def apply(self, weights: Variables, gradients: Features, rate: Tensor, updates: Tensor) -> None:
-        for weight in weights.values():
-            weight.assign_sub(weight * (rate * self.weight_decay + self.fixed_decay))
+        rates = self._rates(weights, rate)
+        for name, weight in weights.items():
+            if self.decays_vectors or weight.shape.rank > 1:
+                weight.assign_sub(weight * (rates[name] * self.weight_decay + self.fixed_decay))
         super().apply(weights, gradients, rate, updates)
+
+    def _rates(self, names: Collection[str], rate: Tensor) -> Features:
+        if self.layer_rate_decay == 1:
+            return super()._rates(names, rate)
+        return {name: rate * self.layer_rate_decay**n for name, n in _depths(names).items()}
+
+
+def _depths(names: Collection[str]) -> dict[str, int]:
+    """Counts down from a head, at 0, through the encoder's layers to its embeddings."""
+    layers = {
+        name: int(found[1])
+        for name in names
+        if (found := re.match(r"encoder/stack/layer_(\d+)/", name))
+    }
+    top = max(layers.values(), default=-1) + 1
+    below = ("embeddings/", "encoder/projection/")
+    return {
+        name: top + 1 if name.startswith(below) else top - layers.get(name, top) for name in names
+    }

@@ -41,7 +41,13 @@ def _named(hparams: HParams) -> Optimizer:
     )
     match rules.optimizer_name(hparams):
         case "adam_w":
-            return AdamW(*adam, hparams.optimizer_adam_w_weight_decay, hparams.weight_decay)
+            return AdamW(
+                *adam,
+                hparams.optimizer_adam_w_weight_decay,
+                hparams.weight_decay,
+                hparams.get("optimizer_adam_w_decays_vectors", True),
+                hparams.get("optimizer_layer_rate_decay", 1.0),
+            )
         case "muon":
             return Muon(Adam(*adam), hparams.optimizer_muon_weight_decay)
         case "lamb":

@@ -1,0 +1,130 @@
+"""Reads a BERT or an ELECTRA as the `transformers` library stores it, from safetensors alone."""
+
+import os
+import re
+from typing import Any
+
+import numpy as np
+import safetensors
+import safetensors.numpy
+
+from t2t.checkpoints import run_folder
+from t2t.errors import UserError
+from t2t.io import files, hub
+from t2t.text import pretrained_vocabulary
+from t2t.text.wordpiece_encoder import SEPARATOR, SPECIAL_PIECES
+
+_CONFIG, _WEIGHTS = "config.json", "model.safetensors"
+_HPARAMS = {
+    "hidden_size": "hidden_size",
+    "intermediate_size": "filter_size",
+    "layer_norm_eps": "norm_epsilon",
+    "max_position_embeddings": "max_positions",
+    "num_attention_heads": "num_heads",
+    "num_hidden_layers": "num_hidden_layers",
+}
+_BUILT = {
+    "hidden_act": "gelu",
+    "is_decoder": False,
+    "position_embedding_type": "absolute",
+    "type_vocab_size": 2,
+}
+_THEIRS, _OURS = r"encoder\.layer\.(\d+)\.", r"encoder/stack/layer_\1/"
+_LAYERS = {
+    r"embeddings\.LayerNorm": "embeddings/norm",
+    r"embeddings_project": "encoder/projection",
+    _THEIRS + r"attention\.self\.(query|key|value)": _OURS + r"self_attention/attention/\2",
+    _THEIRS + r"attention\.output\.dense": _OURS + "self_attention/attention/output",
+    _THEIRS + r"attention\.output\.LayerNorm": _OURS + "self_attention/post/norm",
+    _THEIRS + r"intermediate\.dense": _OURS + "feed_forward/network/hidden_0",
+    _THEIRS + r"output\.dense": _OURS + "feed_forward/network/output",
+    _THEIRS + r"output\.LayerNorm": _OURS + "feed_forward/post/norm",
+    r"pooler\.dense": "pooler",
+    r"cls\.predictions": "pieces",
+    r"cls\.predictions\.transform\.dense": "pieces/hidden",
+    r"cls\.predictions\.transform\.LayerNorm": "pieces/norm",
+    r"discriminator_predictions\.dense": "detector/hidden",
+    r"discriminator_predictions\.dense_prediction": "detector/output",
+    r"qa_outputs": "spans",
+}
+_TABLES = {
+    "embeddings.word_embeddings.weight": "embeddings/pieces",
+    "embeddings.position_embeddings.weight": "embeddings/positions/table",
+    "embeddings.token_type_embeddings.weight": "embeddings/segments",
+}
+_BY_PIECE = ("embeddings/pieces", "pieces/bias")
+
+
+def model_at(source: str) -> str | None:
+    """Returns the address or the folder of the model, if `source` names one of this format."""
+    if hub.is_address(source):
+        return source
+    folder = (os.path.dirname(source) or ".") if os.path.basename(source) == _WEIGHTS else source
+    return folder if hub.find(folder, _CONFIG) and not run_folder.is_native(folder) else None
+
+
+def architecture(source: str) -> dict[str, Any]:
+    """Returns the hparams that the weights were trained with."""
+    path = hub.find(source, _CONFIG)
+    config = files.read_json(path) if path else None
+    if not isinstance(config, dict):
+        raise UserError(f"{source} has no {_CONFIG} that describes a model.")
+    if (kind := config.get("model_type", "bert")) not in ("bert", "electra"):
+        raise UserError(f"{source} is a model of the type {kind}. t2t reads bert and electra.")
+    for key, built in _BUILT.items():
+        if config.get(key, built) != built:
+            raise UserError(f"{source} has {key}={config[key]}, and t2t's bert has {built}.")
+    config.setdefault("layer_norm_eps", 1e-12)
+    if missing := sorted(_HPARAMS.keys() - config.keys()):
+        raise UserError(f"{path} lacks {missing[0]}.")
+    return {ours: config[theirs] for theirs, ours in _HPARAMS.items()} | {
+        "embedding_size": config.get("embedding_size", 0),
+        "layer_preprocess_sequence": "none",
+        "layer_postprocess_sequence": "dan",
+    }
+
+
+def read_weights(source: str) -> dict[str, np.ndarray]:
+    """Returns them under t2t's names and in t2t's order of ids.
+
+    A classifier's last layer is left out, since its labels need not be the problem's.
+    """
+    path = hub.find(source, _WEIGHTS)
+    if path is None:
+        raise UserError(
+            f"{source} has no {_WEIGHTS}. t2t reads neither weights in several files nor "
+            "pytorch_model.bin, a pickle that can run code. In transformers, load the model and "
+            "write it with save_pretrained."
+        )
+    try:
+        stored = safetensors.numpy.load_file(files.local_copy(path))
+    except safetensors.SafetensorError as error:
+        raise UserError(f"{path} is damaged ({error}). Download or copy it again.") from error
+    weights = {}
+    for theirs, value in stored.items():
+        if name := _name(re.sub(r"^(bert|electra)\.", "", theirs)):
+            weights[name] = (value.T if name.endswith("kernel") else value).astype(
+                "float32", copy=False
+            )
+
+    entries = pretrained_vocabulary.read(source).entries
+    pad, *special = (entries.index(piece) for piece in SPECIAL_PIECES)
+    ordinary = [row for row, entry in enumerate(entries) if entry not in SPECIAL_PIECES]
+    rows = [pad, entries.index(SEPARATOR), *special, *ordinary]
+    for name in weights.keys() & _BY_PIECE:
+        if len(weights[name]) < len(entries):
+            raise UserError(
+                f"{source} has {len(entries):,} pieces, but vectors for {len(weights[name]):,}."
+            )
+        weights[name] = weights[name][rows]
+    return weights
+
+
+def _name(theirs: str) -> str | None:
+    layer, _, kind = theirs.rpartition(".")
+    for pattern, ours in _LAYERS.items():
+        if found := re.fullmatch(pattern, layer):
+            # Older files call a norm's weights gamma and beta.
+            own = "scale" if ours.endswith("norm") else "kernel"
+            return f"{found.expand(ours)}/{'bias' if kind in ('bias', 'beta') else own}"
+    return _TABLES.get(theirs)

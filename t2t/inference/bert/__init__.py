@@ -1,0 +1,1 @@
+"""Decodes and exports BERT where it fills in masks or finds answers."""

@@ -1,0 +1,112 @@
+"""BERT's embeddings and its stack."""
+
+import functools
+
+import keras
+from keras import ops
+
+from t2t.hparams import HParams
+from t2t.layers import attention_bias
+from t2t.layers.attention import Attention
+from t2t.layers.dropout import Dropout
+from t2t.layers.feed_forward import FeedForward
+from t2t.layers.initializer import NamedInitializer
+from t2t.layers.layer import Layer
+from t2t.layers.layer_norm import LayerNorm
+from t2t.layers.linear import Linear
+from t2t.layers.positions import LearnedPositions
+from t2t.layers.residual import Processing, Residual
+from t2t.layers.transformer_stack import TransformerBlock, TransformerStack
+from t2t.modalities.modality import Modality
+from t2t.models.transformer_parts import build_processing
+from t2t.tensors import Tensor
+from t2t.text.text_encoder import EOS_ID, PAD_ID
+from t2t.text.wordpiece_encoder import CLASS_ID, SEPARATOR_ID
+
+gelu = functools.partial(ops.gelu, approximate=False)
+
+
+def initializer(hparams: HParams) -> NamedInitializer:
+    return NamedInitializer(hparams.initializer, hparams.initializer_gain)
+
+
+class Embeddings(Modality):
+    """The normalised sum of the vectors of a piece, its position and its segment."""
+
+    def __init__(self, size: int, hparams: HParams) -> None:
+        super().__init__(name="embeddings")
+        self.width = width = hparams.embedding_size or hparams.hidden_size
+        self.length = hparams.max_positions
+        first = initializer(hparams)
+        self.pieces = self.add_weight((size, width), first, autocast=False, name="pieces")
+        self.segments = self.add_weight((2, width), first, autocast=False, name="segments")
+        self.positions = LearnedPositions(self.length, width, first)
+        self.norm = LayerNorm(width, hparams.norm_epsilon)
+        self.dropout = Dropout(hparams.layer_prepostprocess_dropout)
+
+    def framed(self, feature: Tensor) -> Tensor:
+        """Returns `[CLS] first [SEP] second [SEP]`, cut to the positions that there are."""
+        ids = ops.cast(feature[:, : self.length - 1], "int32")
+        ids = ops.pad(ids, [(0, 0), (1, 0)], constant_values=CLASS_ID)
+        is_last = ops.arange(ops.shape(ids)[1]) == self.length - 1
+        return ops.where((ids == EOS_ID) | (is_last & (ids != PAD_ID)), SEPARATOR_ID, ids)
+
+    def embed(self, feature: Tensor, training: bool = False) -> Tensor:
+        """Takes `framed` ids. Padding gets vectors too, which the encoder masks."""
+        vectors = ops.take(self.pieces, feature, axis=0)
+        vectors += self.positions(ops.arange(ops.shape(feature)[1]))
+        vectors += ops.take(self.segments, ops.cast(in_second_text(feature), "int32"), axis=0)
+        return self.dropout(self.norm(vectors), training=training)
+
+
+def in_second_text(ids: Tensor) -> Tensor:
+    separators = ops.cast(ids == SEPARATOR_ID, "int32")
+    return ops.cumsum(separators, axis=1) > separators
+
+
+class Encoder(Layer):
+    """With a `share`, it is that much narrower than the hparams say, as ELECTRA's generator is."""
+
+    def __init__(self, hparams: HParams, share: float = 1.0, *, name: str) -> None:
+        super().__init__(name=name, autocast=False)
+        heads = max(round(hparams.num_heads * share), 1)
+        self.width = width = heads * (hparams.hidden_size // hparams.num_heads)
+        filter_width = hparams.filter_size * heads // hparams.num_heads
+        first, given = initializer(hparams), hparams.embedding_size or hparams.hidden_size
+        self.projection = Linear(given, width, first, name="projection") if given != width else None
+
+        def processing(steps: str, name: str) -> Processing:
+            return build_processing(hparams.replace(hidden_size=width), steps, name)
+
+        def residual(inner: keras.Layer, name: str) -> Residual:
+            pre = processing(hparams.layer_preprocess_sequence, "pre")
+            post = processing(hparams.layer_postprocess_sequence, "post")
+            return Residual(inner, pre, post, name=name)
+
+        def block(number: int) -> TransformerBlock:
+            dropout = Dropout(hparams.attention_dropout)
+            attention = Attention(
+                width, heads, width, width, first, dropout, role="encoder", use_bias=True
+            )
+            network = FeedForward(width, filter_width, first, Dropout(0.0), activation=gelu)
+            return TransformerBlock(
+                residual(attention, "self_attention"),
+                None,
+                residual(network, "feed_forward"),
+                name=f"layer_{number}",
+            )
+
+        self.stack = TransformerStack(
+            None,
+            Dropout(0.0),
+            [block(number) for number in range(hparams.num_hidden_layers)],
+            processing(hparams.layer_preprocess_sequence, "final"),
+            recomputes=bool(hparams.get("recompute_layers")),
+            name="stack",
+        )
+
+    def call(self, vectors: Tensor, ids: Tensor, training: bool = False) -> Tensor:
+        if self.projection is not None:
+            vectors = self.projection(vectors)
+        bias = attention_bias.only((ids != PAD_ID)[:, None])
+        return self.stack(vectors, None, bias=bias, training=training)[0]

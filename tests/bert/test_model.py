@@ -1,0 +1,119 @@
+"""BERT's masks, its losses and its optimizer."""
+
+import numpy as np
+import pytest
+import tensorflow as tf
+
+from t2t import registry
+from t2t.errors import UserError
+from t2t.hparams_sets import family, rules
+from t2t.models.bert import masking
+from t2t.models.weights import named_weights
+from t2t.text.wordpiece_encoder import CLASS_ID, FIRST_PIECE_ID, MASK_ID, SEPARATOR_ID
+from t2t.training.learning_rate import learning_rate
+from t2t.training.optimizers import build_optimizer
+from tests.bert.cases import batch, experiment, pieces
+
+KINDS = {
+    "labels": ("class_label", {}, [[0], [2]]),
+    "spans": ("span", {}, [[5, 6], [0, 0]]),
+    "masked": ("symbol", {}, None),
+    "electra": ("symbol", {"pretraining": "electra"}, None),
+}
+TEXTS = ["the dog?\tthe cat is running to the dog", "cat\tthe dog"]
+
+
+def features(targets, rows=slice(None), width=0):
+    ids = batch(pieces(takes_pairs=bool(targets)), TEXTS[rows], width)
+    return {"inputs": ids, "targets": np.int32(targets[rows])} if targets else {"targets": ids}
+
+
+@pytest.fixture(scope="module", params=KINDS)
+def case(request):
+    kind, changes, targets = KINDS[request.param]
+    return experiment(kind, initializer_gain=0.3, **changes).build_model(), targets
+
+
+def test_an_example_counts_the_same_in_any_batch(case):
+    model, targets = case
+
+    def sums(*arguments):
+        output = model(features(targets, *arguments))
+        return np.array(tf.nest.flatten([output.losses, dict(output.measures)]))
+
+    apart = sums(slice(0, 1)) + sums(slice(1, 2))
+    np.testing.assert_allclose(sums(slice(None), 35), apart, rtol=1e-4)
+
+
+def test_every_weight_gets_a_gradient(case):
+    model, targets = case
+    with tf.GradientTape() as tape:
+        loss = sum(model(features(targets), training=True).losses.values())
+    found = tape.gradient(loss, {name: one.value for name, one in named_weights(model).items()})
+    idle = [name for name, one in found.items() if not np.any(tf.convert_to_tensor(one))]
+    # A softmax does not change if all its logits do.
+    assert [name for name in idle if not name.endswith(("key/bias", "spans/bias"))] == []
+
+
+def test_the_detector_does_not_train_the_generator():
+    model = experiment("symbol", pretraining="electra").build_model()
+    with tf.GradientTape() as tape:
+        loss = model(features(None), training=True).losses["detection"]
+    assert tape.gradient(loss, model.generator.weights[-1].value) is None
+
+
+def test_a_text_beyond_the_positions_is_cut_and_closed():
+    framed = experiment("class_label").build_model().embeddings.framed(np.full((1, 99), 9))
+    assert framed.numpy().tolist() == [[CLASS_ID, *[9] * 38, SEPARATOR_ID]]
+
+
+def test_masks_have_the_shares_of_the_paper():
+    ids = np.tile(np.int32([CLASS_ID, *[9] * 20, SEPARATOR_ID, 0, 0]), (4000, 1))
+    ids[0], ids[1, 2:] = 0, 0
+    draws = masking.Draws(tf.cast(tf.range(4000), tf.uint32))
+    choice = masking.choose(ids, 0.15, draws)
+    used = choice.is_used.numpy()
+    assert used.sum(axis=1).tolist() == [0, 1, *[3] * 3998]
+    shown = masking.disguises(choice, 0.8, 0.1, 1000, draws)
+    values = shown.numpy()[used]
+    assert [np.mean(values == MASK_ID), np.mean(values == 9)] == pytest.approx([0.8, 0.1], abs=0.01)
+    assert values[values != MASK_ID].min() >= FIRST_PIECE_ID and values.max() == 999
+    by_place = np.mean(choice.put(ids, shown) == MASK_ID, axis=0)
+    assert by_place == pytest.approx([0, *[0.12] * 20, 0, 0, 0], abs=0.02)
+
+
+def test_the_generator_samples_ordinary_pieces_by_their_odds():
+    logits = np.tile(np.log(np.float32([9] * FIRST_PIECE_ID + [1, 3, 6])), (2000, 4, 1))
+    drawn = masking.sample(logits, masking.Draws(tf.cast(tf.range(2000), tf.uint32)))
+    shares = np.bincount(np.ravel(drawn)) / 8000
+    assert shares == pytest.approx([0] * FIRST_PIECE_ID + [0.1, 0.3, 0.6], abs=0.015)
+
+
+def test_rates_fall_layer_by_layer_and_only_matrices_decay():
+    run = experiment("class_label", optimizer_layer_rate_decay=0.5, optimizer_adam_w_weight_decay=2)
+    names = named_weights(run.build_model())
+    weights = {name: tf.Variable(tf.ones(one.shape)) for name, one in names.items()}
+    optimizer = build_optimizer(run.hparams)
+    optimizer.build(weights)
+    ones = {name: tf.ones_like(one) for name, one in weights.items()}
+    optimizer.apply(weights, ones, tf.constant(0.1), tf.constant(0.0))
+    shares = {"targets": 1, "pooler": 1, "layer_1": 0.5, "layer_0": 0.25, "embeddings": 0.125}
+    for name, weight in weights.items():
+        [share] = (share for part, share in shares.items() if part in name)
+        fall = 0.1 * share * (3 if weight.shape.rank > 1 else 1)
+        np.testing.assert_allclose(1 - weight.numpy(), fall, rtol=1e-3, err_msg=name)
+
+
+def test_the_schedule_spans_the_steps_or_the_minutes():
+    hparams = registry.hparams("bert_base_finetune").replace(learning_rate_constant=1.0)
+    wanted = pytest.approx([0.5 * 0.95, 0.9, 0.5, 0], abs=2e-3)
+    assert [learning_rate(hparams, step, 10_000) for step in (500, 1000, 5000, 10_000)] == wanted
+    assert [learning_rate(hparams, 3, 250_000, spent) for spent in (0.05, 0.1, 0.5, 1)] == wanted
+
+
+@pytest.mark.parametrize(
+    "change", ["max_length=512", "mask_rate=0", "optimizer=adam", "pretraining=nsp", "doc_stride=0"]
+)
+def test_settings_that_cannot_work_are_refused(change):
+    with pytest.raises(UserError, match=change.partition("=")[0]):
+        rules.check_hparams(registry.hparams("bert_base_finetune").parse(change), family.of("bert"))
