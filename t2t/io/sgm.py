@@ -5,7 +5,6 @@ These files are not XML. They hold bare `&` and `<`, and so are read with patter
 
 import html
 import re
-from collections.abc import Iterator
 from typing import NamedTuple
 
 from t2t.errors import UserError
@@ -30,12 +29,6 @@ def is_sgm(path: str, lines: list[str]) -> bool:
     """Tells by a file's name, or else by the start of its `lines`."""
     by_name = compression.plain_extension(path) in (".sgm", ".sgml")
     return by_name or _SET_TAG.match("\n".join(lines[:5])) is not None
-
-
-def read_segments(path: str, encoding: str | None = None) -> Iterator[str]:
-    """Yields the text of each segment, on one line and with entities such as `&quot;` resolved."""
-    for segment in parse_segments(path, list(read_lines(path, encoding))):
-        yield segment.text
 
 
 def read_pairs(source: str, target: str, encoding: str | None = None) -> list[tuple[str, str]]:

@@ -5,7 +5,12 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from t2t.errors import UserError
-from t2t.io.sgm import parse_segments, read_pairs, read_segments
+from t2t.io.lines import read_lines
+from t2t.io.sgm import parse_segments, read_pairs
+
+
+def read_segments(path):
+    return (segment.text for segment in parse_segments(path, list(read_lines(path))))
 
 
 def segments(tmp_path, content):

@@ -37,6 +37,7 @@ class EstimatorStep(TrainStep):
         devices = Devices(batches_a_replica=batches_a_replica)
         super().__init__(model, optimizer, batch_spec, devices=devices, **options)
         self._target, self._batch_names = target, list(batch_spec)
+        self._batches_a_step = target.replicas * batches_a_replica
         self._adds_replicas = target.replicas > 1
         self._program: Program | None = None
         self._call: TrainCall | None = None
