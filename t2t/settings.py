@@ -105,5 +105,7 @@ def with_optional_keys(hparams: HParams) -> HParams:
 def add_basic_keys(hparams: HParams) -> None:
     """Fills in what every model needs, for sets that were built from scratch or long ago."""
     for key, value in basic.basic_params1().values().items():
-        if key not in hparams or (hparams.get(key) is None and value is not None):
+        # Glow's sets turn clipping off with None.
+        is_unset = hparams.get(key) is None and value is not None and key != "clip_grad_norm"
+        if key not in hparams or is_unset:
             setattr(hparams, key, copy.deepcopy(value))

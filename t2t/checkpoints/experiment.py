@@ -11,6 +11,7 @@ from typing import Any
 from t2t import registry, settings
 from t2t.checkpoints import checkpoint, run_folder, vocabularies
 from t2t.checkpoints.run_folder import Names, Saved
+from t2t.data_generators.image_utils import ImageProblem
 from t2t.data_generators.task import Task
 from t2t.errors import UserError
 from t2t.hparams import HParams
@@ -173,6 +174,10 @@ def _resolve_names(folder: str, given: Names, saved: Saved) -> tuple[str, str, s
         raise UserError(f"Give --model: {folder} does not tell it.")
     if model not in registry.list_models() and (given.model or not saved.task):
         registry.model(model)  # Raises with the nearest names.
+    # Tensor2Tensor's glow modelled a problem's inputs. Every generator of t2t models the targets.
+    is_forward = model == "glow" and not problem.endswith(("_rev", "_copy"))
+    if is_forward and (given.problem or not saved.task):
+        problem += "_rev" * isinstance(registry.problem(problem), ImageProblem)
     return problem, model, set_name
 
 

@@ -56,7 +56,7 @@ def write(
     check(experiment, options, format, quantize)
     samples_pictures = kinds.makes_pictures(experiment) and not experiment.task.is_video
     if samples_pictures and not options.temperature:
-        options = options.replace(temperature=experiment.hparams.sampling_temp)
+        options = options.replace(temperature=kinds.temperature(experiment.hparams))
     number = max([int(time.time()), *(version + 1 for version in _versions(export_dir))])
     folder = os.path.join(export_dir, str(number))
     manifest = {

@@ -21,7 +21,6 @@ from t2t.metrics.corpus import ID_METRICS, TEXT_METRICS
 from t2t.metrics.masked import SUMMED_METRICS
 from t2t.metrics.names import Metrics
 from t2t.metrics.perplexity import LIKELIHOOD_METRICS, count_units
-from t2t.models.image_transformer import Imagetransformer
 from t2t.models.model import Model, Output
 from t2t.pipeline.batches import evaluation_batches
 from t2t.pipeline.examples import Split, iterate
@@ -63,7 +62,7 @@ class Evaluator:
         self._measure = tf.function(measure, [self._batches.element_spec], autograph=False)
 
         self._folder = experiment.folder
-        self._samples = PictureSamples(model) if isinstance(model, Imagetransformer) else None
+        self._samples = PictureSamples(model) if hasattr(model, "sample") else None
         self._decoder = LoadedModel(experiment, TensorFlowEngine([model]), step=0)
         self._options = decode_hparams(decode_overrides, return_beams=False)
         given = decode_overrides + str(list(settings.gin_decode_hparams()))

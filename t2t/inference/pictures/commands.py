@@ -5,7 +5,7 @@ from t2t.hparams import HParams
 from t2t.inference import decode_files
 from t2t.inference.decode_files import Habits
 from t2t.inference.loaded_model import LoadedModel
-from t2t.inference.pictures import finding, label_files, sample_files
+from t2t.inference.pictures import finding, kinds, label_files, sample_files
 from t2t.inference.pictures.models import PictureClassifier, PictureGenerator
 
 
@@ -19,7 +19,7 @@ def decode(
     if isinstance(model, PictureGenerator):
         if source:
             sample_files.draw_from_file(model, options)
-        elif names_data:
+        elif names_data and not kinds.is_flow(model.experiment.hparams):
             sample_files.complete_split(model, split, options)
         else:
             sample_files.draw_freely(model, options)

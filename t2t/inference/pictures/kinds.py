@@ -2,6 +2,7 @@
 
 from t2t.checkpoints.experiment import Experiment
 from t2t.errors import UserError
+from t2t.hparams import HParams
 from t2t.text.image_encoder import ImageEncoder
 
 
@@ -11,6 +12,15 @@ def has_pictures(run: Experiment) -> bool:
 
 def makes_pictures(run: Experiment) -> bool:
     return "targets" in run.task.shapes
+
+
+def is_flow(hparams: HParams) -> bool:
+    return "coupling" in hparams
+
+
+def temperature(hparams: HParams) -> float:
+    """That of a generator's samples, unless a decode hparam says otherwise."""
+    return hparams.temperature if is_flow(hparams) else hparams.sampling_temp
 
 
 def check(run: Experiment) -> None:
@@ -46,7 +56,8 @@ def generated_shape(run: Experiment) -> tuple[int, ...]:
 def class_names(run: Experiment) -> list[str]:
     """The labels that a classifier gives or a generator takes. An unconditional one has none."""
     side = "inputs" if makes_pictures(run) else "targets"
-    if side not in run.task.modalities or (side == "inputs" and run.hparams.get("unconditional")):
+    is_unconditional = run.hparams.get("unconditional") or is_flow(run.hparams)
+    if side not in run.task.modalities or (side == "inputs" and is_unconditional):
         return []
     encoder, labels = run.encoders.get(side), range(run.task.vocab_sizes[side])
     return [str(encoder.decode([label]) if encoder else label) for label in labels]

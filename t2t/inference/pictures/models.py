@@ -16,10 +16,11 @@ from t2t.errors import UserError, did_you_mean
 from t2t.hparams import HParams
 from t2t.inference import batching
 from t2t.inference.decode_hparams import decode_hparams
+from t2t.inference.flows.interpolation import Interpolator
 from t2t.inference.loaded_model import Hypothesis, LoadedModel
 from t2t.inference.pictures import graphs, kinds
+from t2t.inference.pictures.reading import Picture, read_picture
 from t2t.inference.tensorflow_engine import TensorFlowEngine
-from t2t.io import files, images
 from t2t.io.progress import Progress
 from t2t.models.model import Model
 
@@ -28,9 +29,6 @@ logger = logging.getLogger(__name__)
 MOST_SAMPLES = 100_000
 _PIXELS_A_BATCH = 2**16
 _VALUES_WORTH_COMPILING = 512
-
-# A path, the bytes of a file, or values from 0 to 255 as [height, width] or with channels.
-Picture = str | os.PathLike[str] | bytes | np.ndarray
 
 
 def loaded(run: Experiment, models: Sequence[Model], step: int) -> "PictureModel":
@@ -48,18 +46,7 @@ class PictureModel(LoadedModel):
 
     def read(self, picture: Picture) -> np.ndarray:
         """Returns the picture as datagen would have stored it."""
-        height, width, channels = kinds.stored_shape(self.experiment)
-        if isinstance(picture, np.ndarray):
-            has_shape = picture.size and picture.ndim in (2, 3) and picture.shape[2:] <= (4,)
-            is_whole = has_shape and picture.dtype.kind in "iu"
-            if not (is_whole and 0 <= picture.min() <= picture.max() <= 255):
-                raise UserError(
-                    "A picture's array must hold integers from 0 to 255, as [height, width, "
-                    f"channels]. This one is {picture.dtype}, {list(picture.shape)}."
-                )
-            picture = images.to_png(picture)
-        source = picture if isinstance(picture, bytes) else files.user_path(picture)
-        return images.read(source, (height, width), channels)
+        return read_picture(picture, kinds.stored_shape(self.experiment))
 
     def label_id(self, label: str) -> int:
         if label not in self.classes:
@@ -174,8 +161,9 @@ class PictureGenerator(PictureModel):
         if len(models) > 1:
             raise UserError("Pictures are drawn from one model, not from an ensemble.")
         super().__init__(run, models, step)
+        [self.model] = models
         self.shape = kinds.generated_shape(run)
-        self.defaults = {"temperature": run.hparams.sampling_temp}
+        self.defaults = {"temperature": kinds.temperature(run.hparams)}
 
     def sample(self, labels: Iterable[str] | None = None, **options: Any) -> np.ndarray:
         """Draws `num_samples` pictures of each label. Without any, the classes take turns."""
@@ -200,6 +188,12 @@ class PictureGenerator(PictureModel):
         given = np.repeat(self.as_targets(stored), count, axis=0)
         return self.draw(np.repeat(ids, count), given, settings)
 
+    def interpolate(self, first: Picture, last: Picture, **options: Any) -> np.ndarray:
+        """Returns `num_interp` pictures on a line through a flow's latents. See docs/glow.md."""
+        interpolator = Interpolator(self.model)
+        settings = interpolator.options(**options)
+        return interpolator.between(self.as_target(first), self.as_target(last), settings)
+
     def decode_texts(self, *_: Any, **__: Any) -> NoReturn:
         raise UserError("This model generates pictures. Call its sample or its complete.")
 
@@ -218,12 +212,20 @@ class PictureGenerator(PictureModel):
             raise UserError("This model was trained without classes, so it takes no label.")
         return [self.label_id(label) for label in labels]
 
+    def as_target(self, picture: Picture) -> np.ndarray:
+        return self.as_targets([self.read(picture)])[0]
+
     def as_targets(self, stored: Sequence[np.ndarray]) -> np.ndarray:
         pictures = self._preprocess(tf.constant(np.stack(stored))) if stored else []
         return np.asarray(pictures, np.uint8).reshape(-1, *self.shape)
 
     def draw(self, labels: np.ndarray, given: np.ndarray | None, options: HParams) -> np.ndarray:
         check_sampling(options)
+        if given is not None and kinds.is_flow(self.experiment.hparams):
+            raise UserError(
+                "A flow draws all pixels at once, so it cannot complete a picture. "
+                "t2t-interpolate walks between two."
+            )
         height, width, _ = self.shape
         kept = 0 if given is None else min(round(options.given_share * height), height - 1) * width
         seeds, graph = graphs.seeds(options.seed, len(labels)), self._sample
@@ -243,10 +245,10 @@ class PictureGenerator(PictureModel):
             tf.TensorSpec([None, *self.shape], "uint8"),
         )
         specs = each, pictures, tf.TensorSpec([], tf.int32), tf.TensorSpec([]), each
-        model = self._models[0]
         # XLA takes a seventh of the time a step. A language model's search has no fixed shapes.
-        use_xla = hasattr(model, "sample") and math.prod(self.shape) >= _VALUES_WORTH_COMPILING
-        return _traced(functools.partial(graphs.sample, model), *specs, use_xla=use_xla)
+        gains = hasattr(self.model, "sample") and self.model.suits_xla_on_cpu
+        use_xla = gains and math.prod(self.shape) >= _VALUES_WORTH_COMPILING
+        return _traced(functools.partial(graphs.sample, self.model), *specs, use_xla=use_xla)
 
 
 def check_count(pictures: int) -> None:

@@ -31,7 +31,7 @@ def decode(predictor: VideoPredictor, split: str, options: HParams) -> None:
     if options.decode_reference:
         raise UserError("--decode_reference scores text. A clip's own frames are the reference.")
     named = _examples(predictor, split, options)
-    paths = _paths(len(named), options)
+    paths = gif_paths(len(named), options)
     count, draws = graphs.frame_count(predictor.model, options), options.num_decodes
     all_seeds = seeds(options.seed, len(named) * draws).reshape(-1, draws)
     shown, scores = [], []
@@ -67,7 +67,7 @@ def _examples(predictor: VideoPredictor, split: str, options: HParams) -> list[t
     raise UserError(f"{source or f'The {split} data'} gives no clip to predict from.")
 
 
-def _paths(count: int, options: HParams) -> list[str]:
+def gif_paths(count: int, options: HParams) -> list[str]:
     target, source = options.decode_to_file or "predictions", options.decode_from_file
     if target.lower().endswith(".gif"):
         stem = decode_files.shard_of(target[: -len(".gif")], options)

@@ -13,8 +13,10 @@ from t2t.errors import UserError
 from t2t.hparams import HParams
 from t2t.inference import batching
 from t2t.inference.decode_hparams import decode_hparams
+from t2t.inference.flows.interpolation import Interpolator
 from t2t.inference.loaded_model import LoadedModel
 from t2t.inference.pictures.graphs import seeds
+from t2t.inference.pictures.reading import Picture, read_picture
 from t2t.inference.tensorflow_engine import TensorFlowEngine
 from t2t.inference.video import graphs
 from t2t.models.video.video_model import VideoModel
@@ -68,7 +70,16 @@ class VideoPredictor(LoadedModel):
         made = self.roll_out(context, count, seeds(options.seed, len(context["inputs"])))
         return made["frames"].reshape(*lead, count, *self.frame_shape)
 
+    def interpolate(self, first: Picture, last: Picture, **options: Any) -> np.ndarray:
+        """Returns `num_interp` frames on a line through a flow's latents. See docs/glow.md."""
+        interpolator = Interpolator(self.model)
+        settings = interpolator.options(**options)
+        return interpolator.between(self.as_target(first), self.as_target(last), settings)
+
     # The rest serves t2t's commands, and may change.
+
+    def as_target(self, picture: Picture) -> np.ndarray:
+        return read_picture(picture, self.frame_shape)
 
     def roll_out(self, context: Arrays, count: int, seeds: np.ndarray) -> Arrays:
         """Runs `VideoModel.roll_out` in batches. `context` may be whole examples."""

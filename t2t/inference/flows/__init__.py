@@ -1,0 +1,1 @@
+"""What only the flows can do: to interpolate between pictures in their latents."""

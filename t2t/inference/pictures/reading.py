@@ -1,0 +1,27 @@
+"""Reads a picture in any of the forms that the Python interface takes."""
+
+import os
+
+import numpy as np
+
+from t2t.errors import UserError
+from t2t.io import files, images
+
+# A path, the bytes of a file, or values from 0 to 255 as [height, width] or with channels.
+Picture = str | os.PathLike[str] | bytes | np.ndarray
+
+
+def read_picture(picture: Picture, shape: tuple[int, ...]) -> np.ndarray:
+    """Returns it as datagen would have stored it in that shape."""
+    height, width, channels = shape
+    if not isinstance(picture, str | os.PathLike | bytes):
+        array = np.asarray(picture)
+        has_shape = array.size and array.ndim in (2, 3) and array.shape[2:] <= (4,)
+        if not (has_shape and array.dtype.kind in "iu" and 0 <= array.min() <= array.max() <= 255):
+            raise UserError(
+                "A picture's array must hold integers from 0 to 255, as [height, width, "
+                f"channels]. This one is {array.dtype}, {list(array.shape)}."
+            )
+        picture = images.to_png(array)
+    source = picture if isinstance(picture, bytes) else files.user_path(picture)
+    return images.read(source, (height, width), channels)
