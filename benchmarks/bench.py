@@ -16,7 +16,7 @@ from typing import Any
 
 from t2t.io import files
 
-_PEER_PACKAGES = ["torch==2.13.0", "sentencepiece", "numpy"]
+_PEER_PACKAGES = ["torch==2.13.0", "sentencepiece", "numpy", "transformers"]
 _SIDES = Path(__file__).parent / "sides"
 _SECONDS_BETWEEN_SAMPLES = 0.1
 

@@ -1,4 +1,4 @@
-"""SentencePiece's and PyTorch's sides, in an environment of their own."""
+"""The sides of SentencePiece, PyTorch and transformers, in an environment of their own."""
 
 import os
 from typing import Any
@@ -62,9 +62,26 @@ def sgemm(size: int) -> dict[str, Any]:
     return {"seconds": min(timing.median_seconds(product, 7) for product in products)}
 
 
+def bert_states(model: str, pairs: str, states: str) -> dict[str, Any]:
+    """Stores the last layer's vectors of all positions that are not padding."""
+    import torch
+    import transformers
+
+    torch.set_num_threads(_cores())
+    texts = [tuple(line.split("\t")) for line in timing.read_lines(pairs)]
+    tokenizer = transformers.AutoTokenizer.from_pretrained(model)
+    batch = tokenizer(texts, padding=True, return_tensors="pt")
+    bert = transformers.BertModel.from_pretrained(model, use_safetensors=True)
+    with torch.no_grad():
+        bert(**batch)
+        seconds, output = timing.timed(lambda: bert(**batch))
+    np.savez(states, states=output.last_hidden_state[batch["attention_mask"] > 0].numpy())
+    return {"seconds": seconds}
+
+
 def _cores() -> int:
     return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
 
 
 if __name__ == "__main__":
-    timing.serve(vocabulary, encode, step, sgemm)
+    timing.serve(vocabulary, encode, step, sgemm, bert_states)

@@ -112,13 +112,8 @@ def test_a_pretrained_model_learns_to_label_pairs(tmp_path, pairs, capsys):
     assert check_served(tmp_path, texts, refused=b"dog") == "cat"
 
 
-@pytest.mark.parametrize(
-    "objective",
-    [
-        pytest.param("masked", marks=pytest.mark.full),
-        pytest.param("electra", marks=pytest.mark.slow),
-    ],
-)
+@pytest.mark.full
+@pytest.mark.parametrize("objective", ["masked", "electra"])
 def test_pretraining_learns_fills_masks_and_is_built_on(tmp_path, capsys, objective):
     text = tmp_path / "text"
     text.write_text("".join(f"the {a} {b} .\n" for a, b in ANIMALS.items()) * 100)

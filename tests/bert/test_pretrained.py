@@ -1,5 +1,6 @@
 """Pretrained weights give what `transformers` gave, and are refused where they would not."""
 
+import hashlib
 import http.server
 import json
 import os
@@ -131,7 +132,7 @@ class Hub(http.server.BaseHTTPRequestHandler):
         content = path.read_bytes() if exists else b""
         self.send_response(200 if exists else 404)
         self.send_header("X-Repo-Commit", "0" * 40)
-        self.send_header("ETag", f'"{name}"')
+        self.send_header("ETag", f'"{hashlib.sha256(content).hexdigest()}"')
         self.send_header("Content-Length", str(len(content)))
         if not exists:
             code = "EntryNotFound" if repository == "/toy/bert" else "RepoNotFound"

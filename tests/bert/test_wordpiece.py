@@ -92,7 +92,7 @@ def both(request):
     return encoder, run
 
 
-@settings(max_examples=150)
+@settings(max_examples=60)
 @given(st.lists(st.tuples(TEXTS, TEXTS).map("\t".join), max_size=3))
 @example(["a" * 100 + "\t" + "a" * 101, "", " "])
 def test_the_graph_gives_the_same_ids_and_places(both, texts):

@@ -50,7 +50,7 @@ def test_learning_rates(changes):
 def test_every_factor_and_scheme_of_the_original_is_recorded():
     named = {pair.partition("=")[2] for changes in RATES["rates"] for pair in changes.split(",")}
     built = {*keys.SCHEDULE_FACTORS, *keys.CHOICES["learning_rate_decay_scheme"]}
-    assert built - named == {"budget_decay", "cyclelinear10x", "piecewise", ""}
+    assert built - named == {"budget_decay", "budget_warmup", "cyclelinear10x", "piecewise", ""}
 
 
 def test_the_cyclic_scheme_that_fails_in_the_original_swings_between_its_bounds():
