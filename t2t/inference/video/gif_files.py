@@ -34,7 +34,8 @@ def decode(predictor: VideoPredictor, split: str, options: HParams) -> None:
     paths = gif_paths(len(named), options)
     count, draws = graphs.frame_count(predictor.model, options), options.num_decodes
     all_seeds = seeds(options.seed, len(named) * draws).reshape(-1, draws)
-    shown, scores = [], []
+    shown: list[bytes] = []
+    scores: list[Arrays] = []
     with Progress("Predicting", len(named), "clips") as progress:
         for start in range(0, len(named), _CLIPS_AT_ONCE):
             part = slice(start, start + _CLIPS_AT_ONCE)
@@ -118,7 +119,8 @@ def _record(
     predictor: VideoPredictor, tag: str, gifs: Sequence[bytes], scores: Sequence[Arrays]
 ) -> None:
     """The numbers get Tensor2Tensor's tags: a statistic over draws, and a frame."""
-    folder, numbers = predictor.experiment.folder, {}
+    folder = predictor.experiment.folder
+    numbers: dict[str, float] = {}
     if not files.is_writable(folder) or exports.find(folder):  # An export is never changed.
         return
     for name in frames.FRAME_METRICS if scores else ():

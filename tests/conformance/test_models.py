@@ -1,0 +1,110 @@
+"""One battery for every registered model, through the commands that users run."""
+
+import json
+import subprocess
+import sys
+from pathlib import Path
+
+import numpy as np
+import pytest
+import tensorflow as tf
+
+import t2t
+from t2t import registry_index
+from t2t.bin import decoder, eval, exporter, trainer
+from t2t.checkpoints import checkpoint, store
+from t2t.io import images
+from tests.conformance.cases import CASES, NOT_A_NETWORK, SIDE
+
+# Adam's first step has the size of the rate whatever the gradient, which would magnify rounding.
+PLAIN_DESCENT = (
+    "optimizer=sgd,learning_rate_schedule=constant,learning_rate_constant=0.01,clip_grad_norm=1"
+)
+TEXTS = ["red dog runs", "blue cat"]
+PIXELS = np.random.default_rng(1).integers(256, size=(2, SIDE, SIDE, 3), dtype="uint8")
+
+
+def test_no_model_is_missing():
+    assert CASES.keys() | NOT_A_NETWORK == registry_index.MODELS.keys()
+
+
+@pytest.fixture(scope="module")
+def data_of(tmp_path_factory):
+    root = tmp_path_factory.mktemp("data")
+
+    def data_dir(case):
+        if not (root / case.data_name).exists():
+            case.generate(root / case.data_name, tmp_path_factory.mktemp("sources"))
+        return root / case.data_name
+
+    return data_dir
+
+
+@pytest.mark.full
+@pytest.mark.parametrize("name", sorted(CASES))
+def test_a_model_conforms(name, data_of, tmp_path, capsys):
+    case, run = CASES[name], tmp_path / "run"
+    flags = [f"--problem={case.problem}", f"--data_dir={data_of(case)}", f"--model={name}"]
+    flags += [f"--hparams_set={case.hparams_set}", f"--hparams={case.but(PLAIN_DESCENT)}"]
+    flags += ["--random_seed=1", "--worker_gpu=2", "--eval_samples=1"]
+
+    def succeed(command, *own):
+        capsys.readouterr()
+        status, printed = command.COMMAND.main([f"--output_dir={run}", *own]), capsys.readouterr()
+        assert status == 0, printed.err
+        return printed
+
+    # It trains and saves. Two replicas come to what one device does with both their batches.
+    first_step = [*flags, "--train_steps=1", "--schedule=train", "--noxla_compile"]
+    succeed(trainer, *first_step)
+    command = [Path(sys.executable).with_name("t2t-trainer"), *first_step, "--locally_shard_to_cpu"]
+    done = subprocess.run([*command, f"--output_dir={tmp_path / 'two'}"], capture_output=True)
+    assert done.returncode == 0 and b"MirroredStrategy" in done.stderr, done.stderr.decode()
+    first, of_two = trained(run), trained(tmp_path / "two")
+    for key in first:
+        np.testing.assert_allclose(of_two[key], first[key], atol=1e-5, rtol=1e-4, err_msg=key)
+
+    # It resumes, compiled. What is restored scores as what was trained.
+    printed = succeed(trainer, *flags, "--train_steps=2", "--xla_compile")
+    assert "compiled with XLA" in printed.err
+    change = np.linalg.norm([np.linalg.norm(one - first[k]) for k, one in trained(run).items()])
+    assert 0 < change < 0.0101
+    assert json.loads(succeed(eval).out) == pytest.approx(json.loads(printed.out), rel=1e-4)
+
+    # It decodes. Its export answers alike, in t2t and as a graph.
+    options = "--decode_hparams=seed=1,beam_size=2,extra_length=3"
+    succeed(decoder, f"{options},num_samples=2", f"--decode_to_file={tmp_path / 'decoded'}")
+    assert (tmp_path / "decoded").exists()
+    version = succeed(exporter, options, f"--export_dir={tmp_path / 'exports'}").out.strip()
+    expected, _ = answers(t2t.load(run))
+    found, ask_graph = answers(t2t.load(version))
+    np.testing.assert_array_equal(found, expected)
+    served = ask_graph(tf.saved_model.load(version))
+    if isinstance(expected, list):
+        assert [one.decode() for one in served.numpy()] == expected
+    else:
+        assert (np.abs(np.asarray(served, int) - expected) > 1).mean() < 0.01
+
+
+def trained(run):
+    """Leaves out batch norm's statistics, which each replica takes from its own batch."""
+    weights = store.read(checkpoint.newest(str(run)), None).weights
+    return {key: one for key, one in weights.items() if not key.endswith(("/mean", "/variance"))}
+
+
+def answers(model):
+    """Returns the model's, and how to get the same from a SavedModel."""
+
+    def asking(signature, inputs, key="outputs"):
+        return lambda saved: saved.signatures[signature](input=tf.constant(inputs))[key]
+
+    if hasattr(model, "predict"):
+        clips = PIXELS[None, : model.context_length]
+        return model.predict(clips, seed=1), asking("serving_default", clips.astype("float32"))
+    if hasattr(model, "sample"):
+        ask = asking("sample", model.classes[:1] or [""], "png_bytes")
+        return model.sample(seed=1)[0], lambda saved: images.read(ask(saved).numpy()[0])
+    if model.experiment.task.shapes:
+        files = [images.to_png(one[:8, :8]) for one in PIXELS]
+        return model.decode(files), asking("image", files)
+    return model.decode(TEXTS, beam_size=2, extra_length=3), asking("text", TEXTS)
