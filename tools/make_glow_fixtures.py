@@ -9,7 +9,7 @@ import types
 
 import numpy as np
 import tensorflow.compat.v1 as tf
-from make_oracle_fixtures import FIXTURES, MODES, save, write_json
+from make_oracle_fixtures import FIXTURES, MODES, restored_session, save, write_json
 from tensor2tensor.models.research import glow
 from tensor2tensor.models.video import next_frame_glow
 from tensor2tensor.utils import registry
@@ -39,7 +39,9 @@ def disturb(session, random):
     """Zeros and ones would hide mistakes. The fixed factors of a rotation stay as they are."""
     session.run(tf.global_variables_initializer())
     variables, fed = sorted(tf.trainable_variables(), key=lambda one: one.name), {}
-    for variable, value in zip(variables, session.run(variables)):
+    values = session.run({variable.name: variable for variable in variables})
+    for variable in variables:
+        value = values[variable.name]
         start = 0 if "actnorm" in variable.name else value
         deviation = 0.3 if "conv_block" in variable.name or "conv_lstm" in variable.name else 0.05
         fed[variable.initializer.inputs[1]] = start + random.normal(0, deviation, value.shape)
@@ -62,20 +64,26 @@ def record(name, folder, random):
     }
     # Without a problem's hparams, a model skips the modalities, which for frames divide by 255.
     divisor = 255 if is_video else 1
-    features = {key: tf.constant(one / divisor, "float32") for key, one in batch.items()}
 
     def build(mode):
+        tf.reset_default_graph()
+        tf.set_random_seed(0)
+        tf.train.create_global_step()
         model = (next_frame_glow.NextFrameGlow if is_video else glow.Glow)(hparams, mode)
         model.hparams.problem = types.SimpleNamespace(frame_shape=[side, side, 1])
-        return model
+        return model, {key: tf.constant(one / divisor, "float32") for key, one in batch.items()}
 
-    with tf.variable_scope("", reuse=tf.AUTO_REUSE):
-        bits = build(MODES.EVAL)(features)[1]["training"]
-        drawn = build(MODES.PREDICT).infer(dict(features, infer_targets=features["targets"]))
+    model, features = build(MODES.EVAL)
+    bits = model(features)[1]["training"]
     with tf.Session() as session:
         disturb(session, random)
         save(session, folder, 0, tf.global_variables())
-        bits, drawn = session.run([bits, drawn["outputs"] if is_video else drawn])
+        bits = session.run(bits)
+
+    model, features = build(MODES.PREDICT)
+    drawn = model.infer(dict(features, infer_targets=features["targets"]))
+    with restored_session(folder / "model.ckpt-0") as session:
+        drawn = session.run(drawn["outputs"] if is_video else drawn)
     return {
         "hparams_set": set_name,
         "batch": {key: one.tolist() for key, one in batch.items()},
@@ -98,9 +106,7 @@ def main(names):
         shutil.rmtree(folder, ignore_errors=True)
         folder.mkdir(parents=True)
         np.random.seed(0)
-        with tf.Graph().as_default():
-            tf.set_random_seed(0)
-            write_json(folder / "expected.json", record(name, folder, np.random.RandomState(0)))
+        write_json(folder / "expected.json", record(name, folder, np.random.RandomState(0)))
 
 
 if __name__ == "__main__":

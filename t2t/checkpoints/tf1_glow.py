@@ -57,6 +57,7 @@ def renamed(tensors: dict[str, np.ndarray], task: Task) -> dict[str, np.ndarray]
             by_frame[name][int(frame)] = value.reshape(1, 1, -1)
         else:
             result |= _converted(name, value)
+    result.pop(f"flow/level_{top}/gaussian/kernel", None)  # It read only zeros.
     for name, parts in by_frame.items():
         result[name] = np.stack([parts[frame] for frame in sorted(parts)])
     # A mean and its scale lay in neighbouring channels. t2t has all means first.

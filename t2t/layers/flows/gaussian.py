@@ -36,3 +36,6 @@ class GaussianHead(EdgeConvolution):
 
     def call(self, x: Tensor) -> Gaussian:
         return Gaussian(*ops.split(super().call(x), 2, axis=-1))
+
+    def of_nothing(self, height: int, width: int) -> Gaussian:
+        return Gaussian(*ops.split(super().of_nothing(height, width), 2, axis=-1))

@@ -49,7 +49,7 @@ class MultiScaleFlow(Layer):
             shape = shape[0] // 2, shape[1] // 2, width if is_top else width // 2
             steps = [FlowStep(width, hidden, is_affine, name=f"step_{n}") for n in range(depth)]
             has_head = learns_top_prior or not is_top
-            self.levels.append(_Level(steps, shape, is_top, has_head, name=f"level_{number}"))
+            self.levels.append(_FlowLevel(steps, shape, is_top, has_head, name=f"level_{number}"))
 
     @property
     def latent_shapes(self) -> list[Shape]:
@@ -96,18 +96,20 @@ class FlowStep(Layer):
         return self.norm.inverse(self.mixing.inverse(self.coupling.inverse(y)))
 
 
-class _Level(Layer):
+class _FlowLevel(Layer):
     def __init__(
         self, steps: list[FlowStep], latent_shape: Shape, is_top: bool, has_head: bool, *, name: str
     ) -> None:
         super().__init__(name=name)
         self.steps, self.latent_shape, self.is_top = steps, latent_shape, is_top
-        self.head = GaussianHead((latent_shape[2], latent_shape[2])) if has_head else None
+        width = latent_shape[2]
+        self.head = GaussianHead((0 if is_top else width, width)) if has_head else None
 
     def prior(self, passed_on: Tensor | None) -> Gaussian:
         """The top passes nothing on, so its prior is one for all examples, of batch size 1."""
-        x = ops.zeros((1, *self.latent_shape)) if passed_on is None else passed_on
-        return Gaussian(x, x) if self.head is None else self.head(x)
+        if self.head is None:
+            return Gaussian(*[ops.zeros((1, *self.latent_shape))] * 2)
+        return self.head.of_nothing(*self.latent_shape[:2]) if self.is_top else self.head(passed_on)
 
 
 def squeeze(x: Tensor) -> Tensor:

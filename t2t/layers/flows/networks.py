@@ -1,6 +1,7 @@
 """The convolutions inside couplings and priors. They need not be invertible."""
 
 import dataclasses
+from collections.abc import Sequence
 
 import keras
 import tensorflow as tf
@@ -50,23 +51,31 @@ class EdgeConvolution(Layer):
             shape = size, size, self.frames_read * width, widths[1]
             return self.add_weight(shape, start, name=name)
 
-        self.kernel = weight("kernel", widths[0])
+        if widths[0]:  # Without inputs, it offers only `of_nothing`.
+            self.kernel = weight("kernel", widths[0])
         self.edge = weight("edge", 1) if size > 1 else None
         self.norm = ActNorm(
             widths[1], frames=0 if is_output else frames, from_data=not is_output, name="norm"
         )
 
     def call(self, x: Tensor) -> Tensor:
-        offset, kernel = 0.0, self.kernel.value
-        if self.edge is not None:  # All taps, less those inside. It is the same for each example.
-            inside = self._convolve(ops.ones((1, *x.shape[1:-1], 1)), self.edge.value)
-            offset = ops.sum(self.edge, axis=(0, 1, 2)) - inside
+        offset, kernel = self._of_padding(x.shape[1:-1]), self.kernel.value
         if self.norm.awaits_data:
             self.norm.fit(self._convolve(x, kernel) + offset)
         offset, scale = self.norm.bias + offset, self.norm.scale
         if len(scale.shape) > 1:
             return (self._convolve(x, kernel) + offset) * scale
         return self._convolve(x, kernel * scale) + offset * scale  # Spares a pass over the output.
+
+    def of_nothing(self, height: int, width: int) -> Tensor:
+        """The output for one picture of zeros."""
+        return (self.norm.bias + self._of_padding((height, width))) * self.norm.scale
+
+    def _of_padding(self, sides: Sequence[int]) -> Tensor:
+        if self.edge is None:
+            return 0.0
+        inside = self._convolve(ops.ones((1, *sides, 1)), self.edge.value)
+        return ops.sum(self.edge, axis=(0, 1, 2)) - inside
 
     def _convolve(self, x: Tensor, kernel: Tensor) -> Tensor:
         if self.size == 1:

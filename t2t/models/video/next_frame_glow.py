@@ -47,7 +47,7 @@ class NextFrameGlow(FrameGlow):
         ]
         if not self.scores_frames_alone:
             top = f"flow/level_{self.hparams.n_levels - 1}/gaussian"
-            names += [f"{top}/{one}" for one in ("kernel", "edge", "norm/bias", "norm/log_scale")]
+            names += [f"{top}/{one}" for one in ("edge", "norm/bias", "norm/log_scale")]
         return frozenset(names)
 
     def log_densities(self, x: Tensor, step: Tensor | None, training: bool) -> Tensor:
