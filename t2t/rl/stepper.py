@@ -11,12 +11,13 @@ from t2t.tensors import Tensor
 
 
 class Stepper:
-    """Steps as `VideoModel.roll_out` would for one clip. Each of its two graphs is traced once."""
+    """Follows one clip. Each of its two graphs is compiled once."""
 
     def __init__(self, model: VideoModel) -> None:
         self._model = model
-        self._observe = tf.function(model.observe, autograph=False)
-        self._advance = tf.function(self._following, autograph=False)
+        # For one small frame, oneDNN's convolutions take 25 times as long as XLA's.
+        self._observe = tf.function(model.observe, autograph=False, jit_compile=True)
+        self._advance = tf.function(self._following, autograph=False, jit_compile=True)
         self.steps = 0
 
     def start(self, context: Mapping[str, np.ndarray], seed: int) -> None:

@@ -6,7 +6,7 @@ from gymnasium import spaces
 
 PLACES, SIDE = 4, 8
 ID = "Corridor-v0"
-SMALL = "hidden_size=8,num_compress_steps=1,filter_double_steps=1,num_hidden_layers=1"
+SMALL = "hidden_size=12,num_compress_steps=1,filter_double_steps=1,num_hidden_layers=1"
 
 
 def picture(place):

@@ -23,7 +23,8 @@ def run(tmp_path_factory):
         env_frames=440,
         epochs=1,
         steps_per_epoch=200,
-        hparams=f"{corridor.SMALL},video_num_target_frames=1,batch_size=16",
+        hparams=f"{corridor.SMALL},video_num_target_frames=1,batch_size=16,"
+        "learning_rate_constant=0.04",
         random_seed=1,
     )
     return folder / "run"

@@ -149,6 +149,7 @@ def test_a_mistake_changes_nothing(tmp_path, saved_steps, changes, message):
     assert (contents(tmp_path / "data"), contents(tmp_path / "run")) == before
 
 
+@pytest.mark.filterwarnings("ignore:.*not within the observation space")
 def test_an_environment_that_has_changed_is_refused(tmp_path, saved_steps, monkeypatch):
     learn(tmp_path, epochs=1)
     monkeypatch.setattr(corridor, "SIDE", 16)
