@@ -32,6 +32,8 @@ OPTIONAL: dict[str, Any] = {
     "optimizer_lookahead_steps": 0,
     "optimizer_muon_weight_decay": 0.0,
     "recompute_layers": False,
+    "share_lstm_weights": False,
+    "standardize_frames": True,
     "task_balance": 0.5,
     "teacher_dir": "",
     "teacher_hparams": "",

@@ -91,7 +91,7 @@ FAMILY = VIDEO.but(
         concat_internal_states filter_double_steps full_latent_tower latent_channels
         latent_num_frames latent_predictor_state_size latent_std_min multiply_embedding_mode
         num_compress_steps num_lstm_filters num_lstm_layers posterior_filters recurrent_state_size
-        small_mode standardize_frames tiny_mode video_loss""",
+        share_lstm_weights small_mode standardize_frames tiny_mode video_loss""",
     adjustable="""anneal_end bottleneck_noise discretize_warmup_steps dropout information_capacity
         internal_loss latent_loss_multiplier latent_loss_multiplier_schedule
         latent_predictor_temperature latent_rnn_max_sampling latent_rnn_warmup_steps
@@ -123,6 +123,7 @@ FAMILY = VIDEO.but(
         "video_loss": ("softmax", "l1", "l2", "l1_raw", "l2_raw"),
     },
     rule=_check_combinations,
+    of_original={"share_lstm_weights": True},  # Its layers all had one name, and so one kernel.
 )
 
 
@@ -226,7 +227,7 @@ def for_two_cores(hparams: HParams) -> HParams:
         # A softmax over 256 levels would cost several times as much as all the rest.
         video_loss="l2",
         video_modality_loss_cutoff=0.0,
-        # Standardising hides a frame's brightness, and blows up specks in a blank channel.
+        # Standardising hides a frame's contrast, and blows up specks in a blank channel.
         standardize_frames=False,
         scheduled_sampling_mode="prob",
         scheduled_sampling_decay_steps=400,

@@ -113,7 +113,9 @@ class _Summary(Layer):
             )
             for n in range(2)
         ]
-        self.poolings = [_Pooling(widths[n + 1], hparams, name=f"pooling_{n}") for n in range(2)]
+        self.poolings = [
+            _AttentionPooling(widths[n + 1], hparams, name=f"pooling_{n}") for n in range(2)
+        ]
 
     def call(self, x: Tensor) -> Tensor:
         fine = self.convolutions[0](x)
@@ -121,7 +123,7 @@ class _Summary(Layer):
         return ops.concatenate([self.poolings[0](fine), self.poolings[1](coarse)], axis=-1)
 
 
-class _Pooling(Layer):
+class _AttentionPooling(Layer):
     """Projects the mean of a map, and the means under several heads of attention."""
 
     def __init__(self, width: int, hparams: HParams, *, name: str) -> None:

@@ -7,10 +7,17 @@ from keras import ops
 from t2t.layers.noise import Noise
 from t2t.tensors import Tensor
 
+_TYPICAL_DEVIATION = 32.0
 
-def standardized(frame: Tensor) -> Tensor:
-    """Gives each channel of [batch, height, width, channels] a mean of 0 and a variance of 1."""
+
+def normalized(frame: Tensor, standardize: bool) -> Tensor:
+    """Centres each channel of [batch, height, width, channels].
+
+    Then it gives each a variance of 1, or else scales all frames alike.
+    """
     centred = frame - ops.mean(frame, axis=(1, 2), keepdims=True)
+    if not standardize:
+        return centred / _TYPICAL_DEVIATION
     variance = ops.mean(ops.square(centred), axis=(1, 2), keepdims=True)
     return centred * ops.rsqrt(ops.maximum(variance, 1 / (frame.shape[1] * frame.shape[2])))
 

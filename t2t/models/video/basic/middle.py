@@ -2,6 +2,7 @@
 
 from keras import ops
 
+from t2t.errors import UserError
 from t2t.hparams import HParams
 from t2t.layers.conv_lstm import ConvLSTM, LSTMState
 from t2t.layers.convolution import Convolution
@@ -45,12 +46,16 @@ class ConvLSTMs(Layer):
         super().__init__(name="middle")
         width = hparams.num_lstm_filters
         self.result_shape = (*shape[:2], width)
-        self.stack = [
+        count, is_shared = hparams.num_lstm_layers, hparams.get("share_lstm_weights", False)
+        if is_shared and count > 1 and width != shape[-1]:
+            raise UserError(f"share_lstm_weights needs num_lstm_filters={shape[-1]}, not {width}.")
+        distinct = [
             ConvLSTM(
                 (width if n else shape[-1], width), 5, initializer_of(hparams), name=f"lstm_{n}"
             )
-            for n in range(hparams.num_lstm_layers)
+            for n in range(1 if is_shared else count)
         ]
+        self.stack = distinct * count if is_shared else distinct
 
     def initial_state(self, batch: Tensor) -> Cells:
         return tuple(lstm.initial_state(batch, *self.result_shape[:2]) for lstm in self.stack)

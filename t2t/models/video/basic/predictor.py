@@ -14,7 +14,7 @@ from t2t.layers.noise import Noise
 from t2t.layers.training_noise import TrainingNoise
 from t2t.modalities.symbol import SymbolModality, SymbolTable
 from t2t.models.model import Output, per_example
-from t2t.models.video.basic.frames import standardized, with_pixel_noise
+from t2t.models.video.basic.frames import normalized, with_pixel_noise
 from t2t.models.video.basic.heads import RegressedPixels, RewardHead, SoftmaxPixels
 from t2t.models.video.basic.injection import Injection, Shape
 from t2t.models.video.basic.lesson import Lesson
@@ -192,10 +192,8 @@ class BasicPredictor(VideoModel):
         return _Reading(skips, x, result, loss, State(state.frames, memory, cells))
 
     def _scaled(self, frame: Tensor) -> Tensor:
-        is_standardized = self.hparams.get("standardize_frames", True)
-        return ops.cast(
-            standardized(frame) if is_standardized else frame / 64 - 2, self.compute_dtype
-        )
+        standardize = self.hparams.get("standardize_frames", True)
+        return ops.cast(normalized(frame, standardize), self.compute_dtype)
 
     def _make_action_table(self) -> int:
         """Returns the size of an action's vector, or 0 without actions."""

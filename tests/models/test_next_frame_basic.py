@@ -1,0 +1,210 @@
+"""The mechanisms of the basic video models. tests/oracle holds them against the original."""
+
+import numpy as np
+import pytest
+import tensorflow as tf
+
+from t2t import registry, settings
+from t2t.errors import UserError
+from t2t.hparams_sets import family, rules
+from t2t.layers.noise import Noise
+from t2t.models.video.basic.frames import with_pixel_noise
+from t2t.models.video.basic.gaussian_latent import kl_weight
+from t2t.models.video.basic.heads import RegressedPixels
+from t2t.models.video.basic.scheduled_sampling import share_of_predictions, takes_prediction
+from t2t.models.weights import named_weights
+from tests.models.basic_clips import basic_model, clip_task, random_clips
+from tests.models.pictures import step_of
+from tests.models.tiny import assert_close
+
+
+def rolled(model, clips, count=2, seeds=(0, 1)):
+    return model.roll_out(clips, count, seeds)["frames"].numpy()
+
+
+@pytest.mark.parametrize("ending", ["basic_recurrent", "basic_stochastic_discrete"])
+def test_the_state_lasts_from_one_prediction_to_the_next(ending):
+    """The original's ConvLSTMs started from zeros at each call."""
+    model = basic_model(ending, "latent_predictor_temperature=0")
+    frames = tf.cast(random_clips(model)["inputs"], "float32")
+    first, state = model.advance(model.observe(frames, None, None), None, Noise([0, 1]))
+    second, _ = model.advance(state, None, Noise([0, 1]))
+
+    def after(*parts):
+        state = model.observe(tf.concat(parts, axis=1), None, None)
+        return model.advance(state, None, Noise([0, 1]))[0].frame
+
+    np.testing.assert_array_equal(second.frame, after(frames, first.frame[:, None]))
+    assert np.any(second.frame != after(first.frame[:, None]))
+
+
+def test_the_full_latent_tower_trains_and_predicts():
+    """The original raised an error."""
+    model = basic_model("basic_recurrent", "full_latent_tower=True,bottleneck_bits=3", action=3)
+    clips = random_clips(model)
+    with tf.GradientTape() as tape:
+        losses = model(clips, training=True).losses
+    gradients = tape.gradient(losses, {name: w.value for name, w in named_weights(model).items()})
+    assert any(name.startswith("latent/tower/level_1") for name in gradients)
+    assert [name for name, one in gradients.items() if not np.any(tf.convert_to_tensor(one))] == []
+    assert np.any(rolled(model, clips, 1) != rolled(model, clips, 1, seeds=(2, 3)))
+
+
+@pytest.mark.parametrize("ending", ["basic_stochastic", "basic_stochastic_discrete"])
+def test_a_clip_depends_on_its_own_seed_alone(ending):
+    model = basic_model(ending)
+    clips = random_clips(model)
+    one, other = rolled(model, clips, 1), rolled(model, clips, 1, seeds=(0, 2))
+    np.testing.assert_array_equal(one[0], other[0])
+    assert np.any(one[1] != other[1])
+
+
+@pytest.mark.parametrize("kind", ["concat", "multiplicative", "multi_additive"])
+def test_a_real_action_changes_the_frame_after_it_and_none_before(kind):
+    model = basic_model("l2", f"action_injection={kind}", action=(4,))
+    model.pixels.change.kernel.assign(50 * model.pixels.change.kernel)
+    clips = random_clips(model)
+    one = rolled(model, clips)
+    other = rolled(model, clips | {"target_action": -clips["target_action"]})
+    np.testing.assert_array_equal(one[:, 0], other[:, 0])
+    assert np.any(one[:, 1] != other[:, 1])
+
+
+@pytest.mark.parametrize(
+    ("mode", "shares"),
+    [
+        ("ground_truth_only", [0, 0, 0]),
+        ("prediction_only", [1, 1, 1]),
+        ("prob", [0, 0.5, 1]),
+        ("prob_inverse_exp", [0.008, 0.08, 0.8]),
+        ("prob_inverse_lin", [0.00008, 0.404, 0.8]),
+        ("count", [1 / 1001, 0.1292, 1]),
+    ],
+)
+def test_the_share_of_predictions_follows_the_mode(mode, shares):
+    changes = f"scheduled_sampling_mode={mode},scheduled_sampling_max_prob=0.8"
+    hparams = settings.build_hparams("next_frame_tiny", changes + ",scheduled_sampling_k=1000")
+    found = [float(share_of_predictions(hparams, step)) for step in (0.0, 5e3, 1e6)]
+    assert found == pytest.approx(shares, rel=1e-3)
+    taken = np.sum(takes_prediction(hparams, 5e3, Noise(np.arange(100))))
+    assert taken == pytest.approx(100 * shares[1], abs=0.5 if mode == "count" else 12)
+
+
+@pytest.mark.parametrize("mode", ["ground_truth_only", "prediction_only"])
+def test_training_goes_on_from_the_frames_that_the_mode_names(mode):
+    changes = f"scheduled_sampling_mode={mode},dropout=0,residual_dropout=0"
+    model = basic_model("tiny", changes)
+    clips = random_clips(model)
+    trained, from_truth = (
+        float(model(clips, training=on).losses["targets"]) for on in (True, False)
+    )
+    assert (trained == pytest.approx(from_truth, abs=1e-5)) == (mode == "ground_truth_only")
+
+
+@pytest.mark.parametrize(
+    ("schedule", "halfway"), [("constant", 1), ("linear", 0.5), ("noisy_linear_cosine_decay", 0.75)]
+)
+def test_the_weight_of_the_kl_term_waits_for_two_stages_and_then_rises(schedule, halfway):
+    changes = f"latent_loss_multiplier=1,latent_loss_multiplier_schedule={schedule}"
+    hparams = settings.build_hparams("next_frame_basic_stochastic", changes)
+    found = [
+        np.mean([kl_weight(hparams, step, Noise([seed])) for seed in range(5)])
+        for step in tf.constant([29_999.0, 40_000.0, 50_001.0])
+    ]
+    assert_close(found, [0, halfway, 1], 0.05 if "noisy" in schedule else 1e-6)
+
+
+def test_the_gaussian_latent_sees_the_true_frame_only_after_the_first_stage():
+    model = basic_model("basic_stochastic", "num_iterations_1st_stage=5")
+    clips = random_clips(model)
+    for step, is_used in [(4, False), (5, True)]:
+        with tf.GradientTape() as tape:
+            loss = model(clips | {"step": tf.constant(step)}, training=True).losses["targets"]
+        assert np.any(tape.gradient(loss, model.latent.mean.kernel.value)) == is_used
+
+
+@pytest.mark.parametrize(
+    ("kind", "expected"),
+    [("l1", 7.6 / 4), ("l2", (100 - 2.4**2) / 4), ("l1_raw", 3 / 255), ("l2_raw", 26 / 255**2)],
+)
+def test_regression_forgives_small_errors_and_those_beyond_black_and_white(kind, expected):
+    head = RegressedPixels(1, 4, settings.build_hparams("next_frame_l1", f"video_loss={kind}"))
+    predicted, true = np.float32([[110, 52, -30, 300], [100, 50, 0, 255]])[:, None, None, None]
+    loss = head.loss(tf.zeros((1, 1, 1, 1)), tf.constant(predicted), tf.constant(true), True)
+    assert float(loss[0]) == pytest.approx(expected, rel=1e-5)
+
+
+def test_pixel_noise_paints_the_background_over_the_context_in_training():
+    clips = np.full((2, 2, 30, 30, 3), [10.0, 20.0, 30.0], "float32")
+    clips[:, :, :10] = 200
+    noisy = with_pixel_noise(tf.constant(clips), 0.25, Noise([0, 1])).numpy()
+    is_painted = np.any(noisy != clips, axis=-1)
+    assert is_painted[:, :, :10].mean() == pytest.approx(0.25, abs=0.05)
+    assert np.all(noisy[is_painted] == [10, 20, 30])
+
+    changes = "dropout=0,residual_dropout=0,video_num_target_frames=1"
+    model = basic_model("pixel_noise", changes)
+    clips = random_clips(model)
+    losses = [float(model(clips, training=on).losses["targets"]) for on in (False, False, True)]
+    assert losses[0] == losses[1] != losses[2]
+
+
+@pytest.mark.parametrize(
+    ("changes", "message"),
+    [
+        ("bottleneck_bits=12", "8 must divide"),
+        ("do_autoregressive_rnn=True", "which t2t lacks"),
+        ("scheduled_sampling_mode=sometimes", "prob_inverse_lin"),
+        ("video_modality_input_noise=1.5", "below 1"),
+        ("share_lstm_weights=True,num_lstm_filters=8,hidden_size=4", "needs num_lstm_filters=16"),
+    ],
+)
+def test_wrong_hparams_are_refused(changes, message):
+    name = "next_frame_basic_recurrent"
+    hparams = settings.build_hparams(name, changes)
+    with pytest.raises(UserError, match=message):
+        rules.check_hparams(hparams, family.of(name))
+        registry.model(name)(hparams, clip_task())
+
+
+def test_a_set_of_a_simpler_model_is_refused():
+    with pytest.raises(UserError, match="--hparams_set=next_frame_basic_recurrent"):
+        registry.model("next_frame_basic_recurrent")(registry.hparams("next_frame_l1"), clip_task())
+
+
+def game(rows, seed):
+    """An action moves a bar to one of two places, and the second of them is rewarded."""
+    actions = np.random.default_rng(seed).integers(2, size=(rows, 3, 1)).astype("int32")
+    places = np.roll(actions, 1, axis=1)
+    frames = np.zeros((rows, 3, 8, 8, 3), "int32")
+    frames[:] = 200 * (np.arange(8) == 1 + 4 * places)[..., None, None]
+    clips = {"s": frames, "_action": actions, "_reward": places}
+    return {
+        side + name: tf.constant(values[:, part])
+        for name, values in clips.items()
+        for side, part in [("input", slice(2)), ("target", slice(2, 3))]
+    }
+
+
+@pytest.mark.parametrize(
+    "kind",
+    [
+        pytest.param("deterministic", marks=pytest.mark.slow),
+        *(
+            pytest.param(kind, marks=pytest.mark.full)
+            for kind in ("stochastic", "stochastic_discrete", "recurrent")
+        ),
+    ],
+)
+def test_a_tiny_set_learns_where_an_action_leads_and_what_it_earns(kind):
+    name = f"next_frame_basic_{kind}"
+    hparams = settings.build_hparams(f"{name}_tiny", "num_compress_steps=2")
+    model = registry.model(name)(hparams, clip_task(action=2, reward=2))
+    step = step_of(model, game(8, 0))
+    for number in range(150):
+        step([game(8, number)], number, 0.02 * (1 - number / 150))
+    clips = game(16, 1000)
+    made = model.roll_out(clips, 1, tf.range(16))
+    np.testing.assert_array_equal(made["rewards"], clips["target_reward"][..., 0])
+    # Repeating the last frame is off by 25 levels on average.
+    assert np.abs(made["frames"].numpy() - clips["targets"].numpy()).mean() < 3
