@@ -1,0 +1,39 @@
+"""What a trained model of video leaves for the docs."""
+
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import timing
+
+import t2t
+
+_SHOWN = 4
+
+
+def illustrate(run: str, gif: str, most: int) -> dict[str, Any]:
+    """Writes the first dev windows beside their predictions, and scores a black frame on `most`."""
+    model: Any = t2t.load(run)
+    from t2t.inference.decode_hparams import decode_hparams
+    from t2t.inference.video import clips
+    from t2t.inference.video.comparison import side_by_side
+    from t2t.io import videos
+    from t2t.metrics.frames import FRAME_METRICS
+
+    options = decode_hparams("")
+    windows = list(clips.windows(model, "dev", options).take(most).as_numpy_iterator())
+    panels = []
+    for seed, window in enumerate(windows[:_SHOWN]):
+        predicted = model.predict(window["inputs"], seed=seed)
+        panels.append(side_by_side(window["inputs"], [window["targets"], predicted], options))
+    Path(gif).parent.mkdir(parents=True, exist_ok=True)
+    Path(gif).write_bytes(videos.to_gif(np.concatenate(panels, axis=2), 2))
+    scores = {
+        f"{name}_black": float(np.mean([metric(np.zeros(1), one["targets"]) for one in windows]))
+        for name, metric in FRAME_METRICS.items()
+    }
+    return {"seconds": 0.0, **scores}
+
+
+if __name__ == "__main__":
+    timing.serve(illustrate)

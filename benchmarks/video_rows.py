@@ -1,0 +1,74 @@
+"""Video: the recipes on moving shapes, and a training step beside the original's."""
+
+import dataclasses
+import json
+from collections.abc import Iterator
+from pathlib import Path
+
+from benchmarks.bench import Bench
+from benchmarks.family_step import compare_steps
+from benchmarks.report import Result
+
+PROBLEM = "video_stochastic_shapes10k"
+GIFS = Path("build/gifs")  # Those in docs/ are copies.
+_RECIPE_STEPS = 2500
+# The model and its set, the frames that it sees and predicts, and the clips of a batch.
+_STEPS = [("next_frame_basic_deterministic", 4, 1, 4), ("next_frame_basic_recurrent", 2, 2, 1)]
+
+
+def shapes_recipe(
+    bench: Bench, model: str, hparams_set: str, steps: int, goal: str, hparams: str = ""
+) -> Result:
+    """Trains, and scores the last step on the dev set. It leaves `GIFS`/SET.gif.
+
+    Most of a frame is black, so a black frame is a stronger baseline than the last one.
+    """
+    data = {"problem": PROBLEM, "data_dir": bench.work / "data"}
+    run = bench.work / hparams_set
+    if not data["data_dir"].exists():
+        bench.command("t2t", "t2t-datagen", **data)
+    measure = bench.command(
+        "t2t",
+        "t2t-trainer",
+        **data,
+        model=model,
+        hparams_set=hparams_set,
+        hparams=hparams,
+        output_dir=run,
+        train_steps=2 if bench.quick else steps,
+        local_eval_frequency=0,
+        eval_steps=1 if bench.quick else 0,
+        random_seed=1,
+    )
+    scores = json.loads(bench.last_output())
+    gif = (bench.work if bench.quick else GIFS) / f"{hparams_set}.gif"
+    scores |= bench.call(
+        "video", "illustrate", run=run, gif=gif, most=8 if bench.quick else -1
+    ).details
+    parts = [
+        f"{label}{scores['psnr' + ending]:.1f} dB, SSIM {scores['ssim' + ending]:.3f}"
+        for label, ending in [("", ""), ("last frame ", "_last_frame"), ("black ", "_black")]
+    ]
+    parts += [f"{scores['bits_per_dim']:.2f} bits/dim"] if "bits_per_dim" in scores else []
+    note = f"Step {scores['step']:,}: {'; '.join(parts)}"
+    measure = dataclasses.replace(measure, details=scores)
+    return Result(f"Training {hparams_set}", "t2t", measure, goal, note)
+
+
+def next_frame(bench: Bench) -> Iterator[Result]:
+    """The recurrent model's roll-outs of held-out shapes, beside the baselines."""
+    model = "next_frame_basic_recurrent"
+    goal = "Beats the last frame in 20 minutes"
+    yield shapes_recipe(bench, model, f"{model}_tiny", _RECIPE_STEPS, goal)
+
+
+def next_frame_steps(bench: Bench) -> Iterator[Result]:
+    """A training step of the basic models of video, on frames of 64 x 64."""
+    for model, seen, predicted, rows in _STEPS[:1] if bench.quick else _STEPS:
+        counts = {"inputs": seen, "targets": predicted}
+        features = {name: [[rows, count, 64, 64, 3], 0, 256] for name, count in counts.items()}
+        hparams = f"video_num_input_frames={seen},video_num_target_frames={predicted}"
+        yield from compare_steps(bench, PROBLEM, model, model, features, hparams)
+
+
+ROWS = {"next_frame": next_frame, "next_frame_steps": next_frame_steps}
