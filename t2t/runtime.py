@@ -27,11 +27,12 @@ def share_cores_among_workers() -> None:
     os.environ.setdefault("TF_NUM_INTRAOP_THREADS", str(cores() // decoding_workers()))
 
 
-def import_tensorflow(convolves: bool = False) -> None:
+def import_tensorflow(with_onednn: bool = False) -> None:
     """Imports it, and drops the banners that it writes whatever the log level."""
     prepare_process()
-    if convolves and platform.machine() == "x86_64":
-        # TensorFlow uses oneDNN only with AVX-512, but it halves a convolution's time with AVX2.
+    if with_onednn and platform.machine() == "x86_64":
+        # TensorFlow uses oneDNN only with AVX-512, but it halves a convolution's time with AVX2,
+        # and takes a third off BERT's step.
         os.environ.setdefault("TF_ENABLE_ONEDNN_OPTS", "1")
     if "tensorflow" in sys.modules or sys.__stderr__ is None:
         return

@@ -14,7 +14,7 @@ from t2t.text.wordpiece_encoder import WordPieceEncoder
 
 
 def compare_states(model: str, pairs: str, states: str) -> dict[str, Any]:
-    runtime.import_tensorflow()
+    runtime.import_tensorflow(with_onednn=True)
     import tensorflow as tf
 
     from t2t.checkpoints import pretrained

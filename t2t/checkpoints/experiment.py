@@ -48,6 +48,10 @@ class Experiment:
     def fingerprints(self) -> dict[str, str]:
         return _fingerprints(self.encoders)
 
+    @property
+    def suits_onednn(self) -> bool:
+        return bool(self.task.shapes) or self.model_name == "bert"
+
     def build_model(self, model_class: type | None = None) -> Any:
         """Returns the model with fresh weights. This imports TensorFlow."""
         try:

@@ -38,7 +38,7 @@ class Task:
         problem_hparams = problem.get_hparams(hparams)
         task = cls.from_problem_hparams(problem_hparams)
         if task.is_video:
-            runtime.import_tensorflow(convolves=True)
+            runtime.import_tensorflow(with_onednn=True)
             specs = feature_shapes.measure_frame(problem, hparams)
             return task._with_frames(specs, problem_hparams.vocab_size)
         arrays = [
@@ -48,7 +48,7 @@ class Task:
         ]
         if not arrays:
             return task
-        runtime.import_tensorflow(convolves=True)
+        runtime.import_tensorflow(with_onednn=True)
         return dataclasses.replace(task, shapes=feature_shapes.measure(problem, hparams, arrays))
 
     @classmethod

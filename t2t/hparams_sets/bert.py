@@ -83,6 +83,7 @@ def bert_base() -> HParams:
         attention_dropout=0.1,
         label_smoothing=0.0,
         batch_size=8192,
+        batch_shuffle_size=0,  # Examples are shuffled already.
         max_length=511,
         # Pretraining
         pretraining=MASKED,

@@ -109,7 +109,7 @@ def load_members(
     if engine == "ctranslate2":
         folder = ctranslate2_convert.cached(experiment, chosen)
         return CTranslate2Model(experiment, folder, chosen.step)
-    runtime.import_tensorflow(convolves=bool(experiment.task.shapes))
+    runtime.import_tensorflow(experiment.suits_onednn)
     from t2t.checkpoints.restore import restored_model
     from t2t.inference import families
 
@@ -123,7 +123,7 @@ def _load_export(export: exports.Export, use_xla: bool) -> LoadedModel:
     if export.format == exports.CTRANSLATE2:
         loaded = CTranslate2Model(export.experiment, export.model_folder, export.step)
     else:
-        runtime.import_tensorflow(convolves=bool(export.experiment.task.shapes))
+        runtime.import_tensorflow(export.experiment.suits_onednn)
         from t2t.inference import families, saved_model
 
         model = export.experiment.build_model()

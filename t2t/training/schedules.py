@@ -100,7 +100,7 @@ def _take_part(job: Job, generate_data: Callable[[], None] | None) -> None:
         exporting = job.options.export_saved_model and is_chief
         if exporting:
             exports.check(run, job.decode_options)
-        runtime.import_tensorflow(convolves=bool(run.task.shapes))
+        runtime.import_tensorflow(run.suits_onednn)
         with rejoin.lost_machines_reported() if cluster else contextlib.nullcontext():
             _train(job, run)
         if exporting:
@@ -116,7 +116,7 @@ def evaluate_checkpoints(job: Job, split: str, records: bool = False) -> None:
     run, _ = loading.find_member(job.folder, job.names, first.path)
     run.problem.data_files(run.data_dir, split)
 
-    runtime.import_tensorflow(convolves=bool(run.task.shapes))
+    runtime.import_tensorflow(run.suits_onednn)
     from t2t.checkpoints.restore import restore
     from t2t.training.tracking import record_scores
 

@@ -33,7 +33,7 @@ _OF_DETECTION = ("detection_accuracy", "detection_loss", "original_share")
 class Bert(Model):
     """The problem chooses the head: for a label, for a span, or for pretraining on text alone."""
 
-    # On a CPU, compiling each of a dozen shapes would take minutes, for no faster products.
+    # On a CPU, compiling each shape would take a minute, for products no faster than oneDNN's.
     suits_xla_on_cpu = False
 
     def __init__(self, hparams: HParams, task: Task) -> None:
