@@ -47,7 +47,11 @@ def test_it_follows_the_action_taken(env):
 
 
 def test_it_passes_the_checker_without_a_warning(run, recwarn):
-    check_env(gymnasium.make("t2t/WorldModel-v0", run=run, render_mode="rgb_array").unwrapped)
+    check_env(
+        gymnasium.make(
+            "t2t.rl.learned_env:t2t/WorldModel-v0", run=run, render_mode="rgb_array"
+        ).unwrapped
+    )
     assert not [one.message for one in recwarn if "gymnasium" in one.filename]
 
 
