@@ -40,9 +40,25 @@ class Convolution(Layer):
         elif self.centred and self.stride > 1:
             margin = ((self.size - 1) // 2, self.size // 2)
             y = ops.conv(ops.pad(x, [(0, 0), margin, margin, (0, 0)]), self.kernel, self.stride)
+        elif None not in x.shape[1:3] and min(x.shape[1:3]) < self.size:
+            y = self._over_small_map(x)
         else:
             y = ops.conv(x, self.kernel, self.stride, "same")
         return y if self.bias is None else ops.cast(full(y) + self.bias, self.compute_dtype)
+
+    def _over_small_map(self, x: Tensor) -> Tensor:
+        """Pads by hand, since oneDNN has no fast gradient for a kernel larger than its input.
+
+        The taps that would meet only padding are left out.
+        """
+        taps, margins = [], []
+        for side in x.shape[1:3]:
+            travel = (side - 1) // self.stride * self.stride
+            before = max(travel + self.size - side, 0) // 2
+            first, end = max(before - travel, 0), min(before + side, self.size)
+            taps.append(slice(first, end))
+            margins.append((before - first, max(travel + end - before - side, 0)))
+        return ops.conv(ops.pad(x, [(0, 0), *margins, (0, 0)]), self.kernel[(*taps,)], self.stride)
 
 
 class SeparableConvolution(Layer):

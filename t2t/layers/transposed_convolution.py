@@ -21,10 +21,16 @@ class TransposedConvolution(Layer):
         name: str,
     ) -> None:
         super().__init__(name=name)
-        self.stride = stride
+        self.size, self.stride = size, stride
         self.kernel = self.add_weight((size, size, *widths[::-1]), initializer, name="kernel")
         self.bias = self.add_weight(widths[1:], "zeros", autocast=False, name="bias")
 
     def call(self, x: Tensor) -> Tensor:
-        y = ops.conv_transpose(x, self.kernel, self.stride, "same")
+        height, width = (side * self.stride for side in x.shape[1:3])
+        if min(height, width) >= self.size:
+            y = ops.conv_transpose(x, self.kernel, self.stride, "same")
+        else:  # oneDNN has no fast gradient for a kernel larger than the result.
+            margin = (self.size - self.stride) // 2
+            y = ops.conv_transpose(x, self.kernel, self.stride, "valid")
+            y = y[:, margin : margin + height, margin : margin + width]
         return ops.cast(full(y) + self.bias, self.compute_dtype)
