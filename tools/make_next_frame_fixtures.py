@@ -4,11 +4,9 @@ Run it with the original's Python, 3.7 with TensorFlow 1.15. The weights would f
 only their names and shapes are stored, and both sides draw them alike.
 """
 
-import contextlib
 import json
 import sys
 from pathlib import Path
-from unittest import mock
 
 import numpy as np
 import tensorflow.compat.v1 as tf
@@ -38,7 +36,11 @@ CASES = {
         "action_injection=multiplicative,pixel_sampling_temperature=0.5,filter_double_steps=3",
         True,
     ),
-    "stochastic": ("stochastic", KL + "latent_loss_multiplier_schedule=linear,activation_fn=belu", False),
+    "stochastic": (
+        "stochastic",
+        KL + "latent_loss_multiplier_schedule=linear,activation_fn=belu",
+        False,
+    ),
     "small_tower": (
         "stochastic",
         KL + "small_mode=True,latent_num_frames=2,latent_channels=2,information_capacity=900.0",
@@ -70,15 +72,11 @@ class Clips(video_generated.VideoStochasticShapes10k):
                 defaults.vocab_size[feature] = size
 
 
-@contextlib.contextmanager
-def without_chance():
-    with mock.patch.multiple(
-        tf,
-        random_uniform=lambda shape, **_: tf.fill(shape, draws.UNIFORM),
-        random_normal=lambda shape, *_, **__: tf.fill(shape, draws.NORMAL),
-        truncated_normal=lambda shape, **_: tf.zeros(shape),
-    ), mock.patch.object(tf.nn, "dropout", lambda x, _: x):
-        yield
+def remove_chance():
+    tf.random_uniform = lambda shape, **_: tf.fill(shape, draws.UNIFORM)
+    tf.random_normal = lambda shape, *_, **__: tf.fill(shape, draws.NORMAL)
+    tf.truncated_normal = lambda shape, **_: tf.zeros(shape)
+    tf.nn.dropout = lambda x, _: x
 
 
 def run(model, changes, is_game, mode):
@@ -87,7 +85,7 @@ def run(model, changes, is_game, mode):
     hparams = hparams_lib.create_hparams(name, SMALL).parse(changes)
     hparams.force_full_predict = True  # Else it cannot predict rewards.
     hparams_lib.add_problem_hparams(hparams, problem)
-    with tf.Graph().as_default(), tf.Session() as session, without_chance():
+    with tf.Graph().as_default(), tf.Session() as session:
         step = tf.train.get_or_create_global_step()
         network = registry.model(name)(hparams, mode, hparams.problem_hparams)
         features = {key: tf.constant(value) for key, value in draws.batch(is_game).items()}
@@ -123,6 +121,7 @@ def record(model, changes, is_game):
 if __name__ == "__main__":
     common_video.gif_summary = lambda *_, **__: None  # It would ask for ffmpeg.
     base_layer_utils.is_subclassed = lambda _: False  # Spares minutes of AutoGraph.
+    remove_chance()
     recorded = {case: record(*arguments) for case, arguments in CASES.items()}
     text = json.dumps(recorded, separators=(",", ":"))
     (ORACLE / "fixtures" / "next_frame.json").write_text(text + "\n")
