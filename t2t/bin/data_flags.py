@@ -2,6 +2,7 @@
 
 import logging
 import os
+import re
 import tempfile
 from typing import Any
 
@@ -9,7 +10,6 @@ from absl import flags
 
 from t2t.bin import flag, gym_flags, wikisum_flags
 from t2t.errors import UserError
-from t2t.io import files, hub
 
 logger = logging.getLogger(__name__)
 
@@ -72,10 +72,12 @@ def suit_vocabulary(values: flags.FlagValues, model: str | None, pretrained: str
     if (model or problem.default_model) != "bert" or is_chosen or keeps_data:
         return
     if pretrained and "vocab_file" in options:
-        is_weights = not hub.is_address(pretrained) and not files.is_dir(pretrained)
-        values.vocab_file = (os.path.dirname(pretrained) or ".") if is_weights else pretrained
+        is_weights = re.match(r"model\.(ckpt-|safetensors$)", os.path.basename(pretrained))
+        values["vocab_file"].value = (
+            (os.path.dirname(pretrained) or ".") if is_weights else pretrained
+        )
     elif "vocab_type" in options:
-        values.vocab_type = "wordpiece"
+        values["vocab_type"].value = "wordpiece"
 
 
 def generate_from_flags(

@@ -8,7 +8,7 @@ import numpy as np
 import safetensors
 import safetensors.numpy
 
-from t2t.checkpoints import run_folder
+from t2t.checkpoints import checkpoint
 from t2t.errors import UserError
 from t2t.io import files, hub
 from t2t.text import pretrained_vocabulary
@@ -60,7 +60,8 @@ def model_at(source: str) -> str | None:
     if hub.is_address(source):
         return source
     folder = (os.path.dirname(source) or ".") if os.path.basename(source) == _WEIGHTS else source
-    return folder if hub.find(folder, _CONFIG) and not run_folder.is_native(folder) else None
+    has_files = hub.find(folder, _CONFIG) or hub.find(folder, _WEIGHTS)
+    return folder if has_files and not checkpoint.newest(folder) else None
 
 
 def architecture(source: str) -> dict[str, Any]:

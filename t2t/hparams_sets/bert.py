@@ -103,7 +103,8 @@ def bert_base() -> HParams:
         optimizer_layer_rate_decay=1.0,
         weight_decay=0.0,
         clip_grad_norm=1.0,
-        learning_rate_schedule="constant*budget_warmup*budget_decay",
+        learning_rate_schedule="constant*budget_warmup*linear_warmup*budget_decay",
+        learning_rate_warmup_steps=10,  # The first step alone may use up a short warm-up in time.
         learning_rate_constant=1e-4,
         learning_rate_warmup_share=0.01,
     )

@@ -9,6 +9,7 @@ from t2t.errors import UserError
 from t2t.io.lines import read_lines
 
 _LONE_SURROGATE = re.compile("[\ud800-\udfff]")
+_ODD_SPACE = re.compile(r"[^\S ]")
 _SHAPE = '{"data": [{"paragraphs": [{"context": ..., "qas": [...]}]}]}'
 
 
@@ -101,7 +102,8 @@ def _located(context: str, text: str, told: Any) -> Answer:
     text = text.strip()
     number = re.fullmatch(r"\s*(\d{1,12})(\.0*)?\s*", str(told))
     near = int(number[1]) if number else 0
-    around = context.rfind(text, 0, near + len(text)), context.find(text, near)
+    wanted, plain = _ODD_SPACE.sub(" ", text), _ODD_SPACE.sub(" ", context)
+    around = plain.rfind(wanted, 0, near + len(wanted)), plain.find(wanted, near)
     starts = [start for start in around if start >= 0]
     return Answer(text, min(starts, key=lambda start: abs(start - near), default=None))
 

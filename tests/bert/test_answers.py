@@ -42,6 +42,11 @@ def test_each_layout_gives_the_same_question(tmp_path, document):
     assert list(read_questions(str(tmp_path / "x"))) == [WANTED]
 
 
+def test_any_space_in_an_answer_matches_any_in_the_passage(tmp_path):
+    path = write_json(tmp_path / "x", nested(answers=[{"text": "Rex\xa0ran"}]))
+    assert [one.answers[0].start for one in read_questions(path)] == [12]
+
+
 def test_no_answer_differs_from_an_unknown_and_from_a_misplaced_one(tmp_path):
     entries = [{"is_impossible": True}, {"answers": []}, {}, {"answers": [{"text": "Tom"}]}]
     (tmp_path / "x").write_text("\n".join(json.dumps(FLAT | entry) for entry in entries))

@@ -108,7 +108,7 @@ def test_the_schedule_spans_the_steps_or_the_minutes():
     hparams = registry.hparams("bert_base_finetune").replace(learning_rate_constant=1.0)
     wanted = pytest.approx([0.5 * 0.95, 0.9, 0.5, 0], abs=2e-3)
     assert [learning_rate(hparams, step, 10_000) for step in (500, 1000, 5000, 10_000)] == wanted
-    assert [learning_rate(hparams, 3, 250_000, spent) for spent in (0.05, 0.1, 0.5, 1)] == wanted
+    assert [learning_rate(hparams, 30, 250_000, spent) for spent in (0.05, 0.1, 0.5, 1)] == wanted
 
 
 @pytest.mark.parametrize(
