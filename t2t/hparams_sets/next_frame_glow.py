@@ -149,7 +149,9 @@ def next_frame_glow_shapes() -> HParams:
 
 @registry.register_hparams
 def next_frame_glow_tiny() -> HParams:
+    """Affine coupling learns to squash a plain background, and then draws little else."""
     return glow.for_minutes(next_frame_glow_hparams()).replace(
+        coupling="additive",
         depth=2,
         coupling_width=32,
         latent_encoder_depth=1,

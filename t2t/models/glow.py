@@ -27,6 +27,7 @@ class Glow(Model):
 
     suits_xla_on_cpu = False
     own_metrics = (Metrics.BITS_PER_DIM,)
+    headline_metric = Metrics.BITS_PER_DIM
 
     def __new__(cls, hparams: HParams, task: Task) -> Any:
         return FrameGlow(hparams, task) if task.is_video else super().__new__(cls, hparams, task)

@@ -20,6 +20,7 @@ def unrounded():
     """Returns the latents of a walk's steps, at each level. Pixels would round them."""
     model = disturbed(fresh("glow", "", SHAPE), 0.03)
     interpolator, found = Interpolator(model), []
+    interpolator._check_return = lambda *_: None
     interpolator._to_pictures = lambda latents: found.append(latents) or latents[0]
 
     def latents_of(**options):
@@ -30,12 +31,20 @@ def unrounded():
 
 
 @pytest.mark.parametrize(("name", "levels"), [("glow", 4), ("next_frame_glow", 2)])
-def test_a_walk_begins_and_ends_with_its_frames(name, levels):
+def test_a_walk_begins_and_ends_with_its_frames(name, levels, caplog):
     frames = walk(disturbed(fresh(name, f"n_levels={levels}", SHAPE), 0.03), num_interp=18)
     assert (frames.shape, frames.dtype) == ((18, *SHAPE), np.uint8)
     np.testing.assert_array_equal(frames[[0, -1]], [FIRST, LAST])
     distances = np.abs(frames - FIRST).mean(axis=(1, 2, 3))
-    assert np.all(np.diff(distances) > 0)
+    assert np.all(np.diff(distances) > 0) and not caplog.messages
+
+
+def test_a_frame_that_rounding_loses_is_reported(caplog):
+    model = fresh("glow", "", SHAPE)
+    squashing = model.flow.levels[0].steps[0].coupling.network.last.norm.bias
+    squashing.assign(np.full(squashing.shape, -200.0))
+    walk(model, num_interp=2)
+    assert "comes back from its latents with errors" in caplog.text
 
 
 def test_only_the_chosen_levels_move_and_in_even_steps(unrounded):

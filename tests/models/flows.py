@@ -7,7 +7,7 @@ from t2t.data_generators.task import Task
 from t2t.hparams_sets import family, rules
 
 SHAPE = (4, 8, 1)
-_SMALL = "n_levels=2,depth=1,coupling_width=4,temperature=1"
+_SMALL = "n_levels=2,depth=1,coupling=affine,coupling_width=4,temperature=1"
 _SMALL_DYNAMICS = "latent_encoder_width=4,latent_pre_output_channels=4,video_num_target_frames=2"
 
 

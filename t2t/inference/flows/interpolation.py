@@ -1,5 +1,6 @@
 """Walks from one picture to another along a straight line in a flow's latents."""
 
+import logging
 from typing import Any
 
 import numpy as np
@@ -10,6 +11,8 @@ from t2t.hparams import HParams
 from t2t.inference.decode_hparams import decode_hparams
 from t2t.layers.flows.multiscale import MultiScaleFlow
 from t2t.models.model import Model
+
+logger = logging.getLogger(__name__)
 
 _STEPS_AT_ONCE = 16
 
@@ -42,7 +45,9 @@ class Interpolator:
 
     def between(self, first: np.ndarray, last: np.ndarray, options: HParams) -> np.ndarray:
         """Returns `num_interp` pictures, as uint8. What does not move stays as in the first."""
-        ends = self._to_latents(np.stack([first, last]))
+        pictures = np.stack([first, last])
+        ends = self._to_latents(pictures)
+        self._check_return(pictures, ends)
         changes = [_change(pair, level, options) for level, pair in enumerate(ends)]
         shares = np.linspace(0, 1, options.num_interp, dtype="float32").reshape(-1, 1, 1, 1)
         parts = [
@@ -52,6 +57,15 @@ class Interpolator:
             for some in np.split(shares, range(_STEPS_AT_ONCE, len(shares), _STEPS_AT_ONCE))
         ]
         return np.concatenate(parts)
+
+    def _check_return(self, pictures: np.ndarray, latents: list[np.ndarray]) -> None:
+        wanted = self._dequantizer.pixels(self._dequantizer.at(pictures)).numpy()
+        if (error := np.abs(self._to_pictures(latents) - wanted).max()) > 0:
+            logger.warning(
+                "A picture comes back from its latents with errors of up to %d in 255. Affine "
+                "coupling can squash what is unlike the training data beyond float32's precision.",
+                error,
+            )
 
     def _to_latents(self, pictures: np.ndarray) -> list[np.ndarray]:
         """Below the top, they are relative to their priors, and so follow the levels above."""

@@ -27,6 +27,7 @@ class FrameGlow(VideoModel):
 
     REGISTERED_NAME = "glow"
     own_metrics = (Metrics.BITS_PER_DIM,)
+    headline_metric = Metrics.BITS_PER_DIM
 
     def __init__(self, hparams: HParams, task: Task) -> None:
         super().__init__(hparams, task)
