@@ -38,6 +38,7 @@ OPTIONAL: dict[str, Any] = {
     "teacher_dir": "",
     "teacher_hparams": "",
     "teacher_model": "",
+    "video_l1_weight": 0.0,
     "video_loss": "softmax",
     "video_modality_input_noise": 0.0,
 }

@@ -23,7 +23,7 @@ _BOUNDS: list[tuple[str, Callable[[Any], bool], str]] = [
         latent_loss_multiplier latent_num_frames latent_predictor_temperature
         latent_rnn_warmup_steps num_compress_steps num_iterations_1st_stage
         num_iterations_2nd_stage pixel_sampling_temperature shuffle_buffer_size
-        video_modality_loss_cutoff""",
+        video_l1_weight video_modality_loss_cutoff""",
         lambda value: 0 <= value < math.inf,
         "0 or more",
     ),
@@ -54,6 +54,8 @@ def _check_combinations(hparams: HParams) -> None:
             "The prior predicts a byte at a time, so 8 must divide "
             f"bottleneck_bits={hparams.bottleneck_bits}."
         )
+    if hparams.get("video_l1_weight") and hparams.get("video_loss", "softmax") == "softmax":
+        raise UserError("A softmax has no absolute error. Set --hparams=video_l1_weight=0.")
     stages = sum(hparams.get(f"num_iterations_{which}_stage", 0) for which in ("1st", "2nd"))
     if hparams.get("anneal_end", stages) < stages:
         raise UserError(
@@ -98,7 +100,7 @@ FAMILY = VIDEO.but(
         latent_use_max_probability num_iterations_1st_stage num_iterations_2nd_stage
         pixel_sampling_temperature residual_dropout scheduled_sampling_decay_steps
         scheduled_sampling_k scheduled_sampling_max_prob scheduled_sampling_mode stochastic_model
-        symbol_dropout video_modality_input_noise video_modality_loss_cutoff""",
+        symbol_dropout video_l1_weight video_modality_input_noise video_modality_loss_cutoff""",
     inert={
         "It only tunes a mechanism that is refused.": """autoregressive_rnn_lookback
             autoregressive_rnn_warmup_steps latent_loss_multiplier_alpha
@@ -227,16 +229,19 @@ def for_two_cores(hparams: HParams) -> HParams:
         # A softmax over 256 levels would cost several times as much as all the rest.
         video_loss="l2",
         video_modality_loss_cutoff=0.0,
+        # Alone, the squared error leaves a haze, and the absolute one erases all that moves.
+        video_l1_weight=30.0,
+        internal_loss=False,  # One frame tells nothing of motion.
         # Standardising hides a frame's contrast, and blows up specks in a blank channel.
         standardize_frames=False,
         scheduled_sampling_mode="prob",
-        scheduled_sampling_decay_steps=400,
+        scheduled_sampling_decay_steps=600,
         dropout=0.0,
         residual_dropout=0.0,
         optimizer="muon",
         optimizer_adam_beta2=0.98,
         learning_rate_schedule="constant*linear_warmup*budget_decay",
-        learning_rate_constant=0.005,
+        learning_rate_constant=0.02,
         learning_rate_warmup_steps=30,
     )
 

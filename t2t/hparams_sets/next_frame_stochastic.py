@@ -96,9 +96,10 @@ def next_frame_basic_recurrent() -> HParams:
 
 def _with_few_bits(hparams: HParams) -> HParams:
     return for_two_cores(hparams).replace(
+        num_compress_steps=4,  # So that motion can also pass by the noisy bits, in a skip.
         recurrent_state_size=4,
         posterior_filters=8,
-        bottleneck_bits=16,
+        bottleneck_bits=8,
         latent_predictor_state_size=16,
         discretize_warmup_steps=400,
         latent_rnn_warmup_steps=400,

@@ -125,7 +125,13 @@ def test_the_gaussian_latent_sees_the_true_frame_only_after_the_first_stage():
 
 @pytest.mark.parametrize(
     ("kind", "expected"),
-    [("l1", 7.6 / 4), ("l2", (100 - 2.4**2) / 4), ("l1_raw", 3 / 255), ("l2_raw", 26 / 255**2)],
+    [
+        ("l1", 7.6 / 4),
+        ("l2", (100 - 2.4**2) / 4),
+        ("l2,video_l1_weight=2", (100 - 2.4**2) / 4 + 6),
+        ("l1_raw", 3 / 255),
+        ("l2_raw", 26 / 255**2),
+    ],
 )
 def test_regression_forgives_small_errors_and_those_beyond_black_and_white(kind, expected):
     head = RegressedPixels(1, 4, settings.build_hparams("next_frame_l1", f"video_loss={kind}"))
@@ -153,6 +159,7 @@ def test_pixel_noise_paints_the_background_over_the_context_in_training():
     ("changes", "message"),
     [
         ("bottleneck_bits=12", "8 must divide"),
+        ("video_l1_weight=1", "no absolute error"),
         ("do_autoregressive_rnn=True", "which t2t lacks"),
         ("scheduled_sampling_mode=sometimes", "prob_inverse_lin"),
         ("video_modality_input_noise=1.5", "below 1"),

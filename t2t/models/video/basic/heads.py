@@ -72,6 +72,7 @@ class RegressedPixels(Layer):
         is_raw = hparams.video_loss.endswith("raw")
         self.unit = _BRIGHTEST if is_raw else 1.0
         self.cutoff = 0.0 if is_raw else hparams.video_modality_loss_cutoff
+        self.l1_weight = hparams.get("video_l1_weight", 0.0)
         # So small that training starts near the baseline, which repeats the latest frame.
         initializer = keras.initializers.RandomNormal(stddev=0.01 * width**-0.5)
         self.change = Linear(width, channels, initializer, name="change")
@@ -83,7 +84,10 @@ class RegressedPixels(Layer):
         error = ops.where(target <= 0, ops.maximum(error, 0.0), error)
         error = ops.where(target >= _BRIGHTEST, ops.minimum(error, 0.0), error) / self.unit
         size = ops.abs(error) if self.power == 1 else ops.square(error)
-        return ops.mean(ops.relu(size - self.cutoff**self.power), axis=(1, 2, 3))
+        losses = ops.relu(size - self.cutoff**self.power)
+        if self.l1_weight:
+            losses += self.l1_weight * ops.abs(error)
+        return ops.mean(losses, axis=(1, 2, 3))
 
     def frame(self, vectors: Tensor, latest: Tensor, noise: Noise | None = None) -> Tensor:
         return _rounded(ops.clip(self._levels(vectors, latest), 0.0, _BRIGHTEST))
