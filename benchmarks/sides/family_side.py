@@ -17,7 +17,7 @@ def step(
     repeats: int,
     use_xla: bool | None = None,
 ) -> dict[str, Any]:
-    runtime.import_tensorflow()
+    runtime.import_tensorflow(convolves=True)
     import tensorflow as tf
 
     from t2t.data_generators.task import Task
