@@ -23,9 +23,9 @@ def shapes_recipe(
 
     Most of a frame is black, so a black frame is a stronger baseline than the last one.
     """
-    data = {"problem": PROBLEM, "data_dir": bench.work / "data"}
-    run = bench.work / hparams_set
-    if not data["data_dir"].exists():
+    data_dir, run = bench.work / "data", bench.work / hparams_set
+    data = {"problem": PROBLEM, "data_dir": data_dir}
+    if not data_dir.exists():
         bench.command("t2t", "t2t-datagen", **data)
     measure = bench.command(
         "t2t",
