@@ -38,11 +38,10 @@ def _check(hparams: HParams) -> None:
 _FAMILY = VIDEO.but(
     architecture="""enc_filters enc_layers enc_pred_use_l2norm enc_size pred_depth van_filters
         van_last_filters""",
-    adjustable="""context_frames enc_keep_prob enc_pred_loss_scale enc_pred_loss_scale_delay
-        enc_pred_use_l1_loss van_keep_prob""",
+    adjustable="""clip_pixel_values context_frames enc_keep_prob enc_pred_loss_scale
+        enc_pred_loss_scale_delay enc_pred_use_l1_loss van_keep_prob""",
     inert={
         _UNREAD: "enc_learning_rate lstm_state_noise_stddev skip_num van_learning_rate",
-        "Predicted frames are pixels, and so always clipped.": "clip_pixel_values",
         "Only the next_frame_basic models read it.": """action_injection activation_fn
             autoregressive_rnn_lookback autoregressive_rnn_warmup_steps concat_internal_states
             do_autoregressive_rnn filter_double_steps internal_loss label_smoothing
@@ -76,8 +75,8 @@ def next_frame_epva() -> HParams:
         enc_pred_loss_scale_delay=6e5,
         enc_pred_use_l1_loss=False,
         enc_pred_use_l2norm=False,
-        # Inert or refused
         clip_pixel_values=True,
+        # Inert or refused
         enc_learning_rate=1e-5,
         van_learning_rate=3e-5,
         lstm_state_noise_stddev=0,
@@ -105,8 +104,8 @@ def next_frame_epva_tiny() -> HParams:
         enc_keep_prob=1.0,
         van_keep_prob=1.0,
         enc_pred_use_l2norm=True,
-        enc_pred_loss_scale_delay=300.0,
+        enc_pred_loss_scale_delay=1000.0,
         batch_size=8,
-        learning_rate_constant=0.005,
+        learning_rate_constant=0.003,
         optimizer_adam_epsilon=1e-9,
     )

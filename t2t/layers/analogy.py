@@ -14,7 +14,7 @@ from t2t.layers.dropout import Dropout
 from t2t.layers.layer import Layer
 from t2t.layers.linear import Linear
 from t2t.layers.precision import full
-from t2t.layers.vgg import Stage
+from t2t.layers.vgg import VggStage
 from t2t.tensors import Tensor
 
 _GRID_CELL = 16  # A code unfolds into a grid, with one place for so many pixels a side.
@@ -126,7 +126,7 @@ class _PictureFeatures(Layer):
         plan = [(filters, filters, 1), (filters, 2 * filters, 2), (2 * filters, 4 * filters, 3)]
         self.norms = [_WholeNorm(plan[n][0], name=f"norm_{n}") for n in range(3)]
         self.stages = [
-            Stage((before, after), count, initializer, name=f"stage_{number}")
+            VggStage((before, after), count, initializer, name=f"stage_{number}")
             for number, (before, after, count) in enumerate(plan)
         ]
         self.dropout = Dropout(dropout)
@@ -169,7 +169,9 @@ class _Decoder(Layer):
             _Step(last_filters, doubles=True),
         ]
         self.chain = _Chain(4 * filters, steps, dropout, initializer)
-        self.exit = _convolution(last_filters, channels, initializer, "exit")
+        # A loud first drawing is most quickly silenced by ReLUs that shut for good.
+        quiet = keras.initializers.TruncatedNormal(stddev=1e-2)
+        self.exit = _convolution(last_filters, channels, quiet, "exit")
 
     def call(self, x: Tensor, training: bool = False) -> Tensor:
         return self.exit(self.chain(x, training=training))

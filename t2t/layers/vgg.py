@@ -13,7 +13,7 @@ from t2t.layers.linear import Linear
 from t2t.tensors import Tensor
 
 
-class Stage(Layer):
+class VggStage(Layer):
     """`count` convolutions with ReLUs, and then the largest of each two by two pixels."""
 
     def __init__(
@@ -55,7 +55,7 @@ class VggEncoder(Layer):
         glorot = NamedInitializer("xavier")
         self.stages = []
         for number, (filters, count) in enumerate(stages):
-            self.stages.append(Stage((channels, filters), count, glorot, name=f"stage_{number}"))
+            self.stages.append(VggStage((channels, filters), count, glorot, name=f"stage_{number}"))
             height, width, channels = -(-height // 2), -(-width // 2), filters
         self.flat_size = height * width * channels
         self.dropout = Dropout(dropout)

@@ -77,7 +77,7 @@ class NextFrameEpva(VideoModel):
         distance = ops.abs if self.hparams.enc_pred_use_l1_loss else ops.square
         code_loss = ops.mean(distance(ops.stack(predicted, 1) - codes[:, 1:]), (1, 2))
         losses = {
-            "frames": ops.mean(ops.square(drawn - frames[:, 1:]), (1, 2, 3, 4)),
+            "frames": self._frame_loss(drawn, frames[:, 1:]),
             "codes": code_loss * self._code_loss_weight(features.get("step")),
         }
         return per_example(features, losses)
@@ -98,7 +98,7 @@ class NextFrameEpva(VideoModel):
         return Prediction(frame), state._replace(code=code, memory=memory)
 
     def encode(self, frames: Tensor, training: bool = False) -> Tensor:
-        """Turns [batch, count, *frame_shape], from 0 to 1, into float32 [batch, count, enc_size]."""
+        """Turns frames, [batch, count, ...] from 0 to 1, into float32 [batch, count, enc_size]."""
         means = _IMAGENET_MEANS if self.frame_shape[2] == 3 else _IMAGENET_MEANS[1]
         pictures = ops.reshape(frames, (-1, *self.frame_shape)) * 256 - ops.array(means, "float32")
         codes = self._as_code(self.encoder(pictures, training=training))
@@ -129,6 +129,12 @@ class NextFrameEpva(VideoModel):
 
     def _as_code(self, x: Tensor) -> Tensor:
         return ops.normalize(full(x)) if self.hparams.enc_pred_use_l2norm else full(x)
+
+    def _frame_loss(self, drawn: Tensor, frames: Tensor) -> Tensor:
+        if self.hparams.clip_pixel_values:
+            # Beyond black is as good as black. Clipping other pixels would stop their gradient.
+            drawn = ops.where(ops.clip(drawn, 0, 1) == frames, frames, drawn)
+        return ops.mean(ops.square(drawn - frames), (1, 2, 3, 4))
 
     def _code_loss_weight(self, step: Tensor | None) -> Tensor:
         """Rises along a sigmoid. At full weight from the start, all codes would become one."""
