@@ -54,6 +54,7 @@ def for_minutes(hparams: HParams) -> HParams:
     return hparams.replace(
         depth=4,
         coupling_width=48,
+        init_batch_size=64,
         learning_rate_schedule="constant*linear_warmup*budget_decay",
         learning_rate_constant=0.005,
         learning_rate_warmup_steps=30,

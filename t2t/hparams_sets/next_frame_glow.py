@@ -157,6 +157,5 @@ def next_frame_glow_tiny() -> HParams:
         latent_encoder_depth=1,
         latent_encoder_width=32,
         batch_size=4,
-        init_batch_size=64,
-        temperature=0.5,
+        temperature=0.1,  # A model this small runs away from its own noise.
     )
