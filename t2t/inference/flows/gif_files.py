@@ -45,7 +45,7 @@ def interpolate(
     if {*map(files.canonical, ends)} & {*map(files.canonical, paths)}:
         raise UserError("The GIF would replace an input. Give another --decode_to_file.")
 
-    shown = []
+    shown: list[tuple[bytes, Pair]] = []
     for pair, path in zip(pairs, paths, strict=True):
         gif = videos.to_gif(interpolator.between(*pair, options), options.frames_per_second)
         with files.atomic_write(path) as file:

@@ -53,7 +53,7 @@ class MultiScaleFlow(Layer):
 
     @property
     def latent_shapes(self) -> list[Shape]:
-        return [tuple(level.latent_shape) for level in self.levels]
+        return [level.latent_shape for level in self.levels]
 
     def encode(self, x: Tensor, training: bool = False) -> Encoding:
         latents, priors, total = [], [], ops.zeros_like(x[:, 0, 0, 0])
