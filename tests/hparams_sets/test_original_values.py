@@ -31,7 +31,7 @@ def test_sets_have_the_originals_values_and_types(original):
 
     for name in set(registry.list_hparams()) & set(original["hparams"]):
         # A model of t2t makes its own modalities, where the original's sets named functions.
-        expected = original["hparams"][name]["values"] | {"bottom": {}, "loss": {}, "top": {}}
+        expected = original["hparams"][name]["values"] | {"bottom": {}, "top": {}}
         found = registry.hparams(name).values()
         if name.startswith(("xception", "cycle_gan")) and expected["weight_decay"] == 3.0:
             assert found["weight_decay"] < 1e-3  # The original's swamps the loss.
