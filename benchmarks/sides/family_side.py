@@ -17,7 +17,7 @@ def step(
     repeats: int,
     use_xla: bool | None = None,
 ) -> dict[str, Any]:
-    runtime.import_tensorflow(convolves=True)
+    runtime.import_tensorflow(with_onednn=True)
     import tensorflow as tf
 
     from t2t.data_generators.task import Task
