@@ -140,6 +140,8 @@ def bert_tiny() -> HParams:
         num_heads=2,
         num_hidden_layers=2,
         generator_share=0.5,
+        mask_rate=0.3,  # A short run is short of targets. See Wettig et al. (2023).
+        detection_weight=5.0,
         initializer_gain=0.05,
         attention_dropout=0.0,
         layer_prepostprocess_dropout=0.0,
@@ -172,7 +174,7 @@ def _for_finetuning(hparams: HParams, rate: float, layer_rate_decay: float) -> H
 
 @registry.register_hparams
 def bert_base_finetune() -> HParams:
-    return _for_finetuning(bert_base(), 1e-4, 0.8)
+    return _for_finetuning(bert_base(), 1.5e-4, 0.8)
 
 
 @registry.register_hparams

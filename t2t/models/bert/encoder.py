@@ -14,7 +14,8 @@ from t2t.layers.initializer import NamedInitializer
 from t2t.layers.layer import Layer
 from t2t.layers.layer_norm import LayerNorm
 from t2t.layers.linear import Linear
-from t2t.layers.positions import LearnedPositions
+from t2t.layers.positions import LearnedPositions, SinusoidalPositions
+from t2t.layers.precision import full
 from t2t.layers.residual import Processing, Residual
 from t2t.layers.transformer_stack import TransformerBlock, TransformerStack
 from t2t.modalities.modality import Modality
@@ -41,6 +42,9 @@ class Embeddings(Modality):
         self.pieces = self.add_weight((size, width), first, autocast=False, name="pieces")
         self.segments = self.add_weight((2, width), first, autocast=False, name="segments")
         self.positions = LearnedPositions(self.length, width, first)
+        # From sinusoids, one map finds each position's neighbour. From noise, that takes long.
+        waves = full(SinusoidalPositions(width)(ops.arange(self.length)))
+        self.positions.table.assign(waves * ops.std(self.positions.table) * 2**0.5)
         self.norm = LayerNorm(width, hparams.norm_epsilon)
         self.dropout = Dropout(hparams.layer_prepostprocess_dropout)
 
