@@ -11,7 +11,7 @@ from benchmarks.report import Result
 
 PROBLEM = "video_stochastic_shapes10k"
 GIFS = Path("build/gifs")  # Those in docs/ are copies.
-_RECIPE_STEPS = 2500
+_RECIPE_STEPS = 3000
 # The model and its set, the frames that it sees and predicts, and the clips of a batch.
 _STEPS = [("next_frame_basic_deterministic", 4, 1, 4), ("next_frame_basic_recurrent", 2, 2, 1)]
 
