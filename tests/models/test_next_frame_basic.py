@@ -1,5 +1,6 @@
 """The mechanisms of the basic video models. tests/oracle holds them against the original."""
 
+import keras
 import numpy as np
 import pytest
 import tensorflow as tf
@@ -16,6 +17,11 @@ from t2t.models.weights import named_weights
 from tests.models.basic_clips import basic_model, clip_task, random_clips
 from tests.models.pictures import step_of
 from tests.models.tiny import assert_close
+
+
+@pytest.fixture(autouse=True)
+def seeded():
+    keras.utils.set_random_seed(0)
 
 
 def rolled(model, clips, count=2, seeds=(0, 1)):
