@@ -7,9 +7,12 @@ import tempfile
 from pathlib import Path
 
 from benchmarks import (
+    bert_rows,
     cycle_gan_rows,
     decoding_rows,
     distillation_row,
+    epva_row,
+    glow_rows,
     image_generation_rows,
     image_rows,
     memory_rows,
@@ -18,7 +21,9 @@ from benchmarks import (
     serving_row,
     text_rows,
     training_rows,
+    video_rows,
     wikisum_row,
+    world_model_row,
 )
 from benchmarks.bench import Bench, SideError
 from t2t.io import files
@@ -43,6 +48,11 @@ ROWS = {
     **image_rows.ROWS,
     **image_generation_rows.ROWS,
     **cycle_gan_rows.ROWS,
+    **video_rows.ROWS,
+    **epva_row.ROWS,
+    **glow_rows.ROWS,
+    "world_model": world_model_row.world_model,
+    **bert_rows.ROWS,
 }
 
 
