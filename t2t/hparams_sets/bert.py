@@ -145,7 +145,7 @@ def bert_tiny() -> HParams:
         initializer_gain=0.05,
         attention_dropout=0.0,
         layer_prepostprocess_dropout=0.0,
-        batch_size=2048,
+        batch_size=1024,
         max_length=127,
         optimizer="muon",
         optimizer_adam_beta2=0.98,
