@@ -24,6 +24,13 @@ def seeded():
     keras.utils.set_random_seed(0)
 
 
+def sensitive_model(set_ending, changes="", **options):
+    """For a set that regresses. Without training, a change inside would be rounded away."""
+    model = basic_model(set_ending, changes, **options)
+    model.pixels.change.kernel.assign(50 * model.pixels.change.kernel)
+    return model
+
+
 def rolled(model, clips, count=2, seeds=(0, 1)):
     return model.roll_out(clips, count, seeds)["frames"].numpy()
 
@@ -31,7 +38,7 @@ def rolled(model, clips, count=2, seeds=(0, 1)):
 @pytest.mark.parametrize("ending", ["basic_recurrent", "basic_stochastic_discrete"])
 def test_the_state_lasts_from_one_prediction_to_the_next(ending):
     """The original's ConvLSTMs started from zeros at each call."""
-    model = basic_model(ending, "latent_predictor_temperature=0")
+    model = sensitive_model(f"{ending}_tiny", "latent_predictor_temperature=0")
     frames = tf.cast(random_clips(model)["inputs"], "float32")
     first, state = model.advance(model.observe(frames, None, None), None, Noise([0, 1]))
     second, _ = model.advance(state, None, Noise([0, 1]))
@@ -46,7 +53,7 @@ def test_the_state_lasts_from_one_prediction_to_the_next(ending):
 
 def test_the_full_latent_tower_trains_and_predicts():
     """The original raised an error."""
-    model = basic_model("basic_recurrent", "full_latent_tower=True,bottleneck_bits=3", action=3)
+    model = sensitive_model("basic_recurrent_tiny", "full_latent_tower=True", action=3)
     clips = random_clips(model)
     with tf.GradientTape() as tape:
         losses = model(clips, training=True).losses
@@ -58,7 +65,7 @@ def test_the_full_latent_tower_trains_and_predicts():
 
 @pytest.mark.parametrize("ending", ["basic_stochastic", "basic_stochastic_discrete"])
 def test_a_clip_depends_on_its_own_seed_alone(ending):
-    model = basic_model(ending)
+    model = sensitive_model(f"{ending}_tiny")
     clips = random_clips(model)
     one, other = rolled(model, clips, 1), rolled(model, clips, 1, seeds=(0, 2))
     np.testing.assert_array_equal(one[0], other[0])
@@ -67,8 +74,7 @@ def test_a_clip_depends_on_its_own_seed_alone(ending):
 
 @pytest.mark.parametrize("kind", ["concat", "multiplicative", "multi_additive"])
 def test_a_real_action_changes_the_frame_after_it_and_none_before(kind):
-    model = basic_model("l2", f"action_injection={kind}", action=(4,))
-    model.pixels.change.kernel.assign(50 * model.pixels.change.kernel)
+    model = sensitive_model("l2", f"action_injection={kind}", action=(4,))
     clips = random_clips(model)
     one = rolled(model, clips)
     other = rolled(model, clips | {"target_action": -clips["target_action"]})
