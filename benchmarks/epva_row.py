@@ -7,12 +7,13 @@ from benchmarks.report import Result
 from benchmarks.video_rows import shapes_recipe
 
 _RECIPE_STEPS = 4000
+_HALF_SIZE = "preprocess_resize_frames=[32,32]"
 
 
 def epva(bench: Bench) -> Iterator[Result]:
     """EPVA's roll-outs of held-out shapes, beside the baselines."""
-    goal = "Beats the last frame in 20 minutes"
-    yield shapes_recipe(bench, "next_frame_epva", "next_frame_epva_tiny", _RECIPE_STEPS, goal)
+    model, goal = "next_frame_epva", "Beats the last frame in 20 minutes"
+    yield shapes_recipe(bench, model, f"{model}_tiny", _RECIPE_STEPS, goal, _HALF_SIZE)
 
 
 ROWS = {"epva": epva}
