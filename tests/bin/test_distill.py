@@ -102,7 +102,7 @@ def test_a_student_learns_from_the_teacher_alone_and_is_an_ordinary_run(
     assert t2t.load(tmp_path / "export").decode(sources) == t2t.load(student).decode(sources)
 
 
-@pytest.mark.slow
+@pytest.mark.full
 def test_a_classifier_is_distilled_with_the_originals_flags(toy, toy_run, tmp_path, capsys):
     rows = [f"{text},{'dog' in text}\n" for text in toy.sources]
     (tmp_path / "labels.csv").write_text("text,label\n" + "".join(rows), "utf-8")
@@ -126,7 +126,7 @@ def test_a_classifier_is_distilled_with_the_originals_flags(toy, toy_run, tmp_pa
     assert "from text to text" in capsys.readouterr().err
 
 
-@pytest.mark.slow
+@pytest.mark.full
 def test_a_student_learns_the_teachers_outputs_and_not_the_targets(
     toy, toy_run, tmp_path, capsys, monkeypatch
 ):

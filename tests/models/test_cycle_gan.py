@@ -233,7 +233,7 @@ def test_the_originals_weights_are_refused():
         tf1_families.renamed({name: np.zeros((66, 8))}, TASK)
 
 
-@pytest.mark.slow
+@pytest.mark.full
 def test_it_breaks_a_cipher_without_pairs_and_exports(tmp_path):
     random, key = np.random.default_rng(0), str.maketrans("abcde", "dcaeb")
     words = ["a", "a", "ab", "ab", "abc", "abcd", "abcde"]

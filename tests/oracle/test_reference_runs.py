@@ -74,6 +74,7 @@ def test_every_text_run_is_listed(reference):
     assert sorted(texts) == TEXT_RUNS
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("name", TEXT_RUNS)
 def test_eval_gives_the_originals_metrics(name, reference, run):
     folder = reference / "runs" / name
@@ -85,6 +86,7 @@ def test_eval_gives_the_originals_metrics(name, reference, run):
     assert {key: scores[key] for key in metrics} == pytest.approx(metrics, abs=1e-4)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(("search", "beam_size"), [("greedy", 1), ("beam4", 4)])
 def test_the_trained_model_decodes_to_the_originals_lines(
     search, beam_size, reference, sources, run
@@ -98,6 +100,7 @@ def test_the_trained_model_decodes_to_the_originals_lines(
     assert sum(ours == theirs for ours, theirs in pairs) >= 990
 
 
+@pytest.mark.slow
 def test_nbest_lists_and_their_scores(reference, sources, run):
     texts = lines_of(sources)[:100]
     sources.write_text("\n".join(texts), "utf-8")
@@ -114,6 +117,7 @@ def test_nbest_lists_and_their_scores(reference, sources, run):
     assert_close(scores, json.loads((FIXTURES / "nbest_scores.json").read_text())["scores"], 1e-3)
 
 
+@pytest.mark.slow
 def test_training_goes_on_with_the_step_and_adams_state(reference, run, tmp_path):
     folder = tmp_path / "run"
     folder.mkdir()
@@ -135,6 +139,7 @@ def test_training_goes_on_with_the_step_and_adams_state(reference, run, tmp_path
     assert last.state["adam/beta2_power"] == pytest.approx(0.997**3006, rel=1e-3)
 
 
+@pytest.mark.slow
 def test_a_warm_start_takes_the_weights_and_not_the_step(reference, run, tmp_path):
     printed = run(
         trainer,

@@ -57,6 +57,7 @@ def on_both_shares(monkeypatch):
     monkeypatch.setattr(trainer, "choose_devices", lambda _: Devices(batches_a_replica=2))
 
 
+@pytest.mark.full
 def test_two_workers_equal_one_device_though_one_is_killed_and_rejoins(
     toy, tmp_path, on_both_shares, capsys
 ):
@@ -95,6 +96,7 @@ def test_a_signal_to_one_worker_saves_and_stops_all(toy, tmp_path):
     assert checkpoint.newest(str(tmp_path / "run")).step == int(step)
 
 
+@pytest.mark.full
 def test_servers_in_step_equal_one_device(toy, tmp_path):
     more = ["--train_steps=12", "--schedule=train"]
     with Machines(tmp_path, masters=1, servers=2) as machines:

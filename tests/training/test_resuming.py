@@ -139,7 +139,7 @@ def test_the_profile_of_a_short_run_is_written(toy, tmp_path):
     assert b"MatMul" in profile.read_bytes()
 
 
-@pytest.mark.slow
+@pytest.mark.full
 def test_really_killed_runs():
     script = Path(__file__).parents[2] / "tools" / "kill_runs.py"
     command = [sys.executable, script, "--runs=2", "--noxla_compile"]
