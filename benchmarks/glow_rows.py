@@ -9,7 +9,7 @@ from benchmarks.report import Result
 from benchmarks.video_rows import GIFS, shapes_recipe
 
 _GOAL = "Well below 8 bits/dim in 20 minutes"
-_PICTURE_STEPS, _SHAPES_STEPS, _CLIP_STEPS = 1200, 800, 300
+_PICTURE_STEPS, _SHAPES_STEPS, _CLIP_STEPS = 1200, 800, 80
 _VIDEO = "next_frame_glow"
 
 

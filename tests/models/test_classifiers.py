@@ -1,5 +1,6 @@
 """Invariants of the models that classify pictures."""
 
+import keras
 import numpy as np
 import pytest
 import tensorflow as tf
@@ -117,6 +118,7 @@ def test_a_set_takes_a_step(name):
     ("dtype", "use_xla"), [("float32", True), ("bfloat16", False), ("float16", True)]
 )
 def test_a_step_is_the_same_with_xla_and_near_it_in_16_bits(name, dtype, use_xla):
+    keras.utils.set_random_seed(0)
     plain, batch = classifier(name, "optimizer=sgd"), stripes(12)
     changes = f"optimizer=sgd,activation_dtype={dtype},mixed_precision_optimizer_init_loss_scale=4"
     other = classifier(name, changes)

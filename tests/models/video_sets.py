@@ -1,5 +1,6 @@
 """Every set of a model that predicts frames, shrunken, with clips for it."""
 
+import keras
 import numpy as np
 import tensorflow as tf
 
@@ -20,6 +21,7 @@ ACTIONS, REWARDS = 3, 2
 
 def shrunken_model(set_name, noise=0.0):
     """`noise` goes on each trainable weight, since some start at zero and would hide faults."""
+    keras.utils.set_random_seed(0)
     family = FAMILIES[set_name]
     name, hparams = family.shrunk(set_name)
     side = getattr(family, "FRAME_SIZE", 16)
