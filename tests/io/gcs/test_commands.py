@@ -101,15 +101,15 @@ def test_from_text_files_to_an_export(bucket, toy, tmp_path, monkeypatch, capsys
 
     files.write_text(f"{bucket}/in", "red dog\n\nblue 狗\n")
     texts = [f"--decode_from_file={bucket}/in", f"--decode_to_file={bucket}/out"]
-    run(decoder, f"--output_dir={bucket}/avg", *texts, "--decode_hparams=extra_length=3")
+    greedy = "--decode_hparams=extra_length=3,beam_size=1"  # The engines' beam searches differ.
+    run(decoder, f"--output_dir={bucket}/avg", *texts, greedy)
     decoded = files.read_bytes(f"{bucket}/out").decode().splitlines()
     assert len(decoded) == 3
     assert "BLEU_cased" in run(bleu, f"--translation={bucket}/out", f"--reference={bucket}/in").out
     for kind in ("ctranslate2", "saved_model"):
         target = f"--export_dir={bucket}/{kind}"
-        flags = [f"--format={kind}", "--decode_hparams=extra_length=3"]
-        run(exporter, f"--output_dir={bucket}/avg", target, *flags)
-        assert t2t.load(f"{bucket}/{kind}").decode(["red dog"], extra_length=3) == decoded[:1]
+        run(exporter, f"--output_dir={bucket}/avg", target, f"--format={kind}", greedy)
+        assert t2t.load(f"{bucket}/{kind}").decode(["red dog"]) == decoded[:1]
     assert not os.listdir() and not [path for path in files.walk(bucket) if "/." in path]
 
 
