@@ -49,6 +49,21 @@ class Bench:
         program = self._python(side).parent / name
         return self._run([program, *(f"--{flag}={value}" for flag, value in flags.items())])
 
+    def train(self, **flags: object) -> Measure:
+        """Times t2t-trainer, with its scores as the details.
+
+        Only the last step is evaluated, on all of the dev set, so nothing is chosen there.
+        """
+        flags = {"local_eval_frequency": 0, "eval_steps": 0, "random_seed": 1, **flags}
+        flags |= {"train_steps": 2, "eval_steps": 1} if self.quick else {}
+        measure = self.command("t2t", "t2t-trainer", **flags)
+        return dataclasses.replace(measure, details=json.loads(self.last_output()))
+
+    def decode(self, lines: Iterable[str], **flags: object) -> list[str]:
+        source, target = self.write_lines("to_decode", lines), self.work / "decoded"
+        self.command("t2t", "t2t-decoder", **flags, decode_from_file=source, decode_to_file=target)
+        return read_lines(target)
+
     def call(self, side: str, function: str, **arguments: object) -> Measure:
         """Runs a function of `sides/`, which times its own work, without imports or set-up."""
         script = _SIDES / f"{side}_side.py"

@@ -1,8 +1,6 @@
 """BERT: the real weights beside `transformers`, fine-tuning on SST-2, and both pretrainings."""
 
 import collections
-import dataclasses
-import json
 import math
 from collections.abc import Iterator
 from typing import Any
@@ -80,20 +78,8 @@ def bert_pretraining(bench: Bench) -> Iterator[Result]:
 
 
 def _train(bench: Bench, run: str, minutes: int, **flags: Any) -> Measure:
-    measure = bench.command(
-        "t2t",
-        "t2t-trainer",
-        **flags,
-        **({"train_steps": 1} if bench.quick else {"train_minutes": minutes}),
-        model="bert",
-        generate_data=True,
-        data_dir=bench.work / "data",
-        output_dir=bench.work / run,
-        local_eval_frequency=0,
-        eval_steps=0,
-        random_seed=1,
-    )
-    return dataclasses.replace(measure, details=json.loads(bench.last_output()))
+    folders = {"data_dir": bench.work / "data", "output_dir": bench.work / run}
+    return bench.train(**flags, **folders, model="bert", generate_data=True, train_minutes=minutes)
 
 
 def _by_frequency(run: str, train: list[str], dev: list[str]) -> tuple[float, float]:

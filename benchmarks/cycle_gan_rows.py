@@ -8,7 +8,7 @@ import re
 import string
 from collections.abc import Iterator
 
-from benchmarks.bench import Bench, read_lines
+from benchmarks.bench import Bench
 from benchmarks.family_step import compare_steps
 from benchmarks.report import Result
 
@@ -33,14 +33,13 @@ def cipher(bench: Bench) -> Iterator[Result]:
     train, dev = _letters(bench, "train"), _letters(bench, "val")[:_DEV_LINES]
     count, steps, seeds = (100, 1, [1]) if bench.quick else (_LINES, _STEPS, [1, 2, 3])
     secret = bench.write_lines("secret", (line.translate(_KEY) for line in train[:count]))
-    dev_secret = bench.write_lines("dev.secret", (line.translate(_KEY) for line in dev))
     data = {"problem": "parallel_text", "data_dir": bench.work / "data"}
     plain = bench.write_lines("plain", train[-count:])
     bench.command(
         "t2t", "t2t-datagen", **data, source=secret, target=plain, vocab_type="characters"
     )
 
-    wanted, outputs = "".join(dev), bench.work / "outputs"
+    wanted = "".join(dev)
     commonest = max(collections.Counter(wanted).values()) / len(wanted)
     for seed in seeds:
         run = bench.work / f"run-{seed}"
@@ -55,14 +54,8 @@ def cipher(bench: Bench) -> Iterator[Result]:
             random_seed=seed,
             xla_compile=not bench.quick,
         )
-        bench.command(
-            "t2t",
-            "t2t-decoder",
-            output_dir=run,
-            decode_from_file=dev_secret,
-            decode_to_file=outputs,
-        )
-        lines = zip(read_lines(outputs), dev, strict=True)
+        outputs = bench.decode((line.translate(_KEY) for line in dev), output_dir=run)
+        lines = zip(outputs, dev, strict=True)
         share = sum(sum(map(operator.eq, found, right)) for found, right in lines) / len(wanted)
         note = (
             f"Recovers {share:.1%} of the symbols; chance {1 / len(_ALPHABET):.1%}, "

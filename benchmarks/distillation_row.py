@@ -4,7 +4,7 @@ import dataclasses
 from collections.abc import Iterator
 from typing import Any
 
-from benchmarks.bench import Bench, bleu, read_lines
+from benchmarks.bench import Bench, bleu
 from benchmarks.report import Result
 
 _STUDENT = "hidden_size=64,filter_size=256,layer_prepostprocess_dropout=0.1"
@@ -56,13 +56,5 @@ def distillation(bench: Bench) -> Iterator[Result]:
 
 def _test_bleu(bench: Bench, **flags: object) -> float:
     sources = bench.captions("test_2016_flickr.en")[: 4 if bench.quick else None]
-    outputs = bench.work / "outputs"
-    bench.command(
-        "t2t",
-        "t2t-decoder",
-        **flags,
-        engine="ctranslate2",
-        decode_from_file=bench.write_lines("sources", sources),
-        decode_to_file=outputs,
-    )
-    return bleu(read_lines(outputs), bench.captions("test_2016_flickr.de"))
+    outputs = bench.decode(sources, **flags, engine="ctranslate2")
+    return bleu(outputs, bench.captions("test_2016_flickr.de"))

@@ -1,7 +1,5 @@
 """Glow: the docs' recipes for pictures, for moving shapes and for real clips."""
 
-import dataclasses
-import json
 from collections.abc import Iterator
 
 from benchmarks.bench import Bench
@@ -44,23 +42,9 @@ def glow_clips(bench: Bench) -> Iterator[Result]:
 def _trained(
     bench: Bench, model: str, label: str, steps: int, data: dict[str, object], hparams: str = ""
 ) -> Result:
-    """Only the last step is evaluated, so nothing is chosen on the held-out data."""
-    measure = bench.command(
-        "t2t",
-        "t2t-trainer",
-        **data,
-        model=model,
-        hparams_set=f"{model}_tiny",
-        hparams=hparams,
-        output_dir=bench.work / model,
-        train_steps=2 if bench.quick else steps,
-        local_eval_frequency=0,
-        eval_steps=1 if bench.quick else 0,
-        random_seed=1,
-    )
-    scores = json.loads(bench.last_output())
-    note = f"{scores['bits_per_dim']:.2f} bits/dim at step {scores['step']:,}"
-    measure = dataclasses.replace(measure, details=scores)
+    names = {"model": model, "hparams_set": f"{model}_tiny", "hparams": hparams}
+    measure = bench.train(**data, **names, output_dir=bench.work / model, train_steps=steps)
+    note = "{bits_per_dim:.2f} bits/dim at step {step:,}".format(**measure.details)
     return Result(f"Training {model}_tiny on {label}", "t2t", measure, _GOAL, note)
 
 

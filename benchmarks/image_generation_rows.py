@@ -1,7 +1,6 @@
 """The Image Transformer: a training step beside the original's, sampling, and the docs' recipe."""
 
 import dataclasses
-import json
 from collections.abc import Iterator
 
 from benchmarks.bench import Bench
@@ -49,21 +48,9 @@ def generation(bench: Bench) -> Iterator[Result]:
     """
     data = {"problem": _PROBLEM, "data_dir": bench.work / "data"}
     bench.command("t2t", "t2t-datagen", **data, tmp_dir=bench.shared / "data/cifar10")
-    measure = bench.command(
-        "t2t",
-        "t2t-trainer",
-        **data,
-        model="imagetransformer",
-        hparams_set="imagetransformer_minutes",
-        output_dir=bench.work / "run",
-        train_steps=2 if bench.quick else _RECIPE_STEPS,
-        local_eval_frequency=0,
-        eval_steps=1 if bench.quick else 0,
-        random_seed=1,
-    )
-    scores = json.loads(bench.last_output())
-    note = f"{scores['bits_per_dim']:.2f} bits/dim at step {scores['step']:,}"
-    measure = dataclasses.replace(measure, details=scores)
+    names = {"model": "imagetransformer", "hparams_set": "imagetransformer_minutes"}
+    measure = bench.train(**data, **names, output_dir=bench.work / "run", train_steps=_RECIPE_STEPS)
+    note = "{bits_per_dim:.2f} bits/dim at step {step:,}".format(**measure.details)
     yield Result("Training imagetransformer_minutes", "t2t", measure, "5.0 in 20 minutes", note)
 
 

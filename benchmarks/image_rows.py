@@ -1,7 +1,5 @@
 """Classifiers of pictures: a training step beside the original's, and the recipes of the docs."""
 
-import dataclasses
-import json
 from collections.abc import Iterator
 from pathlib import Path
 
@@ -61,12 +59,8 @@ def image_folder(bench: Bench) -> Iterator[Result]:
 
 
 def _train(bench: Bench, work: str, goal: str, **flags: object) -> Result:
-    flags |= {"output_dir": bench.work / work, "local_eval_frequency": 0, "eval_steps": 0}
-    flags |= {"train_steps": 2, "eval_steps": 1} if bench.quick else {}
-    measure = bench.command("t2t", "t2t-trainer", **flags, random_seed=1)
-    scores = json.loads(bench.last_output())
-    note = f"Test accuracy {scores['accuracy']:.2%} at step {scores['step']:,}"
-    measure = dataclasses.replace(measure, details=scores)
+    measure = bench.train(**flags, output_dir=bench.work / work)
+    note = "Test accuracy {accuracy:.2%} at step {step:,}".format(**measure.details)
     return Result(f"Training {work}", "t2t", measure, goal, note)
 
 

@@ -114,15 +114,7 @@ def run(bench: Bench, recipe: Recipe, **datagen_flags: object) -> Result:
         "t2t", "t2t-eval", **data, **folder, **limit, eval_use_test_set=recipe.has_test_split
     )
     scores = json.loads(bench.last_output())
-    bench.command(
-        "t2t",
-        "t2t-decoder",
-        **folder,
-        decode_from_file=bench.write_lines("inputs", recipe.inputs),
-        decode_to_file=bench.work / "outputs",
-        decode_hparams="beam_size=1,extra_length=40",
-    )
-    outputs = read_lines(bench.work / "outputs")
+    outputs = bench.decode(recipe.inputs, **folder, decode_hparams="beam_size=1,extra_length=40")
     if len(outputs) != len(recipe.inputs):
         raise SideError(f"{len(recipe.inputs)} inputs gave {len(outputs)} outputs.")
 

@@ -3,7 +3,7 @@
 import json
 from collections.abc import Iterator
 
-from benchmarks.bench import Bench, Measure, bleu, read_lines
+from benchmarks.bench import Bench, Measure, bleu
 from benchmarks.report import Result
 
 _SMALL = {"width": 256, "filter_width": 1024, "heads": 4, "layers": 2}  # transformer_small
@@ -81,15 +81,8 @@ def quality(bench: Bench) -> Iterator[Result]:
 
     def score(split: str, alpha: float) -> float:
         lines = bench.captions(f"{split}.en")[: 4 if bench.quick else None]
-        bench.command(
-            "t2t",
-            "t2t-decoder",
-            output_dir=run,
-            decode_from_file=bench.write_lines("source", lines),
-            decode_to_file=bench.work / "output",
-            decode_hparams=f"beam_size=4,alpha={alpha}",
-        )
-        return bleu(read_lines(bench.work / "output"), bench.captions(f"{split}.de"))
+        outputs = bench.decode(lines, output_dir=run, decode_hparams=f"beam_size=4,alpha={alpha}")
+        return bleu(outputs, bench.captions(f"{split}.de"))
 
     on_val = {alpha: score("val", alpha) for alpha in _ALPHAS}
     chosen = dict.fromkeys([_ALPHAS[0], max(on_val, key=on_val.__getitem__)])

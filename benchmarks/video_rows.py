@@ -1,7 +1,6 @@
 """Video: the recipes on moving shapes, and a training step beside the original's."""
 
 import dataclasses
-import json
 from collections.abc import Iterator
 from pathlib import Path
 
@@ -27,24 +26,11 @@ def shapes_recipe(
     data = {"problem": PROBLEM, "data_dir": data_dir}
     if not data_dir.exists():
         bench.command("t2t", "t2t-datagen", **data)
-    measure = bench.command(
-        "t2t",
-        "t2t-trainer",
-        **data,
-        model=model,
-        hparams_set=hparams_set,
-        hparams=hparams,
-        output_dir=run,
-        train_steps=2 if bench.quick else steps,
-        local_eval_frequency=0,
-        eval_steps=1 if bench.quick else 0,
-        random_seed=1,
-    )
-    scores = json.loads(bench.last_output())
+    names = {"model": model, "hparams_set": hparams_set, "hparams": hparams}
+    measure = bench.train(**data, **names, output_dir=run, train_steps=steps)
     gif = (bench.work if bench.quick else GIFS) / f"{hparams_set}.gif"
-    scores |= bench.call(
-        "video", "illustrate", run=run, gif=gif, most=8 if bench.quick else -1
-    ).details
+    drawn = bench.call("video", "illustrate", run=run, gif=gif, most=8 if bench.quick else -1)
+    scores = measure.details | drawn.details
     parts = [
         f"{label}{scores['psnr' + ending]:.1f} dB, SSIM {scores['ssim' + ending]:.3f}"
         for label, ending in [("", ""), ("last frame ", "_last_frame"), ("black ", "_black")]

@@ -6,7 +6,7 @@ import json
 from collections.abc import Iterator
 from pathlib import Path
 
-from benchmarks.bench import Bench, read_lines
+from benchmarks.bench import Bench
 from benchmarks.report import Result
 from t2t.data_generators.wikisum.citations import cited_urls
 from t2t.data_generators.wikisum.examples import EOT
@@ -58,15 +58,8 @@ def wikisum(bench: Bench) -> Iterator[Result]:
         output_dir=run,
         random_seed=1,
     )
-    bench.command(
-        "t2t",
-        "t2t-decoder",
-        output_dir=run,
-        decode_from_file=bench.write_lines("inputs", inputs),
-        decode_to_file=bench.work / "leads",
-        decode_hparams=f"beam_size=4,max_input_size={8 if bench.quick else _INPUT_IDS}",
-    )
-    note = _scores(read_lines(bench.work / "leads"), leads)
+    search = f"beam_size=4,max_input_size={8 if bench.quick else _INPUT_IDS}"
+    note = _scores(bench.decode(inputs, output_dir=run, decode_hparams=search), leads)
     yield Result(work, f"t2t, --train_minutes={bench.train_minutes:g}", measure, note=note)
 
 

@@ -7,17 +7,23 @@ from t2t.bin.command import Command, require
 
 
 def _average(values: flags.FlagValues) -> None:
-    from t2t.checkpoints import average, checkpoint, experiment
+    from t2t.checkpoints import average, checkpoint, experiment, run_folder
     from t2t.compat.usr_dir import import_usr_dir
 
     require(values, "model_dir", "output_dir")
     import_usr_dir(values.t2t_usr_dir)
-    if not values.wait_minutes:
-        checkpoint.choose(values.model_dir, prefer_best=False)
-    run = experiment.open_run(values.model_dir, run_flags.names(values))
-    average.average_all(
-        run, values.output_dir, values.n, values.min_steps, values.wait_minutes * 60
+    # A trainer that has only just started has not yet written what kind of folder this is.
+    next(checkpoint.watch(values.model_dir, values.wait_minutes * 60, skip_backlog=True), None)
+    checkpoint.choose(values.model_dir, prefer_best=False)
+    request = average.Request(
+        values.model_dir, values.output_dir, values.n, values.min_steps, values.wait_minutes
     )
+    # Tensor2Tensor's command took no names, and scripts rely on that.
+    is_named = any(values[one.name].value for one in run_flags.NAMES)
+    if is_named or run_folder.is_native(values.model_dir):
+        average.average_run(experiment.open_run(values.model_dir, run_flags.names(values)), request)
+    else:
+        average.average_original(request)
 
 
 COMMAND = Command(

@@ -31,7 +31,10 @@ FLAGS = [
     flag.boolean(
         "report_zero", "Begin the curve with 0 at step 0. On unless steps are skipped.", None
     ),
-    flag.obsolete("source", None, "BLEU does not read the source."),
+    *(
+        flag.obsolete(name, None, "BLEU needs only the translation and the reference.")
+        for name in ("source", "model_dir", "data_dir", "problem", "hparams_set")
+    ),
 ]
 
 

@@ -11,7 +11,7 @@ from absl import flags
 
 from t2t import runtime
 from t2t.bin import device_flags, flag, legacy_flags, run_flags, trainer
-from t2t.bin.command import Command, require
+from t2t.bin.command import Command
 from t2t.errors import UserError
 from t2t.io import files
 
@@ -52,7 +52,7 @@ def _decode(values: flags.FlagValues) -> None:
     from t2t.inference.decode_hparams import decode_hparams
     from t2t.inference.pictures import kinds
 
-    require(values, *([] if values.checkpoint_path else ["output_dir"]))
+    run_flags.require_run(values)
     options = run_flags.decode_options(values)
     if values.decode_shards > 1:
         options.shards, options.shard_id = values.decode_shards, values.worker_id

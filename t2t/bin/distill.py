@@ -1,11 +1,9 @@
 """t2t-distill: trains a teacher, and then a student from it."""
 
-import functools
-
 from absl import flags
 
-from t2t.bin import data_flags, flag, run_flags, trainer
-from t2t.bin.command import Command, require
+from t2t.bin import flag, run_flags, trainer
+from t2t.bin.command import Command
 from t2t.errors import UserError
 
 _FLAGS = [
@@ -28,10 +26,7 @@ def _distill(values: flags.FlagValues) -> None:
             f"t2t-distill has no --schedule={values.schedule}. It has: "
             f"{', '.join(schedules.TRAINING)}. Its two folders are ordinary runs for t2t-trainer."
         )
-    generate_data = None
-    if values.generate_data:
-        require(values, "problem", "data_dir")
-        generate_data = functools.partial(data_flags.generate_from_flags, values)
+    generate_data = trainer.data_generator(values)
     request = phases.Request(**{one.name: getattr(values, one.name) for one in _FLAGS})
     phases.distill(trainer.job(values, COMMAND), request, generate_data)
 

@@ -3,7 +3,7 @@
 from absl import flags
 
 from t2t.bin import device_flags, flag, legacy_flags, run_flags, trainer
-from t2t.bin.command import Command, require
+from t2t.bin.command import Command
 
 _FLAGS = [
     *run_flags.SETTINGS,
@@ -26,7 +26,7 @@ def _evaluate(values: flags.FlagValues) -> None:
     from t2t.training import schedules
     from t2t.training.options import TrainingOptions
 
-    require(values, *([] if values.checkpoint_path else ["output_dir"]))
+    run_flags.require_run(values)
     options = TrainingOptions(
         schedule="continuous_eval" if values.eval_timeout_mins else "evaluate",
         train_steps=values.train_steps,

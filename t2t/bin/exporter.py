@@ -6,7 +6,7 @@ import os
 from absl import flags
 
 from t2t.bin import flag, legacy_flags, run_flags, trainer
-from t2t.bin.command import Command, require
+from t2t.bin.command import Command
 
 _FLAGS = [
     *run_flags.SETTINGS,
@@ -33,7 +33,7 @@ def _export(values: flags.FlagValues) -> None:
         return
     from t2t.inference import exports, loading
 
-    require(values, *([] if values.checkpoint_path else ["output_dir"]))
+    run_flags.require_run(values)
     options = run_flags.decode_options(values)
     run, chosen = loading.find_member(
         values.output_dir, run_flags.names(values), values.checkpoint_path

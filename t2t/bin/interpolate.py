@@ -36,7 +36,7 @@ def _interpolate(values: flags.FlagValues) -> None:
     from t2t.inference import loading
     from t2t.inference.decode_hparams import decode_hparams
 
-    require(values, *([] if values.checkpoint_path else ["output_dir"]))
+    run_flags.require_run(values)
     ends = [values.first_frame, values.last_frame]
     if any(ends):
         require(values, "first_frame", "last_frame")

@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING
 from absl import flags
 
 from t2t.bin import device_flags, flag
+from t2t.bin.command import require
 from t2t.bin.flag import Flag
 from t2t.errors import UserError
 
@@ -99,6 +100,11 @@ def set_up(values: flags.FlagValues) -> bool:
 
         tf.debugging.set_log_device_placement(True)
     return True
+
+
+def require_run(values: flags.FlagValues) -> None:
+    if not values.checkpoint_path:
+        require(values, "output_dir")
 
 
 def names(values: flags.FlagValues) -> "Names":

@@ -1,6 +1,7 @@
 """t2t-trainer: trains a model, and evaluates it as it goes."""
 
 import dataclasses
+from collections.abc import Callable
 from typing import TYPE_CHECKING
 
 from absl import flags
@@ -117,26 +118,37 @@ def job(values: flags.FlagValues, command: Command) -> "Job":
     )
 
 
+def data_generator(values: flags.FlagValues) -> Callable[[], None] | None:
+    """Returns what --generate_data asks for, to be called once the settings are checked."""
+    if not values.generate_data:
+        if any(values[one.name].value for one in data_flags.FLAGS):
+            raise UserError(
+                "--source and its companions describe data to make. Add --generate_data."
+            )
+        return None
+    require(values, "problem", "data_dir")
+
+    def generate() -> None:
+        data_flags.suit_vocabulary(values, values.model, values.warm_start_from)
+        data_flags.generate_from_flags(values)
+
+    return generate
+
+
 def _train(values: flags.FlagValues) -> None:
     if not run_flags.set_up(values):
         return
     from t2t.training import schedules
 
     if values.schedule != schedules.SERVING:
-        require(values, "output_dir", *(["problem", "data_dir"] if values.generate_data else []))
+        require(values, "output_dir")
     known = [*schedules.TRAINING, *schedules.EVALUATING, *schedules.DECODING, schedules.SERVING]
     if values.schedule not in known:
         hint = did_you_mean(values.schedule, known) or f" t2t has: {', '.join(known)}."
         raise UserError(f"There is no --schedule={values.schedule}.{hint}")
-    if not values.generate_data and any(values[one.name].value for one in data_flags.FLAGS):
-        raise UserError("--source and its companions describe data to make. Add --generate_data.")
-
-    def generate() -> None:
-        data_flags.suit_vocabulary(values, values.model, values.warm_start_from)
-        data_flags.generate_from_flags(values)
-
+    generate_data = data_generator(values)
     try:
-        schedules.run_schedule(job(values, COMMAND), generate if values.generate_data else None)
+        schedules.run_schedule(job(values, COMMAND), generate_data)
     except rejoin.ClusterBroken as cause:
         rejoin.start_again(cause)
 

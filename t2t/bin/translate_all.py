@@ -57,6 +57,7 @@ COMMAND = Command(
             _PLAIN_COMMAND,
         ),
         *run_flags.NAMES,
+        flag.obsolete("output_dir", None, "--model_dir is the run folder."),
     ],
     _translate,
 )

@@ -31,10 +31,7 @@ def _tune(values: flags.FlagValues) -> None:
     from t2t.training.tuning import search
 
     require(values, "output_dir", "hparams_range")
-    generate_data = None
-    if values.generate_data:
-        require(values, "problem", "data_dir")
-        generate_data = functools.partial(data_flags.generate_from_flags, values)
+    generate_data = trainer.data_generator(values)
     request = search.Request(**{name: getattr(values, name) for name in _OWN})
     launcher = functools.partial(_trial_command, values)
     print(search.tune(trainer.job(values, COMMAND), request, launcher, generate_data))

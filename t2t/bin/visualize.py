@@ -17,19 +17,20 @@ _FLAGS = [
 
 
 def _visualize(values: flags.FlagValues) -> None:
-    from t2t.checkpoints.run_folder import Names
     from t2t.inference import loading, records
     from t2t.inference.decode_hparams import decode_hparams
     from t2t.visualization.attention_view import page_of
 
-    require(values, "input", *([] if values.checkpoint_path else ["output_dir"]))
+    require(values, "input")
+    run_flags.require_run(values)
     records.check_target(values.html_file)
     if values.t2t_usr_dir:
         from t2t.compat.usr_dir import import_usr_dir
 
         import_usr_dir(values.t2t_usr_dir)
-    names = Names(values.problem, values.model, values.hparams_set, values.hparams, values.data_dir)
-    model, _ = loading.open_model([values.output_dir], names, values.checkpoint_path)
+    model, _ = loading.open_model(
+        [values.output_dir], run_flags.names(values), values.checkpoint_path
+    )
     options = decode_hparams(values.decode_hparams, model.defaults)
     page = page_of(model, values.input, values.target, options)
     records.write_records(values.html_file, [page.html], delimiter="")

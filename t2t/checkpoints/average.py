@@ -1,12 +1,15 @@
 """Averages the weights of consecutive checkpoints."""
 
 import collections
+import dataclasses
 import logging
 import os
+from collections.abc import Callable, Iterator
 
 import numpy as np
 
-from t2t.checkpoints import checkpoint, store
+from t2t.checkpoints import checkpoint, store, tf1_files
+from t2t.checkpoints.checkpoint import Checkpoint
 from t2t.checkpoints.experiment import Experiment
 from t2t.checkpoints.snapshot import Snapshot
 from t2t.errors import UserError
@@ -15,39 +18,92 @@ from t2t.io import files
 logger = logging.getLogger(__name__)
 
 
-def average_all(
-    experiment: Experiment, output_dir: str, count: int, min_steps: int = 0, wait_seconds: float = 0
-) -> None:
-    """Writes the mean of each `count` consecutive checkpoints, under the last one's step.
+@dataclasses.dataclass(frozen=True)
+class Request:
+    """The flags of t2t-avg-all."""
+
+    model_dir: str
+    output_dir: str
+    n: int
+    min_steps: int = 0
+    wait_minutes: float = 0
+
+
+def average_run(experiment: Experiment, request: Request) -> None:
+    """Writes the mean of each `n` consecutive checkpoints, under the last one's step.
 
     `output_dir` becomes a run folder. Each mean keeps the last checkpoint's optimizer state, so
     that training can go on from it.
     """
-    if files.canonical(output_dir) == files.canonical(experiment.folder):
+
+    def read(found: Checkpoint) -> Snapshot:
+        return store.read(found, experiment.task, with_state=True)
+
+    for found, mean in _means(request, read):
+        experiment.save(request.output_dir)
+        _finish(found, store.write(request.output_dir, mean))
+
+
+def average_original(request: Request) -> None:
+    """The same in Tensor2Tensor's format, for which neither the problem nor its data is needed."""
+
+    def read(found: Checkpoint) -> Snapshot:
+        tensors = tf1_files.read(found.path)
+        others = {name: one for name, one in tensors.items() if one.dtype.kind in "biuO"}
+        floats = {name: one for name, one in tensors.items() if name not in others}
+        return Snapshot(found.step, floats, others)
+
+    for found, mean in _means(request, read):
+        for name in ("flags.txt", "flags_t2t.txt", "hparams.json"):
+            if files.exists(source := os.path.join(request.model_dir, name)):
+                files.copy(source, copy := os.path.join(request.output_dir, name))
+                files.copy_modified_time(source, copy)  # t2t-bleu counts time from flags.txt.
+        path = os.path.join(request.output_dir, f"model.ckpt-{found.step}")
+        tf1_files.write(path, mean.weights | mean.state)
+        _finish(found, Checkpoint(found.step, False, path))
+
+
+def _means(
+    request: Request, read: Callable[[Checkpoint], Snapshot]
+) -> Iterator[tuple[Checkpoint, Snapshot]]:
+    source, target = request.model_dir, request.output_dir
+    if files.canonical(target) == files.canonical(source):
         raise UserError(
             "--output_dir must differ from --model_dir, whose checkpoints would be lost."
         )
-    if checkpoint.newest(output_dir) and not files.exists(_marker(output_dir)):
-        raise UserError(f"{output_dir} holds checkpoints that are not averages. Choose another.")
+    if checkpoint.newest(target) and not files.exists(_marker(target)):
+        raise UserError(f"{target} holds checkpoints that are not averages. Choose another.")
 
-    window: collections.deque[dict[str, np.ndarray]] = collections.deque(maxlen=count)
-    appearing = checkpoint.watch(experiment.folder, wait_seconds, skip_backlog=False)
-    wanted = (found for found in appearing if found.step >= min_steps)
+    window: collections.deque[dict[str, np.ndarray]] = collections.deque(maxlen=request.n)
+    appearing = checkpoint.watch(source, request.wait_minutes * 60, skip_backlog=False)
+    wanted = (found for found in appearing if found.step >= request.min_steps)
     for found in store.only_intact(wanted, with_state=True):
-        last = store.read(found, experiment.task, with_state=True)
+        last = read(found)
+        if window and (odd := _mismatches(window[-1], last.weights)):
+            raise UserError(
+                f"{found.path} differs from the checkpoint before it in {min(odd)}, so they have "
+                f"no mean. --min_steps={found.step} leaves the earlier ones out."
+            )
         window.append(last.weights)
-        if len(window) == count:
-            experiment.save(output_dir)
-            files.write_json(_marker(output_dir), {"checkpoints": count})
+        if len(window) == request.n:
+            files.write_json(_marker(target), {"checkpoints": request.n})
             means = {name: _mean([one[name] for one in window]) for name in last.weights}
-            written = store.write(output_dir, Snapshot(found.step, means, last.state))
-            files.copy_modified_time(found.main_file, written.path)
-            logger.info("Wrote %s", written.path)
-    if len(window) < count:
+            yield found, Snapshot(found.step, means, last.state)
+    if len(window) < request.n:
         raise UserError(
-            f"--n={count} needs that many checkpoints from step {min_steps} on, but "
-            f"{experiment.folder} has {len(window)}."
+            f"--n={request.n} needs that many checkpoints from step {request.min_steps} on, but "
+            f"{source} has {len(window)}."
         )
+
+
+def _mismatches(one: dict[str, np.ndarray], other: dict[str, np.ndarray]) -> set[str]:
+    shapes = [{(name, value.shape) for name, value in some.items()} for some in (one, other)]
+    return {name for name, _ in shapes[0] ^ shapes[1]}
+
+
+def _finish(last: Checkpoint, written: Checkpoint) -> None:
+    files.copy_modified_time(last.main_file, written.main_file)
+    logger.info("Wrote %s", written.path)
 
 
 def _marker(folder: str) -> str:

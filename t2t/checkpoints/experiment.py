@@ -50,7 +50,7 @@ class Experiment:
 
     @property
     def suits_onednn(self) -> bool:
-        return bool(self.task.shapes) or self.model_name == "bert"
+        return bool(self.task.shapes) or family.of(self.model_name).suits_onednn
 
     def build_model(self, model_class: type | None = None) -> Any:
         """Returns the model with fresh weights. This imports TensorFlow."""
@@ -136,11 +136,12 @@ def start_training(
     registry.problem(names.problem).data_files(names.data_dir, "train")
     _, task, encoders = _open_problem(names.problem, hparams, names.data_dir)
     text = encoders.get("inputs" if task.has_inputs else "targets")
-    if names.model == "bert" and not isinstance(text, WordPieceEncoder):
+    if family.of(names.model).needs_wordpiece and not isinstance(text, WordPieceEncoder):
         flag = f"--vocab_file={warm_start_from}" if warm_start_from else "--vocab_type=wordpiece"
         raise UserError(
-            f"bert needs a WordPiece vocabulary, and {names.problem} in {names.data_dir} has none. "
-            f"Run t2t-datagen on labeled_text or plain_text with {flag}, or see docs/bert.md."
+            f"{names.model} needs a WordPiece vocabulary, and {names.problem} in {names.data_dir} "
+            f"has none. Run t2t-datagen on labeled_text or plain_text with {flag}, or see "
+            "docs/bert.md."
         )
     _refuse_change(
         folder, _differences(_settings_to_keep(folder).fingerprints, _fingerprints(encoders))
@@ -178,9 +179,9 @@ def _resolve_names(folder: str, given: Names, saved: Saved) -> tuple[str, str, s
         raise UserError(f"Give --model: {folder} does not tell it.")
     if model not in registry.list_models() and (given.model or not saved.task):
         registry.model(model)  # Raises with the nearest names.
-    # Tensor2Tensor's glow modelled a problem's inputs. Every generator of t2t models the targets.
-    is_forward = model == "glow" and not problem.endswith(("_rev", "_copy"))
-    if is_forward and (given.problem or not saved.task):
+    is_forward = not problem.endswith(("_rev", "_copy"))
+    reverses = family.of(model).reverses_picture_problems
+    if reverses and is_forward and (given.problem or not saved.task):
         problem += "_rev" * isinstance(registry.problem(problem), ImageProblem)
     return problem, model, set_name
 

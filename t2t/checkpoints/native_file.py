@@ -17,9 +17,7 @@ from t2t.io.gcs import lease
 
 FORMAT_VERSION = 1
 _WEIGHTS, _STATE = "weights/", "state/"
-_KEYS = {"t2t_format", "step", "weights_sha256"}
-# Files without these are read too, and only their weights' bytes can be checked.
-_FURTHER_KEYS = {"progress", "state_sha256", "header_sha256"}
+_KEYS = {"t2t_format", "step", "progress", "weights_sha256", "state_sha256", "header_sha256"}
 
 Tensors = Mapping[str, np.ndarray]
 
@@ -74,16 +72,13 @@ def read(path: str, with_state: bool) -> Snapshot:
 
         metadata, weights = file.metadata(), group(_WEIGHTS)
         state = group(_STATE) if with_state else {}
-    found = {"weights_sha256": _digest(weights)}
-    if "header_sha256" in metadata:
-        found["header_sha256"] = _header_digest(metadata, weights)
-        if with_state:
-            found["state_sha256"] = _digest(state, _layout(state))
+    found = {"weights_sha256": _digest(weights), "header_sha256": _header_digest(metadata, weights)}
+    if with_state:
+        found["state_sha256"] = _digest(state, _layout(state))
     for key, digest in found.items():
         if metadata[key] != digest:
             raise DamagedCheckpoint(path, f"the checksum of its {key.split('_')[0]} differs")
-    progress = json.loads(metadata.get("progress", "{}"))
-    return Snapshot(int(metadata["step"]), weights, state, progress)
+    return Snapshot(int(metadata["step"]), weights, state, json.loads(metadata["progress"]))
 
 
 def weights_digest(path: str) -> str:
@@ -121,7 +116,7 @@ def _check_keys(path: str, metadata: Mapping[str, str]) -> None:
         raise UserError(f"{path} is not a checkpoint of t2t.")
     if version.isdecimal() and int(version) > FORMAT_VERSION:
         raise UserError(f"{path} needs a newer t2t.")
-    is_whole = metadata.keys() in (_KEYS, _KEYS | _FURTHER_KEYS) and metadata["step"].isdecimal()
+    is_whole = metadata.keys() == _KEYS and metadata["step"].isdecimal()
     if version != str(FORMAT_VERSION) or not is_whole:
         raise DamagedCheckpoint(path, "its header is broken")
 

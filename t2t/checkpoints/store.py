@@ -1,9 +1,7 @@
 """Reads and writes checkpoints, and falls back past damaged ones."""
 
 import dataclasses
-import glob
 import logging
-import os
 from collections.abc import Iterable, Iterator
 
 from t2t.checkpoints import checkpoint as finding
@@ -29,9 +27,7 @@ def write(folder: str, snapshot: Snapshot) -> Checkpoint:
 
 def read(checkpoint: Checkpoint, task: Task, *, with_state: bool = False) -> Snapshot:
     if not checkpoint.is_native:
-        folder, name = os.path.split(checkpoint.path)
-        here = files.local_copy(folder, f"{glob.escape(name)}.*")
-        return read_tf1(os.path.join(here, name), task, with_state)
+        return read_tf1(checkpoint.path, task, with_state)
     if checkpoint.held:
         snapshot = checkpoint.held.pop()
         if not with_state:

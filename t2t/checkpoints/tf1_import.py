@@ -6,8 +6,7 @@ from collections.abc import Iterable
 
 import numpy as np
 
-from t2t import runtime
-from t2t.checkpoints import tf1_families, tf1_names
+from t2t.checkpoints import tf1_families, tf1_files, tf1_names
 from t2t.checkpoints.snapshot import Snapshot
 from t2t.data_generators.task import Task
 from t2t.errors import UserError
@@ -22,23 +21,11 @@ _REVERSIBLE_ATTENTION = re.compile(r"/revlayer_\d+/f/self_attention/")
 
 def read_tf1(path: str, task: Task, with_state: bool) -> Snapshot:
     """Only reads: the files stay as they are."""
-    runtime.import_tensorflow()
-    import tensorflow as tf
-
-    try:
-        reader = tf.train.load_checkpoint(path)
-        names = sorted(reader.get_variable_to_shape_map())
-        is_weight = {
-            name: not _BOOKKEEPING.fullmatch(name) and not _SLOT.fullmatch(name) for name in names
-        }
-        tensors = {name: reader.get_tensor(name) for name in names if with_state or is_weight[name]}
-        step = int(reader.get_tensor("global_step")) if "global_step" in names else 0
-    except (tf.errors.OpError, ValueError, IndexError, RuntimeError) as error:
-        raise UserError(
-            f"Cannot read the checkpoint {path}. It needs its .index file and all of its .data "
-            f"files, undamaged.\n{str(error).splitlines()[0]}"
-        ) from error
-    stored = {name: _decoded(value) for name, value in tensors.items() if is_weight[name]}
+    tensors = tf1_files.read(
+        path, lambda name: with_state or _is_weight(name) or name == "global_step"
+    )
+    step = int(tensors.get("global_step", 0))
+    stored = {name: _decoded(value) for name, value in tensors.items() if _is_weight(name)}
     if any(_REVERSIBLE_ATTENTION.search(name) for name in stored):
         raise UserError(
             f"{path} is a transformer_revnet of Tensor2Tensor, whose decoder discarded its "
@@ -49,6 +36,10 @@ def read_tf1(path: str, task: Task, with_state: bool) -> Snapshot:
     weights = {name: np.concatenate(parts) if len(parts) > 1 else parts[0]
                for name, parts in _renamed(stored, task).items()}  # fmt: skip
     return Snapshot(step, weights, _optimizer_state(tensors, weights, task) if with_state else {})
+
+
+def _is_weight(name: str) -> bool:
+    return not _BOOKKEEPING.fullmatch(name) and not _SLOT.fullmatch(name)
 
 
 def _decoded(weight: np.ndarray) -> np.ndarray:

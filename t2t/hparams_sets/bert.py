@@ -44,6 +44,8 @@ def _check(hparams: HParams) -> None:
 
 
 FAMILY = family.TRANSFORMER.but(
+    suits_onednn=True,
+    needs_wordpiece=True,
     architecture="embedding_size generator_share max_positions pretraining",
     adjustable="""detection_weight doc_stride mask_rate max_answer_length max_question_length
         optimizer_adam_w_decays_vectors optimizer_layer_rate_decay""",

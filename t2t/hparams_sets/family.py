@@ -1,4 +1,4 @@
-"""What the hparams mean to one family of models, where that differs from `keys`."""
+"""A family of models: what the hparams mean to it, where that differs from `keys`."""
 
 import dataclasses
 import importlib
@@ -42,6 +42,10 @@ class Family:
     rules: tuple[Callable[[HParams], None], ...] = ()
     # Values that hold for a run that Tensor2Tensor trained, unless flags say otherwise.
     of_original: Mapping[str, Any] = dataclasses.field(default_factory=dict)
+    suits_onednn: bool = False  # For text. All models of pictures and video do.
+    needs_wordpiece: bool = False
+    # Tensor2Tensor's version modelled a problem's input pictures. t2t's generators model targets.
+    reverses_picture_problems: bool = False
 
     def but(
         self,
@@ -53,10 +57,11 @@ class Family:
         choices: Mapping[str, tuple[Any, ...]] | None = None,
         rule: Callable[[HParams], None] | None = None,
         of_original: Mapping[str, Any] | None = None,
+        **traits: Any,
     ) -> "Family":
         """Returns a family in which the keys given have this meaning, and no longer their old one.
 
-        Keys are separated by spaces. `inert` maps a reason to its keys.
+        Keys are separated by spaces. `inert` maps a reason to its keys. `traits` set fields.
         """
         fixed, free = set(architecture.split()), set(adjustable.split())
         idle = {key: reason for reason, some in (inert or {}).items() for key in some.split()}
@@ -65,14 +70,16 @@ class Family:
         def others(table: Mapping[str, Any]) -> dict[str, Any]:
             return {key: value for key, value in table.items() if key not in given}
 
-        return Family(
-            (self.architecture - given) | fixed,
-            (self.adjustable - given) | free,
-            others(self.inert) | idle,
-            others(self.refused) | dict(refused or {}),
-            others(self.choices) | dict(choices or {}),
-            (*self.rules, rule) if rule else self.rules,
-            {**self.of_original, **(of_original or {})},
+        return dataclasses.replace(
+            self,
+            architecture=(self.architecture - given) | fixed,
+            adjustable=(self.adjustable - given) | free,
+            inert=others(self.inert) | idle,
+            refused=others(self.refused) | dict(refused or {}),
+            choices=others(self.choices) | dict(choices or {}),
+            rules=(*self.rules, rule) if rule else self.rules,
+            of_original={**self.of_original, **(of_original or {})},
+            **traits,
         )
 
 

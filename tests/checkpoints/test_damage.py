@@ -1,5 +1,4 @@
 import contextlib
-import hashlib
 import json
 import resource
 import signal
@@ -67,21 +66,6 @@ def test_every_changed_byte_and_every_cut_is_found(tmp_path):
         Path(found.path).write_bytes(data)
         with pytest.raises(store.DamagedCheckpoint, match=r"model.ckpt-5.safetensors is damaged"):
             store.read(found, None, with_state=True)
-
-
-def test_a_file_with_only_the_weights_checksum_loads(tmp_path):
-    weight = np.full(3, 4, "float32")
-    digest = hashlib.sha256(b"w" + weight.tobytes()).hexdigest()
-    metadata = {"t2t_format": "1", "step": "4", "weights_sha256": digest}
-    tensors = {"weights/w": weight, "state/s": np.ones(2)}
-    safetensors.numpy.save_file(tensors, tmp_path / "model.ckpt-4.safetensors", metadata)
-    found = store.newest_intact(str(tmp_path), set_aside=True)
-    read = store.read(found, None, with_state=True)
-    assert (read.step, list(read.weights["w"]), list(read.state["s"])) == (4, [4] * 3, [1, 1])
-    assert read.progress == {}
-    flip_weight(found)
-    with pytest.raises(store.DamagedCheckpoint):
-        store.read(found, None)
 
 
 @pytest.mark.parametrize("set_aside", [False, True])

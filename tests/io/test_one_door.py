@@ -32,7 +32,6 @@ LOCAL = {
     "io/download.py": "the unfinished download",
     "data_generators/shard_writing.py": "scratch files",
     "data_generators/beam_runner.py": "permissions",
-    "checkpoints/tf1_import.py": "store.read hands it a copy",
     "pipeline/stretches.py": "tensors.local_paths hands it copies",
     "data_generators/window_reading.py": "tensors.local_paths hands it copies",
     "serving/server/saved_model_backend.py": "loading hands it a copy",

@@ -8,6 +8,7 @@ import pytest
 import tensorflow as tf
 
 from t2t import registry, settings
+from t2t.bin import avg_all
 from t2t.checkpoints import checkpoint, restore, run_folder, store
 from t2t.data_generators.task import Task
 from t2t.errors import UserError
@@ -102,6 +103,24 @@ def test_the_checkpoint_file_may_hold_another_machines_paths(home, folder):
 def test_a_checkpoint_file_that_names_a_deleted_step_is_passed_over(folder):
     (folder / "checkpoint").write_text('model_checkpoint_path: "/gone/model.ckpt-9"\n')
     assert checkpoint.newest(str(folder)).step == 8
+
+
+def test_averaging_needs_no_names_and_keeps_the_old_format(folder, tmp_path, capsys):
+    flags = [f"--model_dir={folder}", f"--output_dir={tmp_path / 'avg'}", "--n=2"]
+    assert avg_all.COMMAND.main([*flags, "--min_steps=4"]) != 0  # Only one has optimizer state.
+    assert "model.ckpt-8 differs from the checkpoint before it in" in capsys.readouterr().err
+
+    last = tensors_of(recorded.checkpoint_of(CASE, 8))
+    written(folder, {name: value * 3 for name, value in last.items()})
+    assert avg_all.COMMAND.main([*flags, "--min_steps=4"]) == 0
+
+    mean = checkpoint.newest(str(tmp_path / "avg"))
+    assert (mean.step, mean.is_native) == (8, False)
+    found = tensors_of(mean)
+    assert found.keys() == last.keys()
+    for name, value in found.items():
+        np.testing.assert_allclose(value, last[name] * 2, rtol=1e-6, err_msg=name)
+    restore.restore(recorded.fresh_model(CASE), mean)
 
 
 @pytest.mark.parametrize("damage", ["no data", "short data", "flipped bits", "short index"])

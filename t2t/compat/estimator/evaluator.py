@@ -28,10 +28,12 @@ class EstimatorEvaluator(Evaluator):
     def __init__(
         self, run: Experiment, model: Model, split_name: str, decode_overrides: str, target: Target
     ) -> None:
-        super().__init__(run, model, split_name, decode_overrides)
         self._target = target
+        super().__init__(run, model, split_name, decode_overrides)
         self._batches = evaluation_batches(self._split, fixed_shapes=True)
-        self._decoder = EstimatorDecoder(run, model, target)
+
+    def _make_decoder(self) -> EstimatorDecoder:
+        return EstimatorDecoder(self._experiment, self._model, self._target)
 
     def _measured(self, most_batches: int | None) -> Iterator[tuple[Any, ...]]:
         replicas = self._target.replicas
@@ -60,9 +62,8 @@ class EstimatorEvaluator(Evaluator):
             outputs = program(features)
             return tf.compat.v1.estimator.tpu.TPUEstimatorSpec(
                 mode,
-                loss=outputs["sum/loss"][
-                    0
-                ],  # Estimator wants one. Its mean over batches is not used.
+                # Estimator wants a loss. Its mean over batches is not used.
+                loss=outputs["sum/loss"][0],
                 eval_metrics=(keep_all, {name: one[None] for name, one in outputs.items()}),
                 scaffold_fn=program.scaffold,
             )

@@ -8,8 +8,9 @@ from t2t.models.bert.bert import Bert
 from t2t.models.model import Model
 from t2t.models.video.video_model import VideoModel
 from t2t.pipeline.examples import Split
-from t2t.training.answer_judge import AnswerJudge
-from t2t.training.video_judge import VideoJudge
+from t2t.training.judges.answers import AnswerJudge
+from t2t.training.judges.pictures import PictureJudge
+from t2t.training.judges.video import VideoJudge
 
 
 class Judge(Protocol):
@@ -23,8 +24,9 @@ class Judge(Protocol):
 
 
 def judge_of(run: Experiment, model: Model, split: Split, decode_overrides: str) -> Judge | None:
+    """For a model without text metrics, which are `TextJudge`'s."""
     if isinstance(model, VideoModel):
         return VideoJudge(run, model, split, decode_overrides)
     if isinstance(model, Bert) and run.task.finds_spans:
         return AnswerJudge(run, model, split, decode_overrides)
-    return None
+    return PictureJudge(run, model) if hasattr(model, "sample") else None

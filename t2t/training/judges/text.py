@@ -1,0 +1,40 @@
+"""Measures the text that a model decodes."""
+
+import itertools
+from collections.abc import Sequence
+
+from t2t import settings
+from t2t.inference.decode_hparams import decode_hparams
+from t2t.inference.loaded_model import LoadedModel
+from t2t.metrics.corpus import TEXT_METRICS
+from t2t.metrics.names import Metrics
+from t2t.pipeline.examples import Split
+
+
+class TextJudge:
+    """Decodes greedily, unless `decode_overrides` or gin say otherwise."""
+
+    def __init__(
+        self, decoder: LoadedModel, names: Sequence[str], split: Split, decode_overrides: str
+    ) -> None:
+        self.names = names
+        self.headline: str | None = names[0]
+        self._decoder, self._split = decoder, split
+        self._options = decode_hparams(decode_overrides, return_beams=False)
+        given = decode_overrides + str(list(settings.gin_decode_hparams()))
+        if "beam_size" not in given:
+            self._options.beam_size = 1
+        if "extra_length" not in given and Metrics.BRACKET_F1 in names:
+            # A tree is several times as long as its sentence.
+            self._options.extra_length = max(self._options.extra_length, split.max_length)
+
+    def measure(self, most_examples: int | None) -> dict[str, float]:
+        examples = list(itertools.islice(self._split.unpacked_examples(), most_examples))
+        sources = [example["inputs"].tolist() for example in examples]
+        found = self._decoder.decode_ids(sources, self._options, quiet=True)
+        outputs = [hypotheses[0].text for hypotheses in found]
+        references = [self._decoder.text(example["targets"], self._options) for example in examples]
+        return {name: TEXT_METRICS[name](outputs, references) for name in self.names}
+
+    def record_samples(self, step: int, count: int) -> None:
+        """t2t-decoder shows the outputs."""
