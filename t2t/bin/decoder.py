@@ -18,8 +18,8 @@ from t2t.io import files
 if TYPE_CHECKING:
     from t2t.checkpoints.checkpoint import Checkpoint
     from t2t.hparams import HParams
-    from t2t.inference.decode_files import Habits
     from t2t.inference.loaded_model import LoadedModel
+    from t2t.inference.output_format import Habits
 
 logger = logging.getLogger(__name__)
 
@@ -48,7 +48,14 @@ _FLAGS = [
 def _decode(values: flags.FlagValues) -> None:
     if not run_flags.set_up(values):
         return
-    from t2t.inference import decode_files, records
+    from t2t.inference import (
+        decode_files,
+        decode_splits,
+        interactive,
+        output_format,
+        records,
+        score_files,
+    )
     from t2t.inference.decode_hparams import decode_hparams
     from t2t.inference.pictures import kinds
 
@@ -77,13 +84,13 @@ def _decode(values: flags.FlagValues) -> None:
     if options.return_alignments:
         if values.score_file:
             raise UserError("return_alignments does not go with --score_file.")
-        decode_files.check_alignments(model, options)
+        output_format.check_alignments(model, options)
 
     split = "test" if values.eval_use_test_set else "eval"
     if values.score_file:
-        decode_files.score_file(model, values.score_file, options)
+        score_files.score_file(model, values.score_file, options)
     elif values.decode_interactive:
-        decode_files.decode_interactively(model, options, habits)
+        interactive.decode_interactively(model, options, habits)
     elif has_pictures:
         _decode_pictures(values, model, options, habits, split)
     elif options.decode_from_file or (not habits.named_files and _has_piped_input(values)):
@@ -92,7 +99,7 @@ def _decode(values: flags.FlagValues) -> None:
         if written and values.keep_timestamp:
             files.copy_modified_time(chosen.main_file, written)
     else:
-        decode_files.decode_split(model, split, options, habits)
+        decode_splits.decode_split(model, split, options, habits)
 
 
 def _decode_pictures(

@@ -112,6 +112,7 @@ PACKAGES = (
     "layers",
     "models",
     "models.research",
+    "models.video",
     "rl",
     "serving",
     "utils",

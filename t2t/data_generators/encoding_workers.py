@@ -16,7 +16,8 @@ import sys
 from collections.abc import Iterable, Iterator
 from typing import Any, TypeVar
 
-from t2t.data_generators import runners, session
+from t2t import runtime
+from t2t.data_generators import session
 from t2t.errors import T2TError
 
 T = TypeVar("T")
@@ -55,7 +56,7 @@ def encode_in_order(
 def _worker_count() -> int:
     if session.current().is_job or not sys.executable:
         return 1
-    return min(runners.core_count(), _MAX_WORKERS)
+    return min(runtime.cores(), _MAX_WORKERS)
 
 
 def _encode(encoders: list[Any], job: Job) -> Result:

@@ -15,6 +15,7 @@ from typing import Any, NamedTuple
 from t2t import registry, runtime
 from t2t.data_generators import image_transforms, picture_folders, session
 from t2t.data_generators.image_utils import ENCODED, LABEL, Image2ClassProblem, Record, image_record
+from t2t.data_generators.label_counts import listing
 from t2t.data_generators.picture_folders import Picture
 from t2t.data_generators.problem import DatasetSplit
 from t2t.data_generators.tensors import Features
@@ -30,7 +31,6 @@ _MOST_SIDE = 4096
 _HELD_OUT_ONE_IN = 10
 _MAX_HELD_OUT = 2000
 _PICTURES_A_SHARD = 2000
-_LISTED = 10
 
 
 class _Stored(NamedTuple):
@@ -128,7 +128,7 @@ class ImageFolder(Image2ClassProblem):
             files.write_json(self._description(data_dir), {"shape": shape, "labels": self._labels})
             super().generate_data(data_dir, tmp_dir, task_id)
         logger.info("Pictures are stored as %d by %d pixels in %d channels.", *shape)
-        logger.info("%s classes: %s.", f"{len(counts):,}", _listing(counts))
+        logger.info("%s classes: %s.", f"{len(counts):,}", listing(counts))
 
     def generator(self, data_dir: str, tmp_dir: str, is_training: bool) -> Iterator[Record]:
         split = self._splits[is_training]
@@ -147,7 +147,7 @@ class ImageFolder(Image2ClassProblem):
     def _known(self, pictures: list[Picture], dev_source: str) -> list[Picture]:
         known = set(self._labels)
         stray = collections.Counter(one.label for one in pictures if one.label not in known)
-        fault = f"{dev_source} has classes that the training pictures lack: {_listing(stray)}."
+        fault = f"{dev_source} has classes that the training pictures lack: {listing(stray)}."
         if stray.total() == len(pictures):
             raise UserError(f"{fault} It has no others. Give another --dev_source.")
         if stray:
@@ -246,8 +246,3 @@ def _choose_held_out(stored: Sequence[_Stored]) -> set[bytes]:
 def _order(label: str) -> tuple[int, str]:
     """Numbers come first, by their value."""
     return (len(label) if label.isascii() and label.isdigit() else 1000), label
-
-
-def _listing(counts: collections.Counter[str]) -> str:
-    shown = [f"{label[:40]!r} ({count:,})" for label, count in counts.most_common(_LISTED)]
-    return ", ".join(shown + ["..."] * (len(counts) > _LISTED))

@@ -10,6 +10,7 @@ from typing import Any
 
 from t2t import registry
 from t2t.data_generators import session, table_samples
+from t2t.data_generators.label_counts import listing
 from t2t.data_generators.own_text import OwnTextProblem, Rereadable
 from t2t.data_generators.text2class import Text2ClassProblem
 from t2t.data_generators.text2text import Samples
@@ -19,7 +20,7 @@ from t2t.text import vocabulary_file
 
 logger = logging.getLogger(__name__)
 
-_LISTED_LABELS = 10
+_FEW_LABELS = 10
 _MAX_LABELS = 100_000
 _WHOLE_NUMBER = re.compile(r"(-?[0-9]{1,18})(\.0*)?")
 
@@ -54,7 +55,7 @@ class LabeledText(OwnTextProblem, Text2ClassProblem):
     def generate_data(self, data_dir: str, tmp_dir: str, task_id: int | None = -1) -> None:
         self._labels_path = self._labels(data_dir)
         super().generate_data(data_dir, tmp_dir, task_id)
-        logger.info("%s labels: %s.", f"{len(self._counts):,}", _listing(self._counts))
+        logger.info("%s labels: %s.", f"{len(self._counts):,}", listing(self._counts))
 
     def generate_encoded_samples(self, data_dir: str, tmp_dir: str, dataset_split: str) -> Samples:
         ids = {label: id_ for id_, label in enumerate(self.class_labels(data_dir))}
@@ -85,7 +86,7 @@ class LabeledText(OwnTextProblem, Text2ClassProblem):
         if stray:
             logger.warning(
                 "%s has labels that %s lacks. Their rows are skipped: %s.",
-                *(self.dev_source, self.source, _listing(stray)),
+                *(self.dev_source, self.source, listing(stray)),
             )
         reason = "with a label that only the dev file has"
         session.report_skipped(str(self.dev_source), reason, stray.total())
@@ -104,9 +105,9 @@ class LabeledText(OwnTextProblem, Text2ClassProblem):
                 break
         if len(counts) < 2:
             raise UserError(
-                f"{self.source} has only one label: {_listing(counts)}. Check --columns."
+                f"{self.source} has only one label: {listing(counts)}. Check --columns."
             )
-        if len(counts) > min(_MAX_LABELS, max(_LISTED_LABELS, 0.9 * counts.total())):
+        if len(counts) > min(_MAX_LABELS, max(_FEW_LABELS, 0.9 * counts.total())):
             raise UserError(
                 f"{self.source} has {len(counts):,} labels in {counts.total():,} rows, such as "
                 f"{next(iter(counts))[:40]!r}. Is that the right column? Give --columns=TEXT,LABEL."
@@ -141,14 +142,9 @@ def _order(label: str) -> tuple[int, int, str]:
     return (0, int(label), label) if _WHOLE_NUMBER.fullmatch(label) else (1, 0, label)
 
 
-def _listing(counts: collections.Counter[str]) -> str:
-    shown = (f"{label[:40]!r} ({count:,})" for label, count in counts.most_common(_LISTED_LABELS))
-    return ", ".join([*shown, *["..."] * (len(counts) > _LISTED_LABELS)])
-
-
 def _warn_of_lookalikes(counts: collections.Counter[str]) -> None:
     groups = collections.defaultdict[str, collections.Counter[str]](collections.Counter)
     for label, count in counts.items():
         groups[unicodedata.normalize("NFKC", label).casefold().rstrip(".")][label] = count
-    for group in [one for one in groups.values() if len(one) > 1][:_LISTED_LABELS]:
-        logger.warning("These labels look alike, but are kept apart: %s.", _listing(group))
+    for group in [one for one in groups.values() if len(one) > 1][:_FEW_LABELS]:
+        logger.warning("These labels look alike, but are kept apart: %s.", listing(group))

@@ -9,6 +9,7 @@ import threading
 from collections.abc import Callable, Sequence
 from typing import Protocol
 
+from t2t import runtime
 from t2t.errors import T2TError
 from t2t.io.progress import track
 
@@ -27,7 +28,7 @@ class LocalRunner:
     processes: int | None = None  # By default, one for each core.
 
     def run(self, description: str, job: Job, indices: Sequence[int], folder: str) -> None:
-        count = min(self.processes or core_count(), len(indices))
+        count = min(self.processes or runtime.cores(), len(indices))
         if count < 2 or "fork" not in multiprocessing.get_all_start_methods():
             for index in track(indices, description, len(indices), "jobs"):
                 job(index)
@@ -50,11 +51,6 @@ class LocalRunner:
                 for worker in set(multiprocessing.active_children()) - set(others):
                     worker.kill()  # Or the pool would wait for jobs that may take hours.
                 raise
-
-
-def core_count() -> int:
-    has_affinity = hasattr(os, "sched_getaffinity")
-    return len(os.sched_getaffinity(0)) if has_affinity else os.cpu_count() or 1
 
 
 def _start_worker(job: Job) -> None:

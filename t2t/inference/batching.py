@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import AbstractContextManager, nullcontext
 from typing import TypeVar
 
 from t2t.io.progress import Progress
@@ -23,6 +24,11 @@ def batches_by_length(
         batch.append(index)
     if batch:
         yield batch
+
+
+def progress_of(doing: str, count: int, unit: str) -> AbstractContextManager[Progress | None]:
+    """A single item gets no report."""
+    return Progress(doing, count, unit) if count > 1 else nullcontext()
 
 
 def run_batches(

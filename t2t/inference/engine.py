@@ -12,6 +12,10 @@ DEFAULT_INPUT_LIMIT = 1024
 TOKENS_A_ROW = 48  # Longer inputs make a batch of fewer rows.
 
 
+def asks_to_sample(options: HParams) -> bool:
+    return bool(options.temperature or options.top_k or options.top_p < 1)
+
+
 def input_limit(options: HParams, hparams: HParams) -> int:
     """The most ids of an input, counting its EOS, under these decode hparams and model hparams."""
     usual = max(DEFAULT_INPUT_LIMIT, hparams.max_length, hparams.max_input_seq_length)
@@ -49,7 +53,7 @@ class Search:
     def of(cls, options: HParams, hparams: HParams) -> Self:
         """What decode hparams ask for, with a model's own way of sampling as the fallback."""
         search = cls(stop_at_eos=not options.force_decode_length)
-        if options.temperature or options.top_k or options.top_p < 1:
+        if asks_to_sample(options):
             temperature, top_k = options.temperature or 1.0, options.top_k
         elif options.beam_size > 1:
             return cls(options.beam_size, options.alpha, options.return_beams)

@@ -8,11 +8,12 @@ from t2t.hparams import HParams
 from t2t.inference import text_signatures
 from t2t.inference.bert import models as bert_models
 from t2t.inference.bert import signatures as bert_signatures
-from t2t.inference.decode_files import Habits
 from t2t.inference.loaded_model import LoadedModel
+from t2t.inference.output_format import Habits
 from t2t.inference.pictures import commands, kinds
-from t2t.inference.pictures import models as picture_models
 from t2t.inference.pictures import signatures as picture_signatures
+from t2t.inference.pictures.classifier import PictureClassifier
+from t2t.inference.pictures.generator import PictureGenerator
 from t2t.inference.saved_model import Offer
 from t2t.inference.tensorflow_engine import TensorFlowEngine
 from t2t.inference.video import gif_files
@@ -31,7 +32,9 @@ def loaded(
     if isinstance(models[0], Bert):
         return bert_models.loaded(run, models, step, use_xla)
     if kinds.has_pictures(run):
-        return picture_models.loaded(run, models, step)
+        kinds.check(run)
+        kind = PictureGenerator if kinds.makes_pictures(run) else PictureClassifier
+        return kind(run, models, step)
     return LoadedModel(run, TensorFlowEngine(models, use_xla), step)
 
 

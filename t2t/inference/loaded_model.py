@@ -1,6 +1,5 @@
 """A trained model that takes and returns text."""
 
-import contextlib
 import dataclasses
 import logging
 import math
@@ -302,12 +301,7 @@ class LoadedModel:
         most_tokens = math.inf if options.batch_size else self._tokens_a_batch(beams)
         lengths = [len(request.inputs) + len(request.prefix) for request in requests]
         batches = list(batching.batches_by_length(lengths, most_items, most_tokens))
-        shows = not quiet and len(requests) > 1
-        with (
-            Progress("Decoding", len(requests), "lines")
-            if shows
-            else contextlib.nullcontext() as bar
-        ):
+        with batching.progress_of("Decoding", 0 if quiet else len(requests), "lines") as bar:
             return batching.run_batches(
                 lambda batch: work([requests[n] for n in batch]), batches, self._engine.workers, bar
             )

@@ -6,6 +6,7 @@ import sys
 from collections.abc import Sequence
 
 from t2t.errors import UserError
+from t2t.hparams import HParams
 from t2t.io import files
 from t2t.io.lines import read_lines
 
@@ -49,3 +50,16 @@ def write_records(path: str | None, records: Sequence[str], delimiter: str = "\n
         sys.stdout.flush()
         sys.stdout.buffer.write(text.encode("utf-8", "replace"))
         sys.stdout.buffer.flush()
+
+
+def shard_of(path: str, options: HParams) -> str:
+    if options.shards <= 1:
+        return path
+    shard = options.shard_id + options.shards_start_offset
+    return path + (
+        f"-{shard:05d}-of-{options.shards:05d}" if options.shard_google_format else f"{shard:03d}"
+    )
+
+
+def without_blank_end(lines: Sequence[str]) -> Sequence[str]:
+    return lines[: max((n for n, line in enumerate(lines, 1) if line.strip()), default=0)]

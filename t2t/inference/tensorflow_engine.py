@@ -97,8 +97,7 @@ class TensorFlowEngine:
                 specs = tf.nest.map_structure(
                     lambda value: tf.TensorSpec([None] * value.ndim, value.dtype), arguments
                 )
-                traced = tf.function(function, autograph=False, jit_compile=self._use_xla)
-                self._graphs[key] = traced.get_concrete_function(*specs)
+                self._graphs[key] = traced(function, *specs, use_xla=self._use_xla)
         results = self._graphs[key](*tf.nest.map_structure(tf.constant, arguments))
         return tf.nest.map_structure(lambda tensor: tensor.numpy(), results)
 
@@ -115,6 +114,10 @@ class TensorFlowEngine:
 
     def _width(self, length: int) -> int:
         return length + (-length % _XLA_LENGTH_STEP if self._use_xla and length > 1 else 0)
+
+
+def traced(function: Callable[..., Any], *specs: Any, use_xla: bool = False) -> Any:
+    return tf.function(function, autograph=False, jit_compile=use_xla).get_concrete_function(*specs)
 
 
 def search_batch(

@@ -25,6 +25,11 @@ def read_records(path: str, encoding: str | None = None) -> Iterator[tuple[int, 
         yield number, _flat(value)
 
 
+def valid_text(text: str) -> str:
+    """Cutting a text in the middle of an emoji leaves half of its escape."""
+    return _LONE_SURROGATE.sub("\ufffd", text)
+
+
 def _values(path: str, lines: Iterator[str]) -> Iterator[tuple[int, Any]]:
     is_first = True
     for number, line in enumerate(lines, start=1):
@@ -59,6 +64,5 @@ def _flat(record: dict[str, Any]) -> dict[str, str]:
                 pending.append((f"{prefix}{key}.", value))
             elif not isinstance(value, list):
                 text = json.dumps(value) if isinstance(value, bool) else value or ""
-                # Cutting a text in the middle of an emoji leaves half of its escape.
-                flat[prefix + key] = _LONE_SURROGATE.sub("\ufffd", text).strip()
+                flat[prefix + key] = valid_text(text).strip()
     return flat

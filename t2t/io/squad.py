@@ -6,9 +6,9 @@ from collections.abc import Iterator
 from typing import Any, NamedTuple
 
 from t2t.errors import UserError
+from t2t.io.json_records import valid_text
 from t2t.io.lines import read_lines
 
-_LONE_SURROGATE = re.compile("[\ud800-\udfff]")
 _ODD_SPACE = re.compile(r"[^\S ]")
 _SHAPE = '{"data": [{"paragraphs": [{"context": ..., "qas": [...]}]}]}'
 
@@ -76,13 +76,13 @@ def _question(entry: Any, context: Any, number: int) -> Question:
         raise _Malformed('has no text under "question"')
     if not isinstance(context, str):
         raise _Malformed('has no text under "context"')
-    context, text = _valid(context), " ".join(_valid(entry["question"]).split())
+    context, text = valid_text(context), " ".join(valid_text(entry["question"]).split())
     answers: list[Answer] | None = None
     if str(entry.get("is_impossible")).lower() in ("true", "1"):
         answers = []
     elif entry.get("answers") is not None:
         answers = [_located(context, *one) for one in _answers(entry["answers"]) if one[0].strip()]
-    return Question(_valid(str(entry.get("id", number))), text, context, answers)
+    return Question(valid_text(str(entry.get("id", number))), text, context, answers)
 
 
 def _answers(given: Any) -> Iterator[tuple[str, Any]]:
@@ -94,7 +94,7 @@ def _answers(given: Any) -> Iterator[tuple[str, Any]]:
         text = answer.get("text") if isinstance(answer, dict) else None
         if not isinstance(text, str | int | float):
             raise _Malformed('has an answer without "text"')
-        yield _valid(str(text)), answer.get("answer_start")
+        yield valid_text(str(text)), answer.get("answer_start")
 
 
 def _located(context: str, text: str, told: Any) -> Answer:
@@ -106,7 +106,3 @@ def _located(context: str, text: str, told: Any) -> Answer:
     around = plain.rfind(wanted, 0, near + len(wanted)), plain.find(wanted, near)
     starts = [start for start in around if start >= 0]
     return Answer(text, min(starts, key=lambda start: abs(start - near), default=None))
-
-
-def _valid(text: str) -> str:
-    return _LONE_SURROGATE.sub("\ufffd", text)

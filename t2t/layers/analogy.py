@@ -12,8 +12,10 @@ from keras import ops
 from t2t.layers.convolution import Convolution
 from t2t.layers.dropout import Dropout
 from t2t.layers.layer import Layer
+from t2t.layers.layer_norm import WholeNorm
 from t2t.layers.linear import Linear
 from t2t.layers.precision import full
+from t2t.layers.transposed_convolution import TransposedConvolution
 from t2t.layers.vgg import VggStage
 from t2t.tensors import Tensor
 
@@ -97,7 +99,7 @@ class _CodeFeatures(Layer):
         self.grid_shape = (*grid, filters)
         size = grid[0] * grid[1] * filters
         self.unfold = Linear(code_size, size, initializer, name="unfold")
-        self.norm = _WholeNorm(size, name="norm")
+        self.norm = WholeNorm(size, name="norm")
         steps = [
             _Step(filters, norm=True),
             _Step(2 * filters, doubles=True),
@@ -124,7 +126,7 @@ class _PictureFeatures(Layer):
         super().__init__(name=name)
         self.entry = _convolution(channels, filters, initializer, "entry")
         plan = [(filters, filters, 1), (filters, 2 * filters, 2), (2 * filters, 4 * filters, 3)]
-        self.norms = [_WholeNorm(plan[n][0], name=f"norm_{n}") for n in range(3)]
+        self.norms = [WholeNorm(plan[n][0], name=f"norm_{n}") for n in range(3)]
         self.stages = [
             VggStage((before, after), count, initializer, name=f"stage_{number}")
             for number, (before, after, count) in enumerate(plan)
@@ -185,10 +187,10 @@ class _Chain(Layer):
         self.steps = tuple(steps)
         self.convolutions, self.norms = [], []
         for number, step in enumerate(steps):
-            make = _Doubling if step.doubles else _convolution
+            make = _doubling if step.doubles else _convolution
             self.convolutions.append(make(width, step.width, initializer, f"conv_{number}"))
             if step.norm:
-                self.norms.append(_WholeNorm(step.width, name=f"norm_{number}"))
+                self.norms.append(WholeNorm(step.width, name=f"norm_{number}"))
             width = step.width
         self.dropout = Dropout(dropout)
 
@@ -201,34 +203,9 @@ class _Chain(Layer):
         return x
 
 
-class _Doubling(Layer):
-    """A transposed convolution of three by three, with a stride of two."""
-
-    def __init__(self, before: int, after: int, initializer: keras.Initializer, name: str) -> None:
-        super().__init__(name=name)
-        self.kernel = self.add_weight((3, 3, after, before), initializer, name="kernel")
-        self.bias = self.add_weight((after,), "zeros", autocast=False, name="bias")
-
-    def call(self, x: Tensor) -> Tensor:
-        y = ops.conv_transpose(x, self.kernel, 2, "same")
-        return ops.cast(full(y) + self.bias, self.compute_dtype)
-
-
-class _WholeNorm(Layer):
-    """A layer norm over all places and channels of an example, with a scale for each channel."""
-
-    def __init__(self, width: int, *, name: str) -> None:
-        super().__init__(name=name, autocast=False)
-        self.scale = self.add_weight((width,), "ones", autocast=False, name="scale")
-        self.bias = self.add_weight((width,), "zeros", autocast=False, name="bias")
-
-    def call(self, x: Tensor) -> Tensor:
-        x, axes = full(x), list(range(1, len(x.shape)))
-        centred = x - ops.mean(x, axes, keepdims=True)
-        variance = ops.mean(ops.square(centred), axes, keepdims=True)
-        y = centred * (ops.rsqrt(variance + 1e-12) * self.scale) + self.bias
-        return ops.cast(y, self.compute_dtype)
-
-
 def _convolution(before: int, after: int, initializer: keras.Initializer, name: str) -> Layer:
     return Convolution((before, after), 3, initializer, use_bias=True, name=name)
+
+
+def _doubling(before: int, after: int, initializer: keras.Initializer, name: str) -> Layer:
+    return TransposedConvolution((before, after), 3, initializer, name=name)

@@ -4,8 +4,8 @@ from t2t.data_generators.modality_type import ModalityType
 from t2t.data_generators.task import Task
 from t2t.errors import UserError
 from t2t.hparams import HParams
-from t2t.layers.initializer import NamedInitializer
 from t2t.modalities.class_label import ClassLabelModality
+from t2t.modalities.initializer import initializer_of
 from t2t.modalities.modality import Modality
 from t2t.modalities.symbol import SymbolModality, SymbolTable, UnpaddedSymbolModality
 
@@ -35,7 +35,7 @@ def build_modalities(task: Task, hparams: HParams) -> dict[str, Modality]:
             dropout = hparams.symbol_dropout
             modalities[name] = _SYMBOLS[kind](embedding, softmax, scale, dropout, name=name)
         elif kind == ModalityType.CLASS_LABEL and name == "targets":
-            initializer = NamedInitializer(hparams.initializer, hparams.initializer_gain)
+            initializer = initializer_of(hparams)
             modalities[name] = ClassLabelModality(sizes[name], width, initializer, name=name)
         elif ModalityType.IMAGE in task.modalities.values():
             raise UserError(

@@ -12,11 +12,11 @@ from t2t.data_generators.task import Task
 from t2t.errors import UserError
 from t2t.hparams import HParams
 from t2t.layers import adversarial
-from t2t.layers.initializer import NamedInitializer
 from t2t.layers.layer import Layer
 from t2t.layers.linear import Linear, project
 from t2t.layers.precision import full
 from t2t.layers.sequence_convolution import HalvingConvolution, ResidualConvolutions, in_pairs
+from t2t.modalities.initializer import initializer_of
 from t2t.modalities.modality import Modality
 from t2t.models.model import Model, Output
 from t2t.search.loop import Start
@@ -37,7 +37,7 @@ class _Network(Layer):
     def __init__(self, symbols: int, hparams: HParams, *, name: str) -> None:
         super().__init__(name=name, autocast=False)
         self.width = hparams.hidden_size
-        self.initializer = NamedInitializer(hparams.initializer, hparams.initializer_gain)
+        self.initializer = initializer_of(hparams)
         normal = keras.initializers.RandomNormal(stddev=1.0)
         self.table = self.add_weight((symbols, self.width), normal, autocast=False, name="table")
 

@@ -5,7 +5,7 @@ from t2t.hparams import HParams
 from t2t.layers.flows import dynamics
 from t2t.layers.flows.multiscale import MultiScaleFlow, Shape
 from t2t.layers.flows.networks import Hidden
-from t2t.layers.initializer import NamedInitializer
+from t2t.modalities.initializer import initializer_of
 
 
 def build_flow(
@@ -57,7 +57,7 @@ def build_dynamics(hparams: HParams, level: int, shape: Shape) -> dynamics.Dynam
             return dynamics.Convolutional3DDynamics(
                 setting, hidden, hparams.latent_encoder_depth, _dilations(hparams, shape[0])
             )
-    initializer = NamedInitializer(hparams.initializer, hparams.initializer_gain)
+    initializer = initializer_of(hparams)
     return dynamics.RecurrentDynamics(setting, hparams.latent_encoder_width, initializer)
 
 

@@ -4,6 +4,7 @@ from t2t.data_generators.modality_type import ModalityType
 from t2t.errors import UserError
 from t2t.layers.initializer import NamedInitializer
 from t2t.modalities.class_label import ClassLabelModality
+from t2t.modalities.initializer import initializer_of
 from t2t.modalities.modality import Modality
 from t2t.modalities.pixels import PixelInputs
 from t2t.models.model import Model
@@ -23,7 +24,7 @@ class ImageClassifier(Model):
 
     @property
     def initializer(self) -> NamedInitializer:
-        return NamedInitializer(self.hparams.initializer, self.hparams.initializer_gain)
+        return initializer_of(self.hparams)
 
     def make_modalities(self) -> dict[str, Modality]:
         task = self.task

@@ -12,10 +12,11 @@ from t2t.data_generators.task import Task
 from t2t.errors import UserError
 from t2t.hparams import HParams
 from t2t.layers.experts import Experts
+from t2t.modalities.initializer import initializer_of
 from t2t.modalities.logistic_mixture import LogisticMixturePicture
 from t2t.modalities.modality import Modality
 from t2t.modalities.picture import CategoricalPicture, LabelInputs, PictureModality
-from t2t.models.image_transformer_parts import build_decoder, initializer_of
+from t2t.models.image_transformer_parts import build_decoder
 from t2t.models.model import Model
 from t2t.search import gumbel
 from t2t.tensors import Features, Tensor

@@ -1,5 +1,6 @@
 """Builds the decoder of an Image Transformer from hparams."""
 
+import functools
 import logging
 
 import keras
@@ -11,13 +12,12 @@ from t2t.layers.dropout import Dropout
 from t2t.layers.experts import Experts, Routing
 from t2t.layers.feed_forward import FeedForward
 from t2t.layers.grid_positions import LearnedGrid, SinusoidalGrid
-from t2t.layers.initializer import NamedInitializer
 from t2t.layers.positions import RelativePositions
-from t2t.layers.residual import Residual
 from t2t.layers.transformer_stack import TransformerBlock, TransformerStack
 from t2t.layers.window import Window
 from t2t.layers.window_attention import SplitAttention, WindowAttention
-from t2t.models.transformer_parts import attention_widths, build_processing
+from t2t.modalities.initializer import initializer_of
+from t2t.models.transformer_parts import attention_widths, build_processing, build_residual
 
 logger = logging.getLogger(__name__)
 
@@ -32,11 +32,7 @@ def build_decoder(hparams: HParams, layers: int, rows: int, columns: int) -> Tra
     if absent := [number for number in with_experts if number >= layers]:
         logger.warning("moe_layers_decoder names %s, but the layers end at %d.", absent, layers - 1)
 
-    def residual(inner: keras.Layer, name: str) -> Residual:
-        pre = build_processing(hparams, hparams.layer_preprocess_sequence, "pre")
-        post = build_processing(hparams, hparams.layer_postprocess_sequence, "post")
-        return Residual(inner, pre, post, name=name)
-
+    residual = functools.partial(build_residual, hparams)
     length = rows * columns
     blocks = [
         TransformerBlock(
@@ -55,10 +51,6 @@ def build_decoder(hparams: HParams, layers: int, rows: int, columns: int) -> Tra
         recomputes=bool(hparams.get("recompute_layers")),
         name="decoder",
     )
-
-
-def initializer_of(hparams: HParams) -> NamedInitializer:
-    return NamedInitializer(hparams.initializer, hparams.initializer_gain)
 
 
 def _positions(hparams: HParams, rows: int, columns: int) -> keras.Layer | None:

@@ -1,5 +1,7 @@
 """Builds the parts of a Transformer from hparams."""
 
+import functools
+
 import keras
 from keras import ops
 
@@ -9,7 +11,6 @@ from t2t.layers import attention_bias
 from t2t.layers.attention import Attention
 from t2t.layers.dropout import Dropout
 from t2t.layers.feed_forward import FeedForward
-from t2t.layers.initializer import NamedInitializer
 from t2t.layers.layer import Layer
 from t2t.layers.positions import LearnedPositions, RelativePositions, SinusoidalPositions
 from t2t.layers.precision import full
@@ -17,6 +18,7 @@ from t2t.layers.residual import Processing, Residual
 from t2t.layers.reversible_stack import ReversibleBlock, ReversibleStack
 from t2t.layers.tables import TARGET_SPACES
 from t2t.layers.transformer_stack import TransformerBlock, TransformerStack
+from t2t.modalities.initializer import initializer_of
 from t2t.tensors import Features, Tensor
 
 
@@ -37,7 +39,7 @@ class Encoder(Layer):
         if hparams.use_target_space_embedding:
             shape = (TARGET_SPACES, hparams.hidden_size)
             self.target_spaces = self.add_weight(
-                shape, _initializer(hparams), autocast=False, name="target_spaces"
+                shape, initializer_of(hparams), autocast=False, name="target_spaces"
             )
         layers = hparams.num_encoder_layers or hparams.num_hidden_layers
         self.stack = build_stack(
@@ -76,12 +78,7 @@ def build_stack(
     name: str,
 ) -> TransformerStack:
     parts = _of_one_half(hparams) if reversible else hparams
-
-    def residual(inner: keras.Layer, name: str) -> Residual:
-        pre = build_processing(parts, parts.layer_preprocess_sequence, "pre")
-        post = build_processing(parts, parts.layer_postprocess_sequence, "post")
-        return Residual(inner, pre, post, name=name)
-
+    residual = functools.partial(build_residual, parts)
     role, width = "decoder" if causal else "encoder", hparams.hidden_size
     blocks = [
         (ReversibleBlock if reversible else TransformerBlock)(
@@ -116,12 +113,14 @@ def _of_one_half(hparams: HParams) -> HParams:
     return half
 
 
-def _initializer(hparams: HParams) -> NamedInitializer:
-    return NamedInitializer(hparams.initializer, hparams.initializer_gain)
-
-
 def _axes(text: str) -> list[int]:
     return [int(axis) for axis in text.split(",") if axis]
+
+
+def build_residual(hparams: HParams, inner: keras.Layer, name: str) -> Residual:
+    pre = build_processing(hparams, hparams.layer_preprocess_sequence, "pre")
+    post = build_processing(hparams, hparams.layer_postprocess_sequence, "post")
+    return Residual(inner, pre, post, name=name)
 
 
 def build_processing(hparams: HParams, steps: str, name: str) -> Processing:
@@ -140,7 +139,7 @@ def _positions(hparams: HParams) -> keras.Layer | None:
     if hparams.pos == "timing":
         return SinusoidalPositions(hparams.hidden_size)
     if hparams.pos == "emb":
-        return LearnedPositions(hparams.max_length, hparams.hidden_size, _initializer(hparams))
+        return LearnedPositions(hparams.max_length, hparams.hidden_size, initializer_of(hparams))
     return None
 
 
@@ -156,7 +155,7 @@ def _attention(hparams: HParams, role: str, source_width: int | None = None) -> 
     sizes = hparams.hidden_size, hparams.num_heads, *attention_widths(hparams)
     relative = None if role == "cross" else _relative_positions(hparams)
     return Attention(
-        *sizes, _initializer(hparams), dropout, relative, source_width=source_width, role=role
+        *sizes, initializer_of(hparams), dropout, relative, source_width=source_width, role=role
     )
 
 
@@ -168,7 +167,7 @@ def _relative_positions(hparams: HParams) -> RelativePositions | None:
     key_depth, value_depth = (width // hparams.num_heads for width in attention_widths(hparams))
     if kind == "dot_product_relative":
         distances = range(-reach, reach + 1)
-        initializer = _initializer(hparams)
+        initializer = initializer_of(hparams)
         return RelativePositions(distances, key_depth, value_depth, initializer, clip=True)
     return RelativePositions(
         range(1 - reach, 1 if kind == "dot_product_relative_v2" else reach),
@@ -185,7 +184,7 @@ def _feed_forward(hparams: HParams, causal: bool) -> FeedForward:
     return FeedForward(
         hparams.hidden_size,
         hparams.filter_size,
-        _initializer(hparams),
+        initializer_of(hparams),
         Dropout(hparams.relu_dropout, shared_axes),
         kernel_size=hparams.conv_first_kernel if convolves else 1,
         causal=causal,

@@ -15,9 +15,9 @@ from t2t.checkpoints.checkpoint import Checkpoint
 from t2t.checkpoints.run_folder import Names
 from t2t.errors import UserError
 from t2t.hparams import HParams
-from t2t.inference import decode_files, exports, loading
-from t2t.inference.decode_files import Habits
+from t2t.inference import decode_files, decode_splits, exports, loading
 from t2t.inference.loaded_model import LoadedModel
+from t2t.inference.output_format import Habits
 from t2t.training import rejoin
 from t2t.training.backend import Backend
 from t2t.training.cluster import find_cluster
@@ -171,7 +171,7 @@ def _decode(job: Job, model: LoadedModel, split: str | None) -> None:
         options = options.replace(decode_from_file="") if split else options
         families.decode_arrays(model, options, job.habits, split or "eval")
     elif split:
-        decode_files.decode_split(model, split, options, job.habits)
+        decode_splits.decode_split(model, split, options, job.habits)
     else:
         decode_files.decode_file(model, options, job.habits)
 

@@ -38,6 +38,7 @@ def test_the_usual_imports():
     from tensor2tensor.data_generators import text_encoder, tokenizer
     from tensor2tensor.layers import common_hparams
     from tensor2tensor.models.research.lm_experiments import lmx_base
+    from tensor2tensor.models.video import epva_params
     from tensor2tensor.utils.registry import register_problem
 
     import tensor2tensor
@@ -52,6 +53,7 @@ def test_the_usual_imports():
     assert models.transformer.transformer_tiny().hidden_size == 128
     assert common_hparams.basic_params1().hidden_size == 64
     assert lmx_base().optimizer == "Adafactor"
+    assert epva_params.next_frame_epva().enc_size == 64
     assert "é" in tokenizer._ALPHANUMERIC_CHAR_SET and "-" not in tokenizer._ALPHANUMERIC_CHAR_SET
     assert text_encoder.native_to_unicode(b"\xc3\xa9\xff") == "é"
 

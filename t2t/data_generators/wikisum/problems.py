@@ -93,9 +93,8 @@ class WikisumBase(Problem):
         return tensors.id_lists(["inputs", "targets", "section_boundaries"]), None
 
     def preprocess_example(self, example: tensors.Features, mode: str, hparams: HParams) -> Any:
-        del example[
-            "section_boundaries"
-        ]  # Or an article's many sections would count as its length.
+        # Or an article's many sections would count as its length.
+        del example["section_boundaries"]
         return super().preprocess_example(example, mode, hparams)
 
     @property

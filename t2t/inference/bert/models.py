@@ -1,10 +1,9 @@
 """What `t2t.load` returns for BERT."""
 
-import contextlib
 import dataclasses
 import functools
 import logging
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from typing import Any, NoReturn
 
 import tensorflow as tf
@@ -15,10 +14,9 @@ from t2t.hparams import HParams
 from t2t.inference import batching
 from t2t.inference.attention import Attention
 from t2t.inference.bert import graphs
-from t2t.inference.engine import input_limit
+from t2t.inference.engine import asks_to_sample, input_limit
 from t2t.inference.loaded_model import Hypothesis, LoadedModel
-from t2t.inference.tensorflow_engine import TensorFlowEngine
-from t2t.io.progress import Progress
+from t2t.inference.tensorflow_engine import TensorFlowEngine, traced
 from t2t.models.bert.bert import Bert
 from t2t.pipeline.examples import Split
 from t2t.text.text_encoder import EOS_ID
@@ -64,7 +62,7 @@ class _TextByText(LoadedModel):
     def decode_texts(
         self, texts: Sequence[str], prefixes: Sequence[str] | None, options: HParams
     ) -> list[list[Hypothesis]]:
-        if prefixes is not None or options.temperature or options.top_k or options.top_p < 1:
+        if prefixes is not None or asks_to_sample(options):
             raise UserError(f"This model {self._JOB}. It neither samples nor takes prefixes.")
         encoded = [self._encoded(text, line, options) for line, text in enumerate(texts)]
         graph = self._graph  # Traced before the threads start.
@@ -77,8 +75,7 @@ class _TextByText(LoadedModel):
                 for line in batch
             ]
 
-        shown = Progress("Decoding", len(texts), "lines") if texts[1:] else contextlib.nullcontext()
-        with shown as bar:
+        with batching.progress_of("Decoding", len(texts), "lines") as bar:
             lines = [[line] for line in range(len(texts))]
             return batching.run_batches(decode, lines, self._engine.workers, bar)
 
@@ -129,7 +126,11 @@ class MaskFiller(_TextByText):
 
     @functools.cached_property
     def _graph(self) -> Any:
-        return _traced(graphs.likeliest_pieces, self._model, _IDS, tf.TensorSpec([], tf.int32))
+        return traced(
+            functools.partial(graphs.likeliest_pieces, self._model),
+            _IDS,
+            tf.TensorSpec([], tf.int32),
+        )
 
     def _decode(
         self, graph: Any, text: str, ids: list[int], places: list[Any], options: HParams
@@ -160,7 +161,7 @@ class AnswerFinder(_TextByText):
 
     @functools.cached_property
     def _graph(self) -> Any:
-        return _traced(graphs.best_answer, self._model, _IDS)
+        return traced(functools.partial(graphs.best_answer, self._model), _IDS)
 
     def _decode(
         self, graph: Any, text: str, ids: list[int], places: list[Any], options: HParams
@@ -169,11 +170,6 @@ class AnswerFinder(_TextByText):
         start, end = span.numpy()
         answer = text[places[start][0] : places[end - 1][1]] if start < end else ""
         return [Hypothesis(answer, float(probability))]
-
-
-def _traced(function: Callable[..., Any], model: Bert, *specs: tf.TensorSpec) -> Any:
-    graph = tf.function(functools.partial(function, model), autograph=False)
-    return graph.get_concrete_function(*specs)
 
 
 def _joined(text: str, written: str) -> str:

@@ -8,6 +8,7 @@ from t2t.hparams import HParams
 from t2t.inference import text_signatures
 from t2t.inference.bert import graphs
 from t2t.inference.bert.models import limit_of
+from t2t.inference.engine import asks_to_sample
 from t2t.inference.fixed_search import longest
 from t2t.inference.graph_text import rows
 from t2t.inference.graph_text.rows import Rows
@@ -24,7 +25,7 @@ _TEXTS_AT_ONCE = 4
 def offer(run: Experiment, model: Bert, options: HParams) -> Offer:
     if run.task.is_classification:
         return text_signatures.offer(run, model, options)
-    if options.return_beams or options.temperature or options.top_k or options.top_p < 1:
+    if options.return_beams or asks_to_sample(options):
         raise UserError("This export gives the best output alone, without beams or sampling.")
     served = (_Answers if run.task.finds_spans else _Masks)(run, model, options)
     functions = {DEFAULT_SIGNATURE: served.from_examples, "text": served.from_texts}

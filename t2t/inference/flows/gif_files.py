@@ -11,7 +11,7 @@ from t2t.hparams import HParams
 from t2t.inference import exports, records
 from t2t.inference.flows.interpolation import Interpolator, no_flow
 from t2t.inference.loaded_model import LoadedModel
-from t2t.inference.pictures.models import PictureGenerator
+from t2t.inference.pictures.generator import PictureGenerator
 from t2t.inference.video.gif_files import gif_paths
 from t2t.inference.video.predictor import VideoPredictor
 from t2t.io import files, videos

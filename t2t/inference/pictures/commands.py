@@ -3,10 +3,11 @@
 from t2t.errors import UserError
 from t2t.hparams import HParams
 from t2t.inference import decode_files
-from t2t.inference.decode_files import Habits
 from t2t.inference.loaded_model import LoadedModel
+from t2t.inference.output_format import Habits
 from t2t.inference.pictures import finding, kinds, label_files, sample_files
-from t2t.inference.pictures.models import PictureClassifier, PictureGenerator
+from t2t.inference.pictures.classifier import PictureClassifier
+from t2t.inference.pictures.generator import PictureGenerator
 
 
 def decode(

@@ -3,11 +3,11 @@
 import itertools
 
 from t2t.hparams import HParams
-from t2t.inference import decode_files
-from t2t.inference.decode_files import Habits
+from t2t.inference import decode_splits, output_format
+from t2t.inference.output_format import Habits
 from t2t.inference.pictures import finding
-from t2t.inference.pictures.models import PictureClassifier
-from t2t.inference.records import flat, write_records
+from t2t.inference.pictures.classifier import PictureClassifier
+from t2t.inference.records import flat, shard_of, write_records
 
 _EXAMPLES_A_BATCH = 64
 
@@ -17,19 +17,19 @@ def label_pictures(model: PictureClassifier, source: str, options: HParams) -> N
     paths = finding.pictures_at(source)[options.shard_id :: max(options.shards, 1)]
     results = model.decode_texts(paths, None, options)
     records = [
-        f"{flat(path)}\t{decode_files.format_record(model, found, options, Habits())}"
+        f"{flat(path)}\t{output_format.format_record(model, found, options, Habits())}"
         for path, found in zip(paths, results, strict=True)
     ]
-    target = options.decode_to_file and decode_files.shard_of(options.decode_to_file, options)
+    target = options.decode_to_file and shard_of(options.decode_to_file, options)
     write_records(target, records, options.delimiter)
 
 
 def label_split(model: PictureClassifier, split: str, options: HParams, habits: Habits) -> None:
     """Prints the label, its probability and the true label of each stored example."""
-    examples, results, targets = decode_files.stored_examples(model, split, options), [], []
+    examples, results, targets = decode_splits.stored_examples(model, split, options), [], []
     while batch := list(itertools.islice(examples, options.batch_size or _EXAMPLES_A_BATCH)):
         results += model.decode_preprocessed([one["inputs"] for one in batch], options)
         targets += [model.text(one["targets"], options) for one in batch]
-    decodes = [decode_files.format_record(model, found, options, habits) for found in results]
+    decodes = [output_format.format_record(model, found, options, habits) for found in results]
     columns = {"decodes": decodes, "targets": targets}
-    decode_files.write_split(model, split, columns, results, options, habits)
+    decode_splits.write_split(model, split, columns, results, options, habits)

@@ -10,10 +10,10 @@ import numpy as np
 
 from t2t.errors import UserError
 from t2t.hparams import HParams
-from t2t.inference import decode_files, records
+from t2t.inference import decode_splits, records
 from t2t.inference.pictures import finding
 from t2t.inference.pictures.contact_sheet import contact_sheet
-from t2t.inference.pictures.models import PictureGenerator, check_count
+from t2t.inference.pictures.generator import PictureGenerator, check_count
 from t2t.io import files, images
 
 logger = logging.getLogger(__name__)
@@ -38,7 +38,7 @@ def draw_freely(model: PictureGenerator, options: HParams) -> None:
 
 def complete_split(model: PictureGenerator, split: str, options: HParams) -> None:
     options = options.replace(num_samples=_count(options, _USUAL_COUNT))
-    examples = list(decode_files.stored_examples(model, split, options))
+    examples = list(decode_splits.stored_examples(model, split, options))
     labels = np.array([one["inputs"][0] if model.classes else 0 for one in examples])
     given = np.array([one["targets"] for one in examples], np.uint8).reshape(-1, *model.shape)
     _write(model, labels, given, [], 0, options)
@@ -50,7 +50,7 @@ def draw_from_file(model: PictureGenerator, options: HParams) -> None:
     if finding.holds_pictures(source):
         lines = finding.pictures_at(source)
     else:
-        lines = records.read_records(decode_files.shard_of(source, options), options.delimiter)
+        lines = records.read_records(records.shard_of(source, options), options.delimiter)
     wishes = _wishes(model, [line.strip() for line in lines if line.strip()], source)
     stored = [one.stored for one in wishes if one.stored is not None]
     if 0 < len(stored) < len(wishes):
@@ -114,7 +114,7 @@ def _write(
     """Prints the path of each picture, with its class and its source if it has them."""
     if not len(labels):
         raise UserError("There is nothing to draw. Is num_samples 0?")
-    sheet, stem = _places(decode_files.shard_of(options.decode_to_file or "samples", options))
+    sheet, stem = _places(records.shard_of(options.decode_to_file or "samples", options))
     names = [model.classes[label] if model.classes else "" for label in labels]
     paths = [f"{stem}{n:05d}{_slug(name)}.png" for n, name in enumerate(names)]
     if {*map(files.canonical, sources)} & {*map(files.canonical, [sheet, *paths])}:

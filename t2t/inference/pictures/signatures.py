@@ -6,7 +6,8 @@ from t2t.checkpoints.experiment import Experiment
 from t2t.data_generators.image_utils import ENCODED, LABEL
 from t2t.hparams import HParams
 from t2t.inference.graph_text import rows
-from t2t.inference.pictures import graph_files, graphs, kinds, models
+from t2t.inference.pictures import graph_files, graphs, kinds
+from t2t.inference.pictures.generator import check_sampling
 from t2t.inference.saved_model import DEFAULT_SIGNATURE, Offer, Signature
 from t2t.models.model import Model
 from t2t.tensors import Features, Tensor
@@ -64,7 +65,7 @@ class _Classifier:
 
 class _Generator:
     def __init__(self, run: Experiment, model: Model, options: HParams) -> None:
-        models.check_sampling(options)
+        check_sampling(options)
         self._model, self._options = model, options
         self._labels, self._shape = kinds.class_names(run), kinds.generated_shape(run)
         self._drawn = tf.function(self._draw, [tf.TensorSpec([None], tf.int32)], autograph=False)

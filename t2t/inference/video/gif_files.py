@@ -9,7 +9,7 @@ import numpy as np
 
 from t2t.errors import UserError
 from t2t.hparams import HParams
-from t2t.inference import decode_files, exports, records
+from t2t.inference import exports, records
 from t2t.inference.pictures.graphs import seeds
 from t2t.inference.video import clips, graphs
 from t2t.inference.video.comparison import side_by_side
@@ -71,12 +71,12 @@ def _examples(predictor: VideoPredictor, split: str, options: HParams) -> list[t
 def gif_paths(count: int, options: HParams) -> list[str]:
     target, source = options.decode_to_file or "predictions", options.decode_from_file
     if target.lower().endswith(".gif"):
-        stem = decode_files.shard_of(target[: -len(".gif")], options)
+        stem = records.shard_of(target[: -len(".gif")], options)
         paths = [f"{stem}-{n:05d}.gif" for n in range(count)] if count > 1 else [f"{stem}.gif"]
     elif target == "-" or files.is_file(target):
         raise UserError(f"{target} cannot take GIFs. Name a folder, or a file such as x.gif.")
     else:
-        folder = decode_files.shard_of(target, options)
+        folder = records.shard_of(target, options)
         paths = [os.path.join(folder, f"{n:05d}.gif") for n in range(count)]
     folder = os.path.dirname(paths[0]) or "."
     if source and files.canonical(source) in map(files.canonical, [folder, *paths]):

@@ -4,6 +4,7 @@ import tensorflow as tf
 
 from t2t.errors import UserError
 from t2t.hparams import HParams
+from t2t.inference.engine import asks_to_sample
 from t2t.models.video.video_model import VideoModel
 
 
@@ -22,7 +23,7 @@ def context_specs(model: VideoModel) -> dict[str, tf.TensorSpec]:
 
 def frame_count(model: VideoModel, options: HParams) -> int:
     """How many frames to predict. Also refuses the options of a search."""
-    if options.temperature or options.top_k or options.top_p < 1 or options.return_beams:
+    if asks_to_sample(options) or options.return_beams:
         raise UserError(
             "temperature, top_k, top_p and return_beams do not apply to video. A model that "
             "samples has its temperature in --hparams."

@@ -17,7 +17,7 @@ from t2t.inference.flows.interpolation import Interpolator
 from t2t.inference.loaded_model import LoadedModel
 from t2t.inference.pictures.graphs import seeds
 from t2t.inference.pictures.reading import Picture, read_picture
-from t2t.inference.tensorflow_engine import TensorFlowEngine
+from t2t.inference.tensorflow_engine import TensorFlowEngine, traced
 from t2t.inference.video import graphs
 from t2t.models.video.video_model import VideoModel
 
@@ -125,8 +125,7 @@ class VideoPredictor(LoadedModel):
     @functools.cached_property
     def _graph(self) -> Any:
         numbers = tf.TensorSpec([], tf.int32), tf.TensorSpec([None], tf.int32)
-        function = tf.function(self.model.roll_out, autograph=False)
-        return function.get_concrete_function(graphs.context_specs(self.model), *numbers)
+        return traced(self.model.roll_out, graphs.context_specs(self.model), *numbers)
 
     def _checked_frames(self, frames: Any) -> np.ndarray:
         clips = _as_array(frames, "frames")

@@ -15,9 +15,10 @@ from t2t.layers.linear import Linear
 from t2t.layers.precision import full
 from t2t.modalities import cross_entropy
 from t2t.modalities.class_label import ClassLabelModality
+from t2t.modalities.initializer import initializer_of
 from t2t.modalities.modality import Modality
 from t2t.models.bert import masking
-from t2t.models.bert.encoder import Embeddings, Encoder, in_second_text, initializer
+from t2t.models.bert.encoder import Embeddings, Encoder, in_second_text
 from t2t.models.bert.heads import Detector, PieceHead
 from t2t.models.model import Model, Output, per_example
 from t2t.tensors import Features, Tensor
@@ -39,7 +40,7 @@ class Bert(Model):
     def __init__(self, hparams: HParams, task: Task) -> None:
         super().__init__(hparams, task)
         self.encoder = Encoder(hparams, name="encoder")
-        width, first = hparams.hidden_size, initializer(hparams)
+        width, first = hparams.hidden_size, initializer_of(hparams)
         self.generator = None
         if task.is_classification:
             self.pooler = Linear(width, width, first, name="pooler")
@@ -72,7 +73,9 @@ class Bert(Model):
         modalities: dict[str, Modality] = {side: self.embeddings}
         if task.is_classification:
             sizes = task.vocab_sizes["targets"], hparams.hidden_size
-            modalities["targets"] = ClassLabelModality(*sizes, initializer(hparams), name="targets")
+            modalities["targets"] = ClassLabelModality(
+                *sizes, initializer_of(hparams), name="targets"
+            )
         return modalities
 
     def call(self, features: Features, training: bool = False) -> Output:

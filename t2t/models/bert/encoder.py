@@ -2,7 +2,6 @@
 
 import functools
 
-import keras
 from keras import ops
 
 from t2t.hparams import HParams
@@ -10,25 +9,20 @@ from t2t.layers import attention_bias
 from t2t.layers.attention import Attention
 from t2t.layers.dropout import Dropout
 from t2t.layers.feed_forward import FeedForward
-from t2t.layers.initializer import NamedInitializer
 from t2t.layers.layer import Layer
 from t2t.layers.layer_norm import LayerNorm
 from t2t.layers.linear import Linear
 from t2t.layers.positions import LearnedPositions, SinusoidalPositions
 from t2t.layers.precision import full
-from t2t.layers.residual import Processing, Residual
 from t2t.layers.transformer_stack import TransformerBlock, TransformerStack
+from t2t.modalities.initializer import initializer_of
 from t2t.modalities.modality import Modality
-from t2t.models.transformer_parts import build_processing
+from t2t.models.transformer_parts import build_processing, build_residual
 from t2t.tensors import Tensor
 from t2t.text.text_encoder import EOS_ID, PAD_ID
 from t2t.text.wordpiece_encoder import CLASS_ID, SEPARATOR_ID
 
 gelu = functools.partial(ops.gelu, approximate=False)
-
-
-def initializer(hparams: HParams) -> NamedInitializer:
-    return NamedInitializer(hparams.initializer, hparams.initializer_gain)
 
 
 class Embeddings(Modality):
@@ -38,7 +32,7 @@ class Embeddings(Modality):
         super().__init__(name="embeddings")
         self.width = width = hparams.embedding_size or hparams.hidden_size
         self.length = hparams.max_positions
-        first = initializer(hparams)
+        first = initializer_of(hparams)
         self.pieces = self.add_weight((size, width), first, autocast=False, name="pieces")
         self.segments = self.add_weight((2, width), first, autocast=False, name="segments")
         self.positions = LearnedPositions(self.length, width, first)
@@ -76,16 +70,9 @@ class Encoder(Layer):
         heads = max(round(hparams.num_heads * share), 1)
         self.width = width = heads * (hparams.hidden_size // hparams.num_heads)
         filter_width = hparams.filter_size * heads // hparams.num_heads
-        first, given = initializer(hparams), hparams.embedding_size or hparams.hidden_size
+        first, given = initializer_of(hparams), hparams.embedding_size or hparams.hidden_size
         self.projection = Linear(given, width, first, name="projection") if given != width else None
-
-        def processing(steps: str, name: str) -> Processing:
-            return build_processing(hparams.replace(hidden_size=width), steps, name)
-
-        def residual(inner: keras.Layer, name: str) -> Residual:
-            pre = processing(hparams.layer_preprocess_sequence, "pre")
-            post = processing(hparams.layer_postprocess_sequence, "post")
-            return Residual(inner, pre, post, name=name)
+        narrowed = hparams.replace(hidden_size=width)
 
         def block(number: int) -> TransformerBlock:
             dropout = Dropout(hparams.attention_dropout)
@@ -94,9 +81,9 @@ class Encoder(Layer):
             )
             network = FeedForward(width, filter_width, first, Dropout(0.0), activation=gelu)
             return TransformerBlock(
-                residual(attention, "self_attention"),
+                build_residual(narrowed, attention, "self_attention"),
                 None,
-                residual(network, "feed_forward"),
+                build_residual(narrowed, network, "feed_forward"),
                 name=f"layer_{number}",
             )
 
@@ -104,7 +91,7 @@ class Encoder(Layer):
             None,
             Dropout(0.0),
             [block(number) for number in range(hparams.num_hidden_layers)],
-            processing(hparams.layer_preprocess_sequence, "final"),
+            build_processing(narrowed, hparams.layer_preprocess_sequence, "final"),
             recomputes=bool(hparams.get("recompute_layers")),
             name="stack",
         )

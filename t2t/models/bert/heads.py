@@ -8,7 +8,8 @@ from t2t.layers.layer import Layer
 from t2t.layers.layer_norm import LayerNorm
 from t2t.layers.linear import Linear
 from t2t.layers.precision import full
-from t2t.models.bert.encoder import gelu, initializer
+from t2t.modalities.initializer import initializer_of
+from t2t.models.bert.encoder import gelu
 from t2t.tensors import Tensor
 
 
@@ -18,7 +19,7 @@ class PieceHead(Layer):
     def __init__(self, width: int, table_shape: tuple[int, int], hparams: HParams) -> None:
         super().__init__(name="pieces", autocast=False)
         size, table_width = table_shape
-        self.hidden = Linear(width, table_width, initializer(hparams), name="hidden")
+        self.hidden = Linear(width, table_width, initializer_of(hparams), name="hidden")
         self.norm = LayerNorm(table_width, hparams.norm_epsilon)
         self.bias = self.add_weight((size,), "zeros", autocast=False, name="bias")
 
@@ -34,7 +35,7 @@ class Detector(Layer):
 
     def __init__(self, hparams: HParams) -> None:
         super().__init__(name="detector")
-        width, first = hparams.hidden_size, initializer(hparams)
+        width, first = hparams.hidden_size, initializer_of(hparams)
         self.hidden = Linear(width, width, first, name="hidden")
         self.merge = Linear(width, 1, first, name="output")
 

@@ -9,10 +9,10 @@ from t2t.data_generators.task import Task
 from t2t.hparams import HParams
 from t2t.layers.analogy import VisualAnalogy
 from t2t.layers.deep_lstm import DeepLSTM, Memory
-from t2t.layers.initializer import NamedInitializer
 from t2t.layers.noise import Noise
 from t2t.layers.precision import full
 from t2t.layers.vgg import VggEncoder
+from t2t.modalities.initializer import initializer_of
 from t2t.models.model import Output, per_example
 from t2t.models.video.video_model import Prediction, VideoModel
 from t2t.tensors import Features, Tensor
@@ -58,7 +58,7 @@ class NextFrameEpva(VideoModel):
             size,
             hparams.get("van_filters", 64),
             1 - hparams.van_keep_prob,
-            NamedInitializer(hparams.initializer, hparams.initializer_gain),
+            initializer_of(hparams),
             last_filters=hparams.get("van_last_filters", self.frame_shape[2] + 1),
             name="van",
         )

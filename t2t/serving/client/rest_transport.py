@@ -19,9 +19,9 @@ from t2t.serving.client.transport import (
     Prediction,
     Transport,
     check_security,
-    is_loopback,
     parse_address,
 )
+from t2t.serving.hosts import is_loopback
 
 _STATUSES = {
     400: "INVALID_ARGUMENT",

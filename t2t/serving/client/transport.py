@@ -1,7 +1,6 @@
 """What all protocols share: batches, the deadline, retries, and the form of a prediction."""
 
 import abc
-import ipaddress
 import logging
 import math
 import random
@@ -18,6 +17,7 @@ from t2t.errors import UserError
 from t2t.io import files
 from t2t.serving.client import errors
 from t2t.serving.client.errors import ServerError
+from t2t.serving.hosts import is_loopback
 
 logger = logging.getLogger(__name__)
 
@@ -119,13 +119,6 @@ def check_security(host: str, is_tls: bool, ca_file: str | None, token: str | No
         raise UserError("A token is printable ASCII without spaces.")
     if token and not is_tls and not is_loopback(host):
         logger.warning("The token goes to %s unencrypted. Use https:// or grpcs://.", host)
-
-
-def is_loopback(host: str) -> bool:
-    try:
-        return ipaddress.ip_address(host).is_loopback
-    except ValueError:
-        return host == "localhost"
 
 
 def _signature_for(inputs: Sequence[Any]) -> str | None:

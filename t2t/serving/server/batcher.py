@@ -11,12 +11,12 @@ import math
 from collections.abc import Callable, Sequence
 from concurrent.futures import ThreadPoolExecutor
 
+from t2t.inference.engine import TOKENS_A_ROW
 from t2t.serving.server.backend import Tensors
 from t2t.serving.server.options import Limits
 from t2t.serving.server.refusal import Code, Refusal
 from t2t.serving.server.servable import Instance
 
-_TOKENS_A_ROW = 48  # Longer inputs make a batch of fewer rows.
 _SHORT = 16  # Below this, lengths count as equal.
 _LIKE_LENGTHS = 4  # No instance waits for a batch-mate more than this many times as long.
 _CANDIDATES = 1024  # How far into the queue a batch looks for its members.
@@ -126,7 +126,7 @@ class Batcher:
         batch: list[_Entry] = []
         for entry in alike[:most]:
             length = max(length, entry.instance.length)
-            if batch and (len(batch) + 1) * length > self._limits.max_batch_size * _TOKENS_A_ROW:
+            if batch and (len(batch) + 1) * length > self._limits.max_batch_size * TOKENS_A_ROW:
                 break
             del self._queue[entry]
             if not entry.job.done.done():
@@ -162,7 +162,5 @@ def _run_apart(run: Run, batch: list[_Entry]) -> dict[_Entry, Tensors | Exceptio
         if len(jobs) == 1:
             return dict.fromkeys(batch, error)
     first = set(jobs[: len(jobs) // 2])
-    half = functools.partial(_run_apart, run)
-    return half([e for e in batch if e.job in first]) | half(
-        [e for e in batch if e.job not in first]
-    )
+    early = _run_apart(run, [entry for entry in batch if entry.job in first])
+    return early | _run_apart(run, [entry for entry in batch if entry.job not in first])

@@ -1,13 +1,13 @@
 """The server from start to stop."""
 
 import asyncio
-import ipaddress
 import logging
 import os
 import re
 import signal
 
 from t2t.errors import UserError
+from t2t.serving.hosts import is_loopback
 from t2t.serving.server import listeners
 from t2t.serving.server.listeners import GrpcListener, Listener, RestListener
 from t2t.serving.server.options import Options
@@ -76,15 +76,8 @@ def _check(options: Options) -> None:
         raise UserError("--max_enqueued_instances must be at least --max_instances.")
     listeners.check_certificate(options)
     version_folders(options.model_base_path)
-    if _is_loopback(options.host):
+    if is_loopback(options.host):
         if "AIP_HTTP_PORT" in os.environ:
             logger.warning("Vertex AI reaches a container only with --host=0.0.0.0.")
     elif not options.token:
         logger.warning("Whoever reaches %s may use the model. See --token_file.", options.host)
-
-
-def _is_loopback(host: str) -> bool:
-    try:
-        return ipaddress.ip_address(host).is_loopback
-    except ValueError:
-        return host == "localhost"

@@ -51,7 +51,7 @@ def test_completing_keeps_the_upper_rows(model):
 @pytest.mark.slow
 def test_a_compiled_sampler_draws_the_same(model, generator, monkeypatch):
     expected = model.complete([picture(0)], ["cat"], seed=3)
-    monkeypatch.setattr("t2t.inference.pictures.models._VALUES_WORTH_COMPILING", 1)
+    monkeypatch.setattr("t2t.inference.pictures.generator._VALUES_WORTH_COMPILING", 1)
     assert (t2t.load(generator).complete([picture(0)], ["cat"], seed=3) == expected).all()
 
 

@@ -13,9 +13,9 @@ from t2t.layers.linear import Linear
 from t2t.layers.noise import Noise
 from t2t.layers.precision import full
 from t2t.modalities import cross_entropy
+from t2t.modalities.initializer import initializer_of
 from t2t.models.video.basic.heads import gumbel
 from t2t.models.video.basic.injection import Shape
-from t2t.models.video.basic.strided import initializer_of
 from t2t.tensors import Tensor
 
 _PLACE_VALUES = 2 ** np.arange(8, dtype="int32")  # The lowest bit comes first.

@@ -11,10 +11,11 @@ from t2t.layers.layer import Layer
 from t2t.layers.linear import Linear
 from t2t.layers.noise import Noise
 from t2t.layers.precision import full
+from t2t.modalities.initializer import initializer_of
 from t2t.models.video.basic.bit_prior import BitPrior
 from t2t.models.video.basic.injection import Injection, Shape
 from t2t.models.video.basic.lesson import Lesson, linear_rise
-from t2t.models.video.basic.strided import Encoder, PixelEmbedding, initializer_of
+from t2t.models.video.basic.strided import Encoder, PixelEmbedding
 from t2t.tensors import Tensor
 
 _JITTER = 0.2

@@ -7,12 +7,14 @@ from keras import ops
 from t2t.hparams import HParams
 from t2t.layers.convolution import Convolution
 from t2t.layers.layer import Layer
+from t2t.layers.layer_norm import WholeNorm
 from t2t.layers.linear import Linear
 from t2t.layers.noise import Noise
 from t2t.layers.precision import full
+from t2t.modalities.initializer import initializer_of
 from t2t.models.video.basic.injection import Shape
 from t2t.models.video.basic.lesson import Lesson
-from t2t.models.video.basic.strided import initializer_of, with_even_sides
+from t2t.models.video.basic.strided import with_even_sides
 from t2t.tensors import Tensor
 
 _ADDED_CHANNELS = 128
@@ -41,7 +43,7 @@ class GaussianLatent(Layer):
         for number, (after, stride) in enumerate(plan):
             after = 1 if hparams.tiny_mode else after
             self.convolutions.append(convolution((width, after), stride, f"conv_{number}"))
-            self.norms.append(_MapNorm(after, name=f"norm_{number}"))
+            self.norms.append(WholeNorm(after, name=f"norm_{number}"))
             width, shrinkage = after, shrinkage * stride
         self.mean = convolution((width, hparams.latent_channels), 2, "mean")
         self.log_variance = convolution((width, hparams.latent_channels), 2, "log_variance")
@@ -91,16 +93,3 @@ def kl_weight(hparams: HParams, step: Tensor, noise: Noise) -> Tensor:
         lacking = shaken * (1 + ops.cos(math.pi * done / steps)) / 2 + 0.001
     share = ops.where(step > hparams.anneal_end, 1.0, ops.maximum(1 - lacking, 0.0))
     return hparams.latent_loss_multiplier * ops.where(step < start, 0.0, share)
-
-
-class _MapNorm(Layer):
-    """Normalises over all places and channels of a map."""
-
-    def __init__(self, width: int, *, name: str) -> None:
-        super().__init__(name=name, autocast=False)
-        self.scale = self.add_weight((width,), "ones", autocast=False, name="scale")
-        self.bias = self.add_weight((width,), "zeros", autocast=False, name="bias")
-
-    def call(self, x: Tensor) -> Tensor:
-        mean, variance = ops.moments(full(x), (1, 2, 3), keepdims=True)
-        return (full(x) - mean) * ops.rsqrt(variance + 1e-12) * self.scale + self.bias

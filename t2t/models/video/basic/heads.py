@@ -9,8 +9,8 @@ from t2t.layers.linear import Linear, project
 from t2t.layers.noise import Noise
 from t2t.layers.precision import full
 from t2t.modalities import cross_entropy
+from t2t.modalities.initializer import initializer_of
 from t2t.modalities.symbol import SymbolTable
-from t2t.models.video.basic.strided import initializer_of
 from t2t.tensors import Tensor
 
 _LEVELS = 256

@@ -9,8 +9,9 @@ from t2t.layers.convolution import Convolution
 from t2t.layers.dropout import Dropout
 from t2t.layers.layer import Layer
 from t2t.layers.layer_norm import LayerNorm
+from t2t.modalities.initializer import initializer_of
 from t2t.models.video.basic.injection import Shape
-from t2t.models.video.basic.strided import activation_of, initializer_of
+from t2t.models.video.basic.strided import activation_of
 from t2t.tensors import Tensor
 
 Cells = tuple[LSTMState, ...]

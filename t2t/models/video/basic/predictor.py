@@ -12,6 +12,7 @@ from t2t.errors import UserError
 from t2t.hparams import HParams
 from t2t.layers.noise import Noise
 from t2t.layers.training_noise import TrainingNoise
+from t2t.modalities.initializer import initializer_of
 from t2t.modalities.symbol import SymbolModality, SymbolTable
 from t2t.models.model import Output, per_example
 from t2t.models.video.basic.frames import normalized, with_pixel_noise
@@ -20,7 +21,7 @@ from t2t.models.video.basic.injection import Injection, Shape
 from t2t.models.video.basic.lesson import Lesson
 from t2t.models.video.basic.middle import Cells, Convolutions, PixelMemory
 from t2t.models.video.basic.scheduled_sampling import takes_prediction
-from t2t.models.video.basic.strided import Decoder, Encoder, PixelEmbedding, initializer_of
+from t2t.models.video.basic.strided import Decoder, Encoder, PixelEmbedding
 from t2t.models.video.video_model import Prediction, VideoModel
 from t2t.tensors import Features, Tensor
 

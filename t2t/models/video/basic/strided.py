@@ -9,18 +9,14 @@ from keras import ops
 from t2t.hparams import HParams
 from t2t.layers.convolution import Convolution
 from t2t.layers.dropout import Dropout
-from t2t.layers.initializer import NamedInitializer
 from t2t.layers.layer import Layer
 from t2t.layers.layer_norm import LayerNorm
 from t2t.layers.linear import Linear
 from t2t.layers.tables import sinusoid_frequencies
 from t2t.layers.transposed_convolution import TransposedConvolution
+from t2t.modalities.initializer import initializer_of
 from t2t.models.video.basic.injection import Injection, Shape
 from t2t.tensors import Tensor
-
-
-def initializer_of(hparams: HParams) -> keras.Initializer:
-    return NamedInitializer(hparams.initializer, hparams.initializer_gain)
 
 
 def activation_of(hparams: HParams) -> Callable[[Tensor], Tensor]:

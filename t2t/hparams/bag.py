@@ -1,28 +1,15 @@
-"""Hyperparameters: a mutable bag of typed values, its `a=1,b=[2,3]` grammar, and ranges to tune."""
+"""A mutable bag of typed values."""
 
-import contextlib
 import copy
-import dataclasses
 import json
 import numbers
-import re
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Mapping
 from types import NoneType
 from typing import Any, Self
 
 from t2t.errors import UserError, did_you_mean
-
-_ASSIGNMENT = re.compile(
-    r"\s*+(?P<name>[A-Za-z][\w.]*+)(?:\[\s*+(?P<index>[0-9]{1,9})\s*+\])?\s*+=\s*+"
-    r"(?:\[(?P<items>[^\]]*+)\]\s*+|(?P<single>[^,\[]*+))(?:,\s*+|\Z)"
-)
-_BOOLEANS = {"true": True, "True": True, "false": False, "False": False}
-_RULES: dict[type, str] = {
-    bool: "true or false",
-    int: "a whole number",
-    float: "a number",
-    str: "text",
-}
+from t2t.hparams.grammar import parse_assignments
+from t2t.hparams.kinds import cast, type_of
 
 
 class UnknownNameError(UserError, KeyError):
@@ -31,104 +18,13 @@ class UnknownNameError(UserError, KeyError):
     __str__ = Exception.__str__  # KeyError's would put the message in quotes.
 
 
-def parse_assignments(text: str, types: Mapping[str, type] | None = None) -> dict[str, Any]:
-    """Reads `a=1,b=[2,3],c[0]=x` as `{"a": 1, "b": [2, 3], "c": {0: "x"}}`.
-
-    `types` gives the type of a key's value, or of its items. Any other key takes the type that
-    its value spells: None, a boolean, a whole number, a number, or else text.
-    """
-    values: dict[str, Any] = {}
-    for clause in _clauses(text):
-        name, kind = clause["name"], (types or {}).get(clause["name"], NoneType)
-        holder: dict[Any, Any] = values
-        slot: str | int = name
-        if clause["index"] is not None:
-            holder, slot = values.setdefault(name, {}), int(clause["index"])
-        if not isinstance(holder, dict) or slot in holder:
-            raise UserError(f"The hparam {name} is given twice. Give it once.")
-        if clause["items"] is None:
-            holder[slot] = _read(name, kind, clause["single"])
-        elif clause["index"] is None:
-            items = clause["items"].replace(",", " ").split()
-            holder[slot] = [_read(name, kind, item) for item in items]
-        else:
-            raise UserError(f"The hparam {name}[{slot}] takes one value, not a list.")
-    return values
-
-
-def _clauses(text: str) -> Iterator[re.Match[str]]:
-    position = 0 if text.strip() else len(text)
-    while position < len(text):
-        clause = _ASSIGNMENT.match(text, position)
-        if clause is None:
-            raise UserError(
-                f"Cannot read the hparams from {text[position : position + 60]!r} on. "
-                "Write them as a=1,b=[2,3],c=text."
-            )
-        position = clause.end()
-        yield clause
-
-
-def _read(name: str, kind: type, text: str) -> Any:
-    if kind is NoneType:
-        return _spelled(text)
-    if kind is bool and text.strip() in _BOOLEANS:
-        return _BOOLEANS[text.strip()]
-    if kind not in _RULES:
-        raise UserError(f"The hparam {name} holds a {kind.__name__}, which only code can set.")
-    try:
-        return bool(int(text)) if kind is bool else kind(text)
-    except ValueError:
-        raise _mismatch(name, kind, text) from None
-
-
-def _spelled(text: str) -> Any:
-    words = {**_BOOLEANS, "None": None}
-    if text.strip() in words:
-        return words[text.strip()]
-    if any(character.isdigit() for character in text):  # Keeps "nan" and "inf" as words.
-        for number in (int, float):
-            with contextlib.suppress(ValueError):
-                return number(text)
-    return text
-
-
-def _mismatch(name: str, kind: type, value: object) -> UserError:
-    rule = _RULES.get(kind, f"a {kind.__name__}")
-    return UserError(f"The hparam {name} must be {rule}, not {value!r:.60}.")
-
-
-def _fits(kind: type, value: object) -> bool:
-    if kind is NoneType:
-        return True
-    if isinstance(value, bool):
-        return kind is bool
-    wider = {int: numbers.Integral, float: numbers.Real}.get(kind, kind)
-    return isinstance(value, wider) or (kind not in _RULES and callable(value))
-
-
-def _cast(name: str, kind: type, value: Any) -> Any:
-    if not _fits(kind, value):
-        raise _mismatch(name, kind, value)
-    return kind(value) if kind in _RULES else value
-
-
-def _type_of(value: object) -> tuple[type, bool]:
-    """Returns the type of a value, or of a list's items, and whether it is a list."""
-    if isinstance(value, list | tuple):
-        return (_type_of(value[0])[0] if value else NoneType), True
-    # NumPy's scalars count as the plain types.
-    plain = (kind for kind in _RULES if _fits(kind, value))
-    return next(plain, type(value)), False
-
-
 def _as_json(value: Any) -> Any:
     """Leaves out functions and other objects, which JSON cannot hold."""
     if isinstance(value, dict):
         return {key: _as_json(item) for key, item in value.items() if _is_data(item)}
     if isinstance(value, list | tuple):
         return [_as_json(item) for item in value if _is_data(item)]
-    return value if value is None else _type_of(value)[0](value)
+    return value if value is None else type_of(value)[0](value)
 
 
 def _is_data(value: object) -> bool:
@@ -220,10 +116,10 @@ class HParams:
     def _checked(self, name: str, value: Any) -> Any:
         kind, is_list = self._type(name)
         if not is_list:
-            return _cast(name, kind, value)
+            return cast(name, kind, value)
         if not isinstance(value, list | tuple):
             raise UserError(f"The hparam {name} must be a list, written {name}=[{value!s:.60}].")
-        return [_cast(name, kind, item) for item in value]
+        return [cast(name, kind, item) for item in value]
 
     def _with_items(self, name: str, items: Mapping[int, Any]) -> list[Any]:
         if not self._type(name)[1]:
@@ -240,7 +136,7 @@ class HParams:
         if hasattr(type(self), name) or name == "_hparam_types":
             raise UserError(f"{name} is reserved, and cannot name an hparam.")
         if not name.startswith("_"):
-            old, new = self._hparam_types.get(name), _type_of(value)
+            old, new = self._hparam_types.get(name), type_of(value)
             # `dropout = 0` leaves a key a float, and a key that began as None stays open.
             keeps_type = old == (NoneType, False) or (old == (float, new[1]) and new[0] is int)
             self._hparam_types[name] = old if old and keeps_type else new
@@ -264,64 +160,3 @@ class HParams:
     def __repr__(self) -> str:
         values = ", ".join(f"{name}={value!r}" for name, value in sorted(self.values().items()))
         return f"{type(self).__name__}({values})"
-
-
-@dataclasses.dataclass(frozen=True)
-class Range:
-    """What one hparam may be. `values` are the choices, or for float and int the two bounds."""
-
-    kind: str  # "categorical", "discrete", "float" or "int"
-    values: Sequence[Any]
-    scale: int | None = None
-    length: int | None = None
-
-
-class RangedHParams:
-    """A search space, which a function registered with `register_ranged_hparams` fills."""
-
-    LINEAR_SCALE = 1
-    LOG_SCALE = 2
-    REVERSE_LOG_SCALE = 3
-
-    def __init__(self) -> None:
-        self.ranges: dict[str, Range] = {}
-
-    def set_categorical(
-        self, name: str, categories: Iterable[Any], length: int | None = None
-    ) -> None:
-        self._set(name, Range("categorical", tuple(categories), None, length))
-
-    def set_discrete(
-        self,
-        name: str,
-        feasible_points: Iterable[float],
-        scale: int | None = None,
-        length: int | None = None,
-    ) -> None:
-        self._set(name, Range("discrete", tuple(feasible_points), scale, length))
-
-    def set_float(
-        self,
-        name: str,
-        min_val: float,
-        max_val: float,
-        scale: int | None = None,
-        length: int | None = None,
-    ) -> None:
-        self._set(name, Range("float", (min_val, max_val), scale, length))
-
-    def set_int(
-        self,
-        name: str,
-        min_val: int,
-        max_val: int,
-        scale: int | None = None,
-        length: int | None = None,
-    ) -> None:
-        self._set(name, Range("int", (min_val, max_val), scale, length))
-
-    def _set(self, name: str, new: Range) -> None:
-        kind = self.ranges.get(name, new).kind
-        if kind != new.kind:
-            raise UserError(f"The range of {name} is {kind}, and cannot become {new.kind}.")
-        self.ranges[name] = new

@@ -1,0 +1,85 @@
+"""How t2t-decoder spells its outputs, and names their files."""
+
+import dataclasses
+import logging
+from collections.abc import Sequence
+
+from t2t.errors import UserError
+from t2t.hparams import HParams
+from t2t.inference.alignments import pharaoh
+from t2t.inference.loaded_model import Hypothesis, LoadedModel
+from t2t.inference.records import flat
+
+logger = logging.getLogger(__name__)
+
+
+@dataclasses.dataclass(frozen=True)
+class Habits:
+    """Where Tensor2Tensor's scripts expect what newcomers would not."""
+
+    named_files: bool = False  # Also write `<name>.<model>.<set>.<problem>.beam4.alpha0.6.decodes`.
+    bare_labels: bool = False  # Print a class without its probability.
+
+
+def check_alignments(model: LoadedModel, options: HParams) -> None:
+    """Refuses `return_alignments` where it cannot be honoured."""
+    for key in ("decode_reference", "identity_output", "skip_eos_postprocess"):
+        if options.get(key):
+            raise UserError(f"return_alignments does not go with {key}.")
+    model.check_alignments(options)
+
+
+def format_records(
+    model: LoadedModel,
+    texts: Sequence[str],
+    results: Sequence[Sequence[Hypothesis]],
+    options: HParams,
+    habits: Habits,
+) -> list[str]:
+    if not options.return_alignments:
+        return [format_record(model, hypotheses, options, habits) for hypotheses in results]
+    lines = [line for line, hypotheses in enumerate(results) for _ in hypotheses]
+    outputs = [flat(text, options.delimiter) for hypotheses in results for text, _ in hypotheses]
+    links = iter(model.align_texts([texts[line] for line in lines], outputs, options, lines))
+    return [
+        format_record(
+            model, hypotheses, options, habits, [pharaoh(next(links)) for _ in hypotheses]
+        )
+        for hypotheses in results
+    ]
+
+
+def format_record(
+    model: LoadedModel,
+    hypotheses: Sequence[Hypothesis],
+    options: HParams,
+    habits: Habits,
+    alignments: Sequence[str] = (),
+) -> str:
+    if hypotheses == [Hypothesis("", 0.0)]:
+        return ""
+    is_class = model.experiment.task.is_classification
+    has_scores = options.write_beam_scores if options.return_beams else False
+    has_scores |= is_class and (options.write_beam_scores or not habits.bare_labels)
+    if not has_scores and not alignments and len(hypotheses) == 1:
+        return flat(hypotheses[0].text, options.delimiter)
+    fields = []
+    for rank, (text, score) in enumerate(hypotheses):
+        fields.append(flat(text, options.delimiter).replace("\t", " "))
+        if has_scores:
+            fields.append(f"{score:.4f}" if is_class else f"{score:.2f}")
+        if alignments:
+            fields.append(alignments[rank])
+    return "\t".join(fields)
+
+
+def original_name(base: str, model: LoadedModel, options: HParams) -> str:
+    run = model.experiment
+    search = f"beam{options.beam_size}.alpha{options.alpha}"
+    return f"{base}.{run.model_name}.{run.hparams_set}.{run.problem_name}.{search}"
+
+
+def log_results(options: HParams, **columns: Sequence[str]) -> None:
+    for row in zip(*columns.values(), strict=True) if options.log_results else []:
+        for label, text in zip(columns, row, strict=True):
+            logger.info("Inference results %s: %s", label, text)

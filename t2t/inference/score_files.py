@@ -1,0 +1,31 @@
+"""Scores the lines of a file."""
+
+import re
+
+from t2t.errors import UserError
+from t2t.hparams import HParams
+from t2t.inference.loaded_model import LoadedModel
+from t2t.inference.records import without_blank_end, write_records
+from t2t.io.lines import read_lines
+
+
+def score_file(model: LoadedModel, path: str, options: HParams) -> None:
+    """Writes the mean loss a token of each line `input<tab>target`, as Tensor2Tensor does."""
+    task = model.experiment.task
+    sources, targets = [], []
+    lines = list(read_lines(path))
+    for number, line in enumerate(without_blank_end(lines) if task.has_inputs else lines, 1):
+        # A spreadsheet may add empty columns.
+        *source, target = re.sub(r"^([^\t]*\t[^\t]*)\t\s*$", r"\1", line).split("\t")
+        if task.is_classification and len(source) == 2:  # A pair of texts.
+            source = ["\t".join(source)]
+        if len(source) > 1 or (task.has_inputs and not source):
+            raise UserError(
+                f"{path}, line {number}: expected an input, one tab and a target, but found "
+                f"{len(source) or 'no'} tabs."
+            )
+        sources.append(source[0] if task.has_inputs else "")
+        targets.append(target.strip())
+    scores = model.score_texts(sources, targets, options)
+    losses = [f"{-total / count * task.loss_multiplier:.6f}" for total, count in scores]
+    write_records(options.decode_to_file, losses, "\n")
