@@ -84,6 +84,11 @@ class Family:
 
 
 TRANSFORMER = Family(keys.ARCHITECTURE, keys.ADJUSTABLE, keys.INERT, keys.REFUSED, keys.CHOICES)
+# Every set has these keys for whichever model wants them, as a user's own may.
+_OF_USERS = TRANSFORMER.but(
+    adjustable="compress_steps dropout kernel_height kernel_width video_num_input_frames "
+    "video_num_target_frames"
+)
 
 
 def of(model: str | None, hparams_set: str | None = None) -> Family:
@@ -95,4 +100,6 @@ def of(model: str | None, hparams_set: str | None = None) -> Family:
         module = max(
             (one for one in _MODULES.values() if home.startswith(one)), key=len, default=None
         )
-    return importlib.import_module(f"t2t.hparams_sets.{module}").FAMILY if module else TRANSFORMER
+    if module:
+        return importlib.import_module(f"t2t.hparams_sets.{module}").FAMILY
+    return _OF_USERS if model and model not in registry_index.MODELS else TRANSFORMER

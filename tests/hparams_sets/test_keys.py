@@ -85,6 +85,13 @@ def test_setting_an_inert_key_warns_with_the_reason(caplog):
     assert "moe_k has no effect" in message and keys.INERT["moe_k"] in message
 
 
+@pytest.mark.parametrize(("model", "warnings"), [("transformer", 2), ("a_users_model", 0)])
+def test_a_users_model_may_read_the_keys_that_the_transformer_ignores(model, warnings, caplog):
+    meanings = family.of(model, "basic_1")
+    settings.build_hparams("basic_1", "dropout=0.3,video_num_input_frames=4", None, meanings)
+    assert len(caplog.messages) == warnings
+
+
 @pytest.mark.parametrize("key", keys.REFUSED)
 def test_a_refused_key_takes_only_what_is_built(key):
     built, mechanism = keys.REFUSED[key]
