@@ -20,10 +20,12 @@ _OPTIONS = {
 def read(path: str, size: tuple[int, int] | None) -> Iterator[Image.Image]:
     """Yields upright frames with square pixels, which may be reduced to twice what `size` needs."""
     av = import_extra("av", "video")
+    # Before version 19, which dropped the option, a title that is not UTF-8 would be an error.
+    lenient = {"metadata_errors": "ignore"} if int(av.__version__.split(".")[0]) < 19 else {}
     try:
         with (
             files.open_binary(path) as file,
-            av.open(file, "r", container_options=_OPTIONS, metadata_errors="ignore") as container,
+            av.open(file, "r", container_options=_OPTIONS, **lenient) as container,
         ):
             stream = container.streams.best("video")
             if stream is None or stream.codec_context is None:

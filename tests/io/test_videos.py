@@ -20,10 +20,11 @@ def moving(count=6, height=16, width=32):
     return frames
 
 
-def write_movie(path, frames, codec="libx264", rotation=0, pixel_width=1):
+def write_movie(path, frames, codec="libx264", rotation=0, pixel_width=1, title=""):
     with av.open(str(path), "w") as container:
+        container.metadata["title"] = title
         stream = container.add_stream(codec, 25)
-        stream.height, stream.width = frames.shape[1:3]
+        stream.codec_context.height, stream.codec_context.width = frames.shape[1:3]
         stream.codec_context.sample_aspect_ratio = pixel_width
         if rotation:
             stream.set_display_rotation(rotation)
@@ -82,6 +83,14 @@ def test_a_movie_is_upright_and_its_pixels_are_square(tmp_path):
     assert np.abs(read(tmp_path / "turned.mp4")[0] - np.rot90(moving(), 1, (1, 2)) * 1.0).mean() < 8
     write_movie(tmp_path / "wide.mp4", moving(), pixel_width=2)
     assert videos.shape_of(str(tmp_path / "wide.mp4")) == (16, 64, 3)
+
+
+def test_a_title_need_not_be_utf_8(tmp_path):
+    clean, old = tmp_path / "clean.avi", tmp_path / "old.avi"
+    write_movie(clean, moving(), "mpeg4", title="Zurich")
+    old.write_bytes(clean.read_bytes().replace(b"Zurich", "Zürich".encode("latin-1")))
+    assert old.read_bytes() != clean.read_bytes()
+    np.testing.assert_array_equal(read(old), read(clean))
 
 
 def test_a_playlist_opens_no_other_file(tmp_path):
