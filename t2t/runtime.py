@@ -46,11 +46,16 @@ def import_tensorflow(with_onednn: bool = False) -> None:
             stderr.writelines(line for line in held if not any(one in line for one in _BANNERS))
 
 
-def prepare_process() -> None:
-    """Quiets TensorFlow's start and keeps freed memory. Settings in the environment win."""
+def prepare_imports() -> None:
+    """Sets what TensorFlow and Keras read as they are imported, whoever imports them first."""
     os.environ.setdefault("TF_CPP_MIN_LOG_LEVEL", "3")
     os.environ.setdefault("TF_FORCE_GPU_ALLOW_GROWTH", "true")
     os.environ["KERAS_BACKEND"] = "tensorflow"
+
+
+def prepare_process() -> None:
+    """Quiets TensorFlow's start and keeps freed memory. Settings in the environment win."""
+    prepare_imports()
     if platform.libc_ver()[0] == "glibc" and "GLIBC_TUNABLES" not in os.environ:
         _keep_freed_memory()
 

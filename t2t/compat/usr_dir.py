@@ -5,6 +5,7 @@ import os
 import sys
 import traceback
 
+from t2t import runtime
 from t2t.compat import commands, old_code
 from t2t.compat.missing import importing_usr_dir
 from t2t.errors import T2TError, UserError
@@ -32,6 +33,7 @@ def import_usr_dir(usr_dir: files.PathLike | None) -> None:
     name = _package_name(folder, init)
     if name in sys.modules:
         return
+    runtime.prepare_imports()  # A user's model imports Keras before t2t does.
     old_code.add_folder(folder)
     commands.make_global_flags_readable()
     # Packages beside the folder can be imported meanwhile.

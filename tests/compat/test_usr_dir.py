@@ -136,3 +136,14 @@ def test_libraries_inside_the_folder_are_not_old_code(monkeypatch):
     assert old_code.contains("/project/lib/mine.py")
     assert not old_code.contains("/project/.venv/site-packages/keras/x.py")
     assert not old_code.contains("/project2/x.py")
+
+
+@pytest.mark.slow
+def test_a_usr_dir_that_imports_keras_gets_a_quiet_tensorflow(write_usr_dir, python, monkeypatch):
+    folder = write_usr_dir("import keras\nprint(keras.backend.backend())")
+    monkeypatch.setenv("KERAS_BACKEND", "jax")
+    monkeypatch.delenv("TF_CPP_MIN_LOG_LEVEL", raising=False)
+    code = "import sys, t2t.compat.usr_dir as usr_dir; usr_dir.import_usr_dir(sys.argv[1])"
+    result = python("-c", code, folder)
+    assert result.stdout == "tensorflow\n"
+    assert "cpu_feature_guard" not in result.stderr
