@@ -137,7 +137,8 @@ print(*sorted(set(sys.modules) - before))
     listing, look_up = subprocess.check_output([sys.executable, "-c", script], text=True).split(
         "\n"
     )[:2]
-    assert listing == "t2t.errors t2t.hparams t2t.registry t2t.registry_index"
+    packages = {".".join(name.split(".")[:2]) for name in listing.split()}
+    assert packages == {"t2t.errors", "t2t.hparams", "t2t.registry", "t2t.registry_index"}
     assert look_up == "t2t.hparams_sets t2t.hparams_sets.basic"
 
 

@@ -4,6 +4,7 @@ import gzip
 import math
 import os
 
+import keras
 import numpy as np
 import pytest
 
@@ -21,7 +22,6 @@ from t2t.inference.ctranslate2_engine import CTranslate2Engine
 from t2t.inference.engine import Request, Search
 from t2t.inference.tensorflow_engine import TensorFlowEngine
 from t2t.models.weights import named_weights
-from t2t.registry import Registries
 
 SIZE = 14
 SMALL = "hidden_size=16,filter_size=24,num_heads=2,num_hidden_layers=2"
@@ -38,6 +38,7 @@ def describe(overrides="", sizes=PAIR, model="transformer"):
 
 
 def randomise(experiment, folder):
+    keras.utils.set_random_seed(0)
     model, random = experiment.build_model(), np.random.default_rng(0)
     for weight in named_weights(model).values():
         weight.assign(weight.numpy() + random.normal(0, 0.2, weight.shape))
@@ -217,9 +218,7 @@ def test_conversion_is_strict_and_cached_by_weights_and_settings(tmp_path):
     assert ctranslate2_convert.cached(describe(), store.write(str(tmp_path), snapshot)) != folder
 
 
-def test_the_originals_checkpoint_gives_the_originals_translations(shared, monkeypatch):
-    for each in (Registries.problems, Registries.hparams):
-        monkeypatch.setattr(each, "_entries", dict(each._entries))
+def test_the_originals_checkpoint_gives_the_originals_translations(shared, forget_usr_dirs):
     reference = shared / "reference"
     import_usr_dir(str(reference / "usr_dir"))
     model = t2t.load(

@@ -218,6 +218,8 @@ def test_it_learns_to_move_a_square():
     batch = {"inputs": tf.constant(frames[:, :2]), "targets": tf.constant(frames[:, 2:])}
     keras.utils.set_random_seed(0)
     name, hparams = shrunk("next_frame_epva_tiny")
+    # With only four units a layer, success would depend on the seed and on the CPU's rounding.
+    hparams = hparams.replace(enc_filters=[8, 16], enc_size=32, hidden_size=32, van_filters=8)
     model = registry.model(name)(hparams.replace(enc_pred_loss_scale_delay=100.0), task_of())
     specs = tf.nest.map_structure(tf.TensorSpec.from_tensor, batch)
     step = TrainStep(model, build_optimizer(model.hparams), specs, use_xla=False)
