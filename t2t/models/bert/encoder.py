@@ -4,6 +4,7 @@ import functools
 
 from keras import ops
 
+from t2t.data_generators.truncation import longest_first_batch
 from t2t.hparams import HParams
 from t2t.layers import attention_bias
 from t2t.layers.attention import Attention
@@ -43,8 +44,8 @@ class Embeddings(Modality):
         self.dropout = Dropout(hparams.layer_prepostprocess_dropout)
 
     def framed(self, feature: Tensor) -> Tensor:
-        """Returns `[CLS] first [SEP] second [SEP]`, cut to the positions that there are."""
-        ids = ops.cast(feature[:, : self.length - 1], "int32")
+        """Returns `[CLS] first [SEP] second [SEP]`, shortened to the positions that there are."""
+        ids = longest_first_batch(ops.cast(feature, "int32"), self.length - 1)
         ids = ops.pad(ids, [(0, 0), (1, 0)], constant_values=CLASS_ID)
         is_last = ops.arange(ops.shape(ids)[1]) == self.length - 1
         return ops.where((ids == EOS_ID) | (is_last & (ids != PAD_ID)), SEPARATOR_ID, ids)

@@ -1,0 +1,55 @@
+"""Shortens WordPiece inputs. Of a pair of texts, the longer loses its end first.
+
+The result is that of `longest_first` in the `tokenizers` library. TensorFlow is imported when used.
+"""
+
+from typing import Any
+
+from t2t.data_generators.tensors import Features
+from t2t.hparams import HParams
+from t2t.text.text_encoder import EOS_ID, PAD_ID
+from t2t.text.wordpiece_encoder import SEPARATOR_ID, WordPieceEncoder
+
+
+def longest_first(ids: list[int], length: int) -> list[int]:
+    """Takes a text or a pair without an EOS, and returns at most `length` ids."""
+    if len(ids) <= length or SEPARATOR_ID not in ids or length < 1:
+        return ids[:length]
+    first = ids.index(SEPARATOR_ID)
+    second, room = len(ids) - first - 1, length - 1
+    kept = min(first, max(room - second, (room + (first > second)) // 2))
+    return ids[:kept] + ids[first : first + length - kept]
+
+
+def longest_first_batch(ids: Any, length: int) -> Any:
+    """The same for int32 rows that end in an EOS and padding. `length` counts the EOS too."""
+    import tensorflow as tf
+
+    sizes = tf.reduce_sum(tf.cast(ids != PAD_ID, tf.int32), 1, keepdims=True)
+    in_first = tf.cumsum(tf.cast(ids == SEPARATOR_ID, tf.int32), 1) == 0
+    first = tf.reduce_sum(tf.cast(in_first & (ids != PAD_ID), tf.int32), 1, keepdims=True)
+    second, room = sizes - first - 2, length - 2
+    half = (room + tf.cast(first > second, tf.int32)) // 2
+    kept = tf.minimum(first, tf.maximum(room - second, half))
+    dropped = tf.where((first < sizes) & (sizes > length), first - kept, 0)
+    columns = tf.range(tf.shape(ids[:, :length])[1])[None]
+    rows = tf.gather(ids, tf.where(columns < kept, columns, columns + dropped), batch_dims=1)
+    return tf.where((columns == length - 1) & (sizes > length), EOS_ID, rows)
+
+
+def fit_to_length(example: Features, problem: Any, hparams: HParams, mode: str) -> Features:
+    """Applies `max_input_seq_length` to a classifier's WordPiece input, and keeps its EOS.
+
+    BERT also trains on an input above `max_length`, shortened, as it reads one in decoding.
+    """
+    import tensorflow as tf
+
+    limits = [hparams.get("max_input_seq_length", 0)]
+    if mode == "train" and "max_positions" in hparams:
+        limits.append(hparams.max_length)
+    length = min((limit for limit in limits if limit > 0), default=0)
+    encoder = problem.get_hparams(hparams).vocabulary.get("inputs")
+    if not length or not isinstance(encoder, WordPieceEncoder):
+        return example
+    ids = tf.cast(tf.reshape(example["inputs"], [1, -1]), tf.int32)
+    return example | {"inputs": tf.cast(longest_first_batch(ids, length)[0], tf.int64)}
