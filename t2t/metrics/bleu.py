@@ -1,43 +1,80 @@
 """Corpus BLEU. sacreBLEU counts the n-grams; its tokenizers or Tensor2Tensor's split the text."""
 
 import functools
+import itertools
 import math
 import re
-from collections.abc import Iterable, Sequence, Sized
-from typing import TYPE_CHECKING
+from collections.abc import Callable, Iterable, Sequence, Sized
+from typing import NamedTuple
 
 from t2t.errors import UserError
+from t2t.metrics.tokenizers import Scripts
 from t2t.text import characters
 from t2t.text.text_encoder import split_words
 
-if TYPE_CHECKING:
-    from sacrebleu.metrics.bleu import BLEUScore
-
 # The others in sacreBLEU need further packages, or download a model.
 TOKENIZERS = ("t2t", "13a", "intl", "zh", "char", "none")
+
+_SEGMENTS_PER_CHUNK = 500
+
+
+class _Counts(NamedTuple):
+    """BLEU's sufficient statistics. `matches` and `totals` have one value per n-gram order."""
+
+    matches: list[int]
+    totals: list[int]
+    hypothesis_length: int
+    reference_length: int
+    longest_reference: int
 
 
 def corpus_bleu(
     hypotheses: Sequence[str],
     references: Sequence[Sequence[str]],
-    tokenize: str = "13a",
+    tokenize: str | None = None,
     case_sensitive: bool = True,
 ) -> float:
     """Returns BLEU from 0 to 100. Each of `references` is a whole translation of the corpus.
 
-    `tokenize="t2t"` gives Tensor2Tensor's score, and the others give sacreBLEU's.
+    `tokenize="t2t"` gives Tensor2Tensor's score, and the others give sacreBLEU's. The default is
+    the one of sacreBLEU's that suits the references.
     """
+    _check_sizes(hypotheses, *references)
+    chosen = tokenize or Scripts.of(itertools.chain(*references)).bleu_tokenizer()
+    segments = zip(hypotheses, *references, strict=True)
+    return segments_bleu(segments, chosen, case_sensitive, fit_order=not tokenize)
+
+
+def segments_bleu(
+    segments: Iterable[Sequence[str]],
+    tokenize: str,
+    case_sensitive: bool = True,
+    fit_order: bool = False,
+) -> float:
+    """Returns BLEU from 0 to 100, in constant memory. A segment is a hypothesis and its references.
+
+    sacreBLEU gives 0 to any output if no reference has four tokens. `fit_order` then counts n-grams
+    only up to the length of the longest one.
+    """
+    from sacrebleu.metrics.bleu import BLEU
+
     if tokenize not in TOKENIZERS:
         raise UserError(f"Unknown tokenizer {tokenize!r}. Choose from {', '.join(TOKENIZERS)}.")
-    _check_sizes(hypotheses, *references)
-    if not hypotheses:
-        return 0.0
-    corpora = [hypotheses, *references]
-    if not case_sensitive:
-        corpora = [[text.lower() for text in texts] for texts in corpora]
-    if tokenize != "t2t":
-        return _sacrebleu(corpora, tokenize).score
-    return 100 * _score_tokens([map(bleu_tokenize, texts) for texts in corpora])
+    split = _tokenizer(tokenize)
+    counts = _count(
+        [split(text if case_sensitive else text.lower()) for text in texts] for texts in segments
+    )
+    if tokenize == "t2t":
+        return 100 * _tensor2tensor_score(counts)
+    order = min(max(counts.longest_reference, 1), 4) if fit_order else 4
+    return BLEU.compute_bleu(
+        counts.matches[:order],
+        counts.totals[:order],
+        counts.hypothesis_length,
+        counts.reference_length,
+        smooth_method="exp",
+        max_ngram_order=order,
+    ).score
 
 
 def compute_bleu(
@@ -53,7 +90,7 @@ def compute_bleu(
         for corpus in (translation_corpus, reference_corpus)
     ]
     _check_sizes(*corpora)
-    return _score_tokens(corpora, max_order, use_bp) if corpora[0] else 0.0
+    return _tensor2tensor_score(_count(zip(*corpora, strict=True), max_order), use_bp)
 
 
 def bleu_tokenize(string: str) -> list[str]:
@@ -81,25 +118,43 @@ def _check_sizes(hypotheses: Sized, *references: Sized) -> None:
         raise UserError(f"BLEU got {len(hypotheses)} hypotheses, but references of sizes {sizes}.")
 
 
-def _score_tokens(
-    corpora: Sequence[Iterable[list[str]]], max_order: int = 4, use_bp: bool = True
-) -> float:
-    """Equals sacreBLEU's formula, except on corpora so small or so wrong that it gives 0."""
-    found = _sacrebleu([list(map(" ".join, corpus)) for corpus in corpora], "none", max_order)
-    if not found.sys_len:
-        return 0.0
-    log_precision, smoothed = 0.0, 1.0
-    for matches, total in zip(found.counts, found.totals, strict=True):
-        if total:
-            smoothed /= 1 if matches else 2
-            log_precision += math.log((matches or smoothed) / total) / max_order
-    log_brevity = min(1 - found.ref_len / found.sys_len, 0) if use_bp else 0
-    return math.exp(log_precision + log_brevity)
-
-
-def _sacrebleu(corpora: Sequence[Sequence[str]], tokenize: str, max_order: int = 4) -> "BLEUScore":
+def _tokenizer(name: str) -> Callable[[str], list[str]]:
     from sacrebleu.metrics.bleu import BLEU
 
-    metric = BLEU(tokenize=tokenize, force=True, max_ngram_order=max_order)
-    hypotheses, *references = map(list, corpora)
-    return metric.corpus_score(hypotheses, references)
+    if name == "t2t":
+        return bleu_tokenize
+    add_spaces = BLEU(tokenize=name).tokenizer
+    return lambda text: add_spaces(text.rstrip()).split()
+
+
+def _count(segments: Iterable[Sequence[list[str]]], max_order: int = 4) -> _Counts:
+    """sacreBLEU keeps the n-grams of all the references that it is given, so it gets chunks."""
+    from sacrebleu.metrics.bleu import BLEU
+
+    metric = BLEU(tokenize="none", force=True, max_ngram_order=max_order)
+    counts = _Counts([0] * max_order, [0] * max_order, 0, 0, 0)
+    segments = iter(segments)
+    while chunk := list(itertools.islice(segments, _SEGMENTS_PER_CHUNK)):
+        hypotheses, *references = (list(map(" ".join, side)) for side in zip(*chunk, strict=True))
+        found = metric.corpus_score(hypotheses, references)
+        counts = _Counts(
+            [old + new for old, new in zip(counts.matches, found.counts, strict=True)],
+            [old + new for old, new in zip(counts.totals, found.totals, strict=True)],
+            counts.hypothesis_length + found.sys_len,
+            counts.reference_length + found.ref_len,
+            max(counts.longest_reference, *(len(one) for texts in chunk for one in texts[1:])),
+        )
+    return counts
+
+
+def _tensor2tensor_score(counts: _Counts, use_bp: bool = True) -> float:
+    """Equals sacreBLEU's formula, except on corpora so small or so wrong that it gives 0."""
+    if not counts.hypothesis_length:
+        return 0.0
+    log_precision, smoothed = 0.0, 1.0
+    for matches, total in zip(counts.matches, counts.totals, strict=True):
+        if total:
+            smoothed /= 1 if matches else 2
+            log_precision += math.log((matches or smoothed) / total) / len(counts.totals)
+    log_brevity = min(1 - counts.reference_length / counts.hypothesis_length, 0) if use_bp else 0
+    return math.exp(log_precision + log_brevity)

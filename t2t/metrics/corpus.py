@@ -2,21 +2,45 @@
 
 import functools
 from collections.abc import Callable, Sequence
+from typing import NamedTuple
 
 from t2t.metrics import bleu, brackets, error_rates, rouge
 from t2t.metrics.error_rates import Tokens
 from t2t.metrics.names import Metrics
-from t2t.text.text_encoder import PAD_ID, split_words
+from t2t.metrics.tokenizers import WORD_TOKENIZERS, Scripts
+from t2t.text.text_encoder import PAD_ID
 
-TextMetric = Callable[[Sequence[str], Sequence[str]], float]
 IdMetric = Callable[[Sequence[Sequence[int]], Sequence[Sequence[int]]], float]
 _TokenMetric = Callable[[Sequence[Tokens], Sequence[Tokens]], float]
 
 
-def _on_words(metric: _TokenMetric) -> TextMetric:
-    return lambda hypotheses, references: metric(
-        [split_words(text) for text in hypotheses], [split_words(text) for text in references]
-    )
+class TextMetric(NamedTuple):
+    """A score of texts. Unless a call names the tokenizer, the references choose it."""
+
+    score: Callable[[Sequence[str], Sequence[str], str], float]
+    choose_tokenizer: Callable[[Scripts], str] = lambda _: "whitespace"
+
+    def __call__(
+        self, hypotheses: Sequence[str], references: Sequence[str], tokenizer: str | None = None
+    ) -> float:
+        tokenizer = tokenizer or self.choose_tokenizer(Scripts.of(references))
+        return self.score(hypotheses, references, tokenizer)
+
+
+def _bleu(hypotheses: Sequence[str], references: Sequence[str], tokenizer: str) -> float:
+    return bleu.segments_bleu(zip(hypotheses, references, strict=True), tokenizer, fit_order=True)
+
+
+def _rouge(kind: str) -> TextMetric:
+    return TextMetric(functools.partial(rouge.text_rouge, kind), Scripts.rouge_tokenizer)
+
+
+def _on_words(metric: _TokenMetric) -> Callable[[Sequence[str], Sequence[str], str], float]:
+    def score(hypotheses: Sequence[str], references: Sequence[str], tokenizer: str) -> float:
+        split = WORD_TOKENIZERS[tokenizer]
+        return metric(list(map(split, hypotheses)), list(map(split, references)))
+
+    return score
 
 
 def _on_ids(metric: _TokenMetric) -> IdMetric:
@@ -28,14 +52,14 @@ def _unpadded(corpus: Sequence[Sequence[int]]) -> list[list[int]]:
 
 
 TEXT_METRICS: dict[str, TextMetric] = {
-    Metrics.BLEU: lambda hypotheses, references: bleu.corpus_bleu(hypotheses, [references]),
-    Metrics.BRACKET_F1: brackets.bracket_f1,
-    Metrics.ROUGE_1: functools.partial(rouge.text_rouge, "rouge1"),
-    Metrics.ROUGE_2: functools.partial(rouge.text_rouge, "rouge2"),
-    Metrics.ROUGE_L: functools.partial(rouge.text_rouge, "rougeL"),
-    Metrics.TOKEN_ERROR_RATE: _on_words(error_rates.edit_rate),
-    Metrics.WORD_ERROR_RATE: _on_words(error_rates.edit_rate),
-    Metrics.SEQUENCE_ERROR_RATE: _on_words(error_rates.mismatch_rate),
+    Metrics.BLEU: TextMetric(_bleu, Scripts.bleu_tokenizer),
+    Metrics.BRACKET_F1: TextMetric(lambda found, wanted, _: brackets.bracket_f1(found, wanted)),
+    Metrics.ROUGE_1: _rouge("rouge1"),
+    Metrics.ROUGE_2: _rouge("rouge2"),
+    Metrics.ROUGE_L: _rouge("rougeL"),
+    Metrics.TOKEN_ERROR_RATE: TextMetric(_on_words(error_rates.edit_rate), Scripts.word_tokenizer),
+    Metrics.WORD_ERROR_RATE: TextMetric(_on_words(error_rates.edit_rate), Scripts.word_tokenizer),
+    Metrics.SEQUENCE_ERROR_RATE: TextMetric(_on_words(error_rates.mismatch_rate)),
 }
 
 ID_METRICS: dict[str, IdMetric] = {

@@ -5,28 +5,34 @@ from collections.abc import Callable, Iterable, Iterator
 from typing import NamedTuple
 
 from t2t.metrics.names import Metrics
-from t2t.text.text_encoder import EOS_ID, split_words
+from t2t.metrics.tokenizers import WORD_TOKENIZERS, Scripts
+from t2t.text.text_encoder import EOS_ID
 
 _LARGEST_EXPONENT = 700.0  # JSON has no infinity.
 
 
 class Units(NamedTuple):
-    """The size of a text. Each count includes one EOS a line, as in papers."""
+    """The size of a text. Each count includes one EOS per line, as in papers."""
 
     tokens: int
     words: int
     characters: int
+    tokenizer: str = "whitespace"  # What counts the words.
 
 
 def count_units(ids: Iterable[int], decode: Callable[[list[int]], str]) -> Units:
     """Measures the text of a stream of ids, in which EOS ends a line."""
-    tokens = words = characters = 0
+    tokens = characters = 0
+    words, scripts = dict.fromkeys(WORD_TOKENIZERS, 0), Scripts()
     for line, endings in _lines(ids):
         text = decode(line)
+        scripts.add(text)
         tokens += len(line) + endings
-        words += len(split_words(text)) + endings
         characters += len(text) + endings
-    return Units(tokens, words, characters)
+        for name, split in WORD_TOKENIZERS.items():
+            words[name] += len(split(text)) + endings
+    tokenizer = scripts.word_tokenizer()
+    return Units(tokens, words[tokenizer], characters, tokenizer)
 
 
 def _lines(ids: Iterable[int]) -> Iterator[tuple[list[int], int]]:

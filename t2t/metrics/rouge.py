@@ -5,13 +5,34 @@ from collections.abc import Sequence
 from rapidfuzz.distance import LCSseq
 
 from t2t.metrics.error_rates import Tokens
+from t2t.metrics.tokenizers import Scripts, unicode_words
 
 
-def text_rouge(kind: str, hypotheses: Sequence[str], references: Sequence[str]) -> float:
-    """The mean F1 of `rouge1`, `rouge2` or `rougeL`, on stemmed English words, from 0 to 100."""
+class _UnicodeTokenizer:
+    """Gives rouge-score's own tokens for ASCII, and keeps the letters that it would drop."""
+
+    def __init__(self) -> None:
+        from rouge_score.tokenizers import DefaultTokenizer
+
+        self._stem = DefaultTokenizer(use_stemmer=True).tokenize
+
+    def tokenize(self, text: str) -> list[str]:
+        words = unicode_words(text)
+        return [one for word in words for one in (self._stem(word) if word.isascii() else [word])]
+
+
+def text_rouge(
+    kind: str, hypotheses: Sequence[str], references: Sequence[str], tokenizer: str | None = None
+) -> float:
+    """The mean F1 of `rouge1`, `rouge2` or `rougeL`, from 0 to 100.
+
+    `tokenizer` is "rouge-score" or "unicode", and by default suits the references.
+    """
     from rouge_score.rouge_scorer import RougeScorer  # It imports NLTK, which takes a second.
 
-    scorer = RougeScorer([kind], use_stemmer=True)
+    is_english = (tokenizer or Scripts.of(references).rouge_tokenizer()) == "rouge-score"
+    own_tokenizer = None if is_english else _UnicodeTokenizer()
+    scorer = RougeScorer([kind], use_stemmer=True, tokenizer=own_tokenizer)
     pairs = zip(hypotheses, references, strict=True)
     total = sum(scorer.score(wanted, found)[kind].fmeasure for found, wanted in pairs)
     return 100 * total / max(len(references), 1)

@@ -1,6 +1,6 @@
 """Metrics that need more than a pass over batches, such as a model's own predictions."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from typing import Protocol
 
 from t2t.checkpoints.experiment import Experiment
@@ -16,6 +16,10 @@ from t2t.training.judges.video import VideoJudge
 class Judge(Protocol):
     names: Sequence[str]
     headline: str | None  # Without one, the model's `headline_metric` chooses the best checkpoint.
+
+    @property
+    def tokenizers(self) -> Mapping[str, str]:
+        """The tokenizer of each metric of text. Scores with different ones cannot be compared."""
 
     def measure(self, most_examples: int | None) -> dict[str, float]: ...
 

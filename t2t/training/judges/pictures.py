@@ -20,6 +20,7 @@ class PictureJudge:
 
     def __init__(self, run: Experiment, model: Model) -> None:
         self._folder, self._model = os.path.join(run.folder, "eval"), model
+        self.tokenizers: dict[str, str] = {}
         self._sample = tf.function(
             model.sample, autograph=False, jit_compile=model.suits_xla_on_cpu
         )

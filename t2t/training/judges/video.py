@@ -33,6 +33,7 @@ class VideoJudge:
         self._windows = clips.windows(self._predictor, split.name, self._options)
         self._folder = os.path.join(run.folder, "eval")
         self.headline = Metrics.PSNR if model.headline_metric == "loss" else None
+        self.tokenizers: dict[str, str] = {}
         self.names: Sequence[str] = [
             *(name + suffix for name in frames.FRAME_METRICS for suffix in ("", "_last_frame")),
             *[Metrics.REWARD_ACC] * model.predicts_rewards,
