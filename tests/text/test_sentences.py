@@ -25,7 +25,7 @@ def test_a_single_sentence_stays_whole(text):
     ("parts", "gap"),
     [
         (SINGLE[1:], " "),
-        (["I saw Tom.", "He is 25.", "So am I.", "2 dogs bark!", "Why?"], "  "),
+        (["I saw Tom.", "He is 25.", "So am I.", "Dogs bark.", "2 run!", "Why?"], "  "),
         (["Er hat einen Ball.", "Ein Hund springt in den See.", "Zwei sehen zu."], " "),
         (["a man runs .", "a dog sits ."], " "),
         (['"A man runs through the green park.', 'A dog sits on a bench by the lake."'], " "),
