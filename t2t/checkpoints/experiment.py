@@ -12,9 +12,10 @@ from t2t import registry, settings
 from t2t.checkpoints import checkpoint, run_folder, vocabularies
 from t2t.checkpoints.run_folder import Names, Saved
 from t2t.data_generators.image_utils import ImageProblem
+from t2t.data_generators.lengths import GENERIC_MAX_LENGTHS, Lengths, Sample
 from t2t.data_generators.task import Task
 from t2t.errors import UserError
-from t2t.hparams import HParams
+from t2t.hparams import HParams, parse_assignments
 from t2t.hparams_sets import family, keys, rules
 from t2t.io import files
 from t2t.text.wordpiece_encoder import WordPieceEncoder
@@ -32,6 +33,20 @@ class Experiment:
     data_dir: str | None
     task: Task
     encoders: vocabularies.Encoders
+    stored_lengths: Lengths | None = None
+
+    @functools.cached_property
+    def lengths(self) -> Lengths | None:
+        """Those of the training data. A run that stored none measures them, if it still can."""
+        if self.stored_lengths or self.task.shapes or not self.data_dir:
+            return self.stored_lengths
+        if files.is_remote(self.data_dir):  # Decoding must not need the bucket's credentials.
+            return None
+        try:
+            sample = Sample.read(self.problem, self.task, self.data_dir)
+        except UserError:
+            return None
+        return sample and sample.lengths(self.hparams)
 
     @functools.cached_property
     def problem(self) -> Any:
@@ -70,8 +85,9 @@ class Experiment:
         folder = folder or self.folder
         names = Names(self.problem_name, self.model_name, self.hparams_set, "", self.data_dir)
         specs = vocabularies.save(self.encoders, folder, self.data_dir)
+        hparams = _plain(self.hparams)
         run_folder.write(
-            folder, Saved(names, _plain(self.hparams), self.task, specs, self.fingerprints)
+            folder, Saved(names, hparams, self.task, specs, self.fingerprints, self.lengths)
         )
 
 
@@ -97,7 +113,10 @@ def open_run(folder: str, given: Names) -> Experiment:
             raise UserError(f"{error}\nGive --data_dir, the folder with the vocabulary.") from error
         if difference := _differences(saved.fingerprints, _fingerprints(encoders)):
             raise UserError(f"{source} has another vocabulary than {folder}:\n{difference}")
-    return Experiment(folder, problem_name, model_name, set_name, hparams, data_dir, task, encoders)
+    lengths = saved.lengths if problem_name == saved.names.problem else None
+    return Experiment(
+        folder, problem_name, model_name, set_name, hparams, data_dir, task, encoders, lengths
+    )
 
 
 def plan_training(folder: str, given: Names) -> tuple[Names, HParams]:
@@ -125,7 +144,7 @@ def plan_training(folder: str, given: Names) -> tuple[Names, HParams]:
     data_dir = given.data_dir or saved.names.data_dir
     if not data_dir:
         raise UserError("Give --data_dir, the folder with the data.")
-    return Names(problem_name, model_name, set_name, "", data_dir), hparams
+    return Names(problem_name, model_name, set_name, given.hparams, data_dir), hparams
 
 
 def start_training(
@@ -134,7 +153,7 @@ def start_training(
     """Opens the data for what `plan_training` returned."""
     assert names.problem and names.model and names.data_dir
     registry.problem(names.problem).data_files(names.data_dir, "train")
-    _, task, encoders = _open_problem(names.problem, hparams, names.data_dir)
+    problem, task, encoders = _open_problem(names.problem, hparams, names.data_dir)
     text = encoders.get("inputs" if task.has_inputs else "targets")
     if family.of(names.model).needs_wordpiece and not isinstance(text, WordPieceEncoder):
         flag = f"--vocab_file={warm_start_from}" if warm_start_from else "--vocab_type=wordpiece"
@@ -143,9 +162,12 @@ def start_training(
             f"has none. Run t2t-datagen on labeled_text or plain_text with {flag}, or see "
             "docs/bert.md."
         )
-    _refuse_change(
-        folder, _differences(_settings_to_keep(folder).fingerprints, _fingerprints(encoders))
-    )
+    saved = _settings_to_keep(folder)
+    _refuse_change(folder, _differences(saved.fingerprints, _fingerprints(encoders)))
+    sample = Sample.read(problem, task, names.data_dir)
+    follows = _max_length_follows_data(names, hparams, saved, bool(warm_start_from))
+    if sample and follows:
+        sample.raise_max_length(hparams)
     return Experiment(
         folder,
         names.problem,
@@ -155,6 +177,20 @@ def start_training(
         names.data_dir,
         task,
         encoders,
+        sample and sample.lengths(hparams, follows),
+    )
+
+
+def _max_length_follows_data(names: Names, hparams: HParams, saved: Saved, is_warm: bool) -> bool:
+    """It does unless someone chose it, or it is the size of weights that exist."""
+    if "max_length" in {*parse_assignments(names.hparams), *settings.gin_hparams()}:
+        return False
+    if rules.max_length_sizes_weights(hparams) and (is_warm or saved.hparams is not None):
+        return False
+    return (
+        saved.lengths.sets_max_length
+        if saved.lengths
+        else (hparams.max_length in GENERIC_MAX_LENGTHS)
     )
 
 

@@ -6,6 +6,7 @@ import re
 from typing import Any
 
 from t2t.checkpoints import checkpoint, vocabularies
+from t2t.data_generators.lengths import Lengths
 from t2t.data_generators.task import Task
 from t2t.errors import UserError
 from t2t.io import files
@@ -33,6 +34,7 @@ class Saved:
     task: Task | None = None
     encoders: vocabularies.Specs = dataclasses.field(default_factory=dict)
     fingerprints: dict[str, str] = dataclasses.field(default_factory=dict)
+    lengths: Lengths | None = None
 
 
 def is_native(folder: str) -> bool:
@@ -56,9 +58,10 @@ def read(folder: str) -> Saved:
     try:
         names = Names(run["problem"], run["model"], run["hparams_set"], "", run["data_dir"])
         stored = Task(**run["task"]), run["encoders"], run["fingerprints"]
+        lengths = Lengths(**run["lengths"]) if run.get("lengths") else None
     except (KeyError, TypeError) as error:
         raise UserError(f"{os.path.join(folder, _RUN_FILE)} is damaged: {error!r}.") from error
-    return Saved(names, _read_hparams(own_path(folder, "hparams.json")), *stored)
+    return Saved(names, _read_hparams(own_path(folder, "hparams.json")), *stored, lengths)
 
 
 def write(folder: str, saved: Saved) -> None:
@@ -74,6 +77,7 @@ def write(folder: str, saved: Saved) -> None:
         "task": dataclasses.asdict(saved.task),
         "encoders": saved.encoders,
         "fingerprints": saved.fingerprints,
+        "lengths": saved.lengths and dataclasses.asdict(saved.lengths),
     }
     files.write_json(hparams_path, saved.hparams)
     files.write_json(os.path.join(folder, _RUN_FILE), run)

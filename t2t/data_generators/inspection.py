@@ -11,17 +11,20 @@ from t2t.text.text_encoder import EOS_ID
 
 
 def decoded_examples(problem: Problem, data_dir: str, split: str) -> Iterator[dict[str, Any]]:
-    """Yields each example of a split, with text for each feature that has an encoder.
-
-    The examples in a pack are yielded one by one.
-    """
-    paths = problem.data_files(data_dir, split)
+    """Yields each example of a split, with text for each feature that has an encoder."""
+    problem.data_files(data_dir, split)  # Missing data is the better message.
     encoders = problem.get_hparams(default_model_hparams().replace(data_dir=data_dir)).vocabulary
+    for features in stored_examples(problem, data_dir, split):
+        yield {name: shown(features[name], encoders.get(name)) for name in sorted(features)}
+
+
+def stored_examples(problem: Problem, data_dir: str, split: str) -> Iterator[dict[str, list[Any]]]:
+    """Yields the features of each example, in the problem's direction and out of their packs."""
+    paths = problem.data_files(data_dir, split)
     names = getattr(problem, "stored_names", {})
     for record in itertools.chain.from_iterable(map(tfrecord.read_records, paths)):
         stored = {names.get(name, name): one for name, one in example.parse(record).items()}
-        for features in _unpacked(problem.maybe_reverse_and_copy(stored)):
-            yield {name: _shown(features[name], encoders.get(name)) for name in sorted(features)}
+        yield from _unpacked(problem.maybe_reverse_and_copy(stored))
 
 
 def _unpacked(features: dict[str, list[Any]]) -> Iterator[dict[str, list[Any]]]:
@@ -40,7 +43,7 @@ def _unpacked(features: dict[str, list[Any]]) -> Iterator[dict[str, list[Any]]]:
         }
 
 
-def _shown(values: list[Any], encoder: Any) -> Any:
+def shown(values: list[Any], encoder: Any) -> Any:
     if values and isinstance(values[0], bytes):
         return [_text_or_base64(value) for value in values]
     if encoder is None or (values and isinstance(values[0], float)):

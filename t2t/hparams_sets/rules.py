@@ -118,9 +118,13 @@ def _check_combinations(hparams: HParams) -> None:
             raise UserError(f"num_heads={heads} must divide {key}={hparams.get(key)}.")
     if hparams.get("ffn_layer") == "conv_relu_conv" and hparams.conv_first_kernel % 2 == 0:
         raise UserError(f"conv_first_kernel must be odd, not {hparams.conv_first_kernel}.")
-    if not hparams.get("max_length"):
+    if not hparams.get("max_length") and max_length_sizes_weights(hparams):
         if hparams.get("pos") == "emb":
             raise UserError("pos=emb learns max_length positions, so max_length cannot be 0.")
-        is_relative = "relative" in hparams.get("self_attention_type", "")
-        if is_relative and not hparams.max_relative_position:
-            raise UserError("Relative attention needs max_relative_position or max_length.")
+        raise UserError("Relative attention needs max_relative_position or max_length.")
+
+
+def max_length_sizes_weights(hparams: HParams) -> bool:
+    """Whether a table of positions or of distances takes its size from `max_length`."""
+    is_relative = "relative" in hparams.get("self_attention_type", "")
+    return hparams.get("pos") == "emb" or (is_relative and not hparams.max_relative_position)

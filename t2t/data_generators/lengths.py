@@ -1,0 +1,135 @@
+"""How long the training examples are, which decides the default limits of training and decoding."""
+
+import dataclasses
+import itertools
+import logging
+from typing import Any, Self
+
+import numpy as np
+
+from t2t import registry
+from t2t.data_generators import inspection
+from t2t.data_generators.modality_type import ModalityType
+from t2t.data_generators.problem import Problem
+from t2t.data_generators.task import Task
+from t2t.errors import UserError
+from t2t.hparams import HParams
+from t2t.text import sentences
+
+logger = logging.getLogger(__name__)
+
+# The values of max_length that sets inherit, and that so say nothing about the data.
+GENERIC_MAX_LENGTHS = (0, 256)
+
+# Shards are shuffled, so their start is a fair sample.
+_SAMPLE_EXAMPLES, _SAMPLE_IDS, _SAMPLE_TEXTS = 50_000, 20_000_000, 500
+# Attention costs the square of a length. Rare outliers are kept up to the first, and no
+# example beyond the second.
+_CHEAP_LENGTH, _HIGHEST_LENGTH = 1024, 4096
+_MOST_SKIPPED = 0.01
+
+
+@dataclasses.dataclass(frozen=True)
+class Lengths:
+    """Of the examples that training reads, in ids with their EOS."""
+
+    inputs: int  # The longest, or 0 for a language model.
+    targets: int
+    extra: int  # The most by which a target is longer than its input.
+    multi_sentence: float  # The share of the inputs that hold several sentences.
+    sets_max_length: bool = False  # Whether max_length follows the data, or was the user's choice.
+
+
+@dataclasses.dataclass(frozen=True)
+class Sample:
+    """The first training examples of a text problem."""
+
+    problem: Problem
+    task: Task
+    inputs: np.ndarray  # Lengths, [examples].
+    targets: np.ndarray
+    labels: np.ndarray  # All 0 unless the targets are classes.
+    multi_sentence: float
+
+    @classmethod
+    def read(cls, problem: Problem, task: Task, data_dir: str) -> Self | None:
+        """Returns None unless the shards hold sequences of ids under the usual names."""
+        kinds = {*task.modalities.values()} - {ModalityType.CLASS_LABEL}
+        if task.shapes or task.finds_spans or not all(kind.startswith("symbol") for kind in kinds):
+            return None
+        rows, sources, ids = [], [], 0
+        examples = inspection.stored_examples(problem, data_dir, "train")
+        for example in itertools.islice(examples, _SAMPLE_EXAMPLES):
+            source = example.get("inputs") if task.has_inputs else []
+            target = example.get("targets")
+            if source is None or not target or not isinstance((source or target)[0], int):
+                return None
+            rows.append((len(source), len(target), target[0] if task.is_classification else 0))
+            if len(sources) < _SAMPLE_TEXTS and source:
+                sources.append(source)
+            if (ids := ids + len(source) + len(target)) > _SAMPLE_IDS:
+                break
+        if not rows:
+            return None
+        encoder = problem.get_hparams().vocabulary.get("inputs")
+        inputs, targets, labels = np.array(rows).T
+        return cls(problem, task, inputs, targets, labels, _multi_sentence(sources, encoder))
+
+    def lengths(self, hparams: HParams, sets_max_length: bool = False) -> Lengths:
+        inputs, targets, longest = self._preprocessed(hparams)
+        limit = self.problem.max_length(hparams)
+        if self.task.has_inputs and (fits := longest <= limit).any():
+            inputs, targets = inputs[fits], targets[fits]
+        inputs, targets = np.minimum(inputs, limit), np.minimum(targets, limit)
+        extra = int((targets - inputs).max())
+        return Lengths(
+            int(inputs.max()), int(targets.max()), extra, self.multi_sentence, sets_max_length
+        )
+
+    def raise_max_length(self, hparams: HParams) -> None:
+        """Makes room for all examples but rare outliers. Refuses data that would be lost."""
+        problem, before = self.problem, self.problem.max_length(hparams)
+        hook = type(problem).preprocess_example
+        # Such a language model cuts its text into pieces, and such a problem has its own limit.
+        if not self.task.has_inputs and hook is not Problem.preprocess_example:
+            return
+        if problem.max_length(hparams.replace(max_length=before + 1)) == before:
+            return
+        longest = self._preprocessed(hparams)[2]
+        usual = _HIGHEST_LENGTH if self.task.is_classification else 2 * np.quantile(longest, 0.999)
+        limit = max(before, int(np.clip(usual, _CHEAP_LENGTH, _HIGHEST_LENGTH)))
+        if registry.is_built_in(hook):  # A user's hook may shorten what is stored.
+            self._refuse_losses(longest, limit)
+        if (needed := int(longest[longest <= limit].max(initial=0))) > before:
+            logger.info("max_length rises from %d to %d, to fit the data.", before, needed)
+            hparams.max_length = needed
+
+    def _preprocessed(self, hparams: HParams) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+        """The lengths of inputs and targets, and of the longer as `max_length` counts it."""
+
+        def cut(lengths: np.ndarray, key: str) -> np.ndarray:
+            return np.minimum(lengths, hparams.get(key)) if hparams.get(key, 0) > 0 else lengths
+
+        inputs = cut(self.inputs, "max_input_seq_length")
+        prepended = inputs + 1 if hparams.get("prepend_mode", "none") != "none" else 0
+        whole = cut(self.targets + prepended, "max_target_seq_length")
+        return inputs, whole - prepended, np.maximum(inputs, whole)
+
+    def _refuse_losses(self, longest: np.ndarray, limit: int) -> None:
+        fits = longest <= limit
+        _, classes, counts = np.unique(self.labels, return_inverse=True, return_counts=True)
+        lost = np.bincount(classes, ~fits) / counts
+        if 1 - fits.mean() > _MOST_SKIPPED or lost.max() > 0.5:
+            raise UserError(
+                f"{(~fits).sum():,} of {len(fits):,} training examples are longer than "
+                f"{limit:,} ids, and training would skip them. With --hparams, "
+                f"max_length={longest.max()} reads them whole, which takes much memory; "
+                "max_input_seq_length=N and max_target_seq_length=N keep their first N ids; and "
+                "split_to_length=N cuts a language model's text into pieces."
+            )
+
+
+def _multi_sentence(sources: list[list[int]], encoder: Any) -> float:
+    texts = (inspection.shown(ids, encoder) for ids in sources)
+    several = sum(isinstance(text, str) and len(sentences.split(text)) > 1 for text in texts)
+    return several / max(len(sources), 1)
