@@ -185,6 +185,8 @@ def _max_length_follows_data(names: Names, hparams: HParams, saved: Saved, is_wa
     """It does unless someone chose it, or it is the size of weights that exist."""
     if "max_length" in {*parse_assignments(names.hparams), *settings.gin_hparams()}:
         return False
+    if "max_positions" in hparams:  # Such a model reads windows of a length that its set names.
+        return False
     if rules.max_length_sizes_weights(hparams) and (is_warm or saved.hparams is not None):
         return False
     return (

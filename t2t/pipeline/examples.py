@@ -6,7 +6,7 @@ from collections.abc import Iterator
 import numpy as np
 import tensorflow as tf
 
-from t2t.data_generators import tensors
+from t2t.data_generators import tensors, truncation
 from t2t.data_generators.modality_type import ModalityType
 from t2t.data_generators.problem import Problem
 from t2t.data_generators.task import Task
@@ -46,6 +46,8 @@ class Split:
             if stretch:  # Random preprocessing repeats when the stretch is read again.
                 tf.compat.v1.get_default_graph().seed = stretch.seed + stretch.share[0]
             example = self.problem.decode_example(record)
+            if self.task.is_classification and self.task.has_inputs:
+                example = truncation.fit_to_length(example, self.problem, self.hparams, mode)
             # Problems preprocess the stored sides, but what is prepended must be the model's input.
             if self.hparams.prepend_mode != "none":
                 example = self.problem.maybe_reverse_and_copy(example)
