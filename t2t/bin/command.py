@@ -1,15 +1,20 @@
 """What all commands share: parsing, help, logging and exit statuses."""
 
+import contextlib
 import dataclasses
 import logging
 import os
+import signal
 import sys
 import textwrap
 from collections.abc import Callable, Sequence
+from typing import TextIO
 
 from absl import flags
 from absl.flags import FlagValues
 
+import t2t
+from t2t.bin import repeated_flags
 from t2t.bin.flag import Flag
 from t2t.errors import T2TError, UserError, did_you_mean
 from t2t.io import files, hub
@@ -27,21 +32,25 @@ class Command:
     def main(self, argv: Sequence[str] | None = None) -> int:
         """Runs the command on `argv` (without the program's name) and returns its exit status."""
         arguments = list(sys.argv[1:] if argv is None else argv)
-        if {"-h", "-help", "--help", "--helpshort", "--helpfull"} & set(arguments):
-            print(self._help(full="--helpfull" in arguments))
-            return 0
+        _log_to_stderr()
         try:
-            self.run(self.parse(arguments))
+            if {"-h", "-help", "--help", "--helpshort", "--helpfull"} & set(arguments):
+                print(self._help(full="--helpfull" in arguments))
+            elif {"-version", "--version"} & set(arguments):
+                print(f"{self.name} {t2t.__version__}")
+            else:
+                self.run(self.parse(arguments))
             sys.stdout.flush()
         except BrokenPipeError:
-            # The reader, such as `head`, has seen enough. Keep Python from flushing at exit.
-            os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+            _report(f"{self.name}: stopped, because the reader of its output closed the pipe.")
+            discard_output(sys.stdout)
+            return 128 + signal.SIGPIPE
         except (T2TError, OSError) as error:
-            print(f"{self.name}: {error}", file=sys.stderr)
+            _report(f"{self.name}: {error}")
             return 2 if isinstance(error, UserError) else 1
         except KeyboardInterrupt:
-            print(f"{self.name}: interrupted.", file=sys.stderr)
-            return 130
+            _report(f"{self.name}: interrupted.")
+            return 128 + signal.SIGINT
         return 0
 
     def run(self, values: FlagValues) -> None:
@@ -63,11 +72,11 @@ class Command:
         for flag in self.flags:
             flag.define(values)
         try:
-            arguments = values.read_flags_from_files(arguments, force_gnu=True)
+            others = values.read_flags_from_files(arguments, force_gnu=True)
             shorthands: list[str] = []
             if "hparams" in values:
-                arguments, shorthands = split_hp_flags(arguments)
-            stray = values([self.name, *arguments])[1:]
+                others, shorthands = split_hp_flags(others)
+            stray = values([self.name, *others])[1:]
         except flags.UnrecognizedFlagError as error:
             names = [flag.name for flag in self.flags]
             hint = did_you_mean(error.flagname, names, "--") or " See --help."
@@ -76,6 +85,7 @@ class Command:
             raise UserError(str(error)) from error
         if stray:
             raise UserError(f"Unexpected argument {stray[0]!r}. Flags are written --name=value.")
+        repeated_flags.resolve(self.flags, values, arguments, others)
         if shorthands:
             values["hparams"].value = ",".join(filter(None, [values.hparams, *shorthands]))
         return values
@@ -90,6 +100,7 @@ class Command:
             lines.append(f"  --{flag.name}")
             lines.append(textwrap.indent(textwrap.fill(status + flag.help + default, 90), " " * 6))
         lines += ["", "--flagfile=FILE reads flags from a file. --helpfull adds obsolete flags."]
+        lines += ["--version prints the version of t2t."]
         return "\n".join(lines)
 
 
@@ -118,12 +129,26 @@ def split_hp_flags(arguments: Sequence[str]) -> tuple[list[str], list[str]]:
     return others, assignments
 
 
+def discard_output(stream: TextIO) -> None:
+    """Points a stream that can no longer be written at the null device, so that flushes pass."""
+    with open(os.devnull, "wb") as null, contextlib.suppress(OSError):
+        os.dup2(null.fileno(), stream.fileno())
+
+
+def _report(message: str) -> None:
+    """Writes to standard error. The work goes on even if nobody reads that any more."""
+    try:
+        print(message, file=sys.stderr, flush=True)
+    except BrokenPipeError:
+        discard_output(sys.stderr)
+
+
 class _StderrHandler(logging.Handler):
     """Looks `sys.stderr` up for each record, because a live progress bar redirects it."""
 
     def emit(self, record: logging.LogRecord) -> None:
         prefix = "Warning: " if record.levelno >= logging.WARNING else ""
-        print(prefix + record.getMessage(), file=sys.stderr, flush=True)
+        _report(prefix + record.getMessage())
 
 
 def _log_to_stderr() -> None:

@@ -7,7 +7,7 @@ import sys
 from absl import flags
 
 from t2t.bin import flag
-from t2t.bin.command import Command, require
+from t2t.bin.command import Command, discard_output, require
 from t2t.errors import UserError
 
 FLAGS = [
@@ -26,10 +26,14 @@ def _inspect(values: flags.FlagValues) -> None:
     if bool(values.problem) == bool(values.hparams_set) or (values.problem and values.hparams):
         raise UserError("Give either --problem and --data_dir, or --hparams_set and any --hparams.")
     import_usr_dir(values.t2t_usr_dir)
-    if values.problem:
-        _print_examples(values)
-    else:
-        _print_hparams(values)
+    try:
+        if values.problem:
+            _print_examples(values)
+        else:
+            _print_hparams(values)
+        sys.stdout.flush()
+    except BrokenPipeError:  # Showing is all the work, and `head` has seen enough.
+        discard_output(sys.stdout)
 
 
 def _print_examples(values: flags.FlagValues) -> None:

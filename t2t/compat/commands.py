@@ -49,6 +49,10 @@ def main(name: str, argv: Sequence[str] | None = None) -> None:
             values[flag.name].using_default_value = False
             values[flag.name].present = 1
     values.mark_as_parsed()
+    repeated = importlib.import_module("t2t.bin.repeated_flags")
+    if any(flags.FLAGS[one].present > 1 for one in values if one in flags.FLAGS):
+        arguments = values.read_flags_from_files(sys.argv[1:])
+        repeated.resolve(command(name).flags, values, sys.argv[1:], arguments)
     others, assignments = frame.split_hp_flags(list(argv or [])[1:] or unparsed)
     if assignments and "hparams" in values:
         values["hparams"].value = ",".join(filter(None, [values.hparams, *assignments]))

@@ -41,6 +41,18 @@ def parse_assignments(text: str, types: Mapping[str, type] | None = None) -> dic
     return values
 
 
+def merge_assignments(earlier: str, later: str) -> str:
+    """Joins two texts such as `a=1,b=2`. Where both set a key, the later one counts."""
+    new = list(_clauses(later))
+    replaced = {(clause["name"], clause["index"]) for clause in new}
+    kept = [
+        clause
+        for clause in _clauses(earlier)
+        if not replaced & {(clause["name"], None), (clause["name"], clause["index"])}
+    ]
+    return ",".join(re.sub(r",\s*$", "", clause[0]) for clause in [*kept, *new])
+
+
 def _clauses(text: str) -> Iterator[re.Match[str]]:
     position = 0 if text.strip() else len(text)
     while position < len(text):

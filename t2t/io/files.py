@@ -5,11 +5,15 @@ import errno
 import fnmatch
 import glob as globbing
 import hashlib
+import heapq
 import io
 import json
+import logging
 import os
 import re
 import shutil
+import stat
+import sys
 import tempfile
 import uuid
 from collections.abc import Callable, Iterator
@@ -18,12 +22,15 @@ from typing import IO, Any, TypeVar
 from t2t.errors import UserError
 from t2t.io.gcs import cache, client, objects
 
+logger = logging.getLogger(__name__)
+
 PathLike = str | os.PathLike[str]
 T = TypeVar("T")
 
 # A bucket cannot rename a folder. Readers take one for whole when these are in it.
 _UPLOADED_LAST = ("saved_model.pb", "export.json")
 _BYTES_WORTH_CACHING = 1 << 20
+_MAX_LINK_DEPTH = 40  # As in Linux.
 
 
 def is_remote(path: PathLike) -> bool:
@@ -107,11 +114,30 @@ def sizes(folder: PathLike) -> dict[str, int]:
 
 
 def walk(folder: PathLike) -> list[str]:
-    """Returns the sorted paths of the files in and below `folder`."""
+    """Returns the sorted paths of the files in and below `folder`, through linked folders too.
+
+    A folder that several paths lead to is listed once. Links to folders above are not followed.
+    """
     if is_remote(folder):
         return sorted(one.url for one in objects.below(str(folder)).values())
-    paths = (os.path.join(parent, name) for parent, _, names in os.walk(folder) for name in names)
-    return sorted(filter(is_file, paths))
+    top, paths, seen = os.path.join(canonical(folder), ""), [], set()
+    # Callers skip hidden paths, so a folder goes by a visible one: that with the fewest links.
+    queue = [(False, 0, os.fspath(folder))]
+    while queue:
+        is_hidden, links, parent = heapq.heappop(queue)
+        real = os.path.join(canonical(parent), "")
+        if real in seen or (real != top and top.startswith(real)):
+            continue
+        seen.add(real)
+        for entry in _entries(parent, is_hidden):
+            hides = is_hidden or entry.name.startswith(".") or entry.name == "lost+found"
+            if is_dir(entry.path):
+                heapq.heappush(queue, (hides, links + entry.is_symlink(), entry.path))
+            elif is_file(entry.path):
+                paths.append(entry.path)
+            elif entry.is_symlink() and not hides and not exists(entry.path):
+                logger.warning("%s is a link to nothing.", entry.path)
+    return sorted(paths)
 
 
 def glob(pattern: str, folder: str = "") -> list[str]:
@@ -244,7 +270,8 @@ def staged(path: PathLike) -> Iterator[str]:
     folder, name = os.path.split(absolute(path) if is_remote(path) else os.path.normpath(path))
     make_dirs(path if is_remote(path) else folder)
     with scratch(path) if is_remote(path) else contextlib.nullcontext(folder) as parent:
-        staging = os.path.join(parent, f".{name}.{uuid.uuid4().hex[:8]}.partial")
+        # 50 characters take at most 200 of the 255 bytes that a name may have.
+        staging = os.path.join(parent, f".{name[:50]}.{uuid.uuid4().hex[:8]}.partial")
         try:
             yield staging
             if is_remote(path) and is_dir(path):
@@ -265,9 +292,34 @@ def local_output(folder: PathLike) -> Iterator[str]:
         _copy_all(local, str(folder))
 
 
+def check_output(path: PathLike | None, *inputs: PathLike | None) -> None:
+    """Refuses an output file that cannot be written, or that is one of `inputs` by any name.
+
+    Call it before the work. `-` is standard output or input. None and "" are skipped.
+    """
+    if not path or path == "-":
+        return
+    if is_dir(path) or str(path).endswith("/"):
+        raise UserError(f"{path} is a folder. Name a file for the outputs.")
+    for source in filter(None, inputs):
+        if _is_same_file(path, "/dev/stdin" if source == "-" else source):
+            raise UserError(
+                f"The outputs would replace the inputs, {source}. Name another file than {path}."
+            )
+    if not is_remote(path):
+        try:
+            _probe_output(os.fspath(path))
+        except OSError as error:
+            raise UserError(f"Cannot write {path}: {error.strerror}.") from error
+
+
 @contextlib.contextmanager
 def atomic_write(path: PathLike) -> Iterator[IO[bytes]]:
-    """Yields a binary file that replaces `path` only if the block ends without an error."""
+    """Yields a binary file that replaces `path` only if the block ends without an error.
+
+    A replaced file keeps its permissions, and a link stays a link. Pipes, devices and open
+    descriptors, such as /dev/stdout, are written directly.
+    """
     if is_dir(path):
         raise UserError(f"Cannot write the file {path}: it is a folder.")
     if is_remote(path):
@@ -275,17 +327,26 @@ def atomic_write(path: PathLike) -> Iterator[IO[bytes]]:
             yield spool
             objects.upload(spool, str(path))
         return
+    if (descriptor := _descriptor(path)) is not None:
+        # Opening the path again would empty a file that the shell appends to.
+        sys.stdout.flush()
+        with open(descriptor, "wb", closefd=False) as stream:
+            yield stream
+        return
     if exists(path) and not is_file(path):
-        # A pipe or a device such as /dev/stdout must not be renamed over.
         with open(path, "wb") as stream:
             yield stream
         return
     with staged(canonical(path)) as staging:
+        old = os.stat(path) if exists(path) else None
+        mode = 0o600 if old else 0o666
         try:
-            file = open(staging, "wb")  # noqa: SIM115
+            file = open(staging, "xb", opener=lambda name, flags: os.open(name, flags, mode))  # noqa: SIM115
         except PermissionError as error:
             raise UserError(f"Cannot write {path}: {error.strerror}.") from error
         with file:
+            if old:
+                _copy_permissions(old, file.fileno())
             yield file
             file.flush()
             os.fsync(file.fileno())
@@ -334,6 +395,64 @@ def _reading(path: PathLike) -> Iterator[None]:
         # For a bucket, the fault may be the cache's.
         where = f" ({error.filename})" * (is_remote(path) and error.filename != path)
         raise UserError(f"Cannot read {path}: {error.strerror}{where}.") from error
+
+
+def _entries(folder: str, is_hidden: bool) -> list[os.DirEntry[str]]:
+    try:
+        return list(os.scandir(folder))
+    except (FileNotFoundError, NotADirectoryError):
+        return []
+    except PermissionError as error:
+        if is_hidden:
+            return []
+        raise UserError(f"Cannot read the folder {folder}: {error.strerror}.") from error
+
+
+def _descriptor(path: PathLike) -> int | None:
+    """Returns N if `path` is /dev/fd/N or a link to it, as /dev/stdout is."""
+    path = os.fspath(path)
+    for _ in range(_MAX_LINK_DEPTH):
+        folder, name = os.path.split(path)
+        if name.isdecimal() and canonical(folder) == canonical("/dev/fd"):
+            return int(name)
+        if not os.path.islink(path):
+            break
+        path = os.path.join(folder, os.readlink(path))
+    return None
+
+
+def _is_same_file(first: PathLike, second: PathLike) -> bool:
+    if is_remote(first) or is_remote(second):
+        return canonical(first) == canonical(second)
+    # A terminal is rightly both the input and the output.
+    return is_file(first) and is_file(second) and os.path.samefile(first, second)
+
+
+def _probe_output(path: str) -> None:
+    """Raises the error that writing `path` would, and changes nothing."""
+    if (descriptor := _descriptor(path)) is not None:
+        os.write(descriptor, b"")
+        return
+    with contextlib.suppress(FileNotFoundError):
+        mode = os.stat(path).st_mode
+        if not os.access(path, os.W_OK):
+            raise PermissionError(errno.EACCES, os.strerror(errno.EACCES))
+        if not stat.S_ISREG(mode):
+            return
+    folder = os.path.dirname(canonical(path))
+    while not exists(folder):  # Missing folders are made.
+        folder = os.path.dirname(folder)
+    tempfile.TemporaryFile(dir=folder).close()
+
+
+def _copy_permissions(old: os.stat_result, descriptor: int) -> None:
+    for owner in (old.st_uid, -1):  # Only root may give a file away.
+        with contextlib.suppress(OSError):
+            os.fchown(descriptor, owner, old.st_gid)
+            break
+    keeps_group = os.fstat(descriptor).st_gid == old.st_gid
+    with contextlib.suppress(OSError):  # Some mounts have no modes.
+        os.fchmod(descriptor, old.st_mode & (0o777 if keeps_group else 0o707))
 
 
 def _on_newest(url: str, use: Callable[[objects.Object], T]) -> T:

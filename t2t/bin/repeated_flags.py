@@ -1,0 +1,73 @@
+"""What it means to give a flag more than once. absl alone would keep the last, and say nothing."""
+
+import collections
+import functools
+import logging
+from collections.abc import Sequence
+
+from absl import flags
+
+from t2t.bin.flag import Flag
+from t2t.errors import UserError
+from t2t.hparams import merge_assignments
+
+logger = logging.getLogger(__name__)
+
+_MERGED = {"hparams", "decode_hparams"}
+_INPUT_TEXTS = {"input", "inputs_once", "target"}
+# Paths that say where a run lives or writes, which scripts override. Any other path is an input.
+_LOCATIONS = {
+    "checkpoint_path",
+    "data_dir",
+    "decode_to_file",
+    "event_dir",
+    "export_dir",
+    "html_file",
+    "output_dir",
+    "student_dir",
+    "teacher_dir",
+    "tmp_dir",
+    "warm_start_from",
+}
+
+
+def resolve(
+    known: Sequence[Flag],
+    values: flags.FlagValues,
+    command_line: Sequence[str],
+    arguments: Sequence[str],
+) -> None:
+    """Merges repeated hparams, refuses a second input, and reports any other overridden value.
+
+    `values` were parsed from `arguments`: the command line, with each flagfile read in.
+    """
+    typed, everywhere = _given(values, command_line), _given(values, arguments)
+    for flag in known:
+        given, parsed = everywhere[flag.name], values[flag.name]
+        if len(set(given)) < 2 or isinstance(parsed, flags.MultiFlag) or flag.is_obsolete:
+            continue
+        if isinstance(parsed.value, str | None) and parsed.value != given[-1]:
+            continue  # An old script has set the flag itself.
+        if flag.name in _MERGED:
+            parsed.value = functools.reduce(merge_assignments, given)
+            continue
+        is_input = flag.name in _INPUT_TEXTS or (flag.is_path and flag.name not in _LOCATIONS)
+        overrides_flagfile = set(typed[flag.name]) == {given[-1]}
+        if is_input and not overrides_flagfile and set(given) - {"", given[-1]}:
+            listed = " and ".join(map(repr, dict.fromkeys(given)))
+            raise UserError(
+                f"--{flag.name} is given more than once ({listed}), but it takes one value. "
+                "Join the inputs into one, or run the command once for each."
+            )
+        logger.info("--%s is given more than once. The last counts: %s", flag.name, given[-1])
+
+
+def _given(values: flags.FlagValues, arguments: Sequence[str]) -> dict[str, list[str]]:
+    """Returns the values of each flag that takes one, in order."""
+    found = collections.defaultdict(list)
+    remaining = iter(arguments)
+    for argument in remaining:
+        name, equals, value = argument.lstrip("-").partition("=")
+        if argument.startswith("-") and name in values and not values[name].boolean:
+            found[name].append(value if equals else next(remaining, ""))
+    return found
