@@ -7,7 +7,8 @@ import os
 import signal
 import sys
 import textwrap
-from collections.abc import Callable, Sequence
+import threading
+from collections.abc import Callable, Iterator, Sequence
 from typing import TextIO
 
 from absl import flags
@@ -39,7 +40,8 @@ class Command:
             elif {"-version", "--version"} & set(arguments):
                 print(f"{self.name} {t2t.__version__}")
             else:
-                self.run(self.parse(arguments))
+                with _unwinding_on_sigterm():
+                    self.run(self.parse(arguments))
             sys.stdout.flush()
         except BrokenPipeError:
             _report(f"{self.name}: stopped, because the reader of its output closed the pipe.")
@@ -48,6 +50,9 @@ class Command:
         except (T2TError, OSError) as error:
             _report(f"{self.name}: {error}")
             return 2 if isinstance(error, UserError) else 1
+        except _Terminated:
+            _report(f"{self.name}: terminated.")
+            return 128 + signal.SIGTERM
         except KeyboardInterrupt:
             _report(f"{self.name}: interrupted.")
             return 128 + signal.SIGINT
@@ -127,6 +132,32 @@ def split_hp_flags(arguments: Sequence[str]) -> tuple[list[str], list[str]]:
             assignment += f"={value}"
         assignments.append(assignment)
     return others, assignments
+
+
+class _Terminated(KeyboardInterrupt):
+    """SIGTERM arrived."""
+
+
+@contextlib.contextmanager
+def _unwinding_on_sigterm() -> Iterator[None]:
+    """Makes SIGTERM act as Ctrl-C does, so that half-written files are removed."""
+    is_main = threading.current_thread() is threading.main_thread()
+    if not is_main or signal.getsignal(signal.SIGTERM) != signal.SIG_DFL:
+        yield
+        return
+    pid = os.getpid()
+
+    def unwind(number: int, _frame: object) -> None:
+        signal.signal(number, signal.SIG_DFL)  # A second one ends the process at once.
+        if os.getpid() != pid:  # So does the first in a forked worker.
+            signal.raise_signal(number)
+        raise _Terminated
+
+    signal.signal(signal.SIGTERM, unwind)
+    try:
+        yield
+    finally:
+        signal.signal(signal.SIGTERM, signal.SIG_DFL)
 
 
 def discard_output(stream: TextIO) -> None:

@@ -30,6 +30,7 @@ T = TypeVar("T")
 # A bucket cannot rename a folder. Readers take one for whole when these are in it.
 _UPLOADED_LAST = ("saved_model.pb", "export.json")
 _BYTES_WORTH_CACHING = 1 << 20
+_WILDCARD = re.compile(r"[*?[\\]")  # TensorFlow also takes a backslash for an escape.
 _MAX_LINK_DEPTH = 40  # As in Linux.
 
 
@@ -141,7 +142,16 @@ def walk(folder: PathLike) -> list[str]:
 
 
 def glob(pattern: str, folder: str = "") -> list[str]:
-    """Returns the sorted matches. `**` is any depth. The name of `folder` is no pattern."""
+    """Returns the sorted matches. `**` is any depth.
+
+    The name of `folder` is no pattern, and nor is a leading path that exists, as `exp [1]/` may.
+    """
+    literal = "" if folder else pattern
+    while _WILDCARD.search(literal):
+        if exists(literal):
+            rest = pattern.removeprefix(literal).lstrip("/")
+            return glob(rest, literal) if rest else [pattern]
+        literal = os.path.dirname(literal)
     if is_remote(pattern):
         bucket, pattern = client.split(pattern)
         folder = client.SCHEME + bucket
@@ -188,6 +198,23 @@ def local_copy(path: PathLike, pattern: str = "*") -> str:
     wanted = {name: found[name] for name in fnmatch.filter(found, pattern)}
     with _reading(path):
         return cache.fetch(wanted, cache_dir("gcs"))
+
+
+@contextlib.contextmanager
+def without_wildcards(path: str) -> Iterator[str]:
+    """Yields a name for a local folder or checkpoint prefix that TensorFlow's readers can open.
+
+    They take `exp [1]` for a glob pattern and offer no escape, so such a path gets links.
+    """
+    if not _WILDCARD.search(path):
+        yield path
+        return
+    folder, name = os.path.split(canonical(path) if is_dir(path) else path)
+    with tempfile.TemporaryDirectory(prefix="t2t-") as links:
+        for found in list_dir(canonical(folder), f"{globbing.escape(name)}*"):
+            ending = os.path.basename(found).removeprefix(name)
+            os.symlink(found, os.path.join(links, f"link{ending}"))
+        yield os.path.join(links, "link")
 
 
 def make_dirs(folder: PathLike) -> None:

@@ -48,7 +48,9 @@ def exclusive(path: str) -> Iterator[bool]:
     finally:
         if descriptor in _descriptors:
             _descriptors.remove(descriptor)
-            files.remove(path)
+            with contextlib.suppress(OSError):  # The folder may be gone, or another's by now.
+                if os.path.samestat(os.fstat(descriptor), os.stat(path)):
+                    files.remove(path)
             os.close(descriptor)
 
 

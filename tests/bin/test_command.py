@@ -91,3 +91,21 @@ def test_the_status_tells_of_lost_results_and_of_mistakes_through_a_closed_pipe(
     assert status_into_closed_pipe("make_tf_configs", "--masters=a:1", "--ps=b:1") == 141
     assert status_into_closed_pipe("datagen", "--no_such_flag") == 2
     assert status_into_closed_pipe("inspect", "--hparams_set=transformer_base") == 0
+
+
+@pytest.mark.slow
+def test_sigterm_leaves_no_half_written_file(tmp_path):
+    code = """
+import signal, sys
+from t2t.bin.command import Command
+from t2t.io import files
+
+def write(_):
+    with files.atomic_write("out"):
+        signal.raise_signal(signal.SIGTERM)
+
+sys.exit(Command("writer", "", [], write).main())
+"""
+    ended = subprocess.run([sys.executable, "-c", code], cwd=tmp_path, capture_output=True)
+    assert (ended.returncode, ended.stderr) == (143, b"writer: terminated.\n")
+    assert not list(tmp_path.iterdir())

@@ -112,3 +112,23 @@ def test_a_walk_lists_each_linked_folder_once(tmp_path):
         (tmp_path / link).symlink_to(tmp_path / target)
     found = [os.path.relpath(path, tmp_path / "top") for path in files.walk(tmp_path / "top")]
     assert found == ["linked/c", "real/a", "shown/b"]
+
+
+def test_a_path_that_exists_is_no_pattern(tmp_path):
+    for name in ("old [2]/a.txt", "old [2]/b [1].txt", "old 2/c.txt", "old 3/d.txt"):
+        files.write_text(tmp_path / name, "text")
+
+    def names(pattern):
+        return [os.path.basename(path) for path in files.glob(f"{tmp_path}/{pattern}")]
+
+    assert names("old [2]/*.txt") == ["a.txt", "b [1].txt"]
+    assert names("old [2]/b [1].txt") == ["b [1].txt"]
+    assert names("old [23]/*.txt") == ["c.txt", "d.txt"]
+
+
+def test_a_folder_or_a_prefix_gets_a_name_without_wildcards(tmp_path):
+    files.write_text(tmp_path / "exp [1]/best [2].index", "text")
+    for path, rest in [("exp [1]/", "/best [2].index"), ("exp [1]/best [2]", ".index")]:
+        with files.without_wildcards(f"{tmp_path}/{path}") as plain:
+            assert "[" not in plain and files.read_bytes(plain + rest) == b"text"
+    assert files.read_bytes(tmp_path / "exp [1]/best [2].index") == b"text"
