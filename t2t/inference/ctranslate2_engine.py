@@ -21,7 +21,9 @@ from t2t.text.text_encoder import EOS_ID, PAD_ID
 class CTranslate2Engine:
     rows_a_batch = 128
 
-    def __init__(self, folder: str, has_inputs: bool, vocabulary_size: int) -> None:
+    def __init__(
+        self, folder: str, has_inputs: bool, vocabulary_size: int, spare_workers: int = 0
+    ) -> None:
         library = import_extra("ctranslate2", "ctranslate2")
         self.workers = _threads("TF_NUM_INTEROP_THREADS") or runtime.decoding_workers()
         within = _threads("TF_NUM_INTRAOP_THREADS") or max(runtime.cores() // self.workers, 1)
@@ -30,7 +32,9 @@ class CTranslate2Engine:
         runner = library.Translator if has_inputs else library.Generator
         local = files.local_copy(folder)
         try:
-            self._model = runner(local, inter_threads=self.workers, intra_threads=within)
+            self._model = runner(
+                local, inter_threads=self.workers + spare_workers, intra_threads=within
+            )
         except (RuntimeError, ValueError, IndexError, MemoryError) as error:
             raise UserError(
                 f"CTranslate2 cannot load {folder} ({error}). Remove it, and convert again."
@@ -114,10 +118,13 @@ class CTranslate2Engine:
 
 
 class CTranslate2Model(LoadedModel):
-    def __init__(self, experiment: Experiment, folder: str, step: int) -> None:
+    def __init__(
+        self, experiment: Experiment, folder: str, step: int, spare_workers: int = 0
+    ) -> None:
         task = experiment.task
         size = task.table_size("targets", experiment.hparams.vocab_divisor)
-        super().__init__(experiment, CTranslate2Engine(folder, task.has_inputs, size), step)
+        engine = CTranslate2Engine(folder, task.has_inputs, size, spare_workers)
+        super().__init__(experiment, engine, step)
 
     def decode_ids(
         self, sources: Sequence[list[int]], options: HParams, *others: Any, **named: Any

@@ -6,8 +6,8 @@ from collections.abc import Callable
 from typing import Any
 
 from t2t import settings
-from t2t.errors import UserError
-from t2t.hparams import HParams
+from t2t.errors import UserError, did_you_mean
+from t2t.hparams import HParams, UnknownNameError, parse_assignments
 
 logger = logging.getLogger(__name__)
 
@@ -52,6 +52,7 @@ _HONOURED = {
     "shards": 1,
     "shards_start_offset": 0,
     "skip_eos_postprocess": False,
+    "split_sentences": None,
     "summaries_log_dir": "decode",
     "temperature": 0.0,
     "top_k": 0,
@@ -97,6 +98,7 @@ _BOUNDS: dict[str, tuple[Callable[[Any], bool], str]] = {
     "num_frames": (lambda value: 0 <= value <= MAX_FRAMES, f"from 1 to {MAX_FRAMES:,}"),
     "num_interp": (lambda value: 2 <= value <= MAX_FRAMES, f"from 2 to {MAX_FRAMES:,}"),
     "rank_interp": (lambda value: value >= 1, "at least 1"),
+    "split_sentences": (lambda value: value in (None, True, False), "True or False"),
     "temperature": (lambda value: 0 <= value < math.inf, "0 or more"),
     "top_k": (lambda value: value >= 0, "0, which keeps all tokens, or more"),
     "top_p": (lambda value: 0 < value <= 1, "above 0 and at most 1"),
@@ -109,7 +111,11 @@ def decode_hparams(
     """Applies an export's `defaults`, then gin's, then the `a=1,b=2` overrides, then `values`."""
     inert = {key: default for group in _INERT.values() for key, default in group.items()}
     options = HParams(**_HONOURED, **inert, multiproblem_task_id=-1)
-    options.override_from_dict((defaults or {}) | settings.gin_decode_hparams())
+    earlier = (defaults or {}) | settings.gin_decode_hparams()
+    for key in [*earlier, *parse_assignments(overrides or ""), *values]:
+        if key not in options:
+            raise UnknownNameError(f"Unknown decode hparam {key}.{did_you_mean(key, _HONOURED)}")
+    options.override_from_dict(earlier)
     options.parse(overrides or "").override_from_dict(values)
     for key, (holds, rule) in _BOUNDS.items():
         if not holds(options.get(key)):

@@ -14,6 +14,7 @@ _WINDOW = 4000  # sentencex is quadratic in unmatched quotes, so it reads this m
 _CONTEXT = 24  # The characters on each side of a boundary that tell whether it is one.
 
 _LINE = re.compile(r"[^\n\r\v\f\x85\u2028\u2029]+")
+_WRAP = re.compile(r"(?<![ \t])[ \t]*+\r?\n[ \t]*")
 _SURROGATE = re.compile("[\ud800-\udfff]")
 _QUOTE_OR_BRACKET = re.compile(r"""["'`«»‘’‚“”„‹›()\[\]「」『』（）]""")
 _LAST_WORD = re.compile(r"(\w+)\.\s*$")
@@ -27,20 +28,38 @@ _SCRIPTS = {"ru": "[\u0400-\u04ff]", "el": "[\u0370-\u03ff]", "ar": "[\u0600-\u0
 
 
 def split(text: str) -> list[str]:
-    """Returns the sentences, without the white space around them. A line break ends one."""
-    return [text[start:end] for start, end in spans(text)]
+    """Returns the sentences, without the white space around them.
+
+    A line break ends a sentence, unless it only wraps one. Then it becomes a space.
+    """
+    return [on_one_line(text[start:end]) for start, end in spans(text)]
+
+
+def on_one_line(sentence: str) -> str:
+    return _WRAP.sub(" ", sentence)
 
 
 def spans(text: str) -> list[tuple[int, int]]:
     """Returns where each sentence starts and ends. Only white space lies outside them."""
     found = []
-    for line in _LINE.finditer(_SURROGATE.sub("\ufffd", text)):
+    for line in _LINE.finditer(_unwrapped(_SURROGATE.sub("\ufffd", text))):
         whole = line.group()
         for start, end in itertools.pairwise([0, *_boundaries(whole), len(whole)]):
             if sentence := whole[start:end].strip():
                 first = line.start() + whole.index(sentence, start)
                 found.append((first, first + len(sentence)))
     return found
+
+
+def _unwrapped(text: str) -> str:
+    """Puts as many spaces in place of each line break that a word without a capital follows."""
+
+    def unwrap(gap: re.Match[str]) -> str:
+        before, after = text[gap.start() - 1 : gap.start()], text[gap.end() : gap.end() + 1]
+        wraps = after.islower() and (before.isalnum() or before == ",")
+        return " " * len(gap.group()) if wraps else gap.group()
+
+    return text if text.islower() else _WRAP.sub(unwrap, text)
 
 
 def _boundaries(line: str) -> Iterator[int]:

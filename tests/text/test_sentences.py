@@ -25,7 +25,7 @@ def test_a_single_sentence_stays_whole(text):
     ("parts", "gap"),
     [
         (SINGLE[1:], " "),
-        (["I saw Tom.", "He is 25.", "So am I.", "Dogs bark.", "2 run!", "Why?"], "  "),
+        (["I saw Tom.", "He is 25.", "So do I.", "We go.", "2 run!", "Why?"], "  "),
         (["Er hat einen Ball.", "Ein Hund springt in den See.", "Zwei sehen zu."], " "),
         (["a man runs .", "a dog sits ."], " "),
         (['"A man runs through the green park.', 'A dog sits on a bench by the lake."'], " "),
@@ -38,6 +38,15 @@ def test_a_single_sentence_stays_whole(text):
 )
 def test_sentences_come_apart(parts, gap):
     assert sentences.split(f" {gap.join(parts)}\n") == parts
+
+
+def test_a_wrapped_sentence_stays_whole():
+    text = "A title\nA dog runs \r\n  across the field. It barks,\nand sits."
+    assert sentences.split(text) == [
+        "A title",
+        "A dog runs across the field.",
+        "It barks, and sits.",
+    ]
 
 
 def test_only_white_space_is_lost():

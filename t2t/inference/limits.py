@@ -1,0 +1,101 @@
+"""How long inputs and outputs may be. `LoadedModel`, exports and the server all ask here."""
+
+import math
+from collections.abc import Mapping
+
+from t2t import registry
+from t2t.checkpoints.experiment import Experiment
+from t2t.data_generators import truncation
+from t2t.errors import UserError
+from t2t.hparams import HParams
+from t2t.text.wordpiece_encoder import WordPieceEncoder
+
+EXTRA_LENGTH = 100  # Tensor2Tensor's, and the least by default.
+_LENGTH_MARGIN = 1.5  # New inputs may be longer than any in the training data.
+_MOST_IDS_TO_REWRITE = 1024  # Far past its training data, a model leaves out most of an input.
+_MOST_IDS_TO_READ = 4096  # To score, classify or continue. Attention costs the square of it.
+_MOST_IDS_FOR_BERT = 16_384  # It fits any input to its positions itself.
+
+
+class TooLongError(UserError):
+    """Some lines are too long. It is raised before any line is decoded or scored."""
+
+    def __init__(self, tokens: Mapping[int, int], limit: int) -> None:
+        self.tokens, self.limit = dict(tokens), limit  # By line, counted from 0.
+        first = min(tokens)
+        others = f" So is line {listed(sorted(tokens)[1:])}." if len(tokens) > 1 else ""
+        super().__init__(
+            f"Line {first + 1} is too long: it has {tokens[first]:,} tokens in one piece, and the "
+            f"limit is {limit:,}.{others} Split or shorten it. The decode hparam max_input_size=N "
+            "reads up to N tokens of an input, and cuts off the rest."
+        )
+
+    def __reduce__(self) -> tuple[type, tuple[dict[int, int], int]]:
+        return type(self), (self.tokens, self.limit)
+
+
+def input_limit(options: HParams, experiment: Experiment, is_scoring: bool = False) -> int:
+    """The most ids of an input or a prompt, counting an EOS."""
+    if options.max_input_size > 0:
+        return options.max_input_size
+    task, hparams = experiment.task, experiment.hparams
+    if "max_positions" in hparams:
+        return _MOST_IDS_FOR_BERT
+    rewrites = task.has_inputs and not (task.is_classification or is_scoring)
+    least = _MOST_IDS_TO_REWRITE if rewrites else _MOST_IDS_TO_READ
+    lengths = experiment.lengths
+    seen = (lengths.inputs if task.has_inputs else lengths.targets) if lengths else 0
+    return max(least, hparams.max_length, hparams.max_input_seq_length, _with_margin(seen))
+
+
+def target_limit(options: HParams, experiment: Experiment) -> int:
+    """The most ids of a given target or prefix, counting an EOS. Those are never cut."""
+    seen = experiment.lengths.targets if experiment.lengths else 0
+    return max(
+        _MOST_IDS_TO_READ, options.max_input_size, experiment.hparams.max_length, _with_margin(seen)
+    )
+
+
+def cuts_inputs(options: HParams, experiment: Experiment) -> bool:
+    """Whether the user chose to cut inputs, here or in training. If not, long ones are refused."""
+    in_training = experiment.task.has_inputs and experiment.hparams.max_input_seq_length > 0
+    return options.max_input_size > 0 or in_training
+
+
+def cut(ids: list[int], limit: int, experiment: Experiment) -> list[int]:
+    """Leaves room for an EOS. An input keeps its start, and a prompt its end."""
+    if not experiment.task.has_inputs:
+        return ids[max(len(ids) - limit + 1, 0) :]
+    if isinstance(experiment.encoders.get("inputs"), WordPieceEncoder):
+        return truncation.longest_first(ids, limit - 1)
+    return ids[: limit - 1]
+
+
+def extra_length(options: HParams, experiment: Experiment) -> int:
+    """The most ids by which an output is longer than its input, or that follow a prompt."""
+    if options.extra_length >= 0:
+        return options.extra_length
+    task, lengths = experiment.task, experiment.lengths
+    if lengths:
+        return max(
+            EXTRA_LENGTH, _with_margin(lengths.extra) if task.has_inputs else lengths.targets
+        )
+    # No training target was longer than max_length. But the limit stays where Tensor2Tensor's
+    # outputs must not change: for its translations and language models, and for users' problems.
+    name = registry.parse_problem_name(experiment.problem_name).base_name
+    is_ours = name in registry.list_problems() and registry.is_built_in(
+        type(registry.problem(name))
+    )
+    if is_ours and not name.startswith(("translate", "languagemodel")):
+        return max(EXTRA_LENGTH, experiment.hparams.max_length)
+    return EXTRA_LENGTH
+
+
+def listed(lines: list[int]) -> str:
+    """Names the first ten of some lines, which are counted from 0."""
+    more = f" and {len(lines) - 10:,} more" if len(lines) > 10 else ""
+    return ", ".join(str(line + 1) for line in lines[:10]) + more
+
+
+def _with_margin(length: int) -> int:
+    return math.ceil(_LENGTH_MARGIN * length)

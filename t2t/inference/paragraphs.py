@@ -1,0 +1,103 @@
+"""Texts of several sentences, for a model that was trained on single ones."""
+
+import dataclasses
+import itertools
+import random
+import re
+from collections.abc import Sequence
+from typing import Self
+
+from t2t.checkpoints.experiment import Experiment
+from t2t.errors import UserError
+from t2t.hparams import HParams
+from t2t.text import sentences
+from t2t.text.subword_encoder import SubwordTextEncoder
+
+Scored = tuple[str, float]
+
+# Corpora of single sentences have a few percent of lines with two.
+_SHARE_OF_PARAGRAPHS = 0.2
+_LONGEST_SENTENCE = 512  # In ids. A higher max_length was chosen for documents.
+_DOCUMENT_PROBLEM = re.compile("summar|wikisum|dailymail|squad|babi|dialog|paragraph|document")
+_LINE_BREAK = re.compile(r"[\n\r\v\f\x85\u2028\u2029]")
+# Chinese or Japanese, unless the model sets its words apart.
+_UNSPACED_END = re.compile(r"\S[\u3001-\u30ff\u3400-\u9fff\uff01-\uff65][”’]?$")
+
+
+def splits_sentences(options: HParams, experiment: Experiment) -> bool:
+    """Whether the sentences of an input are decoded one by one."""
+    task, hparams = experiment.task, experiment.hparams
+    if not task.has_inputs or task.is_classification or task.finds_spans or task.shapes:
+        if options.split_sentences:
+            raise UserError("split_sentences is for models that turn one text into another.")
+        return False
+    if options.split_sentences is not None:
+        return bool(options.split_sentences)
+    if experiment.lengths:
+        return experiment.lengths.multi_sentence < _SHARE_OF_PARAGRAPHS
+    if _DOCUMENT_PROBLEM.search(experiment.problem_name):
+        return False
+    return experiment.problem_name.startswith("translate") or not (
+        max(hparams.max_length, hparams.max_input_seq_length) > _LONGEST_SENTENCE
+        or _was_learned_from_paragraphs(experiment.encoders.get("inputs"))
+    )
+
+
+def _was_learned_from_paragraphs(encoder: object) -> bool:
+    """Subwords are sorted by frequency, and a stop inside a text is one with its space."""
+    if not isinstance(encoder, SubwordTextEncoder):
+        return False
+    subwords = encoder.all_subtoken_strings
+
+    def rank(*names: str) -> int:
+        return next((n for n, one in enumerate(subwords) if one in names), len(subwords))
+
+    inside = rank(". _", " . _")
+    return inside < min(2 * rank("._", " ._"), len(subwords))
+
+
+@dataclasses.dataclass(frozen=True)
+class Paragraph:
+    """A text as the pieces that are decoded apart. There is always at least one."""
+
+    sentences: list[str]
+    gaps: list[str]  # The white space after each sentence but the last.
+
+    @classmethod
+    def of(cls, text: str, splits: bool = True) -> Self:
+        spans = sentences.spans(text) if splits else []
+        if not spans:
+            return cls([text], [])
+        gaps = [text[left[1] : right[0]] for left, right in itertools.pairwise(spans)]
+        return cls([sentences.on_one_line(text[start:end]) for start, end in spans], gaps)
+
+    def join(self, outputs: Sequence[Sequence[Scored]], are_samples: bool = False) -> list[Scored]:
+        """Takes each sentence's hypotheses, and returns as many of the whole, the best first.
+
+        Scores add up. Of beams, these are the best combinations. Of samples, each is used once.
+        """
+        if len(outputs) == 1:
+            return list(outputs[0])
+        count = max(map(len, outputs))
+        # A path is (its last text, the path before), so that a step costs the same at any length.
+        best: list[tuple[tuple, float]] = [((), 0.0)] * (count if are_samples else 1)
+        draw = random.Random(0)
+        for hypotheses in outputs:
+            if are_samples:  # They come sorted, and the likeliest must not always meet.
+                shuffled = draw.sample([*hypotheses] * (count // len(hypotheses)), count)
+                pairs = list(zip(best, shuffled, strict=True))
+            else:
+                pairs = [(start, one) for start in best for one in hypotheses]
+            longer = [((text, path), total + score) for (path, total), (text, score) in pairs]
+            best = sorted(longer, key=lambda one: -one[1])[:count]
+        return [(self._text(path), total) for path, total in best]
+
+    def _text(self, path: tuple) -> str:
+        """Line breaks stay. Any other gap is a space, if the output's script has spaces."""
+        pieces = []
+        for gap in ["", *reversed(self.gaps)]:
+            text, path = path
+            if pieces and not _LINE_BREAK.search(gap):
+                gap = "" if not text or _UNSPACED_END.search(text[-3:]) else " "
+            pieces.append(text + gap)
+        return "".join(reversed(pieces))
