@@ -14,6 +14,7 @@ logger = logging.getLogger(__name__)
 
 _SECONDS_BETWEEN_LOOKS = 2.0
 _LAST_STEP_FILE = "last_evaluated_step.txt"
+_TOKENIZERS_FILE = "tokenizers.json"
 
 
 def write_curve(
@@ -51,6 +52,23 @@ def write_curve(
         logger.warning(
             "%s has no file named NAME-STEP from step %d on.", translations_dir, min_steps
         )
+
+
+def keep_tokenizer(event_dir: str, tag_suffix: str, tokenizer: str, unnamed: str) -> None:
+    """Stores a curve's tokenizer, and refuses to add scores of another one to it."""
+    path = os.path.join(event_dir, _TOKENIZERS_FILE)
+    has_scores = files.exists(os.path.join(event_dir, _LAST_STEP_FILE))
+    stored = {}
+    if has_scores:
+        stored = files.read_json(path) if files.exists(path) else {"": unnamed}
+    if (earlier := stored.setdefault(tag_suffix, tokenizer)) != tokenizer:
+        raise UserError(
+            f"The scores in {event_dir} used the tokenizer {earlier}, and cannot be compared with "
+            f"those of {tokenizer}. Give another --event_dir, or --tokenize={earlier}."
+        )
+    logger.info("Tokenizer: %s", tokenizer)
+    files.make_dirs(event_dir)
+    files.write_json(path, stored)
 
 
 def _watch(folder: str, min_steps: int, wait_minutes: float) -> Iterator[tuple[int, str]]:

@@ -3,6 +3,7 @@
 import math
 import os
 import tempfile
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
@@ -12,7 +13,10 @@ from t2t.text.text_encoder import TextEncoder
 
 
 class ImageEncoder(TextEncoder):
-    """Its "text" is the path of a picture. `height` and `width` are those of the stored ones."""
+    """Its "text" is the path of an image. `height` and `width` are those of the stored ones.
+
+    `pixel_range` holds the values that become 0 and 255 in an image of more than 8 bits.
+    """
 
     def __init__(
         self,
@@ -20,11 +24,13 @@ class ImageEncoder(TextEncoder):
         height: int | None = None,
         width: int | None = None,
         channels: int = 3,
+        pixel_range: Sequence[float] | None = None,
     ) -> None:
         if num_reserved_ids:
             raise UserError("An ImageEncoder reserves no ids.")
         super().__init__(num_reserved_ids=0)
         self.height, self.width, self.channels = height, width, channels
+        self.pixel_range = (float(pixel_range[0]), float(pixel_range[1])) if pixel_range else None
 
     @property
     def vocab_size(self) -> int:

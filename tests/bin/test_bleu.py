@@ -1,6 +1,8 @@
 import os
+import tracemalloc
 
 import pytest
+import sacrebleu
 from tensorboard.compat.proto.event_pb2 import Event
 
 from t2t.bin.bleu import COMMAND
@@ -52,12 +54,93 @@ def test_the_form_of_a_file_does_not_count(run, tmp_path, content):
     assert run("--translation=hyp", "--reference=ref") == PERFECT
 
 
-def test_decomposed_accents_get_a_warning(tmp_path, caplog):
+def test_decomposed_accents_match_composed_ones(tmp_path):
     (tmp_path / "ref").write_text("Le phare est allum\u00e9\n", "utf-8")
     (tmp_path / "hyp").write_text("Le phare est allume\u0301\n", "utf-8")
-    assert bleu_wrapper(tmp_path / "ref", tmp_path / "hyp") < 1
-    assert len(caplog.records) == 1
-    assert "hyp has 1 lines that are not in Unicode's composed form" in caplog.text
+    assert bleu_wrapper(tmp_path / "ref", tmp_path / "hyp") == 1
+
+
+@pytest.mark.parametrize(
+    ("reference", "translation", "tokenizer"),
+    [
+        ("灯塔在夜里为船只指路。", "灯塔在晚上为船只指路。", "zh"),
+        ("请先安装 Python 和 Git 再运行", "请先安装 Python 和 Git 然后运行", "zh"),
+        ("灯台は夜に船を導きます。", "灯台は夜に船を案内します。", "char"),
+        ("등대는 밤에 배를 안내한다.", "등대가 밤에 배를 안내합니다.", "char"),
+        ("ประภาคารนำทางเรือในเวลากลางคืน", "ประภาคารนำทางเรือตอนกลางคืน", "char"),
+        ("ខ្ញុំចូលចិត្តអានសៀវភៅ", "ខ្ញុំចូលចិត្តទិញសៀវភៅ", "char"),
+        ("ຂ້ອຍມັກອ່ານປຶ້ມ", "ຂ້ອຍມັກຊື້ປຶ້ມ", "char"),
+        ("ကျွန်တော်စာအုပ်ဖတ်တယ်", "ကျွန်တော်စာအုပ်ဝယ်တယ်", "char"),
+        ("ང་དཔེ་ཆ་ཀློག་གི་ཡོད།", "ང་དཔེ་ཆ་ཉོ་གི་ཡོད།", "char"),
+    ],
+)
+def test_the_tokenizer_suits_the_script_and_is_named(
+    run, tmp_path, reference, translation, tokenizer
+):
+    (tmp_path / "ref").write_text(reference, "utf-8")
+    (tmp_path / "hyp").write_text(translation, "utf-8")
+    expected = sacrebleu.corpus_bleu([translation], [[reference]], tokenize=tokenizer).score
+    printed = run("--translation=hyp", "--reference=ref", "--bleu_variant=cased")
+    assert printed == f"Tokenizer: {tokenizer}\nBLEU_cased = {expected:6.2f}\n"
+    assert bleu_wrapper("ref", "hyp", case_sensitive=True) == pytest.approx(expected / 100)
+    assert run("--translation=ref", "--reference=ref").endswith(PERFECT)
+
+
+def test_a_few_foreign_names_leave_the_tokenizer_alone(run, tmp_path):
+    (tmp_path / "ref").write_text(REFERENCE + "The ship sails from 上海 to กรุงเทพ\n", "utf-8")
+    assert run("--translation=ref", "--reference=ref") == PERFECT
+
+
+def test_perfect_terms_of_few_characters_score_100(run, tmp_path):
+    (tmp_path / "ref").write_text("灯塔\n船\n", "utf-8")
+    assert run("--translation=ref", "--reference=ref") == "Tokenizer: zh\n" + PERFECT
+
+
+def test_a_curve_keeps_to_one_tokenizer(run, tmp_path):
+    (tmp_path / "ref").write_text("灯塔在夜里为船只指路。", "utf-8")
+    (tmp_path / "out/t-1").write_text("灯塔在晚上为船只指路。", "utf-8")
+    arguments = "--translations_dir=out", "--reference=ref", "--event_dir=events"
+    run(*arguments)
+    assert events(tmp_path / "events")[-1].summary.value[0].simple_value > 50
+    assert "used the tokenizer zh" in run(*arguments, "--tokenize=t2t", status=2)
+
+
+def test_wmts_xml_is_scored_by_its_segments(run, tmp_path):
+    first, second = ["Ships pass by at night", "The lamp & bell are old"], "Boats pass by at night"
+    found = ["Boats pass by at dawn", "The lamp & bell are new"]
+    (tmp_path / "set.xml").write_text("""<?xml version="1.0"?>
+<dataset id="test"><collection id="general">
+  <doc id="suite" testsuite="x"><src lang="de"><p><seg id="1">Nein</seg></p></src>
+    <hyp system="s"><p><seg id="1">no</seg></p></hyp></doc>
+  <doc id="a"><src lang="de"><p><seg id="1">Schiffe</seg></p></src>
+    <ref translator="A"><p><seg id="1">Ships pass by at night</seg></p></ref>
+    <ref translator="B"><p><seg id="1">Boats pass by at night</seg></p></ref>
+    <hyp system="s"><p><seg id="1">Boats pass by at dawn</seg></p></hyp></doc>
+  <doc id="b"><src lang="de"><p><seg id="1">Lampe</seg></p></src>
+    <ref translator="A"><p><seg id="1">The lamp &amp; bell are old</seg></p></ref>
+    <hyp system="s"><p><seg id="1">The lamp &amp; bell are new</seg></p></hyp></doc>
+</collection></dataset>""")
+    expected = sacrebleu.corpus_bleu(found, [first, [second, None]]).score
+    (tmp_path / "scored").write_text("\n".join(found))
+    (tmp_path / "all").write_text("\n".join(["no", *found]))
+    for name in ("set.xml", "scored", "all"):
+        printed = run(f"--translation={name}", "--reference=set.xml", "--tokenize=13a")
+        assert printed.endswith(f"BLEU_cased = {expected:6.2f}\n")
+
+
+def test_memory_does_not_grow_with_the_files(run, tmp_path):
+    def peak(count):
+        lines = (f"ship {n} passes lamp {n + 1}\n" for n in range(count))
+        (tmp_path / "ref").write_text("".join(lines))
+        tracemalloc.start()
+        try:
+            assert "100.00" in run("--translation=ref", "--reference=ref", "--bleu_variant=cased")
+            return tracemalloc.get_traced_memory()[1]
+        finally:
+            tracemalloc.stop()
+
+    peak(1)  # Imports and compiles.
+    assert peak(4000) < 2 * peak(1000)
 
 
 def test_sgml_is_aligned_by_ids_and_may_hold_several_references(run, tmp_path):

@@ -6,8 +6,10 @@ import pytest
 import sacrebleu
 
 from t2t.errors import UserError
+from t2t.metrics.answers import answer_scores
 from t2t.metrics.bleu import corpus_bleu
 from t2t.metrics.corpus import ID_METRICS, TEXT_METRICS, higher_is_better
+from t2t.metrics.perplexity import count_units
 
 ORIGINAL = json.loads((Path(__file__).parent / "fixtures/original_scores.json").read_text("utf-8"))
 
@@ -63,3 +65,42 @@ def test_rouge_of_text_counts_stemmed_words():
     found, wanted = ["The dogs barked loudly."], ["the dog often barks"]
     scores = [TEXT_METRICS[name](found, wanted) for name in ("rouge_1", "rouge_2", "rouge_L")]
     assert scores == pytest.approx([75, 100 / 3, 75])
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        "灯塔在夜里为船只指路。",
+        "灯台は夜に船を導きます。",
+        "ประภาคารนำทางเรือในเวลากลางคืน",
+        "등대는 밤에 배를 안내한다.",
+        "Маяк ночью ведёт корабли.",
+        "दीपस्तंभ रात में राह दिखाता है।",
+        "old lamp",
+    ],
+)
+@pytest.mark.parametrize("name", ["bleu", "rouge_1", "rouge_2", "rouge_L"])
+def test_perfect_output_scores_100_in_any_script(name, text):
+    assert TEXT_METRICS[name]([text], [text]) == pytest.approx(100)
+
+
+def test_rouge_keeps_accents_and_vowel_signs():
+    rouge = TEXT_METRICS["rouge_1"]
+    assert rouge(["Où est la côte"], ["Ou\u0300 est la côté"]) == pytest.approx(75)
+    assert rouge(["दिन काम"], ["दान काम"]) == pytest.approx(50)
+
+
+def test_word_error_rate_counts_characters_unless_the_text_is_segmented():
+    rate = TEXT_METRICS["word_error_rate"]
+    assert rate(["灯塔在晚里为船只指路"], ["灯塔在夜里为船只指路"]) == 1 / 10
+    assert rate(["灯塔 在 晚上 指路"], ["灯塔 在 夜里 指路"]) == 1 / 4
+
+
+def test_answers_overlap_by_characters_in_chinese():
+    found = answer_scores(["北京大学。", "上海"], [["北京大学"], ["上海港口"]])
+    assert found == pytest.approx({"exact_match": 50, "f1": 100 * (1 + 2 / 3) / 2})
+
+
+def test_word_perplexity_counts_the_characters_of_unspaced_text():
+    text = "灯塔在夜里用GPS指路"
+    assert count_units([*map(ord, text), 1], lambda ids: "".join(map(chr, ids))).words == 10
