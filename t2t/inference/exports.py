@@ -4,10 +4,13 @@ A version holds `export.json`, a run folder's settings and vocabulary, and the m
 at its top, where TF Serving looks for one, or else the folder `ctranslate2`.
 """
 
+import contextlib
 import dataclasses
 import logging
 import os
+import re
 import time
+from collections.abc import Iterator
 from typing import Any
 
 from t2t import runtime
@@ -15,7 +18,7 @@ from t2t.checkpoints import checkpoint, run_folder, store
 from t2t.checkpoints.checkpoint import Checkpoint
 from t2t.checkpoints.experiment import Experiment, open_run
 from t2t.checkpoints.run_folder import Names
-from t2t.errors import UserError
+from t2t.errors import T2TError, UserError
 from t2t.hparams import HParams
 from t2t.hparams_sets import family
 from t2t.inference import ctranslate2_convert, ctranslate2_support
@@ -28,6 +31,7 @@ logger = logging.getLogger(__name__)
 FORMAT_VERSION = 1
 SAVED_MODEL, CTRANSLATE2 = "saved_model", "ctranslate2"
 _MANIFEST = "export.json"
+_PATH = re.compile(r"(^|[=,\s])(~?/|\.\.?/|\w+://|[A-Za-z]:\\)[\w.]")
 # The decode hparams that decide an answer. The others concern files and batches.
 _FIXED_OPTIONS = """
     alpha beam_size extra_length force_decode_length identity_output max_input_size num_frames
@@ -66,12 +70,13 @@ def write(
         "quantize": quantize,
         "decode_hparams": {key: options.get(key) for key in _FIXED_OPTIONS},
     }
-    with files.staged(folder) as staging:
+    with _staged(folder) as staging:
         if format == CTRANSLATE2:
             ctranslate2_convert.convert(experiment, chosen, os.path.join(staging, format), quantize)
         else:
             manifest |= _write_saved_model(experiment, chosen, options, staging)
         experiment.save(staging)
+        _remove_paths(staging)
         files.write_json(os.path.join(staging, _MANIFEST), manifest)
     return folder
 
@@ -94,6 +99,37 @@ def check(
         ctranslate2_support.check_seed(options.seed, Search.of(options, experiment.hparams))
     elif quantize:
         raise UserError(f"--quantize={quantize} needs --format=ctranslate2.")
+
+
+@contextlib.contextmanager
+def _staged(folder: str) -> Iterator[str]:
+    """Is `files.staged`, and a failure does not even leave a new `export_dir` behind."""
+    export_dir = os.path.dirname(folder)
+    is_new = not files.exists(export_dir)
+    try:
+        with files.staged(folder) as staging:
+            yield staging
+    except OSError as error:
+        raise T2TError(f"Cannot export to {export_dir}: {error.strerror or error}.") from error
+    finally:
+        if is_new:
+            files.remove_if_empty(export_dir)
+
+
+def _remove_paths(folder: str) -> None:
+    """An export is handed to others, so it must not tell where its maker's files are."""
+    saved = run_folder.read(folder)
+    hparams = {key: one for key, one in (saved.hparams or {}).items() if not _is_path(key, one)}
+    names = dataclasses.replace(saved.names, data_dir=None)
+    run_folder.write(folder, dataclasses.replace(saved, names=names, hparams=hparams))
+
+
+def _is_path(key: str, value: object) -> bool:
+    if isinstance(value, list):
+        return any(_is_path(key, one) for one in value)
+    if not (isinstance(value, str) and value):
+        return False
+    return key.endswith(("_dir", "_file", "_path")) or bool(_PATH.search(value))
 
 
 def _write_saved_model(

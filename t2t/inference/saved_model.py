@@ -5,6 +5,7 @@ Nothing here knows what a signature takes. Each family of features supplies its 
 
 import dataclasses
 import os
+import re
 from collections.abc import Callable, Mapping
 
 import tensorflow as tf
@@ -54,7 +55,12 @@ def write(model: Model, signatures: Mapping[str, Signature], folder: str) -> Non
     root.weights = {name: one.value for name, one in weights.named_weights(model).items()}
     root.all_variables = [variable for one in traced.values() for variable in one.variables]
     options = tf.saved_model.SaveOptions(experimental_custom_gradients=False)
-    tf.saved_model.save(root, folder, traced, options)
+    try:
+        tf.saved_model.save(root, folder, traced, options)
+    except tf.errors.OpError as error:
+        # Its message names an operation and a temporary file, and then the system's reason.
+        reason = re.sub(r"\s*\[Op:.*", "", error.message, flags=re.DOTALL).rpartition("; ")[2]
+        raise OSError(" ".join(reason.split())) from error
     for path in files.list_dir(folder) + files.list_dir(os.path.join(folder, "variables")):
         if not files.is_dir(path):
             files.make_durable(path)
