@@ -7,7 +7,7 @@ from typing import Any
 from absl import flags
 
 from t2t import runtime
-from t2t.bin import flag
+from t2t.bin import flag, tf_serving_flags
 from t2t.bin.command import Command
 from t2t.errors import UserError, import_extra
 from t2t.io import files
@@ -22,7 +22,6 @@ _LIMITS = {
     "batch_timeout_micros": "The longest that a batch waits for callers that were just answered.",
     "rest_api_timeout_in_ms": "A REST request's deadline. A gRPC request brings its own.",
 }
-_AUTOMATIC = "The server chooses this itself."
 
 _FLAGS = [
     flag.path("model_base_path", "t2t-exporter's --export_dir. Default: $AIP_STORAGE_URI."),
@@ -48,16 +47,22 @@ _FLAGS = [
         for name, text in _LIMITS.items()
     ),
     flag.integer("num_batch_threads", "Batches run at once. 0 is one a core, up to 4.", 0),
-    flag.obsolete("enable_batching", False, "Requests are always batched."),
-    flag.obsolete("enable_model_warmup", True, "A version is always warmed up."),
-    flag.obsolete("monitoring_config_file", "", "Metrics are always at /metrics."),
-    flag.obsolete("rest_api_num_threads", 0, _AUTOMATIC),
-    flag.obsolete("tensorflow_session_parallelism", 0, _AUTOMATIC),
-    flag.obsolete("tensorflow_inter_op_parallelism", 0, _AUTOMATIC),
-    flag.obsolete("tensorflow_intra_op_parallelism", 0, _AUTOMATIC),
-    flag.refused("batching_parameters_file", "", "Give --max_batch_size and the flags beside it."),
-    flag.refused("model_config_file", "", "Start one t2t-server for each model."),
-    flag.refused("ssl_config_file", "", "Give --tls_cert_file and --tls_key_file."),
+    flag.integer(
+        "max_num_load_retries",
+        "How often a new version that does not load is tried again.",
+        Options.max_num_load_retries,
+    ),
+    flag.integer(
+        "load_retry_interval_micros",
+        "The time between those tries.",
+        Options.load_retry_interval_micros,
+        minimum=None,
+    ),
+    flag.string("grpc_channel_arguments", "Options of gRPC: grpc.max_connection_age_ms=2000.", ""),
+    flag.number(
+        "per_process_gpu_memory_fraction", "The share of a GPU's memory to use. 0 is any.", 0.0
+    ),
+    *tf_serving_flags.FLAGS,
 ]
 
 

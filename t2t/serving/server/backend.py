@@ -7,6 +7,7 @@ from typing import Any, Protocol
 import numpy as np
 
 DEFAULT_SIGNATURE, TEXT_SIGNATURE = "serving_default", "text"
+SPARE_WORKERS = 1  # Beyond a backend's `workers`, for short inputs while those run long ones.
 
 Tensors = dict[str, np.ndarray]  # Strings are `bytes` in arrays of objects.
 

@@ -1,5 +1,8 @@
 """Gathers the instances of many requests into batches, and runs those on worker threads.
 
+Requests take turns, so a large one delays a small one by a batch at most. Short inputs do not even
+wait for a batch of long ones: they get a spare worker.
+
 All but `_run_apart` happens on the event loop, so there are no locks.
 """
 
@@ -12,14 +15,14 @@ from collections.abc import Callable, Sequence
 from concurrent.futures import ThreadPoolExecutor
 
 from t2t.inference.engine import TOKENS_A_ROW
-from t2t.serving.server.backend import Tensors
+from t2t.serving.server.backend import SPARE_WORKERS, Tensors
 from t2t.serving.server.options import Limits
 from t2t.serving.server.refusal import Code, Refusal
 from t2t.serving.server.servable import Instance
 
 _SHORT = 16  # Below this, lengths count as equal.
 _LIKE_LENGTHS = 4  # No instance waits for a batch-mate more than this many times as long.
-_CANDIDATES = 1024  # How far into the queue a batch looks for its members.
+_CANDIDATES = 256  # How far into a request a batch looks for its members.
 
 Run = Callable[[Sequence[Instance]], list[Tensors]]
 
@@ -29,7 +32,9 @@ class _Job:
     """One request."""
 
     size: int
+    weight: float  # The places in the queue that each instance takes.
     done: asyncio.Future[None]
+    waiting: dict["_Entry", None] = dataclasses.field(default_factory=dict)  # The longest first.
     rows: dict[int, Tensors] = dataclasses.field(default_factory=dict)
 
 
@@ -38,6 +43,10 @@ class _Entry:
     job: _Job
     number: int
     instance: Instance
+
+    @property
+    def length(self) -> int:
+        return max(self.instance.length, _SHORT)
 
 
 class Batcher:
@@ -49,8 +58,8 @@ class Batcher:
         self._limits = limits
         self._observe = observe
         self._loop = asyncio.get_running_loop()
-        self._pool = ThreadPoolExecutor(workers, "batch")
-        self._queue: dict[_Entry, None] = {}  # In order of arrival.
+        self._pool = ThreadPoolExecutor(workers + SPARE_WORKERS, "batch")
+        self._queue: dict[_Job, None] = {}  # In the order of their turns.
         self._running: dict[asyncio.Future, list[_Entry]] = {}
         # Callers that were just answered tend to come back. Starting without them would leave
         # one worker with nearly all of them, and the others with batches of one.
@@ -59,25 +68,29 @@ class Batcher:
 
     @property
     def waiting(self) -> int:
-        return len(self._queue)
+        return sum(len(job.waiting) for job in list(self._queue))
 
-    async def submit(self, instances: Sequence[Instance]) -> list[Tensors]:
-        """If the caller is cancelled, its instances that still wait are dropped."""
-        limit = self._limits.max_enqueued_instances
-        if self.waiting + len(instances) > limit:
+    async def submit(self, instances: Sequence[Instance], places: int = 0) -> list[Tensors]:
+        """If the caller is cancelled, its instances that still wait are dropped.
+
+        They take `places` in the queue, or else one each.
+        """
+        places, limit = places or len(instances), self._limits.max_enqueued_instances
+        if round(sum(job.weight * len(job.waiting) for job in self._queue)) + places > limit:
             raise Refusal(
                 f"The queue is full (--max_enqueued_instances={limit}). Try again later.",
                 Code.UNAVAILABLE,
             )
-        job = _Job(len(instances), self._loop.create_future())
+        job = _Job(len(instances), places / len(instances), self._loop.create_future())
         entries = [_Entry(job, number, one) for number, one in enumerate(instances)]
-        self._queue.update(dict.fromkeys(sorted(entries, key=lambda one: -one.instance.length)))
+        job.waiting = dict.fromkeys(sorted(entries, key=lambda one: -one.instance.length))
+        self._queue[job] = None
         self._dispatch()
         try:
             await job.done
         finally:
-            for entry in entries:
-                self._queue.pop(entry, None)
+            self._queue.pop(job, None)
+            job.waiting.clear()
         return [job.rows[number] for number in range(job.size)]
 
     async def close(self) -> None:
@@ -90,18 +103,29 @@ class Batcher:
         return max(present, self._expected if self._loop.time() < self._expected_until else 0)
 
     def _dispatch(self) -> None:
-        while self._queue and len(self._running) < self._workers:
+        while first := self._next():
             share = min(math.ceil(self._demand() / self._workers), self._limits.max_batch_size)
-            if self.waiting < share and self._loop.time() < self._expected_until:
+            is_spare = len(self._running) >= self._workers
+            if self.waiting < share and self._loop.time() < self._expected_until and not is_spare:
                 if not self._timer:
                     self._timer = self._loop.call_at(self._expected_until, self._stop_waiting)
                 return
-            if batch := self._take(share):
-                self._observe(len(batch))
-                deliver = functools.partial(self._deliver, self._loop.time())
-                future = self._loop.run_in_executor(self._pool, _run_apart, self._run, batch)
-                self._running[future] = batch
-                future.add_done_callback(deliver)
+            batch = self._take(first, share)
+            self._observe(len(batch))
+            deliver = functools.partial(self._deliver, self._loop.time())
+            future = self._loop.run_in_executor(self._pool, _run_apart, self._run, batch)
+            self._running[future] = batch
+            future.add_done_callback(deliver)
+
+    def _next(self) -> _Entry | None:
+        """Returns the entry that the next batch starts from, if a worker is free for it."""
+        firsts = (next(iter(job.waiting)) for job in self._queue if not job.done.done())
+        if len(self._running) < self._workers:
+            return next(firsts, None)
+        if len(self._running) >= self._workers + SPARE_WORKERS:
+            return None
+        shortest = min(max(one.length for one in batch) for batch in self._running.values())
+        return next((one for one in firsts if one.length * _LIKE_LENGTHS < shortest), None)
 
     def _cancel_timer(self) -> None:
         if self._timer:
@@ -112,25 +136,34 @@ class Batcher:
         self._timer, self._expected_until = None, 0.0
         self._dispatch()
 
-    def _take(self, most: int) -> list[_Entry]:
-        """Takes the oldest entry, and those nearest to it in length."""
-        oldest = next(iter(self._queue)).instance
-        length = max(oldest.length, _SHORT)
-        alike = [
-            entry
-            for entry in itertools.islice(self._queue, _CANDIDATES)
-            if (entry.instance.signature, entry.instance.group) == (oldest.signature, oldest.group)
-            and 1 / _LIKE_LENGTHS <= max(entry.instance.length, _SHORT) / length <= _LIKE_LENGTHS
-        ]
-        alike.sort(key=lambda entry: abs(entry.instance.length - oldest.length))
+    def _take(self, first: _Entry, most: int) -> list[_Entry]:
+        """Takes entries near `first` in length: one of each request, and then further ones."""
+        kind = first.instance.signature, first.instance.group
+
+        def distance(entry: _Entry) -> int:
+            return abs(entry.instance.length - first.instance.length)
+
+        ones, further = [], []
+        for job in dict.fromkeys([first.job, *self._queue]):
+            alike = [
+                entry
+                for entry in itertools.islice(job.waiting, 0 if job.done.done() else _CANDIDATES)
+                if (entry.instance.signature, entry.instance.group) == kind
+                and 1 / _LIKE_LENGTHS <= entry.length / first.length <= _LIKE_LENGTHS
+            ]
+            alike.sort(key=distance)
+            ones += alike[:1]
+            further += alike[1:most]
         batch: list[_Entry] = []
-        for entry in alike[:most]:
-            length = max(length, entry.instance.length)
+        length = 0
+        for entry in (sorted(ones, key=distance) + sorted(further, key=distance))[:most]:
+            length = max(length, entry.length)
             if batch and (len(batch) + 1) * length > self._limits.max_batch_size * TOKENS_A_ROW:
                 break
-            del self._queue[entry]
-            if not entry.job.done.done():
-                batch.append(entry)
+            batch.append(entry)
+            del entry.job.waiting[entry], self._queue[entry.job]
+            if entry.job.waiting:
+                self._queue[entry.job] = None  # Its next turn comes after all others.
         return batch
 
     def _deliver(self, start: float, future: asyncio.Future) -> None:

@@ -1,21 +1,30 @@
 """TF Serving's gRPC API, on its own messages. Importing those imports TensorFlow."""
 
+import asyncio
 import functools
 import math
-from collections.abc import Awaitable, Callable
+from collections.abc import AsyncIterator, Awaitable, Callable
 from typing import Any
 
 import grpc
 import numpy as np
 import tensorflow as tf
 from google.protobuf import json_format, message
+from grpc_health.v1 import health_pb2
 from tensorflow_serving.apis import get_model_metadata_pb2, get_model_status_pb2, predict_pb2
 
+from t2t.serving.server import complexity
 from t2t.serving.server.backend import DEFAULT_SIGNATURE, Signature, Tensors
 from t2t.serving.server.refusal import Code, Refusal
 from t2t.serving.server.servable import check_count
-from t2t.serving.server.service import ModelSpec, Service, signature_map
+from t2t.serving.server.service import ModelSpec, Service, by_size, signature_map
 
+_PREDICTION = "tensorflow.serving.PredictionService"
+_MODEL = "tensorflow.serving.ModelService"
+# The whole server, its services, and the short names under which TF Serving reports them.
+_HEALTH_NAMES = ("", _PREDICTION, _MODEL, "PredictionService", "ModelService")
+_HEALTH_POLL_SECONDS = 0.1
+_Health = health_pb2.HealthCheckResponse
 # TF Serving answers in these fields, not in `tensor_content`, and clients read them directly.
 _FIELDS = {
     "object": "string_val",
@@ -40,17 +49,17 @@ class GrpcApi:
             "GetModelMetadata": _handler(self._metadata),
         }
         model = {"GetModelStatus": _handler(self._status)}
-        return [
-            grpc.method_handlers_generic_handler(
-                "tensorflow.serving.PredictionService", prediction
-            ),
-            grpc.method_handlers_generic_handler("tensorflow.serving.ModelService", model),
-        ]
+        health = {
+            "Check": _handler(self._check_health),
+            "Watch": grpc.unary_stream_rpc_method_handler(self._watch_health),
+        }
+        services = {_PREDICTION: prediction, _MODEL: model, "grpc.health.v1.Health": health}
+        return [grpc.method_handlers_generic_handler(*pair) for pair in services.items()]
 
     async def _predict(self, content: bytes, context: Any) -> Any:
         service = self._service
         with service.counted("grpc"):
-            request, spec = self._admit(predict_pb2.PredictRequest, content, context)
+            request, spec = await self._admit(predict_pb2.PredictRequest, content, context)
             version = service.find(spec)
             name = request.model_spec.signature_name or DEFAULT_SIGNATURE
             known = version.servable.signature(name).outputs
@@ -67,7 +76,7 @@ class GrpcApi:
             return response
 
     async def _metadata(self, content: bytes, context: Any) -> Any:
-        request, spec = self._admit(
+        request, spec = await self._admit(
             get_model_metadata_pb2.GetModelMetadataRequest, content, context
         )
         if set(request.metadata_field) != {"signature_def"}:
@@ -81,16 +90,50 @@ class GrpcApi:
         return response
 
     async def _status(self, content: bytes, context: Any) -> Any:
-        _, spec = self._admit(get_model_status_pb2.GetModelStatusRequest, content, context)
+        _, spec = await self._admit(get_model_status_pb2.GetModelStatusRequest, content, context)
         response = get_model_status_pb2.GetModelStatusResponse()
         return json_format.ParseDict(self._service.status(spec), response)
 
-    def _admit(self, kind: Any, content: bytes, context: Any) -> tuple[Any, ModelSpec]:
+    async def _check_health(self, content: bytes, context: Any) -> Any:
+        """Needs no token, like /health."""
+        status = self._health(_service_name(content))
+        if status == _Health.SERVICE_UNKNOWN:
+            raise Refusal("The server has no such service.", Code.NOT_FOUND)
+        return _Health(status=status)
+
+    async def _watch_health(self, content: bytes, context: Any) -> AsyncIterator[bytes]:
+        """Ends when the server stops, which would otherwise wait for the stream."""
+        name, told, is_last = _service_name(content), None, False
+        while not is_last:
+            is_last = self._service.is_draining
+            if (status := self._health(name)) != told:
+                told = status
+                yield _Health(status=status).SerializeToString()
+            await asyncio.sleep(_HEALTH_POLL_SECONDS)
+
+    def _health(self, name: str | None) -> Any:
+        if name not in _HEALTH_NAMES:
+            return _Health.SERVICE_UNKNOWN
+        try:
+            self._service.check_health()
+        except Refusal:
+            return _Health.NOT_SERVING
+        return _Health.SERVING
+
+    async def _admit(self, kind: Any, content: bytes, context: Any) -> tuple[Any, ModelSpec]:
         """Checks the token, and only then parses the request."""
         metadata = dict(context.invocation_metadata() or ())
         self._service.check_token(metadata.get("authorization", ""))
+        version = self._service.versions.current
+        budget = version.servable.budget if version else complexity.Budget.of([], self._limits)
+
+        def parse() -> Any:
+            complexity.check_protobuf(content, kind.DESCRIPTOR, budget)
+            return kind.FromString(content)
+
         try:
-            request = kind.FromString(content)
+            with self._service.holding(len(content)):
+                request = await by_size(len(content), parse)
         except message.DecodeError:
             raise Refusal(f"The request is not a {kind.__name__}.") from None
         spec = request.model_spec
@@ -127,6 +170,13 @@ def _handler(method: Callable[[bytes, Any], Awaitable[Any]]) -> Any:
             return b""
 
     return grpc.unary_unary_rpc_method_handler(answer)
+
+
+def _service_name(content: bytes) -> str | None:
+    try:
+        return health_pb2.HealthCheckRequest.FromString(content).service
+    except message.DecodeError:
+        return None
 
 
 def _inputs(request: Any, signature: Signature) -> Tensors:

@@ -1,6 +1,7 @@
 """The JSON of TF Serving's predict API: rows or columns of nested lists, bytes as {"b64": ...}."""
 
 import base64
+import collections
 import dataclasses
 import json
 import reprlib
@@ -8,10 +9,10 @@ from typing import Any
 
 import numpy as np
 
+from t2t.errors import did_you_mean
+from t2t.serving.server import complexity
 from t2t.serving.server.backend import Signature, Spec, Tensors
 from t2t.serving.server.refusal import Refusal
-
-MAX_NESTING = 32
 
 _KINDS = {"b": (bool,), "i": (int, float), "u": (int, float), "f": (int, float)}
 
@@ -43,40 +44,52 @@ class Body:
         return {"predictions" if self.in_rows else "outputs": result}
 
 
-def parse(content: bytes) -> Body:
-    too_deep = Refusal(f"The JSON is nested more than {MAX_NESTING} levels deep.")
-    try:
-        document = json.loads(content)
-    except RecursionError:
-        raise too_deep from None
-    except ValueError as error:
-        raise Refusal(f"JSON Parse error: {error}") from None
-    if content.count(b"[") + content.count(b"{") > MAX_NESTING and _is_too_deep(document):
-        raise too_deep
+def parse(content: bytes, budget: complexity.Budget) -> Body:
+    document = _document(content, budget)
     if not isinstance(document, dict) or ("instances" in document) == ("inputs" in document):
         raise Refusal('The body must be a JSON object with either "instances" or "inputs".')
+    _check_keys(document, ["instances", "inputs", "signature_name", "parameters"], "The body")
     if not isinstance(document.get("instances", []), list):
         raise Refusal('"instances" must be a list.')
     # Vertex AI's predict call passes on only "instances" and "parameters".
-    parameters = document.get("parameters")
-    name = parameters.get("signature_name", "") if isinstance(parameters, dict) else ""
-    name = document.get("signature_name", name)
+    parameters = {} if document.get("parameters") is None else document["parameters"]
+    if not isinstance(parameters, dict):
+        raise Refusal('"parameters" must be an object.')
+    _check_keys(parameters, ["signature_name"], '"parameters"')
+    name = document.get("signature_name", parameters.get("signature_name", ""))
     if not isinstance(name, str):
         raise Refusal('"signature_name" must be a string.')
+    if name != parameters.get("signature_name", name):
+        raise Refusal('The body and its "parameters" name two different signatures.')
     in_rows = "instances" in document
     return Body(name, in_rows, document["instances" if in_rows else "inputs"])
 
 
-def _is_too_deep(document: Any) -> bool:
-    level = [document] if isinstance(document, list | dict) else []
-    for _ in range(MAX_NESTING):
-        level = [
-            child
-            for node in level
-            for child in (node.values() if isinstance(node, dict) else node)
-            if type(child) in (list, dict)
-        ]
-    return bool(level)
+def _document(content: bytes, budget: complexity.Budget) -> Any:
+    try:
+        if not (encoding := json.detect_encoding(content)).startswith("utf-8"):
+            content = content.decode(encoding).encode()
+        complexity.check_json(content, budget)
+        return json.loads(content.decode("utf-8-sig"), object_pairs_hook=_object)
+    except ValueError as error:
+        raise Refusal(f"JSON Parse error: {error}") from None
+
+
+def _object(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
+    found = dict(pairs)
+    if len(found) < len(pairs):
+        [(key, _)] = collections.Counter(key for key, _ in pairs).most_common(1)
+        raise Refusal(f"The key {reprlib.repr(key)} stands twice in one object.")
+    return found
+
+
+def _check_keys(given: dict[str, Any], known: list[str], where: str) -> None:
+    for key in given:
+        if key not in known:
+            hint = did_you_mean(key[:99], known) or (
+                " A request cannot change the search: give --decode_hparams to t2t-exporter."
+            )
+            raise Refusal(f"{where} may have the keys {known}, not {reprlib.repr(key)}.{hint}")
 
 
 def _named(value: Any, specs: dict[str, Spec]) -> dict[str, Any]:

@@ -3,6 +3,7 @@
 import asyncio
 import contextlib
 import math
+import re
 import socket
 import ssl
 from collections.abc import Iterator
@@ -67,17 +68,18 @@ class GrpcListener:
         bind(options.host, options.port, "port").close()  # gRPC would not tell the reason.
         runtime.import_tensorflow()
         import_extra("tensorflow_serving.apis.predict_pb2", "serving")
+        import_extra("grpc_health.v1.health_pb2", "serving")
         import grpc
 
         from t2t.serving.server.grpc_api import GrpcApi
 
         self.address = _address(options.host, options.port)
+        arguments = {
+            "grpc.max_receive_message_length": options.limits.max_body_bytes,
+            "grpc.so_reuseport": 0,  # Else a second server would silently share the port.
+        } | _channel_arguments(options.grpc_channel_arguments)
         self._server: Any = grpc.aio.server(
-            handlers=GrpcApi(service).handlers(),
-            options=[
-                ("grpc.max_receive_message_length", options.limits.max_body_bytes),
-                ("grpc.so_reuseport", 0),  # Else a second server would silently share the port.
-            ],
+            handlers=GrpcApi(service).handlers(), options=list(arguments.items())
         )
         try:
             if options.tls_cert_file and options.tls_key_file:
@@ -130,6 +132,16 @@ def check_certificate(options: Options) -> None:
                 f"{certificate} and {key} are not a certificate and its key in PEM, without a "
                 f"password: {error}"
             ) from error
+
+
+def _channel_arguments(text: str) -> dict[str, int | str]:
+    arguments: dict[str, int | str] = {}
+    for argument in filter(None, text.split(",")):
+        key, equals, value = (part.strip() for part in argument.partition("="))
+        if not (key and equals):
+            raise UserError(f"--grpc_channel_arguments takes name=value pairs, not {argument!r}.")
+        arguments[key] = int(value) if re.fullmatch(r"-?[0-9]{1,10}", value) else value
+    return arguments
 
 
 def _address(host: str, port: int) -> str:

@@ -44,7 +44,7 @@ def load(folder: str, options: Options) -> Servable:
         runtime.import_tensorflow()
         from t2t.serving.server.saved_model_backend import SavedModelBackend
 
-        backend = SavedModelBackend(folder, workers)
+        backend = SavedModelBackend(folder, workers, options.per_process_gpu_memory_fraction)
     try:
         if not backend.signatures:
             raise UserError(f"{folder} has no signature of the method predict.")

@@ -27,6 +27,10 @@ class Options:
     port: int = 8500
     rest_api_port: int = 8501
     file_system_poll_wait_seconds: float = 1.0
+    max_num_load_retries: int = 5  # A failure may be the network's, not the version's.
+    load_retry_interval_micros: int = 60_000_000
+    grpc_channel_arguments: str = ""
+    per_process_gpu_memory_fraction: float = 0.0
     drain_seconds: float = 25.0
     decode_hparams: str = ""
     token: str | None = dataclasses.field(default=None, repr=False)

@@ -5,6 +5,7 @@ import contextlib
 import json
 import os
 import re
+import zlib
 from collections.abc import AsyncIterator, Awaitable, Callable
 from typing import Any
 
@@ -22,6 +23,7 @@ Handler = Callable[[Request], Awaitable[Response]]
 _MODEL = r"models/(?P<name>[^/:]+)(/versions/(?P<version>[0-9]{1,18})|/labels/(?P<label>[^/:]+))?"
 _DEPLOYED = r"/v1/endpoints/[^/]+/deployedModels/[^/:]+"  # Vertex AI's default for a container.
 _GOOGLE = r"/v1(beta1)?/projects/[^/]+"  # What Google's clients call, outside a container.
+_MOST_GZIP_MEMBERS = 64
 _HEADERS = {
     Code.UNAUTHENTICATED: {"WWW-Authenticate": "Bearer"},
     Code.UNAVAILABLE: {"Retry-After": "1"},
@@ -75,10 +77,10 @@ class RestApi:
         service = self._service
         with service.counted("rest"):
             spec = self._admit(request)
-            service.find(spec)  # Before the body is read.
+            budget = service.find(spec).servable.budget  # Before the body is read.
             async with self._deadline(), self._body(request) as content, _caller_there(request):
                 size = len(content)
-                body = await by_size(size, lambda: json_tensors.parse(content))
+                body = await by_size(size, lambda: json_tensors.parse(content, budget))
                 if body.in_rows:
                     check_count(len(body.values), self._limits)
                 version = service.find(spec)
@@ -133,8 +135,9 @@ class RestApi:
 
     @contextlib.asynccontextmanager
     async def _body(self, request: Request) -> AsyncIterator[bytes]:
-        if request.headers.get("content-encoding", "identity") != "identity":
-            raise Refusal("The body may not be compressed.")
+        encoding = request.headers.get("content-encoding", "").strip().lower() or "identity"
+        if encoding not in ("identity", "gzip", "x-gzip"):
+            raise Refusal(f"The body may be compressed with gzip, not with {encoding}.")
         self._check_size(int(request.headers.get("content-length", 0)))
         chunks, size = [], 0
         with contextlib.ExitStack() as held:
@@ -148,6 +151,10 @@ class RestApi:
                 raise Refusal("The caller has gone.", Code.CANCELLED) from None
             content = b"".join(chunks)
             chunks.clear()
+            if encoding != "identity":
+                content = await asyncio.to_thread(_gunzip, content, self._limits.max_body_bytes + 1)
+                self._check_size(len(content))
+                held.enter_context(self._service.holding(len(content)))
             yield content
 
     def _check_size(self, size: int) -> None:
@@ -173,6 +180,23 @@ async def _caller_there(request: Request) -> AsyncIterator[None]:
                 watcher.cancel()
     except TimeoutError:
         raise Refusal("The caller has gone.", Code.CANCELLED) from None
+
+
+def _gunzip(packed: bytes, most: int) -> bytes:
+    """Stops at `most` bytes."""
+    content = b""
+    for _ in range(_MOST_GZIP_MEMBERS):
+        member = zlib.decompressobj(16 + zlib.MAX_WBITS)
+        try:
+            content += member.decompress(packed, most - len(content))
+        except zlib.error as error:
+            raise Refusal(f"The body is not valid gzip: {error}.") from None
+        packed = member.unused_data
+        if len(content) == most or (member.eof and not packed):
+            return content
+        if not member.eof:
+            raise Refusal("The body's gzip stream is cut short.")
+    raise Refusal(f"The body's gzip stream has more than {_MOST_GZIP_MEMBERS} members.")
 
 
 def _json(value: Any, status: int = 200, headers: dict[str, str] | None = None) -> Response:

@@ -18,13 +18,14 @@ _IN_THE_CALLERS_THREAD = -1  # A step is many small operations, which a pool onl
 
 
 class SavedModelBackend:
-    def __init__(self, folder: str, workers: int) -> None:
+    def __init__(self, folder: str, workers: int, gpu_fraction: float) -> None:
         self.workers = 1 if tf.config.list_physical_devices("GPU") else workers
         config = tf.compat.v1.ConfigProto(
             inter_op_parallelism_threads=_IN_THE_CALLERS_THREAD,
             intra_op_parallelism_threads=int(os.environ.get("TF_NUM_INTRAOP_THREADS") or 0),
             allow_soft_placement=True,
         )
+        config.gpu_options.per_process_gpu_memory_fraction = gpu_fraction
         self._session = tf.compat.v1.Session(graph=tf.Graph(), config=config)
         tf.get_logger().setLevel("ERROR")  # It warns that this way of loading is old.
         try:

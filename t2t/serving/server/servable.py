@@ -10,6 +10,7 @@ from t2t.data_generators.modality_type import ModalityType
 from t2t.errors import UserError, did_you_mean
 from t2t.inference.exports import Export
 from t2t.io import example
+from t2t.serving.server import complexity
 from t2t.serving.server.backend import (
     DEFAULT_SIGNATURE,
     TEXT_SIGNATURE,
@@ -47,6 +48,9 @@ class Servable:
         self._text = PythonText.of(export) if export else None
         if self._text and TEXT_SIGNATURE not in self.signatures:
             self.signatures[TEXT_SIGNATURE] = self._text.signature(self.signature(""))
+        self.budget = complexity.Budget.of(self.signatures.values(), limits)
+        id_bytes = limits.max_input_length * _MOST_BYTES_A_TOKEN if self._text else 2**20
+        self._example_budget = dataclasses.replace(self.budget, numbers=id_bytes)
 
     def signature(self, name: str) -> Signature:
         name = name or DEFAULT_SIGNATURE
@@ -119,6 +123,7 @@ class Servable:
         return count
 
     def _from_example(self, record: bytes) -> Instance:
+        complexity.check_protobuf(record, example.Example.DESCRIPTOR, self._example_budget)
         try:
             features = example.parse(record)
         except UserError:

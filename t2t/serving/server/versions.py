@@ -21,7 +21,6 @@ from t2t.serving.server.servable import Servable
 logger = logging.getLogger(__name__)
 
 _MOST_STATES = 100
-_RETRIES, _SECONDS_BETWEEN_TRIES = 5, 60  # A failure may be the network's, not the version's.
 _MOST_DIGITS = 18  # A version is an int64.
 
 Stamp = tuple[object, ...]  # Changes when a folder's files do.
@@ -103,7 +102,8 @@ class Versions:
         times = self._failures.get((number, stamp))
         if not times:
             return True
-        return len(times) <= _RETRIES and time.monotonic() - times[-1] >= _SECONDS_BETWEEN_TRIES
+        is_due = time.monotonic() - times[-1] >= self._options.load_retry_interval_micros / 1e6
+        return is_due and len(times) <= self._options.max_num_load_retries
 
     async def _switch(self, number: int, folder: str, stamp: Stamp) -> bool:
         old = self.current

@@ -40,13 +40,23 @@ def run_requests(requests, workers=1, **limits):
 
 def test_like_lengths_share_a_batch_and_answers_keep_their_order():
     answers, batches = run_requests([[20, 40, 21], [39], [22, 38]], max_batch_size=3)
-    assert batches == [[40, 39, 38], [21, 20, 22]]
+    assert batches == [[40, 39, 38], [21, 22, 20]]
     assert [[row["length"] for row in rows] for rows in answers] == [[20, 40, 21], [39], [22, 38]]
 
 
 def test_a_long_input_does_not_hold_up_short_ones_nor_fill_the_memory():
     _, batches = run_requests([[5], [1000] * 4, [6]])
     assert batches == [[5, 6], [1000] * 3, [1000]]
+
+
+def test_requests_take_turns():
+    _, batches = run_requests([[1000] * 64, [900] * 64, [5]])
+    assert [5] in batches[:3]
+
+
+def test_a_small_request_joins_the_next_batch_of_large_ones():
+    _, batches = run_requests([[20] * 640, [21] * 640, [9]])
+    assert 9 in batches[0]
 
 
 def test_signatures_and_groups_stay_apart():

@@ -13,6 +13,7 @@ import pytest
 
 from t2t.bin import exporter
 from t2t.bin.server import COMMAND
+from t2t.serving.server import lifecycle
 
 
 @pytest.mark.parametrize(
@@ -31,6 +32,9 @@ from t2t.bin.server import COMMAND
         (["--max_enqueued_instances=5"], {}, "at least --max_instances"),
         (["--decode_hparams=beam_size=0"], {}, "beam_size must be"),
         (["--model_config_file=x"], {}, "one t2t-server for each model"),
+        (["--grpc_socket_path=x"], {}, "--grpc_socket_path is not supported"),
+        (["--saved_model_tags=serve,gpu"], {}, "--saved_model_tags is not supported"),
+        (["--rest_api_enable_cors_support=true"], {}, "cors_support is not supported"),
         (["--token_file={tmp}/empty"], {}, "not empty"),
         (["--token_file="], {}, ""),
         ([], {"T2T_SERVER_TOKEN": ""}, "not empty"),
@@ -42,11 +46,24 @@ def test_a_mistake_is_named(export, tmp_path, ports, capsys, flags, environment,
     os.environ.update(environment)
     (tmp_path / "broken/1").mkdir(parents=True)
     (tmp_path / "empty").write_text("\n")
-    usual = [f"--model_base_path={export}", "--port=0", f"--rest_api_port={ports[0]}"]
+    usual = ["--port=0", f"--rest_api_port={ports[0]}"]
+    usual += [f"--model_base_path={export}"] * ("model_base_path" not in str(flags))
     with socket.create_server(("127.0.0.1", 0)) as taken:
         flags = [one.format(tmp=tmp_path, taken=taken.getsockname()[1]) for one in flags]
         assert COMMAND.main(usual + flags) == 2
     assert message in capsys.readouterr().err
+
+
+def test_the_flags_of_tf_servings_launch_scripts_are_taken(export, monkeypatch):
+    started = []
+    monkeypatch.setattr(lifecycle, "run", started.append)
+    flags = """--max_num_load_retries=0 --load_retry_interval_micros=-1 --enable_batching=true
+        --grpc_channel_arguments=grpc.max_connection_age_ms=2000 --grpc_max_threads=8
+        --saved_model_tags=serve --flush_filesystem_caches=false --num_load_threads=2
+        --per_process_gpu_memory_fraction=0.5 --model_config_file_poll_wait_seconds=60
+        --enable_grpc_healthcheck_service --xla_cpu_compilation_enabled=true"""
+    assert COMMAND.main([f"--model_base_path={export}", *flags.split()]) == 0
+    assert (started[0].max_num_load_retries, started[0].per_process_gpu_memory_fraction) == (0, 0.5)
 
 
 @contextlib.contextmanager

@@ -4,6 +4,7 @@ import grpc
 import pytest
 import tensorflow as tf
 from google.protobuf import json_format
+from grpc_health.v1 import health_pb2, health_pb2_grpc
 from tensorflow_serving.apis import (
     classification_pb2,
     get_model_metadata_pb2,
@@ -125,6 +126,25 @@ def test_a_token_guards_every_method(serve, export):
             assert refusal(call, b"", metadata=metadata)[0] == Code.UNAUTHENTICATED
     predict = stub(server).Predict
     assert predict(request(), metadata=[("authorization", "Bearer sesame")]).outputs
+
+
+def test_health_needs_no_token_and_tells_when_the_server_stops(serve, export):
+    server = serve(export, grpc=True, token="sesame", drain_seconds=600)
+    health, asked = health_pb2_grpc.HealthStub(channel(server)), health_pb2.HealthCheckRequest
+    states = health_pb2.HealthCheckResponse
+    for name in ["", "tensorflow.serving.PredictionService", "PredictionService"]:
+        assert health.Check(asked(service=name)).status == states.SERVING
+    assert refusal(health.Check, asked(service="other"))[0] == Code.NOT_FOUND
+    watched = health.Watch(asked())
+    assert next(watched).status == states.SERVING
+    server.close()
+    assert [one.status for one in watched] == [states.NOT_SERVING]
+
+
+def test_channel_arguments_reach_grpc(serve, export):
+    server = serve(export, grpc=True, grpc_channel_arguments="grpc.max_receive_message_length=99")
+    assert stub(server).Predict(request()).outputs
+    assert refusal(stub(server).Predict, request(["a" * 99]))[0] == Code.RESOURCE_EXHAUSTED
 
 
 def test_work_past_its_deadline_is_dropped(serve, export, until):

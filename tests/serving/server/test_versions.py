@@ -6,7 +6,7 @@ from concurrent.futures import ThreadPoolExecutor
 import pytest
 
 from t2t.io import files
-from t2t.serving.server import loading, versions
+from t2t.serving.server import loading
 from tests.io.gcs.conftest import bucket, emulator, only_loopback  # noqa: F401
 
 
@@ -66,13 +66,12 @@ def test_a_half_copied_version_waits_until_it_is_whole(serve, base, decoded, unt
 
 
 def test_a_failure_that_passes_does_not_bar_a_version(serve, base, until, monkeypatch):
-    server, load = serve(base), loading.load
+    server, load = serve(base, load_retry_interval_micros=0), loading.load
     loaders = iter([lambda *_: files.read_bytes(base / "a lost connection"), load])
     monkeypatch.setattr(loading, "load", lambda *arguments: next(loaders)(*arguments))
     stage(base).rename(base / "2")
-    until(lambda: server.states() == {2: "END", 1: "AVAILABLE"})
-    monkeypatch.setattr(versions, "_SECONDS_BETWEEN_TRIES", 0)
     until(lambda: server.states() == {2: "AVAILABLE", 1: "END"})
+    assert not list(loaders)
 
 
 def test_the_start_passes_over_a_broken_version(serve, base):
