@@ -1,14 +1,12 @@
 """Starts BERT from a pretrained model or run, after making sure that it means the same there."""
 
 import logging
-import os
 from collections.abc import Mapping
 from typing import Any
 
 import numpy as np
 
-from t2t.checkpoints import huggingface, run_folder, store
-from t2t.checkpoints.checkpoint import Checkpoint
+from t2t.checkpoints import huggingface
 from t2t.checkpoints.experiment import Experiment
 from t2t.errors import UserError
 from t2t.models import weights
@@ -31,24 +29,13 @@ def from_huggingface(experiment: Experiment, model: Model, source: str) -> None:
         )
     _check_architecture(experiment, huggingface.architecture(source), source)
     _check_vocabulary(experiment, source)
-    _load(model, huggingface.read_weights(source), source)
+    load(model, huggingface.read_weights(source), source)
 
 
-def check_run(experiment: Experiment, checkpoint: Checkpoint) -> None:
-    folder = os.path.dirname(checkpoint.path) or "."
-    theirs = run_folder.read(folder).hparams or {}
-    if not theirs.keys() >= set(_SHAPING):
+def check_run(experiment: Experiment, hparams: Mapping[str, Any], folder: str) -> None:
+    if not hparams.keys() >= set(_SHAPING):
         raise UserError(f"{folder} is not a run of bert, so bert cannot start from it.")
-    _check_architecture(experiment, theirs, folder)
-    _check_vocabulary(experiment, folder)
-
-
-def from_run(experiment: Experiment, model: Model, checkpoint: Checkpoint) -> None:
-    values = store.read(checkpoint, model.task).weights
-    if run_folder.read(os.path.dirname(checkpoint.path)).fingerprints != experiment.fingerprints:
-        # The pieces are the same, so the labels are not.
-        values = {name: one for name, one in values.items() if _part(name) != "targets"}
-    _load(model, values, checkpoint.path)
+    _check_architecture(experiment, hparams, folder)
 
 
 def _check_architecture(experiment: Experiment, theirs: Mapping[str, Any], source: str) -> None:
@@ -77,7 +64,7 @@ def _check_vocabulary(experiment: Experiment, source: str) -> None:
         )
 
 
-def _load(model: Model, values: Mapping[str, np.ndarray], source: str) -> None:
+def load(model: Model, values: Mapping[str, np.ndarray], source: str) -> None:
     """The trunk must fit whole. A head is loaded if it does, and else starts afresh."""
     variables = weights.named_weights(model)
     faults = weights.mismatches(variables, values)

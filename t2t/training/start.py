@@ -8,8 +8,8 @@ import numpy as np
 
 from t2t.checkpoints import huggingface, pretrained, restore, store
 from t2t.checkpoints.experiment import Experiment
+from t2t.checkpoints.warm_start import warm_start
 from t2t.errors import UserError
-from t2t.models.bert.bert import Bert
 from t2t.models.model import Model
 from t2t.pipeline.stream import Place
 from t2t.training.options import TrainingOptions
@@ -72,12 +72,5 @@ def load_start(
         pretrained.from_huggingface(experiment, model, published)
         return Start()
     source = store.choose_intact("", options.warm_start_from, prefer_best=True)
-    if isinstance(model, Bert):
-        pretrained.check_run(experiment, source)
-    if not options.warm_start_optimizer:
-        warm_start = pretrained.from_run if isinstance(model, Bert) else restore.warm_start
-        warm_start(experiment, model, source)
-        return Start()
-    snapshot = restore.restore(model, source, with_state=True)
-    logger.info("Warm start: loaded all weights, the optimizer and the step from %s.", source.path)
-    return Start(snapshot.step, snapshot.state)
+    snapshot = warm_start(experiment, model, source, with_state=options.warm_start_optimizer)
+    return Start(snapshot.step, snapshot.state) if options.warm_start_optimizer else Start()
