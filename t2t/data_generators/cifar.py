@@ -129,6 +129,8 @@ class ImageCifar10Tune(Image2ClassProblem):
 class ImageCifar10(ImageCifar10Tune):
     """Augmented. This and all below evaluate on the test set."""
 
+    dev_is_test_set = True
+
     def generator(self, data_dir: str, tmp_dir: str, is_training: bool) -> Iterable[Record]:
         return image_generator(*_VERSIONS[self._version].read(tmp_dir, is_training))
 

@@ -31,6 +31,7 @@ class AtariRollouts(GymRollouts):
     """The modes are those of the gym of 2020, of which ale-py has since dropped or changed some."""
 
     datagen_options = ("env_frames", "image_size", "reward_range")
+    reward_range: str | None = "-1,1"  # Part of these problems, as in Tensor2Tensor.
     env: str
     mode: str
 

@@ -11,9 +11,9 @@ import re
 from collections.abc import Mapping
 from typing import Any
 
-from t2t.data_generators import generation, session, shard_names, staging
+from t2t.data_generators import generation, gym_rewards, session, shard_names, staging
 from t2t.data_generators.gym_recorder import Policy
-from t2t.data_generators.gym_rollouts import GymRollouts
+from t2t.data_generators.gym_rollouts import Description, GymRollouts
 from t2t.data_generators.manifest import Manifest
 from t2t.errors import UserError
 from t2t.io import files, locks, tfrecord
@@ -50,6 +50,7 @@ class Collector:
     def collect(self, policy: Policy | None = None) -> None:
         problem, data_dir, epoch = self._problem, self._data_dir, self.epochs
         problem.policy, problem.epoch = policy or problem.policy, epoch
+        problem.spare_reward_classes = gym_rewards.SPARE_CLASSES
         if not epoch:
             generation.generate(problem, data_dir, data_dir, seed=self._seed)
             return
@@ -69,11 +70,12 @@ class Collector:
             session.started(session.Session(self._seed, data_dir=data_dir)),
             session.seeded(self._seed + epoch),
         ):
-            problem.generate_data(folder, data_dir, None)
             before, now = (
                 os.path.join(one, problem.description_name) for one in (data_dir, folder)
             )
-            if files.read_json(before) != files.read_json(now):
+            problem.earlier = Description(**files.read_json(before))
+            problem.generate_data(folder, data_dir, None)
+            if _without_rewards(before) != _without_rewards(now):
                 raise UserError(
                     f"The environment's frames or actions are no longer those that {before} "
                     "describes. Choose a new --data_dir."
@@ -84,12 +86,20 @@ class Collector:
                     examples[shard["stem"].rpartition("-")[2]] += tfrecord.count_records(path)
                     manifest.written[target] = staging.describe(path)
                     files.rename(path, os.path.join(data_dir, target))
+            # It only gains classes, so it suits the earlier epochs even if this one is lost.
+            files.write_json(before, files.read_json(now))
+        manifest.written[problem.description_name] = staging.describe(before)
+        manifest.vocabularies[problem.description_name] = files.sha256(before)
         manifest.examples = dict(examples)
         manifest.write(data_dir, self._name)
 
     def _manifest(self) -> Manifest | None:
         manifest = Manifest.read(self._data_dir, self._name)
         return manifest if manifest and manifest.complete and manifest.written else None
+
+
+def _without_rewards(path: str) -> dict[str, Any]:
+    return {key: one for key, one in files.read_json(path).items() if "reward" not in key}
 
 
 def _epoch_of(name: str) -> int:

@@ -5,25 +5,29 @@ import dataclasses
 import itertools
 import json
 import logging
+import math
 import os
+import pickle
 import re
+import tempfile
+import zlib
 from collections.abc import Iterator
-from typing import Any
+from typing import IO, Any
 
 from t2t import registry
-from t2t.data_generators import gym_recorder, gym_spaces, session
+from t2t.data_generators import gym_recorder, gym_rewards, gym_spaces, session
 from t2t.data_generators.modality_type import ModalityType
 from t2t.data_generators.problem import DatasetSplit
 from t2t.data_generators.video_utils import ReadingSpec, VideoProblem, reading_spec
 from t2t.errors import UserError
 from t2t.hparams import HParams
 from t2t.io import files
+from t2t.io.progress import track
 
 logger = logging.getLogger(__name__)
 
 _USUAL_SIDE = 64
 _MOST_SIDE = 1024
-_MOST_REWARDS = 1024
 _HELD_OUT_ONE_IN = 11
 
 
@@ -35,6 +39,26 @@ class Description:
     action_space: gym_spaces.Description
     action_size: int
     reward_range: list[int]
+    # The reward of each class and the number of classes, unless `reward_range` tells them.
+    reward_values: list[float] | None = None
+    reward_classes: int | None = None
+
+    @property
+    def rewards(self) -> list[float]:
+        return self.reward_values or gym_rewards.whole_numbers(*self.reward_range)
+
+    @property
+    def reward_vocab_size(self) -> int:
+        return self.reward_classes or len(self.rewards)
+
+    def with_rewards(self, values: list[float], classes: int) -> "Description":
+        bounds = [math.floor(min(values)), math.ceil(max(values))]
+        is_plain = classes == bounds[1] - bounds[0] + 1
+        if is_plain and values == gym_rewards.whole_numbers(*bounds):
+            return dataclasses.replace(self, reward_range=bounds)
+        return dataclasses.replace(
+            self, reward_range=bounds, reward_values=values, reward_classes=classes
+        )
 
     @classmethod
     def of(cls, env: Any, shape: tuple[int, ...], reward_range: list[int]) -> "Description":
@@ -57,9 +81,12 @@ class GymRollouts(VideoProblem):
     env_kwargs: str | None = None
     env_frames = 10_000
     image_size: int | None = None
-    reward_range = "-1,1"
+    reward_range: str | None = None
     policy: gym_recorder.Policy | None = None
     epoch = 0
+    # Set by a loop of epochs.
+    spare_reward_classes = 0
+    earlier: Description | None = None
 
     _description: Description | None = None
 
@@ -120,53 +147,92 @@ class GymRollouts(VideoProblem):
         if not 0 <= (self.image_size or 0) <= _MOST_SIDE:
             raise UserError(f"--image_size must be from 1 to {_MOST_SIDE}.")
         bounds = self._reward_bounds()
-        self._altered: list[float] = []
-        with gym_recorder.without_screen(), contextlib.closing(self.make_env()) as env:
-            self._recorder = gym_recorder.Recorder(env, self._size_for)
-            self._description = Description.of(env, self._recorder.shape, bounds)
+        with contextlib.ExitStack() as stack:
+            stack.enter_context(gym_recorder.without_screen())
+            env = stack.enter_context(contextlib.closing(self.make_env()))
+            recorder = gym_recorder.Recorder(env, self._size_for)
+            # All is played first, since the rewards decide their classes.
+            self._spools: dict[str, IO[bytes]] = {}
+            rewards = []
+            for split in (one["split"] for one in self.dataset_splits):
+                spool = self._spools[split] = stack.enter_context(tempfile.TemporaryFile())
+                count = self._frames_of(split)
+                seed = session.current().seed, self.epoch, *split.encode()
+                steps = itertools.islice(recorder.play(seed, self.policy), count)
+                for step in track(steps, "Playing", count, "frames"):
+                    pickle.dump(zlib.compress(pickle.dumps(step), 1), spool)
+                    rewards += [step.reward] * bool(step.number)
+            self._description = Description.of(env, recorder.shape, bounds or [-1, 1])
+            if not bounds:
+                self._description = self._fitted(self._description, rewards)
             super().generate_data(data_dir, tmp_dir, task_id)
-        path = os.path.join(data_dir, self.description_name)
-        files.write_json(path, dataclasses.asdict(self.description))
+        stored = {key: one for key, one in dataclasses.asdict(self.description).items() if one}
+        files.write_json(os.path.join(data_dir, self.description_name), stored)
         logger.info("Frames are stored as %d by %d pixels in %d channels.", *self.frame_shape)
-        if self._altered:
-            logger.warning(
-                "%s rewards, from %g to %g, were clipped or rounded to whole numbers within "
-                "--reward_range=%d,%d.",
-                f"{len(self._altered):,}", min(self._altered), max(self._altered), *bounds,
-            )  # fmt: skip
+        self._report_rewards(rewards, bounds)
 
     def generate_samples(
         self, data_dir: str, tmp_dir: str, dataset_split: str
     ) -> Iterator[dict[str, Any]]:
-        is_training = dataset_split == DatasetSplit.TRAIN
-        count = self.total_number_of_frames if is_training else self.env_frames // _HELD_OUT_ONE_IN
-        seed = session.current().seed, self.epoch, *dataset_split.encode()
-        least, greatest = self.description.reward_range
-        for step in itertools.islice(self._recorder.play(seed, self.policy), count):
-            reward = round(min(max(step.reward, least), greatest))
-            if step.number and reward != step.reward:
-                self._altered.append(step.reward)
+        spool, values = self._spools[dataset_split], self.description.rewards
+        spool.seek(0)
+        for _ in range(self._frames_of(dataset_split)):
+            step = pickle.loads(zlib.decompress(pickle.load(spool)))
             yield {
                 "frame": step.frame,
                 "frame_number": [step.number],
                 "epoch": [self.epoch],
                 "action": step.action.tolist(),
-                "reward": [reward - least],
+                "reward": [gym_rewards.class_of(values, step.reward)],
                 "unclipped_reward": [step.reward],
                 "done": [int(step.terminated or step.truncated)],
                 "truncated": [int(step.truncated)],
             }
 
+    def _frames_of(self, split: str) -> int:
+        is_training = split == DatasetSplit.TRAIN
+        return self.total_number_of_frames if is_training else self.env_frames // _HELD_OUT_ONE_IN
+
+    def _fitted(self, description: Description, rewards: list[float]) -> Description:
+        if self.earlier:
+            classes = self.earlier.reward_vocab_size
+            values = gym_rewards.extended(self.earlier.rewards, classes, rewards)
+        else:
+            values = gym_rewards.first_values(rewards)
+            classes = len(values) + self.spare_reward_classes
+        return description.with_rewards(values, classes)
+
+    def _report_rewards(self, rewards: list[float], bounds: list[int] | None) -> None:
+        values = self.description.rewards
+        known = set(values)
+        if not (altered := [one for one in rewards if one not in known]):
+            return
+        if bounds:
+            logger.warning(
+                "%s rewards, from %g to %g, were clipped or rounded to whole numbers within "
+                "--reward_range=%d,%d.",
+                *(f"{len(altered):,}", min(altered), max(altered), *bounds),
+            )
+        else:
+            error = max(abs(values[gym_rewards.class_of(values, one)] - one) for one in altered)
+            logger.info(
+                "Rewards are stored as %d levels from %g to %g, and so differ by up to %.3g.",
+                *(len(values), min(values), max(values), error),
+            )
+
     def _size_for(self, height: int, width: int) -> tuple[int, int]:
         side = self.image_size
         return (side, side) if side else self.default_size(height, width)
 
-    def _reward_bounds(self) -> list[int]:
+    def _reward_bounds(self) -> list[int] | None:
+        if not self.reward_range:
+            return None
+        most = gym_rewards.MAX_WHOLE_NUMBERS
         found = re.fullmatch(r"[\[(\s]*([+-]?\d+)\s*,\s*([+-]?\d+)[\])\s]*", str(self.reward_range))
-        if not found or not 0 < int(found[2]) - int(found[1]) < _MOST_REWARDS:
+        if not found or not 0 < int(found[2]) - int(found[1]) < most:
             raise UserError(
                 f"--reward_range takes two whole numbers, the lesser first and fewer than "
-                f"{_MOST_REWARDS:,} apart, such as -1,1. It is {self.reward_range}."
+                f"{most:,} apart, such as -1,1. It is {self.reward_range}."
             )
         return [int(found[1]), int(found[2])]
 
@@ -194,8 +260,7 @@ class GymRollouts(VideoProblem):
 
     def hparams(self, defaults: HParams, model_hparams: HParams) -> None:
         super().hparams(defaults, model_hparams)
-        least, greatest = self.description.reward_range
-        classes = {"action": self._action_classes, "reward": greatest - least + 1}
+        classes = {"action": self._action_classes, "reward": self.description.reward_vocab_size}
         for side, (name, count) in itertools.product(["input", "target"], classes.items()):
             if count:
                 defaults.modality[f"{side}_{name}"] = ModalityType.SYMBOL_WEIGHTS_ALL

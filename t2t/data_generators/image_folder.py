@@ -22,6 +22,7 @@ from t2t.data_generators.tensors import Features
 from t2t.errors import UserError
 from t2t.hparams import HParams
 from t2t.io import example, files, images, tfrecord
+from t2t.io.pixel_ranges import PixelRange
 from t2t.io.progress import track
 
 logger = logging.getLogger(__name__)
@@ -31,6 +32,7 @@ _MOST_SIDE = 4096
 _HELD_OUT_ONE_IN = 10
 _MAX_HELD_OUT = 2000
 _PICTURES_A_SHARD = 2000
+_NO_CLASS = "(in no folder)"
 
 
 class _Stored(NamedTuple):
@@ -80,9 +82,11 @@ class ImageFolder(Image2ClassProblem):
                 f"{data_dir or '--data_dir'} holds no data of {self.name}. Generate it with: "
                 f"t2t-datagen --problem={self.name} --data_dir=DIR --source=FOLDER"
             )
-        match files.read_json(path):
+        match description := files.read_json(path):
             case {"shape": [int(height), int(width), int(channels)], "labels": list(labels)}:
                 self.stored_size, self._channels, self._labels = (height, width), channels, labels
+                self.pixel_range = description.get("pixel_range")
+                self.dev_is_test_set = description.get("dev_is_test_set", False)
             case _:
                 raise UserError(f"{path} is damaged. Run t2t-datagen again.")
         return super().feature_encoders(data_dir)
@@ -110,22 +114,31 @@ class ImageFolder(Image2ClassProblem):
             raise UserError(f"--image_size must be at most {_MOST_SIDE}.")
         source, dev_source = picture_folders.split_folders(self.source, self.dev_source)
         pictures = picture_folders.find(source)
+        lone_label = pictures[0].label if len({one.label for one in pictures}) == 1 else _NO_CLASS
+        of_dev = picture_folders.find(dev_source, lone_label) if dev_source else []
         shape = _usual_shape(pictures, self.image_size)
+        paths = [one.path for one in (*pictures, *of_dev)]
+        pixel_range = picture_folders.measure_range(paths, lambda path: [images.extent(path)])
+        convert = functools.partial(_convert, shape=shape, pixel_range=pixel_range)
         with files.scratch(data_dir) as scratch:
-            train = _convert(pictures, source, shape, os.path.join(scratch, "train"))
+            train = convert(pictures, source, os.path.join(scratch, "train"))
             counts = collections.Counter(one.label for one in train.stored)
             self._labels, self._train_count = sorted(counts, key=_order), counts.total()
             if dev_source:
-                of_dev = self._known(picture_folders.find(dev_source, self._lone_label), dev_source)
-                dev = _convert(of_dev, dev_source, shape, os.path.join(scratch, "dev"))
-                self._splits = {True: train, False: dev}
+                dev = convert(self._known(of_dev, dev_source), dev_source, f"{train.path}-dev")
+                self._splits = {True: _without_copies(train, dev, source), False: dev}
             else:
                 held_out = _choose_held_out(train.stored)
                 self._splits = {
                     True: train._replace(left_out=held_out),
                     False: train._replace(left_out={one.digest for one in train.stored} - held_out),
                 }
-            files.write_json(self._description(data_dir), {"shape": shape, "labels": self._labels})
+            description: dict[str, Any] = {"shape": shape, "labels": self._labels}
+            if pixel_range:
+                description["pixel_range"] = pixel_range
+            if picture_folders.is_test_folder(self.dev_source, dev_source):
+                description["dev_is_test_set"] = True
+            files.write_json(self._description(data_dir), description)
             super().generate_data(data_dir, tmp_dir, task_id)
         logger.info("Pictures are stored as %d by %d pixels in %d channels.", *shape)
         logger.info("%s classes: %s.", f"{len(counts):,}", listing(counts))
@@ -137,10 +150,6 @@ class ImageFolder(Image2ClassProblem):
             if one.digest not in split.left_out:
                 yield example.parse(record) | {LABEL: [ids[one.label]]}
 
-    @property
-    def _lone_label(self) -> str:
-        return self._labels[0] if len(self._labels) == 1 else "(in no folder)"
-
     def _description(self, data_dir: str) -> str:
         return os.path.join(data_dir, f"vocab.{self.dataset_filename()}.json")
 
@@ -151,7 +160,7 @@ class ImageFolder(Image2ClassProblem):
         if stray.total() == len(pictures):
             raise UserError(f"{fault} It has no others. Give another --dev_source.")
         if stray:
-            logger.warning("%s They are skipped.", fault)
+            logger.info("%s They count as wrong in the accuracy.", fault)
         session.report_skipped(dev_source, "of a class that only the dev set has", stray.total())
         return [one for one in pictures if one.label in known]
 
@@ -180,13 +189,17 @@ def _usual_shape(pictures: Sequence[Picture], side: int | None) -> images.Shape:
 
 
 def _convert(
-    pictures: Sequence[Picture], source: str, shape: images.Shape, path: str
+    pictures: Sequence[Picture],
+    source: str,
+    path: str,
+    shape: images.Shape,
+    pixel_range: PixelRange | None,
 ) -> _Converted:
     """Names and skips the broken ones."""
     stored, faults = [], []
 
     def records() -> Iterator[bytes]:
-        results = _in_threads(functools.partial(_record, shape), pictures)
+        results = _in_threads(functools.partial(_record, shape, pixel_range), pictures)
         results = track(results, "Converting", len(pictures), "pictures")
         for result, picture in zip(results, pictures, strict=True):
             if isinstance(result, UserError):
@@ -203,9 +216,11 @@ def _convert(
     return _Converted(path, stored, set())
 
 
-def _record(shape: images.Shape, picture: Picture) -> Record | UserError:
+def _record(
+    shape: images.Shape, pixel_range: PixelRange | None, picture: Picture
+) -> Record | UserError:
     try:
-        return image_record(images.read(picture.path, shape[:2], shape[2]), 0)
+        return image_record(images.read(picture.path, shape[:2], shape[2], pixel_range), 0)
     except UserError as error:
         return error
 
@@ -219,6 +234,20 @@ def _in_threads(convert: Callable[[Picture], Any], pictures: Sequence[Picture]) 
     ):
         for start in range(0, len(pictures), 256):
             yield from pool.map(convert, pictures[start : start + 256])
+
+
+def _without_copies(train: _Converted, dev: _Converted, source: str) -> _Converted:
+    """Leaves the dev images out of training."""
+    left_out = {one.digest for one in dev.stored}
+    learned = {one.label for one in train.stored if one.digest not in left_out}
+    if lost := sorted({one.label for one in train.stored} - learned):
+        raise UserError(
+            f"Every image of the class {lost[0]!r} in {source} is in the dev set too. Give a "
+            "--dev_source with other images, or none."
+        )
+    count = sum(one.digest in left_out for one in train.stored)
+    session.report_skipped(source, "training images that are in the dev set", count)
+    return train._replace(left_out=left_out)
 
 
 def _choose_held_out(stored: Sequence[_Stored]) -> set[bytes]:

@@ -49,6 +49,8 @@ class ImageProblem(Problem):
 
     # The height and width of every stored picture, where the class knows them.
     stored_size: tuple[int, int] | None = None
+    # The values that became 0 and 255, if the images had more than 8 bits.
+    pixel_range: tuple[float, float] | None = None
     # What t2t-inspect shows the stored features as.
     stored_names = MappingProxyType({ENCODED: "inputs", LABEL: "targets"})
 
@@ -62,7 +64,7 @@ class ImageProblem(Problem):
 
     def feature_encoders(self, data_dir: str) -> dict[str, Any]:
         height, width = self.stored_size or (None, None)
-        pictures = ImageEncoder(height=height, width=width, channels=self.num_channels)
+        pictures = ImageEncoder(0, height, width, self.num_channels, self.pixel_range)
         return super().feature_encoders(data_dir) | {"inputs": pictures}
 
     def example_reading_spec(self) -> tuple[dict[str, Any], dict[str, Any]]:

@@ -88,6 +88,8 @@ class ImageMnistTune(Image2ClassProblem):
 class ImageMnist(ImageMnistTune):
     """Evaluates on the test set."""
 
+    dev_is_test_set = True
+
     def generator(self, data_dir: str, tmp_dir: str, is_training: bool) -> Iterable[Record]:
         return image_generator(*self._read(tmp_dir, is_training))
 

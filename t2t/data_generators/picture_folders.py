@@ -1,14 +1,17 @@
 """Finds the pictures in a user's folder, and their classes."""
 
+import contextlib
 import logging
 import os
 import unicodedata
+from collections.abc import Callable, Sequence
 from typing import NamedTuple
 
 from t2t.data_generators import session
 from t2t.errors import UserError
-from t2t.io import files
+from t2t.io import files, pixel_ranges
 from t2t.io.images import EXTENSIONS
+from t2t.io.progress import track
 
 logger = logging.getLogger(__name__)
 
@@ -33,6 +36,24 @@ def split_folders(source: str, dev_source: str | None) -> tuple[str, str | None]
     evaluating = f" and evaluating on {dev_source}" if dev_source else ""
     logger.info("Training on %s%s.", inner["train"], evaluating)
     return inner["train"], dev_source
+
+
+def is_test_folder(given: str | None, dev_source: str | None) -> bool:
+    """Whether `split_folders` took `test` for want of a dev folder."""
+    return not given and dev_source is not None and _label(dev_source).lower() == "test"
+
+
+def measure_range(
+    paths: Sequence[str], extents_of: Callable[[str], list[pixel_ranges.Extent | None]]
+) -> pixel_ranges.PixelRange | None:
+    """Returns one range for all the images that have more than 8 bits, if any has."""
+    extents = []
+    for path in track(paths, "Finding the range", len(paths), "files"):
+        with contextlib.suppress(UserError):  # Converting reports it.
+            extents += extents_of(path)
+    if chosen := pixel_ranges.choose(extents):
+        logger.info("In images of more than 8 bits, %g to %g is stored as 0 to 255.", *chosen)
+    return chosen
 
 
 def find(source: str, lone_label: str = "picture") -> list[Picture]:

@@ -24,6 +24,7 @@ from t2t.data_generators.windows import FRAME_NUMBER
 from t2t.errors import MissingExtraError, UserError
 from t2t.io import example, files, images, tfrecord, videos
 from t2t.io.progress import track
+from t2t.text.image_encoder import ImageEncoder
 
 logger = logging.getLogger(__name__)
 
@@ -64,6 +65,7 @@ class VideoFolder(VideoProblem):
     frame_step: int | None = None
 
     _shape = (_STORED_SIDE, _STORED_SIDE, 3)
+    _pixel_range: tuple[float, float] | None = None
 
     @property
     def frame_height(self) -> int:
@@ -91,12 +93,16 @@ class VideoFolder(VideoProblem):
                 f"{data_dir or '--data_dir'} holds no data of {self.name}. Generate it with: "
                 f"t2t-datagen --problem={self.name} --data_dir=DIR --source=CLIPS"
             )
-        match files.read_json(path):
+        match description := files.read_json(path):
             case {"shape": [int(height), int(width), int(channels)]}:
                 self._shape = height, width, channels
             case _:
                 raise UserError(f"{path} is damaged. Run t2t-datagen again.")
-        return super().feature_encoders(data_dir)
+        self.dev_is_test_set = description.get("dev_is_test_set", False)
+        encoders = super().feature_encoders(data_dir)
+        if pixel_range := description.get("pixel_range"):  # A run keeps it with its encoders.
+            encoders["inputs"] = ImageEncoder(0, *self._shape, pixel_range)
+        return encoders
 
     def generate_data(self, data_dir: str, tmp_dir: str, task_id: int | None = -1) -> None:
         if not self.source:
@@ -109,11 +115,13 @@ class VideoFolder(VideoProblem):
         if inside := set(paths) & set(dev_paths):
             paths = [path for path in paths if path not in inside] or paths
         self._shape = _usual_shape(paths, size)
+        self._pixel_range = picture_folders.measure_range([*paths, *dev_paths], videos.extents)
         with files.scratch(data_dir) as scratch:
             of_train = of_dev = os.path.join(scratch, "train")
             train = self._convert(paths, source, of_train)
             if dev_source:
                 dev = self._convert(dev_paths, dev_source, of_dev := os.path.join(scratch, "dev"))
+                train = _without_copies(train, dev, source)
             else:
                 train, dev = _hold_out(train)
             shards = min(1 + _frames(train) // _FRAMES_A_SHARD, len(train), 1024)
@@ -124,7 +132,12 @@ class VideoFolder(VideoProblem):
                 shard_writing.generate_files(
                     records, shard_paths, stays_with_previous=continues_clip
                 )
-        files.write_json(self._description(data_dir), {"shape": self._shape})
+        description: dict[str, Any] = {"shape": self._shape}
+        if self._pixel_range:
+            description["pixel_range"] = self._pixel_range
+        if picture_folders.is_test_folder(self.dev_source, dev_source):
+            description["dev_is_test_set"] = True
+        files.write_json(self._description(data_dir), description)
         lengths = [clip.length for clip in (*train, *dev)]
         logger.info(
             "%s train and %s dev clips of %s to %s frames, as %d by %d pixels in %d channels.",
@@ -158,7 +171,9 @@ class VideoFolder(VideoProblem):
         def records_of(path: str) -> Iterator[bytes]:
             nonlocal written
             found = []
-            for frames in videos.stream_clips(path, self._shape[:2], self.num_channels):
+            for frames in videos.stream_clips(
+                path, self._shape[:2], self.num_channels, self._pixel_range
+            ):
                 start, digest = written, hashlib.sha256()
                 for frame in itertools.islice(frames, 0, None, self.frame_step):
                     digest.update(frame.tobytes())
@@ -200,6 +215,17 @@ def _usual_shape(paths: Sequence[str], size: videos.Size | None) -> images.Shape
             channels = max(channels, shape[2])
     height, width = size or max(sizes, key=sizes.__getitem__, default=(1, 1))
     return height, width, channels or 3
+
+
+def _without_copies(train: list[_Clip], dev: list[_Clip], source: str) -> list[_Clip]:
+    of_dev = {clip.digest for clip in dev}
+    if not (kept := [clip for clip in train if clip.digest not in of_dev]):
+        raise UserError(
+            f"Every clip of {source} is in the dev set too. Give a --dev_source with other clips, "
+            "or none."
+        )
+    session.report_skipped(source, "training clips that are in the dev set", len(train) - len(kept))
+    return kept
 
 
 def _hold_out(clips: list[_Clip]) -> tuple[list[_Clip], list[_Clip]]:

@@ -8,8 +8,9 @@ from typing import IO
 import numpy as np
 
 from t2t.errors import UserError
-from t2t.io import files
-from t2t.io.images import BadImageError
+from t2t.io import files, pixel_ranges
+from t2t.io.images import BadImageError, from_values
+from t2t.io.pixel_ranges import Extent, PixelRange
 
 EXTENSIONS = (".npy", ".npz")
 SIGNATURES = (b"\x93NUMPY", b"PK\x03\x04")
@@ -18,8 +19,32 @@ _NAMES = ("videos", "video", "clips", "frames")
 _CHANNELS = (1, 3, 4)
 
 
-def read(path: str) -> Iterator[np.ndarray]:
+def read(path: str, pixel_range: PixelRange | None = None) -> Iterator[np.ndarray]:
     """Yields arrays of [frames, height, width, channels], from 0 to 255."""
+    clips = _load(path)
+    if pixel_range and clips.itemsize > 1:
+        for clip in clips:
+            yield np.stack([np.atleast_3d(from_values(one, pixel_range, path)) for one in clip])
+        return
+    scale = _scale(path, clips)
+    for clip in clips:
+        yield clip if clip.dtype == np.uint8 else np.rint(clip * np.float32(scale))
+
+
+def extent(path: str) -> Extent | None:
+    """Returns None for an array of bytes."""
+    clips = _load(path)
+    return (
+        pixel_ranges.extent(clips.reshape(1, -1, clips.shape[-1])) if clips.itemsize > 1 else None
+    )
+
+
+def first_shape(path: str) -> tuple[int, int, int]:
+    height, width, channels = _load(path).shape[2:]
+    return height, width, min(channels, 3)
+
+
+def _load(path: str) -> np.ndarray:
     try:
         with files.open_binary(path) as file:
             array = _of_archive(path, file) if file.read(2) == b"PK" else _array(path, file)
@@ -27,10 +52,7 @@ def read(path: str) -> Iterator[np.ndarray]:
         raise
     except Exception as error:  # NumPy, zipfile and zlib each fail in their own ways.
         raise BadImageError(f"{path} is damaged, or is no NumPy file: {error}.") from error
-    clips = _as_clips(path, array)
-    scale = _scale(path, clips)
-    for clip in clips:
-        yield clip if clip.dtype == np.uint8 else np.rint(clip * np.float32(scale))
+    return _as_clips(path, array)
 
 
 def _of_archive(path: str, file: IO[bytes]) -> np.ndarray:

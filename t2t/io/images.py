@@ -4,22 +4,31 @@ import contextlib
 import io
 import warnings
 from collections.abc import Iterator
+from typing import IO, Any
 
 import numpy as np
 from PIL import ExifTags, Image, ImageOps
 
 from t2t.errors import UserError
-from t2t.io import files
+from t2t.io import files, pixel_ranges
+from t2t.io.pixel_ranges import PixelRange
 
 # A small file can claim any size. This is above the 108 megapixels of phones.
 MAX_PIXELS = 120_000_000
 # Pillow has others, of which some start programs.
-_FORMATS = ("PNG", "JPEG", "BMP", "GIF", "TIFF", "WEBP")
+_FORMATS = ("PNG", "JPEG", "BMP", "GIF", "TIFF", "WEBP", "AVIF")
 # Those that Pillow lacks are listed too, so that they are named when they are skipped.
 EXTENSIONS = tuple(".avif .bmp .gif .heic .heif .jfif .jpeg .jpg .png .tif .tiff .webp".split())
-_GREY_MODES = ("1", "L", "LA", "La", "I", "I;16", "I;16B", "I;16L", "F")
+_GREY_MODES = ("1", "L", "LA", "La", "I", "I;16")
 _MODES = {1: "L", 3: "RGB"}
 _SIDEWAYS = (5, 6, 7, 8)  # EXIF orientations that exchange height and width.
+_PNG = b"\x89PNG\r\n\x1a\n"
+_PNG_DEPTH_OFFSET = 24
+_TIFFS = (b"II*\0", b"MM\0*", b"II+\0", b"MM\0+")
+_GREY_OR_RGB = (0, 1, 2)  # TIFF's photometric interpretations.
+
+# Ends a PNG that is followed by its image's values as float32, which no PNG can hold.
+FLOATS_MARK = b"t2t-float32"
 
 Shape = tuple[int, int, int]
 Source = files.PathLike | bytes
@@ -31,17 +40,58 @@ class BadImageError(UserError):
 
 def shape_of(source: Source) -> Shape:
     """Reads only the header. The shape is that of the upright picture, with 1 or 3 channels."""
-    with opened(source) as image:
+    with _reporting(source) as file:
+        if (page := _deep_tiff_page(file, source)) is not None:
+            size = page.imagelength, page.imagewidth
+            height, width = size[::-1] if _tiff_orientation(page) in _SIDEWAYS else size
+            return height, width, 1 if page.samplesperpixel < 3 else 3
+        image = _open(file, source)
         width, height = image.size[::-1] if _is_sideways(image) else image.size
         return height, width, 1 if image.mode in _GREY_MODES else 3
 
 
-def read(source: Source, size: tuple[int, int] | None = None, channels: int = 3) -> np.ndarray:
-    """Returns the picture upright, on white, and scaled and cropped in the middle to `size`."""
-    with opened(source) as image:
+def read(
+    source: Source,
+    size: tuple[int, int] | None = None,
+    channels: int = 3,
+    pixel_range: PixelRange | None = None,
+) -> np.ndarray:
+    """Returns the image upright, on white, and scaled and cropped in the middle to `size`.
+
+    `pixel_range` applies if it has more than 8 bits.
+    """
+    with _reporting(source) as file:
+        if (values := _deep_values(file, source)) is not None:
+            return fitted(from_values(values, pixel_range, _name(source)), size, channels)
+        image = _open(file, source)
         if size:  # A JPEG decodes faster at a fraction of its size.
             image.draft(None, (2 * max(size),) * 2)
         return fitted(ImageOps.exif_transpose(image), size, channels)
+
+
+def deep_values(source: Source) -> np.ndarray | None:
+    """Returns the upright [height, width, channels] of an image of more than 8 bits, else None."""
+    with _reporting(source) as file:
+        return _deep_values(file, source)
+
+
+def extent(source: Source) -> pixel_ranges.Extent | None:
+    """Returns None for an image of at most 8 bits, of which it reads only the header."""
+    if (values := deep_values(source)) is not None:
+        return pixel_ranges.extent(values)
+    shape_of(source)
+    return None
+
+
+def from_values(values: np.ndarray, pixel_range: PixelRange | None, name: str) -> Image.Image:
+    """Takes what `deep_values` returns."""
+    expected = pixel_range or pixel_ranges.default(values)
+    if not pixel_ranges.fits(values, expected):
+        raise BadImageError(
+            f"{name} has most of its values far outside the range of the training data, "
+            f"{expected[0]:g} to {expected[1]:g}. Save it on that scale, or with 8 bits."
+        )
+    return from_pixels(pixel_ranges.to_bytes(values, pixel_range))
 
 
 def fitted(image: Image.Image, size: tuple[int, int] | None, channels: int) -> np.ndarray:
@@ -66,6 +116,16 @@ def to_png(pixels: np.ndarray) -> bytes:
     return buffer.getvalue()
 
 
+def to_deep_png(values: np.ndarray) -> bytes:
+    """Keeps what `deep_values` returns for an export, which alone knows the range to scale from."""
+    if values.dtype == np.uint16:
+        import imagecodecs
+
+        return bytes(imagecodecs.png_encode(np.ascontiguousarray(values)))
+    floats = pixel_ranges.colours(values).astype("<f4").tobytes()
+    return to_png(pixel_ranges.to_bytes(values, None)) + floats + FLOATS_MARK
+
+
 def write_png(path: files.PathLike, pixels: np.ndarray) -> None:
     with files.atomic_write(path) as file:
         file.write(to_png(pixels))
@@ -74,24 +134,98 @@ def write_png(path: files.PathLike, pixels: np.ndarray) -> None:
 @contextlib.contextmanager
 def opened(source: Source) -> Iterator[Image.Image]:
     """Whatever fails within the block is reported as a fault of the file."""
-    name = "The picture" if isinstance(source, bytes) else str(source)
-    too_large = f"{name} has more than {MAX_PIXELS:,} pixels."
+    with _reporting(source) as file:
+        yield _open(file, source)
+
+
+@contextlib.contextmanager
+def _reporting(source: Source) -> Iterator[IO[bytes]]:
+    name = _name(source)
     file = io.BytesIO(source) if isinstance(source, bytes) else files.open_binary(source)
     try:
         # Pillow warns of sizes that are allowed here, and of metadata that it skips.
         with file, warnings.catch_warnings(action="ignore"):
-            image = Image.open(file, formats=_FORMATS)
-            if image.width * image.height > MAX_PIXELS:
-                raise BadImageError(too_large)
-            yield image
+            yield file if file.seekable() else io.BytesIO(file.read())
     except UserError:
         raise
     except Image.DecompressionBombError as error:
-        raise BadImageError(too_large) from error
+        raise _too_large(source) from error
     except Image.UnidentifiedImageError as error:
-        raise BadImageError(f"{name} is not a PNG, JPEG, BMP, GIF, TIFF or WebP file.") from error
-    except Exception as error:  # Each of Pillow's decoders fails in its own way.
+        raise BadImageError(
+            f"{name} is not a PNG, JPEG, BMP, GIF, TIFF, WebP or AVIF file."
+        ) from error
+    except Exception as error:  # Each decoder fails in its own way.
         raise BadImageError(f"{name} is damaged: {error}.") from error
+
+
+def _name(source: Source) -> str:
+    return "The image" if isinstance(source, bytes) else str(source)
+
+
+def _too_large(source: Source) -> BadImageError:
+    return BadImageError(f"{_name(source)} has more than {MAX_PIXELS:,} pixels.")
+
+
+def _open(file: IO[bytes], source: Source) -> Image.Image:
+    file.seek(0)
+    image = Image.open(file, formats=_FORMATS)
+    if image.width * image.height > MAX_PIXELS:
+        raise _too_large(source)
+    if (image.format, image.mode) == ("PNG", "L") and "transparency" in image.info:
+        # Pillow scales greys of 2 and 4 bits to bytes, but not the one that is transparent.
+        file.seek(_PNG_DEPTH_OFFSET)
+        if image.info["transparency"] <= (top := 2 ** file.read(1)[0] - 1):
+            image.info["transparency"] *= 255 // top
+    return image
+
+
+def _deep_values(file: IO[bytes], source: Source) -> np.ndarray | None:
+    """Pillow keeps only the high byte of 16-bit colours, and reads few TIFFs of floats."""
+    start = file.read(_PNG_DEPTH_OFFSET + 1)
+    if start.startswith(_PNG) and start[_PNG_DEPTH_OFFSET:] == b"\x10":
+        import imagecodecs
+
+        orientation = _open(file, source).getexif().get(ExifTags.Base.Orientation)
+        file.seek(0)
+        return _upright(np.atleast_3d(imagecodecs.png_decode(file.read())), orientation)
+    if (page := _deep_tiff_page(file, source)) is None:
+        return None
+    # From [samples, depth, height, width, samples], in which one axis of samples has length 1.
+    planes = page.asarray(squeeze=False)[:, 0]
+    values = np.concatenate(list(planes), axis=2)
+    has_alpha = any(page.extrasamples)  # 0 stands for a band without a meaning.
+    return _upright(values if has_alpha else pixel_ranges.colours(values), _tiff_orientation(page))
+
+
+def _deep_tiff_page(file: IO[bytes], source: Source) -> Any:
+    file.seek(0)
+    if file.read(4) not in _TIFFS:
+        return None
+    import tifffile
+
+    file.seek(0)
+    page = tifffile.TiffFile(file, name="image.tif").pages.first
+    if page.dtype is None or page.dtype.itemsize == 1 or page.photometric not in _GREY_OR_RGB:
+        return None
+    if page.imagedepth * page.imagelength * page.imagewidth > MAX_PIXELS:
+        raise _too_large(source)
+    bands = page.samplesperpixel - any(page.extrasamples)
+    if page.dtype.kind not in "iuf" or not (bands in (1, 3) or (bands, page.photometric) == (4, 2)):
+        raise BadImageError(
+            f"{_name(source)} has {bands} bands of {page.dtype}. Give grey or RGB images."
+        )
+    return page
+
+
+def _tiff_orientation(page: Any) -> int:
+    return int(page.tags.valueof("Orientation", 1))
+
+
+def _upright(values: np.ndarray, orientation: int | None) -> np.ndarray:
+    if orientation in _SIDEWAYS:
+        values = values.swapaxes(0, 1)
+    rows, columns = (-1 if orientation in some else 1 for some in ((3, 4, 7, 8), (2, 3, 6, 7)))
+    return values[::rows, ::columns]
 
 
 def _is_sideways(image: Image.Image) -> bool:
@@ -100,8 +234,6 @@ def _is_sideways(image: Image.Image) -> bool:
 
 
 def _opaque(image: Image.Image) -> Image.Image:
-    if image.mode.startswith("I"):  # Pillow would clip 16 bits, not scale them.
-        return Image.fromarray((np.asarray(image).clip(0, 65535) >> 8).astype(np.uint8))
     if not image.has_transparency_data:
         return image
     return Image.alpha_composite(Image.new("RGBA", image.size, "white"), image.convert("RGBA"))

@@ -12,6 +12,7 @@ from PIL import GifImagePlugin, Image, ImageSequence
 from t2t.errors import UserError
 from t2t.io import clip_arrays, files, images, movies
 from t2t.io.images import BadImageError
+from t2t.io.pixel_ranges import Extent, PixelRange
 
 EXTENSIONS = (".gif", *clip_arrays.EXTENSIONS, *movies.EXTENSIONS)
 MAX_FRAMES = 1_000_000  # Of one clip: nine hours at 30 a second.
@@ -50,9 +51,11 @@ def read_clips(path: str, size: Size | None = None, channels: int = 3) -> Iterat
         yield np.stack(frames)
 
 
-def stream_clips(path: str, size: Size | None, channels: int) -> Iterator[Iterator[np.ndarray]]:
+def stream_clips(
+    path: str, size: Size | None, channels: int, pixel_range: PixelRange | None = None
+) -> Iterator[Iterator[np.ndarray]]:
     """Like `read_clips`, but a clip's frames are read one by one."""
-    for pictures in _pictures(path, size):
+    for pictures in _pictures(path, size, pixel_range):
         yield _fitted(path, pictures, size, channels)
 
 
@@ -60,9 +63,18 @@ def shape_of(path: str) -> images.Shape:
     """That of the first frame. Only arrays and folders of frames can have one channel."""
     if files.is_dir(path) and (frames := _frames_in(path)):
         return images.shape_of(frames[0])
+    if not files.is_dir(path) and _is_array(path):
+        return clip_arrays.first_shape(path)
     for first in next(_pictures(path, None)):
         return first.height, first.width, 1 if first.mode == "L" else 3
     raise BadImageError(f"{path} holds no frames.")
+
+
+def extents(path: str) -> list[Extent | None]:
+    """Those of a folder's frames or of an array. None stands for 8 bits."""
+    if files.is_dir(path):
+        return list(map(images.extent, _frames_in(path)))
+    return [clip_arrays.extent(path) if _is_array(path) else None]
 
 
 def natural_order(path: str) -> list[tuple[int, str]]:
@@ -78,18 +90,30 @@ def is_frame(path: str) -> bool:
     return name.endswith(images.EXTENSIONS) and not (name.startswith(".") or name.endswith(".gif"))
 
 
-def _pictures(path: str, size: Size | None) -> Iterator[Iterator[Image.Image]]:
+def _pictures(
+    path: str, size: Size | None, pixel_range: PixelRange | None = None
+) -> Iterator[Iterator[Image.Image]]:
     if files.is_dir(path):
-        yield (images.from_pixels(images.read(frame, size)) for frame in _frames_in(path))
-        return
-    with files.open_binary(path) as file:
-        start = file.read(16)
-    if start.startswith(clip_arrays.SIGNATURES) or path.lower().endswith(clip_arrays.EXTENSIONS):
-        yield from (map(images.from_pixels, clip) for clip in clip_arrays.read(path))
-    elif start.startswith((b"GIF8", b"\x89PNG", b"\xff\xd8")) or start[8:12] == b"WEBP":
+        frames = (images.read(frame, size, 3, pixel_range) for frame in _frames_in(path))
+        yield map(images.from_pixels, frames)
+    elif _is_array(path):
+        yield from (map(images.from_pixels, clip) for clip in clip_arrays.read(path, pixel_range))
+    elif (start := _start(path)).startswith((b"GIF8", b"\x89PNG", b"\xff\xd8")) or start[
+        8:12
+    ] == b"WEBP":
         yield _of_animation(path)
     else:
         yield movies.read(path, size)
+
+
+def _start(path: str) -> bytes:
+    with files.open_binary(path) as file:
+        return file.read(16)
+
+
+def _is_array(path: str) -> bool:
+    has_signature = _start(path).startswith(clip_arrays.SIGNATURES)
+    return has_signature or path.lower().endswith(clip_arrays.EXTENSIONS)
 
 
 def _frames_in(folder: str) -> list[str]:

@@ -1,5 +1,6 @@
 """Web crawls: WARC files, which hold HTTP responses, and WET files, which hold their text."""
 
+import collections
 import gzip
 import io
 import zlib
@@ -11,21 +12,27 @@ from t2t.io import files
 from t2t.io.pages import MAX_PAGE_BYTES, Page, has_text
 
 _WET_TYPE = "text/plain; charset=utf-8"
+_PAGE_RECORDS = ("response", "resource", "conversion")
 
 
 def read_pages(
-    path: files.PathLike, is_wanted: Callable[[str], object] | None = None
+    path: files.PathLike,
+    is_wanted: Callable[[str], object] | None = None,
+    skipped: collections.Counter[str] | None = None,
 ) -> Iterator[Page]:
     """Yields the HTML and plain-text pages whose URLs are wanted, cut at `MAX_PAGE_BYTES`.
 
-    Responses other than 200 are left out. The file may be gzipped, whole or record by record.
+    `skipped` counts the wanted responses that hold no such page, by reason. The file may be
+    gzipped, whole or record by record.
     """
     for record in _records(path):
         url = record.rec_headers.get_header("WARC-Target-URI")
-        content_type = _content_type(record)
-        if url and content_type is not None and has_text(content_type):  # noqa: SIM102
-            if is_wanted is None or is_wanted(url):
-                yield Page(url, content_type, record.content_stream().read(MAX_PAGE_BYTES))
+        if not url or record.rec_type not in _PAGE_RECORDS or (is_wanted and not is_wanted(url)):
+            continue
+        if not (reason := _why_no_page(record)):
+            yield Page(url, _content_type(record), record.content_stream().read(MAX_PAGE_BYTES))
+        elif skipped is not None:
+            skipped[reason] += 1
 
 
 def write_pages(pages: Iterable[Page], path: files.PathLike) -> None:
@@ -40,17 +47,22 @@ def write_pages(pages: Iterable[Page], path: files.PathLike) -> None:
             writer.write_record(record)
 
 
-def _content_type(record: Any) -> str | None:
-    """Returns None for a record that holds no page."""
-    if record.rec_type == "conversion":
-        return _WET_TYPE if record.content_type == "text/plain" else record.content_type
-    if record.rec_type == "resource":
-        return record.content_type
-    headers = record.http_headers
-    if record.rec_type != "response" or not headers or headers.get_statuscode() != "200":
-        return None
-    packing = headers.get_header("Content-Encoding", "").lower()
-    return None if packing in ("br", "zstd") else headers.get_header("Content-Type", "")
+def _why_no_page(record: Any) -> str | None:
+    if record.rec_type == "response":
+        headers = record.http_headers
+        if not headers or headers.get_statuscode() != "200":
+            return "have a status other than 200"
+        if headers.get_header("Content-Encoding", "").lower() in ("br", "zstd"):
+            return "are compressed with Brotli or Zstandard"
+    content_type = _content_type(record)
+    return None if content_type is not None and has_text(content_type) else "are not HTML or text"
+
+
+def _content_type(record: Any) -> Any:
+    if record.rec_type == "response":
+        return record.http_headers.get_header("Content-Type", "")
+    is_wet = (record.rec_type, record.content_type) == ("conversion", "text/plain")
+    return _WET_TYPE if is_wet else record.content_type
 
 
 def _records(path: files.PathLike) -> Iterator[Any]:

@@ -84,11 +84,11 @@ class Scripts:
         return "zh" if self.other_unspaced + self.korean < self.han / 10 else "char"
 
     def rouge_tokenizer(self) -> str:
-        is_english = self._words - self.ascii <= _ACCENTED_SHARE * self._words
+        is_english = self.words - self.ascii <= _ACCENTED_SHARE * self.words
         return "rouge-score" if is_english else "unicode"
 
     def answer_tokenizer(self) -> str:
-        return "unicode" if self._is_main(self._words - self.ascii - self.accented) else "squad"
+        return "unicode" if self._is_main(self.words - self.ascii - self.accented) else "squad"
 
     def word_tokenizer(self) -> str:
         """Text that a segmenter has split into words keeps them."""
@@ -100,11 +100,11 @@ class Scripts:
         return self.han + self.other_unspaced
 
     @property
-    def _words(self) -> float:
+    def words(self) -> float:
         return self.ascii + self.accented + self.other_spaced + self.korean + self._unspaced
 
     def _is_main(self, words: float) -> bool:
-        return words > _MAIN_SCRIPT_SHARE * self._words
+        return words > _MAIN_SCRIPT_SHARE * self.words
 
 
 def split_characters(text: str) -> list[str]:

@@ -1,13 +1,12 @@
 """A trained video model, as a Gymnasium environment."""
 
 import functools
-import logging
 import random
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from t2t.data_generators import gym_spaces
+from t2t.data_generators import gym_rewards, gym_spaces
 from t2t.data_generators.gym_rollouts import GymRollouts
 from t2t.errors import UserError, import_extra
 from t2t.inference.loading import load
@@ -17,8 +16,6 @@ if TYPE_CHECKING:
     import gymnasium
 else:
     gymnasium = import_extra("gymnasium", "gym")
-
-logger = logging.getLogger(__name__)
 
 _MOST_STARTS = 1000
 
@@ -44,6 +41,7 @@ class WorldModelEnv(gymnasium.Env[np.ndarray, Any]):
         data_dir: files.PathLike | None = None,
         checkpoint_path: files.PathLike | None = None,
         hparams: str = "",
+        rewards: bool = True,
     ) -> None:
         if render_mode not in (None, "rgb_array"):
             raise UserError(f"render_mode must be 'rgb_array' or None, not {render_mode!r}.")
@@ -62,9 +60,13 @@ class WorldModelEnv(gymnasium.Env[np.ndarray, Any]):
         self._stepper = Stepper(loaded.model)
         self.context_length: int = loaded.model.context_length
         self.observation_space = gymnasium.spaces.Box(0, 255, task.shapes["inputs"], np.uint8)
-        self.action_space, self._least_reward = self._actions_and_least_reward()
-        if not loaded.model.predicts_rewards:
-            logger.warning("%s predicts no rewards here, so all are 0.", self._run.model_name)
+        self.action_space, self._rewards = self._actions_and_rewards()
+        self._gives_rewards = rewards
+        if rewards and "target_reward" in task.shapes and not loaded.model.predicts_rewards:
+            raise UserError(
+                f"The data has rewards, but {self._run.model_name} predicts none here. Train a "
+                "model that does, or give rewards=False for the frames alone, with rewards of 0."
+            )
         self._frame: np.ndarray | None = None
 
     def reset(
@@ -83,7 +85,9 @@ class WorldModelEnv(gymnasium.Env[np.ndarray, Any]):
         if self._frame is None:
             raise gymnasium.error.ResetNeeded("Call reset before step.")
         self._frame, reward_class = self._stepper.step(self._encoded(action))
-        reward = 0 if reward_class is None else self._least_reward + reward_class
+        # A spare class, which no record has, gives 0.
+        is_known = reward_class is not None and reward_class < len(self._rewards)
+        reward = self._rewards[reward_class or 0] if is_known and self._gives_rewards else 0
         return self._frame.copy(), float(reward), False, self._stepper.steps >= self.horizon, {}
 
     def render(self) -> Any:
@@ -91,14 +95,17 @@ class WorldModelEnv(gymnasium.Env[np.ndarray, Any]):
             return None
         return np.repeat(self._frame, 3 if self._frame.shape[2] == 1 else 1, axis=2)
 
-    def _actions_and_least_reward(self) -> tuple[Any, int]:
+    def _actions_and_rewards(self) -> tuple[Any, list[float]]:
+        """Returns the action space, and the reward of each class."""
         problem, task = self._run.problem, self._run.task
         if isinstance(problem, GymRollouts):
-            described = problem.description
-            return gym_spaces.rebuild(described.action_space), described.reward_range[0]
-        if classes := task.vocab_sizes.get("input_action"):
-            return gymnasium.spaces.Discrete(classes), 0
-        return gymnasium.spaces.Box(-np.inf, np.inf, task.shapes["input_action"]), 0
+            return gym_spaces.rebuild(problem.description.action_space), problem.description.rewards
+        sizes = task.vocab_sizes
+        count = max(sizes.get("input_reward", 1), sizes.get("target_reward", 1))
+        rewards = gym_rewards.whole_numbers(0, count - 1)
+        if classes := sizes.get("input_action"):
+            return gymnasium.spaces.Discrete(classes), rewards
+        return gymnasium.spaces.Box(-np.inf, np.inf, task.shapes["input_action"]), rewards
 
     def _encoded(self, action: Any) -> np.ndarray:
         return gym_spaces.encode(self.action_space, gym_spaces.checked(self.action_space, action))
@@ -144,8 +151,8 @@ class WorldModelEnv(gymnasium.Env[np.ndarray, Any]):
         )
         context = {"inputs": np.array(frames), "input_action": steps}
         if "input_reward" in task.shapes:
-            if classes := task.vocab_sizes.get("input_reward"):
-                rewards = (rewards.round() - self._least_reward).clip(0, classes - 1)
+            if task.vocab_sizes.get("input_reward"):
+                rewards = np.array([gym_rewards.class_of(self._rewards, x) for x in rewards.flat])
             context["input_reward"] = rewards.reshape(-1, 1)
         return {name: one[len(frames) - length :] for name, one in context.items()}
 

@@ -41,7 +41,7 @@ class ImageEncoder(TextEncoder):
         from t2t.io import images
 
         size = (self.height, self.width) if self.height and self.width else None
-        return images.read(s, size, self.channels)
+        return images.read(s, size, self.channels, self.pixel_range)
 
     def decode(self, ids: Any, strip_extraneous: bool = False) -> str:
         """Writes a temporary PNG, and returns its path. Flat values of another size are square."""

@@ -112,8 +112,11 @@ class Corpus:
     def _read_crawl(self, job: int) -> None:
         index, count = _Citations(self._index_file), len(self._crawl_files)
         paths = self.crawls[len(self.crawls) * job // count : len(self.crawls) * (job + 1) // count]
-        pages = (page for path in paths for page in warc.read_pages(path, index.shards))
+        skipped: collections.Counter[str] = collections.Counter()
+        pages = (page for path in paths for page in warc.read_pages(path, index.shards, skipped))
         buckets.write(index.routed(pages), self._crawl_files[job])
+        for reason, number in skipped.items():
+            session.report_skipped(self._crawl_files[job], f"cited pages that {reason}", number)
 
     def _fetch(self, job: int) -> None:
         """Fetches the job's URLs, other than those that the crawl holds."""

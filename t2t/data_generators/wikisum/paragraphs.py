@@ -2,14 +2,20 @@
 
 import collections
 import math
-import re
 import string
 from collections.abc import Iterable
 
+import regex
+
+from t2t.metrics.tokenizers import Scripts, split_characters
 from t2t.text import tokenizer
 
 _SPACED_PUNCTUATION = {ord(mark): f" {mark} " for mark in string.punctuation}
-_LETTER_OR_DIGIT = re.compile("[a-z0-9]")
+_LETTER_OR_DIGIT = regex.compile(r"[\p{L}\p{N}]")
+# The full stops of other scripts, such as 。 and ।. Tibetan's is not among Unicode's.
+_STOP = regex.compile(r"[[\p{Sentence_Terminal}།]--[!?！？؟]]", regex.V1)
+_NOT_IN_WORDS = regex.compile(r"[^\p{L}\p{M}\p{N}]+")
+_WITHOUT_STOPS = regex.compile(r"[\p{Thai}\p{Lao}]")
 _MIN_TOKENS = 6
 _MIN_SENTENCE_WORDS = 3
 
@@ -22,8 +28,21 @@ def normalize_text(text: str) -> str:
 def filter_paragraph(p: str) -> bool:
     """Whether to drop a normalized paragraph: it is short, or has nothing like a sentence.
 
-    A sentence ends in a full stop, and has three or more words of ASCII letters.
+    A sentence has three or more words, and ends in a full stop if its script has one.
     """
+    return _lacks_ascii_sentence(p) and (p.isascii() or _lacks_sentence(p))
+
+
+def _lacks_sentence(p: str) -> bool:
+    if Scripts.of([p]).words < _MIN_TOKENS:
+        return True
+    *sentences, rest = _STOP.split(p)
+    sentences.append("".join(_WITHOUT_STOPS.findall(rest)))
+    return all(Scripts.of([one]).words < _MIN_SENTENCE_WORDS for one in sentences)
+
+
+def _lacks_ascii_sentence(p: str) -> bool:
+    """Tensor2Tensor's filter."""
     tokens = p.split()
     if len(tokens) < _MIN_TOKENS:
         return True
@@ -45,14 +64,22 @@ def rank_reference_paragraphs(
 
     Each paragraph counts as a document. Those with equal scores keep their order.
     """
-    query = set(filter(_LETTER_OR_DIGIT.search, tokenizer.encode(normalize_text(wiki_title))))
+    query = set(filter(_LETTER_OR_DIGIT.search, _terms(normalize_text(wiki_title))))
     texts, hits = [], []
     for reference in references_content:
         for line in reference.split("\n"):
-            if "." in line and not filter_paragraph(normalized := normalize_text(line)):
+            may_pass = "." in line or not line.isascii()
+            if may_pass and not filter_paragraph(normalized := normalize_text(line)):
                 texts.append(normalized if normalize else line)
-                hits.append([token for token in tokenizer.encode(normalized) if token in query])
+                hits.append([token for token in _terms(normalized) if token in query])
     holders = collections.Counter(word for words in hits for word in set(words))
     weights = {word: math.log(len(texts) / count) for word, count in holders.items()}
     scores = [math.fsum(weights[word] for word in words) for words in hits]
     return [texts[index] for index in sorted(range(len(texts)), key=lambda index: -scores[index])]
+
+
+def _terms(text: str) -> list[str]:
+    """Words, or in a script without spaces, characters."""
+    if text.isascii():
+        return tokenizer.encode(text)
+    return split_characters(_NOT_IN_WORDS.sub(" ", text))

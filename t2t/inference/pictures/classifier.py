@@ -39,6 +39,11 @@ class PictureClassifier(PictureModel):
         options = decode_hparams("", self.defaults)
         return [total for total, _ in self.score_texts(listed(inputs), labels, options)]
 
+    @functools.cached_property
+    def skipped(self) -> list[str]:
+        """Why `decode_texts` gave some paths no label."""
+        return []
+
     def decode_texts(
         self, texts: Sequence[str], prefixes: Sequence[str] | None, options: HParams
     ) -> list[list[Hypothesis]]:
@@ -59,6 +64,7 @@ class PictureClassifier(PictureModel):
             raise UserError(f"No picture can be read. {faults[lines[0]]}")
         for line, fault in sorted(faults.items()):
             logger.warning("%s It gets no label.", fault)
+            self.skipped.append(str(fault))
             del rows[line]
         return [
             self._classes(rows[line], options) if line in rows else [Hypothesis("", 0.0)]

@@ -33,3 +33,4 @@ def decode(
         label_files.label_pictures(model, source, options)
     else:
         decode_files.decode_file(model, options, habits)
+    finding.refuse_skipped(model.skipped)

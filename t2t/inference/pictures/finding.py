@@ -1,5 +1,7 @@
 """Finds the pictures that a flag names."""
 
+from collections.abc import Sequence
+
 from t2t.data_generators import picture_folders
 from t2t.errors import UserError
 from t2t.io import files, images
@@ -21,3 +23,11 @@ def pictures_at(source: str) -> list[str]:
     if found := list(filter(is_named_as_picture, picture_folders.below(source))):
         return found
     raise UserError(f"{source} holds no pictures, such as files that end in .png or .jpg.")
+
+
+def refuse_skipped(faults: Sequence[str]) -> None:
+    """Ends a command, after it has written its other results, if some inputs got none."""
+    if faults:
+        raise UserError(
+            f"{len(faults):,} of the inputs got no result; the others were written. {faults[0]}"
+        )

@@ -3,6 +3,7 @@
 from t2t.checkpoints.experiment import Experiment
 from t2t.errors import UserError
 from t2t.hparams import HParams
+from t2t.io.pixel_ranges import PixelRange
 from t2t.text.image_encoder import ImageEncoder
 
 
@@ -40,6 +41,12 @@ def stored_shape(run: Experiment) -> tuple[int, int, int]:
     if len(shape) != 3:
         raise UserError(f"{run.problem_name} does not tell the size of its pictures: stored_size.")
     return shape[0], shape[1], shape[2]
+
+
+def pixel_range(run: Experiment) -> PixelRange | None:
+    """That of the run's data, if its images had more than 8 bits."""
+    encoders = (one for one in run.encoders.values() if isinstance(one, ImageEncoder))
+    return next((one.pixel_range for one in encoders), None)
 
 
 def preprocessing(run: Experiment) -> object:

@@ -32,7 +32,8 @@ class PictureModel(LoadedModel):
 
     def read(self, picture: Picture) -> np.ndarray:
         """Returns the picture as datagen would have stored it."""
-        return read_picture(picture, kinds.stored_shape(self.experiment))
+        run = self.experiment
+        return read_picture(picture, kinds.stored_shape(run), kinds.pixel_range(run))
 
     def label_id(self, label: str) -> int:
         if label not in self.classes:

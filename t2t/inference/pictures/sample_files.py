@@ -51,7 +51,7 @@ def draw_from_file(model: PictureGenerator, options: HParams) -> None:
         lines = finding.pictures_at(source)
     else:
         lines = records.read_records(records.shard_of(source, options), options.delimiter)
-    wishes = _wishes(model, [line.strip() for line in lines if line.strip()], source)
+    wishes, faults = _wishes(model, [line.strip() for line in lines if line.strip()], source)
     stored = [one.stored for one in wishes if one.stored is not None]
     if 0 < len(stored) < len(wishes):
         raise UserError(
@@ -63,21 +63,24 @@ def draw_from_file(model: PictureGenerator, options: HParams) -> None:
     given = np.repeat(model.as_targets(stored), count, axis=0) if stored else None
     paths = [one.path for one in wishes for _ in range(count) if stored]
     _write(model, labels, given, paths, count if 1 < count <= _MOST_COLUMNS else 0, options)
+    finding.refuse_skipped(faults)
 
 
-def _wishes(model: PictureGenerator, lines: Sequence[str], source: str) -> list[_Wish]:
+def _wishes(
+    model: PictureGenerator, lines: Sequence[str], source: str
+) -> tuple[list[_Wish], list[str]]:
     """Names and skips the lines that cannot be met."""
     wishes, faults = [], []
     for line in lines:
         try:
             wishes.append(_wish(model, line))
         except UserError as error:
-            faults.append(error)
+            faults.append(str(error))
     if not wishes:
         raise UserError(f"{source} has nothing to draw. {faults[0] if faults else 'It is empty.'}")
     for fault in faults:
         logger.warning("%s It is skipped.", fault)
-    return wishes
+    return wishes, faults
 
 
 def _wish(model: PictureGenerator, line: str) -> _Wish:

@@ -49,9 +49,9 @@ class _Classifier:
         }
 
     def _rank(self, contents: Tensor) -> Features:
-        shape = kinds.stored_shape(self._run)
+        shape, pixel_range = kinds.stored_shape(self._run), kinds.pixel_range(self._run)
         stored = tf.map_fn(
-            lambda content: graph_files.read(content, shape),
+            lambda content: graph_files.read(content, shape, pixel_range),
             contents,
             fn_output_signature=tf.TensorSpec(shape, tf.uint8),
             parallel_iterations=_PICTURES_AT_ONCE,

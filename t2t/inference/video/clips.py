@@ -10,6 +10,7 @@ import tensorflow as tf
 from t2t.data_generators import clip_folders
 from t2t.errors import UserError
 from t2t.hparams import HParams
+from t2t.inference.pictures import kinds
 from t2t.inference.video import graphs
 from t2t.inference.video.predictor import Arrays, VideoPredictor
 from t2t.io import videos
@@ -26,9 +27,12 @@ def windows(predictor: VideoPredictor, split_name: str, options: HParams) -> tf.
 
 
 def beginnings(
-    predictor: VideoPredictor, source: str, options: HParams
+    predictor: VideoPredictor, source: str, options: HParams, skipped: list[str]
 ) -> Iterator[tuple[str, Arrays]]:
-    """Yields each clip's name with its first frames. It may have too few `targets`, or none."""
+    """Yields each clip's name with its first frames. It may have too few `targets`, or none.
+
+    A clip that is too short for the context is named in `skipped`.
+    """
     model = predictor.model
     if model.has_actions or model.has_rewards:
         raise UserError(
@@ -37,10 +41,12 @@ def beginnings(
         )
     seen, count = model.context_length, graphs.frame_count(model, options)
     height, width, channels = model.frame_shape
+    pixel_range = kinds.pixel_range(predictor.experiment)
     for path in clip_folders.find(source):
-        for clip in videos.stream_clips(path, (height, width), channels):
+        for clip in videos.stream_clips(path, (height, width), channels, pixel_range):
             frames = np.array(list(itertools.islice(clip, seen + count)))
             if len(frames) < seen:
-                logger.warning("A clip of %s has fewer than %d frames, and is skipped.", path, seen)
+                skipped.append(f"A clip of {path} has fewer than {seen} frames.")
+                logger.warning("%s It is skipped.", skipped[-1])
             else:
                 yield path, {"inputs": frames[:seen], "targets": frames[seen:]}

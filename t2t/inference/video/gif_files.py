@@ -10,6 +10,7 @@ import numpy as np
 from t2t.errors import UserError
 from t2t.hparams import HParams
 from t2t.inference import exports, records
+from t2t.inference.pictures import finding
 from t2t.inference.pictures.graphs import seeds
 from t2t.inference.video import clips, graphs
 from t2t.inference.video.comparison import side_by_side
@@ -30,7 +31,8 @@ def decode(predictor: VideoPredictor, split: str, options: HParams) -> None:
     """Prints a line for each GIF: its path, its source, and any scores."""
     if options.decode_reference:
         raise UserError("--decode_reference scores text. A clip's own frames are the reference.")
-    named = _examples(predictor, split, options)
+    skipped: list[str] = []
+    named = _examples(predictor, split, options, skipped)
     paths = gif_paths(len(named), options)
     count, draws = graphs.frame_count(predictor.model, options), options.num_decodes
     all_seeds = seeds(options.seed, len(named) * draws).reshape(-1, draws)
@@ -52,12 +54,15 @@ def decode(predictor: VideoPredictor, split: str, options: HParams) -> None:
             progress.advance(len(made))
     tag = options.summaries_log_dir + ("" if options.decode_from_file else f"_{split}")
     _record(predictor, tag, shown, scores)
+    finding.refuse_skipped(skipped)
 
 
-def _examples(predictor: VideoPredictor, split: str, options: HParams) -> list[tuple[str, Arrays]]:
+def _examples(
+    predictor: VideoPredictor, split: str, options: HParams, skipped: list[str]
+) -> list[tuple[str, Arrays]]:
     source, most = options.decode_from_file, options.num_samples
     if source:
-        named = clips.beginnings(predictor, source, options)
+        named = clips.beginnings(predictor, source, options, skipped)
     else:
         windows = iterate(clips.windows(predictor, split, options))
         named = ((f"{split} window {number}", one) for number, one in enumerate(windows))

@@ -15,6 +15,7 @@ from t2t.inference import batching
 from t2t.inference.decode_hparams import decode_hparams
 from t2t.inference.flows.interpolation import Interpolator
 from t2t.inference.loaded_model import LoadedModel
+from t2t.inference.pictures import kinds
 from t2t.inference.pictures.graphs import seeds
 from t2t.inference.pictures.reading import Picture, read_picture
 from t2t.inference.tensorflow_engine import TensorFlowEngine, traced
@@ -79,7 +80,7 @@ class VideoPredictor(LoadedModel):
     # The rest serves t2t's commands, and may change.
 
     def as_target(self, picture: Picture) -> np.ndarray:
-        return read_picture(picture, self.frame_shape)
+        return read_picture(picture, self.frame_shape, kinds.pixel_range(self.experiment))
 
     def roll_out(self, context: Arrays, count: int, seeds: np.ndarray) -> Arrays:
         """Runs `VideoModel.roll_out` in batches. `context` may be whole examples."""
