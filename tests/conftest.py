@@ -37,6 +37,8 @@ def shared():
 def private_cache(tmp_path_factory):
     with pytest.MonkeyPatch.context() as patch:
         patch.setenv("T2T_CACHE_DIR", str(tmp_path_factory.mktemp("cache")))
+        # Tests put small stand-ins under the names of real archives.
+        patch.setenv("T2T_ALLOW_CHECKSUM_MISMATCH", "1")
         yield
 
 
