@@ -18,18 +18,29 @@ TARGET = frozenset(
 )
 ROW_NUMBER = frozenset(["", "id", "idx", "index", "#", "unnamed: 0"])
 
+# A glossary has rows such as "is, es".
+CODES_THAT_ARE_WORDS = frozenset("am be he hi is it my no so".split())
+
 _LANGUAGE_CODES = frozenset(
     "af am ar az be bg bn bs ca cs cy da de el en eo es et eu fa fi fr ga gl gu ha he hi hr hu hy "
     "id ig is it ja ka kk km kn ko ku ky la lo lt lv mk ml mn mr ms mt my nb ne nl nn no pa pl ps "
     "pt ro ru si sk sl so sq sr sv sw ta te th tl tr uk ur uz vi xh yo zh zu "
     "ara ces cmn deu eng fra hin ita jpn kor nld pol por rus spa tur ukr vie zho".split()
 )
-_LANGUAGES = frozenset(
-    "arabic bengali bulgarian chinese czech danish deutsch dutch english englisch español estonian "
-    "finnish français french german greek hebrew hindi hungarian icelandic indonesian italian "
-    "japanese korean norwegian persian polish portuguese romanian russian spanish swahili swedish "
-    "tamil thai turkish ukrainian urdu vietnamese".split()
-)
+_LANGUAGES = {
+    name: code
+    for code, *names in map(
+        str.split,
+        "ar arabic ara, bg bulgarian, bn bengali, cs czech ces, da danish, de german deutsch deu, "
+        "el greek, en english englisch eng, es spanish español spa, et estonian, fa persian, "
+        "fi finnish, fr french français fra, he hebrew, hi hindi hin, hu hungarian, id indonesian, "
+        "is icelandic, it italian ita, ja japanese jpn, ko korean kor, nl dutch nld, no norwegian, "
+        "pl polish pol, pt portuguese por, ro romanian, ru russian rus, sv swedish, sw swahili, "
+        "ta tamil, th thai, tr turkish tur, uk ukrainian ukr, ur urdu, vi vietnamese vie, "
+        "zh chinese zho cmn".split(","),
+    )
+    for name in names
+}
 _WITH_REGION = re.compile(r"([a-z]{2,3})([-_]([a-z]{2}|han[st]|latn|cyrl))?")
 _KNOWN = TEXT | LABEL | SOURCE | TARGET | ROW_NUMBER - {""}
 
@@ -42,6 +53,22 @@ def normal(name: str) -> str:
 def last_part(name: str) -> str:
     """Returns "en" for the key "translation.en" of nested JSON."""
     return normal(name if name.endswith(".") or " " in name else name.rpartition(".")[2])
+
+
+def canonical(name: str) -> str:
+    """Returns "de" for "translation.DE", "German" and "Deutsch" alike."""
+    part = last_part(name)
+    return _LANGUAGES.get(part, part.replace("_", "-")) if is_language(part) else normal(name)
+
+
+def language(name: str) -> str | None:
+    """Returns "de" for "de_AT" or "German", and None for a name that is no language's."""
+    return canonical(canonical(name).partition("-")[0]) if is_language(last_part(name)) else None
+
+
+def is_header(cells: list[str]) -> bool:
+    """Whether a row names two columns. "German" and "Deutsch" do not: they are a translation."""
+    return len({canonical(cell) for cell in cells if is_known(normal(cell))}) > 1
 
 
 def is_language(name: str) -> bool:

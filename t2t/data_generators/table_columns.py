@@ -2,21 +2,21 @@
 
 import collections
 import dataclasses
-import itertools
 import logging
 from collections.abc import Callable, Sequence
 
 from t2t.data_generators import column_names
-from t2t.data_generators.column_names import could_be_name, last_part, normal
+from t2t.data_generators.column_names import canonical, could_be_name, last_part, normal
 from t2t.errors import UserError, did_you_mean
-from t2t.io import tmx
 from t2t.io.delimited import Row
+from t2t.io.json_records import ListCell
 from t2t.io.tables import Table
 
 logger = logging.getLogger(__name__)
 
 _ROWS_BEFORE_HEADER = 10
 _LISTED_COLUMNS = 12
+_WORDS_IN_A_CAPTION = 3
 
 
 @dataclasses.dataclass(frozen=True)
@@ -24,13 +24,12 @@ class Columns:
     header: Row | None
     names: list[str]  # Empty if the table has none.
     width: int
-    # For each feature, the places to try. "en" in TMX stands for both "en-us" and "en-gb".
-    places: list[list[int]]
+    places: list[int]  # One per feature.
 
     @property
     def chosen(self) -> list[str]:
         """The features' columns, as --columns would give them."""
-        return [(self.names and self.names[one[0]]) or str(one[0] + 1) for one in self.places]
+        return [(self.names and self.names[place]) or str(place + 1) for place in self.places]
 
 
 def choose(table: Table, wanted: Sequence[str], is_labeled: bool) -> Columns:
@@ -39,37 +38,28 @@ def choose(table: Table, wanted: Sequence[str], is_labeled: bool) -> Columns:
     `wanted` holds their names or their numbers, or nothing if the table is to tell.
     """
     header = None if table.names else _find_header(table, wanted, is_labeled)
-    names = table.names or (header.cells if header else [])
-    body = [row.cells for row in table.head if not header or row.line > header.line]
-    if not body:
-        raise UserError(f"{table.path} has no rows of data.")
-    widths = collections.Counter(len(cells) for cells in body if len(cells) > 1)
-    width = len(names) or max(widths, key=widths.__getitem__, default=1)
-    values = [[cells[i] for cells in body if len(cells) > i and cells[i]] for i in range(width)]
-    layout = _Layout(table, names, values, is_labeled)
+    layout = Layout.of(table, header, wanted, is_labeled)
     # Where labels stand is plain from the content, so names do no harm if there is no header.
     is_plain = is_labeled and len(wanted) == 2
-    if wanted and (names or not is_plain or any(map(str.isdecimal, wanted))):
+    if wanted and (layout.names or not is_plain or any(map(str.isdecimal, wanted))):
         places = [layout.find(one) for one in wanted]
     else:
         places = layout.guess()
-    if any(set(one) & set(other) for one, other in itertools.combinations(places, 2)):
+    if len(set(places)) < len(places):
         raise UserError(f"--columns names one column of {table.path} twice. {layout.listing()}")
-    if not names and not wanted:
-        _warn_of_possible_header(table.path, [one[0] for one in places], table.head)
-    return Columns(header, names, width, places)
+    if not layout.names and not wanted:
+        _warn_of_possible_header(table.path, places, table.head)
+    return Columns(header, layout.names, len(layout.values), places)
 
 
 def _find_header(table: Table, wanted: Sequence[str], is_labeled: bool) -> Row | None:
-    rows = [row for row in table.head[: _ROWS_BEFORE_HEADER + 1] if sum(map(bool, row.cells)) > 1]
+    rows = [row for row in table.head[: _ROWS_BEFORE_HEADER + 1] if _filled(row) > 1]
     names = {normal(one) for one in wanted if not one.isdecimal()}
     for row in rows if names else []:
         if names <= set(map(normal, row.cells)):
             return row
-    for row in rows:
-        known = {name for name in map(normal, row.cells) if column_names.is_known(name)}
-        # Further down, two short words may well be data.
-        if len(known) > 1 and (row is rows[0] or _is_only_row_of_names(row, table.head)):
+    for number, row in enumerate(rows):
+        if column_names.is_header(row.cells) and _follows_no_data(row, rows[:number], table.head):
             return row
     if rows and all(could_be_name(cell) for cell in rows[0].cells if cell):
         cells = set(map(normal, rows[0].cells))
@@ -78,7 +68,23 @@ def _find_header(table: Table, wanted: Sequence[str], is_labeled: bool) -> Row |
     return None
 
 
-def _is_only_row_of_names(row: Row, head: list[Row]) -> bool:
+def _filled(row: Row) -> int:
+    return sum(map(bool, row.cells))
+
+
+def _follows_no_data(header: Row, above: list[Row], head: list[Row]) -> bool:
+    """Whether the rows above are a title or details such as "Exported: | May 3"."""
+    full = [row for row in above if _filled(row) >= _filled(header)]
+    if not full or (len(full) == 1 and header.line > full[0].line + 1):
+        return True
+    captions = (next(filter(None, row.cells)) for row in full)
+    return is_only_row_of_names(header, head) and all(
+        len(caption.split()) <= _WORDS_IN_A_CAPTION and caption[-1] not in ".!?。"
+        for caption in captions
+    )
+
+
+def is_only_row_of_names(row: Row, head: list[Row]) -> bool:
     later = [one for one in head if one.line > row.line][:100]
     alike = sum(all(could_be_name(cell) for cell in one.cells if cell) for one in later)
     return 2 * alike < len(later)
@@ -100,7 +106,7 @@ def _has_no_label(first: Row, head: list[Row]) -> bool:
 def _warn_of_possible_header(path: str, places: list[int], head: list[Row]) -> None:
     first = next((row for row in head if len(row.cells) > max(places)), head[0])
     cells = [cell for place in places for cell in first.cells[place : place + 1]]
-    if all(map(could_be_name, cells)) and _is_only_row_of_names(first, head):
+    if all(map(could_be_name, cells)) and is_only_row_of_names(first, head):
         logger.warning(
             "Reading line %d of %s as data. If it is a header, give --columns=%s",
             *(first.line, path, ",".join(cells)),
@@ -108,49 +114,65 @@ def _warn_of_possible_header(path: str, places: list[int], head: list[Row]) -> N
 
 
 @dataclasses.dataclass(frozen=True)
-class _Layout:
+class Layout:
     table: Table
     names: list[str]
     values: list[list[str]]  # Each column's cells in the table's head, without the empty ones.
     is_labeled: bool
 
-    def find(self, wanted: str) -> list[int]:
-        if wanted.isdecimal() and len(wanted) < 9 and 1 <= int(wanted) <= len(self.values):
-            return [int(wanted) - 1]
-        spellings: list[Callable[[str], str]] = [str, normal, last_part]
-        for spell in spellings:
-            name = spell(wanted) if spell is not last_part else normal(wanted)
-            if len(places := self._named({name}, spell)) == 1:
-                break
-        if self.table.is_by_language:
-            tag = normal(wanted).replace("_", "-")
-            places = self._named({tag}, str) + self._named({tag}, tmx.primary_language)
-        if not places or (len(places) > 1 and not self.table.is_by_language):
-            fault = "several columns" if places else "no column"
-            hint = "" if places else did_you_mean(wanted, self.names)
-            raise UserError(f"{self.table.path} has {fault} {wanted!r}.{hint} {self.listing()}")
-        return places
+    @classmethod
+    def of(
+        cls, table: Table, header: Row | None, wanted: Sequence[str], is_labeled: bool
+    ) -> "Layout":
+        body = [row for row in table.head if not header or row.line > header.line]
+        if not any(row.cells for row in body):
+            raise UserError(f"{table.path} has no rows of data, so it holds no text.")
+        by_key = collections.defaultdict[str | int, list[str]](list)
+        for row in body:
+            for key, cell in zip(row.keys or range(len(row.cells)), row.cells, strict=True):
+                by_key[key] += [cell] * bool(cell)
+        if table.names:
+            names = list(table.names)
+            for name in (one for one in wanted if not one.isdecimal()):  # It may first come late.
+                spellings = {normal(name), canonical(name)}
+                keys = (k for k in table.all_names() if spellings & {last_part(k), canonical(k)})
+                names += [key for key in [next(keys, None)] if key and key not in names]
+            return cls(table, names, [by_key[name] for name in names], is_labeled)
+        names = header.cells if header else []
+        widths = collections.Counter(len(row.cells) for row in body if len(row.cells) > 1)
+        width = len(names) or max(widths, key=widths.__getitem__, default=1)
+        return cls(table, names, [by_key[place] for place in range(width)], is_labeled)
 
-    def guess(self) -> list[list[int]]:
-        if self.table.is_by_language:
-            languages = list(dict.fromkeys(map(tmx.primary_language, self.names)))
-            if len(languages) == 2:
-                return [self.find(language) for language in languages]
-        by_role = [
-            self._named(names, last_part)
-            for names in (
-                (column_names.TEXT, column_names.LABEL)
-                if self.is_labeled
-                else (column_names.SOURCE, column_names.TARGET)
-            )
-        ]
+    def find(self, wanted: str) -> int:
+        if wanted.isdecimal() and len(wanted) < 9 and 1 <= int(wanted) <= len(self.values):
+            return int(wanted) - 1
+        spellings: list[Callable[[str], str]] = [str, normal, last_part, canonical]
+        for spell in spellings:
+            name = normal(wanted) if spell is last_part else spell(wanted)
+            if len(places := self._named({name}, spell)) == 1:
+                return places[0]
+            if places:
+                raise self.error(wanted, "several columns")
+        raise self.error(wanted, "no column")
+
+    def error(self, wanted: str, fault: str) -> UserError:
+        hint = did_you_mean(wanted, self.names) * (fault == "no column")
+        return UserError(f"{self.table.path} has {fault} {wanted!r}.{hint} {self.listing()}")
+
+    def guess(self) -> list[int]:
+        roles = (
+            (column_names.TEXT, column_names.LABEL)
+            if self.is_labeled
+            else (column_names.SOURCE, column_names.TARGET)
+        )
+        by_role = [self._named(names, last_part) for names in roles]
         if all(len(places) == 1 for places in by_role):
-            return by_role
+            return [places[0] for places in by_role]
         places = self._candidates()
         if len(places) != 2:
-            roles = "the text and the label" if self.is_labeled else "the source and the target"
+            what = "the text and the label" if self.is_labeled else "the source and the target"
             raise UserError(
-                f"Cannot tell which columns of {self.table.path} are {roles}. {self.listing()}"
+                f"Cannot tell which columns of {self.table.path} are {what}. {self.listing()}"
             )
         if self.is_labeled:  # Labels recur, and are shorter.
             places.sort(key=lambda i: -sum(map(len, set(self.values[i]))))
@@ -161,12 +183,12 @@ class _Layout:
                 "For the other direction, give --columns=%s,%s",
                 *(self.table.path, first, second, first),
             )
-        return [[place] for place in places]
+        return places
 
     def listing(self) -> str:
         shown = (
             f"\n  {i + 1}: {self.names[i] + ', ' if self.names and self.names[i] else ''}"
-            + (f"such as {cells[0][:40]!r}" if cells else "empty")
+            + ("a list" if self._is_list(i) else f"such as {cells[0][:40]!r}" if cells else "empty")
             for i, cells in enumerate(self.values[:_LISTED_COLUMNS])
         )
         more = "\n  ..." * (len(self.values) > _LISTED_COLUMNS)
@@ -179,11 +201,21 @@ class _Layout:
     def _candidates(self) -> list[int]:
         """The columns that hold something other than the rows' numbers."""
         places = [i for i, cells in enumerate(self.values) if cells]
+        if not self.is_labeled:  # Any list may hold the labels, but a text has a telling name.
+            places = [i for i in places if not self._is_list(i) or self._has_known_name(i)]
         if not self.names or (len(places) == 2 and not self.is_labeled):
             return places
         places = [i for i in places if last_part(self.names[i]) not in column_names.ROW_NUMBER]
         languages = [i for i in places if column_names.is_language(last_part(self.names[i]))]
         return languages if len(languages) == 2 and not self.is_labeled else places
+
+    def _is_list(self, place: int) -> bool:
+        return any(isinstance(cell, ListCell) for cell in self.values[place][:1])
+
+    def _has_known_name(self, place: int) -> bool:
+        name = last_part(self.names[place])
+        roles = column_names.SOURCE | column_names.TARGET
+        return column_names.is_language(name) or not roles.isdisjoint({name, name[:-1]})
 
     def _named(self, names: set[str] | frozenset[str], spell: Callable[[str], str]) -> list[int]:
         return [i for i, name in enumerate(self.names) if spell(name) in names]

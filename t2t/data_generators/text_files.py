@@ -1,4 +1,4 @@
-"""Samples for `generate_samples`, from files that hold one text a line."""
+"""Samples for `generate_samples`, from files that hold one text per line."""
 
 import itertools
 from collections.abc import Iterable, Iterator, Sequence
@@ -24,13 +24,15 @@ def aligned_samples(encoding: str | None = None, **paths: str) -> Iterator[Sampl
     """Yields the stripped nth lines of the files, under the names given to the files."""
     rows = read_aligned_lines(*paths.values(), encoding=encoding)
     for number, row in enumerate(rows, start=1):
-        sample = Sample(zip(paths, map(str.strip, row), strict=False))
+        # Files that were joined keep their byte order marks.
+        texts = [line.removeprefix("\ufeff").strip() for line in row]
+        sample = Sample(zip(paths, texts, strict=False))
         sample.line, sample.paths = number, paths
         yield sample
 
 
 def paired_samples(source: str, target: str, encoding: str | None = None) -> Iterator[Sample]:
-    """Yields the pairs of two files, each of which has a text a line or is WMT's SGML."""
+    """Yields the pairs of two files, each of which has one text per line or is a WMT test set."""
     paths = {"inputs": source, "targets": target}
     starts = {
         path: list(itertools.islice(read_lines(path, encoding), 5)) for path in paths.values()

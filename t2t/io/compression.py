@@ -15,12 +15,21 @@ from t2t.errors import UserError
 
 _MAGIC = re.compile(
     rb"(?P<gzip>\x1f\x8b)|(?P<bzip2>BZh[1-9]1AY&SY)|(?P<xz>\xfd7zXZ\0)|(?P<zip>PK\x03\x04)"
+    rb"|(?P<office>\xd0\xcf\x11\xe0\xa1\xb1\x1a\xe1)"  # .xls and .doc
+)
+_OFFICE = (
+    "is a spreadsheet or a document. Save it as plain text, or give a spreadsheet to t2t-datagen "
+    "as a table."
 )
 _EXTENSION = re.compile(r"\.(gz|bz2|xz|zip)$")
 
 
 class SeveralFilesError(UserError):
     """A zip file is an archive or an office document, and not one compressed file."""
+
+
+class OfficeDocumentError(SeveralFilesError):
+    """The file is a workbook, or a word processor's."""
 
 
 def plain_extension(path: str) -> str:
@@ -36,6 +45,8 @@ def unpacked(stream: Any, name: str) -> Iterator[Any]:
         yield stream
         return
     kind = str(magic.lastgroup)
+    if kind == "office":
+        raise OfficeDocumentError(f"{name} {_OFFICE}")
     openers: dict[str, Any] = {"gzip": gzip.open, "bzip2": bz2.open, "xz": lzma.open}
     try:
         with _only_member(stream, name) if kind == "zip" else openers[kind](stream) as content:
@@ -50,9 +61,7 @@ def _only_member(stream: Any, name: str) -> Any:
     archive = zipfile.ZipFile(stream)
     members = [one for one in archive.namelist() if not re.search(r"/$|^__MACOSX/", one)]
     if {"[Content_Types].xml", "content.xml"} & set(members):
-        raise SeveralFilesError(
-            f"{name} is a spreadsheet or a document. Save it as CSV or as plain text."
-        )
+        raise OfficeDocumentError(f"{name} {_OFFICE}")
     if len(members) != 1:
         raise SeveralFilesError(
             f"{name} is a zip of {len(members):,} files. Unpack it, and name one."

@@ -1,4 +1,8 @@
-"""CSV and TSV as programs and people write them. The content tells separator and quoting."""
+"""CSV and TSV as programs and people write them. The content tells separator and quoting.
+
+The csv module parses them. `csv.Sniffer` and CleverCSV do not choose the dialect, since both
+misread tables of sentences silently: they split at the text's commas, and strip its quotes.
+"""
 
 import collections
 import csv
@@ -22,6 +26,7 @@ _HIDDEN_CR = "\udcfe"
 class Row(NamedTuple):
     line: int  # Where it starts, from 1.
     cells: list[str]
+    keys: list[str] | None = None  # JSON and TMX name each row's cells anew.
 
 
 @dataclasses.dataclass(frozen=True)
@@ -44,37 +49,62 @@ class DelimitedFile:
 
     def rows(self) -> Iterator[Row]:
         """Yields the rows that are not blank, with stripped cells."""
-        for line, cells in self._parse(self._lines()):
+        for line, cells, _ in self._parse(self._lines()):
             stripped = [cell.replace(_HIDDEN_CR, "\r").strip() for cell in cells]
             if any(stripped):
                 yield Row(line, stripped)
 
     def _lines(self) -> Iterator[str]:
-        lines = self._all_lines()
-        for first in lines:
-            return itertools.chain(["" if _SEPARATOR_LINE.fullmatch(first) else first], lines)
-        return lines
+        return ("" if _SEPARATOR_LINE.fullmatch(line) else line for line in self._all_lines())
 
     def _all_lines(self) -> Iterator[str]:
-        for line in read_lines(self.path, self.encoding):
-            yield from line.split("\r") if self.cr_ends_rows else [line.replace("\r", _HIDDEN_CR)]
+        for text in read_lines(self.path, self.encoding):
+            for line in text.split("\r") if self.cr_ends_rows else [text.replace("\r", _HIDDEN_CR)]:
+                yield line.removeprefix("\ufeff")  # Files that were joined keep their marks.
 
-    def _parse(self, lines: Iterable[str], strict: bool = True) -> Iterator[Row]:
+    def _parse(
+        self, lines: Iterable[str], strict: bool = True
+    ) -> Iterator[tuple[int, list[str], str]]:
+        """Yields each row's first line, its cells, and its text as it is written."""
         if not self.is_quoted:
-            yield from (Row(n, line.split(self.separator)) for n, line in enumerate(lines, 1))
+            yield from ((n, line.split(self.separator), line) for n, line in enumerate(lines, 1))
             return
+        lines, consumed = itertools.tee(lines)
         ended = (line + "\n" for line in lines)
         reader = csv.reader(ended, delimiter=self.separator, strict=strict, skipinitialspace=True)
-        start = 1
+        start, model = 1, ""
         try:
             for cells in reader:
-                yield Row(start, cells)
+                text = "\n".join(itertools.islice(consumed, reader.line_num + 1 - start))
+                if strict and "\n" in text and self._swallows_rows(text, cells, model):
+                    raise csv.Error(f"lines {start} to {reader.line_num} look like separate rows")
+                if len(cells) > 1 and '"' not in text and "".join(cells):
+                    model = min(model or text, text, key=lambda one: one.count(self.separator))
+                yield start, cells, text
                 start = reader.line_num + 1
         except csv.Error as error:
             raise _QuotingError(
                 f"{self.path}, line {start}: cannot tell where a quoted cell ends ({error}). In "
                 'CSV, quotes enclose a whole cell, and a quote within it is doubled: "a ""b"" c".'
             ) from error
+
+    def _swallows_rows(self, text: str, cells: list[str], model: str) -> bool:
+        """Whether a row of several lines is really rows between two stray quotes.
+
+        `model` is an earlier row without quotes, if there is one.
+        """
+        quoted = [_quoted(cell) for cell in cells]
+        has_doubled_quotes = any('"' in c and q in text for c, q in zip(cells, quoted, strict=True))
+        if has_doubled_quotes or (len(cells) > 1 and text == self.separator.join(quoted)):
+            return False  # A program wrote it.
+        separator = re.escape(self.separator)
+        # Punctuation has a space after it, or stands in a number such as 1,000.
+        if self.separator != "\t" and (not model or re.search(rf"{separator}\S", model)):
+            separator += r"(?=\S)(?!(?<=\d.)\d{3}\b)"
+        wanted = max(1, min(len(cells) - 1, model.count(self.separator) or len(cells)))
+        lines = [line for line in text.split("\n") if line.strip()]
+        rows = sum(len(re.findall(separator, line)) >= wanted for line in lines)
+        return rows > 1 and 2 * rows > len(lines)
 
     def _find_separator(self) -> str:
         sample = list(itertools.islice(self._all_lines(), _SAMPLE_LINES))
@@ -108,7 +138,9 @@ class DelimitedFile:
 
     def _regularity(self, sample: list[str]) -> float:
         """The share of rows with the most common number of cells, if most rows have several."""
-        rows = [cells for _, cells in self._parse(sample, strict=False) if "".join(cells).strip()]
+        rows = [
+            cells for _, cells, _ in self._parse(sample, strict=False) if "".join(cells).strip()
+        ]
         widths = collections.Counter(len(cells) for cells in rows if len(cells) > 1)
         return max(widths.values()) / len(rows) if 2 * widths.total() >= len(rows) > 0 else 0.0
 
@@ -118,27 +150,14 @@ class DelimitedFile:
         A program quotes each cell that holds a quote, and others only if it quotes all text or
         the cell holds a separator or a line break.
         """
-        raw: list[str] = []  # The lines of the current row.
-
-        def recorded() -> Iterator[str]:
-            for line in self._lines():
-                raw.append(line)
-                yield line
-
         has_needed = has_needless = has_bare_text = False
         try:
-            for _, cells in self._parse(recorded()):
-                text = "\n".join(raw)
-                could_be_rows = len(raw) > 1 and all(o.count("\t") >= len(cells) - 1 for o in raw)
-                raw.clear()
-                if could_be_rows:  # Between two quotes that merely happen to pair up.
-                    has_needless = has_bare_text = True
-                    continue
+            for _, cells, text in self._parse(self._lines()):
                 if '"' not in text:
                     has_bare_text = has_bare_text or any(map(str.isalpha, text))
                     continue
                 for cell in cells:
-                    if '"' + cell.replace('"', '""') + '"' not in text:
+                    if _quoted(cell) not in text:
                         if '"' in cell:
                             return False
                         has_bare_text = has_bare_text or any(map(str.isalpha, cell))
@@ -149,6 +168,10 @@ class DelimitedFile:
         except _QuotingError:
             return False
         return has_needed or not (has_needless and has_bare_text)
+
+
+def _quoted(cell: str) -> str:
+    return '"' + cell.replace('"', '""') + '"'
 
 
 class _QuotingError(UserError):

@@ -6,17 +6,21 @@ from collections.abc import Iterator
 from typing import Any
 
 from t2t.errors import UserError
-from t2t.io.lines import read_lines
+from t2t.io.lines import MAX_DOCUMENT_CHARACTERS, read_lines, read_start
 
 _LONE_SURROGATE = re.compile("[\ud800-\udfff]")
+
+
+class ListCell(str):
+    """Stands for a value that is a list, which can be neither a text nor a label."""
 
 
 def read_records(path: str, encoding: str | None = None) -> Iterator[tuple[int, dict[str, str]]]:
     """Yields each object with its line, or with its number if the file is one list.
 
-    `{"a": {"b": 1}}` gives `{"a.b": "1"}`. Null and NaN are empty, and lists are left out.
+    `{"a": {"b": 1}}` gives `{"a.b": "1"}`. Null and NaN are empty, and a list is a `ListCell`.
     """
-    for number, value in _values(path, read_lines(path, encoding)):
+    for number, value in _values(path, encoding):
         if not isinstance(value, dict):
             raise UserError(
                 f'{path}, record {number}: expected an object, such as {{"text": "..."}}, but '
@@ -30,13 +34,14 @@ def valid_text(text: str) -> str:
     return _LONE_SURROGATE.sub("\ufffd", text)
 
 
-def _values(path: str, lines: Iterator[str]) -> Iterator[tuple[int, Any]]:
-    is_first = True
-    for number, line in enumerate(lines, start=1):
-        if is_first and line.lstrip().startswith("["):
-            yield from enumerate(_parse("\n".join([line, *lines]), path, number), start=1)
-        elif line.strip():
-            is_first = False
+def _values(path: str, encoding: str | None) -> Iterator[tuple[int, Any]]:
+    if read_start(path, encoding).lstrip().startswith("["):
+        text = "\n".join(read_lines(path, encoding, MAX_DOCUMENT_CHARACTERS))
+        yield from enumerate(_parse(text, path, 1), start=1)
+        return
+    for number, line in enumerate(read_lines(path, encoding), start=1):
+        # Files that were joined keep their byte order marks.
+        if (line := line.removeprefix("\ufeff")).strip():
             yield number, _parse(line, path, number)
 
 
@@ -49,7 +54,7 @@ def _parse(text: str, path: str, line: int) -> Any:
     except json.JSONDecodeError as error:
         raise UserError(
             f"{path}, line {line + error.lineno - 1}, column {error.colno}, is not valid JSON: "
-            f"{error.msg}. Give an object a line, or one list of objects."
+            f"{error.msg}. Give one object per line, or one list of objects."
         ) from error
     except RecursionError as error:
         raise UserError(f"{path}, line {line}, is nested too deeply.") from error
@@ -62,7 +67,9 @@ def _flat(record: dict[str, Any]) -> dict[str, str]:
         for key, value in fields.items():
             if isinstance(value, dict):
                 pending.append((f"{prefix}{key}.", value))
-            elif not isinstance(value, list):
+            elif isinstance(value, list):
+                flat[prefix + key] = ListCell("[...]")
+            else:
                 text = json.dumps(value) if isinstance(value, bool) else value or ""
                 flat[prefix + key] = valid_text(text).strip()
     return flat

@@ -4,13 +4,15 @@ import codecs
 import contextlib
 import io
 import itertools
-import re
 import sys
 from collections.abc import Iterator
 from typing import IO, Any
 
 from t2t.errors import UserError
 from t2t.io import compression, files
+
+MAX_LINE_CHARACTERS = 1 << 26
+MAX_DOCUMENT_CHARACTERS = 1 << 28  # Programs write a whole JSON or XML document as one line.
 
 # UTF-32 comes first, because its little-endian mark starts with that of UTF-16.
 _BYTE_ORDER_MARKS = (
@@ -28,16 +30,23 @@ _UNDECODABLE = "\udcff"
 codecs.register_error("t2t.mark", lambda error: (_UNDECODABLE, error.end))
 
 
-def read_lines(path: files.PathLike, encoding: str | None = None) -> Iterator[str]:
+def read_lines(
+    path: files.PathLike, encoding: str | None = None, limit: int = MAX_LINE_CHARACTERS
+) -> Iterator[str]:
     """Yields the lines of a file, or of standard input for "-", without their ends.
 
     LF and CRLF end a line, and so does CR in a file without LF. Nothing else does. A byte order
-    mark decides the encoding; without one it is `encoding`, or UTF-8.
+    mark decides the encoding; without one it is `encoding`, or UTF-8. A line of more than `limit`
+    characters is an error.
     """
     name = "standard input" if path == "-" else str(path)
     try:
         with _open_text(path, encoding) as text:
-            for number, line in enumerate(_split(text), start=1):
+            for number, line in enumerate(_split(text, limit), start=1):
+                if len(line) > limit:
+                    raise UserError(
+                        f"{name}, line {number}, is longer than the limit of {limit:,} characters."
+                    )
                 if _UNDECODABLE in line:
                     raise _encoding_error(name, number, f"is not valid {text.encoding}", "latin-1")
                 if number == 1:
@@ -47,6 +56,15 @@ def read_lines(path: files.PathLike, encoding: str | None = None) -> Iterator[st
                 yield line
     except UnicodeError as error:
         raise UserError(f"Cannot read {name} as {encoding}: {error}.") from error
+
+
+def read_start(path: files.PathLike, encoding: str | None = None) -> str:
+    """Returns a file's first characters, to tell its format by. They need not be valid."""
+    try:
+        with _open_text(path, encoding or "latin-1") as text:
+            return text.read(1024).removeprefix("\ufeff")
+    except UnicodeError as error:
+        raise UserError(f"Cannot read {path} as {encoding}: {error}.") from error
 
 
 def read_aligned_lines(
@@ -82,8 +100,7 @@ def unpacked_size(path: files.PathLike) -> int:
 def is_text(path: files.PathLike, encoding: str | None = None) -> bool:
     """Tells by its start whether a file is text or, like an image, holds zero bytes."""
     try:
-        with _open_text(path, encoding or "latin-1") as text:
-            return "\0" not in text.read(1024)
+        return "\0" not in read_start(path, encoding)
     except compression.SeveralFilesError:
         return False
 
@@ -123,23 +140,27 @@ def _open_text(path: files.PathLike, encoding: str | None) -> Iterator[io.TextIO
                 text.detach()  # Or the wrapper would close standard input.
 
 
-def _split(text: IO[str]) -> Iterator[str]:
-    first = text.readline(_LOOKAHEAD)
-    if not first.endswith("\n"):
-        if "\r" in first[:-1]:
-            yield from _split_at_carriage_returns(first, text)
+def _split(text: IO[str], limit: int) -> Iterator[str]:
+    """Yields no more of a line than it takes to see that it is over `limit`."""
+    line = text.readline(_LOOKAHEAD)
+    if not line.endswith("\n"):
+        if "\r" in line[:-1]:
+            yield from _split_at_carriage_returns(line, text, limit)
             return
-        first += text.readline()
-    if first not in ("", "\ufeff"):
-        yield first.rstrip("\r\n")
-    for line in text:
-        yield line.rstrip("\r\n")
+        line += text.readline(limit + 2)
+    if line != "\ufeff":
+        while line:
+            yield line.rstrip("\r\n")
+            line = text.readline(limit + 2)
 
 
-def _split_at_carriage_returns(pending: str, text: IO[str]) -> Iterator[str]:
-    for chunk in itertools.chain([""], iter(lambda: text.read(_LOOKAHEAD), "")):
-        # A CR at the end of a chunk waits, in case LF follows it.
-        *lines, pending = re.split(r"\r\n|\n|\r(?!\Z)", pending + chunk)
+def _split_at_carriage_returns(chunk: str, text: IO[str], limit: int) -> Iterator[str]:
+    newlines = io.IncrementalNewlineDecoder(None, translate=True)
+    pending = ""
+    while chunk and len(pending) <= limit:
+        following = text.read(_LOOKAHEAD)
+        *lines, pending = (pending + newlines.decode(chunk, final=not following)).split("\n")
         yield from lines
+        chunk = following
     if pending:
-        yield pending.removesuffix("\r")
+        yield pending

@@ -53,8 +53,8 @@ def read_pairs(source: str, target: str, encoding: str | None = None) -> list[tu
 
     Of several references, the first is read. An XML file may be both the source and the target.
     """
-    first = _one_version(source, list(read_lines(source, encoding)), "source")
-    second = _one_version(target, list(read_lines(target, encoding)), "reference")
+    first = _one_version(source, _lines(source, encoding), "source")
+    second = _one_version(target, _lines(target, encoding), "reference")
     if len(first) != len(second):
         raise UserError(
             f"The files differ in their number of segments: {source} has {len(first):,}, "
@@ -65,6 +65,17 @@ def read_pairs(source: str, target: str, encoding: str | None = None) -> list[tu
     if len(by_key) == len(keys) and by_key.keys() == set(keys):
         second = [by_key[key] for key in keys]
     return [(one.text, other.text) for one, other in zip(first, second, strict=True)]
+
+
+def read_test_set(path: str, encoding: str | None) -> tuple[list[str], list[tuple[str, str]]]:
+    """Returns the two languages of WMT's XML, and its pairs."""
+    pairs = read_pairs(path, path, encoding)
+    root = ElementTree.fromstring("\n".join(_lines(path, encoding)).lstrip())
+    return [next(root.iter(tag)).get("lang", tag).lower() for tag in ("src", "ref")], pairs
+
+
+def _lines(path: str, encoding: str | None) -> list[str]:
+    return list(read_lines(path, encoding))
 
 
 def _one_version(path: str, lines: list[str], side: Side) -> list[Segment]:

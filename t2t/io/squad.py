@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 
 from t2t.errors import UserError
 from t2t.io.json_records import valid_text
-from t2t.io.lines import read_lines
+from t2t.io.lines import MAX_DOCUMENT_CHARACTERS, read_lines
 
 _ODD_SPACE = re.compile(r"[^\S ]")
 _SHAPE = '{"data": [{"paragraphs": [{"context": ..., "qas": [...]}]}]}'
@@ -42,8 +42,8 @@ class _Malformed(Exception):
 
 def _documents(path: str, encoding: str | None) -> Iterator[Any]:
     """Yields the file's one value, or that of each line."""
-    text, place = "\n".join(read_lines(path, encoding)), 0
-    decoder, value_start = json.JSONDecoder(strict=False), re.compile(r"\S")
+    text, place = "\n".join(read_lines(path, encoding, MAX_DOCUMENT_CHARACTERS)), 0
+    decoder, value_start = json.JSONDecoder(strict=False), re.compile(r"[^\s\ufeff]")
     while start := value_start.search(text, place):
         try:
             value, place = decoder.raw_decode(text, start.start())

@@ -1,35 +1,51 @@
 """Translation memories in TMX, read as a stream, since they run to many gigabytes."""
 
+import html
+import html.entities
 import re
 from collections.abc import Iterator
 from xml.parsers import expat
 
 from t2t.errors import UserError
-from t2t.io.lines import read_lines
+from t2t.io.lines import MAX_DOCUMENT_CHARACTERS, read_lines, read_start
 
-Unit = tuple[int, dict[str, str]]  # Its line, and its text by language.
+Unit = tuple[int, list[tuple[str, str]]]  # Its line, and its languages with their texts.
+
+_DECLARED_ENCODING = re.compile(r"""\s*<\?xml[^>]*\sencoding\s*=\s*["']([\w.-]+)""")
+# XML forbids control characters, a bare `&`, HTML's entities and references to the halves of a
+# surrogate pair, but translation tools and crawlers write them all.
+_CONTROL = re.compile(r"[\0-\x08\x0b\x0c\x0e-\x1f\ufffe\uffff]")
+_NUMBER = re.compile(r"&#(?:[xX]0*([0-9a-fA-F]{1,6})|0*([0-9]{1,7}));")
+_REFERENCE = re.compile(
+    rf"<!\[CDATA\[|\]\]>|(?:{_NUMBER.pattern})+|&(?!(?:amp|lt|gt|quot|apos);)(?:\w+;)?"
+)
 
 # These hold the markup of the translated document, such as `<b>`, and not its text.
 _NATIVE_CODES = {"bpt", "ept", "it", "ph", "ut"}
-_DECLARED_ENCODING = re.compile(r"""\s*<\?xml[^>]*\sencoding\s*=\s*["']([\w.-]+)""")
-# XML forbids the next two, but translation tools and crawlers write them.
-_CONTROL = re.compile(
-    r"[\0-\x08\x0b\x0c\x0e-\x1f\ufffe\uffff]"
-    r"|&#(?:x0*(?:1?[0-8bcef]|1[9ad])|0*(?:[0-8]|1[124-9]|2[0-9]|3[01]));",
+# The next two are searched for in a code's type, followed by a space and its content.
+_BREAK = re.compile(
+    r"^(x-)?(lb|cb|pb|br|tab|(line-?)?break|newline) |[\t\n]|&(nbsp|#10|#13|#xa|#xd);"
+    r"|</?(\w+:)?(br|cr|lb|hr|tab|p|div|li|td|th|tr|h[1-6]|line-break)\b|\\([nrt]|line|par|tab)\b",
     re.IGNORECASE,
 )
-_BARE_AMPERSAND = re.compile(r"&(?!(?:amp|lt|gt|quot|apos|#[0-9]+|#x[0-9a-fA-F]+);)")
+_FORMATTING = re.compile(
+    r"^(x-)?(bold|italic|ulined|underlined?|font|color|index) |\xad|&shy;|\\(-|[bi]0?\b)"
+    r"|</?(\w+:)?([abgiu]|cf|em|strong|span|font|su[bp]|wbr|softhyphen)\b",
+    re.IGNORECASE,
+)
+_PLACEHOLDER = "\0"  # Marks where a code of unknown meaning stood. XML cannot hold it.
+_SPACED_LETTER = r"[^\W\u0e00-\u0eff\u1000-\u109f\u1780-\u17ff\u3000-\u9fff]"
+_BETWEEN_WORDS = re.compile(
+    rf"(?:(?<={_SPACED_LETTER})|(?<=[.,:;!?]))\0+(?={_SPACED_LETTER})|(?<! ) \0+ "
+)
 
 
 def read_units(path: str, encoding: str | None = None) -> Iterator[Unit]:
     """Yields each `<tu>`. Languages are in lower case, and the header's `srclang` comes first."""
     reader = _Reader(path)
-    has_cdata = False
     try:
-        for line in read_lines(path, _declared_encoding(path, encoding)):
-            has_cdata = has_cdata or "<![CDATA[" in line  # In which an ampersand is right.
-            line = _CONTROL.sub(" ", line if has_cdata else _BARE_AMPERSAND.sub("&amp;", line))
-            reader.parser.Parse(line + "\n")
+        for line in read_lines(path, _declared_encoding(path, encoding), MAX_DOCUMENT_CHARACTERS):
+            reader.feed(line + "\n")
             yield from reader.take_units()
         reader.parser.Parse("", True)
     except expat.ExpatError as error:
@@ -40,7 +56,7 @@ def read_units(path: str, encoding: str | None = None) -> Iterator[Unit]:
 
 
 def _declared_encoding(path: str, given: str | None) -> str | None:
-    declared = _DECLARED_ENCODING.match(next(read_lines(path, given or "latin-1"), ""))
+    declared = _DECLARED_ENCODING.match(read_start(path, given))
     # Files often still say UTF-16 after an editor has converted them. Real UTF-16 has a mark.
     is_believed = declared and not declared[1].lower().startswith(("utf", "ucs", "unicode"))
     return given or (declared[1] if declared and is_believed else None)
@@ -50,10 +66,12 @@ class _Reader:
     def __init__(self, path: str) -> None:
         self._path = path
         self._units: list[Unit] = []
-        self._unit: Unit = (0, {})
+        self._unit: Unit = (0, [])
         self._source_language = self._language = ""
         self._pieces: list[str] | None = None  # None outside a <seg>.
         self._open_codes = 0
+        self._code = ""  # The type and the content of the outermost open code.
+        self._is_in_cdata = False
         self.parser = expat.ParserCreate()
         self.parser.buffer_text = True
         self.parser.StartElementHandler = self._start_root
@@ -61,9 +79,27 @@ class _Reader:
         self.parser.CharacterDataHandler = self._text
         self.parser.EntityDeclHandler = self._refuse_entity
 
+    def feed(self, text: str) -> None:
+        self.parser.Parse(_CONTROL.sub(" ", _REFERENCE.sub(self._valid_reference, text)))
+
     def take_units(self) -> list[Unit]:
         units, self._units = self._units, []
         return units
+
+    def _valid_reference(self, match: re.Match[str]) -> str:
+        text = match[0]
+        if not text.startswith("&"):
+            self._is_in_cdata = text != "]]>"
+            return text
+        if self._is_in_cdata:
+            return text
+        if text.startswith("&#"):
+            codes = (int(x, 16) if x else int(decimal) for x, decimal in _NUMBER.findall(text))
+            text = "".join(chr(code) if code < 0x110000 else "\ufffd" for code in codes)
+            text = text.encode("utf-16-le", "surrogatepass").decode("utf-16-le", "replace")
+        else:
+            text = html.entities.html5.get(text[1:], text)
+        return html.escape(text).replace("\n", "&#10;").replace("\r", "&#13;")
 
     def _start_root(self, tag: str, attributes: dict[str, str]) -> None:
         if tag != "tmx":
@@ -76,28 +112,43 @@ class _Reader:
         elif tag == "tuv":
             self._language = _normal(attributes.get("xml:lang") or attributes.get("lang", ""))
         elif tag == "tu":
-            self._unit = (self.parser.CurrentLineNumber, {})
+            self._unit = (self.parser.CurrentLineNumber, [])
         elif tag == "header":
             self._source_language = _normal(attributes.get("srclang", ""))
         elif tag in _NATIVE_CODES:
+            if not self._open_codes:
+                self._code = attributes.get("type", "") + " "
             self._open_codes += 1
 
     def _text(self, text: str) -> None:
-        if self._pieces is not None and not self._open_codes:
+        if self._open_codes:
+            self._code += text.strip(" \n") or text
+        elif self._pieces is not None:
             self._pieces.append(text)
 
     def _end(self, tag: str) -> None:
         line, texts = self._unit
         if tag == "seg" and self._pieces is not None:
-            lines = map(str.strip, "".join(self._pieces).split("\n"))
-            texts.setdefault(self._language, " ".join(filter(None, lines)))
+            text = _BETWEEN_WORDS.sub(" ", "".join(self._pieces)).replace(_PLACEHOLDER, "")
+            lines = map(str.strip, text.split("\n"))
+            texts.append((self._language, " ".join(filter(None, lines))))
             self._pieces = None
         elif tag == "tu":
             source = primary_language(self._source_language)
-            order = sorted(texts, key=lambda language: primary_language(language) != source)
-            self._units.append((line, {language: texts[language] for language in order}))
+            texts.sort(
+                key=lambda one: (
+                    one[0] != self._source_language,
+                    primary_language(one[0]) != source,
+                )
+            )
+            self._units.append((line, texts))
         elif tag in _NATIVE_CODES:
             self._open_codes -= 1
+            if self._pieces is not None and not self._open_codes:
+                if _BREAK.search(self._code):
+                    self._pieces.append("\n")
+                elif tag in ("ph", "ut") and not _FORMATTING.search(self._code):
+                    self._pieces.append(_PLACEHOLDER)
 
     def _refuse_entity(self, name: str, *_: object) -> None:
         raise UserError(f"{self._path} declares the entity {name!r}. TMX allows none of its own.")

@@ -95,7 +95,7 @@ def _unpacked(features):
 def _members(wmt, names):
     if names[0] == "tmx":
         units = itertools.islice(tmx.read_units(str(wmt / "tmx/all.en-fr.tmx")), 150, None, 15)
-        pairs = [(unit["en"], unit["fr"]) for _, unit in units]
+        pairs = [(dict(unit)["en"], dict(unit)["fr"]) for _, unit in units]
         return {names[1]: _paracrawl(pairs)}, pairs
     if names[0].endswith(".sgm"):
         stem = wmt / "sgm/newstest2014-deen"

@@ -31,7 +31,8 @@ def test_compressed_text_is_read_unless_it_is_cut(tmp_path, pack):
 
 
 @pytest.mark.parametrize(
-    ("names", "message"), [("ab", "zip of 2 files"), (["[Content_Types].xml"], "Save it as CSV")]
+    ("names", "message"),
+    [("ab", "zip of 2 files"), (["[Content_Types].xml"], "Save it as plain text")],
 )
 def test_archives_and_workbooks_are_not_text(tmp_path, names, message):
     (tmp_path / "a").write_bytes(zipped(TEXT, names))

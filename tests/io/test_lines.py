@@ -115,3 +115,13 @@ def test_blank_lines_after_the_end_are_harmless_unless_they_hide_a_lost_line(sav
     assert list(read_aligned_lines(first, saved(b"x\ny\n\n \n"))) == [("a", "x"), ("b", "y")]
     with pytest.raises(UserError, match="has 3"):
         list(read_aligned_lines(first, saved(b"y\n\n\n")))
+
+
+@pytest.mark.parametrize("ending", ["\n", "\r\n", "\r"])
+def test_a_line_may_be_as_long_as_the_limit(saved, monkeypatch, ending):
+    monkeypatch.setattr(lines, "_LOOKAHEAD", 4)
+    path = saved(ending.join(["a", "b" * 20, "c"]).encode())
+    assert list(read_lines(path, limit=20)) == ["a", "b" * 20, "c"]
+    for limit in (19, 5):
+        with pytest.raises(UserError, match=f"line 2, is longer than the limit of {limit}"):
+            list(read_lines(path, limit=limit))

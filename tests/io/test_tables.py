@@ -19,7 +19,10 @@ def read(tmp_path_factory):
     def read(content, name="a.csv", encoding=None):
         (folder / name).write_bytes(content.encode() if isinstance(content, str) else content)
         table = open_table(str(folder / name), encoding)
-        return [*filter(None, [table.names]), *(row.cells for row in table.rows())]
+        if not table.names:
+            return [row.cells for row in table.rows()]
+        records = (dict(zip(row.keys, row.cells, strict=True)) for row in table.rows())
+        return [table.names, *([one.get(name, "") for name in table.names] for one in records)]
 
     return read
 
@@ -63,7 +66,7 @@ def test_json_values_become_text(read):
     rows = [["t.en", "t.de", "n"], ["", "x", ""], ["a\ufffd", "", "1.50"]]
     assert [row[1:] + row[:1] for row in read(lines, "a.txt")] == rows
     listed = json.dumps([{"a": True, "b": [1]}, {"a": "c"}], indent=1)
-    assert read(listed, "a.json") == [["a"], ["true"], ["c"]]
+    assert read(listed, "a.json") == [["a", "b"], ["true", "[...]"], ["c", ""]]
 
 
 def test_tmx_as_translation_tools_write_it(read):
@@ -73,7 +76,7 @@ def test_tmx_as_translation_tools_write_it(read):
         '<tuv lang="en-US"><seg>R&D&nbsp;a&#x1f;b\x0bc &#233;</seg></tuv>',
         variant("de", "<![CDATA[a & <b>]]>"),
     )
-    rows = [["en-us", "de"], ["A big dog", "Groß"], ["R&D&nbsp;a b c é", ""], ["", "a & <b>"]]
+    rows = [["en-us", "de"], ["A big dog", "Groß"], ["R&D\xa0a b c é", ""], ["", "a & <b>"]]
     assert read(content, "a.xml") == rows
 
 
@@ -102,7 +105,6 @@ def test_tmx_in_other_encodings(read, declared, actual):
         ("a.jsonl", "[" * 100_000, "nested too deeply"),
         ("a.tmx", memory(variant("en", "a"))[:-20], "line 2, is not valid TMX"),
         ("a.tmx", "<xliff/>", "is not TMX"),
-        ("a.tmx", memory(), "holds no text"),
         ("a.tmx", memory(start='<!DOCTYPE tmx [<!ENTITY a "b">]>'), "declares the entity 'a'"),
     ],
     ids=lambda value: repr(value)[:24],
@@ -117,7 +119,7 @@ def test_real_files(shared):
     lines = path.read_bytes().decode().split("\n")[:-1]
     rows = [row.cells for row in open_table(str(path)).rows()]
     assert rows == [[cell.strip() for cell in line.split("\t")] for line in lines]
-    units = [unit for _, unit in tmx.read_units(str(shared / "data/wmt/tmx/all.en-fr.tmx"))]
+    units = [dict(unit) for _, unit in tmx.read_units(str(shared / "data/wmt/tmx/all.en-fr.tmx"))]
     assert len(units) == 3071 and all(list(unit) == ["en", "fr"] for unit in units)
 
 
