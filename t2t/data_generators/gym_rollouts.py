@@ -151,6 +151,7 @@ class GymRollouts(VideoProblem):
             stack.enter_context(gym_recorder.without_screen())
             env = stack.enter_context(contextlib.closing(self.make_env()))
             recorder = gym_recorder.Recorder(env, self._size_for)
+            described = Description.of(env, recorder.shape, bounds or [-1, 1])
             # All is played first, since the rewards decide their classes.
             self._spools: dict[str, IO[bytes]] = {}
             rewards = []
@@ -162,9 +163,7 @@ class GymRollouts(VideoProblem):
                 for step in track(steps, "Playing", count, "frames"):
                     pickle.dump(zlib.compress(pickle.dumps(step), 1), spool)
                     rewards += [step.reward] * bool(step.number)
-            self._description = Description.of(env, recorder.shape, bounds or [-1, 1])
-            if not bounds:
-                self._description = self._fitted(self._description, rewards)
+            self._description = described if bounds else self._fitted(described, rewards)
             super().generate_data(data_dir, tmp_dir, task_id)
         stored = {key: one for key, one in dataclasses.asdict(self.description).items() if one}
         files.write_json(os.path.join(data_dir, self.description_name), stored)

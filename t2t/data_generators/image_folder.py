@@ -126,7 +126,7 @@ class ImageFolder(Image2ClassProblem):
             self._labels, self._train_count = sorted(counts, key=_order), counts.total()
             if dev_source:
                 dev = convert(self._known(of_dev, dev_source), dev_source, f"{train.path}-dev")
-                self._splits = {True: _without_copies(train, dev, source), False: dev}
+                self._splits = _without_copies(train, dev, source)
             else:
                 held_out = _choose_held_out(train.stored)
                 self._splits = {
@@ -236,18 +236,20 @@ def _in_threads(convert: Callable[[Picture], Any], pictures: Sequence[Picture]) 
             yield from pool.map(convert, pictures[start : start + 256])
 
 
-def _without_copies(train: _Converted, dev: _Converted, source: str) -> _Converted:
-    """Leaves the dev images out of training."""
-    left_out = {one.digest for one in dev.stored}
-    learned = {one.label for one in train.stored if one.digest not in left_out}
-    if lost := sorted({one.label for one in train.stored} - learned):
+def _without_copies(train: _Converted, dev: _Converted, source: str) -> dict[bool, _Converted]:
+    """An image of both splits stays in the dev set, unless its class has no other to learn from."""
+    of_dev = {one.digest for one in dev.stored}
+    learned = {one.label for one in train.stored if one.digest not in of_dev}
+    needed = {one.digest for one in train.stored if one.label not in learned}
+    if of_dev <= needed:
         raise UserError(
-            f"Every image of the class {lost[0]!r} in {source} is in the dev set too. Give a "
-            "--dev_source with other images, or none."
+            f"The dev images are all that {source} has of their classes. Give a --dev_source with "
+            "other images, or none."
         )
-    count = sum(one.digest in left_out for one in train.stored)
-    session.report_skipped(source, "training images that are in the dev set", count)
-    return train._replace(left_out=left_out)
+    train, dev = train._replace(left_out=of_dev - needed), dev._replace(left_out=needed)
+    count = sum(one.digest in split.left_out for split in (train, dev) for one in split.stored)
+    session.report_skipped(source, "copies of images that the other split has", count)
+    return {True: train, False: dev}
 
 
 def _choose_held_out(stored: Sequence[_Stored]) -> set[bytes]:

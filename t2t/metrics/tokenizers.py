@@ -88,12 +88,16 @@ class Scripts:
         return "rouge-score" if is_english else "unicode"
 
     def answer_tokenizer(self) -> str:
-        return "unicode" if self._is_main(self.words - self.ascii - self.accented) else "squad"
+        return "squad" if self.is_latin else "unicode"
 
     def word_tokenizer(self) -> str:
         """Text that a segmenter has split into words keeps them."""
         is_segmented = self._unspaced <= 1.5 * self.unspaced_fields
         return "characters" if self._is_main(self._unspaced) and not is_segmented else "whitespace"
+
+    @property
+    def is_latin(self) -> bool:
+        return not self._is_main(self.words - self.ascii - self.accented)
 
     @property
     def _unspaced(self) -> float:

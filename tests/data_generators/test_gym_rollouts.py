@@ -80,6 +80,29 @@ def test_rewards_that_do_not_fit_their_classes_are_reported(tmp_path, capsys):
     assert "from 3 to 3, were clipped" in capsys.readouterr().err
 
 
+@pytest.mark.parametrize("scale", [20, 0.25, 5000])
+def test_rewards_of_any_size_keep_their_own_classes(tmp_path, scale):
+    assert generate(tmp_path, f"--env={corridor.ID}", f'--env_kwargs={{"scale": {scale}}}') == 0
+    stored = json.loads((tmp_path / "vocab.gym_rollouts.json").read_text())
+    least, greatest = stored["reward_range"]
+    values = stored.get("reward_values", range(least, greatest + 1))
+    pairs = {(one["unclipped_reward"][0], values[one["reward"][0]]) for one in records(tmp_path)}
+    assert pairs == {(one, one) for one in (-scale, 0, scale)}
+
+
+def test_continuous_rewards_get_levels_over_their_whole_range(tmp_path):
+    class Noisy(corridor.Corridor):
+        def step(self, action):
+            frame, _, *rest = super().step(action)
+            return frame, self.np_random.normal() ** 5, *rest
+
+    gymnasium.register("Noisy-v0", Noisy, max_episode_steps=100)
+    assert generate(tmp_path, "--env=Noisy-v0", frames=660) == 0
+    values = json.loads((tmp_path / "vocab.gym_rollouts.json").read_text())["reward_values"]
+    errors = [values[one["reward"][0]] - one["unclipped_reward"][0] for one in records(tmp_path)]
+    assert len(values) <= 257 and np.abs(errors).max() < np.ptp(values) / 100
+
+
 def test_an_environment_without_pictures_is_rendered(tmp_path, capfd):
     assert generate(tmp_path, "--env=Pendulum-v1", "--image_size=32", frames=22) == 0
     assert capfd.readouterr().out == ""

@@ -4,8 +4,10 @@ import json
 import shutil
 import unicodedata
 
+import imagecodecs
 import numpy as np
 import pytest
+import tifffile
 from PIL import Image
 
 from t2t import registry, settings
@@ -95,10 +97,74 @@ def test_datagen_again_follows_a_renamed_class(pictures):
 
 
 def test_train_and_val_folders_are_splits_and_a_stray_class_is_reported(pictures):
-    for folder in ("train/a", "train/b", "val/b", "val/c"):
-        draw(pictures.source / folder, 3)
+    for seed, folder in enumerate(["train/a", "train/b", "val/b", "val/c"]):
+        draw(pictures.source / folder, 3, seed=seed)
     assert "lack: 'c' (3)" in pictures.generate()
     assert (pictures.counts("train"), pictures.counts("dev")) == ({"a": 3, "b": 3}, {"b": 3})
+
+
+def test_dev_images_are_left_out_of_training(pictures):
+    for folder, count in [("train/a", 3), ("train/b", 3), ("val/b", 2)]:
+        draw(pictures.source / folder, count)
+    assert "2 copies of images" in pictures.generate()
+    assert (pictures.counts("train"), pictures.counts("dev")) == ({"a": 3, "b": 1}, {"b": 2})
+
+
+@pytest.mark.parametrize("name", ["val", "test"])
+def test_a_test_folder_is_marked_as_the_test_set(pictures, name):
+    for seed, folder in enumerate(["train/a", "train/b", f"{name}/a"]):
+        draw(pictures.source / folder, 2, seed=seed)
+    pictures.generate()
+    problem = registry.problem("image_folder")
+    problem.get_feature_encoders(str(pictures.data))
+    assert problem.dev_is_test_set == (name == "test")
+
+
+def test_linked_folders_are_read(pictures, tmp_path):
+    draw(pictures.source / "a", 2)
+    draw(tmp_path / "elsewhere", 3)
+    (pictures.source / "a/more").symlink_to(tmp_path / "elsewhere")
+    pictures.generate()
+    assert pictures.counts("train") + pictures.counts("dev") == {"a": 5}
+
+
+@pytest.mark.parametrize(
+    ("ending", "dtype", "channels", "low", "high"),
+    [
+        (".png", "uint16", 1, 0, 4095),
+        (".png", "uint16", 3, 0, 1023),
+        (".png", "uint16", 1, 30_000, 30_510),
+        (".tif", "uint16", 3, 0, 4095),
+        (".tif", "int16", 1, -1000, 3000),
+        (".tif", "int32", 1, -5, 2_000_000),
+        (".tif", "float32", 1, 0, 1),
+        (".tif", "float32", 3, -1, 1),
+        (".tif", "float64", 1, 270.5, 310.5),
+    ],
+)
+def test_deep_images_share_the_range_that_they_use(pictures, ending, dtype, channels, low, high):
+    ramp = np.arange(256).reshape(16, 16, 1).repeat(channels, 2)
+    wanted = [ramp, ramp // 2, ramp // 4 + 100]
+    pictures.source.mkdir()
+    for number, levels in enumerate(wanted):
+        values = low + levels * (high - low) / 255
+        values = (values if "float" in dtype else values.round()).astype(dtype).squeeze()
+        path = pictures.source / f"{number}{ending}"
+        if ending == ".png":
+            path.write_bytes(imagecodecs.png_encode(values))
+        else:
+            tifffile.imwrite(path, values, photometric="rgb" if channels == 3 else "minisblack")
+    pictures.generate()
+    stored = [png for split in ("train", "dev") for png, _ in pictures.examples(split)]
+    found = {images.read(png, channels=channels).tobytes() for png in stored}
+    assert found == {one.astype("uint8").tobytes() for one in wanted}
+
+
+def test_floats_up_to_1_beside_16_bits_are_refused(pictures):
+    pictures.source.mkdir()
+    Image.fromarray(np.eye(4, dtype="float32")).save(pictures.source / "a.tif")
+    Image.fromarray(np.eye(4, dtype="uint16") * 4000).save(pictures.source / "b.png")
+    assert "No one scale" in pictures.generate(status=2)
 
 
 def test_sizes_follow_the_data_the_flag_and_img_len(pictures):

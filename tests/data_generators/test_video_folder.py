@@ -3,6 +3,7 @@ import json
 
 import numpy as np
 import pytest
+from PIL import Image
 
 from t2t import registry
 from t2t.bin import datagen, trainer
@@ -21,7 +22,9 @@ class Folder:
         self.source.mkdir()
 
     def generate(self, *flags, status=0):
-        usual = ["--problem=video_folder", f"--data_dir={self.data}", f"--source={self.source}"]
+        usual = ["--problem=video_folder", f"--data_dir={self.data}"]
+        if not any(flag.startswith("--source=") for flag in flags):
+            usual.append(f"--source={self.source}")
         found, log = datagen.COMMAND.main([*usual, *flags]), self._capsys.readouterr().err
         assert found == status, log
         return " ".join(log.split())
@@ -71,6 +74,26 @@ def test_whole_clips_are_held_out_with_their_copies(folder):
     folder.generate()
     train, dev = ([clip.tobytes() for clip in folder.clips(one)] for one in ("train", "eval"))
     assert (len(train), len(dev)) == (36, 4) and not set(train) & set(dev)
+
+
+def test_linked_folders_are_read(folder, tmp_path):
+    (tmp_path / "elsewhere").mkdir()
+    np.save(tmp_path / "elsewhere/a", moving(4))
+    np.save(folder.source / "b", moving(5))
+    (folder.source / "more").symlink_to(tmp_path / "elsewhere")
+    folder.generate()
+    assert sorted(map(len, folder.clips("train") + folder.clips("eval"))) == [4, 5]
+
+
+def test_frames_and_arrays_of_12_bits_share_their_range(folder):
+    bright, dim = noise(3, 6, 6, 1), noise(4, 6, 6, 1) // 32
+    (folder.source / "frames").mkdir()
+    for number, frame in enumerate(np.rint(bright * (4095 / 255)).astype("uint16")):
+        Image.fromarray(frame[..., 0]).save(folder.source / f"frames/{number}.png")
+    np.save(folder.source / "dim", np.rint(dim * (4095 / 255)).astype("uint16"))
+    folder.generate()
+    clips = sorted(folder.clips("train") + folder.clips("eval"), key=len)
+    assert [clip.tolist() for clip in clips] == [bright.tolist(), dim.tolist()]
 
 
 def test_of_one_clip_the_end_is_held_out(folder):
@@ -128,7 +151,7 @@ def test_real_clips_are_stored_exactly(folder, shared):
     gif, arrays = source / "bair_00026.gif", source / "bair.npz"
     folder.generate(f"--source={arrays}", f"--dev_source={gif}")
     clips = np.load(arrays)["videos"]
-    np.testing.assert_array_equal(folder.clips("train"), clips)
+    np.testing.assert_array_equal(folder.clips("train"), clips[1:])
     np.testing.assert_array_equal(folder.clips("eval"), clips[:1])
 
 

@@ -63,6 +63,36 @@ def test_rare_title_words_outrank_common_ones():
     assert ranked == [lines[3], lines[2], lines[1], lines[1], lines[0]]
 
 
+@pytest.mark.parametrize(
+    ("title", "other", "about", "menu"),
+    [
+        (
+            "Калан",
+            "Море у берега было в тот день тихим.",
+            "Калан живёт в море и ест морских ежей.",
+            "Главная. Поиск.",
+        ),
+        (
+            "海獭",
+            "今天的天气很好，我们去公园散步。",
+            "海獭生活在北太平洋沿岸的水域里。",
+            "首页 登录",
+        ),
+        ("ऊदबिलाव", "आज का मौसम बहुत ही अच्छा है।", "ऊदबिलाव पानी में रहने वाला जानवर है।", "खोज।"),
+        ("นาก", "วันที่สิบเอ็ดมีฝนที่เชียงใหม่ตลอดทั้งวัน", "นากทะเลอาศัยอยู่ตามชายฝั่งมหาสมุทรแปซิฟิก", "หน้าแรก"),
+        (
+            "Rái cá",
+            "Hôm nay trời rất đẹp và ấm áp.",
+            "Rái cá sống ở vùng biển lạnh giá.",
+            "Tìm kiếm.",
+        ),
+    ],
+)
+def test_pages_in_other_scripts_are_kept_and_ranked(title, other, about, menu):
+    page = "\n".join([menu, other, about])
+    assert rank_reference_paragraphs(title, [page], normalize=False) == [about, other]
+
+
 def test_inputs_end_with_the_paragraph_that_reaches_the_limit(monkeypatch):
     monkeypatch.setattr(examples, "MAX_INPUT_IDS", 20)
     vocab, lead = SubwordTextEncoder(FIXTURE / "vocabulary"), examples.WikipediaSection("", "x")

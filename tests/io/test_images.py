@@ -45,13 +45,14 @@ def assert_alike(found, expected):
         ("GIF", "P"),
         ("TIFF", "RGB"),
         ("WEBP", "RGB"),
+        ("AVIF", "RGB"),
     ],
 )
 def test_formats_and_modes_give_the_same_picture(kind, mode):
     assert_alike(images.read(saved(Image.fromarray(UPRIGHT).convert(mode), kind)), UPRIGHT)
 
 
-@pytest.mark.parametrize("kind", ["JPEG", "PNG", "TIFF"])
+@pytest.mark.parametrize("kind", ["JPEG", "PNG", "TIFF", "AVIF"])
 @pytest.mark.parametrize(("orientation", "turns"), [(1, 0), (3, 2), (6, 1), (8, 3)])
 def test_a_picture_is_turned_upright(kind, orientation, turns):
     exif = Image.Exif()
@@ -59,6 +60,25 @@ def test_a_picture_is_turned_upright(kind, orientation, turns):
     content = saved(np.rot90(UPRIGHT, turns), kind, exif=exif)
     assert images.shape_of(content) == UPRIGHT.shape
     assert_alike(images.read(content), UPRIGHT)
+
+
+@pytest.mark.parametrize("kind", ["PNG", "TIFF"])
+@pytest.mark.parametrize("orientation", range(1, 9))
+def test_16_bits_are_turned_as_8_are(kind, orientation):
+    exif, grey = Image.Exif(), np.arange(12, dtype="uint8").reshape(3, 4)
+    exif[0x0112] = orientation
+    expected = images.read(saved(grey, "PNG", exif=exif), channels=1)
+    content = saved(grey.astype("uint16") * 257, kind, exif=exif)
+    assert images.shape_of(content) == expected.shape
+    np.testing.assert_array_equal(images.read(content, channels=1), expected)
+
+
+def test_floats_without_a_range_go_to_1_or_to_255():
+    for values in ([0, 0.2, 1, np.nan], [0, 51, 255, -3e38]):
+        content = saved(np.array([values], "float32"), "TIFF")
+        assert images.read(content, channels=1).ravel().tolist() == [0, 51, 255, 0]
+    with pytest.raises(images.BadImageError, match="far outside"):
+        images.read(saved(np.full((2, 2), 4000, "float32"), "TIFF"))
 
 
 def test_grey_of_8_or_16_bits_is_one_picture():

@@ -80,3 +80,14 @@ def test_mistakes_are_named(env):
     ]:
         with pytest.raises(UserError, match=message):
             env.reset(options=options)
+
+
+def test_a_model_that_predicts_no_rewards_is_refused(run, monkeypatch):
+    loaded = t2t.load(run)
+    loaded.model.predicts_rewards = False
+    monkeypatch.setattr("t2t.rl.learned_env.load", lambda *_, **__: loaded)
+    with pytest.raises(UserError, match="rewards=False"):
+        WorldModelEnv(run)
+    env = WorldModelEnv(run, rewards=False)
+    env.reset(seed=0)
+    assert env.step(1)[1] == 0

@@ -14,6 +14,7 @@ from safetensors.numpy import load_file
 from t2t import registry
 from t2t.bin import world_model
 from t2t.checkpoints import checkpoint
+from t2t.data_generators.problem import default_model_hparams
 from t2t.errors import UserError
 from t2t.io import example, files, locks, tfrecord
 from t2t.rl import loop, train_world_model
@@ -54,6 +55,22 @@ def learn(folder, **changes):
     options = {"problem": "gym_rollouts", "env": corridor.ID, "env_frames": 22}
     options |= {"epochs": 2, "steps_per_epoch": 2}
     train_world_model(folder / "run", folder / "data", **options | changes)
+
+
+def test_a_later_epoch_keeps_rewards_outside_the_first_range(tmp_path, saved_steps, monkeypatch):
+    def reward_classes():
+        problem, hparams = registry.problem("gym_rollouts"), default_model_hparams()
+        hparams.data_dir = str(tmp_path / "data")
+        return problem.get_hparams(hparams).vocab_size["target_reward"]
+
+    learn(tmp_path, epochs=1)
+    classes, move = reward_classes(), corridor.move
+    monkeypatch.setattr(corridor, "move", lambda *step: (move(*step)[0], 100 * move(*step)[1]))
+    learn(tmp_path)
+    description = json.loads((tmp_path / "data/vocab.gym_rollouts.json").read_text())
+    assert description["reward_range"] == [-100, 100] and reward_classes() == classes
+    kept = [description["reward_values"][one] for one in stored(tmp_path / "data", "reward")]
+    assert kept == stored(tmp_path / "data", "unclipped_reward")
 
 
 def test_a_crash_at_any_write_neither_repeats_nor_skips_a_stage(tmp_path, saved_steps, monkeypatch):

@@ -11,10 +11,11 @@ from t2t.metrics.tokenizers import Scripts, split_characters
 from t2t.text import tokenizer
 
 _SPACED_PUNCTUATION = {ord(mark): f" {mark} " for mark in string.punctuation}
-_LETTER_OR_DIGIT = regex.compile(r"[\p{L}\p{N}]")
+_LETTER_OR_DIGIT = regex.compile("[a-z0-9]")
 # The full stops of other scripts, such as 。 and ।. Tibetan's is not among Unicode's.
 _STOP = regex.compile(r"[[\p{Sentence_Terminal}།]--[!?！？؟]]", regex.V1)
 _NOT_IN_WORDS = regex.compile(r"[^\p{L}\p{M}\p{N}]+")
+_LONE_LETTER = regex.compile(r"(?<!\S)\p{Latin}(?!\S)")
 _WITHOUT_STOPS = regex.compile(r"[\p{Thai}\p{Lao}]")
 _MIN_TOKENS = 6
 _MIN_SENTENCE_WORDS = 3
@@ -34,6 +35,7 @@ def filter_paragraph(p: str) -> bool:
 
 
 def _lacks_sentence(p: str) -> bool:
+    p = _LONE_LETTER.sub("", p)
     if Scripts.of([p]).words < _MIN_TOKENS:
         return True
     *sentences, rest = _STOP.split(p)
@@ -64,14 +66,22 @@ def rank_reference_paragraphs(
 
     Each paragraph counts as a document. Those with equal scores keep their order.
     """
-    query = set(filter(_LETTER_OR_DIGIT.search, _terms(normalize_text(wiki_title))))
+    title = normalize_text(wiki_title)
+    latin_query = set(filter(_LETTER_OR_DIGIT.search, tokenizer.encode(title)))
+    other_query = set(_terms(title))
+
+    def title_words(p: str) -> list[str]:
+        if p.isascii() or Scripts.of([p]).is_latin:
+            return [token for token in tokenizer.encode(p) if token in latin_query]
+        return [term for term in _terms(p) if term in other_query]
+
     texts, hits = [], []
     for reference in references_content:
         for line in reference.split("\n"):
             may_pass = "." in line or not line.isascii()
             if may_pass and not filter_paragraph(normalized := normalize_text(line)):
                 texts.append(normalized if normalize else line)
-                hits.append([token for token in _terms(normalized) if token in query])
+                hits.append(title_words(normalized))
     holders = collections.Counter(word for words in hits for word in set(words))
     weights = {word: math.log(len(texts) / count) for word, count in holders.items()}
     scores = [math.fsum(weights[word] for word in words) for words in hits]
@@ -80,6 +90,4 @@ def rank_reference_paragraphs(
 
 def _terms(text: str) -> list[str]:
     """Words, or in a script without spaces, characters."""
-    if text.isascii():
-        return tokenizer.encode(text)
     return split_characters(_NOT_IN_WORDS.sub(" ", text))

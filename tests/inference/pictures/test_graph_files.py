@@ -3,6 +3,7 @@
 import functools
 import io
 import struct
+import zlib
 
 import numpy as np
 import pytest
@@ -62,13 +63,40 @@ def test_alpha_and_16_bits():
     assert largest_difference(saved(colours[..., 0].astype("uint16") * 257, "PNG")) == 0
 
 
+def chunk(kind, data):
+    return struct.pack(">I", len(data)) + kind + data + struct.pack(">I", zlib.crc32(kind + data))
+
+
+@pytest.mark.parametrize("has_key", [False, True])
+@pytest.mark.parametrize("has_palette", [False, True])
+@pytest.mark.parametrize("depth", [1, 2, 4])
+def test_pngs_of_under_8_bits(depth, has_palette, has_key):
+    random = np.random.default_rng(0)
+    header = struct.pack(">2I5B", 16, 12, depth, 3 * has_palette, 0, 0, 0)
+    rows = b"".join(b"\0" + random.bytes(2 * depth) for _ in range(12))
+    chunks = [
+        chunk(b"IHDR", header),
+        chunk(b"PLTE", random.bytes(3 * 2**depth)) * has_palette,
+        chunk(b"tRNS", b"\0\1") * has_key,
+        chunk(b"IDAT", zlib.compress(rows)),
+        chunk(b"IEND", b""),
+    ]
+    assert largest_difference(b"\x89PNG\r\n\x1a\n" + b"".join(chunks)) == 0
+
+
+def test_an_orientation_in_xmp_counts_too():
+    xmp = b'<x:xmpmeta><rdf:Description tiff:Orientation="6"/></x:xmpmeta>'
+    assert largest_difference(saved(picture(0, 30, 40), "JPEG", xmp=xmp)) <= 2
+
+
+@pytest.mark.parametrize("format", ["JPEG", "PNG"])
 @pytest.mark.parametrize("endian", "<>")
 @pytest.mark.parametrize("orientation", range(10))
-def test_a_photograph_is_turned_upright(orientation, endian):
+def test_a_photograph_is_turned_upright(orientation, endian, format):
     exif = Image.Exif()
     exif.endian = endian
     exif.update({ExifTags.Base.Make: "camera", ExifTags.Base.Orientation: orientation})
-    assert largest_difference(saved(picture(0, 30, 40), "JPEG", exif=exif)) <= 2
+    assert largest_difference(saved(picture(0, 30, 40), format, exif=exif)) <= 2
 
 
 def test_bad_files_are_refused_before_they_are_decoded():

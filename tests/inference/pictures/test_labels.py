@@ -56,17 +56,19 @@ def test_a_list_gives_a_line_for_a_line_and_names_broken_files(
     first, second, broken = write_pictures(tmp_path, "a b.png", "ü.bmp", "broken.png")
     Path(broken).write_bytes(Path(broken).read_bytes()[:200])
     (tmp_path / "list").write_text(f"{first}\r\n{broken}\r\n\r\nabsent.png\r\n{second} \r\n")
-    rows, log = command(decoder, output_dir=classifier, decode_from_file=tmp_path / "list")
+    rows, log = command(
+        decoder, output_dir=classifier, decode_from_file=tmp_path / "list", status=2
+    )
     one, two = printed(model, 0, 1)
     assert rows == [one, [""], [""], [""], two] and one != two
-    assert "broken.png is damaged" in log and "absent.png" in log
+    assert "broken.png is damaged" in log and "absent.png" in log and "2 of the inputs" in log
 
 
 def test_a_folder_gives_paths_too(model, classifier, command, tmp_path):
     paths = write_pictures(tmp_path, "a.PNG", "deep/er/b.png", ".hidden/c.png")
     (tmp_path / "notes.txt").write_text("No picture.")
     (tmp_path / "z.jpg").write_text("No picture.")
-    rows, log = command(decoder, output_dir=classifier, decode_from_file=tmp_path)
+    rows, log = command(decoder, output_dir=classifier, decode_from_file=tmp_path, status=2)
     labeled = [[path, *found] for path, found in zip(paths, printed(model, 0, 1), strict=False)]
     assert rows == [*labeled, [str(tmp_path / "z.jpg"), ""]] and "z.jpg is not a PNG" in log
     _, log = command(decoder, output_dir=classifier, decode_from_file=tmp_path / "z.jpg", status=2)

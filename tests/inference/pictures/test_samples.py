@@ -78,7 +78,7 @@ def test_the_decoder_writes_pictures_and_a_sheet(model, generator, command, tmp_
 
     (tmp_path / "labels").write_text("dog\ndgo\n\ncat\n")
     flags |= {"decode_from_file": tmp_path / "labels", "decode_to_file": tmp_path / "new/pets.png"}
-    rows, log = command(decoder, **flags, decode_hparams="num_samples=2,temperature=0")
+    rows, log = command(decoder, **flags, decode_hparams="num_samples=2,temperature=0", status=2)
     assert (written(rows) == model.sample(["dog", "cat"], num_samples=2, temperature=0)).all()
     assert "'dgo' is not one" in log and len(list(tmp_path.glob("new/pets*.png"))) == 5
 
@@ -88,7 +88,7 @@ def test_the_decoder_completes_a_folder_and_the_dev_split(model, generator, comm
     paths = write_pictures(tmp_path / "in", "cat/a.png", "dog/b.png", "other/c.png")
     expected = model.complete(paths[:2], ["cat", "dog"], seed=2)
     flags = {"output_dir": generator, "decode_to_file": tmp_path / "out", "random_seed": 2}
-    rows, log = command(decoder, **flags, decode_from_file=tmp_path / "in")
+    rows, log = command(decoder, **flags, decode_from_file=tmp_path / "in", status=2)
     assert (written(rows) == expected).all() and "c.png needs a class" in log
     assert [source for *_, source in rows] == paths[:2]
     write_dev_split(tmp_path, [3, 5])

@@ -76,7 +76,7 @@ def test_the_client_gets_the_decoders_lines(classifier, export, command, tmp_pat
     monkeypatch.delenv("T2T_SERVER_TOKEN", raising=False)
     *_, cut = write_pictures(tmp_path, "a.png", "b.jpg", "c.bmp", "d.png")
     Path(cut).write_bytes(Path(cut).read_bytes()[:200])
-    expected, _ = command(decoder, output_dir=classifier, decode_from_file=tmp_path)
+    expected, _ = command(decoder, output_dir=classifier, decode_from_file=tmp_path, status=2)
     with contextlib.closing(Running(Path(export).parent, grpc=True)) as server:
         rest, grpc = f"http://127.0.0.1:{server.port}", f"127.0.0.1:{server.grpc_port}"
         flags = {"servable_name": "m", "image_file": tmp_path, "timeout_secs": 120}
