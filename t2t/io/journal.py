@@ -38,7 +38,7 @@ class LocalJournal:
 
 
 class RemoteJournal:
-    """An object cannot grow, so a thread replaces it now and then. Failures are warnings."""
+    """An object cannot grow, so a thread replaces it now and then. `close` raises a failure."""
 
     def __init__(self, url: str) -> None:
         files.make_dirs(os.path.dirname(url))
@@ -60,18 +60,18 @@ class RemoteJournal:
 
     def _keep_uploading(self) -> None:
         while not self._closed.wait(SECONDS_BETWEEN_UPLOADS):
-            self._upload()
+            try:
+                self._upload()
+            except (T2TError, OSError) as error:
+                if not self._is_failing:
+                    logger.warning("%s The upload is tried again later.", error)
+                self._is_failing = True
 
     def _upload(self) -> None:
         entries = self._entries[:]
-        try:
-            if len(entries) > self._uploaded:
-                objects.upload(io.BytesIO(b"".join(entries)), self._url)
-            self._uploaded, self._is_failing = len(entries), False
-        except (T2TError, OSError) as error:
-            if not self._is_failing:
-                logger.warning("%s", error)
-            self._is_failing = True
+        if len(entries) > self._uploaded:
+            objects.upload(io.BytesIO(b"".join(entries)), self._url)
+        self._uploaded, self._is_failing = len(entries), False
 
 
 def start(path: str) -> LocalJournal | RemoteJournal:

@@ -1,5 +1,6 @@
 """Writes TensorBoard event files, without TensorFlow."""
 
+import contextlib
 import os
 import socket
 import time
@@ -18,7 +19,9 @@ class SummaryWriter:
     A bucket gets it within a while. On a full disk, events are dropped with a warning.
     """
 
-    def __init__(self, folder: files.PathLike) -> None:
+    def __init__(self, folder: files.PathLike, is_result: bool = False) -> None:
+        """A full disk or a silent bucket costs only the events, unless they are the result."""
+        self._is_result = is_result
         # TensorBoard reads a folder's files in the order of their names.
         name = (
             f"events.out.tfevents.{time.time():.6f}.{socket.gethostname()}.{uuid.uuid4().hex[:8]}"
@@ -65,7 +68,8 @@ class SummaryWriter:
         self._picture(tag, content, images.shape_of(content), step)
 
     def close(self) -> None:
-        self._file.close()
+        with self._writing():
+            self._file.close()
 
     def _picture(self, tag: str, content: bytes, shape: Sequence[int], step: int) -> None:
         summary = summary_pb2.Summary()
@@ -75,9 +79,14 @@ class SummaryWriter:
         self._append(_record(wall_time=time.time(), step=int(step), summary=summary))
 
     def _append(self, record: bytes) -> None:
-        with full_disk.tolerated("TensorBoard's events"):
+        with self._writing():
             self._file.append(self._unwritten + record)
             self._unwritten = b""
+
+    def _writing(self) -> contextlib.AbstractContextManager[None]:
+        if self._is_result:
+            return contextlib.nullcontext()
+        return full_disk.tolerated("TensorBoard's events")
 
 
 def _record(**fields: Any) -> bytes:

@@ -27,6 +27,7 @@ LOCAL = {
     "io/gcs/*": "the cache",
     "io/journal.py": "one side of the door",
     "io/locks.py": "one side of the door",
+    "io/file_lease.py": "one side of the door",
     "io/archives.py": "a staged folder",
     "io/compression.py": "open streams",
     "io/download.py": "the unfinished download",

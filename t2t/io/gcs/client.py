@@ -6,7 +6,8 @@ import functools
 import os
 import posixpath
 import re
-from collections.abc import Iterator
+import time
+from collections.abc import Callable, Iterator
 from typing import Any
 
 from t2t.errors import T2TError, UserError, import_extra
@@ -86,6 +87,22 @@ def patience() -> Any:
     from google.cloud.storage.retry import DEFAULT_RETRY
 
     return DEFAULT_RETRY.with_timeout(RETRY_SECONDS)
+
+
+def patience_while(position: Callable[[], int]) -> Any:
+    """The policy for a download, whose time starts anew whenever `position` has advanced."""
+    usual, furthest, since = patience(), 0, time.monotonic()
+
+    def should_retry(error: Exception) -> bool:
+        nonlocal furthest, since
+        if position() > furthest:
+            furthest, since = position(), time.monotonic()
+        # The library has no public name for the errors that it takes to be transient.
+        return usual._predicate(error) and time.monotonic() - since < RETRY_SECONDS
+
+    # The pauses never shrink again, so they are kept short.
+    pause = RETRY_SECONDS / 24
+    return usual.with_timeout(None).with_predicate(should_retry).with_delay(pause / 5, pause)
 
 
 @functools.cache

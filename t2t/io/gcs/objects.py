@@ -84,11 +84,9 @@ def glob(folder: str, parts: list[str]) -> list[str]:
 
 def read(one: Object, start: int | None = None, end: int | None = None) -> bytes:
     """Reads all of that generation, or up to and including the byte `end`."""
-    with client.request("read", one.url) as (bucket, name):
-        blob = bucket.blob(name, generation=one.generation)
-        return blob.download_as_bytes(
-            start=start, end=end, raw_download=True, retry=client.patience()
-        )
+    content = io.BytesIO()
+    _download(one, content, start, end)
+    return content.getvalue()
 
 
 def stream(one: Object) -> IO[bytes]:
@@ -97,9 +95,8 @@ def stream(one: Object) -> IO[bytes]:
 
 
 def download(one: Object, path: str) -> None:
-    with open(path, "wb") as file, client.request("read", one.url) as (bucket, name):
-        blob = bucket.blob(name, generation=one.generation)
-        blob.download_to_file(file, raw_download=True, retry=client.patience())
+    with open(path, "wb") as file:
+        _download(one, file)
 
 
 def upload(file: IO[bytes], url: str, replacing: int | None = None) -> Object:
@@ -183,6 +180,14 @@ class _Ranges(io.RawIOBase):
         data = read(self._object, self._place, end - 1) if self._place < end else b""
         self._place += len(data)
         return data
+
+
+def _download(
+    one: Object, file: IO[bytes], start: int | None = None, end: int | None = None
+) -> None:
+    with client.request("read", one.url) as (bucket, name):
+        blob, retry = bucket.blob(name, generation=one.generation), client.patience_while(file.tell)
+        blob.download_to_file(file, start=start, end=end, raw_download=True, retry=retry)
 
 
 def _list(url: str, **options: Any) -> tuple[dict[str, Object], list[str]]:

@@ -1,7 +1,9 @@
+import contextlib
 import http.server
 import json
 import sys
 import threading
+import time
 from pathlib import Path
 
 import numpy as np
@@ -12,7 +14,8 @@ from t2t.checkpoints import store
 from t2t.checkpoints.snapshot import Snapshot
 from t2t.errors import UserError
 from t2t.io import files
-from t2t.io.gcs import client
+from t2t.io.gcs import client, objects
+from t2t.io.summaries import SummaryWriter
 
 
 @pytest.fixture
@@ -116,3 +119,40 @@ def test_a_lasting_failure_costs_only_the_checkpoint(answers, monkeypatch):
     answers += [503]
     with pytest.raises(store.CannotSave, match=r"gs://bucket/model.ckpt-1.*As the server says"):
         store.write("gs://bucket", Snapshot(1, {"w": np.ones(1)}))
+
+
+@pytest.mark.parametrize("bytes_per_try", [100, 0])
+def test_the_time_for_retries_counts_from_the_last_progress(monkeypatch, tmp_path, bytes_per_try):
+    content = bytes(range(250)) * 400
+
+    class Handler(http.server.BaseHTTPRequestHandler):
+        def do_GET(self):
+            start = int(self.headers.get("Range", "bytes=0-")[6:].partition("-")[0])
+            self.send_response(206 if start else 200)
+            self.send_header("Content-Length", len(content) - start)
+            self.send_header("Content-Range", f"bytes {start}-{len(content) - 1}/{len(content)}")
+            self.end_headers()
+            time.sleep(0.05)
+            self.wfile.write(content[start : start + 100 * bytes_per_try])
+
+        def log_message(self, *_):
+            pass
+
+    monkeypatch.setattr(client, "RETRY_SECONDS", 0.2)
+    one = objects.Object("gs://bucket/a", len(content), 1, 0.0, None)
+    with http.server.ThreadingHTTPServer(("127.0.0.1", 0), Handler) as server:
+        threading.Thread(target=server.serve_forever, args=(0.01,), daemon=True).start()
+        monkeypatch.setenv("STORAGE_EMULATOR_HOST", f"http://127.0.0.1:{server.server_port}")
+        with contextlib.nullcontext() if bytes_per_try else pytest.raises(client.Unreachable):
+            objects.download(one, str(tmp_path / "a"))
+            assert (tmp_path / "a").read_bytes() == objects.read(one) == content
+        server.shutdown()
+
+
+def test_events_that_are_the_result_must_arrive(answers, monkeypatch):
+    monkeypatch.setattr(client, "RETRY_SECONDS", 0.01)
+    answers += [200, 200, 503]
+    curve, result = SummaryWriter("gs://bucket/a"), SummaryWriter("gs://bucket/a", is_result=True)
+    curve.close()
+    with pytest.raises(client.Unreachable):
+        result.close()
