@@ -5,7 +5,6 @@ Every module name imports, and every attribute exists. What t2t lacks is a place
 
 import importlib
 import importlib.abc
-import logging
 import pkgutil
 import sys
 from collections.abc import Iterator, Sequence
@@ -16,10 +15,8 @@ from typing import Any
 
 from t2t import registry, registry_index
 from t2t.compat import commands, models, old_names, problems
-from t2t.compat.missing import is_dunder, missing
+from t2t.compat.missing import GUIDE, NotPortedError, is_dunder, missing
 from t2t.compat.tf1.namespace import tensorflow
-
-logger = logging.getLogger(__name__)
 
 ROOT = "tensor2tensor"
 _KNOWN = [*old_names.SOURCES, *commands.OLD_MODULES]
@@ -55,8 +52,12 @@ class OldModule(ModuleType):
         return missing(f"{self.__name__}.{name}", old_names.advice(path))
 
     def __setattr__(self, name: str, value: Any) -> None:
-        if not is_dunder(name) and not isinstance(value, OldModule):
-            logger.warning("Setting %s.%s does not change what t2t does.", self.__name__, name)
+        is_harmless = is_dunder(name) or isinstance(value, ModuleType) or name == "FLAGS"
+        if not is_harmless and value is not getattr(self, name):
+            raise NotPortedError(
+                f"Setting {self.__name__}.{name} would not change what t2t does. Put the change "
+                f"into a subclass of the problem, encoder or model. See {GUIDE}."
+            )
         super().__setattr__(name, value)
 
 

@@ -141,17 +141,25 @@ def walk(folder: PathLike) -> list[str]:
     return sorted(paths)
 
 
+def split_pattern(pattern: str) -> tuple[str, str]:
+    """Returns a leading path that exists and only looks like a pattern, or "", and the rest."""
+    literal = pattern
+    while _WILDCARD.search(literal):
+        if exists(literal):
+            return literal, pattern.removeprefix(literal).lstrip("/")
+        literal = os.path.dirname(literal)
+    return "", pattern
+
+
 def glob(pattern: str, folder: str = "") -> list[str]:
     """Returns the sorted matches. `**` is any depth.
 
     The name of `folder` is no pattern, and nor is a leading path that exists, as `exp [1]/` may.
     """
-    literal = "" if folder else pattern
-    while _WILDCARD.search(literal):
-        if exists(literal):
-            rest = pattern.removeprefix(literal).lstrip("/")
-            return glob(rest, literal) if rest else [pattern]
-        literal = os.path.dirname(literal)
+    if not folder:
+        folder, pattern = split_pattern(pattern)
+        if folder and not pattern:
+            return [folder]
     if is_remote(pattern):
         bucket, pattern = client.split(pattern)
         folder = client.SCHEME + bucket

@@ -107,8 +107,9 @@ def test_what_t2t_lacks_can_be_mentioned_and_fails_when_used(load):
             use()
 
 
-def test_patching_an_old_module_warns_that_t2t_does_not_see_it(caplog, monkeypatch):
+def test_patching_an_old_module_is_refused_since_t2t_would_not_see_it():
     from tensor2tensor.data_generators import tokenizer
 
-    monkeypatch.setattr(tokenizer, "encode", str.split)
-    assert "tokenizer.encode does not change" in caplog.text
+    tokenizer.encode = tokenizer.encode
+    with pytest.raises(NotPortedError, match=r"tokenizer\.encode would not change"):
+        tokenizer.encode = str.split

@@ -3,8 +3,10 @@
 import tarfile
 
 import numpy as np
+import pytest
 
 from t2t import registry
+from t2t.bin import datagen
 from t2t.compat import common_layers
 from t2t.data_generators.generation import generate
 from t2t.hparams import HParams
@@ -152,6 +154,53 @@ def test_a_built_in_base_and_obsolete_overrides(load, tmp_path, caplog):
     assert "MyPairs defines generator" in first and "generate_samples" in first
     assert "targeted_vocab_size" in second and "approx_vocab_size" in second
     assert registry.problem("text2text_tmpdir").name == "text2text_tmpdir"
+
+
+OVERRIDING = """
+    from tensor2tensor.data_generators import text_problems
+    from tensor2tensor.utils import registry
+
+    @registry.register_problem
+    class Overriding(text_problems.Text2TextProblem):
+        is_generate_per_split = True
+        dataset_splits = [{{"split": "train", "shards": 1}}, {{"split": "eval", "shards": 1}}]
+        {}
+
+        def generate_samples(self, data_dir, tmp_dir, dataset_split):
+            yield {{"inputs": "one " + dataset_split, "targets": "eins"}}
+"""
+
+
+@pytest.mark.parametrize(
+    ("override", "instead"),
+    [
+        ("is_character_level = True", "vocab_type"),
+        ("use_subword_tokenizer = False", "vocab_type"),
+        ("targeted_vocab_size = 100", "approx_vocab_size"),
+        ("vocab_file = 'words'", "vocab_filename"),
+        ("is_character_level = False; num_shards = 3; approx_vocab_size = 50", None),
+    ],
+)
+def test_datagen_refuses_an_ignored_override_that_asks_for_other_data(
+    load, tmp_path, capsys, override, instead
+):
+    load(OVERRIDING.format(override))
+    (tmp_path / "words").write_text("one\n")
+    flags = ["--problem=overriding", f"--data_dir={tmp_path}", f"--tmp_dir={tmp_path}"]
+    assert datagen.COMMAND.main(flags) == (2 if instead else 0)
+    assert not instead or f"Define {instead} in its place" in capsys.readouterr().err
+
+
+@pytest.mark.parametrize("hook", ["dataset", "input_fn", "preprocess"])
+def test_training_refuses_an_ignored_override_of_the_input_pipeline(load, tmp_path, capsys, hook):
+    from t2t.bin import trainer
+
+    load(OVERRIDING.format(f"vocab_type = 'character'; {hook} = lambda self, mode, *more: None"))
+    flags = ["--problem=overriding", f"--data_dir={tmp_path}", f"--tmp_dir={tmp_path}"]
+    assert datagen.COMMAND.main(flags) == 0
+    flags += ["--model=transformer", "--hparams_set=transformer_tiny", "--train_steps=1"]
+    assert trainer.COMMAND.main([*flags, f"--output_dir={tmp_path}/run", "--noxla_compile"]) == 2
+    assert f"defines {hook}, which t2t ignores" in capsys.readouterr().err
 
 
 def test_tensor_helpers():

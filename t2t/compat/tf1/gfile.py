@@ -123,7 +123,9 @@ def IsDirectory(dirname: str) -> bool:
 def Glob(filename: str | list[str]) -> list[str]:
     if isinstance(filename, list | tuple):
         return [path for pattern in filename for path in Glob(pattern)]
-    return sorted(globbing.glob(os.fsdecode(filename), include_hidden=True))
+    literal, rest = files.split_pattern(os.fsdecode(filename))
+    pattern = os.path.join(globbing.escape(literal), rest) if rest else globbing.escape(literal)
+    return sorted(globbing.glob(pattern, include_hidden=True))
 
 
 @_anywhere
