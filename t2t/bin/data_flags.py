@@ -1,9 +1,9 @@
 """The flags that describe a user's own files, for t2t-datagen and `t2t-trainer --generate_data`."""
 
+import contextlib
 import logging
 import os
 import re
-import tempfile
 from typing import Any
 
 from absl import flags
@@ -13,7 +13,14 @@ from t2t.errors import UserError
 
 logger = logging.getLogger(__name__)
 
-DEFAULT_TMP_DIR = os.path.join(tempfile.gettempdir(), "t2t_datagen")
+DEFAULT_TMP_DIR = None
+DOWNLOAD_FLAGS = [
+    flag.path(
+        "tmp_dir",
+        "The folder of raw files and downloads. Default: datagen in your cache, ~/.cache/t2t.",
+    ),
+    flag.boolean("allow_checksum_mismatch", "Use downloads that differ from the published files."),
+]
 
 FLAGS = [
     flag.path(
@@ -88,8 +95,9 @@ def generate_from_flags(
     `options` go to `generation.generate`.
     """
     from t2t import registry
-    from t2t.data_generators import generation
+    from t2t.data_generators import generation, overrides, sources
     from t2t.data_generators.manifest import Manifest
+    from t2t.io import download
 
     problem = registry.problem(
         registry.parse_problem_name(problem_name or values.problem).base_name
@@ -106,4 +114,8 @@ def generate_from_flags(
         if manifest and not manifest.fault(values.data_dir):
             logger.info("No files are named, so the data in %s is kept.", values.data_dir)
             return
-    generation.generate(problem, values.data_dir, values.tmp_dir or DEFAULT_TMP_DIR, **options)
+    overrides.check_datagen(problem, values.data_dir)
+    tmp_dir = values.tmp_dir or sources.default_tmp_dir()
+    is_allowed = getattr(values, "allow_checksum_mismatch", False)
+    with download.allowing_checksum_mismatch() if is_allowed else contextlib.nullcontext():
+        generation.generate(problem, values.data_dir, tmp_dir, **options)

@@ -19,7 +19,7 @@ _CORPUS = "t2t lacks the problems that read this corpus. See docs/problems.md to
 FLAGS = [
     flag.string("problem", "A problem's name, several with commas, or a prefix and *."),
     flag.path("data_dir", "The folder for the shards and the vocabulary."),
-    flag.path("tmp_dir", "The folder of raw files and downloads.", data_flags.DEFAULT_TMP_DIR),
+    *data_flags.DOWNLOAD_FLAGS,
     *data_flags.FLAGS,
     *legacy_flags.DATA_SET_FLAGS,
     flag.path("t2t_usr_dir", "A Python package that registers your own problems."),

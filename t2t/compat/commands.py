@@ -9,6 +9,7 @@ from typing import Any
 
 from absl import flags
 
+from t2t.data_generators import sources
 from t2t.errors import UserError, did_you_mean
 
 # Modules of t2t.bin. That package stands above this one, so they are imported by name.
@@ -112,6 +113,8 @@ def _define(flag: Any) -> None:
         flag.define(flags.FLAGS)
         defined = flags.FLAGS[flag.name]
         defined.allow_override = True  # Old scripts define flags whose names t2t has since taken.
+        if flag.name == "tmp_dir":  # Old scripts read the default, and join names to it.
+            flags.FLAGS.set_default("tmp_dir", sources.default_tmp_dir())
         _defaults[defined] = defined.value
 
 

@@ -3,6 +3,7 @@
 import hashlib
 import os
 
+from t2t.data_generators import checksums
 from t2t.errors import UserError
 from t2t.io import files
 
@@ -13,6 +14,8 @@ def maybe_download(directory: str, filename: str, uri: str, sha256: str | None =
 
     path = os.path.join(directory, filename)
     if download.is_url(uri):
+        if filename.endswith(os.path.basename(uri)):  # Under another name, it may be unpacked.
+            sha256 = sha256 or checksums.SHA256.get(uri.partition("://")[2])
         return download.fetch(uri, path, sha256)
     if not files.exists(path):
         files.copy(files.user_path(uri.removeprefix("file://")), path)
@@ -45,6 +48,11 @@ def loose_or(tmp_dir: str, member: str) -> str:
     """Returns an archive member's bare name if such a file lies in `tmp_dir`, else `member`."""
     name = os.path.basename(member)
     return name if _matches(tmp_dir, name) and not _matches(tmp_dir, member) else member
+
+
+def default_tmp_dir() -> str:
+    """It is the user's own, since datagen trusts the files that it finds there."""
+    return files.cache_dir("datagen")
 
 
 def writable(tmp_dir: str) -> str:

@@ -10,7 +10,7 @@ from t2t.data_generators.translate import Corpus, TabledProblem
 from t2t.io import files
 
 _CZENG: Corpus = [
-    "https://lindat.mff.cuni.cz/repository/xmlui/bitstream/handle/11234/1-1458/"
+    "https://lindat.mff.cuni.cz/repository/server/api/core/bitstreams/handle/11234/1-1458/"
     "data-plaintext-format.tar",
     ("tsv", 3, 2, "data.plaintext-format/*train.gz"),
 ]

@@ -29,3 +29,4 @@ class TranslateEnidIwslt32k(TabledProblem):
 
     _train_corpora = _ENID_TRAIN_DATASETS
     _dev_corpora = _ENID_TEST_DATASETS
+    dev_is_test_set = True  # tst2017plus is IWSLT 2017's test set.

@@ -1,5 +1,7 @@
 """Downloads that resume, retry, and never leave a wrong file under the right name."""
 
+import contextlib
+import functools
 import gzip
 import hashlib
 import http.client
@@ -11,6 +13,7 @@ import urllib.error
 import urllib.request
 import zipfile
 import zlib
+from collections.abc import Iterator
 from typing import Any
 
 from t2t.errors import UserError
@@ -20,6 +23,8 @@ from t2t.io.progress import Progress
 logger = logging.getLogger(__name__)
 
 SECONDS_BEFORE_RETRIES = (1.0, 3.0, 9.0)
+_ALLOW_MISMATCH = "T2T_ALLOW_CHECKSUM_MISMATCH"
+_HOW_TO_ALLOW = "To use such a file, add --allow_checksum_mismatch"
 _TIMEOUT_SECONDS = 30
 _BLOCK_SIZE = 1 << 16
 # A failed download of at least this size is kept, hidden, for the next run to resume.
@@ -37,14 +42,27 @@ def is_url(location: str) -> bool:
     return location.startswith(("http://", "https://"))
 
 
+@contextlib.contextmanager
+def allowing_checksum_mismatch() -> Iterator[None]:
+    """Sets the environment variable for a while, which worker processes inherit."""
+    before = os.environ.get(_ALLOW_MISMATCH, "")
+    os.environ[_ALLOW_MISMATCH] = "1"
+    try:
+        yield
+    finally:
+        os.environ[_ALLOW_MISMATCH] = before
+
+
 def fetch(url: str, path: str, sha256: str | None = None) -> str:
     """Returns `path`, after downloading `url` to it unless a file is there already.
 
-    A download must match `sha256`. A file that was put there by hand need not, but gets a warning.
+    Either file must match `sha256`, unless `T2T_ALLOW_CHECKSUM_MISMATCH` is 1.
     """
+    if os.environ.get(_ALLOW_MISMATCH) == "1":
+        sha256 = None
     if files.exists(path):
-        if sha256 and files.sha256(path) != sha256:
-            logger.warning("%s has another checksum than the file at %s. Using it.", path, url)
+        if sha256:
+            _verify(path, url, sha256, (files.size(path), files.modified_time(path)))
         return path
     folder, name = os.path.split(path)
     files.make_dirs(folder)
@@ -71,22 +89,35 @@ def fetch(url: str, path: str, sha256: str | None = None) -> str:
     return path
 
 
+@functools.cache  # An archive of gigabytes is asked for once per member.
+def _verify(path: str, url: str, sha256: str, stamp: tuple[int, float]) -> None:
+    if (found := files.sha256(path)) != sha256:
+        raise UserError(
+            f"{path} is not the file from {url}: its SHA-256 checksum is {found}, not {sha256}.\n"
+            f"Delete it to download it again. {_HOW_TO_ALLOW}."
+        )
+
+
 def _size(path: str) -> int:
     return files.size(path) if files.exists(path) else 0
 
 
 def _transfer_with_retries(url: str, partial: str, name: str) -> None:
-    for wait in (*SECONDS_BEFORE_RETRIES, None):
+    """Only failures in a row count: an attempt that gets further than any before renews them."""
+    waits, furthest = iter(SECONDS_BEFORE_RETRIES), _size(partial)
+    while True:
         try:
             return _transfer(url, partial, name)
         except (OSError, http.client.HTTPException) as error:
+            if _size(partial) > furthest:
+                waits, furthest = iter(SECONDS_BEFORE_RETRIES), _size(partial)
             status = error.code if isinstance(error, urllib.error.HTTPError) else None
             if status == http.HTTPStatus.REQUESTED_RANGE_NOT_SATISFIABLE:
                 files.remove(partial)
             is_final = isinstance(error, PermissionError) or (
                 status is not None and status not in _PASSING_STATUSES
             )
-            if wait is None or is_final:
+            if is_final or (wait := next(waits, None)) is None:
                 raise
             logger.info("The download failed (%s). Trying again in %g s.", error, wait)
             time.sleep(wait)
@@ -110,7 +141,7 @@ def _transfer(url: str, partial: str, name: str) -> None:
         with open(partial, "ab" if offset else "wb") as file:
             files.write_text(version_path, _version(response))
             with Progress(name, total, "bytes", initial=offset) as progress:
-                while block := response.read(_BLOCK_SIZE):
+                while block := response.read1(_BLOCK_SIZE):  # `read` drops a cut block.
                     file.write(block)
                     progress.advance(len(block))
                 if total is not None and file.tell() < total:
@@ -132,7 +163,9 @@ def _check_content(partial: str, name: str, sha256: str | None) -> None:
         raise _WrongContentError("the server sent a web page in place of the file")
     if sha256:
         if (found := files.sha256(partial)) != sha256:
-            raise _WrongContentError(f"its SHA-256 checksum is {found}, not {sha256}")
+            raise _WrongContentError(
+                f"its SHA-256 checksum is {found}, not {sha256}. {_HOW_TO_ALLOW}"
+            )
     elif extension == ".zip" and not zipfile.is_zipfile(partial):
         raise _WrongContentError("what arrived is not a whole zip file")
     elif extension in (".gz", ".tgz"):

@@ -40,6 +40,7 @@ class Handler(http.server.BaseHTTPRequestHandler):
 @pytest.fixture
 def server(monkeypatch):
     monkeypatch.setenv("no_proxy", "127.0.0.1")
+    monkeypatch.delenv("T2T_ALLOW_CHECKSUM_MISMATCH", raising=False)
     monkeypatch.setattr(download, "SECONDS_BEFORE_RETRIES", (0, 0))
     with http.server.HTTPServer(("127.0.0.1", 0), Handler) as server:
         server.script, server.ranges, server.version = ["whole"], [], '"1"'
@@ -72,7 +73,7 @@ def test_a_later_run_resumes_a_large_download_of_the_same_version(
     server, path, monkeypatch, version
 ):
     monkeypatch.setattr(download, "_BYTES_WORTH_RESUMING", 1000)
-    server.script = ["cut"]
+    server.script = ["cut", "cut", "cut", 503]
     with pytest.raises(UserError):
         download.fetch(server.url, str(path))
     assert not path.exists()
@@ -88,7 +89,6 @@ def test_a_later_run_resumes_a_large_download_of_the_same_version(
         (404, None, "404", 1),
         (500, None, "500", 3),
         ("page", None, "web page", 1),
-        ("cut", None, "cut short", 3),
         ("cut without a length", None, "not a whole gzip", 1),
         ("whole", "0" * 64, "checksum", 1),
     ],
@@ -109,8 +109,23 @@ def test_a_host_that_is_gone(server, path):
     assert list(path.parent.iterdir()) == []
 
 
-def test_a_file_put_there_by_hand_is_used_with_a_warning(server, path, caplog):
+def test_attempts_do_not_run_out_while_a_download_makes_progress(server, path):
+    server.script = [503, 503, "cut", 503, "cut"]
+    download.fetch(server.url, str(path), CHECKSUM)
+    assert path.read_bytes() == CONTENT
+
+
+def test_attempts_run_out_if_each_starts_anew(server, path):
+    server.script, server.version = ["cut"], ""
+    with pytest.raises(UserError, match="cut short"):
+        download.fetch(server.url, str(path))
+    assert (len(server.ranges), list(path.parent.iterdir())) == (3, [])
+
+
+def test_a_file_with_another_checksum_is_refused_unless_allowed(server, path, monkeypatch):
     path.write_bytes(b"mine")
+    with pytest.raises(UserError, match=r"(?s)checksum.*--allow_checksum_mismatch"):
+        download.fetch(server.url, str(path), CHECKSUM)
+    monkeypatch.setenv("T2T_ALLOW_CHECKSUM_MISMATCH", "1")
     download.fetch(server.url, str(path), CHECKSUM)
     assert (path.read_bytes(), server.ranges) == (b"mine", [])
-    assert "another checksum" in caplog.text
