@@ -21,6 +21,7 @@ class SentimentIMDB(Text2ClassProblem):
     approx_vocab_size = 2**13
     is_generate_per_split = True
     num_classes = 2
+    dev_is_test_set = True
 
     @property
     def dataset_splits(self) -> list[dict[str, Any]]:

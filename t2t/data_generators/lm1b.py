@@ -32,6 +32,8 @@ _UNKNOWN = "UNK"
 class LanguagemodelLm1b32k(Text2SelfProblem):
     """A sentence an example. Words outside the benchmark's vocabulary are UNK, as in papers."""
 
+    dev_is_test_set = True
+
     @property
     def is_generate_per_split(self) -> bool:
         return True

@@ -37,6 +37,8 @@ class Problem:
     # The flags of t2t-datagen that this problem takes, which become attributes of the instance.
     datagen_options: tuple[str, ...] = ()
     records_are = "examples"  # In datagen's summary.
+    # Whether the dev split is the data set's test set, which must choose no checkpoint or hparam.
+    dev_is_test_set = False
 
     # On the class as well, for subclasses whose __init__ does not call this one.
     _was_reversed = False

@@ -50,7 +50,9 @@ def save_encoder(encoder: Any, folder: files.PathLike, stem: str) -> dict[str, A
         labels = encoder.decode_list(range(encoder.vocab_size))
         return {"type": name, "labels": [str(label) for label in labels]}
     if kind is ImageEncoder:
-        return {"type": "image", "shape": [encoder.height, encoder.width, encoder.channels]}
+        spec = {"type": "image", "shape": [encoder.height, encoder.width, encoder.channels]}
+        # Without a range there is no key, so that stored fingerprints still match.
+        return spec | ({"pixel_range": list(encoder.pixel_range)} if encoder.pixel_range else {})
     if kind is CharacterEncoder:
         return {"type": "character", "alphabet": encoder.alphabet}
     if kind in (ByteTextEncoder, TextEncoder):
@@ -80,7 +82,7 @@ def load_encoder(spec: Mapping[str, Any], folder: files.PathLike) -> TextEncoder
         case {"type": "one_hot_class_label", "labels": list(labels)}:
             return OneHotClassLabelEncoder(labels)
         case {"type": "image", "shape": [height, width, int(channels)]}:
-            return ImageEncoder(0, height, width, channels)
+            return ImageEncoder(0, height, width, channels, spec.get("pixel_range"))
         case {"type": "character", "alphabet": str(alphabet)}:
             return CharacterEncoder(alphabet)
         case {"type": "byte", "num_reserved_ids": int(reserved)}:
