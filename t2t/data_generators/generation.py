@@ -1,14 +1,24 @@
 """Runs a problem's `generate_data` so that the folder ends up current and whole, or as it was."""
 
 import contextlib
+import itertools
 import logging
 import os
 from collections.abc import Sequence
 
-from t2t.data_generators import provenance, session, shard_names, stages, staging, tasks
+from t2t.data_generators import (
+    provenance,
+    session,
+    shard_names,
+    stages,
+    staging,
+    stored_examples,
+    tasks,
+)
 from t2t.data_generators.manifest import Manifest, find_shards
 from t2t.data_generators.problem import Problem
 from t2t.data_generators.runners import LocalRunner, Runner
+from t2t.data_generators.text2text import Text2TextProblem
 from t2t.errors import UserError
 from t2t.io import files, locks, tfrecord
 
@@ -50,12 +60,15 @@ def generate(
         if shards and previous and previous.is_of_tasks:
             tasks.check_whole(problem, data_dir, tmp_dir, previous, seed)
         elif others := [path for path in shards if os.path.basename(path) not in own]:
-            _keep_foreign_shards(problem, data_dir, others[0], is_mixed=len(others) < len(shards))
+            is_mixed = len(others) < len(shards)
+            _keep_foreign_shards(problem, data_dir, tmp_dir, others[0], is_mixed)
         elif previous and _is_current(previous, own, problem, data_dir, tmp_dir, seed):
             logger.info("The data of %s in %s is up to date.", problem.name, data_dir)
             _summarize(problem, data_dir, previous)
         else:
+            state.held_out = previous.held_out if previous else {}
             _replace(problem, data_dir, tmp_dir, own, state)
+            _report_new_vocabulary(problem, data_dir, previous)
 
 
 def _replace(
@@ -89,6 +102,7 @@ def _replace(
             settings=provenance.settings(problem, state.seed),
             examples=_count_examples(problem, folder),
             skipped=state.skipped,
+            held_out=state.held_out,
         )
         if manifest.examples.get("train") == 0:
             reasons = "".join(f" Skipped, {why}: {n:,}." for why, n in manifest.skipped.items())
@@ -98,7 +112,21 @@ def _replace(
     _summarize(problem, data_dir, manifest)
 
 
-def _keep_foreign_shards(problem: Problem, data_dir: str, shard: str, is_mixed: bool) -> None:
+def _report_new_vocabulary(problem: Problem, data_dir: str, previous: Manifest | None) -> None:
+    current = Manifest.read(data_dir, problem.dataset_filename())
+    if not (previous and previous.vocabularies and current):
+        return
+    if set(previous.vocabularies.values()) != set(current.vocabularies.values()):
+        logger.info(
+            "The vocabulary or the labels have changed, so an earlier run cannot resume on this "
+            "data. To keep what it has learned, train into a new --output_dir with "
+            "--warm_start_from=OLD_RUN."
+        )
+
+
+def _keep_foreign_shards(
+    problem: Problem, data_dir: str, tmp_dir: str, shard: str, is_mixed: bool
+) -> None:
     shards = _shards(problem, data_dir)
     is_whole = "train" in shards and not any(map(shard_names.missing_shards, shards.values()))
     stem = problem.dataset_filename() + shard_names.UNSHUFFLED_SUFFIX
@@ -108,11 +136,41 @@ def _keep_foreign_shards(problem: Problem, data_dir: str, shard: str, is_mixed: 
         raise UserError(
             f"No manifest of t2t lists {shard}, so t2t will not replace it or add to it. {remedy}"
         )
+    is_current = _are_foreign_shards_current(problem, data_dir, tmp_dir)
+    if is_current is False:
+        raise UserError(
+            f"The shards of {problem.name} in {data_dir} do not hold the examples that its source "
+            f"gives now. No manifest of t2t lists them, so t2t will not replace them. {remedy}"
+        )
+    if is_current:
+        logger.info("The data of %s in %s is up to date.", problem.name, data_dir)
+        return
     logger.warning(
         "%s already has shards of %s that no manifest of t2t lists. They are kept, and nothing is "
         "generated. Has the source changed since? %s",
         *(data_dir, problem.name, remedy),
     )
+
+
+def _are_foreign_shards_current(problem: Problem, data_dir: str, tmp_dir: str) -> bool | None:
+    """Compares them with a user's own text. A published data set is not fetched just for that."""
+    is_plain_text = type(problem).generate_data is Text2TextProblem.generate_data
+    if not (isinstance(problem, Text2TextProblem) and is_plain_text) or problem.packed_length:
+        return None
+    if type(problem).__module__.startswith("t2t.") and problem.source_files(tmp_dir) is not None:
+        return None
+    shards = [path for paths in _shards(problem, data_dir).values() for path in paths]
+    splits = [entry["split"] for entry in problem.dataset_splits if entry["shards"]]
+    with staging.stand_in(data_dir, problem.dataset_filename(), ()) as folder:
+        examples = itertools.chain.from_iterable(
+            problem.generate_encoded_samples(folder, tmp_dir, split)
+            for split in (splits if problem.is_generate_per_split else ["train"])
+        )
+        try:
+            return stored_examples.are_current(shards, examples)
+        except (UserError, OSError) as error:  # The source need not be at hand.
+            logger.info("Cannot compare the shards with their source: %s", error)
+            return None
 
 
 def _is_current(

@@ -2,7 +2,6 @@
 
 import dataclasses
 import glob
-import logging
 import os
 from typing import Any, Self
 
@@ -10,9 +9,10 @@ from t2t.data_generators import shard_names
 from t2t.errors import UserError
 from t2t.io import files
 
-logger = logging.getLogger(__name__)
-
 FORMAT_VERSION = 1
+# Keys of `skipped` that evaluation reads, and so part of the format.
+UNKNOWN_LABEL = "with a label that only the dev file has"
+UNKNOWN_CLASS = "of a class that only the dev set has"
 
 
 @dataclasses.dataclass
@@ -30,6 +30,8 @@ class Manifest:
     settings: dict[str, Any] = dataclasses.field(default_factory=dict)
     examples: dict[str, int] = dataclasses.field(default_factory=dict)
     skipped: dict[str, int] = dataclasses.field(default_factory=dict)
+    # Optional. The hashes by which `dev_sets.HeldOut` keeps a held-out dev set as data is added.
+    held_out: dict[str, str] = dataclasses.field(default_factory=dict)
 
     @property
     def is_of_tasks(self) -> bool:
@@ -50,9 +52,9 @@ class Manifest:
         if isinstance(version, int) and version > FORMAT_VERSION:
             raise UserError(f"{path} has format {version}, from a newer t2t. Upgrade t2t.")
         names = {field.name for field in dataclasses.fields(cls)}
-        if version != FORMAT_VERSION or not names <= stored.keys():
+        if version != FORMAT_VERSION or not names - {"held_out"} <= stored.keys():
             raise UserError(f"{path} is not a manifest of t2t. Generate the data in a new folder.")
-        return cls(**{name: stored[name] for name in names})
+        return cls(**{name: stored[name] for name in names & stored.keys()})
 
     def write(self, data_dir: str, dataset: str) -> None:
         fields = {"format_version": FORMAT_VERSION, **dataclasses.asdict(self)}
@@ -75,6 +77,15 @@ class Manifest:
             if files.exists(path) and files.sha256(path) != checksum:
                 return f"{name} changed after the examples were encoded with it"
         return None
+
+
+def known_label_share(data_dir: str, dataset: str, split: str) -> float:
+    """Returns the share of a split's examples whose label is a class. Only those are stored."""
+    manifest = Manifest.read(data_dir, dataset) if shard_names.split_tag(split) == "dev" else None
+    if not manifest or not (known := manifest.examples.get("dev")):
+        return 1.0
+    unknown = sum(manifest.skipped.get(reason, 0) for reason in (UNKNOWN_LABEL, UNKNOWN_CLASS))
+    return known / (known + unknown)
 
 
 def find_shards(pattern: str) -> list[str]:
@@ -100,8 +111,12 @@ def checked_shards(
         unfinished = f"{glob.escape(dataset)}{shard_names.UNSHUFFLED_SUFFIX}-{tag}*"
         fault = f"{len(missing)} shards are missing, such as {missing[0]}"
         if not manifest and not files.list_dir(data_dir, unfinished):
-            # Tensor2Tensor read whichever shards it found, and users keep subsets on purpose.
-            logger.warning("In %s, %s. Reading the others.", data_dir, fault)
+            marker = os.path.join(data_dir, f"{dataset}.subset")
+            if not files.exists(marker):
+                raise UserError(
+                    f"The data in {data_dir} is incomplete: {fault}. Copy the rest there or, to "
+                    f"use this subset on purpose, create the empty file {marker}"
+                )
             fault = None
     if fault and manifest and manifest.is_of_tasks:
         raise UserError(f"The data in {data_dir} is incomplete: {fault}. Run the missing tasks.")

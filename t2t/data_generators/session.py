@@ -25,6 +25,8 @@ class Session:
     resumes: bool = False  # Shards that exist are t2t's, from an interrupted task.
     is_job: bool = False  # Other jobs have the other cores.
     has_run_stages: bool = False
+    # `Manifest.held_out`: at first the last datagen's, and then this one's.
+    held_out: dict[str, str] = dataclasses.field(default_factory=dict)
 
     @property
     def is_spread(self) -> bool:

@@ -9,7 +9,7 @@ import random
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from typing import Any
 
-from t2t.data_generators import session, shard_names
+from t2t.data_generators import session, shard_names, stored_examples
 from t2t.errors import UserError
 from t2t.io import example, files, tfrecord
 from t2t.io.progress import Progress, track
@@ -41,13 +41,15 @@ def generate_files(
 
     `stays_with_previous` is asked of each example. A turn goes on while it holds, as in a clip.
     """
-    existing = outputs_exist(output_filenames)
-    if existing and not (session.current().resumes and _lacks_some(output_filenames)):
-        logger.warning("%s exists, so its examples are not generated again.", existing)
-        return
+    examples = itertools.islice((one for one in generator if one is not None), max_cases or None)
+    if outputs_exist(output_filenames):
+        if not session.current().resumes:
+            _check_existing(list(map(shard_names.shuffled_name, output_filenames)), examples)
+            return
+        if not _lacks_some(output_filenames):
+            return
     if not output_filenames:
         return
-    examples = itertools.islice((one for one in generator if one is not None), max_cases or None)
     # Asking for an example first keeps vocabulary building, with its own progress, out of ours.
     first = list(itertools.islice(examples, 1))
     written, placed = itertools.tee(itertools.chain(first, examples))
@@ -138,6 +140,21 @@ def _turns(
         if not (stays and stays(one)) and index // size > latest:
             turn, latest = turn + 1, index // size
         yield turn
+
+
+def _check_existing(paths: Sequence[str], examples: Examples) -> None:
+    """Shards are never overwritten, so they must be the ones that would be written."""
+    existing = list(filter(files.exists, paths))
+    is_current = existing == paths and stored_examples.are_current(paths, examples)
+    if is_current is False:
+        raise UserError(
+            f"{existing[0]} exists, and its shards do not hold the examples that the problem "
+            "gives now. Delete them, or write to another folder."
+        )
+    if is_current:
+        logger.info("%s and its other shards are up to date.", existing[0])
+    else:
+        logger.warning("%s exists, so its examples are not generated again.", existing[0])
 
 
 def _lacks_some(paths: Sequence[str]) -> bool:

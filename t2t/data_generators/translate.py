@@ -1,9 +1,11 @@
 """`TranslateProblem`: translation from a table of corpora, each a URL and the files in it."""
 
 import dataclasses
+import itertools
 import logging
+import operator
 import os
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from typing import Any
 
 from t2t.data_generators import corpora, sources, tensors, text_files, vocabularies
@@ -42,13 +44,11 @@ class TranslateProblem(Text2TextProblem):
         return [compute_bleu_summaries]
 
     def source_files(self, tmp_dir: str) -> list[str]:
-        return [
-            path
-            for entry in self.dataset_splits
-            for url, names in self._corpora(tmp_dir, entry["split"])
-            for pattern in corpora.patterns(names)
-            for path in sources.origins(tmp_dir, url, pattern)
-        ]
+        paths = []
+        for split in (entry["split"] for entry in self.dataset_splits):
+            paths += _origins(tmp_dir, self._corpora(tmp_dir, split))
+            paths += _foreign_files(os.path.join(tmp_dir, self._compiled_name(split)))
+        return paths
 
     def generate_samples(
         self,
@@ -71,9 +71,12 @@ class TranslateProblem(Text2TextProblem):
         return compile_data(
             tmp_dir,
             self._corpora(tmp_dir, split),
-            f"{self.name}-compiled-{'train' if is_training else 'dev'}",
+            self._compiled_name(split),
             self.datatypes_to_clean if is_training else None,
         )
+
+    def _compiled_name(self, split: str) -> str:
+        return f"{self.name}-compiled-{'train' if split == DatasetSplit.TRAIN else 'dev'}"
 
 
 class TabledProblem(TranslateProblem):
@@ -166,19 +169,52 @@ def compile_data(
     """Joins corpora into `STEM.lang1` and `STEM.lang2`, and returns STEM.
 
     The two files are written anew each time, unless something other than t2t put them there.
+    Such files stand in for corpora that are absent, and must agree with those that are present.
     """
-    stem = os.path.join(tmp_dir, filename)
-    is_compiled = files.exists(f"{stem}.lang1") and files.exists(f"{stem}.lang2")
-    if is_compiled and not files.exists(f"{stem}.t2t"):
-        logger.warning(
-            "Using %s.lang1 and .lang2, which t2t did not write. Delete them to read the corpora.",
-            stem,
-        )
+    stem, datasets = os.path.join(tmp_dir, filename), list(datasets)
+    if not (foreign := _foreign_files(stem)):
+        stem = os.path.join(sources.writable(tmp_dir), filename)
+        _join_corpora(tmp_dir, datasets, stem, datatypes_to_clean)
         return stem
+    if all(map(files.is_file, _origins(tmp_dir, datasets))):
+        with files.scratch(sources.writable(tmp_dir)) as folder:
+            _join_corpora(tmp_dir, datasets, fresh := f"{folder}/fresh", datatypes_to_clean)
+            pairs = itertools.zip_longest(_compiled_pairs(stem), _compiled_pairs(fresh))
+            if any(itertools.starmap(operator.ne, pairs)):
+                raise UserError(
+                    f"{foreign[0]} and .lang2, which t2t did not write, differ from the corpora in "
+                    f"{tmp_dir}. Move the two files away to read the corpora, or the reverse."
+                )
+    logger.info("Using %s and .lang2, which t2t did not write.", foreign[0])
+    return stem
+
+
+def _foreign_files(stem: str) -> list[str]:
+    paths = [f"{stem}.lang1", f"{stem}.lang2"]
+    return paths if all(map(files.exists, paths)) and not files.exists(f"{stem}.t2t") else []
+
+
+def _origins(tmp_dir: str, datasets: Iterable[Corpus]) -> list[str]:
+    return [
+        path
+        for url, names, *_ in datasets
+        for pattern in corpora.patterns(names)
+        for path in sources.origins(tmp_dir, url, pattern)
+    ]
+
+
+def _compiled_pairs(stem: str) -> Iterator[list[list[str]]]:
+    samples = text_files.text2text_txt_iterator(f"{stem}.lang1", f"{stem}.lang2")
+    pairs = ([text.split() for text in sample.values()] for sample in samples)
+    return filter(all, pairs)
+
+
+def _join_corpora(
+    tmp_dir: str, datasets: Iterable[Corpus], stem: str, datatypes_to_clean: Sequence[str] | None
+) -> None:
     to_clean = datatypes_to_clean or ()
     if not set(to_clean) <= set(corpora.KINDS):
         raise UserError(f"datatypes_to_clean is {to_clean!r}. Give a list from {corpora.KINDS}.")
-    stem = os.path.join(sources.writable(tmp_dir), filename)
     parts = [
         corpora.read_pairs(tmp_dir, url, names, corpora.kind(names) in to_clean)
         for url, names, *_ in datasets
@@ -192,4 +228,3 @@ def compile_data(
             for pair in track(pairs, "Reading", unit="pairs"):
                 first.write(f"{pair['inputs']}\n".encode())
                 second.write(f"{pair['targets']}\n".encode())
-    return stem

@@ -76,6 +76,8 @@ def vocab_token_counts(text_filepattern: str, max_lines: int | None) -> dict[str
             counts[token] = int(count)
         else:
             raise UserError(f"{path}, line {number}: {count!r} is not a count. Write token,count.")
+    if not counts:
+        raise UserError(f"{text_filepattern} has no line of the form token,count.")
     return counts
 
 

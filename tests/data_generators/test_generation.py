@@ -125,12 +125,44 @@ def test_shards_without_a_manifest_are_read_and_never_changed(folders, caplog):
     assert folders.snapshot() == before
 
     (folders.data / "words-train-00001-of-00003").unlink()
+    (folders.data / "words.subset").touch()
     assert len(folders.ids(Words())) == 20
     with pytest.raises(UserError, match="will not replace"):
         folders.generate(Words())
     (folders.data / "words-unshuffled-train-00001-of-00003").touch()
     with pytest.raises(UserError, match="incomplete"):
         folders.ids(Words())
+
+
+def test_missing_shards_without_a_manifest_are_refused_unless_asked_for(folders):
+    folders.generate(Words())
+    for name in ("words.manifest.json", "words-train-00001-of-00003"):
+        (folders.data / name).unlink()
+    with pytest.raises(UserError, match=r"words-train-00001-of-00003.*words\.subset"):
+        folders.ids(Words())
+    (folders.data / "words.subset").touch()
+    assert len(folders.ids(Words())) == 20
+
+
+class Fixed(Words):
+    def generate_samples(self, data_dir, tmp_dir, dataset_split):
+        if not self.word:
+            raise FileNotFoundError("The source is gone.")
+        return ({"inputs": f"{self.word} {n}", "targets": dataset_split} for n in range(30))
+
+
+def test_shards_without_a_manifest_are_refused_once_their_source_changes(folders):
+    def from_a_script(problem):
+        problem.generate_data(str(folders.data), str(folders.tmp))
+
+    from_a_script(Fixed())
+    before = folders.snapshot()
+    for generate in (folders.generate, from_a_script):
+        generate(Fixed())
+        with pytest.raises(UserError, match="do not hold the examples"):
+            generate(Fixed("cat"))
+    folders.generate(Fixed(None))
+    assert folders.snapshot() == before
 
 
 def test_what_an_interrupted_original_left_is_neither_read_nor_changed(folders):

@@ -172,6 +172,16 @@ def test_files_that_the_original_compiled_are_used_and_kept(folders, caplog):
     assert "t2t did not write" in caplog.text
 
 
+def test_compiled_files_that_differ_from_their_corpora_are_refused(folders):
+    for name, text in {"all.lang1": "a\n", "all.lang2": "b\n", "en": "a\n", "de": "b\n"}.items():
+        (folders.tmp / name).write_text(text)
+    assert compiled(folders.tmp, [["", ("en", "de")]]) == [("a", "b")]
+    (folders.tmp / "de").write_text("newer\n")
+    with pytest.raises(UserError, match="differ from the corpora"):
+        compiled(folders.tmp, [["", ("en", "de")]])
+    assert (folders.tmp / "all.lang2").read_text() == "b\n"
+
+
 @pytest.mark.parametrize(
     ("names", "message"),
     [(("a", "b"), "a has 1, and .*b has 2"), (("a", "c"), "Cannot find"), (("tmx", "a"), "TMX")],

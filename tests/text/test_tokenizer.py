@@ -73,6 +73,12 @@ def test_corpus_counts(tmp_path):
         tokenizer.corpus_token_counts(pattern + "x", None)
 
 
+def test_a_file_of_counts_in_another_format_is_refused(tmp_path):
+    (tmp_path / "counts.tsv").write_text("one\t1\ntwo\t2\n")
+    with pytest.raises(UserError, match="no line of the form token,count"):
+        tokenizer.vocab_token_counts(str(tmp_path / "counts.tsv"), 0)
+
+
 def test_counts_from_a_file(tmp_path, caplog):
     path = tmp_path / "counts.csv"
     path.write_text("one,1\nstray\n,,20\none,3\nbad,many\n")
