@@ -9,7 +9,7 @@ from collections.abc import Iterable, Iterator
 from typing import Any
 
 from t2t import registry
-from t2t.data_generators import session, table_samples
+from t2t.data_generators import manifest, session, table_samples
 from t2t.data_generators.label_counts import listing
 from t2t.data_generators.own_text import OwnTextProblem, Rereadable
 from t2t.data_generators.text2class import Text2ClassProblem
@@ -77,42 +77,84 @@ class LabeledText(OwnTextProblem, Text2ClassProblem):
         train = Rereadable(
             lambda: _labeled(table, self.source), f"{self.source} holds no text with a label."
         )
-        self._count_labels(train)
-        self._store_labels()
+        self._spellings = self._choose_spellings(train)
         if dev_table is None:
-            return train, None
-        labels = (sample["label"] for sample in _labeled(dev_table, self.dev_source))
-        stray = collections.Counter(label for label in labels if label not in self._counts)
-        if stray:
-            logger.warning(
-                "%s has labels that %s lacks. Their rows are skipped: %s.",
-                *(self.dev_source, self.source, listing(stray)),
+            return self._respelled(train), None
+        dev = Rereadable(
+            lambda: _labeled(dev_table, self.dev_source),
+            f"{self.dev_source} holds no text with a label.",
+        )
+        return self._respelled(train), self._respelled(dev)
+
+    def _check_splits(self) -> None:
+        self._count_labels()
+        self._store_labels()
+        if (dev := self._dev) is None:
+            return
+        labels = (sample["label"] for sample in dev)
+        unknown = collections.Counter(label for label in labels if label not in self._counts)
+        if unknown:
+            logger.info(
+                "%s has labels that training lacks. Their rows count as wrong in the accuracy: %s.",
+                *(self.dev_source, listing(unknown)),
             )
-        reason = "with a label that only the dev file has"
-        session.report_skipped(str(self.dev_source), reason, stray.total())
-        return train, Rereadable(
-            lambda: (s for s in _labeled(dev_table, self.dev_source) if s["label"] in self._counts),
+        session.report_skipped(str(self.dev_source), manifest.UNKNOWN_LABEL, unknown.total())
+        self._dev = Rereadable(
+            lambda: (sample for sample in dev if sample["label"] in self._counts),
             f"{self.dev_source} holds no text with a label of {self.source}.",
         )
 
-    def _count_labels(self, samples: Samples) -> None:
-        counts = self._counts = collections.Counter[str]()
-        self._first_texts: dict[str, str] = {}
+    def _choose_spellings(self, samples: Samples) -> dict[str, str]:
+        """Returns the class of each label and folded label. Look-alikes join the most frequent."""
+        counts = collections.Counter[str]()
         for sample in samples:
             counts[sample["label"]] += 1
-            self._first_texts.setdefault(sample["label"], sample["inputs"])
             if len(counts) > _MAX_LABELS:
                 break
-        if len(counts) < 2:
-            raise UserError(
-                f"{self.source} has only one label: {listing(counts)}. Check --columns."
-            )
         if len(counts) > min(_MAX_LABELS, max(_FEW_LABELS, 0.9 * counts.total())):
             raise UserError(
                 f"{self.source} has {len(counts):,} labels in {counts.total():,} rows, such as "
                 f"{next(iter(counts))[:40]!r}. Is that the right column? Give --columns=TEXT,LABEL."
             )
-        _warn_of_lookalikes(counts)
+        path = self._labels_path
+        listed = self.class_labels(os.path.dirname(path)) if files.exists(path) else []
+        spellings = {label: label for label in listed}
+        groups = collections.defaultdict[str, collections.Counter[str]](collections.Counter)
+        for label, count in counts.items():
+            groups[_folded(label)][label] = count
+        for folded, group in groups.items():
+            name = max(group, key=lambda label: (label in spellings, group[label]))
+            if others := [one for one in group if one != name and one not in spellings]:
+                if len(folded) < 2:  # Such as a and A, in a task about letters.
+                    raise UserError(
+                        f"Are these labels of {self.source} one class: {listing(group)}? If so, "
+                        f"spell them alike. If not, list all labels in {path}, one per line."
+                    )
+                logger.info("These labels are one class, %r: %s.", name, listing(group))
+            spellings |= dict.fromkeys([name, *others], name)
+            spellings.setdefault(folded, name)
+        return spellings
+
+    def _respelled(self, samples: Samples) -> Samples:
+        def read() -> Samples:
+            for sample in samples:
+                label = sample["label"]
+                known = self._spellings.get(label) or self._spellings.get(_folded(label))
+                sample["label"] = known or label
+                yield sample
+
+        return Rereadable(read, "")  # `samples` complains if it is empty.
+
+    def _count_labels(self) -> None:
+        counts = self._counts = collections.Counter[str]()
+        self._first_texts: dict[str, str] = {}
+        for sample in self._train:
+            counts[sample["label"]] += 1
+            self._first_texts.setdefault(sample["label"], sample["inputs"])
+        if len(counts) < 2:
+            raise UserError(
+                f"{self.source} has only one label to train on: {listing(counts)}. Check --columns."
+            )
 
     def _store_labels(self) -> None:
         path = self._labels_path
@@ -142,9 +184,5 @@ def _order(label: str) -> tuple[int, int, str]:
     return (0, int(label), label) if _WHOLE_NUMBER.fullmatch(label) else (1, 0, label)
 
 
-def _warn_of_lookalikes(counts: collections.Counter[str]) -> None:
-    groups = collections.defaultdict[str, collections.Counter[str]](collections.Counter)
-    for label, count in counts.items():
-        groups[unicodedata.normalize("NFKC", label).casefold().rstrip(".")][label] = count
-    for group in [one for one in groups.values() if len(one) > 1][:_FEW_LABELS]:
-        logger.warning("These labels look alike, but are kept apart: %s.", listing(group))
+def _folded(label: str) -> str:
+    return unicodedata.normalize("NFKC", label).casefold().rstrip(".")

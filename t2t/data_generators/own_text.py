@@ -1,17 +1,16 @@
 """What the problems for users' own files share: a held-out part, vocabularies and a summary."""
 
 import collections
-import hashlib
-import heapq
 import itertools
 import logging
 import os
+import string
 import unicodedata
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from typing import Any
 
-from t2t.data_generators import own_vocabularies, session
-from t2t.data_generators.own_vocabularies import SHARED, SUBWORDS, WORDPIECE
+from t2t.data_generators import dev_sets, own_vocabularies, session, word_lists
+from t2t.data_generators.own_vocabularies import SHARED, SUBWORDS, TOKENS, WORDPIECE
 from t2t.data_generators.problem import DatasetSplit
 from t2t.data_generators.text2text import Samples, Text2TextProblem, splits
 from t2t.data_generators.text_encoding import encode_samples
@@ -21,9 +20,7 @@ from t2t.io.progress import track
 
 logger = logging.getLogger(__name__)
 
-_HELD_OUT_ONE_IN = 20
-_MAX_HELD_OUT = 2000
-_SAMPLES_A_SHARD = 10_000
+_SAMPLES_PER_SHARD = 10_000
 
 
 class OwnTextProblem(Text2TextProblem):
@@ -44,7 +41,6 @@ class OwnTextProblem(Text2TextProblem):
     _default_vocab_type = SUBWORDS
     _has_pairs = False  # Whether each input is two texts, with a tab between them.
     _sample_count = 0
-    _held_out: frozenset[bytes] = frozenset()
 
     def _open(self) -> tuple[Samples, Samples | None]:
         """Returns the samples to train on, and any dev samples. Both can be read repeatedly."""
@@ -59,6 +55,9 @@ class OwnTextProblem(Text2TextProblem):
         """The vocabularies that the flags ask for, by side, each with the user's file or None."""
         return {SHARED: self.vocab_file}
 
+    def _check_splits(self) -> None:
+        """Called once the training samples lack those of the dev set, before the long work."""
+
     def _indispensable(self) -> Iterable[str]:
         """Texts that must not be held out. Called after one pass over the samples."""
         return ()
@@ -69,7 +68,7 @@ class OwnTextProblem(Text2TextProblem):
 
     @property
     def dataset_splits(self) -> list[dict[str, Any]]:
-        return splits(train=min(100, 1 + self._sample_count // _SAMPLES_A_SHARD), eval=1)
+        return splits(train=min(100, 1 + self._sample_count // _SAMPLES_PER_SHARD), eval=1)
 
     @property
     def approx_vocab_size(self) -> int:
@@ -79,6 +78,14 @@ class OwnTextProblem(Text2TextProblem):
     def generate_data(self, data_dir: str, tmp_dir: str, task_id: int | None = -1) -> None:
         self.source_files(tmp_dir)
         self._train, self._dev = self._open()
+        if self._dev is not None:
+            rest = dev_sets.WithoutDev(self._train.__iter__, self._dev, self._text_sides)
+            self._train = Rereadable(
+                lambda: rest,
+                "Every training example is also in the dev set, so none is left to train on. "
+                f"Give another dev set, or leave out {self._dev_flags} to have one held out.",
+            )
+        self._check_splits()
         self._survey()
         self._side_encoders = self._create_vocabularies(data_dir)
         self._lengths = {side: collections.Counter[int]() for side in self._text_sides}
@@ -91,8 +98,7 @@ class OwnTextProblem(Text2TextProblem):
         is_dev = dataset_split != DatasetSplit.TRAIN
         if self._dev is not None:
             return self._dev if is_dev else self._train
-        side = self._text_sides[0]
-        return (one for one in self._train if (_key(one[side]) in self._held_out) == is_dev)
+        return (sample for sample in self._train if (sample in self._held_out) == is_dev)
 
     def generate_encoded_samples(self, data_dir: str, tmp_dir: str, dataset_split: str) -> Samples:
         sides = {side: (encoder, "") for side, encoder in self._side_encoders.items()}
@@ -140,41 +146,29 @@ class OwnTextProblem(Text2TextProblem):
         return given
 
     def _survey(self) -> None:
-        """Counts the samples and, without dev samples, picks the texts to hold out.
-
-        They are those with the lowest hashes, so that all copies of one fall on the same side.
-        """
-        enough = _HELD_OUT_ONE_IN * _MAX_HELD_OUT
-        keys: set[bytes] = set()
-        sides = self._text_sides
-        count = decomposed = 0
+        """Counts the samples and their characters. Without dev samples, it holds some out."""
+        self._held_out = dev_sets.HeldOut(self._text_sides)
+        self._alphabets = {side: set(string.printable) for side in self._text_sides}
+        self._sample_count = 0
         for sample in track(self._train, "Checking", unit="examples"):
-            count += 1
-            decomposed += not all(unicodedata.is_normalized("NFC", sample[one]) for one in sides)
+            self._sample_count += 1
+            for side, alphabet in self._alphabets.items():
+                if not sample[side].isascii():
+                    alphabet.update(sample[side])
             if self._dev is None:
-                keys.add(_key(sample[sides[0]]))
-                if len(keys) > 4 * enough:
-                    keys = set(sorted(keys)[:enough])
-        self._sample_count = count
-        if decomposed > count / 20:  # Clean corpora have a stray one too.
-            logger.warning(
-                "%s examples are not in Unicode's composed form (NFC), which keyboards type. A "
-                "model takes the two forms of an accent for different text.",
-                f"{decomposed:,}",
-            )
+                self._held_out.add_candidate(sample)
         if self._dev is None:
-            self._hold_out(keys, max(1, min(len(keys), enough) // _HELD_OUT_ONE_IN))
-        else:
-            collections.deque(self._dev, maxlen=0)  # Its faults show before the long work.
+            self._hold_out()
 
-    def _hold_out(self, keys: set[bytes], count: int) -> None:
-        free = keys - set(map(_key, self._indispensable()))
-        if len(keys) < 2 or not free:
-            few = "only one distinct text" if len(keys) < 2 else "only one text for each label"
+    def _hold_out(self) -> None:
+        few = "only one distinct text"
+        if self._held_out.has_several_texts:
+            self._held_out.choose(self._train, list(self._indispensable()))
+            few = "only one text for each label"
+        if not self._held_out:
             raise UserError(
                 f"The data has {few}, so none can be held out. Give more, or {self._dev_flags}."
             )
-        self._held_out = frozenset(heapq.nsmallest(count, free))
         logger.info(
             "No %s: holding out %s %s as the dev set.",
             *(self._dev_flags, f"{len(self._held_out):,}", self._unit),
@@ -190,9 +184,7 @@ class OwnTextProblem(Text2TextProblem):
             wanted = dict.fromkeys(self._text_sides)
         for side, path in found.items():
             given = wanted.get(side)
-            is_other_file = given and files.sha256(
-                own_vocabularies.source_file(given)
-            ) != files.sha256(path)
+            is_other_file = given and not own_vocabularies.is_copy_of(path, given)
             is_other_kind = self.vocab_type not in ("", own_vocabularies.kind_of(path))
             if own_vocabularies.kind_of(path) == WORDPIECE:
                 is_other_kind |= own_vocabularies.load(path).takes_pairs != self._has_pairs
@@ -207,6 +199,9 @@ class OwnTextProblem(Text2TextProblem):
             if side in found:
                 name = os.path.basename(found[side])
                 logger.info("Using the vocabulary %s from the data folder.", name)
+                if own_vocabularies.kind_of(name) == TOKENS:
+                    real_dir = session.current().data_dir or data_dir
+                    word_lists.add_reserved_tokens(found[side], real_dir)
                 encoders[side] = own_vocabularies.load(found[side])
             elif given:
                 encoders[side] = own_vocabularies.adopt(stem, given, self._has_pairs)
@@ -215,25 +210,32 @@ class OwnTextProblem(Text2TextProblem):
                 sides = [side] if side else self._text_sides
                 texts = (sample[one] for sample in samples for one in sides)
                 kind, size = self.vocab_type or self._default_vocab_type, self.approx_vocab_size
+                if not self.vocab_size:
+                    alphabet = set().union(*(self._alphabets[one] for one in sides))
+                    size = own_vocabularies.default_size(size, len(alphabet))
                 encoders[side] = own_vocabularies.build(stem, kind, size, texts, self._has_pairs)
         return self._by_side(encoders)
 
 
 class Rereadable:
-    """Samples that `read` yields anew for each pass. An error if there are none."""
+    """Samples that `read` yields anew for each pass, composed. An error if there are none."""
 
     def __init__(self, read: Callable[[], Samples], complaint: str) -> None:
         self._read, self._complaint = read, complaint
 
     def __iter__(self) -> Iterator[dict[str, Any]]:
-        samples = iter(self._read())
+        samples = map(_composed, self._read())
         for first in samples:
             return itertools.chain([first], samples)
         raise UserError(self._complaint)
 
 
-def _key(text: str) -> bytes:
-    return hashlib.blake2b(text.encode(), digest_size=8).digest()
+def _composed(sample: dict[str, Any]) -> dict[str, Any]:
+    """To a model, the two forms of an accent are different text. Keyboards type the composed."""
+    for side in ("inputs", "targets"):
+        if side in sample:
+            sample[side] = unicodedata.normalize("NFC", sample[side])
+    return sample
 
 
 def _describe(counts: collections.Counter[int]) -> str:

@@ -7,9 +7,11 @@ import itertools
 import logging
 import os
 import re
+import unicodedata
 from collections.abc import Iterable
 from typing import Any
 
+from t2t.data_generators import word_lists
 from t2t.errors import UserError
 from t2t.io import files, hub, lines
 from t2t.io.progress import track
@@ -27,6 +29,7 @@ WORDPIECE = "wordpiece"
 
 _MAX_SUBWORD_LENGTH = 200
 _UNKNOWN_TOKENS = ("<UNK>", "<unk>", "[UNK]", "UNK")
+_SUBWORDS_FOR_PADDING = ("<pad>_", "<pad>", "")  # The last two are in old vocabularies.
 _KINDS = "|".join([SUBWORDS, SENTENCEPIECE, CHARACTERS, TOKENS, WORDPIECE])
 _NAME = rf"(?:\.(inputs|targets))?(?:\.\d+)?\.(?:{_KINDS})"
 
@@ -59,6 +62,11 @@ def load(path: str, kind: str | None = None) -> Any:
         unknown = next((token for token in _UNKNOWN_TOKENS if token in entries), None)
         return TokenTextEncoder(path, replace_oov=unknown)
     return SentencePieceEncoder(path)
+
+
+def default_size(base: int, alphabet_size: int) -> int:
+    """Each character takes an id, so a large alphabet comes on top of the `base` size."""
+    return base + alphabet_size if 4 * alphabet_size > base else base
 
 
 def build(stem: str, kind: str, size: int, texts: Iterable[str], of_pairs: bool = False) -> Any:
@@ -102,19 +110,40 @@ def adopt(stem: str, given: str, of_pairs: bool = False) -> Any:
         kind, found = WORDPIECE, pretrained_vocabulary.read(given)
         encoder = WordPieceEncoder(found.pieces, found.spelling, of_pairs)
         encoder.store_to_file(f"{stem}.{kind}")
+    elif (kind := _kind_by_content(given)) == TOKENS:
+        vocabulary_file.write_entries(f"{stem}.{kind}", _words(given))
+        encoder = load(f"{stem}.{kind}")
     else:
-        kind = _kind_by_content(given)
         encoder = load(given, kind)
+        if kind == SUBWORDS and encoder.all_subtoken_strings[0] not in _SUBWORDS_FOR_PADDING:
+            raise UserError(f"The subwords in {given} do not begin with '<pad>_' and '<EOS>_'.")
         files.copy(given, f"{stem}.{kind}")
     logger.info("Using %s (%s, %s ids).", given, kind, f"{encoder.vocab_size:,}")
     return encoder
+
+
+def is_copy_of(path: str, given: str) -> bool:
+    """Whether the vocabulary at `path` is the one that --vocab_file names."""
+    source = source_file(given)
+    if files.sha256(source) == files.sha256(path):
+        return True
+    is_words = kind_of(path) == TOKENS and _kind_by_content(source) == TOKENS
+    return is_words and _words(source) == _words(path)
+
+
+def _words(path: str) -> list[str]:
+    """In the composed form, like the text that is looked up in them."""
+    words = [unicodedata.normalize("NFC", word) for word in word_lists.read(path)]
+    return word_lists.with_reserved_tokens(words, path)
 
 
 def _kind_by_content(path: str) -> str:
     if path.endswith(".model") or not lines.is_text(path):
         return SENTENCEPIECE
     entries = vocabulary_file.read_entries(path)
-    if entries[0].startswith(("'", '"')) or entries[0].strip() == "<pad>_":
+    # A list of words may begin with a quotation mark too.
+    is_quoted = all(re.fullmatch(r"""(['"]).*\1\s*""", entry) for entry in entries[:2])
+    if is_quoted or entries[0].strip() == "<pad>_":
         return SUBWORDS
     for number, entry in enumerate(itertools.islice(entries, 10), start=1):
         if len(entry.split()) > 1 or (number == 1 and entry.startswith("{")):

@@ -30,6 +30,7 @@ class LanguagemodelPtb10k(Text2SelfProblem):
 
     default_model = "transformer"
     default_hparams_set = "transformer_small_text"
+    adds_reserved_tokens = False
 
     @property
     def is_generate_per_split(self) -> bool:

@@ -14,6 +14,7 @@ from t2t.data_generators import (
     tensors,
     text_stages,
     vocabularies,
+    word_lists,
 )
 from t2t.data_generators.modality_type import ModalityType
 from t2t.data_generators.problem import DatasetSplit, Problem
@@ -43,6 +44,9 @@ def splits(**shards: int) -> list[dict[str, Any]]:
 
 class Text2TextProblem(Problem):
     """Text in, text out. Define `generate_samples` and `is_generate_per_split`."""
+
+    # Whether datagen puts <pad> and <EOS> before a token vocabulary that lacks them.
+    adds_reserved_tokens = True
 
     def generate_samples(self, data_dir: str, tmp_dir: str, dataset_split: str) -> Samples:
         """Yields `{"inputs": text, "targets": text}`."""
@@ -124,7 +128,11 @@ class Text2TextProblem(Problem):
         if self.vocab_type == VocabType.CHARACTER:
             return ByteTextEncoder()
         if self.vocab_type == VocabType.TOKEN:
-            return TokenTextEncoder(self._vocab_path(data_dir), replace_oov=self.oov_token)
+            path = self._vocab_path(data_dir)
+            real_dir = session.current().data_dir  # None outside datagen.
+            if real_dir and self.adds_reserved_tokens and not force_get:
+                word_lists.add_reserved_tokens(path, real_dir)
+            return TokenTextEncoder(path, replace_oov=self.oov_token)
         if self.vocab_type != VocabType.SUBWORD:
             raise UserError(f"The vocab_type of {self.name}, {self.vocab_type!r}, is no VocabType.")
         if force_get:

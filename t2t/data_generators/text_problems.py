@@ -1,9 +1,11 @@
 """All that a text problem is written with, and the problems that read fixed names in --tmp_dir."""
 
+import functools
+import logging
 import os
 
 from t2t import registry
-from t2t.data_generators import text_files
+from t2t.data_generators import dev_sets, session, text_files
 from t2t.data_generators.problem import DatasetSplit
 from t2t.data_generators.text2class import Text2ClassProblem, TextConcat2ClassProblem
 from t2t.data_generators.text2text import Samples, Text2SelfProblem, Text2TextProblem, VocabType
@@ -38,6 +40,8 @@ __all__ = [
     "txt_line_iterator",
 ]
 
+logger = logging.getLogger(__name__)
+
 
 @registry.register_problem
 class Text2textTmpdir(Text2TextProblem):
@@ -51,9 +55,20 @@ class Text2textTmpdir(Text2TextProblem):
         return True
 
     def generate_samples(self, data_dir: str, tmp_dir: str, dataset_split: str) -> Samples:
-        names = self.TRAIN_FILES if dataset_split == DatasetSplit.TRAIN else self.EVAL_FILES
-        source, target = (os.path.join(self._tmp_dir_override or tmp_dir, name) for name in names)
-        return text_files.without_empty_sides(text2text_txt_iterator(source, target), source)
+        def read(names: tuple[str, str]) -> Samples:
+            source, target = (os.path.join(self._tmp_dir_override or tmp_dir, one) for one in names)
+            return text_files.without_empty_sides(text2text_txt_iterator(source, target), source)
+
+        if dataset_split != DatasetSplit.TRAIN:
+            return read(self.EVAL_FILES)
+        train = functools.partial(read, self.TRAIN_FILES)
+        rest = dev_sets.WithoutDev(train, read(self.EVAL_FILES), ("inputs", "targets"))
+        if any(rest):
+            return iter(rest)
+        # Eval files are required, so a user who has none gives the training files again.
+        logger.warning("The eval files hold all training pairs, so scores are of training data.")
+        session.report_skipped(*dev_sets.ALSO_IN_DEV, 0)
+        return train()
 
     @property
     def _tmp_dir_override(self) -> str | None:

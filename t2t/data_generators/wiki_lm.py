@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from typing import Any
 
 from t2t import registry
-from t2t.data_generators import sources
+from t2t.data_generators import own_vocabularies, sources, vocabularies
 from t2t.data_generators.problem import DatasetSplit
 from t2t.data_generators.text2text import Samples, Text2SelfProblem, splits
 from t2t.data_generators.wiki_text import (
@@ -211,6 +211,15 @@ class LanguagemodelWikiDump(LanguagemodelEnWiki32k):
     @property
     def vocab_filename(self) -> str:
         return f"vocab.{self.dataset_filename()}.subwords"
+
+    def get_or_create_vocab(self, data_dir: str, tmp_dir: Any, force_get: bool = False) -> Any:
+        if force_get or self.vocab_size or files.exists(f"{data_dir}/{self.vocab_filename}"):
+            return super().get_or_create_vocab(data_dir, tmp_dir, force_get)
+        texts = list(self.generate_text_for_vocab(data_dir, tmp_dir))
+        size = own_vocabularies.default_size(self.approx_vocab_size, len(set().union(*texts)))
+        return vocabularies.get_or_generate_vocab_inner(
+            data_dir, self.vocab_filename, size, texts, self.max_subtoken_length
+        )
 
     @property
     def combine_characters_threshold(self) -> int:

@@ -101,8 +101,8 @@ def _warn_of_lost_words(path: PathLike, first_tokens: list[str]) -> None:
     ]
     if lost:
         logger.warning(
-            "%s does not begin with <pad> and <EOS>, so %s. Put those two lines first, unless "
-            "data or a model already depends on this file.",
+            "%s does not begin with <pad> and <EOS>, so %s. It keeps its ids, for the data and "
+            "the models that depend on them. For new ones, put those two lines first.",
             path,
             ", and ".join(lost),
         )

@@ -169,9 +169,6 @@ def test_what_is_ambiguous_is_refused_and_leaves_nothing(pairs, flags, content, 
 def test_guesses_that_may_be_wrong_are_warned_of(pairs):
     assert "give --columns=Frage,Antwort" in pairs(pairs=table([["Frage", "Antwort"], *PAIRS]))
     assert "--columns=b,a" in pairs(pairs=json_lines({"a": a, "b": b} for a, b in PAIRS))
-    assert "40 examples are not in" in pairs(
-        pairs=unicodedata.normalize("NFD", table((a, "ä" + b) for a, b in PAIRS))
-    )
 
 
 def test_the_summary_gives_counts_reasons_and_lengths(pairs):
@@ -211,11 +208,9 @@ def test_a_label_only_in_the_dev_file_is_reported(labeled):
     assert labeled.examples("dev") == [("One.", "gut")]
 
 
-def test_each_label_is_trained_on_and_lookalikes_are_named(labeled):
-    rows = [(f"Text {n}.", f"label {n}") for n in range(8)] + [("More.", "Label 0.")] * 2
-    assert "alike, but are kept apart: 'Label 0.' (2), 'label 0' (1)" in labeled(
-        source=table([*rows, ("Last.", "label 1")])
-    )
+def test_each_label_is_trained_on(labeled):
+    rows = [(f"Text {n}.", f"label {n}") for n in range(8)]
+    labeled(source=table([*rows, ("Last.", "label 1")]))
     assert labeled.examples("dev") == [("Last.", "label 1")]
 
 
@@ -248,6 +243,16 @@ def test_plain_text_from_a_folder_that_holds_other_things_too(plain):
     plain("--source=.", "--dev_source=dev.txt")
     assert ("five",) in plain.examples("train")
     assert "holds no text" in plain("--source=tmp", status=2)
+
+
+def test_plain_text_follows_linked_folders_once(plain):
+    for folder in ("texts", "elsewhere"):
+        Path(folder).mkdir()
+        Path(folder, "a.txt").write_text(f"from {folder}\n")
+    for name, target in {"more": "../elsewhere", "again": "../elsewhere", "loop": "."}.items():
+        Path("texts", name).symlink_to(target)
+    plain("--source=texts", dev_source="other\n")
+    assert plain.examples("train") == [("from elsewhere",), ("from texts",)]
 
 
 def test_a_long_line_is_trained_on_in_pieces(plain):
@@ -292,7 +297,7 @@ def test_a_changed_vocabulary_file_is_noticed(plain, given_vocabularies):
     assert plain.examples() == [("<unk> 2",), ("dog 1",)]
     Path("en.txt").write_text("the\nof\ndog\n1\n2\n")
     log = plain("--vocab_file=en.txt", "--source=source", status=2)
-    assert "'the' is taken for padding" in log and "source, line 2: The token 'cat'" in log
+    assert "source, line 2: The token 'cat'" in log
 
 
 def test_a_users_vocabulary_in_the_folder_is_never_replaced(pairs, given_vocabularies):

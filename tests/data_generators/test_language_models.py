@@ -128,6 +128,16 @@ def test_a_languages_dump_stands_in_for_its_text_files(shared, folders):
     assert len(set(texts)) == len(texts) and 3000 < max(map(len, texts)) < 4096
 
 
+def test_a_dumps_large_alphabet_leaves_room_for_words(folders):
+    text = " ".join(f"{chr(0x4E00 + number)} harbour" for number in range(8200))
+    (source := folders.tmp / "dump").write_text(dump(page("T", text)))
+    problem = registry.problem("languagemodel_wiki_dump")
+    problem.source = str(source)
+    folders.generate(problem)
+    encoder = problem.feature_encoders(str(folders.data))["targets"]
+    assert len(encoder.encode("harbour")) == 1 and encoder.vocab_size > 12_000
+
+
 def test_a_vanished_file_points_to_the_dumps(folders, site, monkeypatch):
     monkeypatch.setattr(wiki_lm, "DRIVE_URL", site[1])
     with pytest.raises(T2TError, match="rowiki-latest-pages-articles"):

@@ -187,6 +187,39 @@ def test_an_unknown_token_is_named_with_its_line(folders):
         folders.generate(Strict())
 
 
+class Listed(Dogs):
+    vocab_type = text_problems.VocabType.TOKEN
+    WORDS = "dogs\nHunde\n" + "".join(f"{n}\n" for n in range(10, 40))
+
+
+class WritesItsList(Listed):
+    def generate_samples(self, data_dir, tmp_dir, dataset_split):
+        with open(os.path.join(data_dir, self.vocab_filename), "w") as file:
+            file.write(self.WORDS)
+        return super().generate_samples(data_dir, tmp_dir, dataset_split)
+
+
+@pytest.mark.parametrize("problem", [Listed, WritesItsList])
+def test_a_problems_word_list_gets_its_reserved_entries(folders, problem):
+    folders.data.mkdir()
+    if problem is Listed:
+        (folders.data / "vocab.dogs.tokens").write_text(Listed.WORDS)
+    for _ in range(2):
+        folders.generate(problem())
+        assert (folders.data / "vocab.dogs.tokens").read_text() == "<pad>\n<EOS>\n" + Listed.WORDS
+        assert {one["inputs"][1] for one in folders.ids(problem())} == {2}
+
+
+def test_a_word_list_that_stored_examples_depend_on_keeps_its_ids(folders):
+    earlier = WritesItsList()
+    earlier.adds_reserved_tokens = False
+    folders.generate(earlier)
+    before = folders.snapshot()
+    folders.generate(WritesItsList())
+    assert folders.snapshot() == before
+    assert {one["inputs"][1] for one in folders.ids(Listed())} == {0}
+
+
 def test_class_and_tab_files(tmp_path):
     (tmp_path / "texts").write_text("good\tgut\nbad\n")
     (tmp_path / "labels").write_text("pos\nneq\n")
