@@ -1,6 +1,5 @@
 """Finds the pictures in a user's folder, and their classes."""
 
-import contextlib
 import logging
 import os
 import unicodedata
@@ -8,7 +7,7 @@ from collections.abc import Callable, Sequence
 from typing import NamedTuple
 
 from t2t.data_generators import session
-from t2t.errors import UserError
+from t2t.errors import MissingExtraError, UserError
 from t2t.io import files, pixel_ranges
 from t2t.io.images import EXTENSIONS
 from t2t.io.progress import track
@@ -49,8 +48,12 @@ def measure_range(
     """Returns one range for all the images that have more than 8 bits, if any has."""
     extents = []
     for path in track(paths, "Finding the range", len(paths), "files"):
-        with contextlib.suppress(UserError):  # Converting reports it.
+        try:
             extents += extents_of(path)
+        except MissingExtraError:
+            raise
+        except UserError:
+            continue  # Converting reports it.
     if chosen := pixel_ranges.choose(extents):
         logger.info("In images of more than 8 bits, %g to %g is stored as 0 to 255.", *chosen)
     return chosen

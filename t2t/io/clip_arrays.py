@@ -22,7 +22,7 @@ _CHANNELS = (1, 3, 4)
 def read(path: str, pixel_range: PixelRange | None = None) -> Iterator[np.ndarray]:
     """Yields arrays of [frames, height, width, channels], from 0 to 255."""
     clips = _load(path)
-    if pixel_range and clips.itemsize > 1:
+    if pixel_range and _follows(clips, pixel_range):
         for clip in clips:
             yield np.stack([np.atleast_3d(from_values(one, pixel_range, path)) for one in clip])
         return
@@ -32,11 +32,11 @@ def read(path: str, pixel_range: PixelRange | None = None) -> Iterator[np.ndarra
 
 
 def extent(path: str) -> Extent | None:
-    """Returns None for an array of bytes."""
+    """Returns None for an array whose values go from 0 to 255, since it needs no other scale."""
     clips = _load(path)
-    return (
-        pixel_ranges.extent(clips.reshape(1, -1, clips.shape[-1])) if clips.itemsize > 1 else None
-    )
+    if 0 <= clips.min() <= clips.max() <= 255:
+        return None
+    return pixel_ranges.extent(clips.reshape(1, -1, clips.shape[-1]))
 
 
 def first_shape(path: str) -> tuple[int, int, int]:
@@ -92,6 +92,13 @@ def _as_clips(path: str, array: np.ndarray) -> np.ndarray:
             "channels] or [frames, height, width, channels]."
         )
     return clips if clips.ndim == 5 else clips[None]
+
+
+def _follows(clips: np.ndarray, pixel_range: PixelRange) -> bool:
+    """Bytes keep their own scale, and so do floats from 0 to 1 among data of many more bits."""
+    if clips.dtype.kind == "f":
+        return not (pixel_range[1] > 255 and 0 <= clips.min() <= clips.max() <= 1)
+    return clips.dtype not in (np.uint8, np.bool_)
 
 
 def _scale(path: str, array: np.ndarray) -> int:

@@ -9,7 +9,7 @@ from typing import IO, Any
 import numpy as np
 from PIL import ExifTags, Image, ImageOps
 
-from t2t.errors import UserError
+from t2t.errors import UserError, import_extra
 from t2t.io import files, pixel_ranges
 from t2t.io.pixel_ranges import PixelRange
 
@@ -19,7 +19,7 @@ MAX_PIXELS = 120_000_000
 _FORMATS = ("PNG", "JPEG", "BMP", "GIF", "TIFF", "WEBP", "AVIF")
 # Those that Pillow lacks are listed too, so that they are named when they are skipped.
 EXTENSIONS = tuple(".avif .bmp .gif .heic .heif .jfif .jpeg .jpg .png .tif .tiff .webp".split())
-_GREY_MODES = ("1", "L", "LA", "La", "I", "I;16")
+_GREY_MODES = ("1", "L", "LA", "La", "I", "I;16", "I;16B", "I;16L", "F")
 _MODES = {1: "L", 3: "RGB"}
 _SIDEWAYS = (5, 6, 7, 8)  # EXIF orientations that exchange height and width.
 _PNG = b"\x89PNG\r\n\x1a\n"
@@ -77,10 +77,8 @@ def deep_values(source: Source) -> np.ndarray | None:
 
 def extent(source: Source) -> pixel_ranges.Extent | None:
     """Returns None for an image of at most 8 bits, of which it reads only the header."""
-    if (values := deep_values(source)) is not None:
-        return pixel_ranges.extent(values)
-    shape_of(source)
-    return None
+    values = deep_values(source)
+    return None if values is None else pixel_ranges.extent(values)
 
 
 def from_values(values: np.ndarray, pixel_range: PixelRange | None, name: str) -> Image.Image:
@@ -118,10 +116,11 @@ def to_png(pixels: np.ndarray) -> bytes:
 
 def to_deep_png(values: np.ndarray) -> bytes:
     """Keeps what `deep_values` returns for an export, which alone knows the range to scale from."""
+    if values.dtype == np.uint16 and values.shape[2] > 1:
+        return bytes(import_extra("imagecodecs", "tiff").png_encode(np.ascontiguousarray(values)))
     if values.dtype == np.uint16:
-        import imagecodecs
-
-        return bytes(imagecodecs.png_encode(np.ascontiguousarray(values)))
+        Image.fromarray(values[..., 0]).save(buffer := io.BytesIO(), "PNG")
+        return buffer.getvalue()
     floats = pixel_ranges.colours(values).astype("<f4").tobytes()
     return to_png(pixel_ranges.to_bytes(values, None)) + floats + FLOATS_MARK
 
@@ -181,30 +180,38 @@ def _open(file: IO[bytes], source: Source) -> Image.Image:
 
 def _deep_values(file: IO[bytes], source: Source) -> np.ndarray | None:
     """Pillow keeps only the high byte of 16-bit colours, and reads few TIFFs of floats."""
-    start = file.read(_PNG_DEPTH_OFFSET + 1)
-    if start.startswith(_PNG) and start[_PNG_DEPTH_OFFSET:] == b"\x10":
-        import imagecodecs
-
-        orientation = _open(file, source).getexif().get(ExifTags.Base.Orientation)
-        file.seek(0)
-        return _upright(np.atleast_3d(imagecodecs.png_decode(file.read())), orientation)
-    if (page := _deep_tiff_page(file, source)) is None:
+    if (page := _deep_tiff_page(file, source)) is not None:
+        # From [samples, depth, height, width, samples], in which one axis of samples has length 1.
+        values = np.concatenate(list(page.asarray(squeeze=False)[:, 0]), axis=2)
+        has_alpha = any(page.extrasamples)  # 0 stands for a band without a meaning.
+        values = values if has_alpha else pixel_ranges.colours(values)
+        return _upright(values, _tiff_orientation(page))
+    image = _open(file, source)
+    if image.mode.startswith(("I", "F")) and not image.has_transparency_data:
+        values = np.asarray(ImageOps.exif_transpose(image))[..., None]
+        return values.astype(values.dtype.newbyteorder("="), copy=False)
+    file.seek(_PNG_DEPTH_OFFSET)
+    if image.format != "PNG" or file.read(1) != b"\x10":
         return None
-    # From [samples, depth, height, width, samples], in which one axis of samples has length 1.
-    planes = page.asarray(squeeze=False)[:, 0]
-    values = np.concatenate(list(planes), axis=2)
-    has_alpha = any(page.extrasamples)  # 0 stands for a band without a meaning.
-    return _upright(values if has_alpha else pixel_ranges.colours(values), _tiff_orientation(page))
+    orientation = image.getexif().get(ExifTags.Base.Orientation)
+    file.seek(0)
+    values = import_extra("imagecodecs", "tiff").png_decode(file.read())
+    return _upright(np.atleast_3d(values), orientation)
 
 
 def _deep_tiff_page(file: IO[bytes], source: Source) -> Any:
+    """Returns None unless the file is a TIFF of more than 8 bits that Pillow would misread."""
     file.seek(0)
     if file.read(4) not in _TIFFS:
         return None
-    import tifffile
-
+    with contextlib.suppress(Image.UnidentifiedImageError):
+        tags: Any = _open(file, source).tag_v2  # type: ignore[attr-defined]
+        bits = max(tags.get(ExifTags.Base.BitsPerSample, [1]))
+        is_uint32 = (bits, max(tags.get(ExifTags.Base.SampleFormat, [1]))) == (32, 1)
+        if bits <= 8 or (tags.get(ExifTags.Base.SamplesPerPixel, 1) == 1 and not is_uint32):
+            return None
     file.seek(0)
-    page = tifffile.TiffFile(file, name="image.tif").pages.first
+    page = import_extra("tifffile", "tiff").TiffFile(file, name="image.tif").pages.first
     if page.dtype is None or page.dtype.itemsize == 1 or page.photometric not in _GREY_OR_RGB:
         return None
     if page.imagedepth * page.imagelength * page.imagewidth > MAX_PIXELS:

@@ -50,7 +50,7 @@ def choose(found: Iterable[Extent | None]) -> PixelRange | None:
         return None
     low, high = min(one.low for one in extents), max(one.high for one in extents)
     of_floats = [one.high for one in extents if one.is_float]
-    if 0 < max(of_floats, default=0) <= 1 and high > 255:
+    if 0 < max(of_floats, default=0) <= 1 < high:
         raise UserError(
             f"Some images hold floats of at most 1, and others hold integers of up to {high:g}. "
             "No one scale suits both. Save them all in the same way."

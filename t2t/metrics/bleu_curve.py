@@ -37,7 +37,7 @@ def write_curve(
     if report_zero is None:
         report_zero = min_steps == 0
     scored = 0
-    with SummaryWriter(event_dir) as writer:
+    with SummaryWriter(event_dir, is_result=True) as writer:
         for step, path in _watch(translations_dir, min_steps, wait_minutes):
             scores = score_file(path)
             if report_zero and not scored:

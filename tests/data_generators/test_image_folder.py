@@ -137,6 +137,7 @@ def test_linked_folders_are_read(pictures, tmp_path):
         (".tif", "uint16", 3, 0, 4095),
         (".tif", "int16", 1, -1000, 3000),
         (".tif", "int32", 1, -5, 2_000_000),
+        (".tif", "uint32", 1, 0, 2**32 - 1),
         (".tif", "float32", 1, 0, 1),
         (".tif", "float32", 3, -1, 1),
         (".tif", "float64", 1, 270.5, 310.5),

@@ -96,6 +96,15 @@ def test_frames_and_arrays_of_12_bits_share_their_range(folder):
     assert [clip.tolist() for clip in clips] == [bright.tolist(), dim.tolist()]
 
 
+def test_dark_arrays_within_255_keep_their_brightness(folder):
+    dark = noise(8, 6, 6, 1) // 8
+    np.save(folder.source / "a", dark.astype("int64"))
+    folder.generate()
+    np.testing.assert_array_equal(
+        np.concatenate(folder.clips("train") + folder.clips("eval")), dark
+    )
+
+
 def test_of_one_clip_the_end_is_held_out(folder):
     frames = noise(800, 5, 5, 1)
     np.save(folder.source / "long", frames)

@@ -8,7 +8,6 @@ from t2t import settings
 from t2t.inference.decode_hparams import decode_hparams
 from t2t.inference.loaded_model import LoadedModel
 from t2t.metrics.corpus import TEXT_METRICS
-from t2t.metrics.names import Metrics
 from t2t.metrics.tokenizers import Scripts
 from t2t.pipeline.examples import Split
 
@@ -28,9 +27,6 @@ class TextJudge:
         given = decode_overrides + str(list(settings.gin_decode_hparams()))
         if "beam_size" not in given:
             self._options.beam_size = 1
-        if "extra_length" not in given and Metrics.BRACKET_F1 in names:
-            # A tree is several times as long as its sentence.
-            self._options.extra_length = max(self._options.extra_length, split.max_length)
 
     @functools.cached_property
     def tokenizers(self) -> dict[str, str]:
