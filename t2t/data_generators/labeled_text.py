@@ -38,7 +38,8 @@ class LabeledText(OwnTextProblem, Text2ClassProblem):
     def source_files(self, tmp_dir: str) -> list[str]:
         if not self.source:
             raise UserError(
-                f"{self.name} needs --source, a TSV, CSV or JSON Lines file of texts and labels."
+                f"{self.name} needs --source, a TSV, CSV, Excel or JSON Lines file of texts and "
+                "labels."
             )
         return self._checked([self.source, self.dev_source])
 

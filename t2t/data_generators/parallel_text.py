@@ -38,7 +38,7 @@ class ParallelText(OwnTextProblem):
         if not (self.pairs or (self.source and self.target)):
             raise UserError(
                 f"{self.name} needs --source and --target, two files of aligned lines, or --pairs, "
-                "a TSV, CSV, JSON Lines or TMX file."
+                "a TSV, CSV, Excel, JSON Lines or TMX file."
             )
         if bool(self.dev_source) != bool(self.dev_target):
             raise UserError("Give both --dev_source and --dev_target, or neither.")

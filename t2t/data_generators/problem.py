@@ -44,6 +44,7 @@ class Problem:
     _was_reversed = False
     _was_copy = False
     _encoders: Any = None
+    vocabulary_dir: str | None = None  # The data_dir that its encoders came from.
     _hparams: HParams | None = None
 
     def __init__(self, was_reversed: bool = False, was_copy: bool = False) -> None:
@@ -175,6 +176,7 @@ class Problem:
     def get_feature_encoders(self, data_dir: Any = None) -> dict[str, Any]:
         if self._encoders is None:
             self._encoders = self.feature_encoders(data_dir)
+            self.vocabulary_dir = data_dir
         return self._encoders
 
     def get_hparams(self, model_hparams: HParams | None = None) -> HParams:

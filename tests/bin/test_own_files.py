@@ -149,7 +149,7 @@ def test_sgm_files_give_their_segments(pairs):
     [
         ([], "a b.,c d.,e f.\n", "as it has no header:\n  1: such as 'a b.'\n  2: "),
         ([], "en,de,fr\na,b,c\n", "2: de, such as 'b'"),
-        (["--columns=english,de"], "englisch,de\na,b\n", "Did you mean englisch"),
+        (["--columns=englsh,de"], "englisch,de\na,b\n", "Did you mean englisch"),
         (["--columns=en,de"], table(PAIRS), "by number, as it has no header"),
         (["--columns=0,1"], table(PAIRS), "no column '0'"),
         (["--columns=en,1"], "en,de\na,b\n", "one column of pairs twice"),
