@@ -5,7 +5,7 @@ import dataclasses
 import logging
 from collections.abc import Callable, Sequence
 
-from t2t.data_generators import column_names
+from t2t.data_generators import column_names, missing_values
 from t2t.data_generators.column_names import canonical, could_be_name, last_part, normal
 from t2t.errors import UserError, did_you_mean
 from t2t.io.delimited import Row
@@ -94,8 +94,9 @@ def _has_no_label(first: Row, head: list[Row]) -> bool:
     """Whether a row stands out above a column of labels, all of which are numbers or recur."""
     for place, cell in enumerate(first.cells):
         below = (one.cells[place : place + 1] for one in head if one.line > first.line)
-        counts = collections.Counter(label for cells in below for label in cells if label)
-        if cell and counts and cell not in counts:
+        labels = (label for cells in below for label in cells if label not in missing_values.ALL)
+        counts = collections.Counter(filter(None, labels))
+        if cell and counts and cell not in counts and cell not in missing_values.ALL:
             recur = min(counts.values()) > 1 or normal(cell) in column_names.LABEL
             are_numbers = all(label.lstrip("-").replace(".", "").isdecimal() for label in counts)
             if are_numbers or (recur and len(counts) < counts.total()):
@@ -126,7 +127,7 @@ class Layout:
     ) -> "Layout":
         body = [row for row in table.head if not header or row.line > header.line]
         if not any(row.cells for row in body):
-            raise UserError(f"{table.path} has no rows of data, so it holds no text.")
+            raise UserError(f"{table.path} has no rows of data.")
         by_key = collections.defaultdict[str | int, list[str]](list)
         for row in body:
             for key, cell in zip(row.keys or range(len(row.cells)), row.cells, strict=True):

@@ -21,6 +21,7 @@ logger = logging.getLogger(__name__)
 # Crawled corpora have a stray tab here and there. More than this is a fault of the whole file.
 _MAX_WIDE_SHARE = 0.05
 _LONGEST_KNOWN_NAME = 24
+_TOTAL = re.compile(r"((grand |sub)?totals?|sum|summe|gesamt):?", re.IGNORECASE)
 
 Tally = collections.Counter[str]  # The rows left out, by reason.
 
@@ -37,10 +38,12 @@ class TableSamples:
         else:
             self._columns = table_columns.choose(table, wanted, features[-1] == "label")
         self._warnings: set[str] = set()
+        self._labels = collections.Counter[str]()  # Those in the head.
         self.label_markers: set[str] | None = None  # None unless the table has labels.
         if features[-1] == "label":
             rows = self._select(iter(table.head), Tally(), is_whole=False)
-            self.label_markers = missing_values.label_markers({row.cells[-1] for row in rows})
+            self._labels.update(row.cells[-1] for row in rows)
+            self.label_markers = missing_values.label_markers(set(self._labels))
 
     @property
     def names(self) -> list[str]:
@@ -63,6 +66,9 @@ class TableSamples:
         skipped = Tally({f"on the sheet {k!r}": n for k, n in self._table.other_sheets.items()})
         missing, doubtful = Tally(), Tally()
         for line, cells, _ in self._select(self._table.rows(), skipped):
+            if self._labels and self._is_total(cells[0], cells[-1]):
+                skipped["holding a total"] += 1
+                continue
             if not missing_values.ALL.isdisjoint(cells):
                 if marker := missing_values.find(cells, self.label_markers):
                     missing[marker] += 1
@@ -84,6 +90,10 @@ class TableSamples:
                 f"{path} has cells that are read as they stand: {_listing(doubtful)}. If they mark "
                 "missing values, empty them."
             )
+
+    def _is_total(self, text: str, label: str) -> bool:
+        """Whether a row is the sum that a spreadsheet has below a column of numbers."""
+        return self._labels[label] < 2 and label[-1:].isdigit() and bool(_TOTAL.fullmatch(text))
 
     def _select(self, rows: Iterator[Row], skipped: Tally, is_whole: bool = True) -> Iterator[Row]:
         """Yields the rows of data, with one cell per feature."""

@@ -80,7 +80,9 @@ class _Reader:
         self.parser.EntityDeclHandler = self._refuse_entity
 
     def feed(self, text: str) -> None:
-        self.parser.Parse(_CONTROL.sub(" ", _REFERENCE.sub(self._valid_reference, text)))
+        if "&" in text or "[" in text or "]" in text:  # Most lines are spared the slow pattern.
+            text = _REFERENCE.sub(self._valid_reference, text)
+        self.parser.Parse(_CONTROL.sub(" ", text))
 
     def take_units(self) -> list[Unit]:
         units, self._units = self._units, []
@@ -129,7 +131,8 @@ class _Reader:
     def _end(self, tag: str) -> None:
         line, texts = self._unit
         if tag == "seg" and self._pieces is not None:
-            text = _BETWEEN_WORDS.sub(" ", "".join(self._pieces)).replace(_PLACEHOLDER, "")
+            if _PLACEHOLDER in (text := "".join(self._pieces)):
+                text = _BETWEEN_WORDS.sub(" ", text).replace(_PLACEHOLDER, "")
             lines = map(str.strip, text.split("\n"))
             texts.append((self._language, " ".join(filter(None, lines))))
             self._pieces = None

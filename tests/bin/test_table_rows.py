@@ -156,6 +156,12 @@ def test_a_text_that_looks_missing_is_kept_if_it_can_be_a_translation(pairs):
     assert pairs.examples() == sorted(PAIRS + real) and "2 marked as missing" in log
 
 
+def test_a_spreadsheets_total_makes_no_class(labeled):
+    rows = [(text, str(n % 2)) for n, (text, _) in enumerate(LABELED)]
+    log = labeled(source=table([("Kritik", "Urteil"), *rows, ("So so.", "NA"), ("Total", 6)]))
+    assert labeled.examples() == rows and "1 holding a total" in log
+
+
 def workbook(hidden=(), **sheets):
     book = openpyxl.Workbook()
     for name, rows in sheets.items():
