@@ -6,7 +6,7 @@ from collections.abc import Iterator
 import numpy as np
 import tensorflow as tf
 
-from t2t.data_generators import tensors, truncation
+from t2t.data_generators import overrides, tensors, truncation
 from t2t.data_generators.modality_type import ModalityType
 from t2t.data_generators.problem import Problem
 from t2t.data_generators.task import Task
@@ -27,6 +27,9 @@ class Split:
     hparams: HParams
     data_dir: str
     name: str
+
+    def __post_init__(self) -> None:
+        overrides.check_training(self.problem)
 
     @property
     def max_length(self) -> int:
