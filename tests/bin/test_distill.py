@@ -169,3 +169,50 @@ def test_a_run_of_the_original_can_teach(shared, tmp_path, capsys, forget_usr_di
     assert run(*flags) == 2
     assert "does not tell its model" in capsys.readouterr().err
     assert run(*flags, "--hp_teacher_model=transformer", "--hp_teacher_hparams=captions_tiny") == 0
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("flags", [[], ["--distill_sequences"]], ids=["probabilities", "outputs"])
+def test_a_teacher_of_the_other_direction_is_refused(toy, toy_run, tmp_path, capsys, flags):
+    flags = [*flags, f"--teacher_dir={toy_run}", "--train_steps=1", "--schedule=train"]
+    own = [one for one in toy.flags(tmp_path, *flags) if not one.startswith("--problem")]
+    assert run(*own, "--problem=parallel_text_rev") == 2
+    assert "another direction" in capsys.readouterr().err
+
+
+@pytest.mark.slow
+def test_a_teacher_whose_files_were_swapped_is_refused(toy, tmp_path, capsys):
+    (tmp_path / "long").write_text("".join(f"{one}\n" for one in toy.sources), "utf-8")
+    (tmp_path / "short").write_text("yes sir\n" * len(toy.sources))
+    for name, (source, target) in {"a": ("long", "short"), "b": ("short", "long")}.items():
+        flags = ["--problem=parallel_text", f"--data_dir={tmp_path / name}"]
+        for split in ("", "dev_"):
+            files = [tmp_path / f"{split}{one}" for one in (source, target)]
+            if split:
+                for path in files:
+                    path.write_text(f"{path.name}\n")
+            flags += [f"--{split}source={files[0]}", f"--{split}target={files[1]}"]
+        assert datagen.COMMAND.main(flags) == 0
+    steps = ["--train_steps=40", "--schedule=train"]
+    assert toy.train(tmp_path / "teacher", f"--data_dir={tmp_path / 'a'}", *steps) == 0
+    assert (
+        run(*toy.flags(tmp_path, f"--data_dir={tmp_path / 'b'}", "--distill_sequences", *steps))
+        == 2
+    )
+    assert "learned the other direction" in capsys.readouterr().err
+
+
+@pytest.mark.slow
+def test_other_settings_never_return_the_old_student(toy, toy_run, tmp_path, capsys):
+    def again(*flags, hparams="", teacher=toy_run):
+        flags = [f"--teacher_dir={teacher}", "--train_steps=1", "--schedule=train", *flags]
+        return run(*toy.flags(tmp_path, *flags, hparams=hparams))
+
+    assert again() == again() == 0
+    assert again(hparams="distill_temperature=2") == 2
+    assert "distill_temperature: was 1.0, now 2.0" in capsys.readouterr().err
+    assert again("--distill_sequences") == 2
+    assert again(hparams="teacher_hparams=transformer_big") == 2
+    assert toy.train(tmp_path / "other", "--train_steps=0", "--schedule=train") == 0
+    assert again(teacher=tmp_path / "other") == 2
+    assert again("--train_steps=2", hparams="distill_temperature=2") == 0

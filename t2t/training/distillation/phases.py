@@ -2,6 +2,7 @@
 
 import contextlib
 import dataclasses
+import json
 import logging
 import os
 import re
@@ -9,10 +10,11 @@ from collections.abc import Callable
 from typing import Any
 
 from t2t import registry, runtime, settings
-from t2t.checkpoints import checkpoint, experiment, run_folder
+from t2t.checkpoints import checkpoint, experiment, run_folder, store
+from t2t.checkpoints.experiment import Experiment
 from t2t.checkpoints.run_folder import Names
 from t2t.errors import UserError
-from t2t.hparams import HParams
+from t2t.hparams import HParams, parse_assignments
 from t2t.hparams_sets import keys
 from t2t.io import files
 from t2t.training import schedules
@@ -25,6 +27,7 @@ logger = logging.getLogger(__name__)
 _TEACHER_KEYS = ("teacher_model", "teacher_hparams")
 _PLAN_KEYS = {*keys.DISTILLATION_PLAN, *_TEACHER_KEYS, "distill_phase", "num_classes"}
 _STUDENT_KEYS = ("task_balance", "distill_temperature")
+_TEACHER_FILE, _WEIGHTS = "teacher.json", "teacher_weights"  # In the student's folder.
 # The starts of the keys that a distillation set imposes on both runs.
 _TRAINING_KEYS = tuple(
     """batch_ clip_grad_norm grad_noise_scale initializer learning_rate optimizer
@@ -84,13 +87,18 @@ def distill(
         options = dataclasses.replace(job.options, warm_start_from=None)
         names = dataclasses.replace(teacher.names, problem=run.problem_name, data_dir=run.data_dir)
         dataclasses.replace(teacher, names=names).run(dataclasses.replace(job, options=options))
+    chosen = store.choose_intact(teacher.folder, prefer_best=True)
+    lesson = {_WEIGHTS: store.weights_digest(chosen)[:12]}
     if request.distill_sequences:
-        made = sequences.decode_training_set(
-            run, teacher.folder, job.decode_options, request.engine
-        )
-        student.values["distill_data_dir"] = files.absolute(made)
+        decoding = run, teacher.folder, job.decode_options, request.engine
+        outputs = student.values["distill_data_dir"] = sequences.outputs_folder(*decoding)
+        _refuse_stale_student(run, lesson | {"distill_data_dir": outputs}, job.options.train_steps)
+        sequences.decode_training_set(*decoding, outputs)
+    else:
+        _refuse_stale_student(run, lesson, job.options.train_steps)
     logger.info("Training the student in %s.", student.folder)
     student.run(job)
+    files.write_json(os.path.join(student.folder, _TEACHER_FILE), lesson)
 
 
 def plan_phases(job: schedules.Job, request: Request) -> tuple[Phase, Phase]:
@@ -139,6 +147,55 @@ def plan_phases(job: schedules.Job, request: Request) -> tuple[Phase, Phase]:
     )
 
 
+def _refuse_stale_student(run: Experiment, lesson: dict[str, str], train_steps: int) -> None:
+    """Other settings must have an effect, or the old result would pass for theirs."""
+    newest, saved = checkpoint.newest(run.folder), run_folder.read(run.folder).hparams
+    if not (newest and saved):
+        return
+    path = os.path.join(run.folder, _TEACHER_FILE)
+    before = keys.OPTIONAL | saved | (files.read_json(path) if files.exists(path) else {})
+    after = keys.OPTIONAL | json.loads(run.hparams.to_json()) | lesson
+    # A teacher that has moved is the same one, which its weights tell.
+    ignored = {*_TEACHER_KEYS, *(["teacher_dir"] if _WEIGHTS in before else [])}
+    changed = [
+        key for key in sorted(before.keys() & after.keys() - ignored) if before[key] != after[key]
+    ]
+    if changed and newest.step >= train_steps:
+        listing = "".join(f"  {key}: was {before[key]}, now {after[key]}\n" for key in changed)
+        raise UserError(
+            f"The student in {run.folder} has had its {newest.step:,} steps with other settings:\n"
+            f"{listing}Choose a new --student_dir, or raise --train_steps to train on with these."
+        )
+    keeps_outputs = after["distill_data_dir"] and "distill_data_dir" not in lesson
+    if keeps_outputs and {_WEIGHTS, "teacher_dir"}.intersection(changed):
+        raise UserError(
+            f"The student in {run.folder} trains on the outputs of another teacher. Add "
+            "--distill_sequences for those of this one, or --hparams=distill_data_dir= for the "
+            "problem's own targets."
+        )
+
+
+def _refuse_other_teacher(teacher: Phase) -> None:
+    """For a teacher that trains no further, so that nothing would follow these settings."""
+    saved = run_folder.read(teacher.folder)
+    rate = (saved.hparams or {}).get("learning_rate")
+    is_overridden = "learning_rate" in parse_assignments(teacher.names.hparams)
+    pairs = {
+        "teacher_model": (saved.names.model, teacher.names.model),
+        "teacher_hparams": (saved.names.hparams_set, teacher.names.hparams_set),
+        "teacher_learning_rate": (
+            rate,
+            None if is_overridden else teacher.values.get("learning_rate"),
+        ),
+    }
+    for key, (was, now) in pairs.items():
+        if was and now and was != now:
+            raise UserError(
+                f"The teacher in {teacher.folder} was trained with {key}={was}, not {now}. Add "
+                "--skip_teacher_training to keep it, or choose new folders to train another."
+            )
+
+
 def _check_devices(devices: DeviceOptions, trains_teacher: bool, decodes: bool) -> None:
     """A process can join a cluster, or split its CPU, only before it computes anything."""
     if devices.use_tpu_estimator:
@@ -181,6 +238,7 @@ def _trains_teacher(teacher: Phase, student: Phase, request: Request) -> bool:
             raise UserError(f"--skip_teacher_training needs a checkpoint in {teacher.folder}.")
         return False
     if is_trained and (checkpoint.newest(student.folder) or not teacher.names.hparams_set):
+        _refuse_other_teacher(teacher)
         logger.info("The teacher in %s stays as it is.", teacher.folder)
         return False
     if not teacher.names.hparams_set:

@@ -15,15 +15,16 @@ from t2t.data_generators.translate import TranslateDistillProblem
 from t2t.errors import UserError
 from t2t.hparams import HParams
 from t2t.inference import loading
+from t2t.inference.engine import asks_to_sample
 from t2t.io import files
-from t2t.text.text_encoder import EOS_ID, PAD_ID, strip_ids
-from t2t.training.distillation.teacher import open_teacher
+from t2t.training.distillation.teacher import check_knowledge, is_stranger, open_teacher, texts_of
 
 if TYPE_CHECKING:
     from t2t.pipeline.examples import Split
 
 LINES_A_PART = 50_000  # What is held in memory, and the most that a killed command decodes again.
 _FILES = ("inputs", "gold", "prediction")
+_ORIGIN = "origin.json"  # The training shards that were decoded.
 
 
 class TeacherOutputs(TranslateDistillProblem):
@@ -64,6 +65,12 @@ def training_split(run: Experiment) -> "Split":
                 f"The teacher's outputs in {folder} are gone. Make them again with t2t-distill "
                 "--distill_sequences, or train on the problem's with --hparams=distill_data_dir="
             )
+        origin = os.path.join(folder, _ORIGIN)
+        if files.exists(origin) and files.read_json(origin) != _shard_sizes(run):
+            raise UserError(
+                f"The data in {run.data_dir} has changed since the teacher decoded it. Decode it "
+                "again with t2t-distill --distill_sequences."
+            )
         return Split(TeacherOutputs(run), run.task, run.hparams, folder, "train")
     return Split(run.problem, run.task, run.hparams, run.data_dir or "", "train")
 
@@ -77,25 +84,36 @@ def check_problem(student: Experiment) -> None:
         )
 
 
-def decode_training_set(
+def outputs_folder(
     student: Experiment, teacher_dir: str, options: HParams, engine: str | None
 ) -> str:
-    """Has the teacher decode the training inputs, and returns the data folder of the result."""
-    teacher, chosen = open_teacher(teacher_dir, student)
-    shards = student.problem.data_files(student.data_dir, "train")
-    # Another teacher, search or data set gets another folder.
+    """Another teacher, search or data set gets another folder."""
+    _, chosen = open_teacher(teacher_dir, student)
+    search = options if asks_to_sample(options) else options.replace(seed=0)
     origin = (
         store.weights_digest(chosen),
-        options.replace(seed=0).to_json(sort_keys=True),
-        [(os.path.basename(path), files.size(path)) for path in shards],
+        search.to_json(sort_keys=True),
+        engine or "tensorflow",
+        [files.sha256(path) for path in student.problem.data_files(student.data_dir, "train")],
+        [student.hparams.get(key) for key in ("max_input_seq_length", "max_target_seq_length")],
     )
     mark = hashlib.sha256(repr(origin).encode()).hexdigest()[:12]
-    folder = os.path.join(student.folder, f"teacher_outputs-{mark}")
+    return files.absolute(os.path.join(student.folder, f"teacher_outputs-{mark}"))
+
+
+def decode_training_set(
+    student: Experiment, teacher_dir: str, options: HParams, engine: str | None, folder: str
+) -> None:
+    """Has the teacher decode the training inputs, into the data folder `folder`."""
+    teacher, chosen = open_teacher(teacher_dir, student)
     texts = os.path.join(folder, "text")
 
     runtime.import_tensorflow()
+    from t2t.checkpoints.restore import restored_model
     from t2t.pipeline.examples import Split
 
+    if is_stranger(teacher, student):
+        check_knowledge(teacher, restored_model(teacher, chosen), student)
     split = Split(student.problem, student.task, student.hparams, student.data_dir or "", "train")
     model = loading.load_members([(teacher, chosen)], engine)
     examples = split.unpacked_examples()
@@ -106,15 +124,14 @@ def decode_training_set(
         paths = [os.path.join(texts, f"{number:05d}.{name}") for name in _FILES]
         if files.exists(paths[-1]):
             continue
-        inputs, gold = (_texts(student, side, part) for side in ("inputs", "targets"))
+        inputs, gold = (texts_of(student, side, part) for side in ("inputs", "targets"))
         predictions = [found[0].text for found in model.decode_texts(inputs, None, options)]
         for path, lines in zip(paths, (inputs, gold, predictions), strict=True):
             files.write_text(path, "".join(one.replace("\n", " ") + "\n" for one in lines))
     generation.generate(TeacherOutputs(student), folder, texts)
-    return folder
+    files.write_json(os.path.join(folder, _ORIGIN), _shard_sizes(student))
 
 
-def _texts(student: Experiment, side: str, examples: list[dict[str, Any]]) -> list[str]:
-    """The teacher is given text, so it may have another vocabulary."""
-    decode = student.encoders[side].decode
-    return [decode(strip_ids(one[side].tolist(), [EOS_ID, PAD_ID])) for one in examples]
+def _shard_sizes(run: Experiment) -> dict[str, int]:
+    shards = run.problem.data_files(run.data_dir, "train")
+    return {os.path.basename(path): files.size(path) for path in shards}

@@ -1,18 +1,28 @@
 """Opens the teacher that a student's hparams name."""
 
 import dataclasses
+import itertools
 import logging
+import math
 from typing import Any
+
+import numpy as np
 
 from t2t import registry, settings
 from t2t.checkpoints import checkpoint, run_folder
 from t2t.checkpoints.experiment import Experiment
 from t2t.checkpoints.run_folder import Names
+from t2t.data_generators.modality_type import ModalityType
 from t2t.errors import UserError
 from t2t.inference import loading
 from t2t.io import files
+from t2t.text.text_encoder import EOS_ID, PAD_ID, strip_ids
 
 logger = logging.getLogger(__name__)
+
+_SIDES = ("inputs", "targets")
+_TRIED_PAIRS, _TRIED_LENGTH = 16, 64
+_CLEARLY_LOWER = 0.7
 
 
 def build_student(run: Experiment) -> Any:
@@ -32,7 +42,10 @@ def build_student(run: Experiment) -> Any:
     # The student comes first, so that it starts from the weights that it would have alone.
     complete = dataclasses.replace(run, hparams=settings.with_optional_keys(hparams))
     student = complete.build_model(Distillation.of(registry.model(run.model_name)))
-    student.learn_from(restored_model(teacher, chosen))
+    trained = restored_model(teacher, chosen)
+    if is_stranger(teacher, run):
+        check_knowledge(teacher, trained, run)
+    student.learn_from(trained)
     logger.info(
         "Learning from %s, with task_balance=%g and distill_temperature=%g.",
         chosen.path, student.hparams.task_balance, student.hparams.distill_temperature,
@@ -50,6 +63,12 @@ def open_teacher(folder: str, student: Experiment) -> loading.Member:
     saved, hparams = run_folder.read(folder), student.hparams
     told = saved.names
     is_apart = told.problem not in (None, student.problem_name)
+    problems = (told.problem or student.problem_name, student.problem_name)
+    if is_apart and len({registry.parse_problem_name(one).base_name for one in problems}) == 1:
+        raise UserError(
+            f"The teacher in {folder} learned {told.problem}, and the student is to learn "
+            f"{student.problem_name}, which is another direction."
+        )
     # A folder of Tensor2Tensor has no vocabulary, and its data may have moved.
     has_data = is_apart and told.data_dir and files.is_dir(told.data_dir)
     names = Names(
@@ -65,8 +84,64 @@ def open_teacher(folder: str, student: Experiment) -> loading.Member:
     with settings.in_place_of_gin_hparams({}):
         teacher, chosen = loading.find_member(folder, names)
     if is_apart:
-        logger.warning("The teacher learned %s, not %s.", told.problem, student.problem_name)
+        logger.info("The teacher learned %s, not %s.", told.problem, student.problem_name)
     return teacher, chosen
+
+
+def is_stranger(teacher: Experiment, student: Experiment) -> bool:
+    """Whether it learned from other data than a student of text that is yet to start."""
+    has_texts = all(
+        run.task.modalities.get(side) == ModalityType.SYMBOL and side in run.encoders
+        for run in (teacher, student)
+        for side in _SIDES
+    )
+    told = run_folder.read(teacher.folder).names
+    folders = {files.canonical(one or "") for one in (told.data_dir, student.data_dir)}
+    is_other = told.problem != student.problem_name or len(folders) > 1
+    is_plain = teacher.hparams.prepend_mode == "none" and not teacher.task.shapes
+    return has_texts and is_other and is_plain and not checkpoint.newest(student.folder)
+
+
+def check_knowledge(teacher: Experiment, model: Any, student: Experiment) -> None:
+    """Tries the teacher on the student's data, since names need not tell a direction."""
+    from t2t.pipeline.examples import Split
+
+    split = Split(student.problem, student.task, student.hparams, student.data_dir or "", "train")
+    examples = list(itertools.islice(split.unpacked_examples(), _TRIED_PAIRS))
+    sources, targets = (texts_of(student, side, examples) for side in _SIDES)
+    try:
+        forward = _loss(teacher, model, sources, targets)
+        backward = _loss(teacher, model, targets, sources)
+    except KeyError:  # A list of words that cannot spell the other language has no such doubt.
+        return
+    guessing = math.log(teacher.task.vocab_sizes["targets"])
+    if backward < _CLEARLY_LOWER * min(forward, guessing):
+        raise UserError(
+            f"The teacher in {teacher.folder} learned the other direction. Its loss on the "
+            f"student's pairs is {forward:.1f}, and {backward:.1f} with their sides swapped."
+        )
+    if forward > guessing and teacher.problem_name != student.problem_name:
+        raise UserError(
+            f"The teacher in {teacher.folder} learned {teacher.problem_name}, and predicts the "
+            f"targets of {student.problem_name} worse than guessing does."
+        )
+
+
+def texts_of(student: Experiment, side: str, examples: list[dict[str, Any]]) -> list[str]:
+    """The teacher is given text, so it may have another vocabulary."""
+    decode = student.encoders[side].decode
+    return [decode(strip_ids(one[side].tolist(), [EOS_ID, PAD_ID])) for one in examples]
+
+
+def _loss(teacher: Experiment, model: Any, sources: list[str], targets: list[str]) -> float:
+    features = {}
+    for side, texts in zip(_SIDES, (sources, targets), strict=True):
+        rows = [[*teacher.encoders[side].encode(text), EOS_ID][:_TRIED_LENGTH] for text in texts]
+        features[side] = np.array(
+            [row + [PAD_ID] * (_TRIED_LENGTH - len(row)) for row in rows], "int32"
+        )
+    output = model(features, training=False)
+    return float(output.losses["targets"] / np.sum(output.weights)) / teacher.task.loss_multiplier
 
 
 def _difference(teacher: Experiment, student: Experiment) -> str | None:
