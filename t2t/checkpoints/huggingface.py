@@ -24,11 +24,15 @@ _HPARAMS = {
     "num_hidden_layers": "num_hidden_layers",
 }
 _BUILT = {
+    "add_cross_attention": False,
     "hidden_act": "gelu",
     "is_decoder": False,
     "position_embedding_type": "absolute",
     "type_vocab_size": 2,
 }
+_SYNONYMS = {"gelu_python": "gelu"}
+# With any of these, the weights need code that t2t lacks.
+_OWN_CODE = ("auto_map", "pruned_heads", "quantization_config")
 _THEIRS, _OURS = r"encoder\.layer\.(\d+)\.", r"encoder/stack/layer_\1/"
 _LAYERS = {
     r"embeddings\.LayerNorm": "embeddings/norm",
@@ -73,8 +77,10 @@ def architecture(source: str) -> dict[str, Any]:
     if (kind := config.get("model_type", "bert")) not in ("bert", "electra"):
         raise UserError(f"{source} is a model of the type {kind}. t2t reads bert and electra.")
     for key, built in _BUILT.items():
-        if config.get(key, built) != built:
+        if _SYNONYMS.get(str(config.get(key)), config.get(key, built)) != built:
             raise UserError(f"{source} has {key}={config[key]}, and t2t's bert has {built}.")
+    if key := next(filter(config.get, _OWN_CODE), None):
+        raise UserError(f"{source} has {key}, so it is not the plain {kind} that t2t builds.")
     config.setdefault("layer_norm_eps", 1e-12)
     if missing := sorted(_HPARAMS.keys() - config.keys()):
         raise UserError(f"{path} lacks {missing[0]}.")
@@ -103,10 +109,18 @@ def read_weights(source: str) -> dict[str, np.ndarray]:
         raise UserError(f"{path} is damaged ({error}). Download or copy it again.") from error
     weights = {}
     for theirs, value in stored.items():
-        if name := _name(re.sub(r"^(bert|electra)\.", "", theirs)):
+        short = re.sub(r"^(bert|electra)\.", "", theirs)
+        if name := _name(short):
             weights[name] = (value.T if name.endswith("kernel") else value).astype(
                 "float32", copy=False
             )
+        elif short.startswith(("embeddings.", "encoder.")) and not short.endswith("_ids"):
+            raise UserError(f"{source} has the weight {theirs}, for which t2t's bert has no place.")
+    output = stored.get("cls.predictions.decoder.weight")
+    table = weights.get("embeddings/pieces")
+    if output is not None and table is not None and not np.array_equal(output, table):
+        # Without tie_word_embeddings, this head was trained for a table that t2t's does not use.
+        weights = {name: one for name, one in weights.items() if not name.startswith("pieces/")}
 
     entries = pretrained_vocabulary.read(source).entries
     pad, *special = (entries.index(piece) for piece in SPECIAL_PIECES)

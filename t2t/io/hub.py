@@ -7,8 +7,11 @@ from t2t.errors import T2TError, UserError, import_extra
 from t2t.io import files
 
 SCHEME = "hf://"
+# A revision is a name in git, so it may have slashes, as a pull request's refs/pr/1 does.
 _ADDRESS = re.compile(
-    r"hf://(?P<repository>\w[\w.-]*(?:/\w[\w.-]*)?)(?:@(?P<revision>\w[\w.-]*))?/?", re.ASCII
+    r"hf://(?P<repository>\w[\w.-]*(?:/\w[\w.-]*)?)"
+    r"(?:@(?P<revision>\w[\w.+-]*(?:/\w[\w.+-]*)*))?/?",
+    re.ASCII,
 )
 
 
@@ -24,10 +27,11 @@ def user_path(source: str) -> str:
     return source.removesuffix("/")
 
 
-def find(source: str, name: str) -> str | None:
+def find(source: str, name: str, *, is_rare: bool = False) -> str | None:
     """Returns the path of one of the model's files, or None if it has no such file.
 
-    The Hub's client downloads it once, into its own cache, and obeys its HF_* variables.
+    The Hub's client downloads it once, into its own cache, and obeys its HF_* variables. A file
+    that `is_rare` is taken to be absent if neither the Hub nor the cache can tell.
     """
     if not is_address(source):
         path = os.path.join(source, name)
@@ -44,6 +48,9 @@ def find(source: str, name: str) -> str | None:
             f"The Hugging Face Hub has no {source}, or shows it only with a token (HF_TOKEN)."
         ) from error
     except Exception as error:  # The client passes on whatever its transport raises.
+        status = getattr(getattr(error.__cause__, "response", None), "status_code", None)
+        if status == 404 or (is_rare and isinstance(error, errors.LocalEntryNotFoundError)):
+            return None  # A mirror answers 404 without the Hub's code for a missing file.
         known = client.try_to_load_from_cache(repository, name, revision=revision)
         if known is not None and not isinstance(known, str):
             return None  # The cache remembers that the model lacks it.
@@ -54,7 +61,7 @@ def find(source: str, name: str) -> str | None:
 
 
 def _parse(source: str) -> tuple[str, str | None]:
-    address = _ADDRESS.fullmatch(source)
+    address = _ADDRESS.fullmatch(source.replace("%2F", "/"))  # The Hub's own addresses escape it.
     if not address or ".." in source:
         raise UserError(f"{source} is not of the form hf://OWNER/NAME or hf://OWNER/NAME@REVISION.")
     return address["repository"], address["revision"]

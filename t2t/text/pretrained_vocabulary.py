@@ -1,14 +1,39 @@
 """Finds and reads the WordPiece vocabulary of a pretrained model, a run or a data folder."""
 
 import os
+import re
+from collections.abc import Iterable
 from typing import Any, NamedTuple
 
 from t2t.errors import UserError
 from t2t.io import files, hub, lines
-from t2t.text.wordpiece_encoder import CONTINUATION, SPECIAL_PIECES, Spelling, WordPieceEncoder
+from t2t.text.wordpiece_encoder import (
+    CONTINUATION,
+    MAX_WORD_LENGTH,
+    SPECIAL_PIECES,
+    Spelling,
+    WordPieceEncoder,
+)
 
 _OWN = ".wordpiece"
 _PARTS = {"model": "WordPiece", "normalizer": "BertNormalizer", "pre_tokenizer": "BertPreTokenizer"}
+# The classes of `transformers` that are BERT's under another name.
+_BERT_CLASSES = re.compile(
+    "(Bert|ConvBert|DistilBert|Electra|LayoutLM|Lxmert|MobileBert|Realm|RetriBert|SqueezeBert"
+    "|DPR(ContextEncoder|QuestionEncoder|Reader))Tokenizer(Fast|Legacy)?"
+)
+_JSON_CLASSES = ("PreTrainedTokenizerFast", "TokenizersBackend")  # They are their tokenizer.json.
+_ROLES = ("pad_token", "unk_token", "cls_token", "sep_token", "mask_token")
+# Settings that change the ids, with the one value that is built.
+_BUILT = {
+    **dict(zip(_ROLES, SPECIAL_PIECES, strict=True)),
+    "clean_text": True,
+    "do_basic_tokenize": True,
+    "max_input_chars_per_word": MAX_WORD_LENGTH,
+    "wordpieces_prefix": CONTINUATION,
+}
+_TOKEN_LISTS = ("additional_special_tokens", "extra_special_tokens", "never_split")
+_PAIR = [("[CLS]", 0), ("A", 0), ("[SEP]", 0), ("B", 1), ("[SEP]", 1)]
 
 
 class Vocabulary(NamedTuple):
@@ -26,7 +51,9 @@ def locate(source: str) -> str | None:
         for folder in (os.path.join(source, "vocabulary"), source):
             if own := files.list_dir(folder, f"*{_OWN}"):
                 return own[0]
-    return hub.find(source, "tokenizer.json") or hub.find(source, "vocab.txt")
+    path = hub.find(source, "tokenizer.json") or hub.find(source, "vocab.txt")
+    _settings(source, path or "")  # Another tokenizer's vocab.txt would pass for a list of words.
+    return path
 
 
 def is_wordpiece(path: str) -> bool:
@@ -52,13 +79,54 @@ def read(source: str) -> Vocabulary:
     if missing := [piece for piece in SPECIAL_PIECES if piece not in entries]:
         raise UserError(f"{path} is not a vocabulary of BERT: it lacks {missing[0]}.")
     home = source if is_model else os.path.dirname(path)
-    if settings := hub.find(home, "tokenizer_config.json"):
-        told |= _object(files.read_json(settings))  # As in `transformers`, these come first.
+    told |= _settings(home, path)  # As in `transformers`, these come first.
     has_capitals = any(map(_is_capitalised_word, entries))
     lowercase = bool(told.get("do_lower_case", not has_capitals))
     strip_accents = lowercase if told.get("strip_accents") is None else bool(told["strip_accents"])
     split_cjk = bool(told.get("tokenize_chinese_chars", True))
     return Vocabulary(entries, Spelling(lowercase, strip_accents, split_cjk))
+
+
+def _settings(home: str, path: str) -> dict[str, Any]:
+    """Returns what a model's files say of its tokenizer, if that is one that t2t builds."""
+
+    def stored(name: str) -> dict[str, Any]:
+        found = hub.find(home, name, is_rare=name != "tokenizer_config.json")
+        return _object(files.read_json(found)) if found else {}
+
+    settings = stored("tokenizer_config.json")
+    name = settings.get("tokenizer_class") or stored("config.json").get("tokenizer_class")
+    is_its_json = name in _JSON_CLASSES and path.endswith(".json")
+    if name and not (is_its_json or _BERT_CLASSES.fullmatch(str(name))):
+        raise UserError(
+            f"{home or path} has tokenizer_class={name}, which splits text in its own way. t2t has "
+            "only BertTokenizer, which would give this model the wrong ids."
+        )
+    if settings.get("auto_map"):
+        raise UserError(f"{home or path} has a tokenizer with its own code (auto_map).")
+    told = stored("special_tokens_map.json") | settings
+    added = [*stored("added_tokens.json"), *_object(told.get("added_tokens_decoder")).values()]
+    for key in _TOKEN_LISTS:
+        tokens = told.get(key) or []
+        _check_tokens(home or path, key, tokens.values() if isinstance(tokens, dict) else tokens)
+    _check_tokens(home or path, "added tokens", added)
+    _check_values(home or path, told)
+    return {} if is_its_json else settings
+
+
+def _check_tokens(source: str, name: str, tokens: Iterable[Any]) -> None:
+    if others := [token for token in map(_content, tokens) if token not in SPECIAL_PIECES]:
+        raise UserError(f"{source} has {name}, such as {others[0]!r}, which t2t lacks.")
+
+
+def _check_values(source: str, settings: dict[str, Any]) -> None:
+    for key, built in _BUILT.items():
+        if (value := _content(settings.get(key))) not in (None, built):
+            raise UserError(f"{source} has {key}={value}, and t2t's tokenizer has {built}.")
+
+
+def _content(token: Any) -> Any:
+    return token.get("content") if isinstance(token, dict) else token
 
 
 def _lines(path: str) -> list[str]:
@@ -80,9 +148,12 @@ def _from_json(path: str) -> tuple[list[str], dict[str, Any]]:
     ids = _object(model.get("vocab"))
     if not ids or {id_ for id_ in ids.values() if isinstance(id_, int)} != set(range(len(ids))):
         raise UserError(f"{path} does not number its pieces from 0 on without a gap.")
-    added = [_object(token).get("content") for token in stored.get("added_tokens") or []]
-    if others := [token for token in added if token not in SPECIAL_PIECES]:
-        raise UserError(f"{path} has added tokens, such as {others[0]!r}, which t2t lacks.")
+    _check_tokens(path, "added tokens", stored.get("added_tokens") or [])
+    _check_values(path, normalizer | model)
+    template = _object(stored.get("post_processor")).get("pair")
+    parts_of_pair = (_object(one) for part in template or [] for one in _object(part).values())
+    if template and [(one.get("id"), one.get("type_id")) for one in parts_of_pair] != _PAIR:
+        raise UserError(f"{path} has a post_processor that frames texts otherwise than BERT does.")
     if model.get("continuing_subword_prefix", CONTINUATION) != CONTINUATION:
         raise UserError(f"{path} does not mark the later pieces of a word with {CONTINUATION}.")
     return sorted(ids, key=ids.__getitem__), {

@@ -180,3 +180,40 @@ def test_a_model_is_fetched_from_the_hub_and_then_read_without_it(tmp_path):
         server.server_close()
     offline = environment | {"HF_HUB_OFFLINE": "1"}
     subprocess.run([sys.executable, "-c", FETCH], env=offline, check=True)
+
+
+@pytest.mark.parametrize("revision", ["refs/pr/12", "refs%2Fpr%2F12"])
+def test_a_pull_request_is_a_revision(monkeypatch, revision):
+    asked = []
+    monkeypatch.setattr("huggingface_hub.hf_hub_download", lambda *a, **k: asked.append((a, k)))
+    hub.find(hub.user_path(f"hf://toy/bert@{revision}"), "vocab.txt")
+    assert asked == [(("toy/bert", "vocab.txt"), {"revision": "refs/pr/12"})]
+
+
+@pytest.mark.parametrize(
+    ("name", "change", "message"),
+    [
+        ("tokenizer_config", {"tokenizer_class": "BertJapaneseTokenizer"}, "BertJapaneseTokenizer"),
+        ("config", {"tokenizer_class": "BertJapaneseTokenizer"}, "BertJapaneseTokenizer"),
+        ("tokenizer_config", {"do_basic_tokenize": False}, "do_basic_tokenize"),
+        ("tokenizer_config", {"never_split": ["u.s."]}, "never_split"),
+        ("tokenizer_config", {"added_tokens_decoder": {"68": {"content": "<url>"}}}, "<url>"),
+        ("special_tokens_map", {"unk_token": {"content": "<unk>"}}, "unk_token"),
+        ("added_tokens", {"covid": 68}, "covid"),
+        ("config", {"auto_map": {"AutoModel": "own.Model"}}, "auto_map"),
+    ],
+)
+def test_settings_that_t2t_does_not_build_are_refused_by_name(copy, name, change, message):
+    (copy / "tokenizer_config.json").write_text("{}")
+    path = copy / f"{name}.json"
+    path.write_text(json.dumps((json.loads(path.read_text()) if path.exists() else {}) | change))
+    with pytest.raises(UserError, match=message):
+        started(copy, "symbol")
+
+
+def test_a_weight_that_the_encoder_would_lose_is_refused(copy):
+    stored = safetensors.numpy.load_file(copy / "model.safetensors")
+    stored["bert.encoder.LayerNorm.weight"] = np.ones(16, "float32")
+    safetensors.numpy.save_file(stored, copy / "model.safetensors")
+    with pytest.raises(UserError, match=r"bert\.encoder\.LayerNorm\.weight"):
+        huggingface.read_weights(str(copy))
