@@ -47,7 +47,8 @@ def extended(values: Sequence[float], classes: int, rewards: Sequence[float]) ->
 def class_of(values: Sequence[float], reward: float) -> int:
     """That of the nearest value. A reward halfway between two goes to the even one."""
     distances = np.abs(np.subtract(values, reward))
-    return int(min(np.flatnonzero(distances == distances.min()), key=lambda n: values[n] % 2))
+    nearest = np.flatnonzero(distances == distances.min()).tolist()
+    return min(nearest, key=lambda n: values[n] % 2)
 
 
 def _levels(rewards: Sequence[float], most: int) -> list[float]:

@@ -24,7 +24,8 @@ def read(path: str, pixel_range: PixelRange | None = None) -> Iterator[np.ndarra
     clips = _load(path)
     if pixel_range and _follows(clips, pixel_range):
         for clip in clips:
-            yield np.stack([np.atleast_3d(from_values(one, pixel_range, path)) for one in clip])
+            frames = [np.asarray(from_values(frame, pixel_range, path)) for frame in clip]
+            yield np.reshape(frames, clip.shape)
         return
     scale = _scale(path, clips)
     for clip in clips:

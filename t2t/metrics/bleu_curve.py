@@ -58,7 +58,7 @@ def keep_tokenizer(event_dir: str, tag_suffix: str, tokenizer: str, unnamed: str
     """Stores a curve's tokenizer, and refuses to add scores of another one to it."""
     path = os.path.join(event_dir, _TOKENIZERS_FILE)
     has_scores = files.exists(os.path.join(event_dir, _LAST_STEP_FILE))
-    stored = {}
+    stored: dict[str, str] = {}
     if has_scores:
         stored = files.read_json(path) if files.exists(path) else {"": unnamed}
     if (earlier := stored.setdefault(tag_suffix, tokenizer)) != tokenizer:
