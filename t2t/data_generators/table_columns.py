@@ -130,7 +130,8 @@ class Layout:
             raise UserError(f"{table.path} has no rows of data.")
         by_key = collections.defaultdict[str | int, list[str]](list)
         for row in body:
-            for key, cell in zip(row.keys or range(len(row.cells)), row.cells, strict=True):
+            columns: Sequence[str | int] = row.keys or range(len(row.cells))
+            for key, cell in zip(columns, row.cells, strict=True):
                 by_key[key] += [cell] * bool(cell)
         if table.names:
             names = list(table.names)

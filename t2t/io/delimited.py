@@ -7,6 +7,7 @@ misread tables of sentences silently: they split at the text's commas, and strip
 import collections
 import csv
 import dataclasses
+import functools
 import itertools
 import re
 from collections.abc import Iterable, Iterator
@@ -17,6 +18,9 @@ from t2t.io.lines import read_lines
 
 _SEPARATORS = "\t,;|"
 _SAMPLE_LINES = 1000
+_FEW_LINES = 5
+# Punctuation has a space after it, or stands in a number such as 1,000.
+_NO_PUNCTUATION = r"(?=\S)(?!(?<=\d.)\d{3}\b)"
 _MAX_CELL_CHARACTERS = 1 << 24
 _SEPARATOR_LINE = re.compile(r'"?sep=(.)"?[,;\t]*', re.IGNORECASE)  # Excel's convention.
 # The csv module ends a row at a CR. A lone surrogate, which no valid text holds, stands in for it.
@@ -98,13 +102,21 @@ class DelimitedFile:
         if has_doubled_quotes or (len(cells) > 1 and text == self.separator.join(quoted)):
             return False  # A program wrote it.
         separator = re.escape(self.separator)
-        # Punctuation has a space after it, or stands in a number such as 1,000.
         if self.separator != "\t" and (not model or re.search(rf"{separator}\S", model)):
-            separator += r"(?=\S)(?!(?<=\d.)\d{3}\b)"
+            separator += _NO_PUNCTUATION
         wanted = max(1, min(len(cells) - 1, model.count(self.separator) or len(cells)))
         lines = [line for line in text.split("\n") if line.strip()]
         rows = sum(len(re.findall(separator, line)) >= wanted for line in lines)
-        return rows > 1 and 2 * rows > len(lines)
+        if rows < 2 or 2 * rows <= len(lines):
+            return False
+        return (rows == len(lines) > _FEW_LINES) or not self._has_separators_in_text
+
+    @functools.cached_property
+    def _has_separators_in_text(self) -> bool:
+        """Whether cells of one line hold separators with no space after, as in much Chinese."""
+        pattern = re.compile(re.escape(self.separator) + _NO_PUNCTUATION)
+        rows = self._parse(self._lines(), strict=False)
+        return any("\n" not in text and any(map(pattern.search, cells)) for _, cells, text in rows)
 
     def _find_separator(self) -> str:
         sample = list(itertools.islice(self._all_lines(), _SAMPLE_LINES))

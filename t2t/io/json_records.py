@@ -61,7 +61,7 @@ def _parse(text: str, path: str, line: int) -> Any:
 
 
 def _flat(record: dict[str, Any]) -> dict[str, str]:
-    flat = {}
+    flat: dict[str, str] = {}
     pending = [("", record)]
     for prefix, fields in pending:
         for key, value in fields.items():

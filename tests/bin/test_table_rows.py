@@ -77,6 +77,9 @@ def test_line_breaks_within_quotes_are_still_text(pairs):
     rows = [("Dear Sir, hello\nthanks", "Danke"), ("It is 1,000\nmiles,\nor so", "Weit")]
     pairs(pairs=table([["en", "de"], *PAIRS, *rows]))
     assert pairs.examples() == sorted(PAIRS + rows)
+    rows = [("很好,不错\n再来", "Gut"), ("快,好", "Schnell")]
+    pairs(pairs=table([*PAIRS, *rows]))
+    assert pairs.examples() == sorted(PAIRS + rows)
 
 
 @pytest.mark.parametrize(
