@@ -23,6 +23,7 @@ if TYPE_CHECKING:
 
 logger = logging.getLogger(__name__)
 
+_PREFIXES_NEED_A_FILE = "--decode_prefix_file goes with --decode_from_file or standard input."
 _FLAGS = [
     *run_flags.FILES,
     *run_flags.SETTINGS,
@@ -66,14 +67,17 @@ def _decode(values: flags.FlagValues) -> None:
     if not 0 <= options.shard_id < max(options.shards, 1):
         raise UserError(f"Shard {options.shard_id} is not among {options.shards}, counted from 0.")
     options.decode_in_memory |= values.decode_in_memory
-    sources = options.decode_from_file, values.score_file
+    if values.decode_prefix_file and (values.score_file or values.decode_interactive):
+        raise UserError(_PREFIXES_NEED_A_FILE)
+    reads_stdin = not (options.decode_from_file or values.score_file)
+    sources = values.score_file, values.decode_prefix_file, "-" if reads_stdin else None
     if not files.is_dir(options.decode_to_file):  # A folder may be meant for pictures.
-        records.check_target(options.decode_to_file, *sources)
+        records.check_outputs(options, *sources)
 
     model, chosen = _open_model(values)
     has_pictures = kinds.has_pictures(model.experiment)
     if not kinds.makes_pictures(model.experiment):
-        records.check_target(options.decode_to_file, *sources)
+        records.check_outputs(options, *sources)
     elif values.decode_interactive:
         raise UserError("This model writes pictures, so --decode_interactive has nothing to show.")
     if model.defaults:  # Such as an export's search. They hold wherever --decode_hparams is silent.
@@ -96,8 +100,10 @@ def _decode(values: flags.FlagValues) -> None:
     elif options.decode_from_file or (not habits.named_files and _has_piped_input(values)):
         options.decode_from_file = options.decode_from_file or "-"
         written = decode_files.decode_file(model, options, habits, values.decode_prefix_file)
-        if written and values.keep_timestamp:
+        if written and values.keep_timestamp and not records.is_stream(written):
             files.copy_modified_time(chosen.main_file, written)
+    elif values.decode_prefix_file:
+        raise UserError(_PREFIXES_NEED_A_FILE)
     else:
         decode_splits.decode_split(model, split, options, habits)
 

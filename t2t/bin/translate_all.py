@@ -7,13 +7,15 @@ from absl import flags
 
 from t2t.bin import decoder, flag, run_flags
 from t2t.bin.command import Command, require
+from t2t.errors import UserError
+from t2t.io import files
 
 _PLAIN_COMMAND = "t2t-decoder {params}"
 
 
 def _translate(values: flags.FlagValues) -> None:
     from t2t.checkpoints import run_folder
-    from t2t.inference import translate_all
+    from t2t.inference import records, translate_all
 
     require(values, "model_dir", "source")
     shared = [
@@ -35,6 +37,12 @@ def _translate(values: flags.FlagValues) -> None:
 
     name = values.problem or run_folder.read(values.model_dir).names.problem or "translation"
     stem = os.path.join(values.translations_dir, name)
+    if records.is_stream(values.source):
+        raise UserError("--source is read once per checkpoint, so it must be a file.")
+    recorded = ["beam_size", "alpha", "decoder_command", *(one.name for one in run_flags.NAMES)]
+    settings = {key: values[key].value for key in recorded if key != "data_dir"}
+    settings["model_dir"] = files.canonical(values.model_dir)
+    translate_all.record_settings(stem, values.source, settings)
     translate_all.translate_all(
         values.model_dir, stem, decode, values.min_steps, values.wait_minutes * 60
     )

@@ -4,6 +4,7 @@ from absl import flags
 
 from t2t.bin import flag, run_flags
 from t2t.bin.command import Command, require
+from t2t.io import files
 
 _FLAGS = [
     flag.string("input", "The text to run the model on."),
@@ -23,7 +24,7 @@ def _visualize(values: flags.FlagValues) -> None:
 
     require(values, "input")
     run_flags.require_run(values)
-    records.check_target(values.html_file)
+    files.check_output(values.html_file)
     if values.t2t_usr_dir:
         from t2t.compat.usr_dir import import_usr_dir
 

@@ -1,5 +1,6 @@
 """Word alignments, read from the decoder's attention to the input."""
 
+import bisect
 import os
 import re
 from collections.abc import Iterable, Sequence
@@ -53,6 +54,19 @@ def link_words(weights: np.ndarray, source: np.ndarray, target: np.ndarray) -> l
     by_token = weights[:, : len(target), : len(source)].mean(axis=0)
     by_word = target.T @ by_token @ source  # [output words, input words]
     return sorted((int(best), word) for word, best in enumerate(by_word.argmax(axis=1)))
+
+
+def joined(
+    source: str, target: str, parts: Iterable[tuple[slice, slice, list[Link]]]
+) -> list[Link]:
+    """Takes the links within parts of two texts, and counts their words in the whole texts."""
+    ends = [[word.end() for word in re.finditer(r"\S+", text)] for text in (source, target)]
+    by_output: dict[int, int] = {}  # Without spaces, one word may run through several parts.
+    for left, right, links in parts:
+        first, second = bisect.bisect(ends[0], left.start), bisect.bisect(ends[1], right.start)
+        for word, output in links:
+            by_output.setdefault(second + output, first + word)
+    return sorted((word, output) for output, word in by_output.items())
 
 
 def pharaoh(links: Iterable[Link]) -> str:

@@ -80,6 +80,14 @@ class CTranslate2Engine:
             for result, (request, ids) in zip(results, pairs, strict=True)
         ]
 
+    def next_log_probs(self, requests: Sequence[Request]) -> np.ndarray:
+        logits = np.zeros((len(requests), self._vocabulary_size), "float32")
+        options = {"beam_size": 1, "return_logits_vocab": True, "return_end_token": True}
+        for group in _grouped(range(len(requests)), lambda n: len(requests[n].prefix)):
+            results = self._call([requests[n] for n in group], 1, options)
+            logits[group] = [np.array(result.logits[0][-1]) for result in results]
+        return logits - np.logaddexp.reduce(logits, axis=1, keepdims=True)
+
     def classify(self, requests: Sequence[Request]) -> np.ndarray:
         raise UserError("CTranslate2 does not run classifiers. Use the engine tensorflow.")
 
@@ -87,28 +95,14 @@ class CTranslate2Engine:
         """Takes prefixes of one length, and searches all up to the highest limit."""
         given = len(requests[0].prefix)
         limit = min(max(request.limit for request in requests), MAX_POSITIONS - given)
-        options = _options(search, self._vocabulary_size)
+        results = self._call(requests, limit, _options(search, self._vocabulary_size))
         if self._has_inputs:
-            results = self._model.translate_batch(
-                [_tokens(request.inputs) for request in requests],
-                [_tokens(request.prefix) for request in requests] if given else None,
-                max_input_length=0,
-                min_decoding_length=0,
-                max_decoding_length=given + limit,
-                **options,
-            )
             # It does not search for an input that is an EOS alone. Empty stays empty.
             answers = [
                 [list(map(int, one[given:])) or [EOS_ID] for one in result.hypotheses]
                 for result in results
             ]
         else:
-            results = self._model.generate_batch(
-                [_tokens([PAD_ID, *request.prefix]) for request in requests],
-                include_prompt_in_result=False,
-                max_length=limit,
-                **options,
-            )
             answers = [result.sequences_ids for result in results]
         alpha = search.alpha if search.beam_size > 1 else 0.0
         return [
@@ -116,8 +110,29 @@ class CTranslate2Engine:
             for sequences, result in zip(answers, results, strict=True)
         ]
 
+    def _call(self, requests: Sequence[Request], limit: int, options: dict[str, Any]) -> list[Any]:
+        """Adds up to `limit` tokens to prefixes of one length."""
+        if not self._has_inputs:
+            return self._model.generate_batch(
+                [_tokens([PAD_ID, *request.prefix]) for request in requests],
+                include_prompt_in_result=False,
+                max_length=limit,
+                **options,
+            )
+        given = len(requests[0].prefix)
+        return self._model.translate_batch(
+            [_tokens(request.inputs) for request in requests],
+            [_tokens(request.prefix) for request in requests] if given else None,
+            max_input_length=0,
+            min_decoding_length=0,
+            max_decoding_length=given + limit,
+            **options,
+        )
+
 
 class CTranslate2Model(LoadedModel):
+    _most_positions = MAX_POSITIONS - 1  # The decoder's first holds its start symbol.
+
     def __init__(
         self, experiment: Experiment, folder: str, step: int, spare_workers: int = 0
     ) -> None:
@@ -171,8 +186,8 @@ def _grouped(indices: Iterable[int], key: Callable[[int], Hashable]) -> list[lis
 def _check_length(tokens: int) -> None:
     if tokens > MAX_POSITIONS:
         raise UserError(
-            f"A line has {tokens} tokens, and CTranslate2's tables hold {MAX_POSITIONS}. Lower "
-            "max_input_size, or use the engine tensorflow."
+            f"A line has {tokens} tokens, and CTranslate2's tables hold {MAX_POSITIONS}. Use "
+            "the engine tensorflow."
         )
 
 

@@ -1,20 +1,23 @@
 """Decodes a file, as t2t-decoder does."""
 
 import json
-import logging
-import unicodedata
 from collections.abc import Sequence
 
 from t2t.errors import UserError
 from t2t.hparams import HParams
+from t2t.inference import limits
 from t2t.inference.decode_hooks import run_decode_hooks
-from t2t.inference.loaded_model import LoadedModel
+from t2t.inference.loaded_model import Hypothesis, LoadedModel
 from t2t.inference.output_format import Habits, format_records, log_results, original_name
-from t2t.inference.records import read_records, shard_of, without_blank_end, write_records
-from t2t.io import compression, squad
-from t2t.text.subword_encoder import SubwordTextEncoder
-
-logger = logging.getLogger(__name__)
+from t2t.inference.records import (
+    check_outputs,
+    is_stream,
+    read_records,
+    shard_of,
+    without_blank_end,
+    write_records,
+)
+from t2t.io import compression, sgm, squad
 
 
 def decode_file(
@@ -24,23 +27,33 @@ def decode_file(
     if options.decode_reference and not (options.decode_to_file or habits.named_files):
         raise UserError("--decode_reference is compared with --decode_to_file. Give that too.")
     source = shard_of(options.decode_from_file, options)
+    target = shard_of(options.decode_to_file, options) if options.decode_to_file else None
+    named = not target and habits.named_files and not is_stream(source)
+    named_file = original_name(source, model, options) + ".decodes" if named else None
+    check_outputs(options, prefix_file, path=named_file)
     is_json = compression.plain_extension(source) in (".json", ".jsonl")
     if is_json and model.experiment.task.finds_spans and not prefix_file:
         return _answer_questions(model, source, options)
     texts = read_records(source, options.delimiter)
-    _warn_of_decomposed_accents(model, texts)
-    prefixes = _read_prefixes(prefix_file, texts, options) if prefix_file else None
+    texts = sgm.source_texts(source, texts) if options.delimiter == "\n" else texts
+    columns = [texts, _read_prefixes(prefix_file, texts, options)] if prefix_file else [texts]
     if not model.experiment.task.has_inputs:
-        texts, prefixes = texts * options.num_decodes, prefixes and prefixes * options.num_decodes
-    results = model.decode_texts(texts, prefixes, options)
+        columns = [column * options.num_decodes for column in columns]
+
+    def decode(texts: list[str], prefixes: list[str] | None = None) -> list[list[Hypothesis]]:
+        return model.decode_texts(texts, prefixes, options)
+
+    found, refusal = limits.without_refused(decode, *columns)
+    results = [one or [Hypothesis("", 0.0)] for one in found]
+    texts = [text if one else "" for text, one in zip(columns[0], found, strict=True)]
     records = format_records(model, texts, results, options, habits)
     log_results(options, INPUT=texts, OUTPUT=records)
 
-    target = shard_of(options.decode_to_file, options) if options.decode_to_file else None
     write_records(target, records, options.delimiter)
-    if not target and habits.named_files and source != "-":
-        target = original_name(source, model, options) + ".decodes"
-        write_records(target, records, options.delimiter)
+    if named_file:
+        write_records(target := named_file, records, options.delimiter)
+    if refusal:
+        raise UserError(f"{refusal}\nSuch a line has an empty output. The others are written.")
     run_decode_hooks(
         model, options.replace(decode_to_file=target or ""), results, options.summaries_log_dir
     )
@@ -61,24 +74,9 @@ def _answer_questions(model: LoadedModel, source: str, options: HParams) -> str 
 
 def _read_prefixes(path: str, texts: Sequence[str], options: HParams) -> list[str]:
     """Returns one for each text. Blank lines at the end of either file need no partner."""
-    given = [one.strip() for one in read_records(shard_of(path, options), options.delimiter)]
+    records = read_records(shard_of(path, options), options.delimiter)
+    # A space at the end says that the last word is whole.
+    given = [one.strip() + " " * one.rstrip("\n").endswith(" ") for one in records]
     if len(given) < len(without_blank_end(texts)) or len(without_blank_end(given)) > len(texts):
         raise UserError(f"There are {len(texts)} inputs, and {path} has {len(given)} prefixes.")
     return (given + [""] * len(texts))[: len(texts)]
-
-
-def _warn_of_decomposed_accents(model: LoadedModel, texts: Sequence[str]) -> None:
-    """Such text looks the same, and a model that never saw it does far worse."""
-    run = model.experiment
-    encoder = run.encoders.get("inputs" if run.task.has_inputs else "targets")
-    line = next((n for n, one in enumerate(texts) if not unicodedata.is_normalized("NFC", one)), -1)
-    if line < 0 or not isinstance(encoder, SubwordTextEncoder):
-        return
-    if len(encoder.encode(unicodedata.normalize("NFC", texts[line]))) < len(
-        encoder.encode(texts[line])
-    ):
-        logger.warning(
-            "Line %d is the first with accents apart from their letters, unlike the vocabulary. "
-            "Convert the file to Unicode's form NFC (uconv -x nfc).",
-            line + 1,
-        )

@@ -10,13 +10,16 @@ from t2t.hparams import HParams
 from t2t.inference.decode_hooks import run_decode_hooks
 from t2t.inference.loaded_model import Hypothesis, LoadedModel
 from t2t.inference.output_format import Habits, format_records, log_results, original_name
-from t2t.inference.records import flat, shard_of, write_records
+from t2t.inference.records import check_outputs, flat, is_stream, shard_of, write_records
 
 T = TypeVar("T")
 
 
 def decode_split(model: LoadedModel, split_name: str, options: HParams, habits: Habits) -> None:
     """Decodes stored examples. Without `decode_to_file`, prints input, output and target."""
+    check_outputs(options)
+    for path in _further_files(model, ("inputs", "decodes", "targets"), options, habits).values():
+        check_outputs(options, path=path)
     if stored_cases := getattr(model, "stored_cases", None):  # It makes its own inputs, as text.
         cases = list(_share(stored_cases(split_name), options))
         texts, targets = [text for text, _ in cases], [wanted[0] for _, wanted in cases]
@@ -57,6 +60,17 @@ def _share(examples: Iterable[T], options: HParams) -> Iterator[T]:
     return itertools.islice(share, options.num_samples if options.num_samples >= 0 else None)
 
 
+def _further_files(
+    model: LoadedModel, columns: Iterable[str], options: HParams, habits: Habits
+) -> dict[str, str]:
+    """The files beside `decode_to_file`, by column."""
+    target = options.decode_to_file and shard_of(options.decode_to_file, options)
+    if not target or is_stream(target):
+        return {}
+    stem = original_name(target, model, options) if habits.named_files else target
+    return {name: f"{stem}.{name}" for name in columns if habits.named_files or name != "decodes"}
+
+
 def write_split(
     model: LoadedModel,
     split_name: str,
@@ -71,9 +85,8 @@ def write_split(
     target = options.decode_to_file and shard_of(options.decode_to_file, options)
     if target:
         write_records(target, columns["decodes"], options.delimiter)
-        stem = original_name(target, model, options) if habits.named_files else target
-        for ending in (name for name in columns if habits.named_files or name != "decodes"):
-            write_records(f"{stem}.{ending}", columns[ending], options.delimiter)
+        for name, path in _further_files(model, columns, options, habits).items():
+            write_records(path, columns[name], options.delimiter)
     elif not options.decode_in_memory:
         rows = ["\t".join(row) for row in zip(*columns.values(), strict=True)]
         write_records(None, rows, options.delimiter)

@@ -85,6 +85,10 @@ class Engine(Protocol):
         """Returns the log-probability of each target, given its inputs and its prefix."""
         ...
 
+    def next_log_probs(self, requests: Sequence[Request]) -> np.ndarray:
+        """Returns those of the token after each prefix, [requests, vocabulary]."""
+        ...
+
     def classify(self, requests: Sequence[Request]) -> np.ndarray:
         """Returns probabilities, [requests, classes]."""
         ...

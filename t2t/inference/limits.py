@@ -1,7 +1,9 @@
 """How long inputs and outputs may be. `LoadedModel`, exports and the server all ask here."""
 
+import logging
 import math
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping, Sequence
+from typing import TypeVar
 
 from t2t import registry
 from t2t.checkpoints.experiment import Experiment
@@ -9,6 +11,10 @@ from t2t.data_generators import truncation
 from t2t.errors import UserError
 from t2t.hparams import HParams
 from t2t.text.wordpiece_encoder import WordPieceEncoder
+
+logger = logging.getLogger(__name__)
+
+T = TypeVar("T")
 
 EXTRA_LENGTH = 100  # Tensor2Tensor's, and the least by default.
 _LENGTH_MARGIN = 1.5  # New inputs may be longer than any in the training data.
@@ -23,7 +29,9 @@ class TooLongError(UserError):
     def __init__(self, tokens: Mapping[int, int], limit: int) -> None:
         self.tokens, self.limit = dict(tokens), limit  # By line, counted from 0.
         first = min(tokens)
-        others = f" So is line {listed(sorted(tokens)[1:])}." if len(tokens) > 1 else ""
+        others = (
+            f" The same holds for line {listed(sorted(tokens)[1:])}." if len(tokens) > 1 else ""
+        )
         super().__init__(
             f"Line {first + 1} is too long: it has {tokens[first]:,} tokens in one piece, and the "
             f"limit is {limit:,}.{others} Split or shorten it. The decode hparam max_input_size=N "
@@ -69,6 +77,40 @@ def cut(ids: list[int], limit: int, experiment: Experiment) -> list[int]:
     if isinstance(experiment.encoders.get("inputs"), WordPieceEncoder):
         return truncation.longest_first(ids, limit - 1)
     return ids[: limit - 1]
+
+
+def fit(
+    sequences: Sequence[list[int]],
+    lines: Sequence[int],
+    limit: int,
+    experiment: Experiment,
+    may_cut: bool,
+) -> list[list[int]]:
+    """Cuts or refuses the sequences that leave no room for an EOS. `lines` number them."""
+    tokens = {n: len(ids) + 1 for n, ids in zip(lines, sequences, strict=True) if len(ids) >= limit}
+    if tokens and not may_cut:
+        raise TooLongError(tokens, limit)
+    if tokens:
+        logger.warning("Line %s is cut to max_input_size=%d tokens.", listed(sorted(tokens)), limit)
+    return [cut(ids, limit, experiment) for ids in sequences]
+
+
+def without_refused(
+    work: Callable[..., list[T]], *columns: Sequence[str]
+) -> tuple[list[T | None], TooLongError | None]:
+    """Runs `work` with the lines that it refuses left empty. Their results are None."""
+    refusal = None
+    while True:
+        refused = refusal.tokens if refusal else {}
+        kept = [["" if n in refused else text for n, text in enumerate(one)] for one in columns]
+        try:
+            return [None if n in refused else one for n, one in enumerate(work(*kept))], refusal
+        except TooLongError as error:
+            if error.tokens.keys() <= refused.keys():
+                raise
+            tokens = refused | error.tokens
+            limit = refusal.limit if refusal and min(tokens) in refused else error.limit
+            refusal = TooLongError(tokens, limit)
 
 
 def extra_length(options: HParams, experiment: Experiment) -> int:

@@ -1,10 +1,13 @@
 """A trained model that takes and returns text."""
 
+import collections
 import dataclasses
+import functools
 import logging
 import math
 import secrets
-from collections.abc import Callable, Iterable, Sequence
+import sys
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -12,12 +15,15 @@ import numpy as np
 from t2t.checkpoints.experiment import Experiment
 from t2t.errors import UserError
 from t2t.hparams import HParams
-from t2t.inference import alignments, batching
+from t2t.inference import alignments, batching, limits, paragraphs
 from t2t.inference.alignments import Link
 from t2t.inference.attention import AttendingEngine, Attention
 from t2t.inference.decode_hparams import decode_hparams
-from t2t.inference.engine import TOKENS_A_ROW, Engine, Found, Request, Search, input_limit
+from t2t.inference.engine import TOKENS_A_ROW, Engine, Found, Request, Search
+from t2t.inference.paragraphs import Paragraph
+from t2t.inference.prefixes import Prefix, Speller, heal
 from t2t.io.progress import Progress
+from t2t.text.normal_form import as_learned
 from t2t.text.text_encoder import EOS_ID, PAD_ID, strip_ids
 
 logger = logging.getLogger(__name__)
@@ -33,6 +39,8 @@ class Hypothesis(NamedTuple):
 
 class LoadedModel:
     """What `t2t.load` returns. Keyword options are the decode hparams of docs/decoding.md."""
+
+    _most_positions = sys.maxsize  # The longest sequence that the engine can hold.
 
     def __init__(self, experiment: Experiment, engine: Engine, step: int) -> None:
         self.step = step
@@ -101,32 +109,45 @@ class LoadedModel:
                 else f"There are {len(texts)} inputs and {len(prefixes)} prefixes."
             )
         # An empty prompt asks a language model for a free sample. Anything else empty stays so.
-        keeps_empty = not task.has_inputs and self._search(options).temperature > 0
+        is_sampling = self._search(options).temperature > 0
+        keeps_empty = not task.has_inputs and is_sampling
         lines = [line for line, text in enumerate(texts) if text.strip() or keeps_empty]
-        sources = [self._source_ids(texts[line], line, options) for line in lines]
-        forced = [
-            self._ids("targets", prefixes[line], line, options) if prefixes else []
-            for line in lines
-        ]
+        splits = paragraphs.splits_sentences(options, self.experiment)
+        parts = [Paragraph.of(texts[n], splits, prefixes[n] if prefixes else "") for n in lines]
+        # From here on, each list has an item per sentence.
+        owners = [line for line, one in zip(lines, parts, strict=True) for _ in one.sentences]
+        sentences = [sentence for one in parts for sentence in one.sentences]
+        starts = [start for one in parts for start in one.prefixes]
+        forced = [self._prefix(*pair) for pair in zip(starts, owners, strict=True)]
+        self._check_targets([one.ids for one in forced], owners, options)
+        if task.has_inputs:
+            sources = self._sources(sentences, owners, options)
+        else:
+            sources, forced = self._prompts(sentences, forced, owners, options)
 
+        found = iter(self.decode_ids(sources, options, forced, owners))
         results = [[Hypothesis("", 0.0)] for _ in texts]
-        found = self.decode_ids(sources, options, forced, lines)
-        for line, hypotheses in zip(lines, found, strict=True):
-            results[line] = hypotheses
+        for line, one in zip(lines, parts, strict=True):
+            joined = one.join([next(found) for _ in one.sentences], is_sampling)
+            results[line] = [Hypothesis(*pair) for pair in joined]
         return results
 
     def decode_ids(
         self,
         sources: Sequence[list[int]],
         options: HParams,
-        forced: Sequence[list[int]] | None = None,
+        forced: Sequence[Prefix] | None = None,
         lines: Sequence[int] | None = None,
         quiet: bool = False,
     ) -> list[list[Hypothesis]]:
         """`sources` are inputs with their EOS, or prompts. `lines` number them, from 0."""
-        forced = forced or [[] for _ in sources]
+        forced = forced or [Prefix()] * len(sources)
         lines = lines or range(len(sources))
-        requests = [self._request(*pair, options) for pair in zip(sources, forced, strict=True)]
+        extra = limits.extra_length(options, self.experiment)
+        requests = [
+            self._request(source, prefix.ids, extra)
+            for source, prefix in zip(sources, forced, strict=True)
+        ]
         if self.experiment.task.is_classification:
             rows = self._run(self._engine.classify, requests, options, 1, quiet)
             return [self._classes(row, options) for row in rows]
@@ -135,27 +156,40 @@ class LoadedModel:
         draws = options.beam_size if search.temperature and options.return_beams else 1
         seed = options.seed if options.seed >= 0 else secrets.randbits(63)
         requests = [
-            dataclasses.replace(request, seed=(seed, line, draw))
-            for request, line in zip(requests, lines, strict=True)
+            dataclasses.replace(request, seed=(seed, line, draw, *sentence))
+            for request, (line, *sentence) in zip(requests, _numbered(lines), strict=True)
             for draw in range(draws)
         ]
+        starts = [prefix for prefix in forced for _ in range(draws)]
+        healed = heal(
+            requests,
+            starts,
+            search,
+            lambda asked: self._run(self._engine.next_log_probs, asked, options, 1, quiet=True),
+        )
         found = self._run(
             lambda batch: self._engine.search(batch, search),
-            requests,
+            healed,
             options,
             search.beam_size,
             quiet,
         )
-        if draws > 1:
-            samples = [
-                [one for [one] in found[at : at + draws]] for at in range(0, len(found), draws)
-            ]
-            found = [sorted(group, key=lambda one: -one.score) for group in samples]
         if search.stop_at_eos and not quiet:
-            _warn_of_cuts([line for line, one in zip(lines, found, strict=True) if _is_cut(one[0])])
+            _warn_of_cuts({lines[n // draws] for n, one in enumerate(found) if _is_cut(one[0])})
+        results = []
+        for prefix, asked, request, hypotheses in zip(starts, requests, healed, found, strict=True):
+            given = request.prefix[len(asked.prefix) - len(prefix.ids) :]
+            results.append(
+                [
+                    Hypothesis(self._output(prefix, given, one.ids, options), one.score)
+                    for one in hypotheses
+                ]
+            )
+        if draws == 1:
+            return results
         return [
-            [Hypothesis(self.text(prefix + one.ids, options), one.score) for one in hypotheses]
-            for prefix, hypotheses in zip(forced, found, strict=True)
+            sorted((one for [one] in results[at : at + draws]), key=lambda one: -one.score)
+            for at in range(0, len(results), draws)
         ]
 
     def score_texts(
@@ -164,12 +198,11 @@ class LoadedModel:
         """Returns each target's log-probability and its number of tokens."""
         if len(sources) != len(targets):
             raise UserError(f"There are {len(sources)} inputs and {len(targets)} targets.")
-        ending = [] if self.experiment.task.is_classification else [EOS_ID]
-        ids = [self._ids("targets", text, n, options) + ending for n, text in enumerate(targets)]
-        requests = [
-            self._request(self._source_ids(text, line, options), [], options)
-            for line, text in enumerate(sources)
-        ]
+        lines = range(len(sources))
+        requests = [self._request(one) for one in self._sources(sources, lines, options, True)]
+        ids = [self._ids("targets", text, line) for line, text in enumerate(targets)]
+        self._check_targets(ids, lines, options)
+        ids = ids if self.experiment.task.is_classification else [[*one, EOS_ID] for one in ids]
         lengths = [
             max(len(r.inputs), len(r.prefix) + len(t)) for r, t in zip(requests, ids, strict=True)
         ]
@@ -192,12 +225,20 @@ class LoadedModel:
         if len(sources) != len(targets):
             raise UserError(f"There are {len(sources)} inputs and {len(targets)} outputs.")
         self.check_alignments(options)
-        lines = lines or range(len(sources))
-        requests = [
-            self._request(self._source_ids(text, line, options), [], options)
-            for text, line in zip(sources, lines, strict=True)
+        splits = paragraphs.splits_sentences(options, self.experiment)
+        pieces = [
+            paragraphs.paired(source, target) if splits else [(slice(0, None), slice(0, None))]
+            for source, target in zip(sources, targets, strict=True)
         ]
-        ids = [self._ids("targets", *pair, options) for pair in zip(targets, lines, strict=True)]
+        flat = [(n, *pair) for n, pairs in enumerate(pieces) for pair in pairs]
+        owners = [lines[n] if lines else n for n, _, _ in flat]
+        inputs = self._sources([sources[n][part] for n, part, _ in flat], owners, options)
+        requests = [self._request(one) for one in inputs]
+        ids = [
+            self._ids("targets", targets[n][part], line)
+            for (n, _, part), line in zip(flat, owners, strict=True)
+        ]
+        self._check_targets(ids, owners, options)
 
         def link(batch: list[int]) -> list[list[Link]]:
             rows = self._cross_attention(
@@ -214,7 +255,11 @@ class LoadedModel:
 
         lengths = [max(len(r.inputs), len(t)) for r, t in zip(requests, ids, strict=True)]
         batches = batching.batches_by_length(lengths, options.batch_size, _TOKENS_AN_ALIGNED_BATCH)
-        return batching.run_batches(link, list(batches), 1)
+        found = iter(batching.run_batches(link, list(batches), 1))
+        return [
+            alignments.joined(source, target, [(*pair, next(found)) for pair in pairs])
+            for source, target, pairs in zip(sources, targets, pieces, strict=True)
+        ]
 
     def check_alignments(self, options: HParams) -> None:
         """Raises what aligning would, so that nothing is decoded in vain."""
@@ -227,9 +272,9 @@ class LoadedModel:
     def attend(self, text: str, target: str | None, options: HParams, limit: int) -> Attention:
         """Runs the model over `target`, or over its own output, of at most `limit` tokens."""
         task, engine = self.experiment.task, self._attending_engine()
-        source = self._source_ids(text, 0, options)
+        [source] = self._sources([text], [0], options)
         _check_length("input", len(source), limit)
-        request = self._request(source, [], options)
+        request = self._request(source)
         if task.is_classification:
             if target is not None:
                 raise UserError("A classifier's attention does not depend on a target. Give none.")
@@ -239,7 +284,7 @@ class LoadedModel:
             ids = list(map(int, found.text.split()))  # The output's text may encode otherwise.
             output = self.text(ids, options)
         else:
-            ids, output = [*self._ids("targets", target, 0, options), EOS_ID], target
+            ids, output = [*self._ids("targets", target, 0), EOS_ID], target
         _check_length("output", len(request.prefix + ids), limit)
         batch = engine.attention([request], [ids])
         weights = {kind: [layer[0] for layer in layers] for kind, layers in batch.items()}
@@ -282,11 +327,22 @@ class LoadedModel:
     def _search(self, options: HParams) -> Search:
         return Search.of(options, self.experiment.hparams)
 
-    def _request(self, source: list[int], forced: list[int], options: HParams) -> Request:
+    def _request(self, source: list[int], forced: Sequence[int] = (), extra: int = 0) -> Request:
         if not self.experiment.task.has_inputs:
-            return Request([], source + forced, max(options.extra_length, 1))
+            return Request([], [*source, *forced], max(extra, 1))
         prepended = [*source, PAD_ID] if self.experiment.hparams.prepend_mode != "none" else []
-        return Request(source, prepended + forced, len(source) + options.extra_length)
+        return Request(source, [*prepended, *forced], len(source) + extra)
+
+    def _output(self, prefix: Prefix, given: list[int], found: list[int], options: HParams) -> str:
+        """`given` stands for the prefix, after healing. A prompt is no part of the output."""
+        if prefix.is_prompt and given == prefix.ids:
+            return self.text(found, options)
+        if options.identity_output:
+            return self.text(given[-1 if prefix.is_prompt else 0 :] + found, options)
+        output = self.text(given + found, options)
+        if (rest := prefix.continuation(output)) is None:
+            return output
+        return rest if prefix.is_prompt else prefix.text + rest
 
     def _run(
         self,
@@ -309,29 +365,76 @@ class LoadedModel:
     def _tokens_a_batch(self, beams: int) -> int:
         return self._engine.rows_a_batch * TOKENS_A_ROW // beams
 
-    def _source_ids(self, text: str, line: int, options: HParams) -> list[int]:
-        if self.experiment.task.has_inputs:
-            return [*self._ids("inputs", text.strip(), line, options), EOS_ID]
-        return self._ids("targets", text, line, options)
+    def _sources(
+        self, texts: Sequence[str], lines: Sequence[int], options: HParams, is_scoring: bool = False
+    ) -> list[list[int]]:
+        """Returns inputs with their EOS, or prompts."""
+        has_inputs = self.experiment.task.has_inputs
+        sources = [
+            self._ids("inputs", text.strip(), line)
+            if has_inputs
+            else self._ids("targets", text, line)
+            for text, line in zip(texts, lines, strict=True)
+        ]
+        return [
+            ids + [EOS_ID] * has_inputs for ids in self._fitted(sources, lines, options, is_scoring)
+        ]
 
-    def _ids(self, feature: str, text: str, line: int, options: HParams) -> list[int]:
-        """Encodes a text, cut to the limit less the place of an EOS."""
+    def _fitted(
+        self,
+        sources: Sequence[list[int]],
+        lines: Sequence[int],
+        options: HParams,
+        is_scoring: bool = False,
+    ) -> list[list[int]]:
+        limit = limits.input_limit(options, self.experiment, is_scoring)
+        may_cut = limits.cuts_inputs(options, self.experiment) and limit <= self._most_positions
+        return limits.fit(
+            sources, lines, min(limit, self._most_positions), self.experiment, may_cut
+        )
+
+    def _check_targets(
+        self, targets: Sequence[list[int]], lines: Sequence[int], options: HParams
+    ) -> None:
+        limit = min(limits.target_limit(options, self.experiment), self._most_positions)
+        limits.fit(targets, lines, limit, self.experiment, may_cut=False)
+
+    def _prefix(self, text: str, line: int) -> Prefix:
+        if not text:
+            return Prefix()
+        return self._speller.prefix(text, lambda part: self._ids("targets", part, line))
+
+    def _prompts(
+        self, texts: Sequence[str], forced: Sequence[Prefix], lines: Sequence[int], options: HParams
+    ) -> tuple[list[list[int]], list[Prefix]]:
+        """A prompt that no prefix follows is healed as one."""
+        prompts = [
+            Prefix(text, self._ids("targets", text, line))
+            if prefix.text
+            else self._prefix(text, line)
+            for text, prefix, line in zip(texts, forced, lines, strict=True)
+        ]
+        sources = self._fitted([one.ids for one in prompts], lines, options)
+        pairs = [
+            (ids, prefix) if prefix.text else ([], self._speller.as_prompt(prompt, len(ids)))
+            for ids, prompt, prefix in zip(sources, prompts, forced, strict=True)
+        ]
+        return [ids for ids, _ in pairs], [prefix for _, prefix in pairs]
+
+    @functools.cached_property
+    def _speller(self) -> Speller:
+        return Speller(self._encoder("targets"))
+
+    def _ids(self, feature: str, text: str, line: int) -> list[int]:
+        encoder = self._encoder(feature)
         try:
-            ids = np.ravel(self._encoder(feature).encode(text)).astype(int).tolist()
+            ids = np.ravel(encoder.encode(as_learned(text, encoder))).astype(int).tolist()
         except (ValueError, KeyError) as error:
             raise UserError(f"Cannot encode line {line + 1}: {error}") from error
         size = self.experiment.task.vocab_sizes[feature]
         if ids and not 0 <= min(ids) <= max(ids) < size:
             raise UserError(f"Line {line + 1} has an id outside the vocabulary of {size} ids.")
-        limit = input_limit(options, self.experiment.hparams)
-        if len(ids) >= limit:
-            logger.warning(
-                "Line %d has %d tokens, and is cut to max_input_size=%d.",
-                line + 1,
-                len(ids) + 1,
-                limit,
-            )
-        return ids[: limit - 1]
+        return ids
 
     def _encoder(self, feature: str) -> Any:
         if feature not in self.experiment.encoders:
@@ -355,11 +458,17 @@ def _is_cut(found: Found) -> bool:
     return found.ids[-1:] != [EOS_ID]
 
 
-def _warn_of_cuts(lines: list[int]) -> None:
+def _numbered(lines: Sequence[int]) -> Iterator[tuple[int, ...]]:
+    """Yields each line's number and, after its first sentence, the sentence's too."""
+    seen: collections.Counter[int] = collections.Counter()
+    for line in lines:
+        yield (line, seen[line]) if seen[line] else (line,)
+        seen[line] += 1
+
+
+def _warn_of_cuts(lines: set[int]) -> None:
     if lines:
-        more = f" and {len(lines) - 10} more" if len(lines) > 10 else ""
         logger.warning(
-            "The output reached the length limit, which extra_length raises, on line %s%s.",
-            ", ".join(str(line + 1) for line in lines[:10]),
-            more,
+            "The output reached the length limit, which extra_length raises, on line %s.",
+            limits.listed(sorted(lines)),
         )

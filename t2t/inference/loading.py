@@ -10,10 +10,9 @@ from t2t.checkpoints.checkpoint import Checkpoint
 from t2t.checkpoints.experiment import Experiment, open_run
 from t2t.checkpoints.run_folder import Names
 from t2t.errors import UserError
-from t2t.inference import ctranslate2_convert, exports
+from t2t.inference import ctranslate2_convert, ensembles, exports
 from t2t.inference.ctranslate2_engine import CTranslate2Model
 from t2t.inference.loaded_model import LoadedModel
-from t2t.inference.pictures import kinds
 from t2t.io import files
 
 logger = logging.getLogger(__name__)
@@ -95,11 +94,7 @@ def load_members(
 ) -> LoadedModel:
     experiment, chosen = members[0]
     for other, _ in members[1:]:
-        if _interface(other) != _interface(experiment):
-            raise UserError(
-                f"{other.folder} and {experiment.folder} cannot form an ensemble: their "
-                "vocabularies, vocab_divisor, prepend_mode or preprocessing of pictures differ."
-            )
+        ensembles.check_member(experiment, other)
     if engine not in (None, *ENGINES):
         raise UserError(f"Unknown engine {engine!r}. t2t has: {', '.join(ENGINES)}.")
     if engine == "ctranslate2" and len(members) > 1:
@@ -131,9 +126,3 @@ def _load_export(export: exports.Export, use_xla: bool) -> LoadedModel:
         loaded = families.loaded(export.experiment, [model], export.step, use_xla)
     loaded.defaults = export.decode_hparams
     return loaded
-
-
-def _interface(experiment: Experiment) -> object:
-    hparams = experiment.hparams
-    pictures = experiment.task.shapes and (experiment.task.shapes, kinds.preprocessing(experiment))
-    return experiment.fingerprints, hparams.vocab_divisor, hparams.prepend_mode != "none", pictures

@@ -62,14 +62,25 @@ class Paragraph:
 
     sentences: list[str]
     gaps: list[str]  # The white space after each sentence but the last.
+    prefixes: list[str]  # With what each sentence's output must start.
+    head: str = ""  # The output for earlier sentences, which a prefix gave whole.
 
     @classmethod
-    def of(cls, text: str, splits: bool = True) -> Self:
+    def of(cls, text: str, splits: bool = True, prefix: str = "") -> Self:
+        """Each whole sentence of `prefix` stands for one of the text."""
+        prefix = prefix if prefix.strip() else ""
         spans = sentences.spans(text) if splits else []
         if not spans:
-            return cls([text], [])
-        gaps = [text[left[1] : right[0]] for left, right in itertools.pairwise(spans)]
-        return cls([sentences.on_one_line(text[start:end]) for start, end in spans], gaps)
+            return cls([text], [], [prefix])
+        begun = sentences.spans(prefix + "X" * prefix[-1:].isspace())  # A space may end one.
+        starts = [0, *(start for start, _ in begun[1 : len(spans)])]
+        spans = spans[len(starts) - 1 :]
+        return cls(
+            [sentences.on_one_line(text[start:end]) for start, end in spans],
+            [text[left[1] : right[0]] for left, right in itertools.pairwise(spans)],
+            [prefix[starts[-1] :], *[""] * (len(spans) - 1)],
+            prefix[: starts[-1]],
+        )
 
     def join(self, outputs: Sequence[Sequence[Scored]], are_samples: bool = False) -> list[Scored]:
         """Takes each sentence's hypotheses, and returns as many of the whole, the best first.
@@ -77,7 +88,7 @@ class Paragraph:
         Scores add up. Of beams, these are the best combinations. Of samples, each is used once.
         """
         if len(outputs) == 1:
-            return list(outputs[0])
+            return [(self.head + text, score) for text, score in outputs[0]]
         count = max(map(len, outputs))
         # A path is (its last text, the path before), so that a step costs the same at any length.
         best: list[tuple[tuple, float]] = [((), 0.0)] * (count if are_samples else 1)
@@ -100,4 +111,21 @@ class Paragraph:
             if pieces and not _LINE_BREAK.search(gap):
                 gap = "" if not text or _UNSPACED_END.search(text[-3:]) else " "
             pieces.append(text + gap)
-        return "".join(reversed(pieces))
+        return self.head + "".join(reversed(pieces))
+
+
+def paired(source: str, target: str) -> list[tuple[slice, slice]]:
+    """Cuts a text and its translation into as many parts, at the ends of sentences."""
+    sides = [[start for start, _ in sentences.spans(text)[1:]] for text in (source, target)]
+    if len(sides[0]) != len(sides[1]):
+        # Each boundary of the side with fewer takes the one that lies as far into the other text.
+        few = int(len(sides[1]) < len(sides[0]))
+        scale = (len(target) / len(source)) ** (1 - 2 * few) if sides[few] else 1
+        many, chosen = sides[1 - few], []
+        for left, start in zip(range(len(sides[few]) - 1, -1, -1), sides[few], strict=True):
+            free = many[: len(many) - left]
+            chosen.append(min(free, key=lambda at: abs(at - start * scale)))
+            many = many[many.index(chosen[-1]) + 1 :]
+        sides[1 - few] = chosen
+    parts = ([slice(*ends) for ends in itertools.pairwise([0, *side, None])] for side in sides)
+    return list(zip(*parts, strict=True))

@@ -31,13 +31,25 @@ def read_records(path: str, delimiter: str = "\n") -> list[str]:
 
 
 def check_target(target: str | None, *sources: str | None) -> None:
-    """Refuses, before any work, a target that cannot be written or that would replace an input."""
-    if not target or target == "-":
-        return
-    if files.is_dir(target):
-        raise UserError(f"{target} is a folder. Name a file for the outputs.")
-    if files.canonical(target) in [files.canonical(source) for source in sources if source]:
-        raise UserError(f"The outputs would replace the inputs, {target}. Name another file.")
+    files.check_output(target, *sources)
+
+
+def is_stream(path: str) -> bool:
+    """Such an output cannot be read back, and has no folder for further files."""
+    return (
+        path == "-"
+        or path.startswith(("/dev/std", "/dev/fd/", "/proc/"))
+        or (files.exists(path) and not files.is_file(path))
+    )
+
+
+def check_outputs(options: HParams, *others: str | None, path: str | None = None) -> None:
+    """Refuses a `decode_to_file`, or `path`, that cannot be written or would replace an input."""
+    sources = [one for one in (options.decode_from_file, options.decode_reference, *others) if one]
+    if target := path or (options.decode_to_file and shard_of(options.decode_to_file, options)):
+        files.check_output(target, *sources, *(shard_of(one, options) for one in sources))
+        if options.decode_reference and is_stream(target):
+            raise UserError(f"--decode_reference is compared with a file, and {target} is none.")
 
 
 def write_records(path: str | None, records: Sequence[str], delimiter: str = "\n") -> None:

@@ -4,6 +4,7 @@ import re
 
 from t2t.errors import UserError
 from t2t.hparams import HParams
+from t2t.inference import limits
 from t2t.inference.loaded_model import LoadedModel
 from t2t.inference.records import without_blank_end, write_records
 from t2t.io.lines import read_lines
@@ -26,6 +27,12 @@ def score_file(model: LoadedModel, path: str, options: HParams) -> None:
             )
         sources.append(source[0] if task.has_inputs else "")
         targets.append(target.strip())
-    scores = model.score_texts(sources, targets, options)
-    losses = [f"{-total / count * task.loss_multiplier:.6f}" for total, count in scores]
+
+    def score(inputs: list[str], texts: list[str]) -> list[tuple[float, int]]:
+        return model.score_texts(inputs, targets if task.is_classification else texts, options)
+
+    scores, refusal = limits.without_refused(score, sources, targets)
+    losses = [f"{-one[0] / one[1] * task.loss_multiplier:.6f}" if one else "nan" for one in scores]
     write_records(options.decode_to_file, losses, "\n")
+    if refusal:
+        raise UserError(f"{refusal}\nSuch a line has the score nan. The others are written.")

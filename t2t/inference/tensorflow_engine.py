@@ -36,10 +36,7 @@ class TensorFlowEngine:
         count = len(requests)
         if self._use_xla:
             requests = [*requests, *[requests[0]] * (2 ** (count - 1).bit_length() - count)]
-        features = self._inputs(requests)
-        if any(request.prefix for request in requests):
-            features["prefix"] = self._padded([request.prefix for request in requests])
-            features["prefix_lengths"] = _integers([len(request.prefix) for request in requests])
+        features = self._with_prefixes(requests)
         limits = _integers([request.limit for request in requests])
         steps = self._width(int(limits.max()))
         numbers = {
@@ -74,6 +71,12 @@ class TensorFlowEngine:
             for row, (request, ids) in zip(log_probs, pairs, strict=True)
         ]
 
+    def next_log_probs(self, requests: Sequence[Request]) -> np.ndarray:
+        def graph(features: Features) -> Tensor:
+            return tf.nn.log_softmax(loop.first_logits(*_started(self._models, features)))
+
+        return self._run("next", graph, self._with_prefixes(requests))
+
     def attention(
         self, requests: Sequence[Request], targets: Sequence[list[int]]
     ) -> dict[str, list[np.ndarray]]:
@@ -106,6 +109,13 @@ class TensorFlowEngine:
             return {"rows": np.zeros(len(requests), "int32")}  # Tells the size of the batch.
         return {"inputs": self._padded([request.inputs for request in requests])}
 
+    def _with_prefixes(self, requests: Sequence[Request]) -> dict[str, np.ndarray]:
+        features = self._inputs(requests)
+        if any(request.prefix for request in requests):
+            features["prefix"] = self._padded([request.prefix for request in requests])
+            features["prefix_lengths"] = _integers([len(request.prefix) for request in requests])
+        return features
+
     def _padded(self, sequences: Sequence[list[int]]) -> np.ndarray:
         batch = np.zeros((len(sequences), self._width(max(map(len, sequences)))), "int32")
         for row, ids in zip(batch, sequences, strict=True):
@@ -128,14 +138,18 @@ def search_batch(
     numbers: Features,
 ) -> loop.Hypotheses:
     """The graph of a search. `numbers` are as `TensorFlowEngine.search` makes them."""
-    step, start = ensemble.join(
-        [model.decoding_step for model in models],
-        [model.start_decoding(features) for model in models],
-    )
+    step, start = _started(models, features)
     with contextlib.ExitStack() as stack:
         for model in models:
             stack.enter_context(model.modalities["targets"].ready_for_steps())
         return _search(step, start, search, fixed_shapes, features, numbers)
+
+
+def _started(models: Sequence[Model], features: Features) -> tuple[loop.Step, loop.Start]:
+    return ensemble.join(
+        [model.decoding_step for model in models],
+        [model.start_decoding(features) for model in models],
+    )
 
 
 def _search(

@@ -115,6 +115,10 @@ def decode(
     )[3]
 
 
+def first_logits(step_fn: Step, start: Start) -> Tensor:
+    return step_fn(start.ids, start.index + tf.constant(0), start.memory, _grow(start.cache, 1))[0]
+
+
 def _retire(
     work: _Work, rows: Tensor, results: Features, done: Tensor
 ) -> tuple[_Work, Tensor, Features]:

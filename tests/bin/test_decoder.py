@@ -1,4 +1,5 @@
 import io
+import os
 import shutil
 import subprocess
 import sys
@@ -100,12 +101,68 @@ def test_an_old_command_also_writes_the_file_that_its_script_expects(decode, sou
     assert "--train_steps is no longer needed" in output.err
 
 
-def test_a_huge_line_is_cut_and_named_while_the_others_are_decoded(decode, tmp_path):
-    (tmp_path / "in").write_text("red dog\n" + "cat " * 50_000 + "\nblue bird\nu\u0308ber\n")
-    output = decode(f"--decode_from_file={tmp_path / 'in'}", "--decode_hparams=beam_size=1")
-    assert output.out.splitlines()[::2] == ["dog red", "bird blue"]
-    assert "Line 2 has 50001 tokens, and is cut to max_input_size=1024" in output.err
-    assert "Line 4 is the first with accents apart" in output.err
+def test_a_huge_line_is_refused_while_the_others_are_decoded(decode, tmp_path):
+    (tmp_path / "in").write_text("red dog\n" + "cat " * 50_000 + "\nu\u0308ber bird\n")
+    flags = f"--decode_from_file={tmp_path / 'in'}", "--decode_hparams=beam_size=1"
+    output = decode(*flags, status=2)
+    assert output.out.splitlines() == ["dog red", "", "bird über"]
+    assert "Line 2 is too long: it has 50,001 tokens" in output.err
+    output = decode(flags[0], flags[1] + ",max_input_size=2")
+    assert "is cut to max_input_size=2" in output.err
+    assert output.out.split()[0] == "red"
+
+    (tmp_path / "in").write_text("red dog\tdog red\n" + "cat " * 5000 + "\tcat\n")
+    first, second = decode(f"--score_file={tmp_path / 'in'}", status=2).out.split()
+    assert (float(first) < 0.3, second) == (True, "nan")
+
+
+@pytest.mark.parametrize("flag", ["decode_reference", "decode_prefix_file", "score_file"])
+def test_an_output_never_replaces_a_file_that_is_read(decode, source, tmp_path, flag):
+    (tmp_path / "precious").write_text("a\tb\n" * 5)
+    os.link(tmp_path / "precious", tmp_path / "link")
+    flags = [f"--decode_from_file={source}", f"--{flag}={tmp_path / 'precious'}"]
+    for name in ("precious", "link"):
+        assert (
+            "would replace" in decode(*flags, f"--decode_to_file={tmp_path / name}", status=2).err
+        )
+    assert (tmp_path / "precious").read_text() == "a\tb\n" * 5
+
+
+def test_outputs_are_checked_before_the_model_loads(decode, toy, source, tmp_path):
+    output = decode(f"--decode_from_file={source}", f"--decode_to_file={source / 'x'}", status=2)
+    assert "Cannot write" in output.err
+    assert "Loading" not in output.err
+    flags = [
+        f"--decode_to_file={tmp_path / 'dev'}",
+        f"--decode_reference={tmp_path / 'dev.targets'}",
+    ]
+    (tmp_path / "dev.targets").write_text("mine")
+    assert "would replace" in decode(f"--data_dir={toy.data_dir}", *flags, status=2).err
+
+
+def test_an_output_keeps_its_mode_and_standard_output_is_appended_to(decode, source, tmp_path):
+    (out := tmp_path / "out").touch(0o600)
+    decode(f"--decode_from_file={source}", f"--decode_to_file={out}")
+    assert out.stat().st_mode & 0o777 == 0o600
+    with out.open("ab") as stream:
+        decode(f"--decode_from_file={source}", f"--decode_to_file=/dev/fd/{stream.fileno()}")
+    assert out.read_text(encoding="utf-8").splitlines() == ANSWERS * 2
+
+
+def test_a_test_set_in_xml_is_read_as_its_segments(decode, tmp_path):
+    segments = '<seg id="1">red dog</seg>\n<seg id="2">cat sits</seg>'
+    (tmp_path / "in.xml").write_text(
+        f'<dataset id="t">\n<doc id="d"><src lang="en"><p>{segments}</p></src></doc></dataset>'
+    )
+    assert decode(f"--decode_from_file={tmp_path / 'in.xml'}").out == "dog red\nsits cat\n"
+
+
+@pytest.mark.parametrize("name", ["length_penalty", "min_length", "save_image", "blocksize"])
+def test_a_decode_hparam_without_effect_is_never_suggested(decode, name):
+    message = decode(f"--decode_hparams={name}=1", status=2).err
+    assert not any(
+        one in message for one in ("eos_penalty", "min_length_ratio", "save_images", "block_size")
+    )
 
 
 def test_a_forced_prefix_with_a_line_break_leaves_one_line(decode, tmp_path):
@@ -148,15 +205,32 @@ def test_mistakes_are_named(decode, toy_run, source, tmp_path):
 
 def test_translate_all_decodes_each_checkpoint_once(toy_run, source, tmp_path):
     folder = tmp_path / "trans lations"
-    folder.mkdir()
-    (folder / "parallel_text-400").write_text("kept")
     flags = [f"--model_dir={toy_run}", f"--source={source}", f"--translations_dir={folder}"]
+    assert translate_all.COMMAND.main([*flags, "--min_steps=500"]) == 0
+    assert (folder / "parallel_text-600").read_text(encoding="utf-8").splitlines() == ANSWERS
+    (folder / "parallel_text-600").write_text("kept")
     assert translate_all.COMMAND.main([*flags, "--min_steps=300"]) == 0
-    assert {path.name: path.read_text(encoding="utf-8") for path in folder.iterdir()} == {
-        "parallel_text-400": "kept",
-        "parallel_text-600": "\n".join(ANSWERS) + "\n",
-    }
-    wrapper = f"--decoder_command=printf '%s\\n' {{params}} > {tmp_path / 'called'}"
+    assert sorted(one.name[-3:] for one in folder.glob("parallel*")) == ["400", "600"]
+    assert (folder / "parallel_text-600").read_text() == "kept"
+
+    shutil.rmtree(folder)
+    wrapper = f"--decoder_command=printf '%s\\n' {{params}} >> {tmp_path / 'called'}"
     assert translate_all.COMMAND.main([*flags, wrapper]) == 0
     arguments = (tmp_path / "called").read_text().splitlines()
     assert f"--decode_to_file={folder / 'parallel_text-200'}" in arguments
+
+
+def test_translate_all_leaves_no_stale_translation(toy_run, source, tmp_path, capsys):
+    flags = [f"--model_dir={toy_run}", f"--source={source}", f"--translations_dir={tmp_path}"]
+    flags.append("--min_steps=500")
+    assert translate_all.COMMAND.main(flags) == 0
+    assert translate_all.COMMAND.main([*flags, "--beam_size=1"]) == 2
+    assert "another --beam_size" in capsys.readouterr().err
+
+    (target := tmp_path / "parallel_text-600").write_text("of an earlier training")
+    os.utime(target, (0, 0))
+    assert translate_all.COMMAND.main(flags) == 0
+    assert target.read_text(encoding="utf-8").splitlines() == ANSWERS
+    source.write_text("red dog\n")
+    assert translate_all.COMMAND.main(flags) == 2
+    assert "another --source" in capsys.readouterr().err
