@@ -79,7 +79,8 @@ def _boundaries(line: str) -> Iterator[int]:
 def _candidates(text: str) -> Iterator[int]:
     """sentencex keeps a quotation whole, so one of several full sentences is split here."""
     for start, end in itertools.pairwise([0, *_starts("en", text), len(text)]):
-        yield start
+        if start:
+            yield start
         piece = text[start:end]
         inner = [0, *_starts("en", _QUOTE_OR_BRACKET.sub("_", piece)), len(piece)]
         for left, at, right in zip(inner, inner[1:], inner[2:], strict=False):

@@ -40,6 +40,10 @@ def test_sentences_come_apart(parts, gap):
     assert sentences.split(f" {gap.join(parts)}\n") == parts
 
 
+def test_a_very_long_sentence_stays_whole():
+    assert len(sentences.split("Many " + "words " * 5000)) == 1
+
+
 def test_a_wrapped_sentence_stays_whole():
     text = "A title\nA dog runs \r\n  across the field. It barks,\nand sits."
     assert sentences.split(text) == [
