@@ -5,7 +5,7 @@ from typing import cast
 
 from t2t.checkpoints.experiment import Experiment
 from t2t.hparams import HParams
-from t2t.inference import text_signatures
+from t2t.inference import limits, text_signatures
 from t2t.inference.bert import models as bert_models
 from t2t.inference.bert import signatures as bert_signatures
 from t2t.inference.loaded_model import LoadedModel
@@ -53,5 +53,6 @@ def offer(run: Experiment, model: Model, options: HParams) -> Offer:
         return video_signatures.offer(run, model, options)
     if isinstance(model, Bert):
         return bert_signatures.offer(run, model, options)
+    options = options.replace(extra_length=limits.extra_length(options, run))
     family = picture_signatures if kinds.has_pictures(run) else text_signatures
     return family.offer(run, model, options)

@@ -105,11 +105,12 @@ class Paragraph:
 
     def _text(self, path: tuple) -> str:
         """Line breaks stay. Any other gap is a space, if the output's script has spaces."""
-        pieces = []
+        pieces: list[str] = []
         for gap in ["", *reversed(self.gaps)]:
             text, path = path
-            if pieces and not _LINE_BREAK.search(gap):
-                gap = "" if not text or _UNSPACED_END.search(text[-3:]) else " "
+            if not _LINE_BREAK.search(gap):
+                is_spaced = text and any(pieces) and not _UNSPACED_END.search(text[-3:])
+                gap = " " if is_spaced else ""
             pieces.append(text + gap)
         return self.head + "".join(reversed(pieces))
 

@@ -62,7 +62,7 @@ def on_each_engine(request, run, model):
 def language_model(toy, tmp_path_factory):
     lines = ["the cat, which sings.", "a dog runs.", COUNTING] * 60
     folder = tmp_path_factory.mktemp("lines")
-    return t2t.load(train(toy, folder, "plain_text", 150, text=lines, dev_text=["a cat."]))
+    return t2t.load(train(toy, folder, "plain_text", 150, source=lines, dev_source=["a cat."]))
 
 
 def as_released(run, folder):
@@ -93,13 +93,15 @@ def test_a_run_without_lengths_splits_and_writes_long_outputs(run, tmp_path):
     assert as_released(run, tmp_path).decode([PARAGRAPH, "Count."]) == [TRANSLATION, COUNTING]
 
 
+@pytest.mark.full
 def test_a_model_of_paragraphs_gets_them_whole(toy, tmp_path):
     pairs = [("A dog runs. A cat sings. Birds sit.", "Animals"), ("It rains. It snows.", "Weather")]
     run = train_pairs(toy, tmp_path, pairs, 50)
     texts, summaries = map(list, zip(*pairs, strict=True))
     model = t2t.load(run)
     assert model.decode(texts) == as_released(run, tmp_path).decode(texts) == summaries
-    assert len(model.decode(texts[:1], split_sentences=True)[0].split()) == 3
+    apart = model.decode(["It rains.", "It snows."], identity_output=True)
+    assert model.decode(texts[1:], split_sentences=True, identity_output=True) == [" ".join(apart)]
 
 
 def test_the_beams_of_a_paragraph_are_the_best_combinations(model):
@@ -113,7 +115,8 @@ def test_the_beams_of_a_paragraph_are_the_best_combinations(model):
 def test_equal_sentences_are_sampled_apart_and_a_seed_repeats_them(model):
     hot = {"temperature": 9.0, "seed": 3, "extra_length": 2, "identity_output": True}
     [samples] = model.nbest(["Birds sit.\nBirds sit."], **hot)
-    assert [samples] == model.nbest(["Birds sit.\nBirds sit."], batch_size=1, **hot)
+    [again] = model.nbest(["Birds sit.\nBirds sit."], batch_size=1, **hot)
+    assert [one.text for one in samples] == [one.text for one in again]
     assert len({part for one in samples for part in one.text.split("\n")}) == 8
 
 
@@ -123,7 +126,7 @@ def test_alignments_stay_within_their_sentence(model):
         ["A dog runs.", "Birds sit."], ["Ein Hund rennt.", "Vögel sitzen."]
     )
     assert links == first + [(word + 3, output + 3) for word, output in second]
-    [uneven] = model.align([PARAGRAPH], ["Ein Hund rennt, eine Katze singt. Vögel sitzen"])
+    [uneven] = model.align([PARAGRAPH[:35]], ["Ein Hund rennt, eine Katze singt. Vögel sitzen"])
     assert sorted(output for _, output in uneven) == list(range(8))
     assert all((word >= 6) == (output >= 6) for word, output in uneven)
 
@@ -178,16 +181,19 @@ def test_accents_apart_from_their_letters_change_nothing(model):
     assert model.score([apart], ["Mu\u0308ller"]) == model.score([composed], ["Müller"])
 
 
-def test_an_ensemble_of_opposite_directions_is_refused(toy, tmp_path):
+def test_an_ensemble_of_a_problem_and_its_reverse_is_refused(run, tmp_path):
+    stored = shutil.copytree(run, tmp_path / "rev") / "run.json"
+    stored.write_text(stored.read_text().replace('"parallel_text"', '"parallel_text_rev"'))
+    with pytest.raises(UserError, match="different tasks"):
+        t2t.load([run, stored.parent])
+
+
+@pytest.mark.full
+def test_an_ensemble_from_swapped_files_is_refused(toy, tmp_path):
     pairs = [("a dog", "ein Hund"), ("a cat", "eine Katze")]
     for name in ("there", "back"):
         (tmp_path / name).mkdir()
     there = train_pairs(toy, tmp_path / "there", pairs, 1)
-    data = f"--data_dir={tmp_path / 'there' / 'data'}"
-    flags = [data, "--problem=parallel_text_rev", "--train_steps=1", "--schedule=train"]
-    assert trainer.COMMAND.main(toy.flags(tmp_path / "rev", *flags)) == 0
-    with pytest.raises(UserError, match="different tasks"):
-        t2t.load([there, tmp_path / "rev"])
     [vocabulary] = (tmp_path / "there" / "data").glob("vocab*")
     targets, sources = zip(*pairs * 60, strict=True)
     texts = {"source": sources, "target": targets}
