@@ -15,19 +15,12 @@ logger = logging.getLogger(__name__)
 
 _MERGED = {"hparams", "decode_hparams"}
 _INPUT_TEXTS = {"input", "inputs_once", "target"}
-# Paths that say where a run lives or writes, which scripts override. Any other path is an input.
-_LOCATIONS = {
-    "checkpoint_path",
-    "data_dir",
-    "decode_to_file",
-    "event_dir",
-    "export_dir",
-    "html_file",
-    "output_dir",
-    "student_dir",
-    "teacher_dir",
-    "tmp_dir",
-    "warm_start_from",
+# Paths that are settings, which scripts override. Any other path is an input.
+_SETTINGS = {
+    *("output_dir", "student_dir", "teacher_dir", "checkpoint_path", "warm_start_from"),
+    *("data_dir", "tmp_dir", "t2t_usr_dir", "model_base_path"),
+    *("decode_to_file", "event_dir", "export_dir", "html_file"),
+    *("ca_file", "tls_cert_file", "tls_key_file", "token_file"),
 }
 
 
@@ -51,7 +44,7 @@ def resolve(
         if flag.name in _MERGED:
             parsed.value = functools.reduce(merge_assignments, given)
             continue
-        is_input = flag.name in _INPUT_TEXTS or (flag.is_path and flag.name not in _LOCATIONS)
+        is_input = flag.name in _INPUT_TEXTS or (flag.is_path and flag.name not in _SETTINGS)
         overrides_flagfile = set(typed[flag.name]) == {given[-1]}
         if is_input and not overrides_flagfile and set(given) - {"", given[-1]}:
             listed = " and ".join(map(repr, dict.fromkeys(given)))

@@ -145,7 +145,8 @@ def test_a_vocabulary_put_into_the_folder_is_used(project):
     ],
 )
 def test_mistakes_are_named(project, flag, message):
-    assert message in project.datagen(flag, status=2)
+    files = ["--source=a.en"] + ["--target=a.de"] * (not flag.startswith("--target="))
+    assert message in project.datagen(flag, status=2, files=files)
 
 
 @pytest.mark.parametrize(("pairs", "message"), [([("", "")], "no pair"), (PAIRS[:1], "only one")])

@@ -4,6 +4,7 @@ import pytest
 
 from t2t import registry
 from t2t.compat import commands
+from t2t.io import files
 
 PROBLEM = """
     import tensorflow as tf
@@ -38,6 +39,20 @@ def test_a_module_runs_as_a_program_and_a_usr_dirs_flags_give_defaults(write_usr
     assert "counting 3 3" in python("-m", "tensor2tensor.bin.t2t_datagen", *DATAGEN).stdout
     failed = python("-m", "tensor2tensor.bin.t2t_trainer", "--training_steps=9", status=2)
     assert "--train_steps" in failed.stderr and "Traceback" not in failed.stderr
+
+
+def test_a_script_merges_repeated_hparams_and_reads_the_default_tmp_dir(python):
+    script = f"""
+        import json
+        from absl import app
+        from tensor2tensor.bin import t2t_trainer
+        {REPORT}
+        app.run(lambda argv: print(t2t_trainer.FLAGS.tmp_dir) or t2t_trainer.main(argv))
+    """
+    flags = ["--hparams=a=1,b=2", "--hparams=b=3", "--train_steps=1", "--train_steps=2"]
+    tmp_dir, report = python("script.py", *flags, script=script).stdout.splitlines()
+    assert tmp_dir == files.cache_dir("datagen")
+    assert (json.loads(report)["hparams"], json.loads(report)["train_steps"]) == ("a=1,b=3", 2)
 
 
 def test_an_unchanged_script_with_tf_app_run(write_usr_dir, python, tmp_path):
