@@ -16,26 +16,16 @@ from hypothesis import strategies as st
 
 from t2t.data_generators import session, table_samples, text_files
 from t2t.errors import UserError
-from tests.bin.test_own_files import Datagen, json_lines, table
+from tests.bin import test_own_files
+from tests.bin.test_own_files import json_lines, table
 from tests.io.test_wmt_xml import XML
 
 PAIRS = [(f"The dog {n} is asleep.", f"Der Hund {n} schläft jetzt.") for n in range(10, 22)]
 LABELED = [(f"Film {n} is fine.", ["good", "bad"][n % 2]) for n in range(10, 22)]
 
-
-@pytest.fixture(autouse=True)
-def in_scratch_folder(tmp_path, monkeypatch):
-    monkeypatch.chdir(tmp_path)
-
-
-@pytest.fixture
-def pairs(capsys):
-    return Datagen("parallel_text", capsys)
-
-
-@pytest.fixture
-def labeled(capsys):
-    return Datagen("labeled_text", capsys)
+# Fixtures.
+in_scratch_folder = test_own_files.in_scratch_folder
+pairs, labeled = test_own_files.pairs, test_own_files.labeled
 
 
 @pytest.mark.parametrize("place", [1, 2, 8])
