@@ -35,6 +35,7 @@ class WithoutDev:
     ) -> None:
         self._read_train, self._sides = read_train, sides
         self._dev = set(map(self._texts, dev))
+        self._skipped: set[int] | None = None
         self._dev_by_side: dict[int, set[str]] = {}
         if tuple(sides) == ("inputs", "targets"):
             pairs = set(map(self._texts, itertools.islice(read_train(), _SAMPLES_INSPECTED)))
@@ -43,15 +44,19 @@ class WithoutDev:
                     self._dev_by_side[index] = {pair[index] for pair in self._dev}
 
     def __iter__(self) -> Iterator[dict[str, Any]]:
-        skipped = 0
-        by_side = self._dev_by_side.items()
-        for sample in self._read_train():
-            texts = self._texts(sample)
-            if texts in self._dev or any(texts[index] in known for index, known in by_side):
-                skipped += 1
+        # Comparing takes longer than reading, so later passes reuse the first one's positions.
+        known, skipped = self._skipped, set()
+        for position, sample in enumerate(self._read_train()):
+            if self._is_in_dev(sample) if known is None else position in known:
+                skipped.add(position)
             else:
                 yield sample
-        session.report_skipped(*ALSO_IN_DEV, skipped)
+        self._skipped = skipped
+        session.report_skipped(*ALSO_IN_DEV, len(skipped))
+
+    def _is_in_dev(self, sample: dict[str, Any]) -> bool:
+        texts, by_side = self._texts(sample), self._dev_by_side.items()
+        return texts in self._dev or any(texts[index] in known for index, known in by_side)
 
     def _texts(self, sample: dict[str, Any]) -> tuple[str, ...]:
         return tuple([" ".join(sample[side].split()) for side in self._sides])

@@ -23,6 +23,7 @@ logger = logging.getLogger(__name__)
 _FEW_LABELS = 10
 _MAX_LABELS = 100_000
 _WHOLE_NUMBER = re.compile(r"(-?[0-9]{1,18})(\.0*)?")
+_SCIENTIFIC = re.compile(r"-?[0-9]\.[0-9]+[eE]\+0[0-9]")  # As numpy.savetxt writes numbers.
 
 
 @registry.register_problem
@@ -126,7 +127,7 @@ class LabeledText(OwnTextProblem, Text2ClassProblem):
         for folded, group in groups.items():
             name = max(group, key=lambda label: (label in spellings, group[label]))
             if others := [one for one in group if one != name and one not in spellings]:
-                if len(folded) < 2:  # Such as a and A, in a task about letters.
+                if len(folded) < 2 and not folded.isdigit():  # Such as the letters a and A.
                     raise UserError(
                         f"Are these labels of {self.source} one class: {listing(group)}? If so, "
                         f"spell them alike. If not, list all labels in {path}, one per line."
@@ -169,6 +170,8 @@ def _labeled(table: Any, path: Any) -> Iterator[dict[str, Any]]:
     skipped = 0
     for sample in table:
         label = " ".join(unicodedata.normalize("NFC", sample["label"]).split())
+        if _SCIENTIFIC.fullmatch(label) and float(label).is_integer():
+            label = str(int(float(label)))
         # Spreadsheets and pandas write 1 as 1.0 in a column that has an empty cell.
         sample["label"] = number[1] if (number := _WHOLE_NUMBER.fullmatch(label)) else label
         if "second" in sample:

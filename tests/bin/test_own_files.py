@@ -196,7 +196,7 @@ def test_the_labels_column_is_told_by_its_content(labeled, flags, rows):
 
 
 def test_numbers_as_labels_keep_their_order(labeled):
-    values = [10, 2.0, "2", None, -1, 10]
+    values = [10, 2.0, "2", None, -1, "1.000000E+01"]
     log = labeled(source=json_lines({"text": f"t{n}", "label": v} for n, v in enumerate(values)))
     assert Path("data/vocab.labeled_text.labels").read_text() == "-1\n2\n10\n"
     assert "3 labels: '10' (2), '2' (2), '-1' (1)" in log and "1 without a text or a label" in log
