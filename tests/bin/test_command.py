@@ -87,6 +87,13 @@ def test_datagen_finishes_when_nobody_reads_its_progress(tmp_path):
 
 
 @pytest.mark.slow
+def test_the_trainer_finishes_when_nobody_reads_its_progress(toy, tmp_path):
+    flags = toy.flags(tmp_path, "--train_steps=1", "--schedule=train", "--run_eagerly")
+    assert status_into_closed_pipe("trainer", *flags) == 0
+    assert (tmp_path / "model.ckpt-1.safetensors").exists()
+
+
+@pytest.mark.slow
 def test_the_status_tells_of_lost_results_and_of_mistakes_through_a_closed_pipe():
     assert status_into_closed_pipe("make_tf_configs", "--masters=a:1", "--ps=b:1") == 141
     assert status_into_closed_pipe("datagen", "--no_such_flag") == 2
