@@ -12,6 +12,7 @@ from t2t.checkpoints.experiment import Experiment
 from t2t.errors import UserError, import_extra
 from t2t.hparams import HParams
 from t2t.inference.ctranslate2_support import MAX_POSITIONS, check_seed
+from t2t.inference.encoding import Encoding
 from t2t.inference.engine import Found, Request, Search
 from t2t.inference.loaded_model import Hypothesis, LoadedModel
 from t2t.io import files
@@ -131,8 +132,6 @@ class CTranslate2Engine:
 
 
 class CTranslate2Model(LoadedModel):
-    _most_positions = MAX_POSITIONS - 1  # The decoder's first holds its start symbol.
-
     def __init__(
         self, experiment: Experiment, folder: str, step: int, spare_workers: int = 0
     ) -> None:
@@ -140,6 +139,7 @@ class CTranslate2Model(LoadedModel):
         size = task.table_size("targets", experiment.hparams.vocab_divisor)
         engine = CTranslate2Engine(folder, task.has_inputs, size, spare_workers)
         super().__init__(experiment, engine, step)
+        self._encoding = Encoding(experiment, MAX_POSITIONS - 1)  # One holds the start symbol.
 
     def decode_ids(
         self, sources: Sequence[list[int]], options: HParams, *others: Any, **named: Any

@@ -2,11 +2,9 @@
 
 import collections
 import dataclasses
-import functools
 import logging
 import math
 import secrets
-import sys
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from typing import Any, NamedTuple
 
@@ -19,11 +17,11 @@ from t2t.inference import alignments, batching, limits, paragraphs
 from t2t.inference.alignments import Link
 from t2t.inference.attention import AttendingEngine, Attention
 from t2t.inference.decode_hparams import decode_hparams
+from t2t.inference.encoding import Encoding
 from t2t.inference.engine import TOKENS_A_ROW, Engine, Found, Request, Search
 from t2t.inference.paragraphs import Paragraph
-from t2t.inference.prefixes import Prefix, Speller, heal
+from t2t.inference.prefixes import Prefix, heal
 from t2t.io.progress import Progress
-from t2t.text.normal_form import as_learned
 from t2t.text.text_encoder import EOS_ID, PAD_ID, strip_ids
 
 logger = logging.getLogger(__name__)
@@ -40,13 +38,12 @@ class Hypothesis(NamedTuple):
 class LoadedModel:
     """What `t2t.load` returns. Keyword options are the decode hparams of docs/decoding.md."""
 
-    _most_positions = sys.maxsize  # The longest sequence that the engine can hold.
-
     def __init__(self, experiment: Experiment, engine: Engine, step: int) -> None:
         self.step = step
         self.experiment = experiment
         self.defaults: dict[str, Any] = {}  # The decode hparams that an export was written with.
         self._engine = engine
+        self._encoding = Encoding(experiment)
 
     def decode(
         self, inputs: Iterable[str], *, prefixes: Iterable[str] | None = None, **options: Any
@@ -118,12 +115,12 @@ class LoadedModel:
         owners = [line for line, one in zip(lines, parts, strict=True) for _ in one.sentences]
         sentences = [sentence for one in parts for sentence in one.sentences]
         starts = [start for one in parts for start in one.prefixes]
-        forced = [self._prefix(*pair) for pair in zip(starts, owners, strict=True)]
-        self._check_targets([one.ids for one in forced], owners, options)
+        forced = [self._encoding.prefix(*pair) for pair in zip(starts, owners, strict=True)]
+        self._encoding.check_targets([one.ids for one in forced], owners, options)
         if task.has_inputs:
-            sources = self._sources(sentences, owners, options)
+            sources = self._encoding.sources(sentences, owners, options)
         else:
-            sources, forced = self._prompts(sentences, forced, owners, options)
+            sources, forced = self._encoding.prompts(sentences, forced, owners, options)
 
         found = iter(self.decode_ids(sources, options, forced, owners))
         results = [[Hypothesis("", 0.0)] for _ in texts]
@@ -199,9 +196,11 @@ class LoadedModel:
         if len(sources) != len(targets):
             raise UserError(f"There are {len(sources)} inputs and {len(targets)} targets.")
         lines = range(len(sources))
-        requests = [self._request(one) for one in self._sources(sources, lines, options, True)]
-        ids = [self._ids("targets", text, line) for line, text in enumerate(targets)]
-        self._check_targets(ids, lines, options)
+        requests = [
+            self._request(one) for one in self._encoding.sources(sources, lines, options, True)
+        ]
+        ids = [self._encoding.ids("targets", text, line) for line, text in enumerate(targets)]
+        self._encoding.check_targets(ids, lines, options)
         ids = ids if self.experiment.task.is_classification else [[*one, EOS_ID] for one in ids]
         lengths = [
             max(len(r.inputs), len(r.prefix) + len(t)) for r, t in zip(requests, ids, strict=True)
@@ -232,13 +231,13 @@ class LoadedModel:
         ]
         flat = [(n, *pair) for n, pairs in enumerate(pieces) for pair in pairs]
         owners = [lines[n] if lines else n for n, _, _ in flat]
-        inputs = self._sources([sources[n][part] for n, part, _ in flat], owners, options)
+        inputs = self._encoding.sources([sources[n][part] for n, part, _ in flat], owners, options)
         requests = [self._request(one) for one in inputs]
         ids = [
-            self._ids("targets", targets[n][part], line)
+            self._encoding.ids("targets", targets[n][part], line)
             for (n, _, part), line in zip(flat, owners, strict=True)
         ]
-        self._check_targets(ids, owners, options)
+        self._encoding.check_targets(ids, owners, options)
 
         def link(batch: list[int]) -> list[list[Link]]:
             rows = self._cross_attention(
@@ -247,8 +246,10 @@ class LoadedModel:
             return [
                 alignments.link_words(
                     weights[:, len(requests[n].prefix) :],
-                    alignments.words_of_tokens(self._encoder("inputs"), requests[n].inputs[:-1]),
-                    alignments.words_of_tokens(self._encoder("targets"), ids[n]),
+                    alignments.words_of_tokens(
+                        self._encoding.encoder("inputs"), requests[n].inputs[:-1]
+                    ),
+                    alignments.words_of_tokens(self._encoding.encoder("targets"), ids[n]),
                 )
                 for n, weights in zip(batch, rows, strict=True)
             ]
@@ -272,7 +273,7 @@ class LoadedModel:
     def attend(self, text: str, target: str | None, options: HParams, limit: int) -> Attention:
         """Runs the model over `target`, or over its own output, of at most `limit` tokens."""
         task, engine = self.experiment.task, self._attending_engine()
-        [source] = self._sources([text], [0], options)
+        [source] = self._encoding.sources([text], [0], options)
         _check_length("input", len(source), limit)
         request = self._request(source)
         if task.is_classification:
@@ -284,7 +285,7 @@ class LoadedModel:
             ids = list(map(int, found.text.split()))  # The output's text may encode otherwise.
             output = self.text(ids, options)
         else:
-            ids, output = [*self._ids("targets", target, 0), EOS_ID], target
+            ids, output = [*self._encoding.ids("targets", target, 0), EOS_ID], target
         _check_length("output", len(request.prefix + ids), limit)
         batch = engine.attention([request], [ids])
         weights = {kind: [layer[0] for layer in layers] for kind, layers in batch.items()}
@@ -295,10 +296,10 @@ class LoadedModel:
         if options.identity_output:
             return " ".join(map(str, ids))
         if self.experiment.task.is_classification and feature == "targets":
-            return str(self._encoder(feature).decode(ids))
+            return str(self._encoding.encoder(feature).decode(ids))
         if EOS_ID in ids and not options.skip_eos_postprocess:
             ids = ids[: ids.index(EOS_ID)]
-        return self._encoder(feature).decode(strip_ids(ids, [PAD_ID]))
+        return self._encoding.encoder(feature).decode(strip_ids(ids, [PAD_ID]))
 
     def _attending_engine(self) -> AttendingEngine:
         if not isinstance(self._engine, AttendingEngine):
@@ -364,82 +365,6 @@ class LoadedModel:
 
     def _tokens_a_batch(self, beams: int) -> int:
         return self._engine.rows_a_batch * TOKENS_A_ROW // beams
-
-    def _sources(
-        self, texts: Sequence[str], lines: Sequence[int], options: HParams, is_scoring: bool = False
-    ) -> list[list[int]]:
-        """Returns inputs with their EOS, or prompts."""
-        has_inputs = self.experiment.task.has_inputs
-        sources = [
-            self._ids("inputs", text.strip(), line)
-            if has_inputs
-            else self._ids("targets", text, line)
-            for text, line in zip(texts, lines, strict=True)
-        ]
-        return [
-            ids + [EOS_ID] * has_inputs for ids in self._fitted(sources, lines, options, is_scoring)
-        ]
-
-    def _fitted(
-        self,
-        sources: Sequence[list[int]],
-        lines: Sequence[int],
-        options: HParams,
-        is_scoring: bool = False,
-    ) -> list[list[int]]:
-        limit = limits.input_limit(options, self.experiment, is_scoring)
-        may_cut = limits.cuts_inputs(options, self.experiment) and limit <= self._most_positions
-        return limits.fit(
-            sources, lines, min(limit, self._most_positions), self.experiment, may_cut
-        )
-
-    def _check_targets(
-        self, targets: Sequence[list[int]], lines: Sequence[int], options: HParams
-    ) -> None:
-        limit = min(limits.target_limit(options, self.experiment), self._most_positions)
-        limits.fit(targets, lines, limit, self.experiment, may_cut=False)
-
-    def _prefix(self, text: str, line: int) -> Prefix:
-        if not text:
-            return Prefix()
-        return self._speller.prefix(text, lambda part: self._ids("targets", part, line))
-
-    def _prompts(
-        self, texts: Sequence[str], forced: Sequence[Prefix], lines: Sequence[int], options: HParams
-    ) -> tuple[list[list[int]], list[Prefix]]:
-        """A prompt that no prefix follows is healed as one."""
-        prompts = [
-            Prefix(text, self._ids("targets", text, line))
-            if prefix.text
-            else self._prefix(text, line)
-            for text, prefix, line in zip(texts, forced, lines, strict=True)
-        ]
-        sources = self._fitted([one.ids for one in prompts], lines, options)
-        pairs = [
-            (ids, prefix) if prefix.text else ([], self._speller.as_prompt(prompt, len(ids)))
-            for ids, prompt, prefix in zip(sources, prompts, forced, strict=True)
-        ]
-        return [ids for ids, _ in pairs], [prefix for _, prefix in pairs]
-
-    @functools.cached_property
-    def _speller(self) -> Speller:
-        return Speller(self._encoder("targets"))
-
-    def _ids(self, feature: str, text: str, line: int) -> list[int]:
-        encoder = self._encoder(feature)
-        try:
-            ids = np.ravel(encoder.encode(as_learned(text, encoder))).astype(int).tolist()
-        except (ValueError, KeyError) as error:
-            raise UserError(f"Cannot encode line {line + 1}: {error}") from error
-        size = self.experiment.task.vocab_sizes[feature]
-        if ids and not 0 <= min(ids) <= max(ids) < size:
-            raise UserError(f"Line {line + 1} has an id outside the vocabulary of {size} ids.")
-        return ids
-
-    def _encoder(self, feature: str) -> Any:
-        if feature not in self.experiment.encoders:
-            raise UserError(f"The problem's feature_encoders has no encoder for {feature!r}.")
-        return self.experiment.encoders[feature]
 
 
 def _texts(texts: Iterable[str]) -> list[str]:

@@ -10,7 +10,7 @@ from t2t.checkpoints.checkpoint import Checkpoint
 from t2t.checkpoints.experiment import Experiment, open_run
 from t2t.checkpoints.run_folder import Names
 from t2t.errors import UserError
-from t2t.inference import ctranslate2_convert, ensembles, exports
+from t2t.inference import ctranslate2_convert, ensembles, exports, limits
 from t2t.inference.ctranslate2_engine import CTranslate2Model
 from t2t.inference.loaded_model import LoadedModel
 from t2t.io import files
@@ -124,5 +124,8 @@ def _load_export(export: exports.Export, use_xla: bool) -> LoadedModel:
         model = export.experiment.build_model()
         saved_model.restore(model, export.model_folder)
         loaded = families.loaded(export.experiment, [model], export.step, use_xla)
-    loaded.defaults = export.decode_hparams
+    loaded.defaults = dict(export.decode_hparams)
+    is_old = not export.experiment.stored_lengths
+    if is_old and loaded.defaults.get("extra_length") == limits.EXTRA_LENGTH:
+        del loaded.defaults["extra_length"]  # It was the default then, and nobody's choice.
     return loaded
