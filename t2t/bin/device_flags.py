@@ -11,6 +11,10 @@ from t2t.training.options import DeviceOptions
 if TYPE_CHECKING:
     from t2t.training.backend import Backend
 
+LISTEN = flag.boolean(
+    "listen_on_all_interfaces",
+    "Let a cluster's machine open its port to anyone who can reach it. See docs/devices.md.",
+)
 FLAGS = [
     flag.boolean("locally_shard_to_cpu", "Train on --worker_gpu logical CPUs, and at least two."),
     flag.integer(
@@ -22,6 +26,7 @@ FLAGS = [
     flag.integer("ps_replicas", "How many parameter servers TF_CONFIG lists.", 0),
     flag.integer("ps_gpu", "With --sync, the GPUs of each parameter server.", 0),
     flag.boolean("sync", "The parameter servers compute, in step with each other."),
+    LISTEN,
     flag.boolean("use_tpu", "Train on a TPU."),
     flag.boolean("use_tpu_estimator", "Go through TPUEstimator, which needs TensorFlow 2.15."),
     flag.string("cloud_tpu_name", "The name of a Cloud TPU. Default: this machine's own TPU."),

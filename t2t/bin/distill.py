@@ -1,8 +1,10 @@
 """t2t-distill: trains a teacher, and then a student from it."""
 
+import os
+
 from absl import flags
 
-from t2t.bin import flag, run_flags, trainer
+from t2t.bin import flag, trainer
 from t2t.bin.command import Command
 from t2t.errors import UserError
 
@@ -16,7 +18,10 @@ _FLAGS = [
 
 
 def _distill(values: flags.FlagValues) -> None:
-    if not run_flags.set_up(values):
+    student = values.student_dir or (
+        values.output_dir and os.path.join(values.output_dir, "student")
+    )
+    if not trainer.set_up(values, COMMAND, student):
         return
     from t2t.training import schedules
     from t2t.training.distillation import phases

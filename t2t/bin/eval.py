@@ -10,7 +10,7 @@ _FLAGS = [
     run_flags.CHECKPOINT,
     flag.integer("eval_steps", "The most batches to read. Default: all.", 0),
     flag.integer("eval_decode_examples", "The most examples to decode. Default: all.", 0),
-    flag.integer("eval_samples", "With a time-out: the pictures to draw for TensorBoard.", 4),
+    flag.integer("eval_samples", "With a time-out: the images to draw for TensorBoard.", 4),
     flag.number(
         "eval_timeout_mins",
         "Go on with new checkpoints, waiting so long for each. -1 is for ever.",
@@ -51,7 +51,7 @@ def _evaluate(values: flags.FlagValues) -> None:
 
 COMMAND = Command(
     "t2t-eval",
-    "Measures the newest checkpoint on the dev set, and prints one JSON object.",
+    "Measures the checkpoint that decoding takes on the dev set, and prints one JSON object.",
     [
         *_FLAGS,
         *run_flags.ignored([*trainer.TRAINING_FLAGS, *run_flags.FILES], _FLAGS),

@@ -4,9 +4,9 @@ import sys
 
 from absl import flags
 
-from t2t.bin import flag
+from t2t.bin import device_flags, flag
 from t2t.bin.command import Command, require
-from t2t.training.cluster import config_lines
+from t2t.training.cluster import LISTEN_FLAG, config_lines
 
 
 def _print_configs(values: flags.FlagValues) -> None:
@@ -15,7 +15,9 @@ def _print_configs(values: flags.FlagValues) -> None:
         [address.strip() for address in text.split(",")] if text else []
         for text in (values.masters, values.ps)
     )
-    lines = list(config_lines(masters, servers))
+    lines = list(config_lines(masters, servers, [LISTEN_FLAG] * values.listen_on_all_interfaces))
+    if not values.listen_on_all_interfaces:
+        print(f"Each machine also needs {LISTEN_FLAG}. See docs/devices.md.", file=sys.stderr)
     if not servers:
         print(f"{len(masters)} workers train in step.", file=sys.stderr)
     elif len(masters) == 1:
@@ -32,6 +34,7 @@ COMMAND = Command(
     [
         flag.string("masters", "The training machines, as host:port,host:port.", ""),
         flag.string("ps", "Any parameter servers, in the same form.", ""),
+        device_flags.LISTEN,
     ],
     _print_configs,
 )

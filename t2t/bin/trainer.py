@@ -10,7 +10,7 @@ from t2t.bin import data_flags, device_flags, flag, legacy_flags, run_flags
 from t2t.bin.command import Command, require
 from t2t.errors import UserError, did_you_mean
 from t2t.training import rejoin
-from t2t.training.options import TrainingOptions
+from t2t.training.options import TRAINING_SCHEDULES, TrainingOptions
 
 if TYPE_CHECKING:
     from t2t.training.schedules import Job
@@ -28,7 +28,7 @@ TRAINING_FLAGS = [
         "train_minutes", "End this command's training after so many minutes.", minimum=1e-6
     ),
     flag.boolean("generate_data", "Run datagen first."),
-    flag.path("tmp_dir", "The folder of raw files and downloads.", data_flags.DEFAULT_TMP_DIR),
+    *data_flags.DOWNLOAD_FLAGS,
     flag.path_or_hub(
         "warm_start_from",
         "A run folder or a checkpoint to take the first weights from. For bert, also a pretrained "
@@ -48,7 +48,7 @@ TRAINING_FLAGS = [
         "eval_decode_examples", "The most examples that it decodes.", _DEFAULT.eval_decode_examples
     ),
     flag.integer(
-        "eval_samples", "The pictures that it draws for TensorBoard.", _DEFAULT.eval_samples
+        "eval_samples", "The images that it draws for TensorBoard.", _DEFAULT.eval_samples
     ),
     flag.number(
         "eval_timeout_mins",
@@ -63,7 +63,7 @@ TRAINING_FLAGS = [
     ),
     flag.number(
         "eval_early_stopping_metric_delta",
-        "What counts as an improvement.",
+        "How much it must improve by. Default: any gain counts.",
         _DEFAULT.eval_early_stopping_metric_delta,
     ),
     flag.boolean(
@@ -96,6 +96,18 @@ def training_options(values: flags.FlagValues) -> TrainingOptions:
     names = {field.name for field in dataclasses.fields(TrainingOptions)} - {"devices"}
     given = {name: getattr(values, name) for name in names}
     return TrainingOptions(**given, devices=device_flags.options(values))
+
+
+def set_up(values: flags.FlagValues, command: Command, folder: str) -> bool:
+    """Is `run_flags.set_up`, with the settings that the run in `folder` remembers."""
+    from t2t.bin import resume
+
+    if not folder or values.schedule not in TRAINING_SCHEDULES:
+        return run_flags.set_up(values)
+    resume.recall_flags(values, command.flags, folder)
+    if has_work := run_flags.set_up(values):
+        resume.recall_gin(values, folder)
+    return has_work
 
 
 def job(values: flags.FlagValues, command: Command) -> "Job":
@@ -136,7 +148,7 @@ def data_generator(values: flags.FlagValues) -> Callable[[], None] | None:
 
 
 def _train(values: flags.FlagValues) -> None:
-    if not run_flags.set_up(values):
+    if not set_up(values, COMMAND, values.output_dir):
         return
     from t2t.training import schedules
 

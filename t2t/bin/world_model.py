@@ -4,7 +4,7 @@ import dataclasses
 
 from absl import flags
 
-from t2t.bin import data_flags, flag, gym_flags, run_flags, trainer
+from t2t.bin import data_flags, flag, gym_flags, trainer
 from t2t.bin.command import Command, require
 from t2t.errors import UserError
 
@@ -34,7 +34,7 @@ _TRAINING = [
 
 
 def _loop(values: flags.FlagValues) -> None:
-    if not run_flags.set_up(values):
+    if not trainer.set_up(values, COMMAND, values.output_dir):
         return
     from t2t.rl import loop
     from t2t.training import schedules

@@ -1,6 +1,7 @@
 """Averages the weights of consecutive checkpoints."""
 
 import collections
+import contextlib
 import dataclasses
 import logging
 import os
@@ -8,7 +9,7 @@ from collections.abc import Callable, Iterator
 
 import numpy as np
 
-from t2t.checkpoints import checkpoint, store, tf1_files
+from t2t.checkpoints import checkpoint, saved_flags, store, tf1_files
 from t2t.checkpoints.checkpoint import Checkpoint
 from t2t.checkpoints.experiment import Experiment
 from t2t.checkpoints.snapshot import Snapshot
@@ -41,6 +42,7 @@ def average_run(experiment: Experiment, request: Request) -> None:
 
     for found, mean in _means(request, read):
         experiment.save(request.output_dir)
+        saved_flags.copy(request.model_dir, request.output_dir)
         _finish(found, store.write(request.output_dir, mean))
 
 
@@ -71,13 +73,15 @@ def _means(
         raise UserError(
             "--output_dir must differ from --model_dir, whose checkpoints would be lost."
         )
-    if checkpoint.newest(target) and not files.exists(_marker(target)):
-        raise UserError(f"{target} holds checkpoints that are not averages. Choose another.")
+    sources = _sources_of_earlier_means(request)
 
     window: collections.deque[dict[str, np.ndarray]] = collections.deque(maxlen=request.n)
     appearing = checkpoint.watch(source, request.wait_minutes * 60, skip_backlog=False)
     wanted = (found for found in appearing if found.step >= request.min_steps)
     for found in store.only_intact(wanted, with_state=True):
+        sources[str(found.step)] = ""  # Its trainer may have just removed it.
+        with contextlib.suppress(UserError, FileNotFoundError):
+            sources[str(found.step)] = store.weights_digest(found)
         last = read(found)
         if window and (odd := _mismatches(window[-1], last.weights)):
             raise UserError(
@@ -86,7 +90,8 @@ def _means(
             )
         window.append(last.weights)
         if len(window) == request.n:
-            files.write_json(_marker(target), {"checkpoints": request.n})
+            record = {"model_dir": files.canonical(source), "sources": sources}
+            files.write_json(_marker(target), {"checkpoints": request.n, **record})
             means = {name: _mean([one[name] for one in window]) for name in last.weights}
             yield found, Snapshot(found.step, means, last.state)
     if len(window) < request.n:
@@ -94,6 +99,45 @@ def _means(
             f"--n={request.n} needs that many checkpoints from step {request.min_steps} on, but "
             f"{source} has {len(window)}."
         )
+
+
+def _sources_of_earlier_means(request: Request) -> dict[str, str]:
+    """Returns their digests by step. Refuses a folder in which anything stale would stay."""
+    source, target = request.model_dir, request.output_dir
+    written = {found.step for found in checkpoint.list_checkpoints(target)}
+    if not written:
+        return {}
+    record = files.read_json(_marker(target)) if files.exists(_marker(target)) else None
+    sources = record.get("sources") if isinstance(record, dict) else None
+    if not isinstance(record, dict) or (sources and written - set(map(int, sources))):
+        raise UserError(f"{target} holds checkpoints that are not averages. Choose another.")
+
+    present = {found.step: found for found in checkpoint.list_checkpoints(source)}
+    fault = None
+    if record.get("checkpoints") != request.n:
+        fault = f"with --n={record.get('checkpoints')}"
+    elif not sources:  # Nothing tells where they came from, so all must be written again.
+        steps = [step for step in present if step >= request.min_steps]
+        fault = "of other checkpoints" if written - set(steps[request.n - 1 :]) else None
+    elif min(map(int, sources)) < request.min_steps:
+        fault = f"of steps before --min_steps={request.min_steps}"
+    elif not _is_same_run(sources, present, record.get("model_dir") == files.canonical(source)):
+        fault = f"of another run, which was in {record.get('model_dir')}"
+    if fault:
+        raise UserError(
+            f"{target} holds averages {fault}. Remove it, or choose another --output_dir."
+        )
+    return sources or {}
+
+
+def _is_same_run(
+    sources: dict[str, str], present: dict[int, Checkpoint], is_same_folder: bool
+) -> bool:
+    """The run may have moved, and its trainer may have removed old checkpoints."""
+    shared = [step for step in present if str(step) in sources]
+    if shared:
+        return all(store.weights_digest(present[step]) == sources[str(step)] for step in shared)
+    return is_same_folder and min(present, default=0) > max(map(int, sources))
 
 
 def _mismatches(one: dict[str, np.ndarray], other: dict[str, np.ndarray]) -> set[str]:

@@ -6,6 +6,7 @@ import re
 import time
 from collections.abc import Iterator
 
+from t2t.checkpoints import selection
 from t2t.checkpoints.snapshot import Snapshot
 from t2t.errors import UserError
 from t2t.io import files, full_disk
@@ -58,10 +59,10 @@ def newest(folder: str) -> Checkpoint | None:
 
 
 def choose(folder: str, checkpoint_path: str | None = None, *, prefer_best: bool) -> Checkpoint:
-    """Returns the one named, or else the best or the newest. There must be one."""
+    """Returns the one named, or else the best, unless it is outdated, or else the newest."""
     if checkpoint_path:
         return at_path(checkpoint_path)
-    best = read_best(folder) if prefer_best else None
+    best = read_best(folder) if prefer_best and not selection.read(folder).is_outdated else None
     candidates = [found for found in list_checkpoints(folder) if best and found.step == best.step]
     if chosen := candidates[-1] if candidates else newest(folder):
         return chosen

@@ -1,5 +1,6 @@
 """A problem, a model and hparams, resolved from flags and from what a run folder holds."""
 
+import contextlib
 import dataclasses
 import functools
 import json
@@ -9,12 +10,12 @@ from collections.abc import Iterable, Mapping
 from typing import Any
 
 from t2t import registry, settings
-from t2t.checkpoints import checkpoint, run_folder, vocabularies
+from t2t.checkpoints import checkpoint, direction, run_folder, vocabularies
 from t2t.checkpoints.run_folder import Names, Saved
 from t2t.data_generators.image_utils import ImageProblem
 from t2t.data_generators.lengths import GENERIC_MAX_LENGTHS, Lengths, Sample
 from t2t.data_generators.task import Task
-from t2t.errors import UserError
+from t2t.errors import T2TError, UserError
 from t2t.hparams import HParams, parse_assignments
 from t2t.hparams_sets import family, keys, rules
 from t2t.io import files
@@ -34,6 +35,7 @@ class Experiment:
     task: Task
     encoders: vocabularies.Encoders
     stored_lengths: Lengths | None = None
+    typical_ids: direction.TypicalIds | None = None
 
     @functools.cached_property
     def lengths(self) -> Lengths | None:
@@ -55,13 +57,13 @@ class Experiment:
             where = f" {self.data_dir} is not a folder." if self.data_dir else ""
             raise UserError(f"Give --data_dir, the folder with the data.{where}")
         problem, _, encoders = _open_problem(self.problem_name, self.hparams, self.data_dir)
-        if difference := _differences(self.fingerprints, _fingerprints(encoders)):
+        if difference := _differences(self.fingerprints, vocabularies.fingerprints(encoders)):
             raise UserError(f"{self.data_dir} has another vocabulary than the run:\n{difference}")
         return problem
 
     @functools.cached_property
     def fingerprints(self) -> dict[str, str]:
-        return _fingerprints(self.encoders)
+        return vocabularies.fingerprints(self.encoders)
 
     @property
     def suits_onednn(self) -> bool:
@@ -84,11 +86,10 @@ class Experiment:
         """Writes all that decoding needs, except the weights."""
         folder = folder or self.folder
         names = Names(self.problem_name, self.model_name, self.hparams_set, "", self.data_dir)
-        specs = vocabularies.save(self.encoders, folder, self.data_dir)
+        specs = vocabularies.store(self.encoders, folder, self.problem_name, self.hparams)
         hparams = _plain(self.hparams)
-        run_folder.write(
-            folder, Saved(names, hparams, self.task, specs, self.fingerprints, self.lengths)
-        )
+        of_data = self.fingerprints, self.lengths, self.typical_ids
+        run_folder.write(folder, Saved(names, hparams, self.task, specs, *of_data))
 
 
 def open_run(folder: str, given: Names) -> Experiment:
@@ -97,6 +98,13 @@ def open_run(folder: str, given: Names) -> Experiment:
     problem_name, model_name, set_name = _resolve_names(folder, given, saved)
     hparams = _resolve_hparams(folder, model_name, set_name, given, saved)
     data_dir = given.data_dir or saved.names.data_dir
+    if saved.task and saved.names.problem:
+        trained, asked = map(registry.parse_problem_name, (saved.names.problem, problem_name))
+        if trained != asked and trained.base_name == asked.base_name:
+            raise UserError(
+                f"{folder} learned {saved.names.problem}, and {problem_name} is another direction. "
+                "Leave --problem out."
+            )
 
     stands_alone = None not in saved.encoders.values() and problem_name == saved.names.problem
     if saved.task and stands_alone:
@@ -111,7 +119,7 @@ def open_run(folder: str, given: Names) -> Experiment:
             if given.data_dir or isinstance(error, KeyError):
                 raise
             raise UserError(f"{error}\nGive --data_dir, the folder with the vocabulary.") from error
-        if difference := _differences(saved.fingerprints, _fingerprints(encoders)):
+        if difference := _differences(saved.fingerprints, vocabularies.fingerprints(encoders)):
             raise UserError(f"{source} has another vocabulary than {folder}:\n{difference}")
     lengths = saved.lengths if problem_name == saved.names.problem else None
     return Experiment(
@@ -127,6 +135,8 @@ def plan_training(folder: str, given: Names) -> tuple[Names, HParams]:
     hparams = _resolve_hparams(folder, model_name, set_name, given, saved)
     rules.check_training_hparams(hparams)
 
+    if saved.names.problem and checkpoint.newest(folder):
+        _refuse_other_problem(folder, saved, problem_name, model_name)
     if saved.hparams is not None and checkpoint.newest(folder):
         before = {"model": saved.names.model or model_name, **saved.hparams}
         after = {"model": model_name, **_plain(hparams)}
@@ -163,11 +173,19 @@ def start_training(
             "docs/bert.md."
         )
     saved = _settings_to_keep(folder)
-    _refuse_change(folder, _differences(saved.fingerprints, _fingerprints(encoders)))
+    fingerprints = vocabularies.fingerprints(encoders)
+    _refuse_change(folder, _differences(saved.fingerprints, fingerprints))
     sample = Sample.read(problem, task, names.data_dir)
     follows = _max_length_follows_data(names, hparams, saved, bool(warm_start_from))
     if sample and follows:
         sample.raise_max_length(hparams)
+    typical_ids = None
+    shares_vocabulary = fingerprints.get("inputs vocabulary") == fingerprints.get(
+        "targets vocabulary"
+    )
+    if sample and task.has_inputs and shares_vocabulary:
+        typical_ids = direction.typical_ids(problem, names.data_dir)
+        _refuse_swapped_sides(folder, saved, problem, typical_ids)
     return Experiment(
         folder,
         names.problem,
@@ -178,7 +196,30 @@ def start_training(
         task,
         encoders,
         sample and sample.lengths(hparams, follows),
+        typical_ids,
     )
+
+
+def _refuse_other_problem(folder: str, saved: Saved, problem: str, model: str) -> None:
+    assert saved.names.problem
+    before, after = map(registry.parse_problem_name, (saved.names.problem, problem))
+    # Tensor2Tensor's flags do not have the `_rev` that such a model implies.
+    is_implied = not saved.task and family.of(model).reverses_picture_problems
+    if before != after and not (is_implied and problem == f"{saved.names.problem}_rev"):
+        _refuse_change(folder, f"  problem: was {saved.names.problem}, now {problem}")
+
+
+def _refuse_swapped_sides(
+    folder: str, saved: Saved, problem: Any, now: direction.TypicalIds
+) -> None:
+    before = saved.typical_ids
+    if before is None and saved.fingerprints and (data_dir := saved.names.data_dir):
+        with contextlib.suppress(T2TError):  # The earlier data may be gone.
+            before = direction.typical_ids(problem, data_dir)
+    if before and direction.is_swapped(before, now):
+        _refuse_change(
+            folder, "  direction: the inputs now look as its targets did, and vice versa"
+        )
 
 
 def _max_length_follows_data(names: Names, hparams: HParams, saved: Saved, is_warm: bool) -> bool:
@@ -262,10 +303,6 @@ def _plain(hparams: HParams) -> dict[str, Any]:
     return {key: value for key, value in values.items() if key not in keys.COMMAND_KEYS}
 
 
-def _fingerprints(encoders: vocabularies.Encoders) -> dict[str, str]:
-    return {f"{name} vocabulary": vocabularies.fingerprint(one) for name, one in encoders.items()}
-
-
 def _differences(
     before: Mapping[str, Any], after: Mapping[str, Any], among: Iterable[str] | None = None
 ) -> str:
@@ -278,5 +315,5 @@ def _refuse_change(folder: str, difference: str) -> None:
     if difference:
         raise UserError(
             f"{folder} holds a run with other settings:\n{difference}\n"
-            "Choose a new --output_dir. --warm_start_from carries over the weights that fit."
+            f"Choose a new --output_dir. --warm_start_from={folder} carries over what fits."
         )

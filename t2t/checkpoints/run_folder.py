@@ -35,6 +35,7 @@ class Saved:
     encoders: vocabularies.Specs = dataclasses.field(default_factory=dict)
     fingerprints: dict[str, str] = dataclasses.field(default_factory=dict)
     lengths: Lengths | None = None
+    typical_ids: dict[str, list[int]] | None = None  # See `direction`.
 
 
 def is_native(folder: str) -> bool:
@@ -61,13 +62,14 @@ def read(folder: str) -> Saved:
         lengths = Lengths(**run["lengths"]) if run.get("lengths") else None
     except (KeyError, TypeError) as error:
         raise UserError(f"{os.path.join(folder, _RUN_FILE)} is damaged: {error!r}.") from error
-    return Saved(names, _read_hparams(own_path(folder, "hparams.json")), *stored, lengths)
+    hparams = _read_hparams(own_path(folder, "hparams.json"))
+    return Saved(names, hparams, *stored, lengths, run.get("typical_ids"))
 
 
 def write(folder: str, saved: Saved) -> None:
     assert saved.task is not None
     hparams_path = own_path(folder, "hparams.json")
-    run = {
+    run: dict[str, Any] = {
         "format_version": FORMAT_VERSION,
         "beside_original": not hparams_path.endswith("hparams.json"),
         "problem": saved.names.problem,
@@ -79,6 +81,8 @@ def write(folder: str, saved: Saved) -> None:
         "fingerprints": saved.fingerprints,
         "lengths": saved.lengths and dataclasses.asdict(saved.lengths),
     }
+    if saved.typical_ids:
+        run["typical_ids"] = saved.typical_ids
     files.write_json(hparams_path, saved.hparams)
     files.write_json(os.path.join(folder, _RUN_FILE), run)
 

@@ -4,8 +4,9 @@ import dataclasses
 import logging
 from collections.abc import Iterable, Iterator
 
+from t2t import registry
 from t2t.checkpoints import checkpoint as finding
-from t2t.checkpoints import native_file
+from t2t.checkpoints import native_file, run_folder, saved_flags, selection
 from t2t.checkpoints.checkpoint import Checkpoint
 from t2t.checkpoints.native_file import CannotSave as CannotSave
 from t2t.checkpoints.native_file import DamagedCheckpoint as DamagedCheckpoint
@@ -51,8 +52,18 @@ def choose_intact(
     if checkpoint_path and not files.is_dir(checkpoint_path):
         return finding.at_path(checkpoint_path)
     folder = checkpoint_path or folder
-    first = finding.choose(folder, checkpoint_path, prefer_best=prefer_best)
-    return _first_intact(folder, first, with_state=False)[0]
+    best = finding.read_best(folder) if prefer_best or checkpoint_path else None
+    first = finding.choose(folder, prefer_best=bool(best) and not _has_unsound_best(folder))
+    chosen = _first_intact(folder, first, with_state=False)[0]
+    newest = finding.newest(folder)
+    if best and newest and best.step != newest.step and chosen is first:
+        if chosen.step == best.step:
+            logger.info(
+                "Step %d has the best %s. The newest is %d.", best.step, best.metric, newest.step
+            )
+        else:
+            logger.info("Taking the newest step, which no dev set has compared with %d.", best.step)
+    return chosen
 
 
 def newest_intact(folder: str, *, set_aside: bool) -> Checkpoint | None:
@@ -86,6 +97,18 @@ def only_intact(
                 raise
         else:
             yield checkpoint
+
+
+def _has_unsound_best(folder: str) -> bool:
+    """In a folder without a selection, a test set or CycleGAN's loss may have chosen the best."""
+    if selection.read(folder).setup or not run_folder.is_native(folder):
+        return False
+    names = run_folder.read(folder).names
+    is_of_test_set = "eval_use_test_set" in saved_flags.read(folder)
+    if is_of_test_set or names.model in selection.MODELS_WITHOUT_MEASURE:
+        return True
+    problem = registry.parse_problem_name(names.problem or "").base_name
+    return problem in registry.list_problems() and registry.problem(problem).dev_is_test_set
 
 
 def _first_intact(

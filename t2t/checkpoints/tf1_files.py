@@ -18,9 +18,10 @@ def read(path: str, is_wanted: Callable[[str], bool] = lambda _: True) -> dict[s
     folder, stem = os.path.split(path)
     local = os.path.join(files.local_copy(folder, f"{glob.escape(stem)}.*"), stem)
     try:
-        reader = tf.train.load_checkpoint(local)
-        names = filter(is_wanted, sorted(reader.get_variable_to_shape_map()))
-        return {name: reader.get_tensor(name) for name in names}
+        with files.without_wildcards(local) as prefix:
+            reader = tf.train.load_checkpoint(prefix)
+            names = filter(is_wanted, sorted(reader.get_variable_to_shape_map()))
+            return {name: reader.get_tensor(name) for name in names}
     except (tf.errors.OpError, ValueError, IndexError, RuntimeError) as error:
         raise UserError(
             f"Cannot read the checkpoint {path}. It needs its .index file and all of its .data "

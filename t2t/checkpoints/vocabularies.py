@@ -19,12 +19,6 @@ Encoders = dict[str, Any]
 Specs = dict[str, dict[str, Any] | None]  # None stands for an encoder class of the user's own.
 
 
-def save(encoders: Encoders, folder: str, data_dir: str | None) -> Specs:
-    """Writes into `folder`'s vocabulary folder."""
-    target = os.path.join(folder, FOLDER)
-    return {name: encoder_store.save_encoder(one, target, name) for name, one in encoders.items()}
-
-
 def store(encoders: Encoders, folder: str, problem_name: str, hparams: HParams) -> Specs:
     """Writes into `folder`'s vocabulary folder. The encoders are from `hparams.data_dir`."""
     target, source = os.path.join(folder, FOLDER), hparams.get("data_dir")

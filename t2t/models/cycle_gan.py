@@ -98,6 +98,10 @@ class Discriminator(_Network):
 class CycleGAN(Model):
     """X is the domain of the inputs, and Y that of the targets."""
 
+    headline_metric = (
+        None  # Each score compares an input with its target, which is seldom its pair.
+    )
+
     def __init__(self, hparams: HParams, task: Task) -> None:
         super().__init__(hparams, task)
         x_size, y_size = task.vocab_sizes["inputs"], task.vocab_sizes["targets"]

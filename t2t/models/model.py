@@ -71,7 +71,8 @@ class Model(keras.Model, metaclass=_RestoresPolicy):
     suits_xla_on_cpu: ClassVar[bool] = True
     # Names in `Output.measures`. If there are any, they replace the metrics on logits.
     own_metrics: tuple[str, ...] = ()
-    headline_metric = "loss"  # The one of those that chooses the best checkpoint.
+    # The one of those that chooses the best checkpoint. None if no score is sound by default.
+    headline_metric: str | None = "loss"
     examples_to_initialize = 0  # See `initialize`.
 
     def __init__(self, hparams: HParams, task: Task) -> None:

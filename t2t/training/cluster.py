@@ -10,6 +10,7 @@ from typing import Any
 from t2t.errors import UserError
 from t2t.training.options import DeviceOptions
 
+LISTEN_FLAG = "--listen_on_all_interfaces"
 _JOBS = ("chief", "master", "worker", "ps", "evaluator")
 _HOW = "t2t-make-tf-configs prints the right value and flags for each machine."
 
@@ -65,7 +66,19 @@ def find_cluster(options: DeviceOptions) -> Cluster | None:
     return cluster
 
 
-def config_lines(masters: Sequence[str], servers: Sequence[str]) -> Iterator[str]:
+def require_consent_to_listen(options: DeviceOptions) -> None:
+    """TensorFlow binds 0.0.0.0, whichever host TF_CONFIG names, and has no setting for that."""
+    if not options.listen_on_all_interfaces:
+        raise UserError(
+            "Each machine of a cluster runs a TensorFlow server, which listens on all network "
+            "interfaces, asks for no password and runs what it is sent. Close the ports in "
+            f"TF_CONFIG to all but the cluster's machines, and then add {LISTEN_FLAG}."
+        )
+
+
+def config_lines(
+    masters: Sequence[str], servers: Sequence[str], more_flags: Sequence[str] = ()
+) -> Iterator[str]:
     """Yields each machine's TF_CONFIG in quotes, a tab and its flags, as Tensor2Tensor did."""
     _check_addresses([*masters, *servers])
     is_sync = bool(servers) and len(masters) == 1
@@ -75,7 +88,7 @@ def config_lines(masters: Sequence[str], servers: Sequence[str]) -> Iterator[str
     def line(job: str, index: int, flags: Sequence[str]) -> str:
         task = {"type": job, "index": index}
         config = json.dumps({"cluster": jobs, "task": task, "environment": "cloud"})
-        return f"'{config}'\t{' '.join(flags)}"
+        return f"'{config}'\t{' '.join([*flags, *more_flags])}"
 
     for number, address in enumerate(masters):
         job = "master" if is_sync else "worker" if number else "chief"

@@ -9,14 +9,18 @@ from typing import Any
 import numpy as np
 import tensorflow as tf
 
+from t2t import settings
 from t2t.checkpoints.experiment import Experiment
+from t2t.data_generators import manifest
 from t2t.errors import UserError
+from t2t.hparams import parse_assignments
 from t2t.inference.loaded_model import LoadedModel
 from t2t.inference.tensorflow_engine import TensorFlowEngine
 from t2t.metrics.corpus import ID_METRICS, TEXT_METRICS
 from t2t.metrics.masked import SUMMED_METRICS
 from t2t.metrics.names import Metrics
 from t2t.metrics.perplexity import LIKELIHOOD_METRICS, count_units
+from t2t.metrics.tokenizers import ENGLISH_TOKENIZERS
 from t2t.models.model import Model, Output
 from t2t.pipeline.batches import evaluation_batches
 from t2t.pipeline.examples import Split, iterate
@@ -25,9 +29,13 @@ from t2t.training.judges import Judge, judge_of
 from t2t.training.judges.text import TextJudge
 from t2t.training.metric_choice import PIXEL_METRICS, choose_metrics
 
+_ACCURACIES = {Metrics.ACC, Metrics.ACC_TOP5, Metrics.ACC_PER_SEQ}
+
 
 class Evaluator:
     """Sums metrics over batches with given targets, and adds those of the model's judge."""
+
+    _batches_per_step = 1
 
     def __init__(
         self, experiment: Experiment, model: Model, split_name: str, decode_overrides: str = ""
@@ -53,10 +61,41 @@ class Evaluator:
         self._needs_ids = bool({*ID_METRICS, *LIKELIHOOD_METRICS} & set(self.names))
         measure = functools.partial(self._sums, model)
         self._measure = tf.function(measure, [self._batches.element_spec], autograph=False)
+        self._decode_overrides = decode_overrides
+        # Examples with a label that training lacks are not stored. No model gets them right.
+        self.known_label_share = manifest.known_label_share(
+            self._split.data_dir, problem.dataset_filename(), split_name
+        )
+        self._word_tokenizer: dict[str, str] = {}
+        self._has_more_batches = False
+        # If the last evaluation left examples out: how many it read, and how many it decoded.
+        self.partial: dict[str, int] = {}
 
     @property
-    def headline(self) -> str:
+    def tokenizers(self) -> dict[str, str]:
+        """Those of the metrics of text, by metric."""
+        return {**(self._judge.tokenizers if self._judge else {}), **self._word_tokenizer}
+
+    @property
+    def details(self) -> dict[str, Any]:
+        """What a reader of the last scores must know, under the keys that results give it."""
+        unusual = {
+            f"{metric}_tokenizer": name
+            for metric, name in self.tokenizers.items()
+            if name not in ENGLISH_TOKENIZERS
+        }
+        return unusual | ({"partial": True, **self.partial} if self.partial else {})
+
+    @property
+    def decode_settings(self) -> dict[str, Any]:
+        """What the flag and gin change in the judge's decoding."""
+        return settings.gin_decode_hparams() | parse_assignments(self._decode_overrides)
+
+    @property
+    def headline(self) -> str | None:
         """The metric that chooses the best checkpoint, unless a flag names one."""
+        if self._model.headline_metric is None:
+            return None
         if self._judge and self._judge.headline:
             return self._judge.headline
         if self._model.own_metrics:
@@ -83,27 +122,48 @@ class Evaluator:
 
         results = {name: total / max(count, 1e-9) for name, (total, count) in totals.items()}
         results |= {
+            name: results[name] * self.known_label_share for name in _ACCURACIES & {*results}
+        }
+        results |= {
             name: ID_METRICS[name](predicted, wanted) for name in self.names if name in ID_METRICS
         }
         if self._reads_logits and Metrics.NEG_LOG_PERPLEXITY in totals:
             mean = results[Metrics.NEG_LOG_PERPLEXITY]
             results |= {name: mean * factor for name, factor in PIXEL_METRICS.items()}
             results |= self._likelihood_metrics(-totals[Metrics.NEG_LOG_PERPLEXITY][0], wanted)
+        most_decoded = most_decoded or (examples if self._has_more_batches else None)
         if self._judge:
-            results |= self._judge.measure(most_decoded or (examples if most_batches else None))
+            results |= self._judge.measure(most_decoded)
+        self.partial = self._counts_if_partial(examples, most_decoded)
         return {name: float(results[name]) for name in self.names}
 
     def record_samples(self, step: int, count: int) -> None:
-        """If the model generates pictures or frames, TensorBoard gets some."""
+        """If the model generates images or frames, TensorBoard gets some."""
         if self._judge and count:
             self._judge.record_samples(step, count)
+
+    def _counts_if_partial(self, examples: int, most_decoded: int | None) -> dict[str, int]:
+        is_partial, counts = self._has_more_batches, {"examples": examples}
+        may_have_more = is_partial or self._split.problem.packed_length
+        decodes = self._judge and self._judge.names
+        if decodes and most_decoded and (may_have_more or examples > most_decoded):
+            head = itertools.islice(self._split.unpacked_examples(), most_decoded + 1)
+            found = sum(1 for _ in head)
+            counts["decoded_examples"] = min(found, most_decoded)
+            is_partial |= found > most_decoded
+        return counts if is_partial else {}
+
+    def _first_batches(self, most_steps: int | None) -> Iterator[dict[str, np.ndarray]]:
+        batches = iterate(self._batches)
+        yield from itertools.islice(batches, most_steps and most_steps * self._batches_per_step)
+        self._has_more_batches = next(batches, None) is not None
 
     def _make_decoder(self) -> LoadedModel:
         return LoadedModel(self._experiment, TensorFlowEngine([self._model]), step=0)
 
     def _measured(self, most_batches: int | None) -> Iterator[tuple[Any, ...]]:
         """Yields what `_sums` returns for each batch, and its targets, all in NumPy."""
-        for batch in itertools.islice(iterate(self._batches), most_batches):
+        for batch in self._first_batches(most_batches):
             yield *tf.nest.map_structure(np.asarray, self._measure(batch)), batch["targets"]
 
     def _sums(self, model: Model, batch: Features) -> tuple[Features, Tensor, Tensor]:
@@ -134,6 +194,8 @@ class Evaluator:
         # As one stream, since `split_to_length` cuts an example in the middle of a word.
         stream = itertools.chain.from_iterable(row.tolist() for row in targets)
         units = count_units(stream, lambda ids: problem.natural_text(encoder.decode(ids)))
+        if Metrics.WORD_PERPLEXITY in names:
+            self._word_tokenizer = {Metrics.WORD_PERPLEXITY: units.tokenizer}
         return {name: LIKELIHOOD_METRICS[name](nats, units) for name in names}
 
 

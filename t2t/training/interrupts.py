@@ -5,13 +5,15 @@ import signal
 import threading
 from collections.abc import Iterator
 
+_SIGNALS = (signal.SIGINT, signal.SIGTERM)
+
 
 @contextlib.contextmanager
 def deferred_interrupts() -> Iterator[list[signal.Signals]]:
     """Yields a list that receives the first SIGINT or SIGTERM. A second one acts as usual."""
     received: list[signal.Signals] = []
     is_main = threading.current_thread() is threading.main_thread()
-    usual = {one: signal.getsignal(one) for one in (signal.SIGINT, signal.SIGTERM) if is_main}
+    usual = {one: signal.getsignal(one) for one in _SIGNALS if is_main}
 
     def restore() -> None:
         for number, handler in usual.items():
@@ -20,6 +22,7 @@ def deferred_interrupts() -> Iterator[list[signal.Signals]]:
     def note(number: int, _frame: object) -> None:
         received.append(signal.Signals(number))
         restore()
+        signal.signal(signal.SIGTERM, signal.SIG_DFL)  # It must work while TensorFlow waits.
 
     for number in usual:
         signal.signal(number, note)
@@ -31,12 +34,11 @@ def deferred_interrupts() -> Iterator[list[signal.Signals]]:
 
 @contextlib.contextmanager
 def immediate_interrupts() -> Iterator[None]:
-    """Lets Ctrl-C end the process while TensorFlow waits, when no Python handler can run."""
-    if threading.current_thread() is not threading.main_thread():
-        yield
-        return
-    usual = signal.signal(signal.SIGINT, signal.SIG_DFL)
+    """Lets a signal end the process while TensorFlow waits, when no Python handler can run."""
+    is_main = threading.current_thread() is threading.main_thread()
+    usual = {one: signal.signal(one, signal.SIG_DFL) for one in _SIGNALS if is_main}
     try:
         yield
     finally:
-        signal.signal(signal.SIGINT, usual or signal.SIG_DFL)
+        for number, handler in usual.items():
+            signal.signal(number, handler or signal.SIG_DFL)

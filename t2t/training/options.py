@@ -2,6 +2,14 @@
 
 import dataclasses
 
+TRAINING_SCHEDULES = (
+    "continuous_train_and_eval",
+    "train_and_evaluate",
+    "train_eval_and_decode",
+    "train",
+    "test",
+)
+
 
 @dataclasses.dataclass(frozen=True)
 class DeviceOptions:
@@ -14,6 +22,7 @@ class DeviceOptions:
     ps_replicas: int = 0
     ps_gpu: int = 0
     sync: bool = False
+    listen_on_all_interfaces: bool = False
 
     use_tpu: bool = False
     use_tpu_estimator: bool = False
@@ -40,7 +49,7 @@ class TrainingOptions:
     eval_timeout_mins: float = 240
     eval_early_stopping_steps: int | None = None
     eval_early_stopping_metric: str | None = None
-    eval_early_stopping_metric_delta: float = 0.1
+    eval_early_stopping_metric_delta: float = 0.0
     eval_early_stopping_metric_minimize: bool | None = None
 
     save_checkpoints_secs: float = 0

@@ -8,11 +8,13 @@ import json
 import logging
 import math
 from collections.abc import Callable, Iterator, Mapping
+from typing import Any
 
 from t2t import runtime
 from t2t.checkpoints import checkpoint, experiment, lock, store
 from t2t.checkpoints.checkpoint import Checkpoint
 from t2t.checkpoints.run_folder import Names
+from t2t.data_generators.manifest import find_shards
 from t2t.errors import UserError
 from t2t.hparams import HParams
 from t2t.inference import decode_files, decode_splits, exports, loading
@@ -20,18 +22,12 @@ from t2t.inference.loaded_model import LoadedModel
 from t2t.inference.output_format import Habits
 from t2t.training import rejoin
 from t2t.training.backend import Backend
-from t2t.training.cluster import find_cluster
-from t2t.training.options import TrainingOptions
+from t2t.training.cluster import find_cluster, require_consent_to_listen
+from t2t.training.options import TRAINING_SCHEDULES, TrainingOptions
 
 logger = logging.getLogger(__name__)
 
-TRAINING = (
-    "continuous_train_and_eval",
-    "train_and_evaluate",
-    "train_eval_and_decode",
-    "train",
-    "test",
-)
+TRAINING = TRAINING_SCHEDULES
 SERVING = "run_std_server"
 # Each of the others says which split it reads; None is --decode_from_file.
 EVALUATING = {
@@ -80,6 +76,8 @@ def run_schedule(job: Job, generate_data: Callable[[], None] | None = None) -> N
 def _take_part(job: Job, generate_data: Callable[[], None] | None) -> None:
     """Does this machine's share of a training."""
     cluster = find_cluster(job.options.devices)
+    if cluster:
+        require_consent_to_listen(job.options.devices)
     if cluster and cluster.only_serves:
         runtime.import_tensorflow()
         from t2t.training.strategies import serve
@@ -104,6 +102,7 @@ def _take_part(job: Job, generate_data: Callable[[], None] | None) -> None:
         with rejoin.lost_machines_reported() if cluster else contextlib.nullcontext():
             _train(job, run)
         if exporting:
+            lock.confirm(job.folder)
             logger.info("Exported %s.", exports.write_best(job.folder, job.decode_options))
 
 
@@ -118,7 +117,7 @@ def evaluate_checkpoints(job: Job, split: str, records: bool = False) -> None:
 
     runtime.import_tensorflow(run.suits_onednn)
     from t2t.checkpoints.restore import restore
-    from t2t.training.tracking import record_scores
+    from t2t.training.tracking import log_scores, record_scores
 
     model = run.build_model()
     model.repeats_original_scores = not first.is_native
@@ -128,17 +127,18 @@ def evaluate_checkpoints(job: Job, split: str, records: bool = False) -> None:
         scores = evaluator.evaluate(
             job.options.eval_steps or None, job.options.eval_decode_examples
         )
+        log_scores(step, scores, evaluator)
         if records:
             record_scores(run, scores, step, "eval_train" if split == "train" else "eval")
             evaluator.record_samples(step, job.options.eval_samples)
-        _print_scores(step, scores)
+        _print_scores(step, scores, evaluator.details)
 
 
 def _train(job: Job, run: experiment.Experiment) -> None:
     options = job.options
     if options.schedule == "test":
         options = dataclasses.replace(options, train_steps=1, eval_steps=1, eval_decode_examples=8)
-    evaluates = options.schedule != "train" and _has_split(run, options.eval_split)
+    evaluates = options.schedule != "train" and _has_dev_set(run, options)
     trainer = job.backend.trainer(run, options, evaluates, job.decode_overrides)
     decoder = functools.cache(lambda: job.backend.decoder(run, trainer.evaluated_model))
 
@@ -151,7 +151,7 @@ def _train(job: Job, run: experiment.Experiment) -> None:
         job.flags_text, decode_dev_set if options.schedule == "train_eval_and_decode" else None
     )
     if trainer.scores:
-        _print_scores(trainer.step, trainer.scores)
+        _print_scores(trainer.step, trainer.scores, trainer.score_details)
 
 
 def _decode_checkpoints(job: Job, split: str | None) -> None:
@@ -177,9 +177,9 @@ def _decode(job: Job, model: LoadedModel, split: str | None) -> None:
 
 
 def _checkpoints(job: Job, wait_minutes: float) -> Iterator[Checkpoint]:
-    """Yields at least one: the newest or, for a continuous schedule, each until the last step."""
+    """Yields the one that decoding takes or, for a continuous schedule, each until the end."""
     if job.checkpoint_path or not job.options.schedule.startswith("continuous"):
-        yield store.choose_intact(job.folder, job.checkpoint_path, prefer_best=False)
+        yield store.choose_intact(job.folder, job.checkpoint_path, prefer_best=True)
         return
     found = None
     seconds = math.inf if wait_minutes < 0 else wait_minutes * 60
@@ -195,17 +195,19 @@ def _split(job: Job, name: str) -> str:
     return job.options.eval_split if name == "eval" else name
 
 
-def _has_split(run: experiment.Experiment, split: str) -> bool:
+def _has_dev_set(run: experiment.Experiment, options: TrainingOptions) -> bool:
+    """A dev set may be absent. One that is incomplete, or that a flag relies on, is an error."""
     try:
-        run.problem.data_files(run.data_dir, split)
+        run.problem.data_files(run.data_dir, options.eval_split)
     except UserError as error:
-        if split == "test":
+        is_needed = options.eval_use_test_set or options.eval_early_stopping_steps
+        if is_needed or find_shards(run.problem.filepattern(run.data_dir, options.eval_split)):
             raise
-        logger.warning("%s Training goes on without evaluation.", error)
+        logger.warning("%s Training continues without evaluation.", error)
         return False
     return True
 
 
-def _print_scores(step: int, scores: Mapping[str, float]) -> None:
+def _print_scores(step: int, scores: Mapping[str, float], details: Mapping[str, Any]) -> None:
     finite = {name: value if math.isfinite(value) else None for name, value in scores.items()}
-    print(json.dumps({"step": step, **finite}), flush=True)
+    print(json.dumps({"step": step, **finite, **details}), flush=True)

@@ -1,31 +1,47 @@
 """Follows dev scores: records them, keeps the best, and says when to stop."""
 
+import hashlib
+import json
 import logging
 import math
 import os
-from collections.abc import Mapping, Sequence
+import re
+from collections.abc import Mapping
 from typing import Any
 
-from t2t.checkpoints import checkpoint
+import t2t
+from t2t.checkpoints import checkpoint, selection, store
+from t2t.checkpoints.checkpoint import Best, Checkpoint
 from t2t.checkpoints.experiment import Experiment
 from t2t.errors import UserError, did_you_mean
+from t2t.hparams_sets import keys
 from t2t.io import files, full_disk
 from t2t.io.summaries import SummaryWriter
 from t2t.metrics.corpus import higher_is_better
+from t2t.training import dev_set
+from t2t.training.evaluation import Evaluator
 from t2t.training.options import TrainingOptions
 
 logger = logging.getLogger(__name__)
 
 _HISTORY_FILE = "evaluations.json"
+_HPARAMS_OF_TRAINING_ALONE = re.compile(
+    "learning_rate|optimizer|dropout|weight_decay|clip_grad_norm|grad_noise|summarize_"
+)
+
+Scores = Mapping[str, float]
 
 
-def record_scores(
-    experiment: Experiment, scores: Mapping[str, float], step: int, name: str = "eval"
-) -> None:
-    """Logs them, and writes them for TensorBoard under Tensor2Tensor's tags."""
-    logger.info(
-        "Evaluation at step %d: %s", step, ", ".join(f"{k} {v:.4f}" for k, v in scores.items())
-    )
+def log_scores(step: int, scores: Scores, evaluator: Evaluator) -> None:
+    notes = {metric: f" (tokenizer {name})" for metric, name in evaluator.tokenizers.items()}
+    listing = ", ".join(f"{key} {value:.4f}{notes.get(key, '')}" for key, value in scores.items())
+    counts = ", ".join(f"{n:,} {key.replace('_', ' ')}" for key, n in evaluator.partial.items())
+    note = f" This is a partial evaluation, of {counts}." if counts else ""
+    logger.info("Evaluation at step %d: %s.%s", step, listing, note)
+
+
+def record_scores(experiment: Experiment, scores: Scores, step: int, name: str = "eval") -> None:
+    """Writes them for TensorBoard, under Tensor2Tensor's tags."""
     problem = experiment.hparams.get("overload_eval_metric_name") or experiment.problem_name
     tags = {key: key if key == "loss" else f"metrics-{problem}/targets/{key}" for key in scores}
     with SummaryWriter(os.path.join(experiment.folder, name)) as writer:
@@ -33,51 +49,136 @@ def record_scores(
 
 
 class ScoreTracker:
-    """Reads the run's evaluations up to `step`, so that it decides as if it had never stopped."""
+    """Reads the run's evaluations up to `step`, so that it decides as if it had never stopped.
+
+    It compares only scores that have one setup: the same dev set, measured in the same way.
+    """
 
     def __init__(
-        self, folder: str, options: TrainingOptions, names: Sequence[str], headline: str, step: int
+        self, experiment: Experiment, options: TrainingOptions, evaluator: Evaluator, step: int
     ) -> None:
-        self._folder = folder
-        self._options = options
+        self._folder, self._options, self._evaluator = experiment.folder, options, evaluator
         # Old scripts give whole tags, such as metrics-NAME/targets/accuracy.
-        named = (options.eval_early_stopping_metric or "").rpartition("/")[2]
+        named, names = (options.eval_early_stopping_metric or "").split("/")[-1], evaluator.names
         if named and named not in names:
             raise UserError(
                 f"--eval_early_stopping_metric={named} is not measured."
                 f"{did_you_mean(named, names)} This problem has: {', '.join(names)}."
             )
-        self._best_metric, self._stopping_metric = named or headline, named or "loss"
-        self.best = checkpoint.read_best(folder)
-        self._history = [one for one in _read_history(folder) if one["step"] <= step]
-        self.reason_to_stop = self._judge()
+        self._best_metric = named or evaluator.headline or ""
+        self._stopping_metric = named or "loss"
+        self._history = [one for one in _read_history(self._folder) if one["step"] <= step]
+
+        objection = dev_set.objection(experiment, options, has_measure=bool(self._best_metric))
+        if objection and options.eval_early_stopping_steps:
+            raise UserError(
+                f"{objection} For no early stopping, give --eval_early_stopping_steps=0."
+            )
+        if objection:
+            logger.info("%s Decoding will take the newest checkpoint.", objection)
+        self._setup = None if objection else self._describe_setup(experiment)
+        self._selection = selection.read(self._folder)
+        self.best = self._stored_best() if self.is_current else None
+        self.reason_to_stop = self._reason_to_stop()
+
+    @property
+    def is_current(self) -> bool:
+        """Whether the stored scores have this training's setup."""
+        return self._selection.setup == self._setup
 
     def has(self, step: int) -> bool:
         return any(one["step"] == step for one in self._history)
 
-    def update(self, step: int, scores: Mapping[str, float]) -> None:
-        """Takes the scores of a saved step."""
-        metric, best = self._best_metric, self.best
-        merit = self._merit(metric, scores[metric])
-        is_comparable = best is not None and best.metric == metric
-        # A tie goes to the later step: BLEU, for one, stays at 0 while a model starts to learn.
-        if math.isfinite(merit) and not (
-            best and is_comparable and merit < self._merit(metric, best.value)
-        ):
-            self.best = checkpoint.Best(step, metric, scores[metric])
-            checkpoint.write_best(self._folder, self.best)
+    def best_to_rescore(self, step: int) -> Checkpoint | None:
+        """Returns the best checkpoint if it may be of this dev set, but was measured otherwise."""
+        if self._setup is None or self.is_current or self._has_new_dev_set:
+            return None
+        best = checkpoint.read_best(self._folder)
+        if best is None or best.step >= step:
+            return None
+        found = [one for one in checkpoint.list_checkpoints(self._folder) if one.step == best.step]
+        if rival := next(store.only_intact(reversed(found)), None):
+            logger.info(
+                "Step %d was the best by another measure, so it is scored again.", best.step
+            )
+        return rival
+
+    def update(self, step: int, scores: Scores, rescored: tuple[int, Scores] | None = None) -> None:
+        """Takes the scores of a saved step, and the step and scores of `best_to_rescore`."""
+        if self._setup is None:
+            selection.update(self._folder, first_step=step + 1, is_outdated=True)
+        else:
+            self._select([*([rescored] if rescored else []), (step, scores)])
+        self._selection = selection.read(self._folder)
 
         finite = {name: value for name, value in scores.items() if math.isfinite(value)}
         self._history = [one for one in self._history if one["step"] < step]
-        self._history.append({"step": step, **finite})
+        self._history.append({"step": step, **finite, **self._evaluator.details})
         with full_disk.tolerated(_HISTORY_FILE):
             files.write_json(os.path.join(self._folder, _HISTORY_FILE), self._history)
-        self.reason_to_stop = self._judge()
+        self.reason_to_stop = self._reason_to_stop()
 
-    def _judge(self) -> str | None:
+    def _select(self, evaluations: list[tuple[int, Scores]]) -> None:
+        step, metric = evaluations[-1][0], self._best_metric
+        stored = checkpoint.read_best(self._folder)
+        if self._has_new_dev_set and stored and stored.step != step:
+            logger.info(
+                "The dev set is new. Step %d was the best before, and is kept.", stored.step
+            )
+            selection.update(self._folder, kept_steps=[*self._selection.kept_steps, stored.step])
+        self.best = self._best_of(
+            [self.best, *(Best(n, metric, s[metric]) for n, s in evaluations)]
+        )
+        if self.best != stored:
+            checkpoint.write_best(self._folder, self.best)
+        first_step = min(self._selection.first_step, step) if self.is_current else step
+        selection.update(self._folder, setup=self._setup, first_step=first_step, is_outdated=False)
+
+    def _stored_best(self) -> Best | None:
+        """If its checkpoint is gone, the best of the others takes its place."""
+        metric = self._best_metric
+        candidates = [Best(one["step"], metric, one[metric]) for one in self._comparable(metric)]
+        if (stored := checkpoint.read_best(self._folder)) and stored.metric == metric:
+            candidates.append(stored)
+        steps = {one.step for one in checkpoint.list_checkpoints(self._folder)}
+        return self._best_of([one for one in candidates if one.step in steps])
+
+    def _best_of(self, candidates: list[Best | None]) -> Best | None:
+        finite = (one for one in candidates if one and math.isfinite(one.value))
+        # A tie goes to the later step: BLEU, for one, stays at 0 while a model starts to learn.
+        return max(finite, key=lambda c: (self._merit(c.metric, c.value), c.step), default=None)
+
+    def _comparable(self, metric: str) -> list[dict[str, Any]]:
+        history = self._history if self.is_current else []
+        return [
+            one for one in history if one["step"] >= self._selection.first_step and metric in one
+        ]
+
+    @property
+    def _has_new_dev_set(self) -> bool:
+        assert self._setup
+        return self._selection.setup.get("dev_set") not in (None, self._setup["dev_set"])
+
+    def _describe_setup(self, experiment: Experiment) -> dict[str, Any]:
+        hparams = {
+            key: value
+            for key, value in json.loads(experiment.hparams.to_json()).items()
+            if key not in keys.COMMAND_KEYS and not _HPARAMS_OF_TRAINING_ALONE.search(key)
+        }
+        setup = dev_set.describe(experiment, self._options) | {
+            "metric": self._best_metric,
+            "higher_is_better": self._merit(self._best_metric, 1) > 0,
+            "known_label_share": self._evaluator.known_label_share,
+            "tokenizers": self._evaluator.tokenizers,
+            "decode_hparams": self._evaluator.decode_settings,
+            "hparams": hashlib.sha256(json.dumps(hparams, sort_keys=True).encode()).hexdigest(),
+            "t2t_version": t2t.__version__,
+        }
+        return json.loads(json.dumps(setup))  # As it is read back.
+
+    def _reason_to_stop(self) -> str | None:
         metric, delta = self._stopping_metric, self._options.eval_early_stopping_metric_delta
-        patience = self._options.eval_early_stopping_steps
-        measured = [one for one in self._history if metric in one]
+        patience, measured = self._options.eval_early_stopping_steps, self._comparable(metric)
         if not patience or not measured:
             return None
         gain = measured[0]  # The last real one.
@@ -86,7 +187,11 @@ class ScoreTracker:
                 gain = one
         if measured[-1]["step"] - gain["step"] < patience:
             return None
-        return f"stopped early, as {metric} has not improved by {delta} since step {gain['step']}"
+        margin = f" by {delta}" if delta else ""
+        return (
+            f"stopped early, as {metric} has not improved{margin} since step {gain['step']}. "
+            "To train on, give --eval_early_stopping_steps=0"
+        )
 
     def _merit(self, metric: str, value: float) -> float:
         minimize = self._options.eval_early_stopping_metric_minimize

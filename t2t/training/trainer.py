@@ -8,13 +8,14 @@ import math
 import secrets
 import time
 from collections.abc import Callable, Mapping, Sequence
+from typing import Any
 
 import keras
 import numpy as np
 import tensorflow as tf
 
 from t2t import settings
-from t2t.checkpoints import checkpoint, restore
+from t2t.checkpoints import checkpoint, lock, restore
 from t2t.checkpoints.experiment import Experiment
 from t2t.errors import T2TError, UserError
 from t2t.io.progress import Progress
@@ -37,7 +38,7 @@ from t2t.training.profiling import Profiler
 from t2t.training.saver import Saver
 from t2t.training.start import Bookmark, load_start
 from t2t.training.strategies import choose_devices
-from t2t.training.tracking import ScoreTracker, record_scores
+from t2t.training.tracking import ScoreTracker, log_scores, record_scores
 from t2t.training.train_step import TrainStep
 
 logger = logging.getLogger(__name__)
@@ -105,12 +106,11 @@ class Trainer:
             self._train_step.state.restore(start.state, self.step)
 
         self._is_plain = not (optimizer.averages or devices.replicas > 1 or devices.coordinator)
-        self._saver = Saver(experiment, options, self.step if start.is_saved else None, evaluates)
+        self._saver = Saver(experiment, options, self.step if start.is_saved else None)
         self._evaluator = None
         if evaluates and devices.is_chief:
             self._evaluator = self._make_evaluator(decode_overrides)
-            names, headline = self._evaluator.names, self._evaluator.headline
-            self._tracker = ScoreTracker(experiment.folder, options, names, headline, self.step)
+            self._tracker = ScoreTracker(experiment, options, self._evaluator, self.step)
         self.scores: dict[str, float] = {}
         self._evaluated_step: int | None = None
         self._rate(self.step, 0.0)  # A schedule that cannot work fails here.
@@ -120,6 +120,11 @@ class Trainer:
     def evaluated_model(self) -> Model:
         """At an evaluation it has the checkpoint's weights, on one device."""
         return self.model if self._is_plain else self._experiment.build_model()
+
+    @property
+    def score_details(self) -> dict[str, Any]:
+        """What qualifies `scores`, such as a partial dev set."""
+        return self._evaluator.details if self._evaluator else {}
 
     def train(
         self, flags_text: str = "", after_evaluation: Callable[[], None] | None = None
@@ -165,6 +170,8 @@ class Trainer:
             logger.info(
                 "The best checkpoint is step %d, with %s %.4f.", best.step, best.metric, best.value
             )
+            if best != checkpoint.read_best(folder):
+                raise T2TError("That could not be recorded. Make room, and run the command again.")
 
     def _choose_devices(self) -> Devices:
         return choose_devices(self._options.devices)
@@ -229,6 +236,7 @@ class Trainer:
             if report.get("loss_scale/value", 1.0) < _LOWEST_LOSS_SCALE:
                 raise self._diverged("The gradients overflow float16 at any scale")
             self._monitor.add(self.step, report, rate, seconds)
+        lock.confirm(self._experiment.folder)
         if options.profile and self._devices.is_chief:
             self._profiler.reach(self.step)
 
@@ -288,27 +296,37 @@ class Trainer:
         bookmark = Bookmark(self._seed, self._agreed.places, minutes, self._agreed.seconds)
         snapshot.progress = dataclasses.asdict(bookmark)
         if self._devices.is_chief:
-            self._saver.save(snapshot, is_last=is_last)
+            is_compared = bool(self._evaluator and self._tracker.is_current)
+            best = self._tracker.best if self._evaluator else None
+            self._saver.save(snapshot, is_last=is_last, is_compared=is_compared, best=best)
 
     def _evaluate(self) -> None:
         if self._evaluator is None or self._evaluated_step == self.step:
             return
         if self._saver.step != self.step:
             return  # The disk is full, and a step that is not saved must not become the best.
-        if not self._is_plain:
-            saved = checkpoint.newest(self._experiment.folder)
+        evaluator, options, folder = self._evaluator, self._options, self._experiment.folder
+        limits = options.eval_steps or None, options.eval_decode_examples
+        lock.confirm(folder)
+        rescored = None
+        if rival := self._tracker.best_to_rescore(self.step):
+            restore.restore(self.evaluated_model, rival)
+            rescored = rival.step, evaluator.evaluate(*limits)
+            log_scores(*rescored, evaluator)
+            lock.confirm(folder)
+        if rival or not self._is_plain:
+            saved = checkpoint.newest(folder)
             assert saved is not None
             restore.restore(self.evaluated_model, saved)
-        options = self._options
-        self.scores = self._evaluator.evaluate(
-            options.eval_steps or None, options.eval_decode_examples
-        )
+        self.scores = evaluator.evaluate(*limits)
         if not math.isfinite(self.scores["loss"]):
             raise self._diverged(f"The dev loss is {self.scores['loss']}")
         self._evaluated_step = self.step
+        log_scores(self.step, self.scores, evaluator)
+        lock.confirm(folder)
         record_scores(self._experiment, self.scores, self.step)
-        self._tracker.update(self.step, self.scores)
-        self._evaluator.record_samples(self.step, options.eval_samples)
+        self._tracker.update(self.step, self.scores, rescored)
+        evaluator.record_samples(self.step, options.eval_samples)
         if self._after_evaluation:
             self._after_evaluation()
 

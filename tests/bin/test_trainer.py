@@ -54,7 +54,7 @@ def test_a_run_learns_and_records_all_that_it_did(toy_run):
     assert "training.optimizer = None" in (toy_run / "operative_config.gin").read_text()
 
 
-def test_eval_prints_one_object_for_the_newest_checkpoint(toy, toy_run, capsys):
+def test_eval_prints_one_object_for_the_best_checkpoint(toy, toy_run, capsys):
     before = contents(toy_run)
     assert eval.COMMAND.main([f"--output_dir={toy_run}", f"--data_dir={toy.data_dir}"]) == 0
     scores = json.loads(capsys.readouterr().out)
@@ -99,6 +99,7 @@ def test_the_best_checkpoint_is_kept_and_used_and_training_stops_early(
     scores = lambda *_: {"loss": (loss := next(losses)), "bleu": 50 - abs(loss - 1)}  # noqa: E731
     monkeypatch.setattr(evaluation.Evaluator, "evaluate", scores)
     flags = ["--local_eval_frequency=2", "--keep_checkpoint_max=1", "--eval_early_stopping_steps=6"]
+    flags += ["--eval_early_stopping_metric_delta=0.1"]
     assert toy.train(tmp_path, "--train_steps=100", *flags) == 0
     assert "loss has not improved by 0.1 since step 4" in capsys.readouterr().err
     assert steps(tmp_path) == [4, 10]
@@ -170,7 +171,7 @@ def test_data_with_another_vocabulary_is_refused(toy, run_copy, tmp_path, capsys
         ("--model=transformr", "Did you mean transformer"),
         ("--hparams=hiden_size=8", "hidden_size"),
         ("--hparams=hidden_size=big", "hidden_size must be a whole number"),
-        ("--hparams=num_heads=3", "num_heads=3 must divide hidden_size=128"),
+        ("--hparams=num_heads=3", "num_heads=3 must divide hidden_size=32"),
         ("--hp_relu_dropout=1.5", "relu_dropout must be at least 0 and below 1"),
         ("--hp_optimizer=yellow_fin", "optimizer cannot be 'yellow_fin'"),
         ("--hp_hard_attention_k=2", "hard attention"),
@@ -210,6 +211,7 @@ def test_settings_come_from_the_set_then_gin_then_flags(toy, tmp_path, capsys):
     output = capsys.readouterr()
     assert json.loads(output.out).keys() == {
         "step", "loss", "neg_log_perplexity", "accuracy", "sequence_error_rate",
+        "partial", "examples", "decoded_examples",
     }  # fmt: skip
     assert "--xla_jit_level is no longer needed" in output.err
     assert "4,096 tokens in 16 parts" in output.err
@@ -254,6 +256,34 @@ def test_the_average_of_equal_checkpoints_is_that_checkpoint(run_copy, tmp_path,
     assert avg_all.COMMAND.main([*flags, f"--output_dir={run_copy}"]) == 2
     assert avg_all.COMMAND.main([*flags, "--n=4", f"--output_dir={tmp_path / 'other'}"]) == 2
     assert "has 3" in capsys.readouterr().err
+
+
+@pytest.mark.parametrize(
+    ("change", "message"),
+    [
+        ("--n=3", "with --n=2"),
+        ("--min_steps=400", "before --min_steps=400"),
+        ("source", "of another run"),
+        ("training", "not averages"),
+    ],
+)
+def test_averaging_again_leaves_nothing_stale(run_copy, tmp_path, capsys, change, message):
+    folder = tmp_path / "average"
+    flags = [f"--model_dir={run_copy}", f"--output_dir={folder}", "--n=2"]
+    assert avg_all.COMMAND.main(flags) == 0
+    paths = {step: checkpoint.native_path(str(run_copy), step) for step in (200, 400, 600, 800)}
+    shutil.copy(paths[600], paths[800])
+    assert avg_all.COMMAND.main(flags) == 0  # The run has only trained on.
+    assert steps(folder) == [400, 600, 800]
+
+    if change == "source":
+        os.replace(paths[200], paths[400])
+    elif change == "training":
+        shutil.copy(paths[800], checkpoint.native_path(str(folder), 900))
+    before = contents(folder)
+    assert avg_all.COMMAND.main(flags + [change] * change.startswith("--")) == 2
+    assert message in capsys.readouterr().err
+    assert contents(folder) == before
 
 
 @pytest.mark.parametrize(

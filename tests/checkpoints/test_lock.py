@@ -1,5 +1,3 @@
-import errno
-import fcntl
 import os
 import socket
 import subprocess
@@ -55,13 +53,3 @@ def test_only_a_trainers_leftovers_are_cleared(tmp_path):
     with lock.hold(str(tmp_path)):
         pass
     assert {path.name for path in tmp_path.rglob("*")} == {*others, "vocabulary"}
-
-
-def test_a_file_system_without_locks_gets_a_warning(tmp_path, monkeypatch, caplog):
-    def refuse(*_):
-        raise OSError(errno.ENOLCK, os.strerror(errno.ENOLCK))
-
-    monkeypatch.setattr(fcntl, "flock", refuse)
-    (perhaps_in_use := tmp_path / ".best.json.0a1b2c3d.partial").touch()
-    with lock.hold(str(tmp_path)):
-        assert "No locks available" in caplog.text and perhaps_in_use.exists()

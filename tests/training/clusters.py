@@ -9,7 +9,7 @@ import sys
 import time
 from pathlib import Path
 
-from t2t.training.cluster import config_lines
+from t2t.training.cluster import LISTEN_FLAG, config_lines
 
 PATIENCE = 300
 
@@ -53,7 +53,7 @@ class Machines(contextlib.ExitStack):
     def __init__(self, logs, masters, servers=0):
         super().__init__()
         addresses = free_addresses(masters + servers)
-        self._lines = list(config_lines(addresses[:masters], addresses[masters:]))
+        self._lines = list(config_lines(addresses[:masters], addresses[masters:], [LISTEN_FLAG]))
         self._logs = logs
 
     def start(self, number, flags=()):

@@ -46,6 +46,18 @@ def test_each_printed_line_gives_its_machine_a_role(capsys, monkeypatch, flags, 
     assert [cluster.only_serves for cluster in clusters] == serving
 
 
+@pytest.mark.parametrize("number", range(3))
+def test_no_machine_opens_its_port_unasked(capsys, monkeypatch, tmp_path, number):
+    monkeypatch.setattr(strategies, "serve", lambda _: pytest.fail("A server was started."))
+    addresses = ["--masters=127.0.0.1:1,127.0.0.1:2", "--ps=127.0.0.1:3"]
+    config, own_flags = printed(capsys, *addresses)[number].replace("'", "").split("\t")
+    monkeypatch.setenv("TF_CONFIG", config)
+    assert trainer.COMMAND.main([*own_flags.split(), f"--output_dir={tmp_path}"]) == 2
+    assert "--listen_on_all_interfaces" in capsys.readouterr().err
+    line = printed(capsys, *addresses, "--listen_on_all_interfaces")[number]
+    assert line.endswith(" --listen_on_all_interfaces")
+
+
 def config(jobs, job="worker", index=0):
     return json.dumps({"cluster": jobs, "task": {"type": job, "index": index}})
 

@@ -98,11 +98,33 @@ def test_a_second_trainer_is_kept_out(toy, tmp_path, capsys):
     assert "Another trainer is using" in capsys.readouterr().err
 
 
+@pytest.mark.parametrize("is_moved", [False, True])
+def test_a_trainer_whose_folder_is_replaced_stops(
+    toy, undisturbed, tmp_path, monkeypatch, is_moved
+):
+    folder = tmp_path / "run"
+
+    def contents():
+        return {path: path.read_bytes() for path in folder.rglob("*") if path.is_file()}
+
+    def replace():
+        folder.rename(tmp_path / "moved") if is_moved else shutil.rmtree(folder)
+        shutil.copytree(undisturbed, folder)
+        (folder / ".trainer.lock").write_text("The new trainer's.")
+        before.update(contents())
+
+    before = {}
+    before_step(monkeypatch, 3, replace)
+    assert train(toy, folder, "--keep_checkpoint_max=1") == 2
+    assert contents() == before
+
+
 def test_averaged_weights_are_what_is_evaluated_and_stored(undisturbed, capsys):
     stored, (_, history) = outcome(undisturbed)
     name = next(name for name in stored if name.startswith("weights/") and "kernel" in name)
     assert not np.array_equal(stored[name], stored[name.replace("weights/", "state/unaveraged/")])
-    assert eval.COMMAND.main([f"--output_dir={undisturbed}", *FLAGS[-2:]]) == 0
+    last = f"--checkpoint_path={undisturbed / 'model.ckpt-6'}"
+    assert eval.COMMAND.main([f"--output_dir={undisturbed}", *FLAGS[-2:], last]) == 0
     assert json.loads(capsys.readouterr().out) == pytest.approx(history[-1])
 
 
@@ -124,7 +146,7 @@ def test_an_interrupted_command_goes_on_with_the_rest_of_its_minutes(toy, tmp_pa
 
 
 def test_early_stopping_remembers_evaluations_of_earlier_commands(toy, tmp_path, monkeypatch):
-    losses = iter([2.0, 1.95, 1.92, 0.0])
+    losses = iter([2.0, 2.05, 2.02, 0.0])
     monkeypatch.setattr(evaluation.Evaluator, "evaluate", lambda *_: {"loss": next(losses)})
     for steps in (4, 99, 99):
         assert train(toy, tmp_path, f"--train_steps={steps}", "--eval_early_stopping_steps=4") == 0

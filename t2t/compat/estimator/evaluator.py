@@ -14,7 +14,6 @@ from t2t.compat.estimator.program import Program
 from t2t.compat.estimator.target import Target
 from t2t.models.model import Model
 from t2t.pipeline.batches import evaluation_batches
-from t2t.pipeline.examples import iterate
 from t2t.pipeline.stream import Batch
 from t2t.tensors import Features, Tensor
 from t2t.training.evaluation import Evaluator
@@ -28,7 +27,7 @@ class EstimatorEvaluator(Evaluator):
     def __init__(
         self, run: Experiment, model: Model, split_name: str, decode_overrides: str, target: Target
     ) -> None:
-        self._target = target
+        self._target, self._batches_per_step = target, target.replicas
         super().__init__(run, model, split_name, decode_overrides)
         self._batches = evaluation_batches(self._split, fixed_shapes=True)
 
@@ -37,9 +36,7 @@ class EstimatorEvaluator(Evaluator):
 
     def _measured(self, most_batches: int | None) -> Iterator[tuple[Any, ...]]:
         replicas = self._target.replicas
-        remaining = itertools.islice(
-            iterate(self._batches), most_batches and most_batches * replicas
-        )
+        remaining = self._first_batches(most_batches)
         while batches := list(itertools.islice(remaining, _STEPS_A_CALL * replicas)):
             filler = tf.nest.map_structure(np.zeros_like, batches[0])
             found = self._evaluate([*batches, *[filler] * (-len(batches) % replicas)])
