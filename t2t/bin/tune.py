@@ -12,7 +12,9 @@ from t2t.bin.command import Command, require
 
 _FLAGS = [
     flag.string("hparams_range", "The range to search. --registry_help lists them."),
-    flag.string("autotune_objective", "The dev metric to improve, or its whole tag.", "loss"),
+    flag.string(
+        "autotune_objective", "The dev metric to improve, or its whole tag. Default: loss."
+    ),
     flag.boolean(
         "autotune_maximize", "Whether higher is better. Default: by the metric's name.", None
     ),
@@ -22,7 +24,10 @@ _FLAGS = [
 ]
 _OWN = {one.name for one in _FLAGS}
 _TRAINER_FLAGS = [one for one in trainer.COMMAND.flags if one.name not in _OWN]
-_DONE_ONCE = {"generate_data", "tmp_dir", *(one.name for one in data_flags.FLAGS)}
+_DONE_ONCE = {
+    "generate_data",
+    *(one.name for one in [*data_flags.FLAGS, *data_flags.DOWNLOAD_FLAGS]),
+}
 
 
 def _tune(values: flags.FlagValues) -> None:

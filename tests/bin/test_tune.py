@@ -50,6 +50,8 @@ def test_each_proposal_lies_in_the_range_and_can_train(name, tmp_path):
         rules.check_hparams(hparams)
         rules.check_training_hparams(hparams)
         for key, one in ranged.ranges.items():
+            if f",{key}=" not in f",{proposal}":  # It has no effect.
+                continue
             value = hparams.get(key)
             assert (
                 one.values[0] <= value <= one.values[1]
@@ -164,6 +166,24 @@ def test_a_search_goes_on_as_if_it_had_not_stopped(pretend, tmp_path, capsys):
     assert trials(tmp_path) == trials(tmp_path / "whole")
     assert pretend("--train_steps=4") == 2
     assert "--train_steps: was 3, now 4" in capsys.readouterr().err
+
+
+def test_a_search_compares_no_scores_that_were_measured_otherwise(pretend, capsys):
+    assert pretend("--autotune_max_trials=1") == 0
+    assert pretend("--autotune_max_trials=2", "--eval_steps=7") == 2
+    assert "eval_steps: was 100, now 7" in capsys.readouterr().err
+
+
+def test_no_test_set_chooses_a_trial(pretend, toy, monkeypatch, capsys):
+    problem = type(registry.problem("parallel_text"))
+    monkeypatch.setattr(problem, "dev_is_test_set", True, raising=False)
+    assert pretend() == 2
+    assert "is its test set" in capsys.readouterr().err
+
+
+def test_a_key_without_effect_is_not_searched(pretend, capsys):
+    assert pretend("--autotune_max_trials=1") == 0
+    assert "learning_rate=" not in capsys.readouterr().out
 
 
 def test_failed_trials_do_not_end_a_search(pretend, tmp_path, monkeypatch, capsys):

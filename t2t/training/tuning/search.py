@@ -10,18 +10,18 @@ from collections.abc import Callable, Iterator, Sequence
 from typing import Any
 
 from t2t import settings
-from t2t.checkpoints import checkpoint, experiment
+from t2t.checkpoints import checkpoint, experiment, selection
 from t2t.errors import T2TError, UserError, import_extra
 from t2t.hparams import parse_assignments
 from t2t.hparams_sets import family
 from t2t.io import files, locks
 from t2t.metrics.corpus import higher_is_better
-from t2t.training import schedules
+from t2t.training import dev_set, schedules
 from t2t.training.cluster import find_cluster
 from t2t.training.interrupts import deferred_interrupts
 from t2t.training.tuning.process import TrainerProcess
 from t2t.training.tuning.space import Space
-from t2t.training.tuning.study import FILE, Study, Trial
+from t2t.training.tuning.study import FILE, Study, Trial, searched_keys
 
 logger = logging.getLogger(__name__)
 
@@ -37,7 +37,7 @@ class Request:
     """The flags of t2t-tune that the trainer lacks."""
 
     hparams_range: str
-    autotune_objective: str = "loss"
+    autotune_objective: str | None = None
     autotune_maximize: bool | None = None
     autotune_max_trials: int = 10
     autotune_parallel_trials: int = 1
@@ -56,13 +56,25 @@ def tune(
     names, hparams = experiment.plan_training(job.folder, job.names)
     fixed = {*parse_assignments(job.names.hparams), *settings.gin_hparams()}
     meanings = family.of(names.model, names.hparams_set)
-    space = Space(request.hparams_range, settings.with_optional_keys(hparams), fixed, meanings)
+    space = Space(
+        request.hparams_range,
+        settings.with_optional_keys(hparams),
+        fixed,
+        meanings,
+        searched_keys(job.folder),
+    )
     if generate_data:
         generate_data()
     run = experiment.start_training(job.folder, names, hparams)
-    run.problem.data_files(run.data_dir, job.options.eval_split)
+    if objection := dev_set.objection(run, job.options):
+        raise UserError(f"{objection} Tune on a dev set, such as that of a _tune problem.")
+    if run.model_name in selection.MODELS_WITHOUT_MEASURE and not request.autotune_objective:
+        raise UserError(
+            f"The dev scores of {run.model_name} need not show how good it is. If one does on your "
+            "data, name it with --autotune_objective."
+        )
 
-    metric = request.autotune_objective.rpartition("/")[2]
+    metric = (request.autotune_objective or "loss").rpartition("/")[2]
     maximize = request.autotune_maximize
     maximize = higher_is_better(metric) if maximize is None else maximize
     comparable = {
@@ -76,8 +88,12 @@ def tune(
         "--autotune_objective": metric,
         **run.fingerprints,
     }
+    measure = dev_set.describe(run, job.options) | {
+        "--decode_hparams": job.decode_overrides,
+        "gin's decode hparams": repr(sorted(settings.gin_decode_hparams().items())),
+    }
     with _held(job.folder):
-        study = Study(job.folder, space, maximize, comparable, job.options.random_seed)
+        study = Study(job.folder, space, maximize, comparable, job.options.random_seed, measure)
         search = _Search(job, request, study, launcher, metric, maximize)
         search.run()
     best = study.best()

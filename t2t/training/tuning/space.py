@@ -3,7 +3,7 @@
 import dataclasses
 import logging
 import math
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping
 from typing import Any
 
 from t2t import registry
@@ -47,9 +47,19 @@ class Dimension:
 
 
 class Space:
-    """The dimensions of a range, less the keys in `fixed` and the choices that t2t refuses."""
+    """The dimensions of a range, less `fixed` keys, keys without effect, and refused choices.
 
-    def __init__(self, name: str, hparams: HParams, fixed: set[str], meanings: Family) -> None:
+    A search that has `begun` with a key keeps it, so that its stored trials still fit.
+    """
+
+    def __init__(
+        self,
+        name: str,
+        hparams: HParams,
+        fixed: set[str],
+        meanings: Family,
+        begun: Collection[str] = (),
+    ) -> None:
         ranged = RangedHParams()
         registry.ranged_hparams(name)(ranged)
         self.dimensions: dict[str, Dimension] = {}
@@ -64,9 +74,10 @@ class Space:
                 raise UserError(f"The range {name} cannot search {key}: {error}") from error
             names = [f"{key}[{n}]" for n in range(one.length)] if one.length else [key]
             self.dimensions |= dict.fromkeys(names, dimension)
+        for key in _idle_keys(set(self.dimensions).difference(begun), hparams, meanings):
+            del self.dimensions[key]
         if not self.dimensions:
             raise UserError(f"The range {name} leaves nothing to search.")
-        _warn_of_idle_keys(set(self.dimensions), hparams, meanings)
 
     def distributions(self) -> dict[str, Any]:
         return {name: one.distribution() for name, one in self.dimensions.items()}
@@ -101,13 +112,17 @@ def _usable(key: str, one: Range, hparams: HParams, meanings: Family) -> Range:
     return dataclasses.replace(one, values=tuple(filter(is_built, one.values)))
 
 
-def _warn_of_idle_keys(names: set[str], hparams: HParams, meanings: Family) -> None:
+def _idle_keys(names: set[str], hparams: HParams, meanings: Family) -> list[str]:
     if inert := sorted(names & meanings.inert.keys()):
-        logger.warning("These keys have no effect on t2t's own model: %s.", ", ".join(inert))
-    is_legacy = "legacy" in rules.schedule_factors(hparams) or "learning_rate_schedule" in names
-    if not is_legacy and (idle := sorted(names & {"learning_rate", "learning_rate_decay_scheme"})):
         logger.warning(
-            "Only learning_rate_schedule=legacy reads %s. Give that, or use a range with "
-            "learning_rate_constant, such as transformer_rate_range.",
+            "The search leaves out keys without effect on this model: %s.", ", ".join(inert)
+        )
+    is_legacy = "legacy" in rules.schedule_factors(hparams) or "learning_rate_schedule" in names
+    idle = [] if is_legacy else sorted(names & {"learning_rate", "learning_rate_decay_scheme"})
+    if idle:
+        logger.warning(
+            "Only learning_rate_schedule=legacy reads %s, which the search leaves out. Give that "
+            "schedule, or use a range with learning_rate_constant, such as transformer_rate_range.",
             " and ".join(idle),
         )
+    return list({*inert, *idle})

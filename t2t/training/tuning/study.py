@@ -25,17 +25,35 @@ class Trial:
     error: str = ""
 
 
+def searched_keys(folder: str) -> set[str]:
+    """Returns those of a search that has begun in the folder."""
+    path = os.path.join(folder, FILE)
+    match files.read_json(path) if files.exists(path) else None:
+        case {"trials": [{"drawn": dict(drawn)}, *_]}:
+            return set(drawn)
+    return set()
+
+
 class Study:
     """The file is the only memory: Optuna is told all trials anew for each question."""
 
     def __init__(
-        self, folder: str, space: Space, maximize: bool, settings: dict[str, Any], seed: int | None
+        self,
+        folder: str,
+        space: Space,
+        maximize: bool,
+        settings: dict[str, Any],
+        seed: int | None,
+        measure: dict[str, Any] | None = None,
     ) -> None:
+        """A stored search must have the same `settings` and, if it tells it, the same `measure`."""
         self._optuna = import_extra("optuna", "tune")
         self._optuna.logging.set_verbosity(self._optuna.logging.ERROR)
         self._path = os.path.join(folder, FILE)
         self._space, self._maximize = space, maximize
         self._settings = settings | space.description() | {"--autotune_maximize": maximize}
+        self._measure = measure or {}
+        self._settings |= self._measure
         self._seed = secrets.randbits(31) if seed is None else seed
         self.trials: list[Trial] = []
         if files.exists(self._path):
@@ -80,7 +98,7 @@ class Study:
             seed = stored["seed"]
         except (KeyError, TypeError) as error:
             raise UserError(f"{self._path} is damaged: {error!r}.") from error
-        now = self._settings
+        before, now = self._measure | before, self._settings
         changes = "".join(
             f"  {key}: was {before.get(key)}, now {now.get(key)}\n"
             for key in sorted(before | now)
