@@ -1,5 +1,6 @@
 """BLEU of files, which are plain text or WMT's SGML or XML."""
 
+import collections
 import dataclasses
 import functools
 import itertools
@@ -62,8 +63,13 @@ class Translation:
 
     @functools.cached_property
     def is_decomposed(self) -> bool:
-        count = sum(not unicodedata.is_normalized("NFC", text) for text in self.texts)
-        return count > _DECOMPOSED_SHARE * len(self.texts)
+        """Judges by the lines that have accents."""
+        forms = collections.Counter(
+            (unicodedata.is_normalized("NFC", text), unicodedata.is_normalized("NFD", text))
+            for text in self.texts
+        )
+        decomposed = forms[False, True] + forms[False, False]
+        return decomposed > _DECOMPOSED_SHARE * (decomposed + forms[True, False])
 
 
 def bleu_wrapper(
@@ -173,7 +179,8 @@ def _segments(everything: Sequence[Translation], compose: bool) -> Iterator[Sequ
     for hypothesis, *texts in zip(*(one.texts for one in everything), strict=False):
         other = max(texts, key=len)
         filled = (text or other * lacks for text, lacks in zip(texts, may_lack, strict=True))
-        segment = [hypothesis, *filled]
+        # Tensor2Tensor's tokenizer would split "2024. " but not "2024.".
+        segment = [text.strip() for text in (hypothesis, *filled)]
         yield [unicodedata.normalize("NFC", text) for text in segment] if compose else segment
 
 

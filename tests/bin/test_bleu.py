@@ -44,6 +44,7 @@ def events(folder):
     "content",
     [
         REFERENCE.rstrip(),
+        REFERENCE.replace("\n", " \n"),
         REFERENCE + "\n \n",
         "\ufeff" + REFERENCE.replace("\n", "\r\n"),
         sgm("tstset", *zip("ss", "ab", REFERENCE.splitlines(), strict=True)),
