@@ -1,14 +1,18 @@
-"""Accents may be stored with their letters or apart. Both look alike, but not to a model."""
+"""Texts that look alike to people, but not to a model."""
 
 import math
+import re
 import unicodedata
 from typing import Any
 
+# Editors and web pages leave these between words. Beside digits and marks, they are meant.
+_NO_BREAK_SPACE = re.compile(r"(?<=[^\W\d])\xa0(?=[^\W\d])")
+
 
 def as_learned(text: str, encoder: Any) -> str:
-    """Returns the text in Unicode's form NFC, unless the vocabulary knows it better as it is."""
-    composed = unicodedata.normalize("NFC", text)
-    if composed == text:
+    """Composes accents (NFC) and puts plain spaces between words, if the vocabulary agrees."""
+    usual = _NO_BREAK_SPACE.sub(" ", unicodedata.normalize("NFC", text))
+    if usual == text:
         return text
 
     def cost(form: str) -> tuple[bool, float]:
@@ -18,4 +22,4 @@ def as_learned(text: str, encoder: Any) -> str:
             return True, math.inf
         return encoder.decode(ids).split() != form.split(), len(ids)
 
-    return min(composed, text, key=cost)
+    return min(usual, text, key=cost)

@@ -175,8 +175,8 @@ def test_a_long_prompt_keeps_its_end(language_model):
         language_model.decode(["a"], split_sentences=True)
 
 
-def test_accents_apart_from_their_letters_change_nothing(model):
-    composed, apart = "Müller waits.", "Mu\u0308ller waits."
+def test_decomposed_accents_and_no_break_spaces_change_nothing(model):
+    composed, apart = "Müller waits.", "Mu\u0308ller\xa0waits."
     assert model.nbest([apart]) == model.nbest([composed])
     assert model.score([apart], ["Mu\u0308ller"]) == model.score([composed], ["Müller"])
 
