@@ -30,6 +30,9 @@ _FLAGS = [
     flag.string("problem", "Encode with the vocabulary of this problem."),
     flag.path("data_dir", "The folder with the problem's vocabulary."),
     flag.path("t2t_usr_dir", "A Python package that registers your own problems."),
+    flag.boolean(
+        "split_sentences", "Send ids per sentence, if the model knows single sentences.", True
+    ),
     flag.number("timeout_secs", "The deadline of a request. Default: 10, and 60 for a file."),
     flag.integer("retries", "How often to ask again while the server is busy or away.", 4),
     flag.path(
@@ -48,7 +51,12 @@ def _query(values: flags.FlagValues) -> None:
     if (values.decode_to_file or values.write_scores) and not reads_files:
         raise UserError("--decode_to_file and --write_scores need --decode_from_file.")
     request_fn, problem = _request_fn(values), _vocabulary(values)
-    predict = functools.partial(serving_utils.predict, request_fn=request_fn, problem=problem)
+    predict = functools.partial(
+        serving_utils.predict,
+        request_fn=request_fn,
+        problem=problem,
+        split_sentences=values.split_sentences,
+    )
 
     def label(path: str) -> Any:
         return predict([path])[0] if problem else serving_utils.predict_picture(path, request_fn)

@@ -16,12 +16,13 @@ from t2t.serving.server.options import Limits, Options
 _LIMITS = {
     "max_body_bytes": "The largest request.",
     "max_instances": "The most inputs in one request.",
-    "max_input_length": "The most tokens in one input.",
+    "max_input_length": "The most tokens in one input or sentence. Default: the export's limit.",
     "max_enqueued_instances": "The most inputs that may wait. Requests past it are refused.",
     "max_batch_size": "The most inputs in one batch.",
     "batch_timeout_micros": "The longest that a batch waits for callers that were just answered.",
     "rest_api_timeout_in_ms": "A REST request's deadline. A gRPC request brings its own.",
 }
+_MAY_BE_ZERO = ("batch_timeout_micros", "max_input_length")
 
 _FLAGS = [
     flag.path("model_base_path", "t2t-exporter's --export_dir. Default: $AIP_STORAGE_URI."),
@@ -43,7 +44,7 @@ _FLAGS = [
     flag.string("decode_hparams", "Changes to a CTranslate2 export's search: beam_size=1.", ""),
     flag.path("t2t_usr_dir", "Your own code, if the problem has an encoder class of its own."),
     *(
-        flag.integer(name, text, getattr(Limits, name), minimum=int(name != "batch_timeout_micros"))
+        flag.integer(name, text, getattr(Limits, name), minimum=int(name not in _MAY_BE_ZERO))
         for name, text in _LIMITS.items()
     ),
     flag.integer("num_batch_threads", "Batches run at once. 0 is one a core, up to 4.", 0),

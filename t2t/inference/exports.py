@@ -6,6 +6,7 @@ at its top, where TF Serving looks for one, or else the folder `ctranslate2`.
 
 import contextlib
 import dataclasses
+import functools
 import logging
 import os
 import re
@@ -21,7 +22,8 @@ from t2t.checkpoints.run_folder import Names
 from t2t.errors import T2TError, UserError
 from t2t.hparams import HParams
 from t2t.hparams_sets import family
-from t2t.inference import ctranslate2_convert, ctranslate2_support
+from t2t.inference import ctranslate2_convert, ctranslate2_support, limits, paragraphs
+from t2t.inference.decode_hparams import decode_hparams
 from t2t.inference.engine import Search
 from t2t.inference.pictures import kinds
 from t2t.io import files
@@ -31,11 +33,13 @@ logger = logging.getLogger(__name__)
 FORMAT_VERSION = 1
 SAVED_MODEL, CTRANSLATE2 = "saved_model", "ctranslate2"
 _MANIFEST = "export.json"
+_FIRST_INPUT_LIMIT = 1024  # Of the graphs of the first release.
+_CHECKS_LENGTHS = "checks_lengths"
 _PATH = re.compile(r"(^|[=,\s])(~?/|\.\.?/|\w+://|[A-Za-z]:\\)[\w.]")
 # The decode hparams that decide an answer. The others concern files and batches.
 _FIXED_OPTIONS = """
     alpha beam_size extra_length force_decode_length identity_output max_input_size num_frames
-    return_beams seed skip_eos_postprocess temperature top_k top_p
+    return_beams seed skip_eos_postprocess split_sentences temperature top_k top_p
 """.split()
 
 
@@ -46,6 +50,42 @@ class Export:
     format: str
     model_folder: str
     decode_hparams: dict[str, Any]
+    # The first release's graphs cut a long input without a word, so their callers must refuse it.
+    cuts_silently: bool = False
+
+    @functools.cached_property
+    def options(self) -> HParams:
+        return decode_hparams(**self.decode_hparams)
+
+    @functools.cached_property
+    def input_limit(self) -> int:
+        """The most ids of an input that the model reads, counting an EOS."""
+        limit, hparams = limits.input_limit(self.options, self.experiment), self.experiment.hparams
+        if self.format == CTRANSLATE2:
+            return min(limit, ctranslate2_support.MAX_POSITIONS - 1)
+        if not self.cuts_silently or self.experiment.task.finds_spans:
+            return limit
+        if "max_positions" in hparams:
+            return min(limit, hparams.max_positions - 1)
+        then = max(_FIRST_INPUT_LIMIT, hparams.max_length, hparams.max_input_seq_length)
+        return limit if self.options.max_input_size > 0 else then
+
+    def fit(self, ids: list[int]) -> list[int]:
+        """Takes an input without its EOS. Cuts it where the decoder would, or else refuses it."""
+        if len(ids) < self.input_limit:
+            return ids
+        experiment = self.experiment
+        is_bert_classifier = experiment.task.is_classification and (
+            "max_positions" in experiment.hparams
+        )
+        if limits.cuts_inputs(self.options, experiment) or (
+            self.cuts_silently and is_bert_classifier
+        ):
+            return limits.cut(ids, self.input_limit, experiment)
+        raise UserError(
+            f"it has {len(ids) + 1} tokens in one piece, and the export reads at most "
+            f"{self.input_limit}. Split or shorten it."
+        )
 
 
 def write(
@@ -61,6 +101,8 @@ def write(
     samples_pictures = kinds.makes_pictures(experiment) and not experiment.task.is_video
     if samples_pictures and not options.temperature:
         options = options.replace(temperature=kinds.temperature(experiment.hparams))
+    options = options.replace(extra_length=limits.extra_length(options, experiment))
+    fixed = {key: options.get(key) for key in _FIXED_OPTIONS}
     number = max([int(time.time()), *(version + 1 for version in _versions(export_dir))])
     folder = os.path.join(export_dir, str(number))
     manifest = {
@@ -68,7 +110,7 @@ def write(
         "format": format,
         "step": chosen.step,
         "quantize": quantize,
-        "decode_hparams": {key: options.get(key) for key in _FIXED_OPTIONS},
+        "decode_hparams": {key: value for key, value in fixed.items() if value is not None},
     }
     with _staged(folder) as staging:
         if format == CTRANSLATE2:
@@ -94,6 +136,7 @@ def check(
     for key in ("return_alignments", "export_extra_infer_outputs"):
         if options.get(key):
             raise UserError(f"An export gives outputs and scores only. Leave {key} out.")
+    paragraphs.splits_sentences(options, experiment)
     if format == CTRANSLATE2:
         ctranslate2_support.check(experiment)
         ctranslate2_support.check_seed(options.seed, Search.of(options, experiment.hparams))
@@ -145,7 +188,7 @@ def _write_saved_model(
     for note in offer.notes:
         logger.warning(note)
     saved_model.write(model, offer.signatures, folder)
-    return {"signatures": list(offer.signatures), "notes": offer.notes}
+    return {"signatures": list(offer.signatures), "notes": offer.notes, _CHECKS_LENGTHS: True}
 
 
 def find(path: str) -> str | None:
@@ -164,7 +207,7 @@ def is_foreign(path: str) -> bool:
 
 
 def read(folder: str, given: Names) -> Export:
-    format, step, options = _read_manifest(os.path.join(folder, _MANIFEST))
+    format, step, options, checks_lengths = _read_manifest(os.path.join(folder, _MANIFEST))
     saved = run_folder.read(folder)
     if not saved.task or saved.hparams is None:
         raise UserError(f"{folder} is not a whole export: its run.json is missing.")
@@ -180,16 +223,17 @@ def read(folder: str, given: Names) -> Export:
     if changed:
         raise UserError(f"{folder} is an export, which fixes {', '.join(changed)}.")
     model_folder = folder if format == SAVED_MODEL else os.path.join(folder, format)
-    return Export(experiment, step, format, model_folder, options)
+    cuts_silently = format == SAVED_MODEL and not checks_lengths
+    return Export(experiment, step, format, model_folder, options, cuts_silently)
 
 
-def _read_manifest(path: str) -> tuple[str, int, dict[str, Any]]:
+def _read_manifest(path: str) -> tuple[str, int, dict[str, Any], bool]:
     match files.read_json(path):
         case {"format_version": int(version), "format": str(kind), "step": int(step), **rest}:
             if version > FORMAT_VERSION or kind not in (SAVED_MODEL, CTRANSLATE2):
                 raise UserError(f"{path} needs a newer t2t.")
             if isinstance(options := rest.get("decode_hparams", {}), dict):
-                return kind, step, options
+                return kind, step, options, bool(rest.get(_CHECKS_LENGTHS))
     raise UserError(f"{path} does not describe an export of t2t.")
 
 

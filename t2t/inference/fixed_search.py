@@ -18,9 +18,10 @@ _BATCHES_AT_ONCE = 4
 class FixedSearch:
     """Takes `sources`, [batch, length]: inputs with their EOS, or prompts, padded with zeros."""
 
-    def __init__(self, model: Model, options: HParams) -> None:
+    def __init__(self, model: Model, options: HParams, input_limit: int) -> None:
         self._model = model
         self._options = options
+        self._input_limit = input_limit
         self.search = engine.Search.of(options, model.hparams)
         self.hypotheses = options.beam_size if options.return_beams else 1
 
@@ -91,7 +92,7 @@ class FixedSearch:
         options = self._options
         if options.seed < 0:  # Unlike tf.random.uniform, this ignores the seed of a training.
             return tf.raw_ops.RandomUniform(shape=[tf.size(draws), steps], dtype=tf.float32)
-        most = engine.input_limit(options, self._model.hparams) + options.extra_length
+        most = self._input_limit + options.extra_length
         table = [engine.uniforms((options.seed, 0, n), most) for n in range(self.hypotheses)]
         return tf.gather(tf.constant(np.stack(table))[:, :steps], draws)
 

@@ -70,9 +70,10 @@ def restore(model: Model, folder: str) -> None:
     """Is strict both ways, as a checkpoint's `restore` is."""
     stem = os.path.join(files.local_copy(os.path.join(folder, "variables")), "variables")
     try:
-        reader = tf.train.load_checkpoint(stem)
-        keys = [key for key in reader.get_variable_to_shape_map() if key.startswith(_KEY_START)]
-        values = {_weight_name(key): reader.get_tensor(key) for key in keys}
+        with files.without_wildcards(stem) as prefix:
+            reader = tf.train.load_checkpoint(prefix)
+            keys = [key for key in reader.get_variable_to_shape_map() if key.startswith(_KEY_START)]
+            values = {_weight_name(key): reader.get_tensor(key) for key in keys}
     except (tf.errors.OpError, ValueError, IndexError, RuntimeError) as error:
         raise UserError(
             f"The variables of {folder} are damaged ({error}). Export again."

@@ -5,8 +5,9 @@ import functools
 import tensorflow as tf
 
 from t2t.checkpoints.experiment import Experiment
+from t2t.data_generators import truncation
 from t2t.hparams import HParams
-from t2t.inference import engine
+from t2t.inference import limits
 from t2t.inference.fixed_search import FixedSearch, longest
 from t2t.inference.graph_text import rows
 from t2t.inference.graph_text.encoders import GraphEncoder, in_graph
@@ -15,9 +16,11 @@ from t2t.inference.saved_model import DEFAULT_SIGNATURE, Offer, Signature
 from t2t.models.model import Model
 from t2t.tensors import Features, Tensor
 from t2t.text.text_encoder import EOS_ID, PAD_ID
+from t2t.text.wordpiece_encoder import WordPieceEncoder
 
-# A text is cut to so many bytes for each id that an input may have, before it is encoded.
-_BYTES_AN_ID = 64
+# A text with more bytes for each id that an input may have is not even encoded.
+_BYTES_PER_ID = 64
+_BYTES_OF_A_PAIR = 2**20
 _KEY = "batch_prediction_key"
 
 
@@ -49,9 +52,12 @@ class _Served:
     def __init__(self, experiment: Experiment, model: Model, options: HParams) -> None:
         self._experiment = experiment
         self._task = task = experiment.task
+        options = options.replace(extra_length=limits.extra_length(options, experiment))
         self._options = options
-        self._limit = engine.input_limit(options, experiment.hparams)
-        self._fixed = fixed = FixedSearch(model, options)
+        self._limit = limits.input_limit(options, experiment)
+        self._cuts = limits.cuts_inputs(options, experiment)
+        self._takes_pairs = isinstance(experiment.encoders.get("inputs"), WordPieceEncoder)
+        self._fixed = fixed = FixedSearch(model, options, self._limit)
         self.feature = "inputs" if task.has_inputs else "targets"
         # An empty prompt asks a language model for a free sample. Anything else empty stays so.
         self._keeps_empty = not task.has_inputs and fixed.search.temperature > 0
@@ -76,7 +82,7 @@ class _Served:
         return key | self._shaped(outputs, found.scores)
 
     def from_texts(self, texts: Tensor, encoders: dict[str, GraphEncoder]) -> Features:
-        texts = valid_texts(texts, self._limit)
+        texts = self._cut_texts(texts) if self._cuts else valid_texts(texts, self._limit)
         stripped = rows.strip(texts)
         ids = encoders[self.feature].encode(stripped if self._task.has_inputs else texts)
         wanted = (stripped != "") | self._keeps_empty
@@ -95,16 +101,35 @@ class _Served:
         outputs = self._texts(answers, encoders["targets"])
         return self._shaped(tf.reshape(outputs, [-1, self._fixed.hypotheses]), found.scores)
 
+    def _cut_texts(self, texts: Tensor) -> Tensor:
+        """Drops bytes whose ids would be cut anyway."""
+        if self._takes_pairs:  # The second text may begin anywhere.
+            return valid_texts(texts, max(self._limit, _BYTES_OF_A_PAIR // _BYTES_PER_ID))
+        most = min(_BYTES_PER_ID * self._limit, tf.int32.max)
+        excess = tf.maximum(tf.strings.length(texts) - most, 0)
+        starts = 0 * excess if self._task.has_inputs else excess
+        return rows.valid_utf8(tf.strings.substr(texts, starts, 0 * starts + most))
+
     def _sources(self, ids: Rows) -> tuple[Tensor, Tensor]:
-        """Checks and cuts the ids, and ends inputs with an EOS. Returns them and their lengths."""
+        """Checks the ids, fits them as `limits.cut` does, and ends inputs with an EOS.
+
+        Returns them and their lengths.
+        """
         ids = checked(ids, self._task.vocab_sizes[self.feature])
-        ids = ids.select(ids.columns() < self._limit - 1)
+        if not self._cuts:
+            ids = within_limit(ids, self._limit)
+        elif not self._task.has_inputs:
+            ids = ids.select(tf.gather(ids.lengths(), ids.owners) - ids.columns() < self._limit)
+        elif not self._takes_pairs:
+            ids = ids.select(ids.columns() < self._limit - 1)
         lengths = ids.lengths() + int(self._task.has_inputs)
         width = longest(lengths)
         sources = ids.padded(width)
         if self._task.has_inputs:
             sources += EOS_ID * tf.one_hot(lengths - 1, width, dtype=tf.int32)
-        return sources, lengths
+        if self._cuts and self._takes_pairs:
+            sources = truncation.longest_first_batch(sources, self._limit)
+        return sources, tf.minimum(lengths, self._limit)
 
     def _texts(self, ids: Rows, encoder: GraphEncoder) -> Tensor:
         if self._options.identity_output:
@@ -158,9 +183,20 @@ def checked(ids: Rows, size: int) -> Rows:
     return ids.holding(tf.cast(inside, tf.int32))
 
 
+def within_limit(ids: Rows, limit: int) -> Rows:
+    """Refuses rows that leave no room for an EOS."""
+    fault = f"An input has more than the limit of {limit} tokens. Its index is"
+    rows.refuse(tf.range(ids.size), ids.lengths() >= limit, fault)
+    # The refusal runs beside what follows, which must not run out of memory first.
+    return ids.select(tf.gather(ids.lengths() < limit, ids.owners))
+
+
 def valid_texts(texts: Tensor, most_ids: int) -> Tensor:
-    most_bytes = min(_BYTES_AN_ID * most_ids, tf.int32.max)
-    return rows.valid_utf8(tf.strings.substr(texts, 0, most_bytes))
+    """Refuses texts that are too long to be worth encoding."""
+    are_long = tf.strings.length(texts) > min(_BYTES_PER_ID * most_ids, tf.int32.max)
+    fault = f"An input has too many bytes for the limit of {most_ids} tokens. Its index is"
+    rows.refuse(tf.range(tf.size(texts)), are_long, fault)
+    return rows.valid_utf8(tf.where(are_long, "", texts))
 
 
 def _before_eos(ids: Rows) -> Rows:

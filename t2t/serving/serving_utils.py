@@ -9,7 +9,10 @@ import urllib.parse
 from collections.abc import Callable, Iterable
 from typing import Any
 
+import numpy as np
+
 from t2t.errors import UserError, import_extra
+from t2t.inference.paragraphs import Paragraph
 from t2t.serving.client import google_transport, pictures
 from t2t.serving.client.codec import Output, codec_for
 from t2t.serving.client.errors import ServerError
@@ -108,20 +111,23 @@ def make_cloud_mlengine_request_fn(
 
 
 def predict(
-    inputs_list: Iterable[str], problem: Any, request_fn: RequestFn
+    inputs_list: Iterable[str], problem: Any, request_fn: RequestFn, *, split_sentences: bool = True
 ) -> list[tuple[Output, Any]]:
     """Returns each input's output and its score, a NumPy scalar; or its beams and their scores.
 
     `problem` gives the vocabulary: a problem after its `get_hparams`, or the path of an export.
-    With None, the texts go as they are to the signature `text`.
+    With None, the texts go as they are to the signature `text`. Otherwise, a model of single
+    sentences is asked about each sentence, unless `split_sentences` is false.
     """
     texts = [] if isinstance(inputs_list, str | bytes) else list(inputs_list)
     texts = [one.decode("utf-8", "replace") if isinstance(one, bytes) else one for one in texts]
     if isinstance(inputs_list, str | bytes) or not all(isinstance(one, str) for one in texts):
         raise UserError('Give a list of strings, such as ["A dog runs."].')
     codec = codec_for(problem)
-    predictions = request_fn([codec.encode(text) for text in texts])
-    return [(codec.decode(one["outputs"]), one["scores"]) for one in predictions]
+    parts = [codec.split(text) if split_sentences else Paragraph.of(text, False) for text in texts]
+    predictions = request_fn([codec.encode(one) for part in parts for one in part.sentences])
+    answers = ((codec.decode(one["outputs"]), one["scores"]) for one in predictions)
+    return [_joined(part, [next(answers) for _ in part.sentences]) for part in parts]
 
 
 def predict_picture(
@@ -130,3 +136,15 @@ def predict_picture(
     """Sends a path's picture, or a file's bytes, to `image`. Returns its label and probability."""
     [found] = request_fn([pictures.as_file(picture)])
     return found["outputs"], found["scores"]
+
+
+def _joined(paragraph: Paragraph, answers: list[tuple[Output, Any]]) -> tuple[Output, Any]:
+    if len(answers) == 1:
+        return answers[0]
+    if isinstance(answers[0][0], str):
+        [(text, score)] = paragraph.join([[(str(output), score)] for output, score in answers])
+        return text, np.float32(score)
+    best = paragraph.join(
+        [list(zip(beams, np.resize(scores, len(beams)), strict=True)) for beams, scores in answers]
+    )
+    return [text for text, _ in best], np.array([score for _, score in best], "float32")

@@ -43,7 +43,10 @@ def write_run(folder, encoders=PAIRS, changes="", model="transformer"):
     """A run with random weights."""
     small = "hidden_size=8,filter_size=8,num_heads=2,num_hidden_layers=1"
     hparams = settings.build_hparams("transformer_tiny", small).parse(changes)
-    kinds = {name: "symbol" if one is WORDS else "class_label" for name, one in encoders.items()}
+    kinds = {
+        name: "symbol" if type(one) is TokenTextEncoder else "class_label"
+        for name, one in encoders.items()
+    }
     task = Task(kinds, {name: one.vocab_size for name, one in encoders.items()})
     experiment = Experiment(str(folder), "gone", model, None, hparams, None, task, encoders)
     experiment.save()

@@ -4,27 +4,35 @@ import dataclasses
 import functools
 import math
 import os
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from typing import Any
 
 import numpy as np
 
+from t2t import settings
 from t2t.checkpoints import run_folder
-from t2t.checkpoints.experiment import open_run
+from t2t.checkpoints.experiment import Experiment, open_run
 from t2t.data_generators.modality_type import ModalityType
+from t2t.data_generators.task import Task
 from t2t.errors import UserError
 from t2t.inference import exports
+from t2t.inference.decode_hparams import decode_hparams
+from t2t.inference.paragraphs import Paragraph, splits_sentences
 from t2t.io import files
 from t2t.io.example import to_example
 from t2t.serving.client import pictures
 from t2t.text.image_encoder import ImageEncoder
+from t2t.text.normal_form import as_learned
 from t2t.text.text_encoder import EOS_ID, PAD_ID, strip_ids
 
 Output = str | list[str]  # A list holds the beams of an export with `return_beams`.
 
 
 class TextCodec:
-    """For the signature `text`, which has the vocabulary inside it."""
+    """For the signature `text`, which has the vocabulary inside it. The server splits."""
+
+    def split(self, text: str) -> Paragraph:
+        return Paragraph.of(text, splits=False)
 
     def encode(self, text: str) -> Any:
         return text
@@ -41,6 +49,14 @@ class ExampleCodec:
     has_inputs: bool
     is_classification: bool
     fillers: Mapping[str, list[Any]]  # Features that the parser demands and the model never reads.
+    # TF Serving and exports of Tensor2Tensor would not split. It is asked only when it matters.
+    splits: Callable[[], bool]
+    export: exports.Export | None = None
+
+    def split(self, text: str) -> Paragraph:
+        paragraph = Paragraph.of(text)
+        is_split = len(paragraph.sentences) > 1 and self.splits()
+        return paragraph if is_split else Paragraph.of(text, splits=False)
 
     def encode(self, text: str) -> Any:
         if isinstance(self.encoders["targets"], ImageEncoder):
@@ -48,7 +64,13 @@ class ExampleCodec:
         if isinstance(encoder := self.encoders.get("inputs"), ImageEncoder):
             return pictures.as_example(text, encoder)
         side = "inputs" if self.has_inputs else "targets"
-        ids = [*map(int, self.encoders[side].encode(text)), *[EOS_ID] * self.has_inputs]
+        ids = list(map(int, self.encoders[side].encode(as_learned(text, self.encoders[side]))))
+        if self.export and self.export.cuts_silently:
+            try:
+                ids = self.export.fit(ids)
+            except UserError as error:
+                raise UserError(f"An input is too long: {error}") from None
+        ids += [EOS_ID] * self.has_inputs
         example = to_example({name: one for name, one in self.fillers.items() if name != side})
         example.features.feature[side].int64_list.SetInParent()  # A prompt may be empty.
         example.features.feature[side].int64_list.value.extend(ids)
@@ -81,7 +103,24 @@ def codec_for(source: Any) -> Codec:
     is_classification = features["targets"].modality == ModalityType.CLASS_LABEL
     encoders = {name: feature.encoder for name, feature in features.items()}
     fillers = _fillers(source, is_classification)
-    return ExampleCodec(encoders, source.has_inputs, is_classification, fillers)
+    splits = functools.partial(_splits_for_problem, source)
+    return ExampleCodec(encoders, source.has_inputs, is_classification, fillers, splits)
+
+
+@functools.lru_cache(maxsize=8)
+def _splits_for_problem(problem: Any) -> bool:
+    """Decides as the decoder does for a run that stored no lengths."""
+    if any(isinstance(one.encoder, ImageEncoder) for one in problem.feature_info.values()):
+        return False
+    task = Task.from_problem_hparams(problem.get_hparams())
+    hparams = settings.build_hparams("transformer_base", "")
+    encoders, data_dir = problem.get_hparams().vocabulary, problem.vocabulary_dir
+    run = Experiment("", problem.name, "", None, hparams, data_dir, task, encoders)
+    run.problem = problem
+    # Without the data, t2t's own export knows better what its user's files were like.
+    if not run.lengths and problem.name.startswith("parallel_text"):
+        return False
+    return splits_sentences(decode_hparams(), run)
 
 
 @functools.lru_cache(maxsize=8)
@@ -91,9 +130,15 @@ def _of_folder(folder: str) -> ExampleCodec:
             f"{folder} is neither an export nor a run folder of t2t. Those of Tensor2Tensor hold "
             "no vocabulary: give the problem and its data_dir instead."
         )
-    run = open_run(folder, run_folder.Names())
+    export = exports.read(folder, run_folder.Names()) if exports.find(folder) == folder else None
+    run = export.experiment if export else open_run(folder, run_folder.Names())
+    splits = functools.partial(
+        splits_sentences, export.options if export else decode_hparams(), run
+    )
     fillers = {"targets": [0]} if run.task.is_classification else {}
-    return ExampleCodec(run.encoders, run.task.has_inputs, run.task.is_classification, fillers)
+    return ExampleCodec(
+        run.encoders, run.task.has_inputs, run.task.is_classification, fillers, splits, export
+    )
 
 
 def _fillers(problem: Any, is_classification: bool) -> dict[str, list[Any]]:

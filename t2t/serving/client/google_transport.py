@@ -10,7 +10,7 @@ from t2t.errors import UserError, import_extra
 from t2t.serving.client import rest_transport
 from t2t.serving.client.errors import RefusedError, ServerError
 from t2t.serving.client.rest_transport import RestTransport
-from t2t.serving.client.transport import IMAGE_SIGNATURE, MOST_INSTANCES, Instances
+from t2t.serving.client.transport import IMAGE_SIGNATURE, MOST_INSTANCES, Instances, check_encrypted
 
 MOST_BYTES = 1_500_000  # In one request. The services allow 1.5 x 2^20.
 ML_ENGINE_SERVER = "https://ml.googleapis.com"
@@ -35,6 +35,8 @@ class GoogleTransport(RestTransport):
         server = server if "://" in server else f"https://{server}"
         token = credentials if isinstance(credentials, str) else None
         super().__init__(resource, server, timeout_secs, retries, token, ca_file)
+        if credentials is not None:
+            check_encrypted(self.host, server.lower().startswith("https:"))
         # The user's own Google account is never offered, unasked, to someone else's server.
         if (
             credentials is None

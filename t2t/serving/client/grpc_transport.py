@@ -1,5 +1,7 @@
 """TF Serving's gRPC protocol, through its own stubs. They import TensorFlow."""
 
+import re
+
 import grpc
 
 from t2t import runtime
@@ -21,6 +23,7 @@ _CHANNEL_OPTIONS = [
     ("grpc.initial_reconnect_backoff_ms", 100),
     ("grpc.max_reconnect_backoff_ms", 1000),
 ]
+_LOOPBACK_TARGET = re.compile(r"\w+:(///)?(localhost|127\.0\.0\.1|\[::1\])(:\d+)?")
 _RETRYABLE = ("UNAVAILABLE", "RESOURCE_EXHAUSTED")
 
 
@@ -51,7 +54,8 @@ class GrpcTransport(Transport):
     ) -> None:
         super().__init__(server, timeout_secs, retries)
         if server.startswith(("dns:", "ipv4:", "ipv6:", "unix:")):  # gRPC's own forms.
-            target, host, is_tls = server, server, False
+            is_local = server.startswith("unix:") or _LOOPBACK_TARGET.fullmatch(server)
+            target, host, is_tls = server, "localhost" if is_local else server, False
         else:
             address = parse_address(server, ["grpc", "grpcs"])
             target, host, is_tls = address.netloc, address.hostname or "", address.scheme == "grpcs"

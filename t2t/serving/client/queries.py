@@ -8,18 +8,15 @@ from typing import Any
 import numpy as np
 
 from t2t.errors import T2TError, UserError
-from t2t.inference import records
-from t2t.inference.engine import DEFAULT_INPUT_LIMIT
+from t2t.inference import limits, records
 from t2t.inference.pictures import finding
-from t2t.io.lines import read_lines
+from t2t.io import files
 from t2t.io.progress import Progress, track
 from t2t.serving.client.codec import Output
 from t2t.serving.client.errors import ServerError
 
 logger = logging.getLogger(__name__)
 
-# Of a longer line, a server would read only the start. An ordinary token has four or five.
-MOST_CHARACTERS = 16 * DEFAULT_INPUT_LIMIT
 _SURELY_SHORT = 100  # Characters. No server refuses fewer for their length.
 
 Predict = Callable[[list[str]], list[tuple[Output, Any]]]
@@ -51,32 +48,44 @@ def query_interactively(predict: Predict) -> None:
 def query_file(
     predict: Predict, source: str, target: str | None, batch_size: int, with_scores: bool
 ) -> None:
-    """Writes a line for a line. Beams and scores follow the best output, between tabs."""
-    records.check_target(target, source)
-    texts = [line.strip() for line in read_lines(source)]
-    for line, text in enumerate(texts):
-        if len(text) > MOST_CHARACTERS:
-            logger.warning(
-                "Line %d is cut to the limit of %d characters.", line + 1, MOST_CHARACTERS
-            )
-            texts[line] = text[:MOST_CHARACTERS]
+    """Writes a line for a line. Beams and scores follow the best output, between tabs.
+
+    A line that is too long stays empty, and is an error once the others are written.
+    """
+    files.check_output(target, source)
+    texts = [line.strip() for line in records.read_records(source)]
     # Inputs of like length waste the least padding.
     order = sorted((line for line, text in enumerate(texts) if text), key=lambda n: -len(texts[n]))
-    results = [""] * len(texts)
+    results, refusals = [""] * len(texts), {}
     with Progress("Querying", len(order), "lines") as progress:
         for start in range(0, len(order), batch_size):
             lines = order[start : start + batch_size]
             for line, found in zip(lines, _predict_lines(predict, texts, lines), strict=True):
-                results[line] = _format(*found, with_scores)
+                if not isinstance(found, UserError):
+                    results[line] = _format(*found, with_scores)
+                    continue
+                fault = UserError(f"Line {line + 1}: {found}")
+                # If the shortest line is refused too, length is not the reason.
+                if len(texts[line]) <= _SURELY_SHORT or (
+                    not refusals
+                    and isinstance(_predict_lines(predict, texts, order[-1:])[0], UserError)
+                ):
+                    raise fault
+                refusals[line] = fault
             progress.advance(len(lines))
     records.write_records(target, results)
+    if refusals:
+        raise UserError(
+            f"{refusals[min(refusals)]} There is no output for line "
+            f"{limits.listed(sorted(refusals))}. The other lines were written."
+        )
 
 
 def query_pictures(
     predict: Callable[[str], tuple[Output, Any]], source: str, target: str | None
 ) -> None:
     """Writes the path, the label and the probability of a picture, or of each in a folder."""
-    records.check_target(target, source)
+    files.check_output(target, source)
     paths, results, faults = finding.pictures_at(source), [], []
     for path in track(paths, "Querying", len(paths), "pictures"):
         try:
@@ -95,36 +104,17 @@ def query_pictures(
 
 def _predict_lines(
     predict: Predict, texts: Sequence[str], lines: Sequence[int]
-) -> list[tuple[Output, Any]]:
-    """Halves a refused batch until the line at fault is found."""
-    if len(lines) == 1:
-        return [_predict_line(predict, texts[lines[0]], lines[0] + 1)]
+) -> Sequence[tuple[Output, Any] | UserError]:
+    """Halves a refused batch until the lines at fault stand alone, and returns their errors."""
     try:
         return predict([texts[line] for line in lines])
     except UserError as error:
         if not _may_concern_an_input(error):
             raise
+        if len(lines) == 1:
+            return [error]
     halves = lines[: len(lines) // 2], lines[len(lines) // 2 :]
     return [found for half in halves for found in _predict_lines(predict, texts, half)]
-
-
-def _predict_line(predict: Predict, text: str, number: int) -> tuple[Output, Any]:
-    """Only the server knows its limit, so a line that it refuses is halved until it fits."""
-    refusal = None
-    while True:
-        try:
-            [found] = predict([text])
-        except UserError as error:
-            if not _may_concern_an_input(error):
-                raise
-            refusal = refusal or error
-            if len(text) <= _SURELY_SHORT or not isinstance(error, ServerError):
-                raise UserError(f"Line {number}: {refusal}") from error
-            text = text[: len(text) // 2]
-        else:
-            if refusal:
-                logger.warning("Line %d is cut to %d characters. %s", number, len(text), refusal)
-            return found
 
 
 def _may_concern_an_input(error: UserError) -> bool:

@@ -3,6 +3,7 @@
 import abc
 import logging
 import math
+import os
 import random
 import re
 import ssl
@@ -24,6 +25,7 @@ logger = logging.getLogger(__name__)
 MOST_INSTANCES = 256  # In one request.
 DEFAULT_RETRIES = 4
 TEXT_SIGNATURE, IMAGE_SIGNATURE = "text", "image"
+_PLAIN_TOKEN = "T2T_ALLOW_UNENCRYPTED_TOKEN"
 _FIRST_PAUSE, _LONGEST_PAUSE = 0.25, 8.0
 
 Prediction = dict[str, Any]
@@ -117,8 +119,17 @@ def check_security(host: str, is_tls: bool, ca_file: str | None, token: str | No
             raise UserError(f"{ca_file} holds no certificate in PEM form: {error}") from error
     if token is not None and not re.fullmatch(r"[!-~]+", token):
         raise UserError("A token is printable ASCII without spaces.")
-    if token and not is_tls and not is_loopback(host):
-        logger.warning("The token goes to %s unencrypted. Use https:// or grpcs://.", host)
+    if token:
+        check_encrypted(host, is_tls)
+
+
+def check_encrypted(host: str, is_tls: bool) -> None:
+    """Call it before a secret is sent."""
+    if not (is_tls or is_loopback(host) or os.environ.get(_PLAIN_TOKEN) == "1"):
+        raise UserError(
+            f"The token would go to {host} unencrypted. Use https:// or grpcs://, or, on a network "
+            f"that you trust, set {_PLAIN_TOKEN}=1."
+        )
 
 
 def _signature_for(inputs: Sequence[Any]) -> str | None:

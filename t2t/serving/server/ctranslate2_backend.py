@@ -5,11 +5,18 @@ import numpy as np
 from t2t.errors import UserError
 from t2t.inference.ctranslate2_engine import CTranslate2Model
 from t2t.inference.decode_hparams import decode_hparams
-from t2t.inference.engine import Search, input_limit
+from t2t.inference.engine import Search
 from t2t.inference.exports import Export
 from t2t.inference.loaded_model import Hypothesis
 from t2t.io import example
-from t2t.serving.server.backend import DEFAULT_SIGNATURE, Signature, Spec, Tensors, stacked
+from t2t.serving.server.backend import (
+    DEFAULT_SIGNATURE,
+    SPARE_WORKERS,
+    Signature,
+    Spec,
+    Tensors,
+    stacked,
+)
 from t2t.serving.server.refusal import Refusal
 from t2t.text.text_encoder import EOS_ID, PAD_ID, strip_ids
 
@@ -21,10 +28,9 @@ class CTranslate2Backend:
         experiment = export.experiment
         self.workers = workers
         self._has_inputs = experiment.task.has_inputs
-        self._model = CTranslate2Model(experiment, export.model_folder, export.step)
+        self._model = CTranslate2Model(experiment, export.model_folder, export.step, SPARE_WORKERS)
         own = {"identity_output": True, "batch_size": _ONE_BATCH}
         self._options = decode_hparams(**export.decode_hparams | own)
-        self._most_ids = input_limit(self._options, experiment.hparams) - 1
         search = Search.of(self._options, experiment.hparams)
         self._keeps_empty = not self._has_inputs and search.temperature > 0
         has_beams = self._options.return_beams and (search.beam_size > 1 or search.temperature)
@@ -73,4 +79,4 @@ class CTranslate2Backend:
     def _source(self, features: dict[str, list[int]]) -> list[int]:
         ids = features["inputs" if self._has_inputs else "targets"]
         ids = strip_ids(ids[: ids.index(EOS_ID)] if EOS_ID in ids else ids, [PAD_ID])
-        return ids[: self._most_ids] + [EOS_ID] * self._has_inputs
+        return ids + [EOS_ID] * self._has_inputs

@@ -7,7 +7,7 @@ import dataclasses
 class Limits:
     max_body_bytes: int = 16 * 2**20
     max_instances: int = 1024
-    max_input_length: int = 1024
+    max_input_length: int = 0  # 0 is the export's own limit.
     max_enqueued_instances: int = 8192
     max_batch_size: int = 64
     batch_timeout_micros: int = 50_000

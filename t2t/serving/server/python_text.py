@@ -6,8 +6,11 @@ import numpy as np
 
 from t2t.data_generators.modality_type import ModalityType
 from t2t.errors import UserError
+from t2t.inference.engine import Search
 from t2t.inference.exports import Export
+from t2t.inference.paragraphs import Paragraph, splits_sentences
 from t2t.serving.server.backend import Signature, Spec, Tensors
+from t2t.text.normal_form import as_learned
 from t2t.text.text_encoder import EOS_ID, PAD_ID, strip_ids
 
 
@@ -17,6 +20,9 @@ class PythonText:
         self._task = export.experiment.task
         self._encoders = export.experiment.encoders
         self._options = export.decode_hparams
+        self.fit = export.fit
+        self.splits = splits_sentences(export.options, export.experiment)
+        self.is_sampling = Search.of(export.options, export.experiment.hparams).temperature > 0
 
     @classmethod
     def of(cls, export: Export) -> Self | None:
@@ -45,15 +51,43 @@ class PythonText:
         if read and not 0 <= min(read) <= max(read) < size:
             raise UserError(f"it has an id outside the vocabulary of {size} ids.")
 
-    def encode(self, string: bytes) -> list[int]:
+    def normalized(self, text: str) -> str:
+        return as_learned(text, self._encoders[self.feature])
+
+    def encode(self, text: str) -> list[int]:
+        """Returns no EOS."""
         try:
-            text = string.decode()
             text = text.strip() if self._task.has_inputs or text.isspace() else text
             ids = np.ravel(self._encoders[self.feature].encode(text)).astype(int).tolist()
         except (ValueError, KeyError, OverflowError) as error:
             raise UserError(f"it cannot be encoded: {error}") from error
         self.check({self.feature: ids})
-        return ids + [EOS_ID] * self._task.has_inputs
+        return ids
+
+    def paragraph(self, ids: list[int]) -> Paragraph | None:
+        """Returns None unless the ids spell several sentences that are to be decoded apart."""
+        if not self.splits:
+            return None
+        encoder = self._encoders[self.feature]
+        try:
+            text = encoder.decode(ids)
+            paragraph = Paragraph.of(text)
+            # The `decode` of an encoder class of the user's own may not undo its `encode`.
+            is_split = len(paragraph.sentences) > 1 and encoder.decode(encoder.encode(text)) == text
+        except (ValueError, KeyError, TypeError, NotImplementedError):
+            return None
+        return paragraph if is_split else None
+
+    def output_text(self, ids: list[int]) -> str:
+        return str(self._encoders["targets"].decode(ids))
+
+    def output_ids(self, text: str) -> list[int] | None:
+        """Returns None if the vocabulary cannot spell the text."""
+        try:
+            ids = list(map(int, self._encoders["targets"].encode(text)))
+        except (ValueError, KeyError, NotImplementedError):
+            return None
+        return ids if self.output_text(ids) == text else None
 
     def outputs(self, default: Tensors, input_lengths: list[int]) -> Tensors:
         """Turns the default signature's outputs into those of `text`."""

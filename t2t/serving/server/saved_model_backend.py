@@ -10,6 +10,7 @@ import tensorflow as tf
 from tensorflow.core.framework import types_pb2
 
 from t2t.errors import UserError
+from t2t.io import files
 from t2t.serving.server.backend import Signature, Spec, Tensors
 from t2t.serving.server.refusal import Refusal
 
@@ -29,8 +30,8 @@ class SavedModelBackend:
         self._session = tf.compat.v1.Session(graph=tf.Graph(), config=config)
         tf.get_logger().setLevel("ERROR")  # It warns that this way of loading is old.
         try:
-            with self._session.graph.as_default():
-                graph = tf.compat.v1.saved_model.load(self._session, ["serve"], folder)
+            with self._session.graph.as_default(), files.without_wildcards(folder) as plain:
+                graph = tf.compat.v1.saved_model.load(self._session, ["serve"], plain)
         except Exception as error:  # A damaged file raises whatever its parser likes.
             self.close()
             raise UserError(f"TensorFlow cannot load {folder}: {_reason(error)}") from error

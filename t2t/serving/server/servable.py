@@ -1,6 +1,7 @@
 """A loaded version. It splits a request into checked instances, and joins their answers."""
 
 import dataclasses
+import math
 from collections.abc import Hashable, Sequence
 from typing import Any
 
@@ -9,8 +10,9 @@ import numpy as np
 from t2t.data_generators.modality_type import ModalityType
 from t2t.errors import UserError, did_you_mean
 from t2t.inference.exports import Export
+from t2t.inference.paragraphs import Paragraph
 from t2t.io import example
-from t2t.serving.server import complexity
+from t2t.serving.server import complexity, sentence_outputs
 from t2t.serving.server.backend import (
     DEFAULT_SIGNATURE,
     TEXT_SIGNATURE,
@@ -23,10 +25,13 @@ from t2t.serving.server.backend import (
 from t2t.serving.server.options import Limits
 from t2t.serving.server.python_text import PythonText
 from t2t.serving.server.refusal import Refusal
-from t2t.text.text_encoder import EOS_ID, PAD_ID
+from t2t.text.text_encoder import EOS_ID, PAD_ID, strip_ids
 
 _MOST_BYTES_A_TOKEN = 64  # A longer text is refused without being tokenised.
 _USUAL_BYTES_A_TOKEN = 4
+_USUAL_INPUT_LIMIT = 1024  # In tokens, for an export that does not tell its own.
+_MOST_BYTES_TO_SPLIT = 2**20
+_SENTENCES_PER_PLACE = 16  # So many sentences take as much of the queue as one input.
 
 
 @dataclasses.dataclass(frozen=True)
@@ -35,6 +40,18 @@ class Instance:
     inputs: Tensors  # Without the axis of the batch.
     length: int = 0  # In tokens. 0 for what is not text.
     group: Hashable = None  # Only instances of one signature and group share a batch.
+
+
+@dataclasses.dataclass(frozen=True)
+class Input:
+    """One row of a request. It has an instance per sentence if it was split, and else one."""
+
+    instances: list[Instance]
+    paragraph: Paragraph | None = None
+
+    @property
+    def places(self) -> int:
+        return math.ceil(len(self.instances) / _SENTENCES_PER_PLACE)
 
 
 class Servable:
@@ -49,8 +66,18 @@ class Servable:
         if self._text and TEXT_SIGNATURE not in self.signatures:
             self.signatures[TEXT_SIGNATURE] = self._text.signature(self.signature(""))
         self.budget = complexity.Budget.of(self.signatures.values(), limits)
-        id_bytes = limits.max_input_length * _MOST_BYTES_A_TOKEN if self._text else 2**20
-        self._example_budget = dataclasses.replace(self.budget, numbers=id_bytes)
+        self._example_budget = dataclasses.replace(self.budget, numbers=_MOST_BYTES_TO_SPLIT)
+        self._most_tokens = limits.max_input_length or max(
+            _USUAL_INPUT_LIMIT, export.input_limit if export and self._text else 0
+        )
+        # Such a graph would cut the wrong end of a prompt, and the wrong text of a pair. But only
+        # the graph can fill masks and quote answers in the spelling of the input.
+        self._cuts_before_graph = False
+        if export and export.cuts_silently:
+            run = export.experiment
+            self._cuts_before_graph = (
+                run.task.is_classification or "max_positions" not in run.hparams
+            )
 
     def signature(self, name: str) -> Signature:
         name = name or DEFAULT_SIGNATURE
@@ -61,32 +88,46 @@ class Servable:
             )
         return self.signatures[name]
 
-    def split(self, name: str, inputs: Tensors) -> list[Instance]:
+    def split(self, name: str, inputs: Tensors) -> list[Input]:
         specs = self.signature(name).inputs
         count = self._count(specs, inputs)
         takes_strings = list(specs) == ["input"] and inputs["input"].dtype.hasobject
         reader = {DEFAULT_SIGNATURE: self._from_example, TEXT_SIGNATURE: self._from_text}.get(name)
         if not (reader and takes_strings and inputs["input"].ndim == 1):
             shapes = tuple(inputs[key].shape[1:] for key in specs)
-            return [Instance(name, row, group=shapes) for row in _rows(inputs, count)]
-        instances = []
+            return [Input([Instance(name, row, group=shapes)]) for row in _rows(inputs, count)]
+        parts, places, most = [], 0, self._limits.max_enqueued_instances
         for number, string in enumerate(inputs["input"]):
             try:
-                instances.append(reader(string))
+                parts.append(reader(string))
             except UserError as error:
                 raise Refusal(f"Instance {number}: {error}") from None
-        return instances
+            if (places := places + parts[-1].places) > most:
+                raise Refusal(
+                    f"The request has more sentences than --max_enqueued_instances={most} leaves "
+                    "room for. Send fewer texts at once."
+                )
+        return parts
 
     def run(self, batch: Sequence[Instance]) -> list[Tensors]:
-        inputs = {key: stacked([one.inputs[key] for one in batch]) for key in batch[0].inputs}
+        inputs = _columns([one.inputs for one in batch])
         return _rows(self.backend.run(batch[0].signature, inputs), len(batch))
 
-    def join(self, name: str, instances: Sequence[Instance], rows: Sequence[Tensors]) -> Tensors:
-        outputs = {key: stacked([row[key] for row in rows]) for key in rows[0]}
-        if self._gives_sequences(instances[0]):
-            outputs["outputs"] = self._without_padding(outputs["outputs"])
+    def join(self, name: str, parts: Sequence[Input], rows: Sequence[Tensors]) -> Tensors:
+        """`rows` are the outputs of the parts' instances."""
+        instances = [one for part in parts for one in part.instances]
         if self._text and name != instances[0].signature:
-            return self._text.outputs(outputs, [one.length for one in instances])
+            texts = self._text.outputs(_columns(rows), [one.length for one in instances])
+            rows = _rows(texts, len(rows))
+        remaining, joined = iter(rows), []
+        for part in parts:
+            own = [next(remaining) for _ in part.instances]
+            if self._text and part.paragraph:
+                own = [sentence_outputs.join(part.paragraph, own, self._text)]
+            joined += own
+        outputs = _columns(joined)
+        if name == instances[0].signature and self._gives_sequences(instances[0]):
+            outputs["outputs"] = self._without_padding(outputs["outputs"])
         return outputs
 
     def warm_up(self) -> None:
@@ -122,7 +163,7 @@ class Servable:
         check_count(count, self._limits)
         return count
 
-    def _from_example(self, record: bytes) -> Instance:
+    def _from_example(self, record: bytes) -> Input:
         complexity.check_protobuf(record, example.Example.DESCRIPTOR, self._example_budget)
         try:
             features = example.parse(record)
@@ -130,39 +171,70 @@ class Servable:
             has_text = TEXT_SIGNATURE in self.signatures
             hint = f' For plain text, give "signature_name": "{TEXT_SIGNATURE}".' * has_text
             raise UserError(f"it is not a serialized tf.train.Example.{hint}") from None
-        feature = "inputs" if "inputs" in features else "targets"
         if self._text:
-            feature = self._text.feature
             self._text.check(features)
+            return self._from_ids(record, features[self._text.feature], self._text)
+        feature = "inputs" if "inputs" in features else "targets"
         ids = features.get(feature)
-        is_text = self._text or (not self._task and ids and type(ids[0]) is int)
-        if ids is None or not is_text:
-            return Instance(DEFAULT_SIGNATURE, _string(record))
+        if self._task or not ids or type(ids[0]) is not int:
+            return Input([Instance(DEFAULT_SIGNATURE, _string(record))])
         # Tensor2Tensor's graphs read on after an EOS, and force a prompt's padding as tokens.
-        if EOS_ID in ids[:-1] and (self._text or feature == "inputs"):
+        if EOS_ID in ids[:-1] and feature == "inputs":
             ids = ids[: ids.index(EOS_ID) + 1]
             record = _with_ids(record, feature, ids)
         self._check_length(len(ids))
-        group = len(ids) if feature == "targets" and not self._task else None
-        return Instance(DEFAULT_SIGNATURE, _string(record), max(len(ids), 1), group)
+        group = len(ids) if feature == "targets" else None
+        return Input([Instance(DEFAULT_SIGNATURE, _string(record), len(ids), group)])
 
-    def _from_text(self, string: bytes) -> Instance:
-        limit = self._limits.max_input_length
-        if len(string) > limit * _MOST_BYTES_A_TOKEN:
-            raise UserError(f"{len(string)} bytes are too many for --max_input_length={limit}.")
+    def _from_ids(self, record: bytes, ids: list[int], text: PythonText) -> Input:
+        ids = strip_ids(ids[: ids.index(EOS_ID)] if EOS_ID in ids else ids, [PAD_ID])
+        paragraph = text.paragraph(ids)
+        pieces = map(text.encode, paragraph.sentences) if paragraph else [ids]
+        if paragraph:  # Each sentence would carry a copy of all features.
+            key = example.parse(record).get("batch_prediction_key")
+            record = example.serialize({"batch_prediction_key": key[:1]} if key else {})
+        return Input([self._instance(record, one, text) for one in pieces], paragraph)
+
+    def _from_text(self, string: bytes) -> Input:
         if not self._text:
-            return Instance(TEXT_SIGNATURE, _string(string), len(string) // _USUAL_BYTES_A_TOKEN)
-        ids = self._text.encode(string)
-        self._check_length(len(ids))
-        if TEXT_SIGNATURE in self.backend.signatures:
-            return Instance(TEXT_SIGNATURE, _string(string), max(len(ids), 1))
-        record = _with_ids(b"", self._text.feature, ids)
+            self._check_bytes(string)
+            length = len(string) // _USUAL_BYTES_A_TOKEN
+            return Input([Instance(TEXT_SIGNATURE, _string(string), length)])
+        splits = self._text.splits and len(string) <= _MOST_BYTES_TO_SPLIT
+        try:
+            paragraph = Paragraph.of(string.decode(), splits)
+        except UnicodeDecodeError as error:
+            raise UserError(f"it cannot be encoded: {error}") from error
+        instances = []
+        for sentence in paragraph.sentences:
+            self._check_bytes(sentence.encode())
+            sentence = self._text.normalized(sentence)
+            one = self._instance(b"", self._text.encode(sentence), self._text)
+            if TEXT_SIGNATURE in self.backend.signatures and not self._cuts_before_graph:
+                one = Instance(TEXT_SIGNATURE, _string(sentence.encode()), one.length)
+            instances.append(one)
+        return Input(instances, paragraph)
+
+    def _instance(self, record: bytes, ids: list[int], text: PythonText) -> Instance:
+        """Takes an input or a prompt without an EOS."""
+        ending = [EOS_ID] * (text.feature == "inputs")
+        if self._limits.max_input_length:
+            self._check_length(len(ids) + len(ending))
+        ids = text.fit(ids) + ending
+        record = _with_ids(record, text.feature, ids)
         return Instance(DEFAULT_SIGNATURE, _string(record), max(len(ids), 1))
 
+    def _check_bytes(self, string: bytes) -> None:
+        if len(string) > self._most_tokens * _MOST_BYTES_A_TOKEN:
+            raise UserError(
+                f"{len(string)} bytes are too many for the limit of {self._most_tokens} tokens."
+            )
+
     def _check_length(self, tokens: int) -> None:
-        limit = self._limits.max_input_length
-        if tokens > limit:
-            raise UserError(f"it has {tokens} tokens, above --max_input_length={limit}.")
+        if tokens > self._most_tokens:
+            raise UserError(
+                f"it has {tokens} tokens, above --max_input_length={self._most_tokens}."
+            )
 
     def _gives_sequences(self, instance: Instance) -> bool:
         spec = self.backend.signatures[instance.signature].outputs.get("outputs")
@@ -186,6 +258,10 @@ def check_count(instances: int, limits: Limits) -> None:
             f"The request has {instances} instances. It may have from 1 to "
             f"--max_instances={limits.max_instances}."
         )
+
+
+def _columns(rows: Sequence[Tensors]) -> Tensors:
+    return {key: stacked([row[key] for row in rows]) for key in rows[0]}
 
 
 def _rows(tensors: Tensors, count: int) -> list[Tensors]:

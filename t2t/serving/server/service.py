@@ -112,9 +112,10 @@ class Service:
         servable, name = version.servable, name or DEFAULT_SIGNATURE
         signature = servable.signature(name)
         with version.in_use():
-            instances = await by_size(size, lambda: servable.split(name, read(signature)))
-            rows = await version.batcher.submit(instances)
-            return await by_size(size, lambda: servable.join(name, instances, rows))
+            parts = await by_size(size, lambda: servable.split(name, read(signature)))
+            instances = [one for part in parts for one in part.instances]
+            rows = await version.batcher.submit(instances, sum(part.places for part in parts))
+            return await by_size(size, lambda: servable.join(name, parts, rows))
 
     def status(self, spec: ModelSpec) -> dict[str, Any]:
         """Returns a GetModelStatusResponse in protobuf's JSON form."""

@@ -58,7 +58,9 @@ def test_a_file_gives_a_line_for_a_line(query, http_server, tmp_path):
     assert (tmp_path / "out").read_text().splitlines()[:2] == ["A\t-0.5000", ""]
 
 
-def test_a_huge_line_is_cut_and_named_while_the_others_are_answered(query, http_server, tmp_path):
+def test_a_huge_line_is_refused_and_named_while_the_others_are_answered(
+    query, http_server, tmp_path
+):
     def limited(request):
         if any(len(text) > 5000 or text == "bad" for text in request.json["instances"]):
             return 400, {"error": "Too long, or bad."}
@@ -66,9 +68,11 @@ def test_a_huge_line_is_cut_and_named_while_the_others_are_answered(query, http_
 
     server, flag = http_server(usual=limited), f"--decode_from_file={tmp_path / 'in'}"
     (tmp_path / "in").write_text("a\n" + "cat " * 50_000 + "\nb\n")
-    printed = query(server, flag)
-    assert printed.out.splitlines() == ["A", "CAT " * 1024, "B"]
-    assert "Line 2 is cut to 4096 characters" in printed.err
+    printed = query(server, flag, status=2)
+    assert printed.out.splitlines() == ["A", "", "B"]
+    assert "Too long, or bad. There is no output for line 2." in printed.err
+    (tmp_path / "in").write_text("cat " * 9000 + "dog\n")
+    assert query(http_server(), flag).out.endswith("CAT DOG\n")
 
     (tmp_path / "in").write_text("a\nb\nbad\n")
     (tmp_path / "out").write_text("kept")

@@ -12,7 +12,12 @@ from t2t.data_generators.text_problems import Text2TextProblem, VocabType
 from t2t.errors import UserError
 from t2t.hparams import HParams
 from t2t.io import example
-from t2t.serving.serving_utils import ServerError, make_rest_request_fn, predict
+from t2t.serving.serving_utils import (
+    ServerError,
+    make_rest_request_fn,
+    make_vertex_request_fn,
+    predict,
+)
 
 
 def ask(server, texts=("a",), problem=None, **options):
@@ -175,3 +180,15 @@ def test_mistakes_are_named_before_anything_is_sent(http_server, certificate, tm
         with pytest.raises(UserError, match="host:port"):
             make_rest_request_fn("m", address)
     assert plain.requests == secure.requests == []
+
+
+def test_a_token_leaves_this_machine_unencrypted_only_on_request(http_server, monkeypatch):
+    server = http_server()
+    monkeypatch.setattr("t2t.serving.client.transport.is_loopback", lambda host: False)
+    with pytest.raises(UserError, match="unencrypted"):
+        ask(server, token="secret")
+    with pytest.raises(UserError, match="unencrypted"):
+        make_vertex_request_fn("projects/p/locations/l/endpoints/1", object(), server=server.url)
+    assert not server.requests
+    monkeypatch.setenv("T2T_ALLOW_UNENCRYPTED_TOKEN", "1")
+    assert ask(server, token="secret")
