@@ -30,10 +30,6 @@ def read_records(path: str, delimiter: str = "\n") -> list[str]:
     return records if records[-1].strip() else records[:-1]
 
 
-def check_target(target: str | None, *sources: str | None) -> None:
-    files.check_output(target, *sources)
-
-
 def is_stream(path: str) -> bool:
     """Such an output cannot be read back, and has no folder for further files."""
     return (

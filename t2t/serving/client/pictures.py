@@ -16,8 +16,12 @@ def as_file(picture: images.Source) -> PictureFile:
     source = picture if isinstance(picture, bytes) else files.user_path(picture)
     images.shape_of(source)  # Or any file at all would be sent.
     content = source if isinstance(source, bytes) else files.read_bytes(source)
-    is_readable = content.startswith(_READ_BY_EXPORTS)
-    return PictureFile(content if is_readable else images.to_png(images.read(source)))
+    if content.startswith(_READ_BY_EXPORTS):
+        return PictureFile(content)
+    # Only the export knows the range of the data, so 16 bits and floats reach it unscaled.
+    if (values := images.deep_values(source)) is not None:
+        return PictureFile(images.to_deep_png(values))
+    return PictureFile(images.to_png(images.read(source)))
 
 
 def as_example(path: str, encoder: ImageEncoder) -> Any:

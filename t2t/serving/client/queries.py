@@ -10,7 +10,8 @@ import numpy as np
 from t2t.errors import T2TError, UserError
 from t2t.inference import limits, records
 from t2t.inference.pictures import finding
-from t2t.io import files
+from t2t.io import files, sgm
+from t2t.io.lines import read_lines
 from t2t.io.progress import Progress, track
 from t2t.serving.client.codec import Output
 from t2t.serving.client.errors import ServerError
@@ -53,7 +54,7 @@ def query_file(
     A line that is too long stays empty, and is an error once the others are written.
     """
     files.check_output(target, source)
-    texts = [line.strip() for line in records.read_records(source)]
+    texts = [line.strip() for line in sgm.source_texts(source, list(read_lines(source)))]
     # Inputs of like length waste the least padding.
     order = sorted((line for line, text in enumerate(texts) if text), key=lambda n: -len(texts[n]))
     results, refusals = [""] * len(texts), {}

@@ -91,7 +91,7 @@ def test_an_answer_is_not_padded_to_its_batch_mates(serve, export, until):
         ({"instances": [example(inputs=[-1, 1])]}, 400, "outside the vocabulary of 11"),
         ({"instances": [example(inputs=["a"])]}, 400, "no int64 feature 'inputs'"),
         ({"instances": [example(inputs=[1], batch_prediction_key=["a"])]}, 400, "b'a'"),
-        ({"instances": [example(inputs=[3] * 51)]}, 400, "51 tokens"),
+        ({"instances": [example(inputs=[3] * 50 + [1])]}, 400, "51 tokens"),
         (text(), 400, "0 instances"),
         (text(*"a" * 21), 400, "--max_instances=20"),
         (text(7), 400, "DT_STRING"),
