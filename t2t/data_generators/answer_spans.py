@@ -37,9 +37,13 @@ class AnswerSpans(OwnTextProblem):
         return self._checked([self.source, self.dev_source])
 
     def generate_data(self, data_dir: str, tmp_dir: str, task_id: int | None = -1) -> None:
-        self._unanswerable = 0
+        self._unanswerable = self._longest_answer = 0
         super().generate_data(data_dir, tmp_dir, task_id)
-        files.write_json(self._notes(data_dir), {"has_unanswerable": bool(self._unanswerable)})
+        notes = {
+            "has_unanswerable": bool(self._unanswerable),
+            "longest_answer": self._longest_answer,
+        }
+        files.write_json(self._notes(data_dir), notes)
 
     def generate_encoded_samples(self, data_dir: str, tmp_dir: str, dataset_split: str) -> Samples:
         encoder = self._side_encoders["context"]
@@ -48,10 +52,13 @@ class AnswerSpans(OwnTextProblem):
         for sample in self.generate_samples(data_dir, tmp_dir, dataset_split):
             text = f"{sample['question']}\t{sample['context']}"
             ids, places = encoder.encode_with_places(text)
-            self._unanswerable += dataset_split == "train" and not sample["answers"]
+            first, last = _span(places, sample["answers"], len(sample["question"]) + 1)
+            if dataset_split == "train":
+                self._unanswerable += not sample["answers"]
+                self._longest_answer = max(self._longest_answer, last - first + 1)
             yield {
                 "inputs": [*ids, EOS_ID],
-                "span": _span(places, sample["answers"], len(sample["question"]) + 1),
+                "span": [first, last],
                 "text": [text],
                 "answers": [answer.text for answer in sample["answers"]] or [""],
             }
@@ -64,11 +71,15 @@ class AnswerSpans(OwnTextProblem):
 
     def feature_encoders(self, data_dir: str) -> dict[str, Any]:
         encoder = self._stored_encoders(data_dir)["context"]
-        self._may_decline = files.read_json(self._notes(data_dir)) == {"has_unanswerable": True}
+        self._stored_notes = files.read_json(self._notes(data_dir))
         return {"inputs": encoder, "targets": encoder}
 
     def hparams(self, defaults: HParams, model_hparams: HParams) -> None:
-        kind = ModalityType.SPAN_OR_NONE if self._may_decline else ModalityType.SPAN
+        notes = self._stored_notes
+        if model_hparams.get("max_answer_length") == 0:
+            longest = notes.get("longest_answer", 0)
+            model_hparams.max_answer_length = max(longest, passage_windows.USUAL_ANSWER_LENGTH)
+        kind = ModalityType.SPAN_OR_NONE if notes.get("has_unanswerable") else ModalityType.SPAN
         defaults.modality = {"inputs": ModalityType.SYMBOL, "targets": kind}
         defaults.vocab_size = {"inputs": self._encoders["inputs"].vocab_size, "targets": None}
 

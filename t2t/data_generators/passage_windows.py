@@ -6,6 +6,8 @@ from t2t.hparams import HParams
 from t2t.text.text_encoder import EOS_ID
 from t2t.text.wordpiece_encoder import SEPARATOR_ID
 
+USUAL_ANSWER_LENGTH = 30  # In pieces, as in BERT's own code.
+
 
 class Windows(NamedTuple):
     """A window's column c, counted with [CLS] as 0, holds the id `c + shift` of the whole."""
@@ -16,16 +18,31 @@ class Windows(NamedTuple):
     last: Any
 
 
-def windows(ids: Any, hparams: HParams) -> Windows:
-    """Takes the question, [SEP], the whole passage and an EOS. The last window is full too."""
+def answer_length(hparams: HParams) -> int:
+    return hparams.max_answer_length or USUAL_ANSWER_LENGTH
+
+
+def question_limit(hparams: HParams) -> int:
+    """The most pieces of a question in decoding. The passage needs the other positions."""
+    return (hparams.max_positions - 1) // 2
+
+
+def windows(ids: Any, hparams: HParams, *, decoding: bool = False) -> Windows:
+    """Takes the question, [SEP], the whole passage and an EOS. The last window is full too.
+
+    In decoding, windows grow beyond `max_length` where a whole question needs that.
+    """
     import tensorflow as tf
 
-    ids = tf.cast(ids, tf.int32)
+    ids, length = tf.cast(ids, tf.int32), hparams.max_length
     separator = tf.argmax(ids == SEPARATOR_ID, output_type=tf.int32)
-    asked = tf.minimum(separator, min(hparams.max_question_length, hparams.max_length // 2))
+    most = question_limit(hparams) if decoding else min(hparams.max_question_length, length // 2)
+    asked = tf.minimum(separator, most)
     passage = ids[separator + 1 : -1]
-    width = tf.minimum(hparams.max_length - asked - 2, tf.size(passage))
-    spare, stride = tf.size(passage) - width, tf.clip_by_value(width, 1, hparams.doc_stride)
+    width = tf.minimum(tf.maximum(length, 2 * asked) - asked - 2, tf.size(passage))
+    # Windows overlap by an answer's length, up to half of their own, so that one holds it whole.
+    widest = tf.maximum(width - answer_length(hparams) + 1, width // 2)
+    spare, stride = tf.size(passage) - width, tf.clip_by_value(widest, 1, hparams.doc_stride)
     starts = tf.minimum(tf.range(0, spare + stride, stride), spare)
 
     def in_each(part: Any) -> Any:

@@ -13,7 +13,7 @@ MASKED, ELECTRA = "masked", "electra"
 _LEAST = {
     "doc_stride": 1,
     "embedding_size": 0,
-    "max_answer_length": 1,
+    "max_answer_length": 0,
     "max_length": 8,
     "max_question_length": 1,
     "num_hidden_layers": 1,
@@ -94,8 +94,8 @@ def bert_base() -> HParams:
         detection_weight=50.0,
         # Answer spans
         doc_stride=128,
-        max_question_length=64,
-        max_answer_length=30,
+        max_question_length=256,
+        max_answer_length=0,  # That of the longest answer in training, and at least 30.
         # Optimizer
         optimizer="adam_w",
         optimizer_adam_beta1=0.9,

@@ -79,7 +79,8 @@ def pairs(tmp_path):
 
 def test_pairs_are_stored_with_the_pretrained_vocabulary(tmp_path, pairs):
     flags = {"source": pairs, "columns": "premise,hypothesis,label", "vocab_file": BERT}
-    assert main(datagen, problem="labeled_text", data_dir=tmp_path, dev_source=pairs, **flags) == 0
+    (dev := tmp_path / "dev.csv").write_text("label,premise,hypothesis\ndog,owl,dog\n")
+    assert main(datagen, problem="labeled_text", data_dir=tmp_path, dev_source=dev, **flags) == 0
     stored = decoded_examples(t2t.registry.problem("labeled_text"), str(tmp_path), "train")
     texts = {one["inputs"]: one["targets"] for one in stored}
     assert texts["a cat\tdog"] == "dog"
@@ -118,11 +119,13 @@ def test_pretraining_learns_fills_masks_and_is_built_on(tmp_path, capsys, object
     text = tmp_path / "text"
     text.write_text("".join(f"the {a} {b} .\n" for a, b in ANIMALS.items()) * 100)
     hparams = f"pretraining={objective},batch_size=512,learning_rate_constant=0.02"
-    flags = {"hparams_set": "bert_tiny", "dev_source": text, "train_steps": 400}
+    (dev := tmp_path / "dev").write_text("the cow moos\n" * 10)
+    flags = {"hparams_set": "bert_tiny", "dev_source": dev, "train_steps": 400}
     assert train(tmp_path, "plain_text", text, hparams + ",detection_weight=1", **flags) == 0
     model = t2t.load(tmp_path / "run")
     texts = ["The  Owl [MASK].", " ", "[MASK] [MASK] moos .", "no mask", "the " * 50 + "[MASK]"]
-    assert model.decode(texts) == ["The  Owl hoots.", "", "the cow moos .", *texts[3:]]
+    *short, long = model.decode(texts)
+    assert short == ["The  Owl hoots.", "", "the cow moos .", "no mask"] and "[MASK]" not in long
     [best] = model.nbest(texts[2:3], beam_size=3)
     assert len(set(best)) == 3 and best == sorted(best, key=lambda one: -one.score)
     assert check_served(tmp_path, texts) == "the owl hoots ."

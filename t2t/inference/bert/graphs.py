@@ -14,11 +14,31 @@ _WINDOWS_AT_ONCE = 4
 
 
 def likeliest_pieces(model: Bert, ids: Tensor, count: Tensor) -> tuple[Tensor, Tensor]:
-    """Takes one text with its EOS. Returns ids and log-probabilities, [masks, count]."""
-    framed = model.embeddings.framed(ids[None])
-    places = tf.cast(tf.where(framed[0] == MASK_ID)[:, 0], tf.int32)
-    # Some kernels fail on no rows, so [CLS] is scored too.
-    logits = model.piece_logits(framed, tf.pad(places, [[1, 0]])[None])[0, 1:]
+    """Takes one text with its EOS. Returns ids and log-probabilities, [masks, count].
+
+    A text beyond the positions is read in windows, and each mask in the one that it is most
+    central to.
+    """
+    size = tf.size(ids) - 1
+    width = tf.minimum(size, model.embeddings.length - 2)
+    # Some kernels fail on no rows, so [CLS] is scored too, at -1.
+    places = tf.pad(tf.cast(tf.where(ids == MASK_ID)[:, 0], tf.int32), [[1, 0]], constant_values=-1)
+    stride = tf.maximum(width // 2, 1)
+    starts = tf.clip_by_value((places - width // 4) // stride * stride, 0, size - width)
+    distinct, windows = tf.unique(starts)
+
+    def read(start: Tensor) -> Tensor:
+        window = tf.concat([ids[start : start + width], ids[-1:]], 0)
+        return model.piece_states(model.embeddings.framed(window[None]))[0]
+
+    states = tf.map_fn(
+        read,
+        distinct,
+        fn_output_signature=model.compute_dtype,
+        parallel_iterations=_WINDOWS_AT_ONCE,
+    )
+    at_masks = tf.gather_nd(states, tf.stack([windows, places - starts + 1], axis=1))
+    logits = model.piece_head(at_masks, model.embeddings.pieces)[1:]
     log_probs = tf.nn.log_softmax(logits)[:, FIRST_PIECE_ID:]
     best = tf.math.top_k(log_probs, tf.minimum(count, tf.shape(log_probs)[1]))
     return best.indices + FIRST_PIECE_ID, best.values
@@ -31,13 +51,13 @@ def best_answer(model: Bert, ids: Tensor) -> tuple[Tensor, Tensor]:
     probability in its window. As in BERT's own code, windows are compared by their logits, and
     "none" counts as in the window that is surest of an answer.
     """
-    windows = passage_windows.windows(ids, model.hparams)
+    windows = passage_windows.windows(ids, model.hparams, decoding=True)
 
     def in_window(row: Tensor) -> tuple[Tensor, Tensor, Tensor]:
         starts, ends = tf.unstack(model.span_logits(model.embeddings.framed(row[None]))[0], 2)
         first, last = tf.range(tf.size(starts))[:, None], tf.range(tf.size(starts))
         allowed = (first >= windows.first) & (first <= last) & (last <= windows.last)
-        allowed &= last - first < model.hparams.max_answer_length
+        allowed &= last - first < passage_windows.answer_length(model.hparams)
         logits = tf.reshape(tf.where(allowed, starts[:, None] + ends, -math.inf), [-1])
         best = tf.argmax(logits, output_type=tf.int32)
         span = tf.stack([best // tf.size(starts), best % tf.size(starts) + 1])

@@ -2,29 +2,26 @@
 
 import dataclasses
 import functools
-import logging
 from collections.abc import Iterator, Sequence
 from typing import Any, NoReturn
 
 import tensorflow as tf
 
 from t2t.checkpoints.experiment import Experiment
+from t2t.data_generators import passage_windows, truncation
 from t2t.errors import UserError
 from t2t.hparams import HParams
-from t2t.inference import batching
+from t2t.inference import batching, limits
 from t2t.inference.attention import Attention
 from t2t.inference.bert import graphs
-from t2t.inference.engine import asks_to_sample, input_limit
+from t2t.inference.engine import asks_to_sample
 from t2t.inference.loaded_model import Hypothesis, LoadedModel
 from t2t.inference.tensorflow_engine import TensorFlowEngine, traced
 from t2t.models.bert.bert import Bert
 from t2t.pipeline.examples import Split
 from t2t.text.text_encoder import EOS_ID
-from t2t.text.wordpiece_encoder import CLASS_ID, FIRST_PIECE_ID, MASK, MASK_ID
+from t2t.text.wordpiece_encoder import CLASS_ID, FIRST_PIECE_ID, MASK, MASK_ID, SEPARATOR_ID
 
-logger = logging.getLogger(__name__)
-
-_MOST_IDS_OF_A_PASSAGE = 16_384
 _IDS = tf.TensorSpec([None], tf.int32)
 
 
@@ -36,17 +33,12 @@ def loaded(run: Experiment, models: Sequence[Any], step: int, use_xla: bool) -> 
     return (AnswerFinder if run.task.finds_spans else MaskFiller)(run, models[0], step)
 
 
-def limit_of(model: Bert, options: HParams) -> int:
-    """The most ids of an input, counting its EOS. Windows can read more than one row holds."""
-    if not model.task.finds_spans:
-        return input_limit(options, model.hparams)
-    return options.max_input_size if options.max_input_size > 0 else _MOST_IDS_OF_A_PASSAGE
-
-
 class BertClassifier(LoadedModel):
     def attend(self, text: str, target: str | None, options: HParams, limit: int) -> Attention:
         attention = super().attend(text, target, options, limit)
-        return dataclasses.replace(attention, inputs=[CLASS_ID, *attention.inputs])
+        room = self.experiment.hparams.max_positions - 2
+        read = truncation.longest_first(attention.inputs[:-1], room)
+        return dataclasses.replace(attention, inputs=[CLASS_ID, *read, EOS_ID])
 
 
 class _TextByText(LoadedModel):
@@ -64,7 +56,14 @@ class _TextByText(LoadedModel):
     ) -> list[list[Hypothesis]]:
         if prefixes is not None or asks_to_sample(options):
             raise UserError(f"This model {self._JOB}. It neither samples nor takes prefixes.")
-        encoded = [self._encoded(text, line, options) for line, text in enumerate(texts)]
+        encoded = [self._encoded(text, line) for line, text in enumerate(texts)]
+        limit = limits.input_limit(options, self.experiment)
+        may_cut = options.max_input_size > 0
+        limits.fit([ids for ids, _ in encoded], range(len(texts)), limit, self.experiment, may_cut)
+        # Not the ids that `fit` returns, since the places need each text's start.
+        encoded = [([*ids[: limit - 1], EOS_ID], places) for ids, places in encoded]
+        for line, (ids, _) in enumerate(encoded):
+            self._check(ids, line)
         graph = self._graph  # Traced before the threads start.
 
         def decode(batch: list[int]) -> list[list[Hypothesis]]:
@@ -97,16 +96,14 @@ class _TextByText(LoadedModel):
     ) -> list[Hypothesis]:
         raise NotImplementedError
 
-    def _encoded(self, text: str, line: int, options: HParams) -> tuple[list[int], list[Any]]:
+    def _check(self, ids: list[int], line: int) -> None:
+        """Refuses a text that the model cannot read."""
+
+    def _encoded(self, text: str, line: int) -> tuple[list[int], list[Any]]:
         try:
-            ids, places = self._pieces.encode_with_places(text)
+            return self._pieces.encode_with_places(text)
         except UserError as error:
             raise UserError(f"Cannot encode line {line + 1}: {error}") from error
-        if len(ids) >= (limit := limit_of(self._model, options)):
-            logger.warning(
-                "Line %d has %d tokens, and is read up to %d.", line + 1, len(ids) + 1, limit
-            )
-        return [*ids[: limit - 1], EOS_ID], places
 
 
 class MaskFiller(_TextByText):
@@ -157,7 +154,21 @@ class AnswerFinder(_TextByText):
     _JOB = "finds answers"
 
     def stored_cases(self, split_name: str) -> Iterator[tuple[str, list[str]]]:
-        return self.experiment.problem.cases(self.experiment.data_dir, split_name)
+        """A question that decoding would refuse is shortened, so that it still counts."""
+        most = passage_windows.question_limit(self.experiment.hparams)
+        for text, answers in self.experiment.problem.cases(self.experiment.data_dir, split_name):
+            question, _, passage = text.partition("\t")
+            _, places = self._pieces.encode_with_places(f"{question}\t")
+            kept = question[: places[most][0]] if len(places) > most + 1 else question
+            yield f"{kept}\t{passage}", answers
+
+    def _check(self, ids: list[int], line: int) -> None:
+        most = passage_windows.question_limit(self.experiment.hparams)
+        if len(ids) > 1 and SEPARATOR_ID not in ids[: most + 1]:
+            raise UserError(
+                f"The question on line {line + 1} leaves no room for its passage. It may have "
+                f"{most} tokens, and fewer than max_input_size."
+            )
 
     @functools.cached_property
     def _graph(self) -> Any:

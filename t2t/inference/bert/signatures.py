@@ -3,11 +3,11 @@
 import tensorflow as tf
 
 from t2t.checkpoints.experiment import Experiment
+from t2t.data_generators import passage_windows
 from t2t.errors import UserError
 from t2t.hparams import HParams
-from t2t.inference import text_signatures
+from t2t.inference import limits, text_signatures
 from t2t.inference.bert import graphs
-from t2t.inference.bert.models import limit_of
 from t2t.inference.engine import asks_to_sample
 from t2t.inference.fixed_search import longest
 from t2t.inference.graph_text import rows
@@ -20,6 +20,7 @@ from t2t.text.text_encoder import EOS_ID
 from t2t.text.wordpiece_encoder import MASK, MASK_ID, SEPARATOR_ID
 
 _TEXTS_AT_ONCE = 4
+_IDS_BEFORE_A_CUT = 16_384  # Texts of up to so many are encoded, whatever max_input_size keeps.
 
 
 def offer(run: Experiment, model: Bert, options: HParams) -> Offer:
@@ -35,7 +36,8 @@ def offer(run: Experiment, model: Bert, options: HParams) -> Offer:
 class _Served:
     def __init__(self, run: Experiment, model: Bert, options: HParams) -> None:
         self._model = model
-        self._limit = limit_of(model, options)
+        self._limit = limits.input_limit(options, run)
+        self._cuts = options.max_input_size > 0
         self._pieces = WordPieces(run.encoders["targets"])
         # One function, which is traced and stored once for both signatures.
         specs = [tf.TensorSpec([None, None], tf.int32), tf.TensorSpec([None], tf.int32)]
@@ -54,8 +56,12 @@ class _Served:
             run, (sources, lengths), fn_output_signature=kinds, parallel_iterations=_TEXTS_AT_ONCE
         )
 
+    def _fitted(self, ids: Rows) -> Rows:
+        if self._cuts:
+            return ids.select(ids.columns() < self._limit - 1)
+        return text_signatures.within_limit(ids, self._limit)
+
     def _run(self, ids: Rows) -> tuple[Tensor, Tensor]:
-        ids = ids.select(ids.columns() < self._limit - 1)
         # A loop cannot tell the shape of its results for no rows, so one is added.
         ids = ids._replace(size=ids.size + 1)
         found, scores = self._traced(ids.padded(longest(ids.lengths())), ids.lengths())
@@ -66,13 +72,13 @@ class _Served:
         return text_signatures.checked(ids, self._model.task.vocab_sizes[feature]), key
 
     def _valid(self, texts: Tensor) -> Tensor:
-        return text_signatures.valid_texts(texts, self._limit)
+        return text_signatures.valid_texts(texts, max(self._limit, _IDS_BEFORE_A_CUT))
 
 
 class _Masks(_Served):
     def from_examples(self, examples: Tensor) -> Features:
         ids, key = self._parsed(examples, "targets")
-        ids = ids.select(ids.columns() < self._limit - 1)
+        ids = self._fitted(ids)
         filled, scores = self._run(ids)
         ends = EOS_ID * tf.one_hot(ids.lengths(), tf.shape(filled)[1] + 1, dtype=tf.int32)
         return key | {"outputs": tf.pad(filled, [[0, 0], [0, 1]]) + ends, "scores": scores}
@@ -80,8 +86,8 @@ class _Masks(_Served):
     def from_texts(self, texts: Tensor) -> Features:
         texts = self._valid(texts)
         ids = self._pieces.encode(texts)
-        filled, scores = self._run(ids)
-        # The nth mask of a text follows its nth part. Those past the limit stay masks.
+        filled, scores = self._run(self._fitted(ids))
+        # The nth mask of a text follows its nth part. Those past max_input_size stay masks.
         parts = rows.split(texts, MASK)
         cells = tf.stack([ids.owners, ids.columns()], axis=1)[ids.values == MASK_ID]
         whole = tf.pad(filled, [[0, 0], [0, longest(ids.lengths())]], constant_values=MASK_ID)
@@ -134,6 +140,13 @@ class _Answers(_Served):
         start, end = character(starts, spans[:, 0]), character(ends, spans[:, 1] - 1)
         outputs = tf.strings.substr(texts, start, end - start, unit="UTF8_CHAR")
         return {"outputs": outputs, "scores": tf.where(ids.lengths() > 0, scores, 0.0)}
+
+    def _run(self, ids: Rows) -> tuple[Tensor, Tensor]:
+        ids, most = self._fitted(ids), passage_windows.question_limit(self._model.hparams)
+        separators = ids.select((ids.values == SEPARATOR_ID) & (ids.columns() <= most)).lengths()
+        fault = f"A question has more than the limit of {most} tokens. Its index is"
+        rows.refuse(tf.range(ids.size), (ids.lengths() > 0) & (separators == 0), fault)
+        return super()._run(ids)
 
     def _on_one(self, ids: Tensor, width: Tensor) -> tuple[Tensor, Tensor]:
         return graphs.best_answer(self._model, ids)

@@ -104,9 +104,13 @@ class Bert(Model):
 
     def piece_logits(self, ids: Tensor, places: Tensor, training: bool = False) -> Tensor:
         """Scores the pieces for `places`, [batch, slots], in framed ids."""
+        states = tf.gather(self.piece_states(ids, training), places, batch_dims=1)
+        return self.piece_head(states, self.embeddings.pieces)
+
+    def piece_states(self, ids: Tensor, training: bool = False) -> Tensor:
+        """Returns the vectors that `piece_head` reads, for framed ids."""
         reader = self.generator or self.encoder
-        states = reader(self.embeddings.embed(ids, training), ids, training=training)
-        return self.piece_head(tf.gather(states, places, batch_dims=1), self.embeddings.pieces)
+        return reader(self.embeddings.embed(ids, training), ids, training=training)
 
     def _on_spans(self, features: Features, training: bool) -> Output:
         logits = self.span_logits(self.embeddings.framed(features["inputs"]), training)
