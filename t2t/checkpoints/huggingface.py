@@ -79,8 +79,8 @@ def architecture(source: str) -> dict[str, Any]:
     for key, built in _BUILT.items():
         if _SYNONYMS.get(str(config.get(key)), config.get(key, built)) != built:
             raise UserError(f"{source} has {key}={config[key]}, and t2t's bert has {built}.")
-    if key := next(filter(config.get, _OWN_CODE), None):
-        raise UserError(f"{source} has {key}, so it is not the plain {kind} that t2t builds.")
+    if own := next(filter(config.get, _OWN_CODE), None):
+        raise UserError(f"{source} has {own}, so it is not the plain {kind} that t2t builds.")
     config.setdefault("layer_norm_eps", 1e-12)
     if missing := sorted(_HPARAMS.keys() - config.keys()):
         raise UserError(f"{path} lacks {missing[0]}.")

@@ -15,6 +15,7 @@ from t2t.checkpoints import run_folder, vocabularies
 from t2t.checkpoints.checkpoint import Checkpoint
 from t2t.checkpoints.experiment import Experiment
 from t2t.data_generators import own_vocabularies
+from t2t.data_generators.manifest import Manifest
 from t2t.data_generators.modality_type import ModalityType
 from t2t.data_generators.task import Task
 from t2t.errors import UserError
@@ -78,12 +79,10 @@ class SourceRun:
         if theirs is None and names.hparams_set in registry.list_hparams():
             with settings.in_place_of_gin_hparams({}):
                 theirs = settings.build_hparams(names.hparams_set, names.hparams).values()
+        if not names.problem:
+            logger.warning("%s does not tell its problem, so it is taken to be yours.", self.folder)
         if theirs is None:
-            logger.warning(
-                "%s does not tell what it was trained with, so it is taken to be your problem and "
-                "hparams.",
-                self.folder,
-            )
+            logger.warning("%s does not tell its hparams, so yours are taken.", self.folder)
             return
         meanings = family.of(names.model or run.model_name, names.hparams_set)
         if not self._checkpoint.is_native:
@@ -130,6 +129,9 @@ class SourceRun:
         return {side: Vocabulary(True) if _is_numbered(one) else one for side, one in found.items()}
 
     def _of_problem(self, folder: str) -> dict[str, Vocabulary]:
+        is_guess = not self.saved.names.problem
+        if is_guess and "source" in registry.problem(self._problem_name).datagen_options:
+            return {}  # Tensor2Tensor had no problems that read a user's files.
         try:
             hparams = vocabularies.problem_hparams(
                 self._problem_name, self._experiment.hparams, folder
@@ -169,23 +171,25 @@ class SourceRun:
 
     def _has_later_vocabulary(self, folder: str) -> bool:
         """Whether t2t-datagen built one there, which Tensor2Tensor then need not have known."""
-        for path in files.list_dir(folder, "*.manifest.json"):
-            manifest = files.read_json(path)
-            dataset = os.path.basename(path).removesuffix(".manifest.json")
-            if not self._problem_name.startswith(dataset):
-                continue
-            trained = files.modified_time(self._checkpoint.main_file)
-            for name in manifest.get("vocabularies", ()):
-                vocabulary = os.path.join(folder, name)
-                is_newer = files.exists(vocabulary) and files.modified_time(vocabulary) > trained
-                if is_newer or name in manifest.get("written", ()):
-                    return True
-        return False
+        name = registry.parse_problem_name(self._problem_name).base_name
+        is_known = name in registry.list_problems()
+        manifest = Manifest.read(
+            folder, registry.problem(name).dataset_filename() if is_known else name
+        )
+        trained = files.modified_time(self._checkpoint.main_file)
+        return manifest is not None and any(
+            file in manifest.written or files.modified_time(path) > trained
+            for file in manifest.vocabularies
+            if files.exists(path := os.path.join(folder, file))
+        )
 
     def _of_files(self, folder: str, rows: dict[str, int], divisor: int) -> dict[str, Vocabulary]:
         """Without the problem's code, a file's name and its number of entries tell."""
         name = registry.parse_problem_name(self._problem_name).base_name
-        pattern = "*vocab*" if folder == self.folder else f"vocab.{name}.*"
+        # Where other problems have their data, a file of the right size may be theirs.
+        is_ours = files.canonical(folder) == files.canonical(self._experiment.data_dir or "")
+        is_mixed = is_ours or files.list_dir(folder, "*.manifest.json")
+        pattern = f"vocab.{name}.*" if is_mixed and folder != self.folder else "*vocab*"
         candidates = []
         for path in filter(files.is_file, files.list_dir(folder, pattern)):
             start = files.read_bytes(path)
@@ -223,9 +227,11 @@ def _is_numbered(vocabulary: Vocabulary) -> bool:
 
 def _effects(hparams: Mapping[str, Any]) -> dict[str, Any]:
     """Spells alike the values that build the same model, and drops keys that have no effect."""
-    values = {key: list(one) if isinstance(one, tuple) else one for key, one in hparams.items()}
+    values: dict[str, Any] = {
+        key: list(one) if isinstance(one, tuple) else one for key, one in hparams.items()
+    }
     for key in values.keys() & {"layer_preprocess_sequence", "layer_postprocess_sequence"}:
-        values[key] = values[key].replace("none", "").replace("d", "")  # d is dropout.
+        values[key] = str(values[key]).replace("none", "").replace("d", "")  # d is dropout.
     for key in values.keys() & {"attention_key_channels", "attention_value_channels"}:
         values[key] = 0 if values[key] == values.get("hidden_size") else values[key]
     if values.get("pos", "") in (None, "None"):

@@ -51,7 +51,9 @@ def matched(snapshot: Snapshot, source: SourceRun, run: Experiment, model: Model
     if matcher.has_changes or resized:
         uses = _other_weights(run, model, stored) | uses
 
-    moved, state, replaced = {}, {}, set()
+    moved: dict[str, np.ndarray] = {}
+    state: dict[str, np.ndarray] = {}
+    replaced: set[str] = set()
     for name, its_uses in uses.items():
         fresh = np.asarray(variables[name].numpy())
         if rows := matcher.rows(name, its_uses, fresh.shape):

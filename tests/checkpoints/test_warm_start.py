@@ -1,10 +1,12 @@
 """A warm start gives each token and label its own weights, or is refused."""
 
+import itertools
 import json
 import shutil
 
 import numpy as np
 import pytest
+from PIL import Image
 
 import t2t
 from t2t.bin import datagen, trainer
@@ -134,6 +136,21 @@ def test_class_weights_follow_their_labels(tmp_path, model):
     table = "embeddings/pieces" if model == "bert" else SHARED
     theirs, ours = ids(tmp_path / "old"), ids(tmp_path / "new")
     np.testing.assert_array_equal(after[table][ours["x"]], before[table][theirs["x"]])
+
+
+def test_class_weights_of_images_follow_their_labels(tmp_path):
+    flags = {"problem": "image_folder", "generate_data": True, "base": "hidden_size=4,batch_size=2"}
+    flags |= {"model": "basic_fc_relu", "hparams_set": "basic_fc_small"}
+    for name, labels in {"old": "bc", "new": "abc"}.items():
+        for label, number in itertools.product(labels, range(10)):
+            (folder := tmp_path / name / "images" / label).mkdir(parents=True, exist_ok=True)
+            Image.new("RGB", (8, 8), (ord(label), number, 0)).save(folder / f"{number}.png")
+        start = {"warm_start_from": tmp_path / "old/run"} if name == "new" else {}
+        assert train(tmp_path / name, source=folder.parent, **flags, **start) == 0
+    old, new = (
+        saved(tmp_path / one).weights["targets/classifier/kernel"] for one in ("old", "new")
+    )
+    np.testing.assert_array_equal(new[:, 1:], old)
 
 
 @pytest.mark.parametrize(
