@@ -92,6 +92,7 @@ def test_the_best_is_scored_again_if_it_was_measured_otherwise(toy, run, flags, 
     assert chosen(run) == best
 
 
+@pytest.mark.slow
 def test_scoring_the_best_again_changes_no_training(toy, run, tmp_path):
     other = shutil.copytree(run, tmp_path / "other")
     assert train(toy, run, 4, [3.0, 3.0]) == 0
@@ -111,6 +112,7 @@ def test_any_gain_puts_off_early_stopping(toy, run):
     assert steps(run)[-1] == 6
 
 
+@pytest.mark.slow
 def test_eval_takes_the_checkpoint_that_decoding_takes_and_names_a_part(run, capsys):
     flags = [f"--output_dir={run}", "--gin_param=training.metrics=['bleu']"]
     flags += ["--decode_hparams=extra_length=1"]
@@ -122,6 +124,7 @@ def test_eval_takes_the_checkpoint_that_decoding_takes_and_names_a_part(run, cap
     assert "partial evaluation" in output.err
 
 
+@pytest.mark.slow
 def test_a_whole_dev_set_is_not_called_partial(run, capsys):
     flags = [f"--output_dir={run}", FLAGS[-1], "--eval_steps=1000"]
     assert eval.COMMAND.main(flags) == 0
@@ -130,6 +133,7 @@ def test_a_whole_dev_set_is_not_called_partial(run, capsys):
     assert json.loads(capsys.readouterr().out)["partial"]
 
 
+@pytest.mark.slow
 def test_the_test_split_chooses_nothing(toy, run, data, capsys):
     (dev,) = data.glob("*-dev-*")
     shutil.copy(dev, data / dev.name.replace("-dev-", "-test-"))
@@ -161,6 +165,7 @@ def test_the_problems_without_a_dev_set_of_their_own_say_so():
         assert is_declared(name) == is_expected, name
 
 
+@pytest.mark.slow
 def test_cycle_gan_decodes_its_newest_checkpoint(toy, tmp_path):
     flags = ["--model=cycle_gan", "--hparams_set=cycle_gan_cipher", "--eval_steps=1"]
     flags += ["--problem=parallel_text", f"--data_dir={toy.data_dir}", "--hparams=batch_size=64"]
