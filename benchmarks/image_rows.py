@@ -6,8 +6,8 @@ from pathlib import Path
 from benchmarks.bench import Bench, SideError
 from benchmarks.family_step import compare_steps
 from benchmarks.report import Result
-from t2t.data_generators.cifar import cifar_generator
-from t2t.data_generators.mnist import DEBIAN_FASHION_MNIST
+from t2t.data_generators.datasets.cifar import cifar_generator
+from t2t.data_generators.datasets.mnist import DEBIAN_FASHION_MNIST
 
 # The original's RevNet without bottlenecks skips half of its convolutions, so it is no measure.
 # With them it reports more weights than t2t: a second set, with which it rebuilds activations.

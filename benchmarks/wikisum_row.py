@@ -8,8 +8,8 @@ from pathlib import Path
 
 from benchmarks.bench import Bench
 from benchmarks.report import Result
-from t2t.data_generators.wikisum.citations import cited_urls
-from t2t.data_generators.wikisum.examples import EOT
+from t2t.data_generators.datasets.wikisum.citations import cited_urls
+from t2t.data_generators.datasets.wikisum.examples import EOT
 from t2t.io import mediawiki, warc
 from t2t.io.pages import Page
 from t2t.metrics import rouge

@@ -13,8 +13,9 @@ import gin
 from t2t import registry
 from t2t.errors import UserError
 from t2t.hparams import HParams, parse_assignments
-from t2t.hparams_sets import basic, family, keys
+from t2t.hparams_sets import basic, keys
 from t2t.io import files
+from t2t.models import family
 
 logger = logging.getLogger(__name__)
 

@@ -2,7 +2,7 @@
 
 The source is parsed, not imported. So a built-in name is registered by a decorator at the top
 level of its module, bare or with a literal name. A module that registers problems in a loop lists
-them as a literal `PROBLEM_PATTERN`, as data_generators/gym_atari.py does.
+them as a literal `PROBLEM_PATTERN`, as data_generators/datasets/gym_atari.py does.
 """
 
 import ast

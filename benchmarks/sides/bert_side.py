@@ -17,7 +17,7 @@ def compare_states(model: str, pairs: str, states: str) -> dict[str, Any]:
     runtime.import_tensorflow(with_onednn=True)
     import tensorflow as tf
 
-    from t2t.checkpoints import pretrained
+    from t2t.models.bert import pretrained
 
     vocabulary = pretrained_vocabulary.read(model)
     encoder = WordPieceEncoder(vocabulary.pieces, vocabulary.spelling, takes_pairs=True)

@@ -15,10 +15,10 @@ def illustrate(run: str, gif: str, most: int) -> dict[str, Any]:
     """Writes the first dev windows beside their predictions, and scores a black frame on `most`."""
     model: Any = t2t.load(run)
     from t2t.inference.decode_hparams import decode_hparams
-    from t2t.inference.video import clips
-    from t2t.inference.video.comparison import side_by_side
     from t2t.io import videos
     from t2t.metrics.frames import FRAME_METRICS
+    from t2t.tasks.video import clips
+    from t2t.tasks.video.comparison import side_by_side
 
     options = decode_hparams("")
     windows = list(clips.windows(model, "dev", options).take(most).as_numpy_iterator())

@@ -96,7 +96,7 @@ def generate_from_flags(
     """
     from t2t import registry
     from t2t.data_generators import generation, overrides, sources
-    from t2t.data_generators.manifest import Manifest
+    from t2t.data_generators.engine.manifest import Manifest
     from t2t.io import download
 
     problem = registry.problem(

@@ -8,8 +8,8 @@ from absl import flags
 
 from t2t.bin import data_flags, flag, legacy_flags
 from t2t.bin.command import Command, require
-from t2t.data_generators.runners import Runner
-from t2t.data_generators.session import DEFAULT_SEED
+from t2t.data_generators.engine.runners import Runner
+from t2t.data_generators.engine.session import DEFAULT_SEED
 from t2t.errors import UserError
 from t2t.io import files
 

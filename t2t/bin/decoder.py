@@ -49,16 +49,10 @@ _FLAGS = [
 def _decode(values: flags.FlagValues) -> None:
     if not run_flags.set_up(values):
         return
-    from t2t.inference import (
-        decode_files,
-        decode_splits,
-        interactive,
-        output_format,
-        records,
-        score_files,
-    )
+    from t2t.inference import output_format, records
     from t2t.inference.decode_hparams import decode_hparams
-    from t2t.inference.pictures import kinds
+    from t2t.tasks.images import kinds
+    from t2t.tasks.text import decode_files, decode_splits, interactive, score_files
 
     run_flags.require_run(values)
     options = run_flags.decode_options(values)
@@ -112,7 +106,7 @@ def _decode_pictures(
     values: flags.FlagValues, model: "LoadedModel", options: "HParams", habits: "Habits", split: str
 ) -> None:
     from t2t.inference import families
-    from t2t.inference.pictures import kinds
+    from t2t.tasks.images import kinds
 
     if values.decode_prefix_file or values.keep_timestamp:
         raise UserError("--decode_prefix_file and --keep_timestamp are for models of text.")

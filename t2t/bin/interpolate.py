@@ -44,7 +44,7 @@ def _interpolate(values: flags.FlagValues) -> None:
     model, _ = loading.open_model(
         [values.output_dir], run_flags.names(values), values.checkpoint_path
     )
-    from t2t.inference.flows import gif_files
+    from t2t.tasks.images import interpolation_files as gif_files
 
     split = "test" if values.eval_use_test_set else "eval"
     gif_files.interpolate(

@@ -15,7 +15,8 @@ _PLAIN_COMMAND = "t2t-decoder {params}"
 
 def _translate(values: flags.FlagValues) -> None:
     from t2t.checkpoints import run_folder
-    from t2t.inference import records, translate_all
+    from t2t.inference import records
+    from t2t.tasks.text import translate_all
 
     require(values, "model_dir", "source")
     shared = [

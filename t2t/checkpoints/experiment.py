@@ -17,8 +17,9 @@ from t2t.data_generators.lengths import GENERIC_MAX_LENGTHS, Lengths, Sample
 from t2t.data_generators.task import Task
 from t2t.errors import T2TError, UserError
 from t2t.hparams import HParams, parse_assignments
-from t2t.hparams_sets import family, keys, rules
+from t2t.hparams_sets import keys, rules
 from t2t.io import files
+from t2t.models import family
 from t2t.text.wordpiece_encoder import WordPieceEncoder
 
 logger = logging.getLogger(__name__)

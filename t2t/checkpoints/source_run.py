@@ -14,13 +14,14 @@ from t2t import registry, settings
 from t2t.checkpoints import run_folder, vocabularies
 from t2t.checkpoints.checkpoint import Checkpoint
 from t2t.checkpoints.experiment import Experiment
-from t2t.data_generators import own_vocabularies
-from t2t.data_generators.manifest import Manifest
+from t2t.data_generators.engine.manifest import Manifest
 from t2t.data_generators.modality_type import ModalityType
+from t2t.data_generators.own_files import own_vocabularies
 from t2t.data_generators.task import Task
 from t2t.errors import UserError
-from t2t.hparams_sets import family, keys
+from t2t.hparams_sets import keys
 from t2t.io import files
+from t2t.models import family
 from t2t.text.image_encoder import ImageEncoder
 from t2t.text.text_encoder import TextEncoder
 from t2t.text.token_matching import Tokens

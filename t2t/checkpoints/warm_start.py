@@ -5,14 +5,15 @@ from collections.abc import Mapping
 
 import numpy as np
 
-from t2t.checkpoints import pretrained, store, vocabulary_rows
+from t2t.checkpoints import store, vocabulary_rows
 from t2t.checkpoints.checkpoint import Checkpoint
 from t2t.checkpoints.experiment import Experiment
 from t2t.checkpoints.snapshot import Snapshot
 from t2t.checkpoints.source_run import SourceRun
 from t2t.errors import UserError
 from t2t.models import weights
-from t2t.models.bert.bert import Bert
+from t2t.models.bert import pretrained
+from t2t.models.bert.model import Bert
 from t2t.models.model import Model
 
 logger = logging.getLogger(__name__)

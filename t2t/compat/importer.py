@@ -66,8 +66,9 @@ def _path(module_name: str) -> str:
 
 
 def _sources(path: str) -> Iterator[ModuleType]:
-    is_namesake = path.rpartition(".")[0] == "data_generators" and find_spec(f"t2t.{path}")
-    for source in old_names.SOURCES.get(path, [path] if is_namesake else []):
+    package, _, name = path.rpartition(".")
+    homes = [path, f"{package}.datasets.{name}"] if package == "data_generators" else []
+    for source in old_names.SOURCES.get(path, [one for one in homes if find_spec(f"t2t.{one}")]):
         yield importlib.import_module(f"t2t.{source}")
 
 

@@ -11,10 +11,10 @@ from t2t.compat.missing import GUIDE, Missing, NotPortedError, error_for, is_imp
 # Each old class with its old module, and t2t's class.
 CLASSES = {
     "T2TModel": ("utils.t2t_model", "t2t.models.model:Model"),
-    "Transformer": ("models.transformer", "t2t.models.transformer:Transformer"),
+    "Transformer": ("models.transformer", "t2t.models.transformer.model:Transformer"),
     "TransformerEncoder": (
         "models.transformer",
-        "t2t.models.transformer_encoder:TransformerEncoder",
+        "t2t.models.transformer.encoder:TransformerEncoder",
     ),
 }
 # What subclasses overrode, or set in __init__. t2t would call none of it as it was written.

@@ -21,29 +21,29 @@ SOURCES = {
     "data_generators.translate": ["data_generators.translate"],
     "data_generators.video_utils": ["data_generators.video_utils"],
     "data_generators.wikisum.html": [],
-    "data_generators.wikisum.utils": ["data_generators.wikisum.paragraphs"],
+    "data_generators.wikisum.utils": ["data_generators.datasets.wikisum.paragraphs"],
     "data_generators.wikisum.wikisum": [
-        "data_generators.wikisum.problems",
-        "data_generators.wikisum.examples",
-        "data_generators.wikisum.paragraphs",
+        "data_generators.datasets.wikisum.problems",
+        "data_generators.datasets.wikisum.examples",
+        "data_generators.datasets.wikisum.paragraphs",
     ],
     "layers.common_attention": [],
-    "layers.common_hparams": ["hparams_sets.basic", "hparams_sets.ranges", "hparams"],
+    "layers.common_hparams": ["hparams_sets.basic", "models.transformer.ranges", "hparams"],
     "layers.common_layers": ["compat.common_layers"],
     "layers.modalities": ["data_generators.modality_type"],
     "models.distillation": ["hparams_sets.distillation"],
     "models.image_transformer": [
-        "hparams_sets.image_transformer",
-        "hparams_sets.image_transformer_categorical",
-        "hparams_sets.image_transformer_mixture",
-        "hparams_sets.image_transformer_tpu",
+        "models.image_transformer.hparams",
+        "models.image_transformer.hparams_categorical",
+        "models.image_transformer.hparams_mixture",
+        "models.image_transformer.hparams_tpu",
     ],
-    "models.resnet": ["hparams_sets.resnet"],
-    "models.revnet": ["hparams_sets.revnet"],
+    "models.resnet": ["models.resnet.hparams"],
+    "models.revnet": ["models.revnet.hparams"],
     "models.transformer": [
-        "hparams_sets.transformer",
-        "hparams_sets.transformer_ablations",
-        "hparams_sets.transformer_tpu",
+        "models.transformer.hparams",
+        "models.transformer.hparams_ablations",
+        "models.transformer.hparams_tpu",
     ],
     "problems": [],
     "rl.restarter": ["rl.restarter"],
@@ -67,7 +67,7 @@ SOURCES = {
 # Attributes that have another name, or stand alone, in t2t.
 RENAMED = {
     "data_generators.generator_utils.random_deinterleave": (
-        "data_generators.wiki_text:random_deinterleave"
+        "data_generators.datasets.wiki_text:random_deinterleave"
     ),
     "data_generators.text_encoder._ESCAPE_CHARS": "text.escaping:ESCAPE_CHARACTERS",
     "data_generators.text_encoder._escape_token": "text.escaping:escape_token",
@@ -82,10 +82,10 @@ RENAMED = {
     "data_generators.wikisum.html.get_text_from_html": "io.pages:text_from_html",
     "data_generators.wikisum.utils.wet_records": "io.warc:read_pages",
     "data_generators.wikisum.wikisum._encode_wiki_sections": (
-        "data_generators.wikisum.examples:encode_sections"
+        "data_generators.datasets.wikisum.examples:encode_sections"
     ),
     "data_generators.wikisum.wikisum._normalize_text": (
-        "data_generators.wikisum.paragraphs:normalize_text"
+        "data_generators.datasets.wikisum.paragraphs:normalize_text"
     ),
     "models.model": "registry:model",
     "problems.available": "registry:list_problems",

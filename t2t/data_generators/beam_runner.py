@@ -11,7 +11,7 @@ import uuid
 from collections.abc import Callable, Iterator, Sequence
 from typing import Any
 
-from t2t.data_generators.runners import Job
+from t2t.data_generators.engine.runners import Job
 from t2t.errors import T2TError, UserError, did_you_mean, import_extra
 from t2t.io import files
 

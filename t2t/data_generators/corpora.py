@@ -5,8 +5,9 @@ import re
 from collections.abc import Iterable, Iterator, Sequence
 from typing import Any
 
-from t2t.data_generators import cleaning, session, sources, text_files
-from t2t.data_generators.table_samples import TableSamples
+from t2t.data_generators import cleaning, sources, text_files
+from t2t.data_generators.engine import session
+from t2t.data_generators.own_files.table_samples import TableSamples
 from t2t.errors import UserError
 from t2t.io import tables
 from t2t.io.lines import read_lines

@@ -7,7 +7,7 @@ import itertools
 from collections.abc import Sequence
 from typing import Any
 
-from t2t.data_generators import manifest
+from t2t.data_generators.engine import manifest
 from t2t.errors import UserError
 from t2t.hparams import HParams
 from t2t.io import example, tfrecord

@@ -6,7 +6,7 @@ import logging
 import os
 from collections.abc import Sequence
 
-from t2t.data_generators import (
+from t2t.data_generators.engine import (
     provenance,
     session,
     shard_names,
@@ -15,9 +15,9 @@ from t2t.data_generators import (
     stored_examples,
     tasks,
 )
-from t2t.data_generators.manifest import Manifest, find_shards
+from t2t.data_generators.engine.manifest import Manifest, find_shards
+from t2t.data_generators.engine.runners import LocalRunner, Runner
 from t2t.data_generators.problem import Problem
-from t2t.data_generators.runners import LocalRunner, Runner
 from t2t.data_generators.text2text import Text2TextProblem
 from t2t.errors import UserError
 from t2t.io import files, locks, tfrecord

@@ -9,8 +9,7 @@ from collections.abc import Iterable, Iterator
 from typing import Any
 
 from t2t.data_generators import tensors
-from t2t.data_generators.packing import pack_examples
-from t2t.data_generators.shard_names import (
+from t2t.data_generators.engine.shard_names import (
     UNSHUFFLED_SUFFIX,
     combined_data_filenames,
     dev_data_filenames,
@@ -19,13 +18,14 @@ from t2t.data_generators.shard_names import (
     test_data_filenames,
     train_data_filenames,
 )
-from t2t.data_generators.shard_writing import (
+from t2t.data_generators.engine.shard_writing import (
     generate_dataset_and_shuffle,
     generate_files,
     generate_files_distributed,
     outputs_exist,
     shuffle_dataset,
 )
+from t2t.data_generators.packing import pack_examples
 from t2t.data_generators.sources import maybe_download
 from t2t.data_generators.vocabularies import (
     generate_lines_for_vocab,

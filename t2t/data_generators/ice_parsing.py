@@ -5,7 +5,8 @@ from collections.abc import Iterator
 from typing import Any
 
 from t2t import registry
-from t2t.data_generators import icepahc, sources, text_files, vocabularies
+from t2t.data_generators import sources, text_files, vocabularies
+from t2t.data_generators.datasets import icepahc
 from t2t.data_generators.problem import DatasetSplit, Problem, SpaceID
 from t2t.data_generators.text2text import Samples, Text2TextProblem, splits
 from t2t.data_generators.text_encoding import text2text_generate_encoded

@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from t2t.data_generators import shard_writing
+from t2t.data_generators.engine import shard_writing
 from t2t.data_generators.image_transforms import (
     cifar_image_augmentation,
     image_augmentation,

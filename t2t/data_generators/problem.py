@@ -6,9 +6,10 @@ import random
 from collections.abc import Callable, Sequence
 from typing import Any
 
-from t2t.data_generators import manifest, problem_hparams, shard_names, tensors
+from t2t.data_generators import problem_hparams, tensors
+from t2t.data_generators.engine import manifest, shard_names
+from t2t.data_generators.engine.shard_names import DatasetSplit
 from t2t.data_generators.problem_hparams import FeatureInfo, default_model_hparams
-from t2t.data_generators.shard_names import DatasetSplit
 from t2t.data_generators.space_id import SpaceID, TaskID
 from t2t.data_generators.tensors import Features, preprocess_example_common
 from t2t.errors import UserError

@@ -3,7 +3,7 @@
 import hashlib
 import os
 
-from t2t.data_generators import checksums
+from t2t.data_generators.datasets import checksums
 from t2t.errors import UserError
 from t2t.io import files
 

@@ -6,17 +6,10 @@ import os
 from collections.abc import Iterable, Iterator
 from typing import Any
 
-from t2t.data_generators import (
-    packing,
-    session,
-    shard_writing,
-    stages,
-    tensors,
-    text_stages,
-    vocabularies,
-    word_lists,
-)
+from t2t.data_generators import packing, tensors, vocabularies
+from t2t.data_generators.engine import session, shard_writing, stages, text_stages
 from t2t.data_generators.modality_type import ModalityType
+from t2t.data_generators.own_files import word_lists
 from t2t.data_generators.problem import DatasetSplit, Problem
 from t2t.data_generators.text_encoding import text2text_generate_encoded
 from t2t.errors import UserError

@@ -5,7 +5,7 @@ import inspect
 from collections.abc import Iterable, Iterator, Mapping
 from typing import Any
 
-from t2t.data_generators import encoding_workers
+from t2t.data_generators.engine import encoding_workers
 from t2t.data_generators.text_files import Sample
 from t2t.errors import UserError
 from t2t.text.subword_encoder import SubwordTextEncoder

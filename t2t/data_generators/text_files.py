@@ -4,7 +4,7 @@ import itertools
 from collections.abc import Iterable, Iterator, Sequence
 from typing import Any
 
-from t2t.data_generators import session
+from t2t.data_generators.engine import session
 from t2t.errors import UserError, did_you_mean
 from t2t.io import sgm
 from t2t.io.lines import read_aligned_lines, read_lines

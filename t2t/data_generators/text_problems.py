@@ -5,7 +5,9 @@ import logging
 import os
 
 from t2t import registry
-from t2t.data_generators import dev_sets, session, text_files
+from t2t.data_generators import text_files
+from t2t.data_generators.engine import session
+from t2t.data_generators.own_files import dev_sets
 from t2t.data_generators.problem import DatasetSplit
 from t2t.data_generators.text2class import Text2ClassProblem, TextConcat2ClassProblem
 from t2t.data_generators.text2text import Samples, Text2SelfProblem, Text2TextProblem, VocabType

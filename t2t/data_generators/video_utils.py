@@ -9,7 +9,8 @@ from typing import Any
 
 import numpy as np
 
-from t2t.data_generators import shard_writing, tensors, window_reading
+from t2t.data_generators import tensors, window_reading
+from t2t.data_generators.engine import shard_writing
 from t2t.data_generators.image_utils import ENCODED, FORMAT, PictureDecoder, Record
 from t2t.data_generators.modality_type import ModalityType
 from t2t.data_generators.problem import DatasetSplit, Problem

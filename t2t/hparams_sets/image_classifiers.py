@@ -2,8 +2,8 @@
 
 from t2t.errors import UserError
 from t2t.hparams import HParams
-from t2t.hparams_sets import family
 from t2t.hparams_sets.basic import basic_params1
+from t2t.models import family
 
 _LEAST = {"img_len": 0, "init_stride": 1, "kernel_height": 1, "kernel_width": 1}
 

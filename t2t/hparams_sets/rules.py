@@ -7,7 +7,8 @@ from typing import Any
 
 from t2t.errors import UserError
 from t2t.hparams import HParams
-from t2t.hparams_sets import family, keys
+from t2t.hparams_sets import keys
+from t2t.models import family
 
 _BOUNDS: list[tuple[str, Callable[[Any], bool], str]] = [
     (

@@ -7,8 +7,8 @@ from t2t import registry
 from t2t.checkpoints.experiment import Experiment
 from t2t.data_generators import inspection
 from t2t.errors import UserError
-from t2t.inference.pictures import kinds
 from t2t.io import files
+from t2t.tasks.images import kinds
 
 _EXAMPLES_TO_COMPARE = 20_000
 

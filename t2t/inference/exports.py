@@ -21,12 +21,12 @@ from t2t.checkpoints.experiment import Experiment, open_run
 from t2t.checkpoints.run_folder import Names
 from t2t.errors import T2TError, UserError
 from t2t.hparams import HParams
-from t2t.hparams_sets import family
 from t2t.inference import ctranslate2_convert, ctranslate2_support, limits, paragraphs
 from t2t.inference.decode_hparams import decode_hparams
 from t2t.inference.engine import Search
-from t2t.inference.pictures import kinds
 from t2t.io import files
+from t2t.models import family
+from t2t.tasks.images import kinds
 
 logger = logging.getLogger(__name__)
 
@@ -181,7 +181,8 @@ def _write_saved_model(
     """Returns its part of the manifest."""
     runtime.import_tensorflow()
     from t2t.checkpoints.restore import restored_model
-    from t2t.inference import families, saved_model
+    from t2t.export import saved_model
+    from t2t.inference import families
 
     model = restored_model(experiment, chosen)
     offer = families.offer(experiment, model, options)

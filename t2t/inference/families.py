@@ -4,24 +4,25 @@ from collections.abc import Sequence
 from typing import cast
 
 from t2t.checkpoints.experiment import Experiment
+from t2t.export.saved_model import Offer
 from t2t.hparams import HParams
-from t2t.inference import limits, text_signatures
-from t2t.inference.bert import models as bert_models
-from t2t.inference.bert import signatures as bert_signatures
+from t2t.inference import limits
 from t2t.inference.loaded_model import LoadedModel
 from t2t.inference.output_format import Habits
-from t2t.inference.pictures import commands, kinds
-from t2t.inference.pictures import signatures as picture_signatures
-from t2t.inference.pictures.classifier import PictureClassifier
-from t2t.inference.pictures.generator import PictureGenerator
-from t2t.inference.saved_model import Offer
 from t2t.inference.tensorflow_engine import TensorFlowEngine
-from t2t.inference.video import gif_files
-from t2t.inference.video import signatures as video_signatures
-from t2t.inference.video.predictor import VideoPredictor
-from t2t.models.bert.bert import Bert
+from t2t.models.bert import loaded_model as bert_models
+from t2t.models.bert import signatures as bert_signatures
+from t2t.models.bert.model import Bert
 from t2t.models.model import Model
 from t2t.models.video.video_model import VideoModel
+from t2t.tasks.images import commands, kinds
+from t2t.tasks.images import signatures as picture_signatures
+from t2t.tasks.images.classifier import PictureClassifier
+from t2t.tasks.images.generator import PictureGenerator
+from t2t.tasks.text import signatures as text_signatures
+from t2t.tasks.video import gif_files
+from t2t.tasks.video import signatures as video_signatures
+from t2t.tasks.video.predictor import VideoPredictor
 
 
 def loaded(

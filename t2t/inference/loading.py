@@ -119,7 +119,8 @@ def _load_export(export: exports.Export, use_xla: bool) -> LoadedModel:
         loaded = CTranslate2Model(export.experiment, export.model_folder, export.step)
     else:
         runtime.import_tensorflow(export.experiment.suits_onednn)
-        from t2t.inference import families, saved_model
+        from t2t.export import saved_model
+        from t2t.inference import families
 
         model = export.experiment.build_model()
         saved_model.restore(model, export.model_folder)

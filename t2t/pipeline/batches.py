@@ -9,10 +9,10 @@ import tensorflow as tf
 from t2t.errors import UserError
 from t2t.pipeline import buckets, packing
 from t2t.pipeline.buckets import Bucket
+from t2t.pipeline.chunks import Stretch, Stretches
 from t2t.pipeline.clips import survey_clips
 from t2t.pipeline.examples import Split, sequence_names, within
 from t2t.pipeline.stream import Place, Stream
-from t2t.pipeline.stretches import Stretch, Stretches
 from t2t.pipeline.survey import longest_length, survey_lengths
 from t2t.tensors import Features, Tensor
 

@@ -14,7 +14,7 @@ from t2t.data_generators.video_utils import VideoProblem
 from t2t.data_generators.window_reading import Shuffle, read_windows
 from t2t.errors import T2TError, UserError
 from t2t.hparams import HParams
-from t2t.pipeline.stretches import Stretch
+from t2t.pipeline.chunks import Stretch
 from t2t.tensors import Features, Tensor
 
 

@@ -6,8 +6,8 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from t2t.data_generators import gym_rewards, gym_spaces
-from t2t.data_generators.gym_rollouts import GymRollouts
+from t2t.data_generators.own_files import gym_rewards, gym_spaces
+from t2t.data_generators.own_files.gym_rollouts import GymRollouts
 from t2t.errors import UserError, import_extra
 from t2t.inference.loading import load
 from t2t.io import files

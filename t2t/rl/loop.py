@@ -10,9 +10,9 @@ from typing import Any
 from t2t import registry
 from t2t.checkpoints import checkpoint, experiment
 from t2t.checkpoints.run_folder import Names
-from t2t.data_generators import gym_epochs
-from t2t.data_generators.gym_recorder import Policy
-from t2t.data_generators.gym_rollouts import GymRollouts
+from t2t.data_generators.own_files import gym_epochs
+from t2t.data_generators.own_files.gym_recorder import Policy
+from t2t.data_generators.own_files.gym_rollouts import GymRollouts
 from t2t.errors import UserError
 from t2t.inference.decode_hparams import decode_hparams
 from t2t.io import files, locks

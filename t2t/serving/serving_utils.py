@@ -13,7 +13,8 @@ import numpy as np
 
 from t2t.errors import UserError, import_extra
 from t2t.inference.paragraphs import Paragraph
-from t2t.serving.client import google_transport, pictures
+from t2t.serving.client import google_transport
+from t2t.serving.client import images as pictures
 from t2t.serving.client.codec import Output, codec_for
 from t2t.serving.client.errors import ServerError
 from t2t.serving.client.rest_transport import RestTransport

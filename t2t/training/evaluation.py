@@ -11,7 +11,7 @@ import tensorflow as tf
 
 from t2t import settings
 from t2t.checkpoints.experiment import Experiment
-from t2t.data_generators import manifest
+from t2t.data_generators.engine import manifest
 from t2t.errors import UserError
 from t2t.hparams import parse_assignments
 from t2t.inference.loaded_model import LoadedModel
@@ -24,10 +24,10 @@ from t2t.metrics.tokenizers import ENGLISH_TOKENIZERS
 from t2t.models.model import Model, Output
 from t2t.pipeline.batches import evaluation_batches
 from t2t.pipeline.examples import Split, iterate
+from t2t.tasks.text.evaluation import TextJudge
 from t2t.tensors import Features, Tensor
-from t2t.training.judges import Judge, judge_of
-from t2t.training.judges.text import TextJudge
 from t2t.training.metric_choice import PIXEL_METRICS, choose_metrics
+from t2t.training.output_evaluators import Judge, judge_of
 
 _ACCURACIES = {Metrics.ACC, Metrics.ACC_TOP5, Metrics.ACC_PER_SEQ}
 

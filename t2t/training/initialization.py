@@ -3,8 +3,8 @@
 import tensorflow as tf
 
 from t2t.models.model import Model
+from t2t.pipeline.chunks import Stretches
 from t2t.pipeline.examples import Split, iterate
-from t2t.pipeline.stretches import Stretches
 from t2t.training.gradients import reseed
 
 

@@ -14,12 +14,13 @@ from t2t import runtime
 from t2t.checkpoints import checkpoint, experiment, lock, store
 from t2t.checkpoints.checkpoint import Checkpoint
 from t2t.checkpoints.run_folder import Names
-from t2t.data_generators.manifest import find_shards
+from t2t.data_generators.engine.manifest import find_shards
 from t2t.errors import UserError
 from t2t.hparams import HParams
-from t2t.inference import decode_files, decode_splits, exports, loading
+from t2t.inference import exports, loading
 from t2t.inference.loaded_model import LoadedModel
 from t2t.inference.output_format import Habits
+from t2t.tasks.text import decode_files, decode_splits
 from t2t.training import rejoin
 from t2t.training.backend import Backend
 from t2t.training.cluster import find_cluster, require_consent_to_listen

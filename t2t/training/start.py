@@ -6,10 +6,12 @@ from typing import Any, Self
 
 import numpy as np
 
-from t2t.checkpoints import huggingface, pretrained, restore, store
+from t2t.checkpoints import restore, store
 from t2t.checkpoints.experiment import Experiment
 from t2t.checkpoints.warm_start import warm_start
 from t2t.errors import UserError
+from t2t.models.bert import hub_names as huggingface
+from t2t.models.bert import pretrained
 from t2t.models.model import Model
 from t2t.pipeline.stream import Place
 from t2t.training.options import TrainingOptions

@@ -7,11 +7,11 @@ import numpy as np
 import pytest
 import tensorflow as tf
 
-from t2t.data_generators.answer_spans import AnswerSpans
+from t2t.data_generators.own_files.answer_spans import AnswerSpans
 from t2t.errors import UserError
-from t2t.inference.bert import graphs
 from t2t.io.squad import Answer, Question, read_questions
 from t2t.metrics.answers import answer_scores
+from t2t.models.bert import graphs
 from t2t.text.wordpiece_encoder import CLASS_ID, SEPARATOR_ID
 from tests.bert.cases import experiment, write_json
 

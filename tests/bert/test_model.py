@@ -6,7 +6,8 @@ import tensorflow as tf
 
 from t2t import registry
 from t2t.errors import UserError
-from t2t.hparams_sets import family, rules
+from t2t.hparams_sets import rules
+from t2t.models import family
 from t2t.models.bert import masking
 from t2t.models.weights import named_weights
 from t2t.text.wordpiece_encoder import CLASS_ID, FIRST_PIECE_ID, MASK_ID, SEPARATOR_ID

@@ -13,9 +13,10 @@ import numpy as np
 import pytest
 import safetensors.numpy
 
-from t2t.checkpoints import huggingface, pretrained
 from t2t.errors import UserError
 from t2t.io import hub
+from t2t.models.bert import hub_names as huggingface
+from t2t.models.bert import pretrained
 from t2t.text.wordpiece_encoder import Spelling, WordPieceEncoder
 from tests.bert.cases import BERT, FIXTURES, batch, experiment, pieces
 

@@ -14,7 +14,9 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from t2t.data_generators import session, table_samples, text_files
+from t2t.data_generators import text_files
+from t2t.data_generators.engine import session
+from t2t.data_generators.own_files import table_samples
 from t2t.errors import UserError
 from tests.bin import test_own_files
 from tests.bin.test_own_files import json_lines, table

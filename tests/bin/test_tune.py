@@ -13,8 +13,9 @@ from t2t import registry, settings
 from t2t.bin import tune
 from t2t.checkpoints import checkpoint, run_folder
 from t2t.hparams import RangedHParams
-from t2t.hparams_sets import family, rules
+from t2t.hparams_sets import rules
 from t2t.io.summaries import SummaryWriter
+from t2t.models import family
 from t2t.training.tuning import search
 from t2t.training.tuning.process import TrainerProcess
 from t2t.training.tuning.space import Space

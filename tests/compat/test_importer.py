@@ -69,7 +69,7 @@ def test_star_import_and_a_set_that_wraps_its_namesake(load):
             return hparams
     """)
     assert registry.hparams("transformer_tiny").max_length == 64
-    from t2t.hparams_sets.transformer import transformer_tiny
+    from t2t.models.transformer.hparams import transformer_tiny
 
     registry.Registries.hparams._entries["transformer_tiny"] = transformer_tiny
 

@@ -9,7 +9,8 @@ import numpy as np
 from t2t import settings
 from t2t.bin import datagen
 from t2t.io import images
-from tests.models import pictures, shrunk_basic, shrunk_bert, shrunk_epva, shrunk_glow
+from tests.models import images as pictures
+from tests.models import shrunk_basic, shrunk_bert, shrunk_epva, shrunk_glow
 
 WORDS = "red green blue dog cat bird runs sits".split()
 SIDE = 32

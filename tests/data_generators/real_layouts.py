@@ -16,7 +16,7 @@ import tempfile
 from pathlib import Path
 
 from t2t import registry
-from t2t.data_generators import icepahc
+from t2t.data_generators.datasets import icepahc
 from t2t.io import example, mediawiki, tfrecord, treebank
 
 DIGESTS = Path(__file__).parent / "fixtures/original_digests.json"

@@ -7,7 +7,8 @@ import numpy as np
 import pytest
 
 from t2t import registry
-from t2t.data_generators import algorithmic, generation
+from t2t.data_generators import generation
+from t2t.data_generators.datasets import algorithmic
 from t2t.io import example, tfrecord
 
 

@@ -6,7 +6,7 @@ import zipfile
 import pytest
 
 from t2t import registry
-from t2t.data_generators import cmudict, ptb, sst_binary
+from t2t.data_generators.datasets import cmudict, ptb, sst_binary
 from t2t.data_generators.problem import default_model_hparams
 from t2t.errors import UserError
 

@@ -4,7 +4,8 @@ import shutil
 
 import pytest
 
-from t2t.data_generators import generator_utils, staging
+from t2t.data_generators import generator_utils
+from t2t.data_generators.engine import staging
 from t2t.data_generators.problem import Problem
 from t2t.data_generators.text2text import Text2TextProblem, splits
 from t2t.errors import UserError

@@ -10,7 +10,7 @@ from gymnasium import spaces
 
 from t2t import registry
 from t2t.bin import datagen
-from t2t.data_generators import gym_spaces
+from t2t.data_generators.own_files import gym_spaces
 from t2t.data_generators.problem import default_model_hparams
 from t2t.io import example, images, tfrecord
 from tests.rl import corridor

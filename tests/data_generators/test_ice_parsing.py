@@ -5,7 +5,8 @@ import pytest
 from hypothesis import given
 
 from t2t import registry
-from t2t.data_generators import ice_parsing, icepahc
+from t2t.data_generators import ice_parsing
+from t2t.data_generators.datasets import icepahc
 from t2t.data_generators.problem import default_model_hparams
 from t2t.errors import UserError
 from t2t.io.treebank import parse_trees

@@ -15,7 +15,7 @@ from t2t.bin import datagen, trainer
 from t2t.data_generators import inspection
 from t2t.data_generators.task import Task
 from t2t.io import images
-from tests.models.pictures import stripes
+from tests.models.images import stripes
 
 
 def draw(folder, count, shape=(12, 18, 3), ending=".png", seed=0):

@@ -12,7 +12,8 @@ import pytest
 import tensorflow as tf
 
 from t2t import registry, settings
-from t2t.data_generators import cifar, image_transforms, image_utils, inspection, mnist
+from t2t.data_generators import image_transforms, image_utils, inspection
+from t2t.data_generators.datasets import cifar, mnist
 from t2t.data_generators.task import Task
 from t2t.errors import UserError
 from t2t.io import example, images, tfrecord

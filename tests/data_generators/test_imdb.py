@@ -4,7 +4,7 @@ import tarfile
 
 import pytest
 
-from t2t.data_generators import imdb
+from t2t.data_generators.datasets import imdb
 from t2t.io import example, tfrecord
 from t2t.text.subword_encoder import SubwordTextEncoder
 

@@ -8,7 +8,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from t2t import registry
-from t2t.data_generators import lm1b, ptb, wiki_lm, wiki_text
+from t2t.data_generators.datasets import lm1b, ptb, wiki_lm, wiki_text
 from t2t.errors import T2TError, UserError
 from tests.data_generators import real_layouts
 from tests.io.dumps import dump, page

@@ -2,7 +2,8 @@ import os
 
 import pytest
 
-from t2t.data_generators import generator_utils, shard_writing
+from t2t.data_generators import generator_utils
+from t2t.data_generators.engine import shard_writing
 from t2t.io import example
 
 

@@ -9,12 +9,13 @@ import sys
 
 import pytest
 
-from t2t.data_generators import generator_utils, stages
+from t2t.data_generators import generator_utils
+from t2t.data_generators.datasets.wikisum.corpus import Corpus
+from t2t.data_generators.engine import stages
+from t2t.data_generators.engine.runners import LocalRunner
 from t2t.data_generators.problem import Problem
-from t2t.data_generators.runners import LocalRunner
 from t2t.data_generators.text2class import Text2ClassProblem
 from t2t.data_generators.text2text import Text2TextProblem, splits
-from t2t.data_generators.wikisum.corpus import Corpus
 from t2t.errors import T2TError, UserError
 from t2t.io import buckets, files, locks
 from tests.data_generators import toy_wiki
@@ -156,7 +157,7 @@ def test_a_task_that_was_cut_among_its_shards_is_finished(folders, monkeypatch):
 KILLED = """
 import os, signal, sys, time
 from t2t.bin.datagen import COMMAND
-from t2t.data_generators.wikisum.corpus import Corpus
+from t2t.data_generators.datasets.wikisum.corpus import Corpus
 
 def write_shard(self, shard, write=Corpus._write_shard, main=os.getpid()):
     if shard == 5:

@@ -9,7 +9,8 @@ import zipfile
 import pytest
 
 from t2t import registry
-from t2t.data_generators import multi30k, translate, translate_ende, translate_enzh
+from t2t.data_generators import translate
+from t2t.data_generators.datasets import multi30k, translate_ende, translate_enzh
 from t2t.errors import UserError
 from t2t.io import download
 from t2t.text.subword_encoder import SubwordTextEncoder

@@ -6,7 +6,7 @@ import pytest
 from t2t import registry
 from t2t.bin import datagen, inspect
 from t2t.data_generators import generation
-from t2t.data_generators.video_generated import VideoStochasticShapes10k
+from t2t.data_generators.datasets.video_generated import VideoStochasticShapes10k
 from t2t.errors import UserError
 from t2t.io import example, images, tfrecord
 from tests.data_generators.clips import Counting, generated, split_of, stacked, write_bair_archive

@@ -5,10 +5,10 @@ from pathlib import Path
 import pytest
 
 from t2t.bin import datagen
+from t2t.data_generators.datasets.wikisum import corpus, examples, problems
+from t2t.data_generators.datasets.wikisum.citations import cited_urls, url_key
+from t2t.data_generators.datasets.wikisum.paragraphs import rank_reference_paragraphs
 from t2t.data_generators.problem import default_model_hparams
-from t2t.data_generators.wikisum import corpus, examples, problems
-from t2t.data_generators.wikisum.citations import cited_urls, url_key
-from t2t.data_generators.wikisum.paragraphs import rank_reference_paragraphs
 from t2t.errors import UserError
 from t2t.io.pages import text_from_html
 from t2t.text.subword_encoder import SubwordTextEncoder

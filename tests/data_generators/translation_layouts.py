@@ -20,7 +20,7 @@ from pathlib import Path
 from xml.sax.saxutils import escape
 
 from t2t import registry
-from t2t.data_generators import translate_enzh
+from t2t.data_generators.datasets import translate_enzh
 from t2t.io import example, tfrecord, tmx
 
 DIGESTS = Path(__file__).parent / "fixtures/translation_digests.json"

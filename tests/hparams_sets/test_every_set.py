@@ -8,7 +8,8 @@ from t2t.bin import trainer
 from t2t.checkpoints import checkpoint, store
 from t2t.data_generators import generation, text_problems
 from t2t.errors import UserError
-from t2t.hparams_sets import family, keys, rules
+from t2t.hparams_sets import keys, rules
+from t2t.models import family
 from t2t.models.weights import named_weights
 from tests.models.tiny import PAIRS, TEXT, assert_close, eagerly, padded, tiny_model
 

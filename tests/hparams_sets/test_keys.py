@@ -9,7 +9,8 @@ import pytest
 import t2t
 from t2t import registry, settings
 from t2t.errors import UserError
-from t2t.hparams_sets import family, keys, rules
+from t2t.hparams_sets import keys, rules
+from t2t.models import family
 
 USED = keys.ARCHITECTURE | keys.ADJUSTABLE | keys.DISTILLATION_PLAN
 FAMILIES = [family.of(name) for name in registry.list_models()]

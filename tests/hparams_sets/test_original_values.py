@@ -4,7 +4,8 @@ import pytest
 
 from t2t import registry
 from t2t.hparams import RangedHParams
-from t2t.hparams_sets import transformer, transformer_tpu
+from t2t.models.transformer import hparams as transformer
+from t2t.models.transformer import hparams_tpu as transformer_tpu
 
 SCALES = {None: None, "UNIT_LOG_SCALE": RangedHParams.LOG_SCALE}
 KINDS = {"CATEGORICAL": "categorical", "DISCRETE": "discrete", "DOUBLE": "float", "INTEGER": "int"}

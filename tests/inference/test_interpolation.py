@@ -2,9 +2,9 @@ import numpy as np
 import pytest
 
 from t2t.errors import UserError
-from t2t.inference.flows.interpolation import Interpolator
+from t2t.tasks.images.interpolation import Interpolator
 from tests.models.flows import disturbed, fresh, pixels
-from tests.models.pictures import classifier
+from tests.models.images import classifier
 
 SHAPE = (16, 16, 3)
 FIRST, LAST = pixels(2, *SHAPE) // 4 + 96

@@ -21,12 +21,13 @@ from t2t.checkpoints.snapshot import Snapshot
 from t2t.compat.usr_dir import import_usr_dir
 from t2t.data_generators.task import Task
 from t2t.errors import UserError
-from t2t.inference import exports, loading, text_signatures
+from t2t.inference import exports, loading
 from t2t.inference.decode_hparams import decode_hparams
 from t2t.inference.tensorflow_engine import TensorFlowEngine
 from t2t.io.example import serialize
 from t2t.models.model import Model
 from t2t.models.weights import named_weights
+from t2t.tasks.text import signatures as text_signatures
 from t2t.text.class_label_encoder import ClassLabelEncoder
 from t2t.text.token_encoder import TokenTextEncoder
 

@@ -163,7 +163,7 @@ def steered(runs):
 
 
 def test_predict_reads_the_latest_frames_of_one_clip_or_of_many(steered, monkeypatch):
-    monkeypatch.setattr("t2t.inference.video.predictor._PIXELS_A_BATCH", 2 * SIDE**2)
+    monkeypatch.setattr("t2t.tasks.video.predictor._PIXELS_A_BATCH", 2 * SIDE**2)
     actions = np.random.default_rng(0).integers(3, size=(5, 7))
     clips = np.stack([clip(seed, own) for seed, own in enumerate(actions)])
     found = steered.predict(clips[:, :3], 5, actions=actions, rewards=np.zeros((5, 3), int))

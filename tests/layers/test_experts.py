@@ -3,8 +3,8 @@ import pytest
 import tensorflow as tf
 
 from t2t.layers.dropout import Dropout
-from t2t.layers.experts import Experts, Routing
 from t2t.layers.initializer import NamedInitializer
+from t2t.models.image_transformer.experts import Experts, Routing
 from tests.models.tiny import assert_close
 
 X = np.random.default_rng(0).normal(size=(2, 12, 4)).astype("float32")

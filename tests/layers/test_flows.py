@@ -2,12 +2,12 @@ import numpy as np
 import pytest
 import tensorflow as tf
 
-from t2t.layers.flows.actnorm import ActNorm, fitting_actnorms
-from t2t.layers.flows.channel_mixing import ChannelMixing
-from t2t.layers.flows.coupling import AdditiveCoupling, AffineCoupling
-from t2t.layers.flows.dequantizer import Dequantizer
-from t2t.layers.flows.multiscale import MultiScaleFlow, squeeze, unsqueeze
-from t2t.layers.flows.networks import EdgeConvolution, Hidden
+from t2t.models.glow.actnorm import ActNorm, fitting_actnorms
+from t2t.models.glow.channel_mixing import ChannelMixing
+from t2t.models.glow.coupling import AdditiveCoupling, AffineCoupling
+from t2t.models.glow.dequantizer import Dequantizer
+from t2t.models.glow.multiscale import MultiScaleFlow, squeeze, unsqueeze
+from t2t.models.glow.networks import EdgeConvolution, Hidden
 from tests.models.flows import disturbed
 
 BIJECTIONS = {

@@ -3,8 +3,8 @@ import pytest
 import tensorflow as tf
 
 from t2t.layers.initializer import NamedInitializer
-from t2t.modalities.logistic_mixture import LogisticMixturePicture
-from t2t.search import gumbel
+from t2t.models.image_transformer import gumbel
+from t2t.models.image_transformer.logistic_mixture import LogisticMixturePicture
 
 # The log-odds of two components, and then their centres, log-scales and slopes.
 TWO_CHANNELS = [0.3, -0.2, -0.5, 0.4, 0.9, -0.1, -2.0, -3.0, -2.5, -1.5, 0.8, -1.2]

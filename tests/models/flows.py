@@ -4,7 +4,8 @@ import numpy as np
 
 from t2t import registry, settings
 from t2t.data_generators.task import Task
-from t2t.hparams_sets import family, rules
+from t2t.hparams_sets import rules
+from t2t.models import family
 
 SHAPE = (4, 8, 1)
 _SMALL = "n_levels=2,depth=1,coupling=affine,coupling_width=4,temperature=1"

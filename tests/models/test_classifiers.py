@@ -7,12 +7,13 @@ import tensorflow as tf
 
 from t2t import registry, settings
 from t2t.errors import UserError
-from t2t.hparams_sets import family, rules
-from t2t.models import revnet
+from t2t.hparams_sets import rules
+from t2t.models import family
+from t2t.models.revnet import model as revnet
 from t2t.models.weights import named_weights
 from t2t.training import gradients
 from t2t.training.learning_rate import learning_rate
-from tests.models.pictures import TINY, classifier, picture_task, step_of, stripes
+from tests.models.images import TINY, classifier, picture_task, step_of, stripes
 from tests.models.tiny import PAIRS, assert_close
 
 each_model = pytest.mark.parametrize("name", TINY)

@@ -12,10 +12,11 @@ from t2t.bin import datagen, exporter, trainer
 from t2t.checkpoints import tf1_families, tf1_names
 from t2t.data_generators.task import Task
 from t2t.errors import UserError
-from t2t.hparams_sets import family, rules
+from t2t.hparams_sets import rules
 from t2t.inference.engine import Request, Search
 from t2t.inference.tensorflow_engine import TensorFlowEngine
-from t2t.layers import adversarial
+from t2t.models import family
+from t2t.models.cycle_gan import adversarial
 from t2t.models.weights import named_weights
 from t2t.training import gradients
 from tests.models.tiny import LABELS, TEXT, assert_close, eagerly, padded, train_step

@@ -5,8 +5,8 @@ import pytest
 import tensorflow as tf
 
 from t2t.errors import UserError
-from t2t.layers.flows.dynamics import as_batch
 from t2t.layers.noise import Noise
+from t2t.models.glow.dynamics import as_batch
 from t2t.models.weights import named_weights
 from tests.models.flows import SHAPE, clips, disturbed, fresh, pixels
 

@@ -7,15 +7,16 @@ import tensorflow as tf
 
 from t2t import registry, settings
 from t2t.errors import UserError
-from t2t.hparams_sets import family, rules
+from t2t.hparams_sets import rules
 from t2t.layers.noise import Noise
-from t2t.models.video.basic.frames import with_pixel_noise
-from t2t.models.video.basic.gaussian_latent import kl_weight
-from t2t.models.video.basic.heads import RegressedPixels
-from t2t.models.video.basic.scheduled_sampling import share_of_predictions, takes_prediction
+from t2t.models import family
+from t2t.models.next_frame.frames import with_pixel_noise
+from t2t.models.next_frame.gaussian_latent import kl_weight
+from t2t.models.next_frame.heads import RegressedPixels
+from t2t.models.next_frame.scheduled_sampling import share_of_predictions, takes_prediction
 from t2t.models.weights import named_weights
 from tests.models.basic_clips import basic_model, clip_task, random_clips
-from tests.models.pictures import step_of
+from tests.models.images import step_of
 from tests.models.tiny import assert_close
 
 

@@ -7,11 +7,12 @@ import pytest
 import tensorflow as tf
 
 from t2t import registry
-from t2t.hparams_sets import family, rules
+from t2t.hparams_sets import rules
+from t2t.models import family
 from t2t.models.weights import named_weights
 from t2t.training.learning_rate import learning_rate
 from tests.models import video_sets
-from tests.models.pictures import step_of
+from tests.models.images import step_of
 from tests.models.video_sets import clips_for, shrunken_model
 
 SEEDS = tf.constant([5, 6])

@@ -14,7 +14,7 @@ from t2t.checkpoints import checkpoint, restore, store, tf1_families
 from t2t.errors import UserError
 from t2t.hparams import HParams
 from t2t.models.weights import named_weights
-from tests.models.pictures import picture_task, step_of
+from tests.models.images import picture_task, step_of
 from tests.models.tiny import assert_close
 from tests.oracle.recorded import FIXTURES
 

@@ -6,9 +6,10 @@ import numpy as np
 import pytest
 
 from t2t import registry
-from t2t.checkpoints import experiment, restore, tf1_glow
+from t2t.checkpoints import experiment, restore
 from t2t.checkpoints.run_folder import Names
 from t2t.layers.noise import Noise
+from t2t.models.glow import tf1_names as tf1_glow
 from tests.models.flows import task_of
 from tests.oracle.recorded import FIXTURES, checkpoint_of, expected, features, names
 

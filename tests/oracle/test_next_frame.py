@@ -8,9 +8,9 @@ import tensorflow as tf
 
 from t2t import registry, settings
 from t2t.checkpoints import checkpoint, restore, tf1_families, tf1_names
-from t2t.hparams_sets import family
 from t2t.layers.dropout import Dropout
 from t2t.layers.noise import Noise
+from t2t.models import family
 from t2t.models.weights import named_weights
 from tests.models.basic_clips import clip_task
 from tests.oracle import next_frame_draws as draws

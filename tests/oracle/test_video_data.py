@@ -7,7 +7,8 @@ import pytest
 
 from t2t import registry
 from t2t.compat.usr_dir import import_usr_dir
-from t2t.data_generators import generation, session
+from t2t.data_generators import generation
+from t2t.data_generators.engine import session
 from t2t.io import example, images, tfrecord
 from tests.data_generators.clips import split_of, stacked
 

@@ -8,7 +8,7 @@ from t2t import settings
 from t2t.data_generators.generator_utils import generate_files
 from t2t.data_generators.problem import Problem
 from t2t.data_generators.task import Task
-from t2t.pipeline import stretches
+from t2t.pipeline import chunks as stretches
 from t2t.pipeline.batches import Shapes, TrainingBatches, evaluation_batches
 from t2t.pipeline.examples import Split, iterate
 from t2t.pipeline.stream import Place

@@ -4,10 +4,10 @@ import tensorflow as tf
 
 from t2t.data_generators import video_utils, window_reading
 from t2t.errors import UserError
-from t2t.pipeline import stretches
+from t2t.pipeline import chunks as stretches
 from t2t.pipeline.batches import Shapes, TrainingBatches, evaluation_batches
+from t2t.pipeline.chunks import Stretch
 from t2t.pipeline.stream import Place
-from t2t.pipeline.stretches import Stretch
 from tests.data_generators.clips import Counting, generated, stacked
 
 LENGTHS = [3, 1, 30, 2, 7, 4]

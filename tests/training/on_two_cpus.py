@@ -11,7 +11,7 @@ from safetensors.numpy import load_file
 from t2t import settings
 from t2t.bin import eval
 from t2t.hparams_sets import keys
-from t2t.models.transformer import Transformer
+from t2t.models.transformer.model import Transformer
 from t2t.training.optimizers import build_optimizer
 from t2t.training.options import DeviceOptions
 from t2t.training.strategies import choose_devices

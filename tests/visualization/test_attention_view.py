@@ -65,7 +65,7 @@ def test_language_models_and_classifiers_show_what_they_have():
     with pytest.raises(UserError, match="This is a language model"):
         language_model.align(["3"], ["4"])
 
-    from t2t.models.transformer_encoder import TransformerEncoder
+    from t2t.models.transformer.encoder import TransformerEncoder
 
     network = tiny_model(LABELS, model_class=TransformerEncoder)
     classifier = LoadedModel(loaded(LABELS)[0].experiment, TensorFlowEngine([network]), 0)

@@ -20,7 +20,7 @@ from t2t.inference.decode_hparams import decode_hparams
 from t2t.inference.paragraphs import Paragraph, splits_sentences
 from t2t.io import files
 from t2t.io.example import to_example
-from t2t.serving.client import pictures
+from t2t.serving.client import images as pictures
 from t2t.text.image_encoder import ImageEncoder
 from t2t.text.normal_form import as_learned
 from t2t.text.text_encoder import EOS_ID, PAD_ID, strip_ids

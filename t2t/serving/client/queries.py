@@ -9,12 +9,12 @@ import numpy as np
 
 from t2t.errors import T2TError, UserError
 from t2t.inference import limits, records
-from t2t.inference.pictures import finding
 from t2t.io import files, sgm
 from t2t.io.lines import read_lines
 from t2t.io.progress import Progress, track
 from t2t.serving.client.codec import Output
 from t2t.serving.client.errors import ServerError
+from t2t.tasks.images import finding
 
 logger = logging.getLogger(__name__)
 

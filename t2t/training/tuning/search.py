@@ -13,9 +13,9 @@ from t2t import settings
 from t2t.checkpoints import checkpoint, experiment, selection
 from t2t.errors import T2TError, UserError, import_extra
 from t2t.hparams import parse_assignments
-from t2t.hparams_sets import family
 from t2t.io import files, locks
 from t2t.metrics.corpus import higher_is_better
+from t2t.models import family
 from t2t.training import dev_set, schedules
 from t2t.training.cluster import find_cluster
 from t2t.training.interrupts import deferred_interrupts

@@ -10,7 +10,7 @@ from t2t import registry
 from t2t.errors import UserError, import_extra
 from t2t.hparams import HParams, Range, RangedHParams
 from t2t.hparams_sets import keys, rules
-from t2t.hparams_sets.family import Family
+from t2t.models.family import Family
 
 logger = logging.getLogger(__name__)
 

@@ -1,0 +1,1 @@
+"""The stages, runners, shards and manifests of datagen."""

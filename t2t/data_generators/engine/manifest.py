@@ -1,0 +1,130 @@
+"""The record that datagen keeps beside a problem's shards, and the checks that it allows."""
+
+import dataclasses
+import glob
+import os
+from typing import Any, Self
+
+from t2t.data_generators.engine import shard_names
+from t2t.errors import UserError
+from t2t.io import files
+
+FORMAT_VERSION = 1
+# Keys of `skipped` that evaluation reads, and so part of the format.
+UNKNOWN_LABEL = "with a label that only the dev file has"
+UNKNOWN_CLASS = "of a class that only the dev set has"
+
+
+@dataclasses.dataclass
+class Manifest:
+    """What one datagen wrote. Folders that Tensor2Tensor wrote have no manifest."""
+
+    # False only while new files replace old ones.
+    complete: bool = True
+    # Name to {"size": ..., "sha256": ...}, for each file that datagen wrote and may replace.
+    written: dict[str, dict[str, Any]] = dataclasses.field(default_factory=dict)
+    # Name to SHA-256 of the vocabularies that the shards depend on, whoever wrote them.
+    vocabularies: dict[str, str] = dataclasses.field(default_factory=dict)
+    # Name and SHA-256 of each source file, or None if the problem does not list them.
+    sources: list[list[str]] | None = None
+    settings: dict[str, Any] = dataclasses.field(default_factory=dict)
+    examples: dict[str, int] = dataclasses.field(default_factory=dict)
+    skipped: dict[str, int] = dataclasses.field(default_factory=dict)
+    # Optional. The hashes by which `dev_sets.HeldOut` keeps a held-out dev set as data is added.
+    held_out: dict[str, str] = dataclasses.field(default_factory=dict)
+
+    @property
+    def is_of_tasks(self) -> bool:
+        """Tasks record what they start from, but not their files, which none of them has all of."""
+        return self.complete and not self.written
+
+    @staticmethod
+    def path(data_dir: str, dataset: str) -> str:
+        return os.path.join(data_dir, f"{dataset}.manifest.json")
+
+    @classmethod
+    def read(cls, data_dir: str, dataset: str) -> Self | None:
+        path = cls.path(data_dir, dataset)
+        if not files.exists(path):
+            return None
+        stored = files.read_json(path)
+        version = stored.pop("format_version", None) if isinstance(stored, dict) else None
+        if isinstance(version, int) and version > FORMAT_VERSION:
+            raise UserError(f"{path} has format {version}, from a newer t2t. Upgrade t2t.")
+        names = {field.name for field in dataclasses.fields(cls)}
+        if version != FORMAT_VERSION or not names - {"held_out"} <= stored.keys():
+            raise UserError(f"{path} is not a manifest of t2t. Generate the data in a new folder.")
+        return cls(**{name: stored[name] for name in names & stored.keys()})
+
+    def write(self, data_dir: str, dataset: str) -> None:
+        fields = {"format_version": FORMAT_VERSION, **dataclasses.asdict(self)}
+        files.write_json(self.path(data_dir, dataset), fields)
+
+    def fault(self, data_dir: str, prefix: str = "") -> str | None:
+        """Says what is wrong with the vocabularies or the files whose names start with `prefix`."""
+        if not self.complete:
+            return "datagen was interrupted"
+        sizes = files.sizes(data_dir)
+        for name, entry in self.written.items():
+            if not name.startswith(prefix):
+                continue
+            if name not in sizes:
+                return f"{name} is missing"
+            if sizes[name] != entry["size"]:
+                return f"{name} has {sizes[name]:,} bytes, not {entry['size']:,}"
+        for name, checksum in self.vocabularies.items():
+            path = os.path.join(data_dir, name)
+            if files.exists(path) and files.sha256(path) != checksum:
+                return f"{name} changed after the examples were encoded with it"
+        return None
+
+
+def known_label_share(data_dir: str, dataset: str, split: str) -> float:
+    """Returns the share of a split's examples whose label is a class. Only those are stored."""
+    manifest = Manifest.read(data_dir, dataset) if shard_names.split_tag(split) == "dev" else None
+    if not manifest or not (known := manifest.examples.get("dev")):
+        return 1.0
+    unknown = sum(manifest.skipped.get(reason, 0) for reason in (UNKNOWN_LABEL, UNKNOWN_CLASS))
+    return known / (known + unknown)
+
+
+def find_shards(pattern: str) -> list[str]:
+    """Returns the finished files that match a problem's `filepattern`."""
+    folder, name = os.path.split(pattern)
+    # A folder named like "data[1]" is meant literally.
+    paths = (
+        files.list_dir(folder or ".", name) if files.is_dir(folder or ".") else files.glob(pattern)
+    )
+    return sorted(path for path in paths if not path.endswith(shard_names.INCOMPLETE_SUFFIX))
+
+
+def checked_shards(
+    pattern: str, data_dir: str, dataset: str, split: str, problem: str
+) -> list[str]:
+    """Returns the shards of one split. Raises `UserError` if there are none, or too few."""
+    tag = shard_names.split_tag(split)
+    command = f"t2t-datagen --problem={problem} --data_dir={data_dir}"
+    paths = find_shards(pattern)
+    manifest = Manifest.read(data_dir, dataset)
+    fault = manifest.fault(data_dir, f"{dataset}-{tag}") if manifest else None
+    if not fault and (missing := shard_names.missing_shards(paths)):
+        unfinished = f"{glob.escape(dataset)}{shard_names.UNSHUFFLED_SUFFIX}-{tag}*"
+        fault = f"{len(missing)} shards are missing, such as {missing[0]}"
+        if not manifest and not files.list_dir(data_dir, unfinished):
+            marker = os.path.join(data_dir, f"{dataset}.subset")
+            if not files.exists(marker):
+                raise UserError(
+                    f"The data in {data_dir} is incomplete: {fault}. Copy the rest there or, to "
+                    f"use this subset on purpose, create the empty file {marker}"
+                )
+            fault = None
+    if fault and manifest and manifest.is_of_tasks:
+        raise UserError(f"The data in {data_dir} is incomplete: {fault}. Run the missing tasks.")
+    if fault:
+        raise UserError(f"The data in {data_dir} is incomplete: {fault}. Run again: {command}")
+    if not paths and manifest and manifest.examples:
+        splits = " and ".join(manifest.examples)
+        raise UserError(f"{problem} has no {tag} split in {data_dir}, only {splits}.")
+    if not paths:
+        raise UserError(f"No {tag} data: no file matches {pattern}. Generate it with: {command}")
+    return paths

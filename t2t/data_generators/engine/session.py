@@ -1,0 +1,75 @@
+"""What one datagen shares with helpers whose signatures are fixed: its settings and its tally."""
+
+import collections
+import contextlib
+import contextvars
+import dataclasses
+import random
+from collections.abc import Iterator, Sequence
+
+import numpy as np
+
+from t2t.data_generators.engine.runners import LocalRunner, Runner
+
+DEFAULT_SEED = 429459
+
+
+@dataclasses.dataclass
+class Session:
+    seed: int = DEFAULT_SEED
+    # By source, so that a file read once for the vocabulary and once for examples counts once.
+    skipped_by_source: dict[tuple[str, str], int] = dataclasses.field(default_factory=dict)
+    data_dir: str | None = None  # The real one, where a problem is given a stand-in.
+    runner: Runner = dataclasses.field(default_factory=LocalRunner)
+    tasks: Sequence[int] = ()  # Empty unless only these are wanted.
+    resumes: bool = False  # Shards that exist are t2t's, from an interrupted task.
+    is_job: bool = False  # Other jobs have the other cores.
+    has_run_stages: bool = False
+    # `Manifest.held_out`: at first the last datagen's, and then this one's.
+    held_out: dict[str, str] = dataclasses.field(default_factory=dict)
+
+    @property
+    def is_spread(self) -> bool:
+        """Whether the work is to be shared with other machines."""
+        return bool(self.tasks) or not isinstance(self.runner, LocalRunner)
+
+    @property
+    def skipped(self) -> dict[str, int]:
+        totals: collections.Counter[str] = collections.Counter()
+        for (_, reason), count in self.skipped_by_source.items():
+            totals[reason] += count
+        return dict(+totals)
+
+
+_active: contextvars.ContextVar[Session | None] = contextvars.ContextVar("session", default=None)
+
+
+def current() -> Session:
+    return _active.get() or Session()
+
+
+@contextlib.contextmanager
+def started(session: Session) -> Iterator[Session]:
+    token = _active.set(session)
+    try:
+        yield session
+    finally:
+        _active.reset(token)
+
+
+@contextlib.contextmanager
+def seeded(seed: int) -> Iterator[None]:
+    """Seeds the global generators, which problems draw from, and restores them afterwards."""
+    python_state, numpy_state = random.getstate(), np.random.get_state()
+    random.seed(seed)
+    np.random.seed(seed % 2**32)
+    try:
+        yield
+    finally:
+        random.setstate(python_state)
+        np.random.set_state(numpy_state)
+
+
+def report_skipped(source: str, reason: str, count: int) -> None:
+    """Notes for datagen's summary that one whole pass over `source` left out `count` samples."""
+    current().skipped_by_source[source, reason] = count

@@ -1,0 +1,102 @@
+"""Replaces a problem's files in a data folder all together, and only files that t2t wrote."""
+
+import contextlib
+import os
+from collections.abc import Collection, Iterator
+from typing import Any
+
+from t2t.data_generators.engine import shard_names
+from t2t.data_generators.engine.manifest import Manifest
+from t2t.errors import UserError
+from t2t.io import files
+
+_MAX_BYTES_COPIED = 1 << 28
+
+
+def describe(path: str) -> dict[str, Any]:
+    return {"size": files.size(path), "sha256": files.sha256(path)}
+
+
+def own_files(manifest: Manifest | None, data_dir: str) -> set[str]:
+    """Returns the names of the files that are still as datagen wrote them.
+
+    A vocabulary that was edited or replaced is the user's. A damaged shard is still datagen's,
+    unless no file is as it was: then another program has filled the folder since.
+    """
+    if manifest is None:
+        return set()
+    there = files.sizes(data_dir)
+    present = {name: entry for name, entry in manifest.written.items() if name in there}
+    if not manifest.complete:
+        return set(present)
+    intact = {
+        name for name, entry in present.items() if describe(os.path.join(data_dir, name)) == entry
+    }
+    shards = set(filter(shard_names.SHARD_NAME.fullmatch, present))
+    return intact | (shards if shards & intact else set())
+
+
+@contextlib.contextmanager
+def stand_in(
+    data_dir: str, dataset: str, hidden: Collection[str], is_shared: bool = False
+) -> Iterator[str]:
+    """Yields a scratch folder that looks like `data_dir` without the `hidden` files.
+
+    That of a bucket is local, so that a problem may use `open`, unless other machines share it.
+    """
+    leftovers = (f"{dataset}{shard_names.UNSHUFFLED_SUFFIX}-", f"{dataset}.manifest.json")
+    with contextlib.ExitStack() as stack:
+        files.remove(folder := os.path.join(data_dir, f".{dataset}.staging"))
+        names = [
+            name
+            for name in _names(data_dir) - set(hidden)
+            if not name.startswith(leftovers) and not name.endswith(shard_names.INCOMPLETE_SUFFIX)
+        ]
+        if files.is_remote(data_dir) and not is_shared:
+            folder = stack.enter_context(files.scratch(data_dir))
+        else:
+            files.make_dirs(folder)
+            stack.callback(files.remove, folder)
+        try:
+            _mirror(names, data_dir, folder)
+            yield folder
+        except UserError as error:
+            error.args = (str(error).replace(folder, data_dir),)
+            raise
+
+
+def new_entries(folder: str, data_dir: str, hidden: Collection[str]) -> list[str]:
+    """Returns the names of what was written into a stand-in folder."""
+    # A killed worker leaves its half-written file, and a Beam runner carries on without it.
+    names = {name for name in _names(folder) if not name.endswith(".partial")}
+    return sorted(names - (_names(data_dir) - set(hidden)))
+
+
+def commit(
+    folder: str, data_dir: str, dataset: str, manifest: Manifest, replaced: Collection[str]
+) -> None:
+    """Moves the new files in. While old and new ones mix, the manifest says so."""
+    names = new_entries(folder, data_dir, replaced)
+    Manifest(complete=False, written={name: {} for name in [*replaced, *manifest.written]}).write(
+        data_dir, dataset
+    )
+    for name in replaced:
+        files.remove(os.path.join(data_dir, name))
+    for name in names:
+        files.rename(os.path.join(folder, name), os.path.join(data_dir, name))
+    manifest.write(data_dir, dataset)
+
+
+def _names(folder: str) -> set[str]:
+    return set(map(os.path.basename, files.list_dir(folder)))
+
+
+def _mirror(names: list[str], data_dir: str, folder: str) -> None:
+    """Where there are no links, it copies: a problem needs vocabularies, not shards or corpora."""
+    sizes = files.sizes(data_dir)
+    for name in names:
+        source, target = os.path.join(data_dir, name), os.path.join(folder, name)
+        is_small = name in sizes and sizes[name] <= _MAX_BYTES_COPIED
+        is_needed = not name.startswith(".") and not shard_names.SHARD_NAME.fullmatch(name)
+        if not files.link(source, target) and is_small and is_needed:
+            files.copy(source, target)

@@ -1,0 +1,1 @@
+"""The problems that read users' files."""

@@ -1,0 +1,193 @@
+"""`labeled_text`: the user's own texts, or pairs of them, each with one label, from a table."""
+
+import collections
+import logging
+import os
+import re
+import unicodedata
+from collections.abc import Iterable, Iterator
+from typing import Any
+
+from t2t import registry
+from t2t.data_generators.engine import manifest, session
+from t2t.data_generators.own_files import table_samples
+from t2t.data_generators.own_files.label_counts import listing
+from t2t.data_generators.own_files.own_text import OwnTextProblem, Rereadable
+from t2t.data_generators.text2class import Text2ClassProblem
+from t2t.data_generators.text2text import Samples
+from t2t.errors import UserError
+from t2t.io import files
+from t2t.text import vocabulary_file
+
+logger = logging.getLogger(__name__)
+
+_FEW_LABELS = 10
+_MAX_LABELS = 100_000
+_WHOLE_NUMBER = re.compile(r"(-?[0-9]{1,18})(\.0*)?")
+_SCIENTIFIC = re.compile(r"-?[0-9]\.[0-9]+[eE]\+0[0-9]")  # As numpy.savetxt writes numbers.
+
+
+@registry.register_problem
+class LabeledText(OwnTextProblem, Text2ClassProblem):
+    """Labels are any words or numbers. The data folder lists them in the order of their ids."""
+
+    default_model = "transformer_encoder"
+    default_hparams_set = "transformer_labels"
+    datagen_options = (*OwnTextProblem.datagen_options, "columns")
+
+    columns: str | None = None
+
+    def source_files(self, tmp_dir: str) -> list[str]:
+        if not self.source:
+            raise UserError(
+                f"{self.name} needs --source, a TSV, CSV, Excel or JSON Lines file of texts and "
+                "labels."
+            )
+        return self._checked([self.source, self.dev_source])
+
+    @property
+    def num_classes(self) -> int:
+        return self.get_feature_encoders()["targets"].vocab_size
+
+    def class_labels(self, data_dir: str) -> list[str]:
+        return [entry.strip() for entry in vocabulary_file.read_entries(self._labels(data_dir))]
+
+    def feature_encoders(self, data_dir: str) -> dict[str, Any]:
+        return Text2ClassProblem.feature_encoders(self, data_dir)
+
+    def generate_data(self, data_dir: str, tmp_dir: str, task_id: int | None = -1) -> None:
+        self._labels_path = self._labels(data_dir)
+        super().generate_data(data_dir, tmp_dir, task_id)
+        logger.info("%s labels: %s.", f"{len(self._counts):,}", listing(self._counts))
+
+    def generate_encoded_samples(self, data_dir: str, tmp_dir: str, dataset_split: str) -> Samples:
+        ids = {label: id_ for id_, label in enumerate(self.class_labels(data_dir))}
+        for sample in super().generate_encoded_samples(data_dir, tmp_dir, dataset_split):
+            yield {"inputs": sample["inputs"], "targets": [ids[sample["label"]]]}
+
+    def _labels(self, data_dir: str) -> str:
+        return os.path.join(data_dir, f"vocab.{self.dataset_filename()}.labels")
+
+    def _indispensable(self) -> Iterable[str]:
+        return self._first_texts.values()
+
+    def _open(self) -> tuple[Samples, Samples | None]:
+        self._has_pairs = (self.columns or "").count(",") == 2
+        features = ("inputs", "second", "label") if self._has_pairs else ("inputs", "label")
+        table, dev_table = table_samples.open_tables(
+            self.source, self.dev_source, features, self.columns, self.encoding
+        )
+        train = Rereadable(
+            lambda: _labeled(table, self.source), f"{self.source} holds no text with a label."
+        )
+        self._spellings = self._choose_spellings(train)
+        if dev_table is None:
+            return self._respelled(train), None
+        dev = Rereadable(
+            lambda: _labeled(dev_table, self.dev_source),
+            f"{self.dev_source} holds no text with a label.",
+        )
+        return self._respelled(train), self._respelled(dev)
+
+    def _check_splits(self) -> None:
+        self._count_labels()
+        self._store_labels()
+        if (dev := self._dev) is None:
+            return
+        labels = (sample["label"] for sample in dev)
+        unknown = collections.Counter(label for label in labels if label not in self._counts)
+        if unknown:
+            logger.info(
+                "%s has labels that training lacks. Their rows count as wrong in the accuracy: %s.",
+                *(self.dev_source, listing(unknown)),
+            )
+        session.report_skipped(str(self.dev_source), manifest.UNKNOWN_LABEL, unknown.total())
+        self._dev = Rereadable(
+            lambda: (sample for sample in dev if sample["label"] in self._counts),
+            f"{self.dev_source} holds no text with a label of {self.source}.",
+        )
+
+    def _choose_spellings(self, samples: Samples) -> dict[str, str]:
+        """Returns the class of each label and folded label. Look-alikes join the most frequent."""
+        counts = collections.Counter[str]()
+        for sample in samples:
+            counts[sample["label"]] += 1
+            if len(counts) > _MAX_LABELS:
+                break
+        if len(counts) > min(_MAX_LABELS, max(_FEW_LABELS, 0.9 * counts.total())):
+            raise UserError(
+                f"{self.source} has {len(counts):,} labels in {counts.total():,} rows, such as "
+                f"{next(iter(counts))[:40]!r}. Is that the right column? Give --columns=TEXT,LABEL."
+            )
+        path = self._labels_path
+        listed = self.class_labels(os.path.dirname(path)) if files.exists(path) else []
+        spellings = {label: label for label in listed}
+        groups = collections.defaultdict[str, collections.Counter[str]](collections.Counter)
+        for label, count in counts.items():
+            groups[_folded(label)][label] = count
+        for folded, group in groups.items():
+            name = max(group, key=lambda label: (label in spellings, group[label]))
+            if others := [one for one in group if one != name and one not in spellings]:
+                if len(folded) < 2 and not folded.isdigit():  # Such as the letters a and A.
+                    raise UserError(
+                        f"Are these labels of {self.source} one class: {listing(group)}? If so, "
+                        f"spell them alike. If not, list all labels in {path}, one per line."
+                    )
+                logger.info("These labels are one class, %r: %s.", name, listing(group))
+            spellings |= dict.fromkeys([name, *others], name)
+            spellings.setdefault(folded, name)
+        return spellings
+
+    def _respelled(self, samples: Samples) -> Samples:
+        def read() -> Samples:
+            for sample in samples:
+                label = sample["label"]
+                known = self._spellings.get(label) or self._spellings.get(_folded(label))
+                sample["label"] = known or label
+                yield sample
+
+        return Rereadable(read, "")  # `samples` complains if it is empty.
+
+    def _count_labels(self) -> None:
+        counts = self._counts = collections.Counter[str]()
+        self._first_texts: dict[str, str] = {}
+        for sample in self._train:
+            counts[sample["label"]] += 1
+            self._first_texts.setdefault(sample["label"], sample["inputs"])
+        if len(counts) < 2:
+            raise UserError(
+                f"{self.source} has only one label to train on: {listing(counts)}. Check --columns."
+            )
+
+    def _store_labels(self) -> None:
+        path = self._labels_path
+        if not files.exists(path):
+            vocabulary_file.write_entries(path, sorted(self._counts, key=_order))
+        elif missing := self._counts.keys() - set(self.class_labels(os.path.dirname(path))):
+            raise UserError(f"{path} lacks the label {min(missing)!r}. Add it, or delete the file.")
+
+
+def _labeled(table: Any, path: Any) -> Iterator[dict[str, Any]]:
+    skipped = 0
+    for sample in table:
+        label = " ".join(unicodedata.normalize("NFC", sample["label"]).split())
+        if _SCIENTIFIC.fullmatch(label) and float(label).is_integer():
+            label = str(int(float(label)))
+        # Spreadsheets and pandas write 1 as 1.0 in a column that has an empty cell.
+        sample["label"] = number[1] if (number := _WHOLE_NUMBER.fullmatch(label)) else label
+        if "second" in sample:
+            pair = [text.replace("\t", " ") for text in (sample["inputs"], sample.pop("second"))]
+            sample["inputs"] = "\t".join(pair) if all(pair) else ""
+        if sample["inputs"] and label:
+            yield sample
+        else:
+            skipped += 1
+    session.report_skipped(path, "without a text or a label", skipped)
+
+
+def _order(label: str) -> tuple[int, int, str]:
+    return (0, int(label), label) if _WHOLE_NUMBER.fullmatch(label) else (1, 0, label)
+
+
+def _folded(label: str) -> str:
+    return unicodedata.normalize("NFKC", label).casefold().rstrip(".")

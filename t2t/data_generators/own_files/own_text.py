@@ -1,0 +1,249 @@
+"""What the problems for users' own files share: a held-out part, vocabularies and a summary."""
+
+import collections
+import itertools
+import logging
+import os
+import string
+import unicodedata
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from typing import Any
+
+from t2t.data_generators.engine import session
+from t2t.data_generators.own_files import dev_sets, own_vocabularies, word_lists
+from t2t.data_generators.own_files.own_vocabularies import SHARED, SUBWORDS, TOKENS, WORDPIECE
+from t2t.data_generators.problem import DatasetSplit
+from t2t.data_generators.text2text import Samples, Text2TextProblem, splits
+from t2t.data_generators.text_encoding import encode_samples
+from t2t.errors import UserError
+from t2t.io import files
+from t2t.io.progress import track
+
+logger = logging.getLogger(__name__)
+
+_SAMPLES_PER_SHARD = 10_000
+
+
+class OwnTextProblem(Text2TextProblem):
+    """The flags of t2t-datagen arrive as the attributes below."""
+
+    datagen_options: tuple[str, ...] = tuple(
+        "source dev_source encoding vocab_type vocab_size vocab_file".split()
+    )
+    source: str | None = None
+    dev_source: str | None = None
+    encoding: str | None = None
+    vocab_type: str = ""
+    vocab_size: int | None = None
+    vocab_file: str | None = None
+
+    _usage = "--source=FILE"  # The least that datagen needs.
+    _unit = "texts"
+    _default_vocab_type = SUBWORDS
+    _has_pairs = False  # Whether each input is two texts, with a tab between them.
+    _sample_count = 0
+
+    def _open(self) -> tuple[Samples, Samples | None]:
+        """Returns the samples to train on, and any dev samples. Both can be read repeatedly."""
+        raise NotImplementedError
+
+    @property
+    def _dev_flags(self) -> str:
+        return "--dev_source"
+
+    @property
+    def _given_vocabularies(self) -> dict[str, str | None]:
+        """The vocabularies that the flags ask for, by side, each with the user's file or None."""
+        return {SHARED: self.vocab_file}
+
+    def _check_splits(self) -> None:
+        """Called once the training samples lack those of the dev set, before the long work."""
+
+    def _indispensable(self) -> Iterable[str]:
+        """Texts that must not be held out. Called after one pass over the samples."""
+        return ()
+
+    @property
+    def is_generate_per_split(self) -> bool:
+        return True
+
+    @property
+    def dataset_splits(self) -> list[dict[str, Any]]:
+        return splits(train=min(100, 1 + self._sample_count // _SAMPLES_PER_SHARD), eval=1)
+
+    @property
+    def approx_vocab_size(self) -> int:
+        count = self._sample_count
+        return self.vocab_size or (2**11 if count < 10_000 else 2**13 if count < 10**6 else 2**15)
+
+    def generate_data(self, data_dir: str, tmp_dir: str, task_id: int | None = -1) -> None:
+        self.source_files(tmp_dir)
+        self._train, self._dev = self._open()
+        if self._dev is not None:
+            rest = dev_sets.WithoutDev(self._train.__iter__, self._dev, self._text_sides)
+            self._train = Rereadable(
+                lambda: rest,
+                "Every training example is also in the dev set, so none is left to train on. "
+                f"Give another dev set, or leave out {self._dev_flags} to have one held out.",
+            )
+        self._check_splits()
+        self._survey()
+        self._side_encoders = self._create_vocabularies(data_dir)
+        self._lengths = {side: collections.Counter[int]() for side in self._text_sides}
+        super().generate_data(data_dir, tmp_dir, task_id)
+        for side, counts in self._lengths.items():
+            if counts:
+                logger.info("Lengths of the training %s, in ids: %s.", side, _describe(counts))
+
+    def generate_samples(self, data_dir: str, tmp_dir: str, dataset_split: str) -> Samples:
+        is_dev = dataset_split != DatasetSplit.TRAIN
+        if self._dev is not None:
+            return self._dev if is_dev else self._train
+        return (sample for sample in self._train if (sample in self._held_out) == is_dev)
+
+    def generate_encoded_samples(self, data_dir: str, tmp_dir: str, dataset_split: str) -> Samples:
+        sides = {side: (encoder, "") for side, encoder in self._side_encoders.items()}
+        encoded = encode_samples(self.generate_samples(data_dir, tmp_dir, dataset_split), sides)
+        # Measuring would keep the encoding in this process.
+        is_measured = dataset_split == DatasetSplit.TRAIN and not session.current().is_spread
+        return self._measured(encoded) if is_measured else encoded
+
+    def _measured(self, encoded: Samples) -> Samples:
+        for sample in encoded:
+            for side, counts in self._lengths.items():
+                counts[len(sample[side])] += 1
+            yield sample
+
+    def get_or_create_vocab(self, data_dir: str, tmp_dir: Any, force_get: bool = False) -> Any:
+        return self._stored_encoders(data_dir)[self._text_sides[0]]
+
+    def feature_encoders(self, data_dir: str) -> dict[str, Any]:
+        return self._stored_encoders(data_dir)
+
+    def _stored_encoders(self, data_dir: str) -> dict[str, Any]:
+        if not data_dir:
+            raise UserError(f"{self.name} needs --data_dir, for its vocabulary.")
+        paths = own_vocabularies.find(data_dir, self.dataset_filename())
+        if SHARED not in paths and paths.keys() != set(self._text_sides):
+            raise UserError(
+                f"{data_dir} holds no data of {self.name}. Generate it with: t2t-datagen "
+                f"--problem={self.name} --data_dir={data_dir} {self._usage}"
+            )
+        return self._by_side({side: own_vocabularies.load(path) for side, path in paths.items()})
+
+    def _by_side(self, encoders: dict[str, Any]) -> dict[str, Any]:
+        return {side: encoders.get(side) or encoders[SHARED] for side in self._text_sides}
+
+    def _checked(self, paths: Sequence[str | None]) -> list[str]:
+        """Returns the files that were given, vocabularies included, if all can be read."""
+        vocabularies = filter(None, self._given_vocabularies.values())
+        given = [*filter(None, paths), *map(own_vocabularies.source_file, vocabularies)]
+        for path in given:
+            if path == "-" or (files.exists(path) and not files.is_file(path)):
+                raise UserError(
+                    f"{path} is not a regular file, and datagen reads it several times."
+                )
+            files.open_binary(path).close()
+        return given
+
+    def _survey(self) -> None:
+        """Counts the samples and their characters. Without dev samples, it holds some out."""
+        self._held_out = dev_sets.HeldOut(self._text_sides)
+        self._alphabets = {side: set(string.printable) for side in self._text_sides}
+        self._sample_count = 0
+        for sample in track(self._train, "Checking", unit="examples"):
+            self._sample_count += 1
+            for side, alphabet in self._alphabets.items():
+                if not sample[side].isascii():
+                    alphabet.update(sample[side])
+            if self._dev is None:
+                self._held_out.add_candidate(sample)
+        if self._dev is None:
+            self._hold_out()
+
+    def _hold_out(self) -> None:
+        few = "only one distinct text"
+        if self._held_out.has_several_texts:
+            self._held_out.choose(self._train, list(self._indispensable()))
+            few = "only one text for each label"
+        if not self._held_out:
+            raise UserError(
+                f"The data has {few}, so none can be held out. Give more, or {self._dev_flags}."
+            )
+        logger.info(
+            "No %s: holding out %s %s as the dev set.",
+            *(self._dev_flags, f"{len(self._held_out):,}", self._unit),
+        )
+
+    def _create_vocabularies(self, data_dir: str) -> dict[str, Any]:
+        wanted = self._given_vocabularies
+        if all(wanted.values()) and (self.vocab_type or self.vocab_size):
+            raise UserError("--vocab_type and --vocab_size do not apply to a --vocab_file.")
+        # Datagen hides what it wrote earlier, so these are the user's.
+        found = own_vocabularies.find(data_dir, self.dataset_filename())
+        if found and SHARED not in found and wanted == {SHARED: None}:
+            wanted = dict.fromkeys(self._text_sides)
+        for side, path in found.items():
+            given = wanted.get(side)
+            is_other_file = given and not own_vocabularies.is_copy_of(path, given)
+            is_other_kind = self.vocab_type not in ("", own_vocabularies.kind_of(path))
+            if own_vocabularies.kind_of(path) == WORDPIECE:
+                is_other_kind |= own_vocabularies.load(path).takes_pairs != self._has_pairs
+            if side not in wanted or is_other_file or is_other_kind:
+                raise UserError(
+                    f"The flags ask for another vocabulary than {path}, which t2t did not write "
+                    "and will not replace. Move it away, or choose another --data_dir."
+                )
+        encoders = {}
+        for side, given in wanted.items():
+            stem = os.path.join(data_dir, f"vocab.{self.dataset_filename()}.{side}".rstrip("."))
+            if side in found:
+                name = os.path.basename(found[side])
+                logger.info("Using the vocabulary %s from the data folder.", name)
+                if own_vocabularies.kind_of(name) == TOKENS:
+                    real_dir = session.current().data_dir or data_dir
+                    word_lists.add_reserved_tokens(found[side], real_dir)
+                encoders[side] = own_vocabularies.load(found[side])
+            elif given:
+                encoders[side] = own_vocabularies.adopt(stem, given, self._has_pairs)
+            else:
+                samples = self.generate_samples(data_dir, "", DatasetSplit.TRAIN)
+                sides = [side] if side else self._text_sides
+                texts = (sample[one] for sample in samples for one in sides)
+                kind, size = self.vocab_type or self._default_vocab_type, self.approx_vocab_size
+                if not self.vocab_size:
+                    alphabet = set().union(*(self._alphabets[one] for one in sides))
+                    size = own_vocabularies.default_size(size, len(alphabet))
+                encoders[side] = own_vocabularies.build(stem, kind, size, texts, self._has_pairs)
+        return self._by_side(encoders)
+
+
+class Rereadable:
+    """Samples that `read` yields anew for each pass, composed. An error if there are none."""
+
+    def __init__(self, read: Callable[[], Samples], complaint: str) -> None:
+        self._read, self._complaint = read, complaint
+
+    def __iter__(self) -> Iterator[dict[str, Any]]:
+        samples = map(_composed, self._read())
+        for first in samples:
+            return itertools.chain([first], samples)
+        raise UserError(self._complaint)
+
+
+def _composed(sample: dict[str, Any]) -> dict[str, Any]:
+    """To a model, the two forms of an accent are different text. Keyboards type the composed."""
+    for side in ("inputs", "targets"):
+        if side in sample:
+            sample[side] = unicodedata.normalize("NFC", sample[side])
+    return sample
+
+
+def _describe(counts: collections.Counter[int]) -> str:
+    lengths = sorted(counts)
+    totals = list(itertools.accumulate(counts[length] for length in lengths))
+    median, most = (
+        next(length for length, total in zip(lengths, totals, strict=True) if total >= needed)
+        for needed in (0.5 * totals[-1], 0.95 * totals[-1])
+    )
+    return f"median {median:,}, 95% up to {most:,}, longest {lengths[-1]:,}"

@@ -1,0 +1,223 @@
+"""Finds a table's header, and which of its columns a problem reads."""
+
+import collections
+import dataclasses
+import logging
+from collections.abc import Callable, Sequence
+
+from t2t.data_generators.own_files import column_names, missing_values
+from t2t.data_generators.own_files.column_names import canonical, could_be_name, last_part, normal
+from t2t.errors import UserError, did_you_mean
+from t2t.io.delimited import Row
+from t2t.io.json_records import ListCell
+from t2t.io.tables import Table
+
+logger = logging.getLogger(__name__)
+
+_ROWS_BEFORE_HEADER = 10
+_LISTED_COLUMNS = 12
+_WORDS_IN_A_CAPTION = 3
+
+
+@dataclasses.dataclass(frozen=True)
+class Columns:
+    header: Row | None
+    names: list[str]  # Empty if the table has none.
+    width: int
+    places: list[int]  # One per feature.
+
+    @property
+    def chosen(self) -> list[str]:
+        """The features' columns, as --columns would give them."""
+        return [(self.names and self.names[place]) or str(place + 1) for place in self.places]
+
+
+def choose(table: Table, wanted: Sequence[str], is_labeled: bool) -> Columns:
+    """Returns the columns of a source and a target, or of one or two texts and a label.
+
+    `wanted` holds their names or their numbers, or nothing if the table is to tell.
+    """
+    header = None if table.names else _find_header(table, wanted, is_labeled)
+    layout = Layout.of(table, header, wanted, is_labeled)
+    # Where labels stand is plain from the content, so names do no harm if there is no header.
+    is_plain = is_labeled and len(wanted) == 2
+    if wanted and (layout.names or not is_plain or any(map(str.isdecimal, wanted))):
+        places = [layout.find(one) for one in wanted]
+    else:
+        places = layout.guess()
+    if len(set(places)) < len(places):
+        raise UserError(f"--columns names one column of {table.path} twice. {layout.listing()}")
+    if not layout.names and not wanted:
+        _warn_of_possible_header(table.path, places, table.head)
+    return Columns(header, layout.names, len(layout.values), places)
+
+
+def _find_header(table: Table, wanted: Sequence[str], is_labeled: bool) -> Row | None:
+    rows = [row for row in table.head[: _ROWS_BEFORE_HEADER + 1] if _filled(row) > 1]
+    names = {normal(one) for one in wanted if not one.isdecimal()}
+    for row in rows if names else []:
+        if names <= set(map(normal, row.cells)):
+            return row
+    for number, row in enumerate(rows):
+        if column_names.is_header(row.cells) and _follows_no_data(row, rows[:number], table.head):
+            return row
+    if rows and all(could_be_name(cell) for cell in rows[0].cells if cell):
+        cells = set(map(normal, rows[0].cells))
+        if cells & names or (is_labeled and _has_no_label(rows[0], table.head)):
+            return rows[0]
+    return None
+
+
+def _filled(row: Row) -> int:
+    return sum(map(bool, row.cells))
+
+
+def _follows_no_data(header: Row, above: list[Row], head: list[Row]) -> bool:
+    """Whether the rows above are a title or details such as "Exported: | May 3"."""
+    full = [row for row in above if _filled(row) >= _filled(header)]
+    if not full or (len(full) == 1 and header.line > full[0].line + 1):
+        return True
+    captions = (next(filter(None, row.cells)) for row in full)
+    return is_only_row_of_names(header, head) and all(
+        len(caption.split()) <= _WORDS_IN_A_CAPTION and caption[-1] not in ".!?。"
+        for caption in captions
+    )
+
+
+def is_only_row_of_names(row: Row, head: list[Row]) -> bool:
+    later = [one for one in head if one.line > row.line][:100]
+    alike = sum(all(could_be_name(cell) for cell in one.cells if cell) for one in later)
+    return 2 * alike < len(later)
+
+
+def _has_no_label(first: Row, head: list[Row]) -> bool:
+    """Whether a row stands out above a column of labels, all of which are numbers or recur."""
+    for place, cell in enumerate(first.cells):
+        below = (one.cells[place : place + 1] for one in head if one.line > first.line)
+        labels = (label for cells in below for label in cells if label not in missing_values.ALL)
+        counts = collections.Counter(filter(None, labels))
+        if cell and counts and cell not in counts and cell not in missing_values.ALL:
+            recur = min(counts.values()) > 1 or normal(cell) in column_names.LABEL
+            are_numbers = all(label.lstrip("-").replace(".", "").isdecimal() for label in counts)
+            if are_numbers or (recur and len(counts) < counts.total()):
+                return True
+    return False
+
+
+def _warn_of_possible_header(path: str, places: list[int], head: list[Row]) -> None:
+    first = next((row for row in head if len(row.cells) > max(places)), head[0])
+    cells = [cell for place in places for cell in first.cells[place : place + 1]]
+    if all(map(could_be_name, cells)) and is_only_row_of_names(first, head):
+        logger.warning(
+            "Reading line %d of %s as data. If it is a header, give --columns=%s",
+            *(first.line, path, ",".join(cells)),
+        )
+
+
+@dataclasses.dataclass(frozen=True)
+class Layout:
+    table: Table
+    names: list[str]
+    values: list[list[str]]  # Each column's cells in the table's head, without the empty ones.
+    is_labeled: bool
+
+    @classmethod
+    def of(
+        cls, table: Table, header: Row | None, wanted: Sequence[str], is_labeled: bool
+    ) -> "Layout":
+        body = [row for row in table.head if not header or row.line > header.line]
+        if not any(row.cells for row in body):
+            raise UserError(f"{table.path} has no rows of data.")
+        by_key = collections.defaultdict[str | int, list[str]](list)
+        for row in body:
+            columns: Sequence[str | int] = row.keys or range(len(row.cells))
+            for key, cell in zip(columns, row.cells, strict=True):
+                by_key[key] += [cell] * bool(cell)
+        if table.names:
+            names = list(table.names)
+            for name in (one for one in wanted if not one.isdecimal()):  # It may first come late.
+                spellings = {normal(name), canonical(name)}
+                keys = (k for k in table.all_names() if spellings & {last_part(k), canonical(k)})
+                names += [key for key in [next(keys, None)] if key and key not in names]
+            return cls(table, names, [by_key[name] for name in names], is_labeled)
+        names = header.cells if header else []
+        widths = collections.Counter(len(row.cells) for row in body if len(row.cells) > 1)
+        width = len(names) or max(widths, key=widths.__getitem__, default=1)
+        return cls(table, names, [by_key[place] for place in range(width)], is_labeled)
+
+    def find(self, wanted: str) -> int:
+        if wanted.isdecimal() and len(wanted) < 9 and 1 <= int(wanted) <= len(self.values):
+            return int(wanted) - 1
+        spellings: list[Callable[[str], str]] = [str, normal, last_part, canonical]
+        for spell in spellings:
+            name = normal(wanted) if spell is last_part else spell(wanted)
+            if len(places := self._named({name}, spell)) == 1:
+                return places[0]
+            if places:
+                raise self.error(wanted, "several columns")
+        raise self.error(wanted, "no column")
+
+    def error(self, wanted: str, fault: str) -> UserError:
+        hint = did_you_mean(wanted, self.names) * (fault == "no column")
+        return UserError(f"{self.table.path} has {fault} {wanted!r}.{hint} {self.listing()}")
+
+    def guess(self) -> list[int]:
+        roles = (
+            (column_names.TEXT, column_names.LABEL)
+            if self.is_labeled
+            else (column_names.SOURCE, column_names.TARGET)
+        )
+        by_role = [self._named(names, last_part) for names in roles]
+        if all(len(places) == 1 for places in by_role):
+            return [places[0] for places in by_role]
+        places = self._candidates()
+        if len(places) != 2:
+            what = "the text and the label" if self.is_labeled else "the source and the target"
+            raise UserError(
+                f"Cannot tell which columns of {self.table.path} are {what}. {self.listing()}"
+            )
+        if self.is_labeled:  # Labels recur, and are shorter.
+            places.sort(key=lambda i: -sum(map(len, set(self.values[i]))))
+        elif self.table.names and not self.table.is_by_language:
+            first, second = (self.names[place] for place in places)
+            logger.warning(
+                "The keys of %s do not tell which is the source, so %s is, as it comes first. "
+                "For the other direction, give --columns=%s,%s",
+                *(self.table.path, first, second, first),
+            )
+        return places
+
+    def listing(self) -> str:
+        shown = (
+            f"\n  {i + 1}: {self.names[i] + ', ' if self.names and self.names[i] else ''}"
+            + ("a list" if self._is_list(i) else f"such as {cells[0][:40]!r}" if cells else "empty")
+            for i, cells in enumerate(self.values[:_LISTED_COLUMNS])
+        )
+        more = "\n  ..." * (len(self.values) > _LISTED_COLUMNS)
+        how = "by name or by number" if self.names else "by number, as it has no header"
+        how += " (or a pair of texts and its label with A,B,C)" * (
+            self.is_labeled and len(self.values) > 2
+        )
+        return f"Choose two with --columns=A,B, {how}:{''.join(shown)}{more}"
+
+    def _candidates(self) -> list[int]:
+        """The columns that hold something other than the rows' numbers."""
+        places = [i for i, cells in enumerate(self.values) if cells]
+        if not self.is_labeled:  # Any list may hold the labels, but a text has a telling name.
+            places = [i for i in places if not self._is_list(i) or self._has_known_name(i)]
+        if not self.names or (len(places) == 2 and not self.is_labeled):
+            return places
+        places = [i for i in places if last_part(self.names[i]) not in column_names.ROW_NUMBER]
+        languages = [i for i in places if column_names.is_language(last_part(self.names[i]))]
+        return languages if len(languages) == 2 and not self.is_labeled else places
+
+    def _is_list(self, place: int) -> bool:
+        return any(isinstance(cell, ListCell) for cell in self.values[place][:1])
+
+    def _has_known_name(self, place: int) -> bool:
+        name = last_part(self.names[place])
+        roles = column_names.SOURCE | column_names.TARGET
+        return column_names.is_language(name) or not roles.isdisjoint({name, name[:-1]})
+
+    def _named(self, names: set[str] | frozenset[str], spell: Callable[[str], str]) -> list[int]:
+        return [i for i, name in enumerate(self.names) if spell(name) in names]

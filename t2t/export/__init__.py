@@ -1,0 +1,1 @@
+"""SavedModel exports and their in-graph tokenizers."""

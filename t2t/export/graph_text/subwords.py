@@ -1,0 +1,119 @@
+"""`SubwordTextEncoder` in a graph: the tokenizer, the escapes and the longest match."""
+
+from collections.abc import Iterable
+
+import tensorflow as tf
+
+from t2t.export.graph_text import rows
+from t2t.export.graph_text.rows import Rows, after, before
+from t2t.export.graph_text.trie import Trie, follow
+from t2t.tensors import Tensor
+from t2t.text.escaping import ESCAPE_CHARACTERS, unescape_token
+from t2t.text.subword_encoder import SubwordTextEncoder
+
+_BACKSLASH, _END, _LINE_FEED = map(ord, "\\_\n")
+_POWERS_OF_TEN = [10**power for power in reversed(range(7))]  # Of the highest code point.
+_NO_CHARACTER = ord(unescape_token("\\9999999;"))
+
+
+class Subwords:
+    def __init__(self, encoder: SubwordTextEncoder) -> None:
+        subwords = encoder.all_subtoken_strings
+        self._subwords = tf.constant(subwords)
+        # An underscore ends a token, so a match that went on past one would run into the next.
+        self._trie = Trie({one: id_ for id_, one in enumerate(subwords) if "_" not in one[:-1]})
+        self._alphabet = ESCAPE_CHARACTERS.union("".join(subwords))
+        self._single = ESCAPE_CHARACTERS.union(one for one in subwords if len(one) == 1)
+
+    def encode(self, texts: Tensor) -> Rows:
+        tokens, letters = _tokenize(rows.code_points(texts))
+        ids = self._match(_escape(letters, _is_among(letters.values, self._alphabet)))
+        if self._single != self._alphabet:  # See `SubwordMatcher._match_escaping_more`.
+            is_stuck = tf.math.unsorted_segment_min(ids.values, ids.owners, ids.size) < 0
+            is_plain = tf.where(
+                tf.gather(is_stuck, letters.owners),
+                _is_among(letters.values, self._single),
+                _is_among(letters.values, self._alphabet),
+            )
+            ids = tf.cond(
+                tf.reduce_any(is_stuck),
+                lambda: self._match(_escape(letters, is_plain)),
+                lambda: ids,
+            )
+        ids = tokens.flatten(ids)
+        rows.refuse(ids.owners, ids.values < 0, "The vocabulary cannot spell the text at index")
+        return ids
+
+    def decode(self, ids: Rows) -> Tensor:
+        escaped = rows.split(
+            ids.holding(rows.look_up(self._subwords, ids.values, "")).joined(), "_"
+        )
+        escaped = escaped.select(escaped.values != "")
+        tokens = _unescape(escaped.values)
+        initials = rows.code_points(tf.strings.substr(tokens, 0, 1, unit="UTF8_CHAR"))
+        is_word = rows.is_alphanumeric(initials.values)
+        needs_space = is_word & before(is_word, False) & (escaped.columns() > 0)
+        return escaped.holding(tf.where(needs_space, " ", "") + tokens).joined()
+
+    def _match(self, escaped: Rows) -> Rows:
+        """Covers each token from the left. Where no subword fits, the id is -1."""
+        codes = escaped.values
+
+        def keep_longer(best: Tensor, places: Tensor, length: Tensor, ids: Tensor) -> Tensor:
+            found = tf.stack([ids, tf.zeros_like(ids) + length], axis=1)
+            return tf.tensor_scatter_nd_update(best, places[:, None], found)
+
+        best = self._trie.walk(codes, keep_longer, tf.tile([[-1, 1]], [tf.size(codes), 1]))
+        places = tf.range(tf.size(codes))
+        ends = places + best[:, 1]
+        jumps = tf.where(tf.gather(codes, ends - 1) == _END, places, ends)
+        return escaped.holding(best[:, 0]).select(follow(before(codes, _END) == _END, jumps))
+
+
+def _tokenize(text: Rows) -> tuple[Rows, Rows]:
+    """Returns each text's tokens, as their first characters, and each token's characters."""
+    is_word = rows.is_alphanumeric(text.values)
+    is_first = text.owners != before(text.owners, -1)
+    is_last = after(is_first, True)
+    starts = is_first | (is_word != before(is_word, False))
+    kept = ~((text.values == ord(" ")) & starts & after(starts, True) & ~is_first & ~is_last)
+    tokens = text.select(starts & kept)
+    numbers = tf.cumsum(tf.cast(starts & kept, tf.int32)) - 1
+    return tokens, Rows(text.values, numbers, tf.size(tokens.owners)).select(kept)
+
+
+def _is_among(codes: Tensor, alphabet: Iterable[str]) -> Tensor:
+    return rows.find(tf.constant(sorted(map(ord, alphabet))), codes)[1]
+
+
+def _escape(letters: Rows, is_plain: Tensor) -> Rows:
+    """Writes all that each character may become in a row of a table, and takes what applies."""
+    codes = letters.values[:, None]
+    is_pair = (codes == _BACKSLASH) | (codes == _END)
+    is_number = ~is_plain[:, None] | (codes == _LINE_FEED)
+    leading = codes // _POWERS_OF_TEN
+    is_digit = (leading > 0) | tf.equal(_POWERS_OF_TEN, 1)  # No zeros in front.
+    ones = tf.ones_like(codes)
+    columns = [
+        (ones * _BACKSLASH, is_pair | is_number),
+        (tf.where(codes == _END, ord("u"), codes), ~is_number),
+        (leading % 10 + ord("0"), is_number & is_digit),
+        (ones * ord(";"), is_number),
+        (ones * _END, (letters.owners != after(letters.owners, -1))[:, None]),
+    ]
+    table, present = (tf.concat(part, axis=1) for part in zip(*columns, strict=True))
+    return letters.flatten(Rows.where(table, present))
+
+
+def _unescape(tokens: Tensor) -> Tensor:
+    # Tokens hold no underscore, so it can fence the escapes off: every second piece is one.
+    pieces = rows.split(tf.strings.regex_replace(tokens, r"\\(u|\\|[0-9]+;)", r"_\1_"), "_")
+    places = tf.where(pieces.columns() % 2 == 1)
+    escapes = tf.gather_nd(pieces.values, places)
+    digits = tf.strings.substr(tf.strings.regex_replace(escapes, "^0+|[^0-9]", ""), 0, 8)
+    codes = tf.strings.to_number("0" + digits, tf.int32)
+    is_void = (codes > 0x10FFFF) | ((codes >= 0xD800) & (codes <= 0xDFFF))
+    codes = tf.where(is_void, _NO_CHARACTER, codes)
+    codes = tf.where(escapes == "u", _END, tf.where(escapes == "\\", _BACKSLASH, codes))
+    spelled = tf.tensor_scatter_nd_update(pieces.values, places, rows.characters(codes))
+    return pieces.holding(spelled).joined()

@@ -1,1 +1,0 @@
-"""Decodes and exports BERT where it fills in masks or finds answers."""

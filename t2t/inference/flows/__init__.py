@@ -1,1 +1,0 @@
-"""What only the flows can do: to interpolate between pictures in their latents."""

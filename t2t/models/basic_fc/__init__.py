@@ -1,0 +1,1 @@
+"""The basic_fc family."""

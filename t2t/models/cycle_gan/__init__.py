@@ -1,0 +1,1 @@
+"""The cycle_gan family."""

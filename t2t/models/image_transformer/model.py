@@ -1,0 +1,167 @@
+"""The Image Transformer (Parmar et al., 2018), which generates a picture row by row."""
+
+import logging
+from typing import Any
+
+import tensorflow as tf
+from keras import ops
+
+from t2t import registry
+from t2t.data_generators.modality_type import ModalityType
+from t2t.data_generators.task import Task
+from t2t.errors import UserError
+from t2t.hparams import HParams
+from t2t.modalities.initializer import initializer_of
+from t2t.modalities.modality import Modality
+from t2t.models.image_transformer import gumbel
+from t2t.models.image_transformer.experts import Experts
+from t2t.models.image_transformer.image_modality import (
+    CategoricalPicture,
+    LabelInputs,
+    PictureModality,
+)
+from t2t.models.image_transformer.logistic_mixture import LogisticMixturePicture
+from t2t.models.image_transformer.parts import build_decoder
+from t2t.models.model import Model
+from t2t.tensors import Features, Tensor
+
+logger = logging.getLogger(__name__)
+
+
+@registry.register_model
+class Imagetransformer(Model):
+    """Predicts each position from those before it and, unless `unconditional`, from a class."""
+
+    def __init__(self, hparams: HParams, task: Task) -> None:
+        super().__init__(hparams, task)
+        rows = task.shapes["targets"][0]
+        self.decoder = build_decoder(hparams, self.depth, rows, self.picture.length // rows)
+
+    @property
+    def depth(self) -> int:
+        return self.hparams.num_decoder_layers or self.hparams.num_hidden_layers
+
+    @property
+    def is_conditional(self) -> bool:
+        return not self.hparams.unconditional
+
+    @property
+    def picture(self) -> PictureModality:
+        return self.modalities["targets"]
+
+    @property
+    def unused_weights(self) -> frozenset[str]:
+        return frozenset() if self.is_conditional else frozenset({"inputs/table"})
+
+    def make_modalities(self) -> dict[str, Modality]:
+        hparams, task = self.hparams, self.task
+        self._check_task()
+        width, initializer = hparams.hidden_size, initializer_of(hparams)
+        shape, modalities = task.shapes["targets"], dict[str, Modality]()
+        if self.is_conditional:
+            scale = width**0.5 if hparams.multiply_embedding_mode == "sqrt_depth" else 1.0
+            classes = task.table_size("inputs", hparams.vocab_divisor)
+            modalities["inputs"] = LabelInputs(classes, width, scale, initializer, name="inputs")
+        modalities["targets"] = (
+            LogisticMixturePicture(shape, width, hparams.num_mixtures, initializer, name="targets")
+            if hparams.likelihood == "dmol"
+            else CategoricalPicture(shape, width, initializer, name="targets")
+        )
+        return modalities
+
+    def body(self, features: Features, training: bool) -> tuple[Tensor, dict[str, Tensor]]:
+        x = ops.pad(features["targets"], [(0, 0), (1, 0), (0, 0)])[:, :-1]
+        if self.is_conditional:
+            x += features["inputs"]
+        x, reports = self.decoder(x, ops.arange(self.picture.length), bias=None, training=training)
+        parts = [report["feed_forward"] for report in reports]
+        if not (imbalances := [part["imbalance"] for part in parts if "imbalance" in part]):
+            return x, {}
+        counts = ops.cast(features.get("is_example", ops.ones_like(imbalances[0])), "float32")
+        mean = ops.sum(sum(imbalances) * counts) / ops.maximum(ops.sum(counts), 1.0)
+        return x, {"balance": self.hparams.moe_loss_coef * mean}
+
+    def next_logits(
+        self, previous: Tensor, labels: Tensor, index: Tensor, cache: Any
+    ) -> tuple[Tensor, Any]:
+        """Returns the logits of position `index`, from the values before it, [batch, depth].
+
+        The first cache is `decoder.empty_cache(batch)`.
+        """
+        position = ops.reshape(index, (1,))
+        x = self.picture.embed_at(previous[:, None], position - 1)
+        x *= ops.cast(index > 0, x.dtype)
+        if self.is_conditional:
+            x += self.modalities["inputs"].embed(labels)
+        x, cache = self.decoder(x, position, caches=cache, bias=None, index=index)
+        return self.picture.logits(x)[:, 0], cache
+
+    def sample(
+        self,
+        labels: Tensor,
+        given_pixels: Tensor,
+        given_count: Tensor,
+        temperature: Tensor,
+        seeds: Tensor,
+    ) -> Tensor:
+        """Keeps the first `given_count` pixels of each picture, row by row, and draws the rest.
+
+        `given_pixels` and the uint8 result are [batch, height, width, channels]. `labels`,
+        `given_count` and `seeds` are [batch]. It can be traced, and runs fastest under XLA.
+        """
+        picture, batch = self.picture, tf.shape(seeds)[0]
+        given = tf.reshape(tf.cast(given_pixels, tf.int32), [batch, picture.length, picture.depth])
+        first_drawn = tf.cast(given_count, tf.int32)[:, None] * (picture.channels // picture.depth)
+        temperature = tf.cast(temperature, tf.float32)
+
+        def step(index: Tensor, previous: Tensor, cache: Any, done: tf.TensorArray) -> Any:
+            def choose(log_odds: Tensor, heat: Tensor, number: int) -> Tensor:
+                return gumbel.choose(log_odds, heat, seeds, index * (picture.depth + 1) + number)
+
+            logits, new_cache = self.next_logits(previous, labels, index, cache)
+            drawn = picture.draw(logits, temperature, choose)
+            values = tf.where(index < first_drawn, tf.gather(given, index, axis=1), drawn)
+            values, new_cache = _shaped_like((values, new_cache), (previous, cache))
+            return index + 1, values, new_cache, done.write(index, values)
+
+        nothing = tf.zeros([batch, picture.depth], tf.int32)
+        done = tf.TensorArray(tf.int32, picture.length, element_shape=nothing.shape)
+        start = tf.constant(0), nothing, self.decoder.empty_cache(batch), done
+        *_, done = tf.while_loop(lambda index, *_: index < picture.length, step, start)
+        values = tf.transpose(done.stack(), [1, 0, 2])  # [batch, length, depth]
+        return tf.cast(tf.reshape(values, [-1, *picture.picture_shape]), tf.uint8)
+
+    def _check_task(self) -> None:
+        kinds = self.task.modalities
+        if kinds["targets"] != ModalityType.IMAGE or len(self.task.shapes["targets"]) != 3:
+            advice = "See docs/image-generation.md."
+            if kinds.get("inputs") == ModalityType.IMAGE:
+                advice = "Add _rev to the name of the problem."
+            raise UserError(
+                f"The model {self.name} generates pictures, but this problem's targets are of the "
+                f"kind {kinds['targets']}. {advice}"
+            )
+        if self.is_conditional and kinds.get("inputs") != ModalityType.CLASS_LABEL:
+            raise UserError(
+                f"The model {self.name} can be told a class, but this problem's inputs are none. "
+                "Set --hparams=unconditional=True."
+            )
+
+
+@registry.register_model
+class ImagetransformerMoe(Imagetransformer):
+    """As in Tensor2Tensor, `num_hidden_layers` counts its layers."""
+
+    def __init__(self, hparams: HParams, task: Task) -> None:
+        super().__init__(hparams, task)
+        if not any(isinstance(one.feed_forward.inner, Experts) for one in self.decoder.blocks):
+            logger.warning("No layer has experts. The set imagetransformer_moe_tiny has some.")
+
+    @property
+    def depth(self) -> int:
+        return self.hparams.num_hidden_layers
+
+
+def _shaped_like(new: Any, old: Any) -> Any:
+    """A reshape forgets a batch size that is known, and a loop's variables must keep theirs."""
+    return tf.nest.map_structure(lambda one, like: tf.ensure_shape(one, like.shape), new, old)

@@ -1,0 +1,115 @@
+"""Builds the decoder of an Image Transformer from hparams."""
+
+import functools
+import logging
+
+import keras
+
+from t2t.errors import UserError
+from t2t.hparams import HParams
+from t2t.layers.dropout import Dropout
+from t2t.layers.feed_forward import FeedForward
+from t2t.layers.positions import RelativePositions
+from t2t.layers.transformer_stack import TransformerBlock, TransformerStack
+from t2t.modalities.initializer import initializer_of
+from t2t.models.image_transformer.experts import Experts, Routing
+from t2t.models.image_transformer.grid_positions import LearnedGrid, SinusoidalGrid
+from t2t.models.image_transformer.hparams import whole_numbers
+from t2t.models.image_transformer.window import Window
+from t2t.models.image_transformer.window_attention import SplitAttention, WindowAttention
+from t2t.models.transformer_parts import attention_widths, build_processing, build_residual
+
+logger = logging.getLogger(__name__)
+
+_DISTANCES_IN_BLOCKS = 4  # The size of Tensor2Tensor's table. A window reaches half as far.
+
+
+def build_decoder(hparams: HParams, layers: int, rows: int, columns: int) -> TransformerStack:
+    """For a grid of positions, of which a pixel may take several columns."""
+    if hparams.dec_attention_type == "dilated" and len(hparams.gap_sizes) < layers:
+        raise UserError(f"Dilated attention needs {layers} gap_sizes, one for each layer.")
+    with_experts = whole_numbers(hparams.get("moe_layers_decoder", ""))
+    if absent := [number for number in with_experts if number >= layers]:
+        logger.warning("moe_layers_decoder names %s, but the layers end at %d.", absent, layers - 1)
+
+    residual = functools.partial(build_residual, hparams)
+    length = rows * columns
+    blocks = [
+        TransformerBlock(
+            residual(_attention(hparams, _window(hparams, length, number)), "self_attention"),
+            None,
+            residual(_feed_forward(hparams, length, number in with_experts), "feed_forward"),
+            name=f"layer_{number}",
+        )
+        for number in range(layers)
+    ]
+    return TransformerStack(
+        _positions(hparams, rows, columns),
+        Dropout(hparams.layer_prepostprocess_dropout),
+        blocks,
+        build_processing(hparams, hparams.layer_preprocess_sequence, "final"),
+        recomputes=bool(hparams.get("recompute_layers")),
+        name="decoder",
+    )
+
+
+def _positions(hparams: HParams, rows: int, columns: int) -> keras.Layer | None:
+    if hparams.pos == "timing":
+        return SinusoidalGrid(columns, hparams.hidden_size)
+    return LearnedGrid(rows, columns, hparams.hidden_size) if hparams.pos == "emb" else None
+
+
+def _window(hparams: HParams, length: int, layer: int) -> Window:
+    if hparams.dec_attention_type == "global":
+        return Window.whole(length)
+    if hparams.dec_attention_type != "dilated":
+        return Window.local(length, hparams.block_length)
+    gap, memories = hparams.gap_sizes[layer], hparams.get("num_memory_blocks", 1)
+    return Window.dilated(length, hparams.block_length, hparams.block_width, gap, memories)
+
+
+def _attention(hparams: HParams, window: Window) -> keras.Layer:
+    is_relative = hparams.dec_attention_type == "rel_local_1d"
+    if not (hparams.local_and_global_att or hparams.dec_attention_type == "global_local"):
+        return _one_attention(hparams, window, is_relative, "attention")
+    half = hparams.replace(hidden_size=hparams.hidden_size // 2, num_heads=hparams.num_heads // 2)
+    return SplitAttention(
+        _one_attention(half, Window.whole(window.length), False, "global"),
+        _one_attention(half, window, is_relative, "local"),
+    )
+
+
+def _one_attention(
+    hparams: HParams, window: Window, is_relative: bool, name: str
+) -> WindowAttention:
+    heads, (key_width, value_width) = hparams.num_heads, attention_widths(hparams)
+    by_distance = None
+    if is_relative:
+        distances = range(1 - _DISTANCES_IN_BLOCKS * hparams.block_length, 1)
+        tables = None if hparams.shared_rel else heads
+        by_distance = RelativePositions(
+            distances, key_width // heads, None, clip=False, heads=tables
+        )
+    return WindowAttention(
+        (hparams.hidden_size, heads, key_width, value_width),
+        initializer_of(hparams),
+        Dropout(hparams.attention_dropout),
+        window,
+        (hparams.q_filter_width, hparams.kv_filter_width),
+        by_distance,
+        name=name,
+    )
+
+
+def _feed_forward(hparams: HParams, length: int, has_experts: bool) -> keras.Layer:
+    width, initializer = hparams.hidden_size, initializer_of(hparams)
+    dropout = Dropout(hparams.relu_dropout)
+    if has_experts:
+        hidden_widths = whole_numbers(hparams.moe_hidden_sizes)
+    elif hparams.ffn_layer == "local_moe_tpu":
+        hidden_widths = [max(hparams.filter_size // 2, 1)]  # Two experts cost one dense layer.
+    else:
+        return FeedForward(width, hparams.filter_size, initializer, dropout)
+    overheads = hparams.moe_overhead_train, hparams.moe_overhead_eval
+    routing = Routing(hparams.moe_num_experts, hparams.moe_k, length, *overheads)
+    return Experts(width, hidden_widths, routing, initializer, dropout)

@@ -1,0 +1,175 @@
+"""Causal self-attention that is computed block by block (Parmar et al., 2018)."""
+
+from typing import Any
+
+import keras
+import tensorflow as tf
+from keras import ops
+
+from t2t.layers import attention_bias
+from t2t.layers.attention import Attention
+from t2t.layers.dropout import Dropout
+from t2t.layers.layer import Layer
+from t2t.layers.linear import Linear, project
+from t2t.layers.positions import RelativePositions
+from t2t.layers.precision import full
+from t2t.models.image_transformer.window import Window
+from t2t.tensors import Features, Tensor
+
+
+class CausalConvolution(Layer):
+    """Projects each position together with the `size - 1` before it."""
+
+    def __init__(
+        self, widths: tuple[int, int], size: int, initializer: keras.Initializer, *, name: str
+    ) -> None:
+        super().__init__(name=name)
+        self.size = size
+        self.kernel = self.add_weight((size, 1, *widths), initializer, name="kernel")
+        self.bias = self.add_weight(widths[1:], "zeros", autocast=False, name="bias")
+
+    def call(self, x: Tensor) -> Tensor:
+        padded = ops.pad(x, [(0, 0), (self.size - 1, 0), (0, 0)])
+        taps = ops.concatenate([padded[:, at : at + x.shape[1]] for at in range(self.size)], -1)
+        y = project(taps, ops.reshape(self.kernel, (taps.shape[-1], -1)))
+        return ops.cast(full(y) + self.bias, self.compute_dtype)
+
+
+class WindowAttention(Attention):
+    """Compares a block of queries with the keys of its window alone.
+
+    Memory thus grows with the length, not with its square. The cache is a ring of `window.span`
+    slots. `filter_sizes` above 1 make the queries, and the keys and values, by convolutions.
+    `by_distance` needs a window without gaps.
+    """
+
+    def __init__(
+        self,
+        sizes: tuple[int, int, int, int],  # The width, heads, key width and value width.
+        initializer: keras.Initializer,
+        dropout: Dropout,
+        window: Window,
+        filter_sizes: tuple[int, int] = (1, 1),
+        by_distance: RelativePositions | None = None,
+        *,
+        name: str = "attention",
+    ) -> None:
+        def projection(input_width: int, output_width: int, name: str) -> keras.Layer:
+            size = filter_sizes[name != "query"]
+            if size == 1:
+                return Linear(input_width, output_width, initializer, use_bias=False, name=name)
+            return CausalConvolution((input_width, output_width), size, initializer, name=name)
+
+        super().__init__(*sizes, initializer, dropout, projection=projection, name=name)
+        self.window = window
+        self.history = max(filter_sizes) - 1
+        self.by_distance = by_distance
+
+    def empty_cache(self, rows: Tensor) -> Features:
+        ring = (rows, self.heads, self.window.span)
+        shapes: dict[str, tuple[Any, ...]] = {
+            "keys": (*ring, self.key_depth),
+            "values": (*ring, self.value_depth),
+        }
+        if self.history:
+            shapes["inputs"] = (rows, self.history, self.width)
+        return {name: ops.zeros(shape, self.compute_dtype) for name, shape in shapes.items()}
+
+    def call(  # type: ignore[override]
+        self,
+        x: Tensor,
+        bias: None = None,
+        cache: Features | None = None,
+        index: Tensor | None = None,
+        training: bool = False,
+    ) -> tuple[Tensor, Features]:
+        """With a `cache`, `x` is the one position `index`. The window takes the place of `bias`."""
+        if cache is None:
+            context, cache = self._of_all(x, training), {}
+        else:
+            context, cache = self._of_one(x, cache, index)
+        context = ops.swapaxes(context, 1, 2)  # [batch, length, heads, depth]
+        width = self.heads * self.value_depth
+        return self.merge(ops.reshape(context, (-1, x.shape[1], width))), cache
+
+    def _of_all(self, x: Tensor, training: bool) -> Tensor:
+        window = self.window
+        queries = window.in_blocks(self._queries(x))  # [batch, heads, blocks, block, depth]
+        memory = {name: window.in_windows(one) for name, one in self.remember(x).items()}
+        places = ops.reshape(ops.arange(window.blocks * window.block), (-1, window.block, 1))
+        keys = places[:, :1] + window.offsets
+        bias = attention_bias.only((keys >= 0) & (keys <= places))[:, 0]  # [blocks, block, offsets]
+        if self.by_distance is not None:
+            bias += full(self._distance_logits(self.by_distance.keys, queries))
+        context = self._attend(queries, memory, bias, training)
+        shape = (-1, self.heads, window.blocks * window.block, self.value_depth)
+        return ops.reshape(context, shape)[:, :, : window.length]
+
+    def _of_one(self, x: Tensor, cache: Features, index: Tensor) -> tuple[Tensor, Features]:
+        span, new = self.window.span, {}
+        if self.history:
+            x = ops.concatenate([cache["inputs"], x], axis=1)
+            new["inputs"] = x[:, 1:]
+        for name, one in self.remember(x).items():
+            new[name] = _written(cache[name], one[:, :, -1], index % span)
+        queries = self._queries(x)[:, :, -1:]
+        distances = -((index - ops.arange(span)[None]) % span)  # Of each slot's key.
+        bias = attention_bias.only(self.window.sees(index, index + distances)[None])
+        if self.by_distance is not None:
+            bias += full(self.by_distance.logits(queries, distances))
+        return self._attend(queries, new, bias, training=False), new
+
+    def _queries(self, x: Tensor) -> Tensor:
+        return self._split(self.query(x) * self.key_depth**-0.5)
+
+    def _attend(self, queries: Tensor, memory: Features, bias: Tensor, training: bool) -> Tensor:
+        logits = full(tf.matmul(queries, memory["keys"], transpose_b=True)) + bias
+        return tf.matmul(self._weights_of(logits, training), memory["values"])
+
+    def _distance_logits(self, table: Tensor, queries: Tensor) -> Tensor:
+        """Multiplies with each distance's vector once, and skews the rows (Huang et al., 2018)."""
+        block, keys = self.window.block, len(self.window.offsets)
+        vectors = ops.cast(table[..., -keys:, :], self.compute_dtype)
+        # Rows that are one too long, read at the right length, each start one place later.
+        vectors = ops.pad(vectors, [*[(0, 0)] * (len(table.shape) - 2), (0, 1), (0, 0)])
+        axes = "hkd" if len(table.shape) == 3 else "kd"
+        outer = (-1, self.heads, self.window.blocks)
+        products = tf.einsum(f"bhnqd,{axes}->bhnqk", queries, vectors)
+        flat = ops.reshape(products, (*outer, block * (keys + 1)))
+        return ops.reshape(flat[..., block - 1 : -1], (*outer, block, keys))
+
+
+class SplitAttention(Layer):
+    """Gives each half of the channels to an attention of its own."""
+
+    def __init__(
+        self, first: WindowAttention, second: WindowAttention, *, name: str = "attention"
+    ) -> None:
+        super().__init__(name=name, autocast=False)
+        self.halves = [first, second]
+
+    def empty_cache(self, rows: Tensor) -> dict[str, Features]:
+        return {half.name: half.empty_cache(rows) for half in self.halves}
+
+    def call(
+        self,
+        x: Tensor,
+        bias: None = None,
+        cache: dict[str, Any] | None = None,
+        index: Tensor | None = None,
+        training: bool = False,
+    ) -> tuple[Tensor, dict[str, Features]]:
+        outputs, new = [], {}
+        for half, channels in zip(self.halves, ops.split(x, 2, axis=-1), strict=True):
+            own = cache[half.name] if cache else None
+            y, new[half.name] = half(channels, cache=own, index=index, training=training)
+            outputs.append(y)
+        return ops.concatenate(outputs, axis=-1), new
+
+
+def _written(ring: Tensor, value: Tensor, slot: Tensor) -> Tensor:
+    """Writes in place. `cache.write_slot` copies all slots, which doubles the time of a step."""
+    _, heads, span, depth = ring.shape
+    places = tf.range(tf.shape(ring)[0] * heads)[:, None] * span + slot
+    flat, rows = tf.reshape(ring, [-1, depth]), tf.reshape(value, [-1, depth])
+    return tf.reshape(tf.tensor_scatter_nd_update(flat, places, rows), [-1, heads, span, depth])

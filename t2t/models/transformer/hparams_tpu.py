@@ -1,0 +1,104 @@
+"""Transformer sets that were tuned for the memory of a TPU. They run on any device."""
+
+from t2t import registry
+from t2t.hparams import HParams
+from t2t.models.transformer.hparams import (
+    transformer_base,
+    transformer_big,
+    transformer_big_enfr,
+    transformer_clean_big,
+    transformer_small,
+    transformer_tiny,
+)
+
+
+def update_hparams_for_tpu(hparams: HParams) -> HParams:
+    """Saves memory with Adafactor, short batches and shared dropout masks. Changes `hparams`."""
+    changes = {
+        "attention_dropout_broadcast_dims": "0,1",
+        "batch_size": min(hparams.batch_size, 2048),
+        "layer_prepostprocess_dropout_broadcast_dims": "1",
+        "learning_rate_schedule": "rsqrt_decay",
+        "learning_rate_warmup_steps": 10000,
+        "max_length": 64,
+        "optimizer": "Adafactor",
+        "relu_dropout_broadcast_dims": "1",
+        "symbol_modality_num_shards": 1,
+    }
+    for name, value in changes.items():
+        setattr(hparams, name, value)
+    return hparams
+
+
+@registry.register_hparams
+def transformer_tpu() -> HParams:
+    return update_hparams_for_tpu(transformer_base())
+
+
+@registry.register_hparams
+def transformer_packed_tpu() -> HParams:
+    return transformer_tpu()
+
+
+@registry.register_hparams
+def transformer_tpu_bf16_activation() -> HParams:
+    return transformer_tpu().replace(activation_dtype="bfloat16")
+
+
+@registry.register_hparams
+def transformer_tpu_with_conv() -> HParams:
+    return transformer_tpu().replace(ffn_layer="conv_relu_conv", num_heads=4)
+
+
+@registry.register_hparams
+def transformer_tpu_1b() -> HParams:
+    """About a billion weights."""
+    return transformer_tpu().replace(
+        activation_dtype="bfloat16",
+        batch_size=1024,
+        filter_size=8192,
+        hidden_size=2048,
+        num_hidden_layers=8,
+        shared_embedding_and_softmax_weights=False,
+        weight_dtype="bfloat16",
+    )
+
+
+@registry.register_hparams
+def transformer_tiny_tpu() -> HParams:
+    return update_hparams_for_tpu(transformer_tiny())
+
+
+@registry.register_hparams
+def transformer_small_tpu() -> HParams:
+    return update_hparams_for_tpu(transformer_small())
+
+
+@registry.register_hparams
+def transformer_big_tpu() -> HParams:
+    return update_hparams_for_tpu(transformer_big())
+
+
+@registry.register_hparams
+def transformer_big_enfr_tpu() -> HParams:
+    return update_hparams_for_tpu(transformer_big_enfr()).replace(num_heads=8)
+
+
+@registry.register_hparams
+def transformer_clean_big_tpu() -> HParams:
+    return update_hparams_for_tpu(transformer_clean_big())
+
+
+@registry.register_hparams
+def transformer_lm_tpu_0() -> HParams:
+    return transformer_clean_big_tpu().replace(
+        batch_size=4096,
+        layer_prepostprocess_dropout=0.1,
+        num_heads=4,
+        shared_embedding_and_softmax_weights=False,
+    )
+
+
+@registry.register_hparams
+def transformer_lm_tpu_1() -> HParams:
+    return transformer_lm_tpu_0().replace(filter_size=8192, hidden_size=2048)

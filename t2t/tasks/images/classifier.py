@@ -1,0 +1,109 @@
+"""What `t2t.load` returns for a classifier of pictures."""
+
+import functools
+import logging
+import math
+from collections.abc import Callable, Iterable, Sequence
+from typing import Any
+
+import numpy as np
+import tensorflow as tf
+
+from t2t.errors import UserError
+from t2t.hparams import HParams
+from t2t.inference.decode_hparams import decode_hparams
+from t2t.inference.loaded_model import Hypothesis
+from t2t.inference.tensorflow_engine import traced
+from t2t.tasks.images import graphs, kinds
+from t2t.tasks.images.loaded_model import PictureModel, listed
+from t2t.tasks.images.reading import Picture
+
+logger = logging.getLogger(__name__)
+
+
+class PictureClassifier(PictureModel):
+    """`decode`, `nbest` and `score` take pictures where those of a model of text take inputs."""
+
+    def nbest(
+        self, inputs: Iterable[Picture], *, prefixes: Iterable[str] | None = None, **options: Any
+    ) -> list[list[Hypothesis]]:
+        """Returns all labels of each picture with their probabilities, the likeliest first."""
+        settings = decode_hparams("", self.defaults, **{"return_beams": True, **options})
+        _refuse_prefixes(prefixes)
+        rows = self._probabilities(listed(inputs), settings, self.read)
+        return [self._classes(row, settings) for row in rows]
+
+    def score(self, inputs: Iterable[Picture], targets: Iterable[str] | None = None) -> list[float]:
+        """Returns the log-probability of each picture's label."""
+        labels = [] if targets is None else listed(targets)
+        options = decode_hparams("", self.defaults)
+        return [total for total, _ in self.score_texts(listed(inputs), labels, options)]
+
+    @functools.cached_property
+    def skipped(self) -> list[str]:
+        """Why `decode_texts` gave some paths no label."""
+        return []
+
+    def decode_texts(
+        self, texts: Sequence[str], prefixes: Sequence[str] | None, options: HParams
+    ) -> list[list[Hypothesis]]:
+        """Takes paths. One that is blank or cannot be read gets an empty answer."""
+        _refuse_prefixes(prefixes)
+        faults = {}
+
+        def read(line: int) -> np.ndarray:
+            try:
+                return self.read(texts[line].strip())
+            except UserError as error:
+                faults[line] = error
+                return np.zeros(kinds.stored_shape(self.experiment), np.uint8)
+
+        lines = [line for line, text in enumerate(texts) if text.strip()]
+        rows = dict(zip(lines, self._probabilities(lines, options, read), strict=True))
+        if lines and len(faults) == len(lines):
+            raise UserError(f"No picture can be read. {faults[lines[0]]}")
+        for line, fault in sorted(faults.items()):
+            logger.warning("%s It gets no label.", fault)
+            self.skipped.append(str(fault))
+            del rows[line]
+        return [
+            self._classes(rows[line], options) if line in rows else [Hypothesis("", 0.0)]
+            for line in range(len(texts))
+        ]
+
+    def decode_preprocessed(
+        self, pictures: Sequence[np.ndarray], options: HParams
+    ) -> list[list[Hypothesis]]:
+        rows = self._classify(tf.constant(np.stack(pictures), tf.float32)).numpy()
+        return [self._classes(row, options) for row in rows]
+
+    def score_texts(
+        self, sources: Sequence[Any], targets: Sequence[str], options: HParams
+    ) -> list[tuple[float, int]]:
+        if len(sources) != len(targets):
+            raise UserError(f"There are {len(sources)} pictures and {len(targets)} labels.")
+        labels = [self.label_id(label) for label in targets]
+        rows = self._probabilities(sources, options, self.read)
+        chances = [max(row[n], np.finfo("f").tiny) for row, n in zip(rows, labels, strict=True)]
+        return [(math.log(chance), 1) for chance in chances]
+
+    @functools.cached_property
+    def _classify(self) -> Any:
+        spec = tf.TensorSpec([None, *self.experiment.task.shapes["inputs"]])
+        return traced(functools.partial(graphs.probabilities, self._models), spec)
+
+    def _probabilities(
+        self, sources: Sequence[Any], options: HParams, read: Callable[[Any], np.ndarray]
+    ) -> list[np.ndarray]:
+        preprocess, classify = self._preprocess, self._classify
+
+        def work(batch: list[int]) -> np.ndarray:
+            stored = np.stack([read(sources[n]) for n in batch])
+            return classify(preprocess(tf.constant(stored))).numpy()
+
+        return self._in_batches(work, len(sources), options, "Labelling")
+
+
+def _refuse_prefixes(prefixes: Iterable[str] | None) -> None:
+    if prefixes is not None:
+        raise UserError("A classifier takes no prefixes.")

@@ -1,0 +1,94 @@
+"""Walks from one picture to another along a straight line in a flow's latents."""
+
+import logging
+from typing import Any
+
+import numpy as np
+import tensorflow as tf
+
+from t2t.errors import UserError
+from t2t.hparams import HParams
+from t2t.inference.decode_hparams import decode_hparams
+from t2t.models.glow.multiscale import MultiScaleFlow
+from t2t.models.model import Model
+
+logger = logging.getLogger(__name__)
+
+_STEPS_AT_ONCE = 16
+
+
+class Interpolator:
+    """Treats each picture alone, also in a model of video."""
+
+    def __init__(self, model: Model) -> None:
+        if not isinstance(getattr(model, "flow", None), MultiScaleFlow):
+            raise no_flow(model.name)
+        self._flow, self._dequantizer = model.flow, model.dequantizer
+
+    def options(self, overrides: str = "", /, **values: Any) -> HParams:
+        """Returns decode hparams that fit the model. By default, all of its levels move."""
+        shapes = self._flow.latent_shapes
+        levels = list(range(len(shapes)))
+        options = decode_hparams(overrides, {"level_interp": levels}, **values)
+        if not options.level_interp or not {*options.level_interp} <= {*levels}:
+            raise UserError(
+                f"level_interp must list some of this model's levels, {levels}, and not "
+                f"{options.level_interp}."
+            )
+        channels = min(shapes[level][2] for level in options.level_interp)
+        if options.channel_interp == "ranked" and options.rank_interp > channels:
+            raise UserError(
+                f"rank_interp={options.rank_interp} exceeds the {channels} channels of level "
+                f"{min(options.level_interp)}."
+            )
+        return options
+
+    def between(self, first: np.ndarray, last: np.ndarray, options: HParams) -> np.ndarray:
+        """Returns `num_interp` pictures, as uint8. What does not move stays as in the first."""
+        pictures = np.stack([first, last])
+        ends = self._to_latents(pictures)
+        self._check_return(pictures, ends)
+        changes = [_change(pair, level, options) for level, pair in enumerate(ends)]
+        shares = np.linspace(0, 1, options.num_interp, dtype="float32").reshape(-1, 1, 1, 1)
+        parts = [
+            self._to_pictures(
+                [pair[0] + some * change for pair, change in zip(ends, changes, strict=True)]
+            )
+            for some in np.split(shares, range(_STEPS_AT_ONCE, len(shares), _STEPS_AT_ONCE))
+        ]
+        return np.concatenate(parts)
+
+    def _check_return(self, pictures: np.ndarray, latents: list[np.ndarray]) -> None:
+        wanted = self._dequantizer.pixels(self._dequantizer.at(pictures)).numpy()
+        if (error := np.abs(self._to_pictures(latents) - wanted).max()) > 0:
+            logger.warning(
+                "A picture comes back from its latents with errors of up to %d in 255. Affine "
+                "coupling can squash what is unlike the training data beyond float32's precision.",
+                error,
+            )
+
+    def _to_latents(self, pictures: np.ndarray) -> list[np.ndarray]:
+        """Below the top, they are relative to their priors, and so follow the levels above."""
+        encoding = self._flow.encode(self._dequantizer.at(pictures))
+        *lower, (_, top) = zip(encoding.priors, encoding.latents, strict=True)
+        return [*(prior.standardized(one).numpy() for prior, one in lower), top.numpy()]
+
+    def _to_pictures(self, latents: list[np.ndarray]) -> np.ndarray:
+        *lower, top = map(tf.constant, latents)
+        x = self._flow.decode(lambda n, prior: prior.at(lower[n]) if n < len(lower) else top)
+        return self._dequantizer.pixels(x).numpy().astype("uint8")
+
+
+def no_flow(model_name: str) -> UserError:
+    return UserError(f"Only glow and next_frame_glow interpolate. This model is {model_name}.")
+
+
+def _change(pair: np.ndarray, level: int, options: HParams) -> np.ndarray:
+    """How far each of a level's latents moves from the first picture to the last."""
+    difference = pair[1] - pair[0]
+    if level not in options.level_interp:
+        return np.zeros_like(difference)
+    if options.channel_interp == "all":
+        return difference
+    ranking = np.argsort(-np.square(difference).sum(axis=(0, 1)), kind="stable")
+    return difference * (np.arange(len(ranking)) == ranking[options.rank_interp - 1])

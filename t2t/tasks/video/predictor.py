@@ -1,0 +1,170 @@
+"""What `t2t.load` returns for a model of video."""
+
+import functools
+import math
+from collections.abc import Mapping, Sequence
+from typing import Any, NoReturn
+
+import numpy as np
+import tensorflow as tf
+
+from t2t.checkpoints.experiment import Experiment
+from t2t.errors import UserError
+from t2t.hparams import HParams
+from t2t.inference import batching
+from t2t.inference.decode_hparams import decode_hparams
+from t2t.inference.loaded_model import LoadedModel
+from t2t.inference.tensorflow_engine import TensorFlowEngine, traced
+from t2t.models.video.video_model import VideoModel
+from t2t.tasks.images import kinds
+from t2t.tasks.images.graphs import seeds
+from t2t.tasks.images.interpolation import Interpolator
+from t2t.tasks.images.reading import Picture, read_picture
+from t2t.tasks.video import graphs
+
+MOST_VALUES = 2**32  # Of one call's predictions, which are all in memory.
+_PIXELS_A_BATCH = 2**16
+
+Arrays = Mapping[str, np.ndarray]
+
+
+class VideoPredictor(LoadedModel):
+    def __init__(self, run: Experiment, models: Sequence[VideoModel], step: int) -> None:
+        if len(models) > 1:
+            raise UserError("Frames are predicted by one model, not by an ensemble.")
+        super().__init__(run, TensorFlowEngine(models), step)
+        [self.model] = models
+        self.frame_shape = self.model.frame_shape
+        self.context_length = self.model.context_length
+
+    def predict(
+        self,
+        frames: Any,
+        count: int | None = None,
+        *,
+        actions: Any = None,
+        rewards: Any = None,
+        seed: int | None = None,
+    ) -> np.ndarray:
+        """Returns the `count` frames that follow, as uint8 [count, height, width, channels].
+
+        It reads the last `context_length` of `frames`. `actions` has the one taken on each given
+        and predicted frame but the last, and `rewards` the class that came with each given frame.
+        With a further axis in front of all three, it predicts several clips.
+        """
+        given = {"num_frames": count, "seed": seed}
+        options = decode_hparams(
+            "", self.defaults, **{key: one for key, one in given.items() if one is not None}
+        )
+        if count == 0:
+            raise UserError("Predict at least one frame.")
+        count, clips = graphs.frame_count(self.model, options), self._checked_frames(frames)
+        lead, seen = clips.shape[:-4], clips.shape[-4]
+        context = {"inputs": clips.reshape(-1, seen, *self.frame_shape)}
+        beside = {"input_action": (actions, seen + count - 1), "input_reward": (rewards, seen)}
+        for name, (values, length) in beside.items():
+            if name in self.experiment.task.shapes:
+                context[name] = self._checked(name, values, lead, length)
+            elif values is not None:
+                raise UserError(f"This model was trained without {name.partition('_')[2]}s.")
+        context = {name: one[:, seen - self.context_length :] for name, one in context.items()}
+        made = self.roll_out(context, count, seeds(options.seed, len(context["inputs"])))
+        return made["frames"].reshape(*lead, count, *self.frame_shape)
+
+    def interpolate(self, first: Picture, last: Picture, **options: Any) -> np.ndarray:
+        """Returns `num_interp` frames on a line through a flow's latents. See docs/glow.md."""
+        interpolator = Interpolator(self.model)
+        settings = interpolator.options(**options)
+        return interpolator.between(self.as_target(first), self.as_target(last), settings)
+
+    # The rest serves t2t's commands, and may change.
+
+    def as_target(self, picture: Picture) -> np.ndarray:
+        return read_picture(picture, self.frame_shape, kinds.pixel_range(self.experiment))
+
+    def roll_out(self, context: Arrays, count: int, seeds: np.ndarray) -> Arrays:
+        """Runs `VideoModel.roll_out` in batches. `context` may be whole examples."""
+        if len(seeds) * count * math.prod(self.frame_shape) > MOST_VALUES:
+            raise UserError(
+                f"{len(seeds) * count:,} frames are asked for, which are more than "
+                f"{MOST_VALUES // 2**30} GB. Ask for fewer at a time."
+            )
+        context = dict(context)
+        if "target_action" in context:
+            actions = context["input_action"], context["target_action"]
+            context["input_action"] = np.concatenate(actions, axis=1)
+        graph, specs = self._graph, graphs.context_specs(self.model)
+
+        def work(rows: list[int]) -> list[Arrays]:
+            batch = {name: tf.cast(context[name][rows], one.dtype) for name, one in specs.items()}
+            made = graph(batch, tf.constant(count), tf.constant(seeds[rows], tf.int32))
+            return [tf.nest.map_structure(np.asarray, made)] * len(rows)
+
+        size, clips = max(_PIXELS_A_BATCH // math.prod(self.frame_shape[:2]), 1), range(len(seeds))
+        batches = [list(clips[start : start + size]) for start in clips[::size]]
+        parts = batching.run_batches(work, batches, self._engine.workers)[::size]
+        return {name: np.concatenate([one[name] for one in parts]) for name in parts[0]}
+
+    def decode_texts(self, *_: Any, **__: Any) -> NoReturn:
+        raise UserError("This model predicts frames. Call its predict.")
+
+    def score_texts(self, *_: Any, **__: Any) -> NoReturn:
+        raise UserError("This model predicts frames. t2t-eval measures it.")
+
+    def nbest(self, *_: Any, **__: Any) -> NoReturn:
+        self.decode_texts()
+
+    def score(self, *_: Any, **__: Any) -> NoReturn:
+        self.score_texts()
+
+    def check_alignments(self, options: HParams) -> NoReturn:
+        raise UserError("Alignments link the words of two texts. This is a model of video.")
+
+    def attend(self, text: str, target: str | None, options: HParams, limit: int) -> NoReturn:
+        raise UserError("The attention view shows models of text. This is a model of video.")
+
+    @functools.cached_property
+    def _graph(self) -> Any:
+        numbers = tf.TensorSpec([], tf.int32), tf.TensorSpec([None], tf.int32)
+        return traced(self.model.roll_out, graphs.context_specs(self.model), *numbers)
+
+    def _checked_frames(self, frames: Any) -> np.ndarray:
+        clips = _as_array(frames, "frames")
+        fits = clips.ndim in (4, 5) and clips.size and clips.shape[-3:] == self.frame_shape
+        if not fits or clips.shape[-4] < self.context_length:
+            raise UserError(
+                f"This model reads at least {self.context_length} frames of the shape "
+                f"{list(self.frame_shape)}, with or without an axis of clips in front. "
+                f"These are {list(clips.shape)}."
+            )
+        if clips.dtype.kind not in "iu" or not 0 <= clips.min() <= clips.max() <= 255:
+            raise UserError(f"Frames must be integers from 0 to 255. These are {clips.dtype}.")
+        return clips
+
+    def _checked(self, name: str, given: Any, lead: tuple[int, ...], length: int) -> np.ndarray:
+        """Returns actions or rewards as [clips, length, size]."""
+        task, word = self.experiment.task, name.partition("_")[2] + "s"
+        [size], classes = task.shapes[name], task.vocab_sizes.get(name)
+        kind = f"integers from 0 to {classes - 1}" if classes else "finite numbers"
+        shape = (*lead, length, size)
+        shown = list(shape[:-1] if size == 1 else shape)
+        need = f"This model needs {word}: {kind}, of the shape {shown}."
+        if given is None:
+            raise UserError(need)
+        values = _as_array(given, word)
+        if values.shape != shape and (*values.shape, 1) != shape:
+            raise UserError(f"{need} These are {list(values.shape)}.")
+        is_class = values.dtype.kind in "iu" and 0 <= values.min() <= values.max() < (classes or 0)
+        if not (is_class if classes else np.isfinite(values).all()):
+            raise UserError(f"{need} These go from {values.min()} to {values.max()}.")
+        return values.reshape(-1, length, size)
+
+
+def _as_array(values: Any, word: str) -> np.ndarray:
+    try:
+        array = np.asarray(values)
+    except ValueError as error:
+        raise UserError(f"The {word} are not all of one shape.") from error
+    if array.dtype.kind not in "iuf":
+        raise UserError(f"The {word} must be an array of numbers. t2t-decoder reads files.")
+    return array
