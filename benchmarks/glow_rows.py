@@ -1,4 +1,4 @@
-"""Glow: the docs' recipes for pictures, for moving shapes and for real clips."""
+"""Glow: the docs' recipes for images, for moving shapes and for real clips."""
 
 from collections.abc import Iterator
 
@@ -7,7 +7,7 @@ from benchmarks.report import Result
 from benchmarks.video_rows import GIFS, shapes_recipe
 
 _GOAL = "Well below 8 bits/dim in 20 minutes"
-_PICTURE_STEPS, _SHAPES_STEPS, _CLIP_STEPS = 1200, 800, 80
+_IMAGE_STEPS, _SHAPES_STEPS, _CLIP_STEPS = 1200, 800, 80
 _VIDEO = "next_frame_glow"
 
 
@@ -15,7 +15,7 @@ def glow(bench: Bench) -> Iterator[Result]:
     """Bits per dimension of Glow on the test part of the CIFAR-10 sample."""
     data = {"problem": "image_cifar10_plain_gen", "data_dir": bench.work / "data"}
     bench.command("t2t", "t2t-datagen", **data, tmp_dir=bench.shared / "data/cifar10")
-    yield _trained(bench, "glow", "CIFAR-10", _PICTURE_STEPS, data)
+    yield _trained(bench, "glow", "CIFAR-10", _IMAGE_STEPS, data)
 
 
 def next_frame_glow(bench: Bench) -> Iterator[Result]:

@@ -15,7 +15,7 @@ _STEPS = [
     ("imagetransformer_cifar10_base_dmol", "num_decoder_layers=2", 8),
 ]
 _SAMPLED_SETS = ["imagetransformer_tiny", "imagetransformer_minutes"]
-_PICTURES = 8
+_IMAGES = 8
 _RECIPE_STEPS = 3000
 
 
@@ -29,14 +29,14 @@ def generation_steps(bench: Bench) -> Iterator[Result]:
             yield dataclasses.replace(result, work=f"{result.work} {hparams}".strip())
 
 
-def picture_sampling(bench: Bench) -> Iterator[Result]:
-    """Sampling pictures of 16 and of 32 pixels, which should take four times as long."""
+def image_sampling(bench: Bench) -> Iterator[Result]:
+    """Sampling images of 16 and of 32 pixels, which should take four times as long."""
     for hparams_set in _SAMPLED_SETS[-1:] if bench.quick else _SAMPLED_SETS:
         for side in (16, 32):
-            job = {"hparams_set": hparams_set, "size": side, "rows": _PICTURES}
+            job = {"hparams_set": hparams_set, "size": side, "rows": _IMAGES}
             measure = bench.call("sampling", "sample", **job, repeats=1 if bench.quick else 5)
             each, cpu_seconds = measure.seconds / side**2 * 1000, measure.details["cpu_seconds"]
-            work = f"Sampling {_PICTURES} pictures of {side} x {side} from {hparams_set}"
+            work = f"Sampling {_IMAGES} images of {side} x {side} from {hparams_set}"
             note = f"{each:.2f} ms a pixel; {cpu_seconds:.3g} CPU-s"
             yield Result(work, "t2t", measure, "Linear in pixels", note)
 
@@ -56,6 +56,6 @@ def generation(bench: Bench) -> Iterator[Result]:
 
 ROWS = {
     "generation_steps": generation_steps,
-    "picture_sampling": picture_sampling,
+    "image_sampling": image_sampling,
     "generation": generation,
 }

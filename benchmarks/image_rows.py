@@ -1,4 +1,4 @@
-"""Classifiers of pictures: a training step beside the original's, and the recipes of the docs."""
+"""Classifiers of images: a training step beside the original's, and the recipes of the docs."""
 
 from collections.abc import Iterator
 from pathlib import Path
@@ -22,7 +22,7 @@ _FOLDER_MINUTES = 3
 
 
 def image_steps(bench: Bench) -> Iterator[Result]:
-    """A training step of each classifier of pictures, at the size of CIFAR-10."""
+    """A training step of each classifier of images, at the size of CIFAR-10."""
     for model, hparams_set, hparams, rows in _STEPS[-1:] if bench.quick else _STEPS:
         features = {"inputs": [[rows, 32, 32, 3]], "targets": [[rows, 1], 0, 10]}
         yield from compare_steps(bench, "image_cifar10", model, hparams_set, features, hparams)
@@ -50,12 +50,12 @@ def image_folder(bench: Bench) -> Iterator[Result]:
             "cifar10", str(bench.shared / "data/cifar10"), split == "train", count
         )
         for number, record in enumerate(records):
-            folder = bench.work / "pictures" / split / str(record["image/class/label"][0])
+            folder = bench.work / "images" / split / str(record["image/class/label"][0])
             folder.mkdir(parents=True, exist_ok=True)
             (folder / f"{number}.png").write_bytes(record["image/encoded"][0])
     data = {"problem": "image_folder", "data_dir": bench.work / "data"}
-    bench.command("t2t", "t2t-datagen", **data, source=bench.work / "pictures")
-    yield _train(bench, "a folder of pictures", "", **data, train_minutes=_FOLDER_MINUTES)
+    bench.command("t2t", "t2t-datagen", **data, source=bench.work / "images")
+    yield _train(bench, "a folder of images", "", **data, train_minutes=_FOLDER_MINUTES)
 
 
 def _train(bench: Bench, work: str, goal: str, **flags: object) -> Result:

@@ -108,5 +108,5 @@ def _step_flops(rows: int, length: int, size: int) -> int:
     width = _SMALL["width"]
     attention = 4 * width * width + 2 * length * width
     feed_forward = 2 * width * _SMALL["filter_width"]
-    terms_a_token = _SMALL["layers"] * (3 * attention + 2 * feed_forward) + width * size
-    return 6 * rows * length * terms_a_token
+    terms_per_token = _SMALL["layers"] * (3 * attention + 2 * feed_forward) + width * size
+    return 6 * rows * length * terms_per_token

@@ -19,9 +19,9 @@ TINY = "n_levels=2,depth=1,coupling_width=3,temperature=0,batch_size=1,init_batc
 TINY_DYNAMICS = "latent_encoder_width=2,latent_encoder_depth=1,latent_pre_output_channels=4"
 PLAIN = "next_frame_glow_hparams"
 
-# The set, changes to it, and the side of the grey pictures.
+# The set, changes to it, and the side of the grey images.
 CASES = {
-    "pictures": ("glow_hparams", "depth=2", 8),
+    "images": ("glow_hparams", "depth=2", 8),
     "frames": ("frame_glow_hparams", "top_prior=normal,coupling=additive", 4),
     "pointwise": (PLAIN, "latent_dist_encoder=pointwise,level_scale=prev_step", 4),
     "resnet": (PLAIN, "video_num_input_frames=2,cond_first_frame=True", 4),
@@ -50,7 +50,7 @@ def disturb(session, random):
 
 def record(name, folder, random):
     set_name, changes, side = CASES[name]
-    is_video = name != "pictures"
+    is_video = name != "images"
     hparams = registry.hparams(set_name).parse(TINY)
     if is_video:
         hparams.parse(TINY_DYNAMICS + ",video_num_target_frames=2")

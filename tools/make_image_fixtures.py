@@ -1,4 +1,4 @@
-"""Records what Tensor2Tensor 1.15.7 does with pictures, for tests/oracle/test_classifiers.py.
+"""Records what Tensor2Tensor 1.15.7 does with images, for tests/oracle/test_classifiers.py.
 
 Run it with the original's Python, 3.7 with TensorFlow 1.15. Each classifier gets a folder with
 its logits, and its checkpoints before and after one training step.

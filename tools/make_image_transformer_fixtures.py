@@ -42,10 +42,10 @@ def record(name, folder, random):
     described.modality = {"inputs": "class_label", "targets": "image"}
     batch = {"inputs": np.array([[2], [0]]), "targets": random.randint(0, 256, (2, *SHAPE))}
     batch["targets"][:, 0, 0, :2] = 0, 255
-    pictures = tf.placeholder_with_default(batch["targets"].astype("int32"), (2, *SHAPE))
+    images = tf.placeholder_with_default(batch["targets"].astype("int32"), (2, *SHAPE))
     model = image_transformer.Imagetransformer(hparams, MODES.EVAL, described)
     features = {"inputs": tf.constant(batch["inputs"], tf.int32)[..., None, None]}
-    logits, losses = model(dict(features, targets=pictures))
+    logits, losses = model(dict(features, targets=images))
     saved = tf.trainable_variables()
     if name == "mixture":
         optimize.optimize(losses["training"], 0.1, hparams)
@@ -58,7 +58,7 @@ def record(name, folder, random):
         before, changed, leak = session.run(flat), batch["targets"].copy(), 0.0
         for _ in range(20):
             changed[:, 2] = random.randint(0, 256, changed[:, 2].shape)
-            change = np.abs(session.run(flat, {pictures: changed}) - before)
+            change = np.abs(session.run(flat, {images: changed}) - before)
             leak = max(leak, change[:, : change.shape[1] * 2 // 3].max())
         loss = session.run(losses["training"])
     return {

@@ -1,4 +1,4 @@
-"""t2t's sampling of pictures, with fresh weights, which cost as much as trained ones."""
+"""t2t's sampling of images, with fresh weights, which cost as much as trained ones."""
 
 from typing import Any
 

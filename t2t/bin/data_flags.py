@@ -27,7 +27,7 @@ FLAGS = [
         "source",
         "For parallel_text: source sentences, one a line. For labeled_text: a table of texts and "
         "labels. For plain_text: a text file or a folder. For image_folder: a folder with a "
-        "folder of pictures for each class. For video_folder: a clip, or a folder of clips. For "
+        "folder of images for each class. For video_folder: a clip, or a folder of clips. For "
         "answer_spans: questions in SQuAD's JSON.",
     ),
     flag.path("target", "For parallel_text: the translations of --source, line by line."),

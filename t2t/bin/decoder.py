@@ -1,4 +1,4 @@
-"""t2t-decoder: decodes or scores text, pictures or video with a trained model."""
+"""t2t-decoder: decodes or scores text, images or video with a trained model."""
 
 import logging
 import os
@@ -19,7 +19,7 @@ if TYPE_CHECKING:
     from t2t.checkpoints.checkpoint import Checkpoint
     from t2t.hparams import HParams
     from t2t.inference.loaded_model import LoadedModel
-    from t2t.inference.output_format import Habits
+    from t2t.inference.output_format import OutputOptions
 
 logger = logging.getLogger(__name__)
 
@@ -65,20 +65,20 @@ def _decode(values: flags.FlagValues) -> None:
         raise UserError(_PREFIXES_NEED_A_FILE)
     reads_stdin = not (options.decode_from_file or values.score_file)
     sources = values.score_file, values.decode_prefix_file, "-" if reads_stdin else None
-    if not files.is_dir(options.decode_to_file):  # A folder may be meant for pictures.
+    if not files.is_dir(options.decode_to_file):  # A folder may be meant for images.
         records.check_outputs(options, *sources)
 
     model, chosen = _open_model(values)
-    has_pictures = kinds.has_pictures(model.experiment)
-    if not kinds.makes_pictures(model.experiment):
+    has_images = kinds.has_images(model.experiment)
+    if not kinds.makes_images(model.experiment):
         records.check_outputs(options, *sources)
     elif values.decode_interactive:
-        raise UserError("This model writes pictures, so --decode_interactive has nothing to show.")
+        raise UserError("This model writes images, so --decode_interactive has nothing to show.")
     if model.defaults:  # Such as an export's search. They hold wherever --decode_hparams is silent.
         exported = decode_hparams(values.decode_hparams, model.defaults)
         for key in model.defaults.keys() - ({"seed"} if options.seed >= 0 else set()):
             options.set_hparam(key, exported.get(key))
-    habits = run_flags.habits(values, chosen.is_native or has_pictures)
+    habits = run_flags.habits(values, chosen.is_native or has_images)
     if options.return_alignments:
         if values.score_file:
             raise UserError("return_alignments does not go with --score_file.")
@@ -89,8 +89,8 @@ def _decode(values: flags.FlagValues) -> None:
         score_files.score_file(model, values.score_file, options)
     elif values.decode_interactive:
         interactive.decode_interactively(model, options, habits)
-    elif has_pictures:
-        _decode_pictures(values, model, options, habits, split)
+    elif has_images:
+        _decode_images(values, model, options, habits, split)
     elif options.decode_from_file or (not habits.named_files and _has_piped_input(values)):
         options.decode_from_file = options.decode_from_file or "-"
         written = decode_files.decode_file(model, options, habits, values.decode_prefix_file)
@@ -102,8 +102,12 @@ def _decode(values: flags.FlagValues) -> None:
         decode_splits.decode_split(model, split, options, habits)
 
 
-def _decode_pictures(
-    values: flags.FlagValues, model: "LoadedModel", options: "HParams", habits: "Habits", split: str
+def _decode_images(
+    values: flags.FlagValues,
+    model: "LoadedModel",
+    options: "HParams",
+    habits: "OutputOptions",
+    split: str,
 ) -> None:
     from t2t.inference import families
     from t2t.tasks.images import kinds
@@ -111,7 +115,7 @@ def _decode_pictures(
     if values.decode_prefix_file or values.keep_timestamp:
         raise UserError("--decode_prefix_file and --keep_timestamp are for models of text.")
     # A generator needs no input, so it reads standard input only under --decode_from_file=-.
-    may_read = not (kinds.makes_pictures(model.experiment) or habits.named_files)
+    may_read = not (kinds.makes_images(model.experiment) or habits.named_files)
     if not options.decode_from_file and may_read and _has_piped_input(values):
         options.decode_from_file = "-"
     names_data = bool(values.data_dir or values.eval_use_test_set)
@@ -129,7 +133,7 @@ def _open_model(values: flags.FlagValues) -> tuple["LoadedModel", "Checkpoint"]:
         backend = device_flags.backend(values)
         members = [loading.find_member(one, names, checkpoint_path) for one in folders]
         if members[0][0].task.shapes:
-            raise UserError("Pictures are decoded without --use_tpu_estimator. Leave it out.")
+            raise UserError("Images are decoded without --use_tpu_estimator. Leave it out.")
         return backend.load(members), members[0][1]
     if values.use_tpu:
         logger.warning("Without --use_tpu_estimator, decoding runs on the CPU or a GPU.")
@@ -155,7 +159,7 @@ def _has_piped_input(values: flags.FlagValues) -> bool:
 
 COMMAND = Command(
     "t2t-decoder",
-    "Decodes a file, standard input, the dev set or what you type. Also pictures and video.",
+    "Decodes a file, standard input, the dev set or what you type. Also images and video.",
     [*_FLAGS, *run_flags.ignored(trainer.TRAINING_FLAGS, _FLAGS), *legacy_flags.FLAGS],
     _decode,
 )

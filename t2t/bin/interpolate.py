@@ -6,8 +6,8 @@ from t2t.bin import flag, legacy_flags, run_flags, trainer
 from t2t.bin.command import Command, require
 
 _FLAGS = [
-    flag.path("first_frame", "A picture to start from. Default: frames of the dev set."),
-    flag.path("last_frame", "The picture to end at."),
+    flag.path("first_frame", "An image to start from. Default: frames of the dev set."),
+    flag.path("last_frame", "The image to end at."),
     flag.path(
         "decode_to_file",
         "A GIF, or a folder for them. Default: the folder of TensorBoard's events.",

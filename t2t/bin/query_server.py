@@ -22,7 +22,7 @@ _FLAGS = [
     flag.string("cloud_mlengine_model_version", "Its version. Default: the default one."),
     flag.string("inputs_once", "Ask about this text. Default: about each line that you type."),
     flag.path("decode_from_file", "A file with an input a line, or - for standard input."),
-    flag.path("image_file", "Ask a classifier about this picture, or those in this folder."),
+    flag.path("image_file", "Ask a classifier about this image, or those in this folder."),
     flag.path("decode_to_file", "Where to write that file's outputs. Default: standard output."),
     flag.boolean("write_scores", "Follow each of those outputs with a tab and its score."),
     flag.integer("batch_size", "Lines of that file in one request.", 32, 1),
@@ -62,7 +62,7 @@ def _query(values: flags.FlagValues) -> None:
         return predict([path])[0] if problem else serving_utils.predict_picture(path, request_fn)
 
     if values.image_file:
-        queries.query_pictures(label, values.image_file, values.decode_to_file)
+        queries.query_images(label, values.image_file, values.decode_to_file)
     elif values.decode_from_file:
         paths = values.decode_from_file, values.decode_to_file
         queries.query_file(predict, *paths, values.batch_size, values.write_scores)
@@ -128,7 +128,7 @@ def _at_most_one(values: flags.FlagValues, *names: str) -> None:
 
 COMMAND = Command(
     "t2t-query-server",
-    "Asks a served model about a text, a file, pictures or what you type.",
+    "Asks a served model about a text, a file, images or what you type.",
     _FLAGS,
     _query,
 )

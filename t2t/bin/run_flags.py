@@ -15,7 +15,7 @@ from t2t.errors import UserError
 if TYPE_CHECKING:
     from t2t.checkpoints.run_folder import Names
     from t2t.hparams import HParams
-    from t2t.inference.output_format import Habits
+    from t2t.inference.output_format import OutputOptions
 
 NAMES = [
     flag.string("problem", "The problem. A run folder tells its own."),
@@ -126,12 +126,12 @@ def decode_options(values: flags.FlagValues) -> "HParams":
     return options
 
 
-def habits(values: flags.FlagValues, is_native: bool = True) -> "Habits":
-    from t2t.inference.output_format import Habits
+def habits(values: flags.FlagValues, is_native: bool = True) -> "OutputOptions":
+    from t2t.inference.output_format import OutputOptions
 
     # Tensor2Tensor could not decode without these three flags. t2t's own runs need none.
     is_old_command = bool(values.problem and values.model and values.hparams_set)
-    return Habits(named_files=is_old_command, bare_labels=not is_native)
+    return OutputOptions(named_files=is_old_command, bare_labels=not is_native)
 
 
 def _visible_gpus(values: flags.FlagValues) -> str | None:

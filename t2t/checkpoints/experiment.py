@@ -205,7 +205,7 @@ def _refuse_other_problem(folder: str, saved: Saved, problem: str, model: str) -
     assert saved.names.problem
     before, after = map(registry.parse_problem_name, (saved.names.problem, problem))
     # Tensor2Tensor's flags do not have the `_rev` that such a model implies.
-    is_implied = not saved.task and family.of(model).reverses_picture_problems
+    is_implied = not saved.task and family.of(model).reverses_image_problems
     if before != after and not (is_implied and problem == f"{saved.names.problem}_rev"):
         _refuse_change(folder, f"  problem: was {saved.names.problem}, now {problem}")
 
@@ -260,7 +260,7 @@ def _resolve_names(folder: str, given: Names, saved: Saved) -> tuple[str, str, s
     if model not in registry.list_models() and (given.model or not saved.task):
         registry.model(model)  # Raises with the nearest names.
     is_forward = not problem.endswith(("_rev", "_copy"))
-    reverses = family.of(model).reverses_picture_problems
+    reverses = family.of(model).reverses_image_problems
     if reverses and is_forward and (given.problem or not saved.task):
         problem += "_rev" * isinstance(registry.problem(problem), ImageProblem)
     return problem, model, set_name

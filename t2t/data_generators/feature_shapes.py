@@ -1,4 +1,4 @@
-"""Finds the shapes that a problem's `preprocess_example` gives to pictures and frames.
+"""Finds the shapes that a problem's `preprocess_example` gives to images and frames.
 
 Nothing is computed, since TensorFlow could afterwards neither join a cluster nor split its CPU.
 """
@@ -14,7 +14,7 @@ from t2t.io import example, tfrecord
 
 
 def measure(problem: Any, hparams: HParams, names: Sequence[str]) -> dict[str, tuple[int, ...]]:
-    """Traces the problem's hooks. Where they leave a size open, the first stored picture tells."""
+    """Traces the problem's hooks. Where they leave a size open, the first stored image tells."""
     specs = _specs(problem, hparams, names)
     return {name: tuple(specs[name].shape) for name in names}
 

@@ -1,4 +1,4 @@
-"""What `preprocess_example` does to a picture, [height, width, channels], in TensorFlow."""
+"""What `preprocess_example` does to an image, [height, width, channels], in TensorFlow."""
 
 from collections.abc import Sequence
 
@@ -7,9 +7,9 @@ from t2t.tensors import Tensor
 
 
 def standardize(image: Tensor, hparams: HParams) -> Tensor:
-    """Gives the picture a mean of 0 and a variance of 1.
+    """Gives the image a mean of 0 and a variance of 1.
 
-    TensorFlow 1.15 cast the result back to the picture's type, which turned all below the mean
+    TensorFlow 1.15 cast the result back to the image's type, which turned all below the mean
     black. Models that learned from that need `integer_standardization`.
     """
     import tensorflow as tf
@@ -28,7 +28,7 @@ def resize_by_area(img: Tensor, size: int) -> Tensor:
 
 
 def middle_square(image: Tensor, size: int) -> Tensor:
-    """Crops the picture to a square, and scales that to `size`. The type stays."""
+    """Crops the image to a square, and scales that to `size`. The type stays."""
     import tensorflow as tf
 
     height, width = image.shape[:2]
@@ -65,7 +65,7 @@ def make_multiscale_dilated(
 
 
 def shifted(image: Tensor, rows: int, columns: int) -> Tensor:
-    """Moves the picture at random by up to so many pixels each way. Zeros fill the gap."""
+    """Moves the image at random by up to so many pixels each way. Zeros fill the gap."""
     import tensorflow as tf
 
     down, right = (tf.random.uniform([], -most, most + 1, tf.int32) for most in (rows, columns))
@@ -73,7 +73,7 @@ def shifted(image: Tensor, rows: int, columns: int) -> Tensor:
 
 
 def random_shift(image: Tensor, wsr: float = 0.1, hsr: float = 0.1) -> Tensor:
-    """Moves the picture at random by up to these shares of its width and height."""
+    """Moves the image at random by up to these shares of its width and height."""
     import tensorflow as tf
 
     reach = tf.cast(tf.shape(image)[:2], tf.float32) * [hsr, wsr]

@@ -1,4 +1,4 @@
-"""All that a problem with pictures is written with."""
+"""All that a problem with images is written with."""
 
 from collections.abc import Iterable, Iterator, Sequence
 from types import MappingProxyType
@@ -47,7 +47,7 @@ Record = dict[str, list[Any]]
 class ImageProblem(Problem):
     """Records hold a PNG or a JPEG, which becomes `inputs`. `_rev` makes it the targets."""
 
-    # The height and width of every stored picture, where the class knows them.
+    # The height and width of every stored image, where the class knows them.
     stored_size: tuple[int, int] | None = None
     # The values that became 0 and 255, if the images had more than 8 bits.
     pixel_range: tuple[float, float] | None = None
@@ -71,7 +71,7 @@ class ImageProblem(Problem):
         import tensorflow as tf
 
         fields = dict.fromkeys([ENCODED, FORMAT], tf.io.FixedLenFeature((), tf.string))
-        return fields, {"inputs": PictureDecoder(self.stored_size, self.num_channels)}
+        return fields, {"inputs": ImageDecoder(self.stored_size, self.num_channels)}
 
     def preprocess_example(self, example: Features, mode: str, hparams: HParams) -> Features:
         if not self._was_reversed:
@@ -89,7 +89,7 @@ class Image2ClassProblem(ImageProblem):
 
     @property
     def is_small(self) -> bool:
-        """Tensor2Tensor tripled the loss of small pictures, and its learning rates assume that."""
+        """Tensor2Tensor tripled the loss of small images, and its learning rates assume that."""
         raise self._missing_hook("is_small")
 
     @property
@@ -150,7 +150,7 @@ def image_generator(
 ) -> Iterator[Record]:
     """Yields a record for each array of [height, width, channels], with its label."""
     if len(images) != len(labels) or not len(images):
-        raise UserError(f"There are {len(images):,} pictures and {len(labels):,} labels.")
+        raise UserError(f"There are {len(images):,} images and {len(labels):,} labels.")
     return map(image_record, images, labels)
 
 
@@ -161,7 +161,7 @@ def image_record(pixels: np.ndarray, label: int) -> Record:
     return {ENCODED: [png], FORMAT: ["png"], LABEL: [int(label)], **sizes}
 
 
-class PictureDecoder:
+class ImageDecoder:
     def __init__(self, size: tuple[int, int] | None, channels: int) -> None:
         self._shape = (*(size or (None, None)), channels)
 

@@ -25,7 +25,7 @@ class Task:
     vocab_sizes: dict[str, int]
     target_space_id: int = 0
     loss_multiplier: float = 1.0
-    # Of one example, for the features that are arrays. A picture's is (height, width, channels).
+    # Of one example, for the features that are arrays. An image's is (height, width, channels).
     # A video's are those of one frame, since the counts of frames may change after training.
     shapes: dict[str, tuple[int, ...]] = dataclasses.field(default_factory=dict)
 

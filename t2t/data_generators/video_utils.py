@@ -11,7 +11,7 @@ import numpy as np
 
 from t2t.data_generators import tensors, window_reading
 from t2t.data_generators.engine import shard_writing
-from t2t.data_generators.image_utils import ENCODED, FORMAT, PictureDecoder, Record
+from t2t.data_generators.image_utils import ENCODED, FORMAT, ImageDecoder, Record
 from t2t.data_generators.modality_type import ModalityType
 from t2t.data_generators.problem import DatasetSplit, Problem
 from t2t.data_generators.tensors import Features
@@ -162,9 +162,9 @@ class VideoProblem(Problem):
         import tensorflow as tf
 
         fields, decoders = self.extra_reading_spec
-        picture = PictureDecoder((self.frame_height, self.frame_width), self.num_channels)
+        image = ImageDecoder((self.frame_height, self.frame_width), self.num_channels)
         stored = dict.fromkeys([ENCODED, FORMAT], tf.io.FixedLenFeature((), tf.string))
-        return stored | dict(fields), {"frame": picture, **decoders}
+        return stored | dict(fields), {"frame": image, **decoders}
 
     def preprocess_example(self, example: Features, mode: str, hparams: HParams) -> Features:
         """Gets one record: `frame`, and what `extra_reading_spec` names."""

@@ -20,7 +20,7 @@ if TYPE_CHECKING:
     from t2t.data_generators.video_utils import VideoProblem
 
 _BLOCK_BYTES = 16 * 2**20  # Of pixels.
-_MOST_FRAMES_A_BLOCK = 4096
+_MOST_FRAMES_PER_BLOCK = 4096
 _MIXED_BLOCKS = 8
 
 
@@ -42,7 +42,7 @@ def read_windows(
 
     windows = problem.windows(mode, hparams)
     block = _BLOCK_BYTES // math.prod(problem.frame_shape)
-    block = max(min(block, _MOST_FRAMES_A_BLOCK), 4 * windows.length)
+    block = max(min(block, _MOST_FRAMES_PER_BLOCK), 4 * windows.length)
 
     def seed_graph() -> None:
         if shuffle:  # Random preprocessing repeats when the stretch is read again.

@@ -34,7 +34,7 @@ class Signature:
 
 
 @dataclasses.dataclass(frozen=True)
-class Offer:
+class Signatures:
     """What a family can export of a model. `notes` tell what it had to leave out, and why."""
 
     signatures: dict[str, Signature]

@@ -1,4 +1,4 @@
-"""What the sets of all models that classify pictures have in common."""
+"""What the sets of all models that classify images have in common."""
 
 from t2t.errors import UserError
 from t2t.hparams import HParams
@@ -42,8 +42,8 @@ CLASSIFIERS = family.TRANSFORMER.but(
             video_num_input_frames video_num_target_frames""",
     },
     refused={
-        "pack_dataset": (False, "the packing of pictures"),
-        "prepend_mode": ("none", "a picture before its label"),
+        "pack_dataset": (False, "the packing of images"),
+        "prepend_mode": ("none", "an image before its label"),
     },
     rule=_check,
     of_original={"integer_standardization": True},

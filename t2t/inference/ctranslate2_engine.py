@@ -20,7 +20,7 @@ from t2t.text.text_encoder import EOS_ID, PAD_ID
 
 
 class CTranslate2Engine:
-    rows_a_batch = 128
+    rows_per_batch = 128
 
     def __init__(
         self, folder: str, has_inputs: bool, vocabulary_size: int, spare_workers: int = 0

@@ -42,7 +42,7 @@ def _processing(hparams: HParams) -> tuple[str, ...]:
 def _obstacles(experiment: Experiment) -> Iterator[str]:
     hparams, modalities = experiment.hparams, experiment.task.modalities
     if experiment.task.shapes:
-        yield "It is a model of pictures or video."
+        yield "It is a model of images or video."
     elif experiment.task.is_classification:
         yield "It is a classifier."
     elif set(modalities.values()) != {ModalityType.SYMBOL} or len(modalities) > 2:

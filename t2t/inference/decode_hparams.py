@@ -68,7 +68,7 @@ _INERT: dict[str, dict[str, Any]] = {
         "insertion_parallel": False,
         "min_length_ratio": 0.0,
     },
-    "Pictures and clips are always written.": {
+    "Images and clips are always written.": {
         "display_decoded_images": False,
         "save_images": False,
     },

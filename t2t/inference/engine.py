@@ -9,7 +9,7 @@ import numpy as np
 from t2t.hparams import HParams
 
 DEFAULT_INPUT_LIMIT = 1024
-TOKENS_A_ROW = 48  # Longer inputs make a batch of fewer rows.
+TOKENS_PER_ROW = 48  # Longer inputs make a batch of fewer rows.
 
 
 def asks_to_sample(options: HParams) -> bool:
@@ -75,7 +75,7 @@ class Found:
 class Engine(Protocol):
     # How many batches are worth running at once, and how many beams suit one batch.
     workers: int
-    rows_a_batch: int
+    rows_per_batch: int
 
     def search(self, requests: Sequence[Request], search: Search) -> list[list[Found]]:
         """Returns the hypotheses of each request, the best first."""

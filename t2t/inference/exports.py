@@ -98,8 +98,8 @@ def write(
 ) -> str:
     """Adds a version, numbered by the time and above all others, and returns its folder."""
     check(experiment, options, format, quantize)
-    samples_pictures = kinds.makes_pictures(experiment) and not experiment.task.is_video
-    if samples_pictures and not options.temperature:
+    samples_images = kinds.makes_images(experiment) and not experiment.task.is_video
+    if samples_images and not options.temperature:
         options = options.replace(temperature=kinds.temperature(experiment.hparams))
     options = options.replace(extra_length=limits.extra_length(options, experiment))
     fixed = {key: options.get(key) for key in _FIXED_OPTIONS}

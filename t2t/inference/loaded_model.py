@@ -18,7 +18,7 @@ from t2t.inference.alignments import Link
 from t2t.inference.attention import AttendingEngine, Attention
 from t2t.inference.decode_hparams import decode_hparams
 from t2t.inference.encoding import Encoding
-from t2t.inference.engine import TOKENS_A_ROW, Engine, Found, Request, Search
+from t2t.inference.engine import TOKENS_PER_ROW, Engine, Found, Request, Search
 from t2t.inference.paragraphs import Paragraph
 from t2t.inference.prefixes import Prefix, heal
 from t2t.io.progress import Progress
@@ -26,8 +26,8 @@ from t2t.text.text_encoder import EOS_ID, PAD_ID, strip_ids
 
 logger = logging.getLogger(__name__)
 
-_TOKENS_A_SCORED_BATCH = 2048
-_TOKENS_AN_ALIGNED_BATCH = 1024
+_TOKENS_PER_SCORED_BATCH = 2048
+_TOKENS_PER_ALIGNED_BATCH = 1024
 
 
 class Hypothesis(NamedTuple):
@@ -205,7 +205,7 @@ class LoadedModel:
         lengths = [
             max(len(r.inputs), len(r.prefix) + len(t)) for r, t in zip(requests, ids, strict=True)
         ]
-        batches = batching.batches_by_length(lengths, options.batch_size, _TOKENS_A_SCORED_BATCH)
+        batches = batching.batches_by_length(lengths, options.batch_size, _TOKENS_PER_SCORED_BATCH)
 
         def score(batch: list[int]) -> list[float]:
             return self._engine.score([requests[n] for n in batch], [ids[n] for n in batch])
@@ -255,7 +255,7 @@ class LoadedModel:
             ]
 
         lengths = [max(len(r.inputs), len(t)) for r, t in zip(requests, ids, strict=True)]
-        batches = batching.batches_by_length(lengths, options.batch_size, _TOKENS_AN_ALIGNED_BATCH)
+        batches = batching.batches_by_length(lengths, options.batch_size, _TOKENS_PER_ALIGNED_BATCH)
         found = iter(batching.run_batches(link, list(batches), 1))
         return [
             alignments.joined(source, target, [(*pair, next(found)) for pair in pairs])
@@ -354,8 +354,10 @@ class LoadedModel:
         quiet: bool,
     ) -> list[Any]:
         a_share = math.ceil(len(requests) / self._engine.workers)  # No worker stays idle.
-        most_items = options.batch_size or max(min(self._engine.rows_a_batch // beams, a_share), 1)
-        most_tokens = math.inf if options.batch_size else self._tokens_a_batch(beams)
+        most_items = options.batch_size or max(
+            min(self._engine.rows_per_batch // beams, a_share), 1
+        )
+        most_tokens = math.inf if options.batch_size else self._tokens_per_batch(beams)
         lengths = [len(request.inputs) + len(request.prefix) for request in requests]
         batches = list(batching.batches_by_length(lengths, most_items, most_tokens))
         with batching.progress_of("Decoding", 0 if quiet else len(requests), "lines") as bar:
@@ -363,8 +365,8 @@ class LoadedModel:
                 lambda batch: work([requests[n] for n in batch]), batches, self._engine.workers, bar
             )
 
-    def _tokens_a_batch(self, beams: int) -> int:
-        return self._engine.rows_a_batch * TOKENS_A_ROW // beams
+    def _tokens_per_batch(self, beams: int) -> int:
+        return self._engine.rows_per_batch * TOKENS_PER_ROW // beams
 
 
 def _texts(texts: Iterable[str]) -> list[str]:

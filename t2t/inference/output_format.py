@@ -14,7 +14,7 @@ logger = logging.getLogger(__name__)
 
 
 @dataclasses.dataclass(frozen=True)
-class Habits:
+class OutputOptions:
     """Where Tensor2Tensor's scripts expect what newcomers would not."""
 
     named_files: bool = False  # Also write `<name>.<model>.<set>.<problem>.beam4.alpha0.6.decodes`.
@@ -34,7 +34,7 @@ def format_records(
     texts: Sequence[str],
     results: Sequence[Sequence[Hypothesis]],
     options: HParams,
-    habits: Habits,
+    habits: OutputOptions,
 ) -> list[str]:
     if not options.return_alignments:
         return [format_record(model, hypotheses, options, habits) for hypotheses in results]
@@ -53,7 +53,7 @@ def format_record(
     model: LoadedModel,
     hypotheses: Sequence[Hypothesis],
     options: HParams,
-    habits: Habits,
+    habits: OutputOptions,
     alignments: Sequence[str] = (),
 ) -> str:
     if hypotheses == [Hypothesis("", 0.0)]:

@@ -23,7 +23,7 @@ _XLA_LENGTH_STEP = 16
 class TensorFlowEngine:
     """With `use_xla`, batches are padded to a few fixed shapes, and each is compiled."""
 
-    rows_a_batch = 256
+    rows_per_batch = 256
 
     def __init__(self, models: Sequence[Model], use_xla: bool = False) -> None:
         self._models = models

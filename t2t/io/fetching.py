@@ -34,7 +34,7 @@ _PUBLIC_IPV6 = ipaddress.ip_network("2000::/3")
 @dataclasses.dataclass(frozen=True)
 class Limits:
     seconds_between_requests: float = 1.0  # To one host.
-    seconds_a_request: float = 20.0
+    seconds_per_request: float = 20.0
     page_bytes: int = MAX_PAGE_BYTES
     allows_private_addresses: bool = False
 
@@ -137,7 +137,7 @@ class Fetcher:
         connection.default_port = _PORTS[parts.scheme]
         with (
             self._connect(host, port) as plain,
-            _deadline(plain, self._limits.seconds_a_request),
+            _deadline(plain, self._limits.seconds_per_request),
             contextlib.closing(connection),
         ):
             is_secure = parts.scheme == "https"
@@ -159,8 +159,8 @@ class Fetcher:
         *others, last = {":" in address: address for address in addresses}.values()
         for address in others:
             with contextlib.suppress(OSError):
-                return socket.create_connection((address, port), self._limits.seconds_a_request)
-        return socket.create_connection((last, port), self._limits.seconds_a_request)
+                return socket.create_connection((address, port), self._limits.seconds_per_request)
+        return socket.create_connection((last, port), self._limits.seconds_per_request)
 
     def _page(self, url: str, response: http.client.HTTPResponse) -> Page:
         if response.status != http.HTTPStatus.OK:

@@ -1,4 +1,4 @@
-"""Picture files as arrays of bytes, [height, width, channels], and back."""
+"""Image files as arrays of bytes, [height, width, channels], and back."""
 
 import contextlib
 import io
@@ -35,11 +35,11 @@ Source = files.PathLike | bytes
 
 
 class BadImageError(UserError):
-    """A file is no picture, is damaged, or is too large."""
+    """A file is no image, is damaged, or is too large."""
 
 
 def shape_of(source: Source) -> Shape:
-    """Reads only the header. The shape is that of the upright picture, with 1 or 3 channels."""
+    """Reads only the header. The shape is that of the upright image, with 1 or 3 channels."""
     with _reporting(source) as file:
         if (page := _deep_tiff_page(file, source)) is not None:
             size = page.imagelength, page.imagewidth
@@ -95,7 +95,7 @@ def from_values(values: np.ndarray, pixel_range: PixelRange | None, name: str) -
 def fitted(image: Image.Image, size: tuple[int, int] | None, channels: int) -> np.ndarray:
     """Returns the pixels on white, and scaled and cropped in the middle to `size`."""
     if channels not in _MODES:
-        raise UserError(f"Picture files are read with 1 or 3 channels, not {channels}.")
+        raise UserError(f"Image files are read with 1 or 3 channels, not {channels}.")
     image = _opaque(image).convert(_MODES[channels])
     if size and image.size != size[::-1]:
         image = ImageOps.fit(image, size[::-1], Image.Resampling.LANCZOS)

@@ -32,14 +32,14 @@ def read(path: str, size: tuple[int, int] | None) -> Iterator[Image.Image]:
                 raise BadImageError(f"{path} has no video track that can be decoded.")
             stream.codec_context.options = {"max_pixels": str(images.MAX_PIXELS)}
             for frame in container.decode(stream):
-                yield _picture(frame, float(stream.sample_aspect_ratio or 1), size)
+                yield _image(frame, float(stream.sample_aspect_ratio or 1), size)
     except (av.FFmpegError, OSError) as error:
         raise BadImageError(f"{path} is damaged, or is no video: {error.strerror}.") from error
 
 
-def _picture(frame: Any, pixel_width: float, size: tuple[int, int] | None) -> Image.Image:
+def _image(frame: Any, pixel_width: float, size: tuple[int, int] | None) -> Image.Image:
     width, height = frame.width * min(max(pixel_width, 0.25), 4), frame.height
     scale = min(2 * max(size) / min(width, height), 1) if size else 1
     width, height = max(round(scale * width), 1), max(round(scale * height), 1)
-    picture = frame.to_image(width=width, height=height, interpolation="AREA")
-    return picture.rotate(frame.rotation, expand=True) if frame.rotation else picture
+    image = frame.to_image(width=width, height=height, interpolation="AREA")
+    return image.rotate(frame.rotation, expand=True) if frame.rotation else image

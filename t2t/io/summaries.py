@@ -56,22 +56,22 @@ class SummaryWriter:
         self._append(_record(wall_time=time.time(), step=int(step), summary=summary))
 
     def image(self, tag: str, pixels: Any, step: int) -> None:
-        """Records a picture: [height, width, channels], from 0 to 255."""
+        """Records an image: [height, width, channels], from 0 to 255."""
         from t2t.io import images
 
-        self._picture(tag, images.to_png(pixels), pixels.shape, step)
+        self._image(tag, images.to_png(pixels), pixels.shape, step)
 
     def gif(self, tag: str, content: bytes, step: int) -> None:
         """Records the bytes of a GIF, which TensorBoard plays among the images."""
         from t2t.io import images
 
-        self._picture(tag, content, images.shape_of(content), step)
+        self._image(tag, content, images.shape_of(content), step)
 
     def close(self) -> None:
         with self._writing():
             self._file.close()
 
-    def _picture(self, tag: str, content: bytes, shape: Sequence[int], step: int) -> None:
+    def _image(self, tag: str, content: bytes, shape: Sequence[int], step: int) -> None:
         summary = summary_pb2.Summary()
         image = summary.value.add(tag=tag).image
         image.height, image.width, image.colorspace = shape

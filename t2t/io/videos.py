@@ -55,7 +55,7 @@ def stream_clips(
     path: str, size: Size | None, channels: int, pixel_range: PixelRange | None = None
 ) -> Iterator[Iterator[np.ndarray]]:
     """Like `read_clips`, but a clip's frames are read one by one."""
-    for pictures in _pictures(path, size, pixel_range):
+    for pictures in _images(path, size, pixel_range):
         yield _fitted(path, pictures, size, channels)
 
 
@@ -65,7 +65,7 @@ def shape_of(path: str) -> images.Shape:
         return images.shape_of(frames[0])
     if not files.is_dir(path) and _is_array(path):
         return clip_arrays.first_shape(path)
-    for first in next(_pictures(path, None)):
+    for first in next(_images(path, None)):
         return first.height, first.width, 1 if first.mode == "L" else 3
     raise BadImageError(f"{path} holds no frames.")
 
@@ -90,7 +90,7 @@ def is_frame(path: str) -> bool:
     return name.endswith(images.EXTENSIONS) and not (name.startswith(".") or name.endswith(".gif"))
 
 
-def _pictures(
+def _images(
     path: str, size: Size | None, pixel_range: PixelRange | None = None
 ) -> Iterator[Iterator[Image.Image]]:
     if files.is_dir(path):

@@ -1,4 +1,4 @@
-"""Batch normalisation of pictures, [batch, height, width, channels]."""
+"""Batch normalisation of images, [batch, height, width, channels]."""
 
 import tensorflow as tf
 from keras import ops
@@ -27,7 +27,7 @@ class BatchNorm(Layer):
         self.variance = vector("ones", "variance", False)
 
     def call(self, x: Tensor, training: bool = False) -> Tensor:
-        # One operation, since a plain graph would pass over the picture a dozen times.
+        # One operation, since a plain graph would pass over the image a dozen times.
         weights = [full(one) for one in (self.scale, self.offset, self.mean, self.variance)]
         y, mean, variance = tf.compat.v1.nn.fused_batch_norm(
             full(x), *weights[: 2 if training else 4], epsilon=self.epsilon, is_training=training

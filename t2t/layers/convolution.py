@@ -1,4 +1,4 @@
-"""Convolutions over pictures, [batch, height, width, channels]."""
+"""Convolutions over images, [batch, height, width, channels]."""
 
 import keras
 from keras import ops
@@ -10,7 +10,7 @@ from t2t.tensors import Tensor
 
 
 class Convolution(Layer):
-    """Pads with zeros, so that only `stride` shrinks the picture.
+    """Pads with zeros, so that only `stride` shrinks the image.
 
     With a stride, TensorFlow puts an odd zero at the end, which moves the kernel off its pixel.
     `centred` pads both sides alike.

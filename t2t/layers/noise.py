@@ -6,7 +6,7 @@ import tensorflow as tf
 
 from t2t.tensors import Tensor
 
-_DRAWS_A_STEP = 1024
+_DRAWS_PER_STEP = 1024
 
 
 class Noise:
@@ -14,7 +14,7 @@ class Noise:
 
     def __init__(self, seeds: Tensor, index: Tensor = 0) -> None:
         self._seeds = tf.cast(seeds, tf.int32)
-        self._next = tf.cast(index, tf.int32) * _DRAWS_A_STEP
+        self._next = tf.cast(index, tf.int32) * _DRAWS_PER_STEP
 
     def normal(self, shape: Sequence[int]) -> Tensor:
         """Returns float32 [batch, *shape]."""

@@ -1,4 +1,4 @@
-"""Pooling over pictures, [batch, height, width, channels]."""
+"""Pooling over images, [batch, height, width, channels]."""
 
 from keras import ops
 

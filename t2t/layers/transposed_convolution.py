@@ -1,4 +1,4 @@
-"""A convolution that enlarges a picture, [batch, height, width, channels]."""
+"""A convolution that enlarges an image, [batch, height, width, channels]."""
 
 import keras
 from keras import ops

@@ -1,4 +1,4 @@
-"""Pictures as a model's input."""
+"""Images as a model's input."""
 
 from keras import ops
 

@@ -23,10 +23,10 @@ class Family:
     rules: tuple[Callable[[HParams], None], ...] = ()
     # Values that hold for a run that Tensor2Tensor trained, unless flags say otherwise.
     of_original: Mapping[str, Any] = dataclasses.field(default_factory=dict)
-    suits_onednn: bool = False  # For text. All models of pictures and video do.
+    suits_onednn: bool = False  # For text. All models of images and video do.
     needs_wordpiece: bool = False
-    # Tensor2Tensor's version modelled a problem's input pictures. t2t's generators model targets.
-    reverses_picture_problems: bool = False
+    # Tensor2Tensor's version modelled a problem's input images. t2t's generators model targets.
+    reverses_image_problems: bool = False
 
     def but(
         self,

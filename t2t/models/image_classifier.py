@@ -1,4 +1,4 @@
-"""The base of models that give a picture one label."""
+"""The base of models that give an image one label."""
 
 from t2t.data_generators.modality_type import ModalityType
 from t2t.errors import UserError
@@ -31,13 +31,13 @@ class ImageClassifier(Model):
         if task.modalities.get("inputs") != ModalityType.IMAGE or not task.is_classification:
             kinds = " to ".join(kind for _, kind in sorted(task.modalities.items()))
             raise UserError(
-                f"The model {self.name} gives labels to pictures, but this problem is {kinds}. "
+                f"The model {self.name} gives labels to images, but this problem is {kinds}. "
                 "See docs/images.md."
             )
         if task.vocab_sizes["targets"] < 2:
             raise UserError(
                 "The data has only one class. Give t2t-datagen a folder for each, or generate "
-                "pictures with the problem's _rev form."
+                "images with the problem's _rev form."
             )
         classes = task.table_size("targets", self.hparams.vocab_divisor)
         labels = ClassLabelModality(classes, self.output_width, self.initializer, name="targets")

@@ -9,10 +9,10 @@ import tensorflow as tf
 from t2t.errors import UserError
 from t2t.pipeline import buckets, packing
 from t2t.pipeline.buckets import Bucket
-from t2t.pipeline.chunks import Stretch, Stretches
+from t2t.pipeline.chunks import Chunk, Stretches
 from t2t.pipeline.clips import survey_clips
 from t2t.pipeline.examples import Split, sequence_names, within
-from t2t.pipeline.stream import Place, Stream
+from t2t.pipeline.stream import DataPosition, Stream
 from t2t.pipeline.survey import longest_length, survey_lengths
 from t2t.tensors import Features, Tensor
 
@@ -55,7 +55,7 @@ class TrainingBatches:
         self._first = self._batches(self._stretches[0])
         self.spec: dict[str, tf.TensorSpec] = self._first.element_spec
 
-    def stream(self, place: Place) -> Stream:
+    def stream(self, place: DataPosition) -> Stream:
         return Stream(lambda n: self._batches(self._stretches[n]) if n else self._first, place)
 
     def _choose_buckets(self) -> list[Bucket]:
@@ -69,14 +69,14 @@ class TrainingBatches:
             return buckets.padded_buckets(lengths, hparams.batch_size, first, step, longest)
         return buckets.fine_buckets(list(lengths), hparams.batch_size, first, step, longest)
 
-    def _batches(self, stretch: Stretch) -> tf.data.Dataset:
+    def _batches(self, stretch: Chunk) -> tf.data.Dataset:
         split, plan, hparams = self._split, self._plan, self._split.hparams
         examples = within(split.examples("train", stretch), hparams.min_length, split.max_length)
         if self.is_packed:
             mean_length = max(float(values.mean()) for values in self._lengths.values())
             examples = packing.pack(examples, plan, max(mean_length, 1), stretch.seed)
         if not plan:
-            dataset = examples.batch(_examples_a_batch(split, examples), drop_remainder=True)
+            dataset = examples.batch(_examples_per_batch(split, examples), drop_remainder=True)
         elif self._shapes is Shapes.ONE:
             dataset = _in_one_shape(examples, plan[0])
         elif self._shapes is Shapes.FEW:
@@ -98,7 +98,7 @@ def evaluation_batches(split: Split, *, fixed_shapes: bool = False) -> tf.data.D
     examples = within(split.examples("eval"), hparams.min_length, longest)
     names = sequence_names(examples)
     if not names:
-        rows = _examples_a_batch(split, examples)
+        rows = _examples_per_batch(split, examples)
         batches = (
             _in_one_shape(examples, Bucket({}, rows)) if fixed_shapes else examples.batch(rows)
         )
@@ -122,7 +122,7 @@ def _counts_fixed_tokens(split: Split, examples: tf.data.Dataset) -> bool:
     return is_fixed and split.problem.batch_size_means_tokens
 
 
-def _examples_a_batch(split: Split, examples: tf.data.Dataset) -> int:
+def _examples_per_batch(split: Split, examples: tf.data.Dataset) -> int:
     """For examples that all have one shape."""
     if not _counts_fixed_tokens(split, examples):
         return split.hparams.batch_size

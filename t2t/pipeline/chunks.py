@@ -20,7 +20,7 @@ _SHUFFLED_RECORDS = 10_000
 
 
 @dataclasses.dataclass(frozen=True)
-class Stretch:
+class Chunk:
     paths: Sequence[str]
     passes: int
     seed: int
@@ -49,11 +49,11 @@ class Stretches:
         self._groups = max(self._groups, 1)
         self._passes = math.ceil(_STRETCH_BYTES / own_size)
 
-    def __getitem__(self, number: int) -> Stretch:
+    def __getitem__(self, number: int) -> Chunk:
         epoch, group = divmod(number, self._groups)
         paths = self._own_paths(epoch)[group :: self._groups]
         seed = int(np.random.default_rng([self._seed, number, 1]).integers(2**31))
-        return Stretch(paths, self._passes, seed, self._record_share)
+        return Chunk(paths, self._passes, seed, self._record_share)
 
     def _own_paths(self, epoch: int) -> list[str]:
         index, count = self._file_share

@@ -14,7 +14,7 @@ from t2t.data_generators.video_utils import VideoProblem
 from t2t.data_generators.window_reading import Shuffle, read_windows
 from t2t.errors import T2TError, UserError
 from t2t.hparams import HParams
-from t2t.pipeline.chunks import Stretch
+from t2t.pipeline.chunks import Chunk
 from t2t.tensors import Features, Tensor
 
 
@@ -39,7 +39,7 @@ class Split:
     def paths(self) -> list[str]:
         return self.problem.data_files(self.data_dir, self.name)
 
-    def examples(self, mode: str, stretch: Stretch | None = None) -> tf.data.Dataset:
+    def examples(self, mode: str, stretch: Chunk | None = None) -> tf.data.Dataset:
         """Returns a shuffled stretch, or else one pass in file order."""
         if isinstance(self.problem, VideoProblem):
             return self._windows(self.problem, mode, stretch).with_options(_one_thread())
@@ -81,9 +81,7 @@ class Split:
                     for name in names
                 }
 
-    def _windows(
-        self, problem: VideoProblem, mode: str, stretch: Stretch | None
-    ) -> tf.data.Dataset:
+    def _windows(self, problem: VideoProblem, mode: str, stretch: Chunk | None) -> tf.data.Dataset:
         def for_model(window: Features) -> Features:
             features = {}
             for name, value in window.items():

@@ -8,8 +8,8 @@ import tensorflow as tf
 from t2t.pipeline.buckets import Bucket
 from t2t.tensors import Features, Tensor
 
-_BATCHES_A_WINDOW = 8
-_MOST_EXAMPLES_A_WINDOW = 4096
+_BATCHES_PER_WINDOW = 8
+_MOST_EXAMPLES_PER_WINDOW = 4096
 
 
 def pack(
@@ -22,8 +22,8 @@ def pack(
     """
     names = sorted(examples.element_spec)
     widths = np.array([[bucket.widths[name] for name in names] for bucket in buckets], "int32")
-    examples_a_batch = buckets[0].rows * widths[0].max() / mean_length
-    window = min(int(_BATCHES_A_WINDOW * examples_a_batch) + 1, _MOST_EXAMPLES_A_WINDOW)
+    examples_per_batch = buckets[0].rows * widths[0].max() / mean_length
+    window = min(int(_BATCHES_PER_WINDOW * examples_per_batch) + 1, _MOST_EXAMPLES_PER_WINDOW)
 
     def with_lengths(example: Features) -> tuple[Features, Tensor]:
         return example, tf.stack([tf.size(example[name]) for name in names])

@@ -12,13 +12,13 @@ from t2t.pipeline.examples import iterate
 Batch = dict[str, np.ndarray]
 
 
-class Place(NamedTuple):
+class DataPosition(NamedTuple):
     stretch: int = 0
     batches: int = 0  # How many of that stretch's are used.
 
 
 class Stream:
-    def __init__(self, stretch: Callable[[int], tf.data.Dataset], place: Place) -> None:
+    def __init__(self, stretch: Callable[[int], tf.data.Dataset], place: DataPosition) -> None:
         self.place = place
         self._batches = self._read(stretch)
 
@@ -32,8 +32,8 @@ class Stream:
             # `skip` could leave out the random draws of preprocessing, which later batches follow.
             for count, batch in enumerate(iterate(stretch(number)), 1):
                 if count > used:
-                    self.place = Place(number, count)
+                    self.place = DataPosition(number, count)
                     yield batch
             empty_in_a_row = 0 if self.place.batches else empty_in_a_row + 1
-            self.place = Place(number + 1, 0)
+            self.place = DataPosition(number + 1, 0)
         raise UserError("This worker's share of the training data does not fill one batch.")

@@ -9,7 +9,7 @@ from t2t.tensors import Features, Tensor
 
 # Reordering beams copies the cache, so it grows a little at a time instead of starting at the
 # length limit, which few sentences come near.
-_SLOTS_A_GROWTH = 4
+_SLOTS_PER_GROWTH = 4
 
 
 class Start(NamedTuple):
@@ -77,8 +77,8 @@ def decode(
 
     def advance(step: Tensor, work: _Work, cache: Any, results: Features, closed: Tensor) -> Any:
         if not fixed_shapes:
-            is_full = step % _SLOTS_A_GROWTH == 0
-            cache = tf.cond(is_full, lambda: _grow(cache, _SLOTS_A_GROWTH), lambda: cache)
+            is_full = step % _SLOTS_PER_GROWTH == 0
+            cache = tf.cond(is_full, lambda: _grow(cache, _SLOTS_PER_GROWTH), lambda: cache)
         logits, cache = step_fn(tf.reshape(work.ids, [-1]), start.index + step, work.memory, cache)
         choice = choose(work.state, logits, step)
         work = work._replace(ids=choice.ids, state=choice.state)

@@ -132,10 +132,10 @@ def predict(
 
 
 def predict_picture(
-    picture: str | os.PathLike[str] | bytes, request_fn: RequestFn
+    image: str | os.PathLike[str] | bytes, request_fn: RequestFn
 ) -> tuple[Output, Any]:
-    """Sends a path's picture, or a file's bytes, to `image`. Returns its label and probability."""
-    [found] = request_fn([pictures.as_file(picture)])
+    """Sends a path's image, or a file's bytes, to `image`. Returns its label and probability."""
+    [found] = request_fn([pictures.as_file(image)])
     return found["outputs"], found["scores"]
 
 

@@ -17,7 +17,7 @@ class Devices:
 
     strategy: tf.distribute.Strategy = dataclasses.field(default_factory=tf.distribute.get_strategy)
     description: str = "one device"
-    batches_a_replica: int = 1  # Above 1, a replica stands in for GPUs that are not there.
+    batches_per_replica: int = 1  # Above 1, a replica stands in for GPUs that are not there.
     worker: tuple[int, int] = (0, 1)  # This process, among those that run the training loop.
     is_tpu: bool = False
     # For asynchronous training: what hands steps to the workers, and how many those are.
@@ -39,7 +39,7 @@ class Devices:
     @property
     def local_batches(self) -> int:
         """How many batches this process gives to a step."""
-        return self.local_replicas * self.batches_a_replica
+        return self.local_replicas * self.batches_per_replica
 
     def deal(self, items: Sequence[Any]) -> Any:
         """Gives each of this process's replicas an equal run of the items."""

@@ -24,10 +24,10 @@ from t2t.metrics.tokenizers import ENGLISH_TOKENIZERS
 from t2t.models.model import Model, Output
 from t2t.pipeline.batches import evaluation_batches
 from t2t.pipeline.examples import Split, iterate
-from t2t.tasks.text.evaluation import TextJudge
+from t2t.tasks.text.evaluation import TextEvaluator
 from t2t.tensors import Features, Tensor
 from t2t.training.metric_choice import PIXEL_METRICS, choose_metrics
-from t2t.training.output_evaluators import Judge, judge_of
+from t2t.training.output_evaluators import OutputEvaluator, output_evaluator_of
 
 _ACCURACIES = {Metrics.ACC, Metrics.ACC_TOP5, Metrics.ACC_PER_SEQ}
 
@@ -52,12 +52,16 @@ class Evaluator:
         if self._reads_logits:
             self._custom = problem.eval_metric_fns(experiment.hparams)
             self.names += choose_metrics(model, problem.eval_metrics(), self._custom)
-        self._judge: Judge | None
+        self._output_evaluator: OutputEvaluator | None
         if decoded := [name for name in self.names if name in TEXT_METRICS]:
-            self._judge = TextJudge(self._make_decoder(), decoded, self._split, decode_overrides)
+            self._output_evaluator = TextEvaluator(
+                self._make_decoder(), decoded, self._split, decode_overrides
+            )
         else:
-            self._judge = judge_of(experiment, model, self._split, decode_overrides)
-            self.names += self._judge.names if self._judge else []
+            self._output_evaluator = output_evaluator_of(
+                experiment, model, self._split, decode_overrides
+            )
+            self.names += self._output_evaluator.names if self._output_evaluator else []
         self._needs_ids = bool({*ID_METRICS, *LIKELIHOOD_METRICS} & set(self.names))
         measure = functools.partial(self._sums, model)
         self._measure = tf.function(measure, [self._batches.element_spec], autograph=False)
@@ -74,7 +78,10 @@ class Evaluator:
     @property
     def tokenizers(self) -> dict[str, str]:
         """Those of the metrics of text, by metric."""
-        return {**(self._judge.tokenizers if self._judge else {}), **self._word_tokenizer}
+        return {
+            **(self._output_evaluator.tokenizers if self._output_evaluator else {}),
+            **self._word_tokenizer,
+        }
 
     @property
     def details(self) -> dict[str, Any]:
@@ -96,8 +103,8 @@ class Evaluator:
         """The metric that chooses the best checkpoint, unless a flag names one."""
         if self._model.headline_metric is None:
             return None
-        if self._judge and self._judge.headline:
-            return self._judge.headline
+        if self._output_evaluator and self._output_evaluator.headline:
+            return self._output_evaluator.headline
         if self._model.own_metrics:
             return self._model.headline_metric
         return Metrics.ACC if self._model.task.is_classification else "loss"
@@ -132,20 +139,20 @@ class Evaluator:
             results |= {name: mean * factor for name, factor in PIXEL_METRICS.items()}
             results |= self._likelihood_metrics(-totals[Metrics.NEG_LOG_PERPLEXITY][0], wanted)
         most_decoded = most_decoded or (examples if self._has_more_batches else None)
-        if self._judge:
-            results |= self._judge.measure(most_decoded)
+        if self._output_evaluator:
+            results |= self._output_evaluator.measure(most_decoded)
         self.partial = self._counts_if_partial(examples, most_decoded)
         return {name: float(results[name]) for name in self.names}
 
     def record_samples(self, step: int, count: int) -> None:
         """If the model generates images or frames, TensorBoard gets some."""
-        if self._judge and count:
-            self._judge.record_samples(step, count)
+        if self._output_evaluator and count:
+            self._output_evaluator.record_samples(step, count)
 
     def _counts_if_partial(self, examples: int, most_decoded: int | None) -> dict[str, int]:
         is_partial, counts = self._has_more_batches, {"examples": examples}
         may_have_more = is_partial or self._split.problem.packed_length
-        decodes = self._judge and self._judge.names
+        decodes = self._output_evaluator and self._output_evaluator.names
         if decodes and most_decoded and (may_have_more or examples > most_decoded):
             head = itertools.islice(self._split.unpacked_examples(), most_decoded + 1)
             found = sum(1 for _ in head)

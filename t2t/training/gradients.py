@@ -40,7 +40,7 @@ def summed_gradients(
         gradients = {name: one / scale for name, one in gradients.items()}
     only_reads = model.task.is_classification or model.task.finds_spans
     counted = batch["inputs"] if only_reads else batch["targets"]
-    if model.task.shapes:  # The speed of models of pictures is told in examples.
+    if model.task.shapes:  # The speed of models of images is told in examples.
         counted = tf.reduce_max(output.weights, axis=1)
     report = {
         "loss": loss,

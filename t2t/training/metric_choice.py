@@ -14,7 +14,7 @@ from t2t.models.model import Model
 
 logger = logging.getLogger(__name__)
 
-# Factors on the mean log-probability of a picture's values.
+# Factors on the mean log-probability of an image's values.
 PIXEL_METRICS = {Metrics.BITS_PER_DIM: -1 / math.log(2), Metrics.DMOL_PERPLEXITY: 1.0}
 _ALWAYS = (Metrics.NEG_LOG_PERPLEXITY, Metrics.ACC, Metrics.BITS_PER_DIM)
 
@@ -34,12 +34,12 @@ def choose_metrics(model: Model, listed: Sequence[str], custom: Collection[str])
         if name not in known:
             logger.warning("t2t lacks the metric %s, and leaves it out.", name)
     task = model.task
-    makes_pictures = "targets" in task.shapes
+    makes_images = "targets" in task.shapes
     if task.is_classification or task.shapes or not task.has_inputs:
         known -= TEXT_METRICS.keys()
-    if task.is_classification or makes_pictures:
+    if task.is_classification or makes_images:
         known -= LIKELIHOOD_METRICS.keys() - set(custom)
-    if not makes_pictures:
+    if not makes_images:
         known -= PIXEL_METRICS.keys()
     if not model.modalities["targets"].is_categorical:
         known &= {Metrics.NEG_LOG_PERPLEXITY, *PIXEL_METRICS, *custom}

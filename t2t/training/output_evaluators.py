@@ -8,12 +8,12 @@ from t2t.models.bert.model import Bert
 from t2t.models.model import Model
 from t2t.models.video.video_model import VideoModel
 from t2t.pipeline.examples import Split
-from t2t.tasks.images.evaluation import PictureJudge
-from t2t.tasks.spans.evaluation import AnswerJudge
-from t2t.tasks.video.evaluation import VideoJudge
+from t2t.tasks.images.evaluation import ImageSampleEvaluator
+from t2t.tasks.spans.evaluation import AnswerEvaluator
+from t2t.tasks.video.evaluation import VideoEvaluator
 
 
-class Judge(Protocol):
+class OutputEvaluator(Protocol):
     names: Sequence[str]
     headline: str | None  # Without one, the model's `headline_metric` chooses the best checkpoint.
 
@@ -27,10 +27,12 @@ class Judge(Protocol):
         """Shows `count` of the outputs in TensorBoard, if they suit it."""
 
 
-def judge_of(run: Experiment, model: Model, split: Split, decode_overrides: str) -> Judge | None:
-    """For a model without text metrics, which are `TextJudge`'s."""
+def output_evaluator_of(
+    run: Experiment, model: Model, split: Split, decode_overrides: str
+) -> OutputEvaluator | None:
+    """For a model without text metrics, which are `TextEvaluator`'s."""
     if isinstance(model, VideoModel):
-        return VideoJudge(run, model, split, decode_overrides)
+        return VideoEvaluator(run, model, split, decode_overrides)
     if isinstance(model, Bert) and run.task.finds_spans:
-        return AnswerJudge(run, model, split, decode_overrides)
-    return PictureJudge(run, model) if hasattr(model, "sample") else None
+        return AnswerEvaluator(run, model, split, decode_overrides)
+    return ImageSampleEvaluator(run, model) if hasattr(model, "sample") else None

@@ -19,7 +19,7 @@ from t2t.errors import UserError
 from t2t.hparams import HParams
 from t2t.inference import exports, loading
 from t2t.inference.loaded_model import LoadedModel
-from t2t.inference.output_format import Habits
+from t2t.inference.output_format import OutputOptions
 from t2t.tasks.text import decode_files, decode_splits
 from t2t.training import rejoin
 from t2t.training.backend import Backend
@@ -53,7 +53,7 @@ class Job:
     options: TrainingOptions
     decode_options: HParams
     decode_overrides: str = ""
-    habits: Habits = dataclasses.field(default_factory=Habits)
+    habits: OutputOptions = dataclasses.field(default_factory=OutputOptions)
     checkpoint_path: str | None = None
     flags_text: str = ""
     backend: Backend = dataclasses.field(default_factory=Backend)

@@ -13,7 +13,7 @@ from t2t.errors import UserError
 from t2t.models.bert import hub_names as huggingface
 from t2t.models.bert import pretrained
 from t2t.models.model import Model
-from t2t.pipeline.stream import Place
+from t2t.pipeline.stream import DataPosition
 from t2t.training.options import TrainingOptions
 
 logger = logging.getLogger(__name__)
@@ -24,14 +24,14 @@ class Bookmark:
     """What a checkpoint holds beside its variables, so that training goes on as if undisturbed."""
 
     seed: int
-    places: list[Place]  # In the data, for each worker.
+    places: list[DataPosition]  # In the data, for each worker.
     # An unfinished command's --train_minutes, and how much of them is used.
     minutes: float | None = None
     seconds_used: float = 0.0
 
     @classmethod
     def from_json(cls, values: dict[str, Any]) -> Self:
-        places = [Place(*place) for place in values["places"]]
+        places = [DataPosition(*place) for place in values["places"]]
         return cls(values["seed"], places, values["minutes"], values["seconds_used"])
 
 
@@ -42,11 +42,11 @@ class Start:
     is_saved: bool = False
     bookmark: Bookmark | None = None
 
-    def place(self, worker: int, workers: int) -> Place:
+    def place(self, worker: int, workers: int) -> DataPosition:
         if self.bookmark is None:
-            return Place(self.step)  # Whatever made these weights, it read other batches.
+            return DataPosition(self.step)  # Whatever made these weights, it read other batches.
         places = self.bookmark.places
-        return places[worker] if len(places) == workers else Place(max(places).stretch + 1)
+        return places[worker] if len(places) == workers else DataPosition(max(places).stretch + 1)
 
     def seconds_used(self, minutes: float | None) -> float:
         if not (minutes and self.bookmark and self.bookmark.minutes == minutes):

@@ -71,7 +71,7 @@ def _this_machine(options: DeviceOptions) -> Devices:
     _report_missing("--worker_gpu", wanted, max(len(names), 1))
     if len(names) < 2:
         description = "GPU:0" if names else f"CPU ({runtime.cores()} cores)"
-        return Devices(description=description, batches_a_replica=wanted)
+        return Devices(description=description, batches_per_replica=wanted)
     adder = tf.distribute.ReductionToOneDevice() if options.locally_shard_to_cpu else None
     listing = ", ".join(name.removeprefix("/device:") for name in names)
     return Devices(

@@ -47,8 +47,8 @@ class TrainStep:
                 "Asynchronous workers can neither accumulate steps nor use local SGD. "
                 "--worker_gpu=N gives each step N batches."
             )
-        self._batches_a_step = devices.replicas * devices.batches_a_replica
-        self._adds_replicas = devices.replicas > 1 and not self.state.updates_an_average
+        self._batches_per_step = devices.replicas * devices.batches_per_replica
+        self._adds_replicas = devices.replicas > 1 and not self.state.updates_per_average
 
         def compiled(function: Callable[..., Any], spec: Any = None, xla: bool = False) -> Any:
             options = {"autograph": False, "jit_compile": xla}
@@ -115,7 +115,7 @@ class TrainStep:
     def _step(self, batches: list[Features], step: Tensor, rate: Tensor) -> Tensor:
         """Returns the report as a vector."""
         devices, state, run = self._devices, self.state, self._devices.strategy.run
-        own, updates = devices.deal(batches), step // state.steps_an_update
+        own, updates = devices.deal(batches), step // state.steps_per_update
         timing = rate, tf.cast(updates, tf.float32)
         if not state.sums:
             counts, extras = run(self._on_replica, (own, step, *timing))
@@ -123,11 +123,11 @@ class TrainStep:
         else:
             counts = run(self._accumulate, (own, step))
             extras = tf.cond(
-                (step + 1) % state.steps_an_update == 0,
+                (step + 1) % state.steps_per_update == 0,
                 lambda: devices.first(run(self._update_from_sums, timing)),
                 lambda: tf.fill([len(self._extras)], math.nan),
             )
-        if period := state.steps_an_update * state.updates_an_average:
+        if period := state.steps_per_update * state.updates_per_average:
             tf.cond((step + 1) % period == 0, self._average_replicas, lambda: None)
         counts = devices.strategy.reduce("SUM", counts, axis=None)
         return tf.concat([counts, extras], 0)
@@ -170,11 +170,11 @@ class TrainStep:
 
     def _first_batch_number(self, step: Tensor) -> Tensor:
         replica = tf.cast(tf.distribute.get_replica_context().replica_id_in_sync_group, tf.int64)
-        return (step * self._devices.replicas + replica) * self._devices.batches_a_replica
+        return (step * self._devices.replicas + replica) * self._devices.batches_per_replica
 
     def _gradients_of(self, batch: Features, number: Tensor) -> tuple[Features, Tensor]:
         gradients.reseed(self._model, self._seed, number)
-        batch = batch | {"step": number // self._batches_a_step}
+        batch = batch | {"step": number // self._batches_per_step}
         scale = self.state.loss_scale and self.state.loss_scale.for_summed_loss()
         sums, report = gradients.summed_gradients(self._model, self.state.trainable, batch, scale)
         return sums, tf.stack([report[name] for name in _COUNTS])

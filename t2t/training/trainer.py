@@ -23,7 +23,7 @@ from t2t.io.summaries import SummaryWriter
 from t2t.models.model import Model
 from t2t.pipeline.batches import Shapes, TrainingBatches
 from t2t.pipeline.examples import Split
-from t2t.pipeline.stream import Place
+from t2t.pipeline.stream import DataPosition
 from t2t.training.devices import Devices
 from t2t.training.distillation.sequences import training_split
 from t2t.training.distillation.teacher import build_student
@@ -43,7 +43,7 @@ from t2t.training.train_step import TrainStep
 
 logger = logging.getLogger(__name__)
 
-_STEPS_A_REMOTE_CALL = 100
+_STEPS_PER_REMOTE_CALL = 100
 _LOWEST_LOSS_SCALE = 2.0**-10
 
 
@@ -55,7 +55,7 @@ class _Agreed:
     is_interrupted: bool
     stops_early: bool
     is_saved: bool
-    places: list[Place]
+    places: list[DataPosition]
 
 
 class Trainer:
@@ -218,7 +218,7 @@ class Trainer:
     def _next_rates(self) -> list[float]:
         """One for each step of the next call, which does not pass an evaluation or the end."""
         options, devices = self._options, self._devices
-        usual = _STEPS_A_REMOTE_CALL if devices.is_tpu or devices.coordinator else 1
+        usual = _STEPS_PER_REMOTE_CALL if devices.is_tpu or devices.coordinator else 1
         last = min(self.step + (options.devices.iterations_per_loop or usual), options.train_steps)
         if period := options.local_eval_frequency:
             last = min(last, (self.step // period + 1) * period)
@@ -265,7 +265,7 @@ class Trainer:
         ]
         facts = self._devices.exchange(own)
         seconds, _, stops_early, is_saved = facts[0, :4].tolist()
-        places = [Place(*place) for place in facts[:, 4:].astype(int).tolist()]
+        places = [DataPosition(*place) for place in facts[:, 4:].astype(int).tolist()]
         is_interrupted = bool(facts[:, 1].any())
         self._agreed = _Agreed(seconds, is_interrupted, bool(stops_early), bool(is_saved), places)
 
@@ -341,8 +341,8 @@ class Trainer:
     def _describe(self) -> None:
         run, devices, batches = self._experiment, self._devices, self._batches
         parameters = sum(math.prod(weight.shape) for weight in self.model.trainable_weights)
-        parts = devices.replicas * devices.batches_a_replica
-        parts *= self._train_step.state.steps_an_update
+        parts = devices.replicas * devices.batches_per_replica
+        parts *= self._train_step.state.steps_per_update
         logger.info(
             "Training %s (%s) on %s: %s parameters, random seed %d.",
             run.model_name, run.hparams_set, run.problem_name, f"{parameters:,}", self._seed,

@@ -24,8 +24,8 @@ _RAW, _COPIES = "unaveraged/", "replicas/"
 class TrainingState:
     def __init__(self, model: Model, optimizer: Optimizer, devices: Devices) -> None:
         self._optimizer, self._devices, hparams = optimizer, devices, model.hparams
-        self.steps_an_update = hparams.optimizer_multistep_accumulate_steps or 1
-        self.updates_an_average = hparams.get(LOCAL_SGD_STEPS, 0) if devices.replicas > 1 else 0
+        self.steps_per_update = hparams.optimizer_multistep_accumulate_steps or 1
+        self.updates_per_average = hparams.get(LOCAL_SGD_STEPS, 0) if devices.replicas > 1 else 0
         self.weights = model_weights.named_weights(model)
         self.trainable = {name: one.value for name, one in self.weights.items() if one.trainable}
         self.sums: Variables = {}
@@ -35,7 +35,7 @@ class TrainingState:
             if model.compute_dtype == "float16" and hparams.mixed_precision_optimizer_loss_scaler:
                 initial = hparams.mixed_precision_optimizer_init_loss_scale
                 self.loss_scale = LossScale(initial, hparams.batch_size)
-            if self.steps_an_update > 1:
+            if self.steps_per_update > 1:
                 self.count = tf.Variable(0.0, trainable=False)
                 for name, weight in self.trainable.items():
                     self.sums[name] = tf.Variable(tf.zeros(weight.shape), trainable=False)
@@ -85,9 +85,9 @@ class TrainingState:
     def _differing(self, step: int) -> Variables:
         """The variables in which the replicas differ after this step."""
         differing: Variables = {}
-        if self._devices.replicas > 1 and step % self.steps_an_update:
+        if self._devices.replicas > 1 and step % self.steps_per_update:
             differing |= self._accumulated
-        if self.updates_an_average and step % (self.steps_an_update * self.updates_an_average):
+        if self.updates_per_average and step % (self.steps_per_update * self.updates_per_average):
             differing |= self.trainable | self._lasting
         return differing
 

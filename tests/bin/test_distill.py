@@ -135,7 +135,7 @@ def test_a_student_learns_the_teachers_outputs_and_not_the_targets(
     data = [f"--data_dir={tmp_path / 'data'}", "--problem=parallel_text"]
     texts = [f"--{side}={tmp_path / 'text'}" for side in ("source", "target")]
     assert datagen.COMMAND.main([*data, *texts]) == 0
-    monkeypatch.setattr(sequences, "LINES_A_PART", 1000)
+    monkeypatch.setattr(sequences, "LINES_PER_PART", 1000)
     flags = toy.flags(tmp_path, *data, hparams="layer_prepostprocess_dropout=0")
     flags += [f"--teacher_dir={toy_run}", "--distill_sequences", "--engine=ctranslate2"]
     assert run(*flags, "--train_steps=400", "--schedule=train") == 0

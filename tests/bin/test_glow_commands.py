@@ -1,4 +1,4 @@
-"""Glow through the commands, on a folder of pictures and on one of clips."""
+"""Glow through the commands, on a folder of images and on one of clips."""
 
 import shutil
 from pathlib import Path
@@ -36,10 +36,10 @@ def train(folder, name, steps, **flags):
 
 @pytest.fixture(scope="module")
 def pictures(tmp_path_factory):
-    folder = tmp_path_factory.mktemp("pictures")
+    folder = tmp_path_factory.mktemp("images")
     (folder / "source").mkdir()
-    for number, picture in enumerate(ramps(60)):
-        images.write_png(folder / f"source/{number}.png", picture)
+    for number, image in enumerate(ramps(60)):
+        images.write_png(folder / f"source/{number}.png", image)
     problem = {"problem": "image_folder", "data_dir": folder / "data"}
     assert run(datagen, **problem, source=folder / "source") == 0
     names = {"model": "glow", "hparams_set": "glow_tiny", "hparams": SMALL}
@@ -97,12 +97,12 @@ def test_the_decoder_draws_what_python_draws_and_completes_nothing(pictures, tmp
         model.complete(ramps(1))
 
 
-@pytest.mark.parametrize("kind", ["pictures", "clips"])
+@pytest.mark.parametrize("kind", ["images", "clips"])
 def test_the_gif_and_python_go_from_one_file_to_the_other(kind, request, tmp_path):
     folder, ends = request.getfixturevalue(kind) / "run", ramps(2, seed=5)
     paths = {name: tmp_path / f"{name}.png" for name in ("first_frame", "last_frame")}
-    for path, picture in zip(paths.values(), ends, strict=True):
-        images.write_png(path, picture)
+    for path, image in zip(paths.values(), ends, strict=True):
+        images.write_png(path, image)
     flags = {"decode_to_file": tmp_path / "walk.gif", "decode_hparams": "num_interp=4"}
     assert run(interpolate, output_dir=folder, **paths, **flags) == 0
 
@@ -112,7 +112,7 @@ def test_the_gif_and_python_go_from_one_file_to_the_other(kind, request, tmp_pat
     np.testing.assert_array_equal(np.broadcast_to(walked, frames.shape), frames)
 
 
-@pytest.mark.parametrize("kind", ["pictures", "clips"])
+@pytest.mark.parametrize("kind", ["images", "clips"])
 def test_pairs_of_the_dev_set_go_to_gifs_and_tensorboard(kind, request, capsys):
     folder = request.getfixturevalue(kind) / "run"
     capsys.readouterr()

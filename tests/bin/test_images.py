@@ -1,4 +1,4 @@
-"""The commands on classifiers of pictures."""
+"""The commands on classifiers of images."""
 
 import json
 import subprocess

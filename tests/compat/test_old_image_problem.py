@@ -1,4 +1,4 @@
-"""A problem with pictures, as it was written for Tensor2Tensor."""
+"""A problem with images, as it was written for Tensor2Tensor."""
 
 import json
 
@@ -22,9 +22,9 @@ class Halves(image_utils.Image2ClassProblem):
     is_small, num_classes, train_shards = True, 2, 1
 
     def generator(self, data_dir, tmp_dir, is_training):
-        pictures = np.zeros((8, 8, 8, 3), "uint8")
-        pictures[::2, :4] = pictures[1::2, 4:] = 200
-        return image_utils.image_generator(list(pictures), [0, 1] * 4)
+        images = np.zeros((8, 8, 8, 3), "uint8")
+        images[::2, :4] = images[1::2, 4:] = 200
+        return image_utils.image_generator(list(images), [0, 1] * 4)
 
     def example_reading_spec(self):
         fields, decoders = super(Halves, self).example_reading_spec()
@@ -42,10 +42,10 @@ class Halves(image_utils.Image2ClassProblem):
 @pytest.mark.slow
 @pytest.mark.usefixtures("forget_usr_dirs")
 def test_an_old_problem_is_generated_and_learned(tmp_path, capsys):
-    (tmp_path / "old_pictures").mkdir()
-    (tmp_path / "old_pictures/__init__.py").write_text(OLD_PROBLEM)
+    (tmp_path / "old_images").mkdir()
+    (tmp_path / "old_images/__init__.py").write_text(OLD_PROBLEM)
     flags = {
-        "t2t_usr_dir": tmp_path / "old_pictures",
+        "t2t_usr_dir": tmp_path / "old_images",
         "problem": "halves",
         "model": "basic_fc_relu",
         "hparams_set": "basic_fc_small",

@@ -42,7 +42,7 @@ def test_an_action_leads_to_the_next_frame_and_a_reward_comes_with_its_own(tmp_p
             assert (before["done"], before["action"], after["reward"]) == ([1], [0], [1])
             continue
         place, reward = corridor.move(corridor.place_in(frame_of(before)), before["action"][0])
-        assert np.array_equal(frame_of(after), corridor.picture(place))
+        assert np.array_equal(frame_of(after), corridor.image(place))
         assert (after["reward"], after["unclipped_reward"]) == ([reward + 1], [reward])
         is_late, has_fallen = after["frame_number"] == [10], not (place or reward)
         assert (after["done"], after["truncated"]) == ([is_late or has_fallen], [is_late])
@@ -103,7 +103,7 @@ def test_continuous_rewards_get_levels_over_their_whole_range(tmp_path):
     assert len(values) <= 257 and np.abs(errors).max() < np.ptp(values) / 100
 
 
-def test_an_environment_without_pictures_is_rendered(tmp_path, capfd):
+def test_an_environment_without_images_is_rendered(tmp_path, capfd):
     assert generate(tmp_path, "--env=Pendulum-v1", "--image_size=32", frames=22) == 0
     assert capfd.readouterr().out == ""
     train = records(tmp_path)
@@ -194,7 +194,7 @@ gymnasium.register("Talking-v0", Talking)
     [
         ([], "needs --env"),
         (["--env=Coridor-v0"], "Did you mean: `Corridor`"),
-        (["--env=Blind-v0"], "shows no pictures"),
+        (["--env=Blind-v0"], "shows no images"),
         (["--env=Talking-v0"], "cannot be recorded"),
         (["--env=Corridor-v0", "--env_kwargs=falls=1"], "must be a JSON object"),
         (["--env=Corridor-v0", '--env_kwargs={"fals": 1}'], "'fals'"),

@@ -27,9 +27,9 @@ def draw(folder, count, shape=(12, 18, 3), ending=".png", seed=0):
         )
 
 
-class Pictures:
+class Images:
     def __init__(self, root, capsys):
-        self.source, self.data, self._capsys = root / "pictures", root / "data", capsys
+        self.source, self.data, self._capsys = root / "images", root / "data", capsys
 
     def generate(self, *flags, status=0):
         usual = ["--problem=image_folder", f"--data_dir={self.data}", f"--source={self.source}"]
@@ -52,7 +52,7 @@ class Pictures:
 
 @pytest.fixture
 def pictures(tmp_path, capsys):
-    return Pictures(tmp_path, capsys)
+    return Images(tmp_path, capsys)
 
 
 def test_a_folder_as_people_keep_it(pictures):
@@ -77,7 +77,7 @@ def test_a_folder_as_people_keep_it(pictures):
     assert {images.shape_of(png) for png, _ in pictures.examples("train")} == {(12, 18, 3)}
 
 
-def test_copies_of_a_picture_fall_on_one_side(pictures):
+def test_copies_of_an_image_fall_on_one_side(pictures):
     for label in "ab":
         draw(pictures.source / label, 10)
         shutil.copytree(pictures.source / label, pictures.source / label / "copies")
@@ -182,9 +182,9 @@ def test_sizes_follow_the_data_the_flag_and_img_len(pictures):
 def test_what_cannot_work_is_explained(pictures):
     assert "is not a folder" in pictures.generate(status=2)
     (pictures.source / "a").mkdir(parents=True)
-    assert "holds no pictures" in pictures.generate(status=2)
+    assert "holds no images" in pictures.generate(status=2)
     (pictures.source / "a/0.png").write_text("no")
-    assert "No picture in" in pictures.generate(status=2)
+    assert "No image in" in pictures.generate(status=2)
     draw(pictures.source / "a", 1)
     assert "none can be held out" in pictures.generate(status=2)
     assert not list(pictures.data.glob("*image_folder*"))
@@ -193,9 +193,9 @@ def test_what_cannot_work_is_explained(pictures):
 @pytest.mark.slow
 def test_the_default_model_learns_a_folder(pictures, tmp_path, capsys):
     batch = stripes(90, (10, 14, 1))
-    for number, (picture, (label,)) in enumerate(zip(*batch.values(), strict=True)):
+    for number, (image, (label,)) in enumerate(zip(*batch.values(), strict=True)):
         (pictures.source / str(label)).mkdir(parents=True, exist_ok=True)
-        images.write_png(pictures.source / f"{label}/{number}.png", 128 + 50 * picture)
+        images.write_png(pictures.source / f"{label}/{number}.png", 128 + 50 * image)
     flags = ["--problem=image_folder", "--generate_data", f"--source={pictures.source}"]
     flags += [f"--data_dir={pictures.data}", f"--output_dir={tmp_path / 'run'}"]
     assert trainer.COMMAND.main([*flags, "--train_steps=60", "--hparams=batch_size=16"]) == 0

@@ -19,7 +19,7 @@ from t2t.errors import UserError
 from t2t.io import example, images, tfrecord
 from t2t.pipeline.batches import Shapes, TrainingBatches, evaluation_batches
 from t2t.pipeline.examples import Split, iterate
-from t2t.pipeline.stream import Place
+from t2t.pipeline.stream import DataPosition
 
 PIXELS = np.random.default_rng(0).integers(1, 256, (30, 32, 32, 3), "uint8")
 GREY = PIXELS[:, :28, :28, :1]
@@ -35,7 +35,7 @@ def idx(array):
 
 
 def stored(records):
-    """Returns each picture's label, by its pixels."""
+    """Returns each image's label, by its pixels."""
     return {
         images.read(one["image/encoded"][0])[..., 0].tobytes(): one["image/class/label"][0]
         for one in records
@@ -89,7 +89,7 @@ def test_records_of_cifar10_are_the_originals(shared):
     assert example.parse(example.serialize(others(ours[0]))) == others(theirs[0])
 
 
-def test_tuning_forms_hold_out_training_pictures(cifar10):
+def test_tuning_forms_hold_out_training_images(cifar10):
     write_mnist(cifar10.tmp)
     for name, pictures, border, end in [("cifar10", PIXELS, 24, 25), ("mnist", GREY, 22, 24)]:
         cifar10.generate(f"image_{name}_tune")
@@ -153,7 +153,7 @@ def test_a_damaged_file_is_named(problem, name, content, cifar10):
     assert not list(cifar10.data.glob("image_*"))
 
 
-def test_evaluation_reads_each_picture_once_and_rev_leaves_its_pixels(cifar10):
+def test_evaluation_reads_each_image_once_and_rev_leaves_its_pixels(cifar10):
     cifar10.generate("image_cifar10_plain")
     batches = list(
         iterate(evaluation_batches(split_of("image_cifar10_plain_rev", cifar10.data, "eval")))
@@ -174,10 +174,10 @@ def test_augmentation_follows_the_seed(cifar10):
         batches = TrainingBatches(split, seed, may_pack=True, shapes=Shapes.MANY)
         return batches.stream(place).take(2 - place.batches)[-1]["targets"]
 
-    first = second_batch(1, Place())
-    np.testing.assert_array_equal(first, second_batch(1, Place(0, 1)))
+    first = second_batch(1, DataPosition())
+    np.testing.assert_array_equal(first, second_batch(1, DataPosition(0, 1)))
     assert len({np.count_nonzero(one) for one in first}) > 1  # Each has a shift of its own.
-    assert np.any(first != second_batch(2, Place()))
+    assert np.any(first != second_batch(2, DataPosition()))
 
 
 def test_shifts_reach_as_far_as_they_should():
@@ -196,7 +196,7 @@ def test_shifts_reach_as_far_as_they_should():
 
 
 class Snapshots(image_utils.Image2ClassProblem):
-    """As users wrote them: it does not tell the pictures' size."""
+    """As users wrote them: it does not tell the images' size."""
 
     name, is_small, num_classes, train_shards = "snapshots", False, 2, 1
 
@@ -204,7 +204,7 @@ class Snapshots(image_utils.Image2ClassProblem):
         return image_utils.image_generator(PIXELS[:6, :5, :9], [0, 1] * 3)
 
 
-def test_the_first_example_tells_the_size_of_a_users_pictures(folders):
+def test_the_first_example_tells_the_size_of_a_users_images(folders):
     folders.generate(Snapshots())
     split = split_of(Snapshots(), folders.data, "train")
     assert split.task.shapes == {"inputs": (5, 9, 3)}

@@ -137,7 +137,7 @@ def test_articles_meet_their_references_and_keep_their_split(folders, monkeypatc
         "articles whose references were not found": 1,
     }
 
-    monkeypatch.setattr(problems, "_DUMP_BYTES_A_SHARD", 1000)
+    monkeypatch.setattr(problems, "_DUMP_BYTES_PER_SHARD", 1000)
     monkeypatch.setattr(corpus, "_MAX_CRAWL_JOBS", 2)
     folders.generate(toy_wiki.problem(**options), processes=1, seed=1)
     assert len(toy_wiki.problem().data_files(str(folders.data), "eval")) == 2

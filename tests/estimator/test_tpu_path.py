@@ -168,7 +168,7 @@ def test_two_cores_equal_one_device_on_both_batches(learned, monkeypatch):
     with concurrent.futures.ThreadPoolExecutor(2) as pool:
         inputs = tf.nest.map_structure(tf.constant, cores[0].dealt(batches, 5, 0.1))
         outputs = list(pool.map(EstimatorStep.on_core, cores, inputs))
-    ordinary = make(TrainStep, devices=Devices(batches_a_replica=2))
+    ordinary = make(TrainStep, devices=Devices(batches_per_replica=2))
     report = ordinary(batches, 5, 0.1)
     for core, output in zip(cores, outputs, strict=True):
         assert core.reports([output["report"]]) == [pytest.approx(report)]

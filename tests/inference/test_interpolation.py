@@ -21,7 +21,7 @@ def unrounded():
     model = disturbed(fresh("glow", "", SHAPE), 0.03)
     interpolator, found = Interpolator(model), []
     interpolator._check_return = lambda *_: None
-    interpolator._to_pictures = lambda latents: found.append(latents) or latents[0]
+    interpolator._to_images = lambda latents: found.append(latents) or latents[0]
 
     def latents_of(**options):
         interpolator.between(FIRST, LAST, interpolator.options(num_interp=5, **options))

@@ -160,7 +160,7 @@ def test_a_classifier_gives_names_and_probabilities(tmp_path, options):
 
 
 def test_a_large_request_is_split_and_keeps_its_order(tmp_path, monkeypatch):
-    monkeypatch.setattr(TensorFlowEngine, "rows_a_batch", 2)
+    monkeypatch.setattr(TensorFlowEngine, "rows_per_batch", 2)
     functions, loaded = signatures(tmp_path, "beam_size=1,extra_length=2")
     expected = loaded.nbest(LINES * 2, beam_size=1, extra_length=2)
     assert_same(functions["text"](tf.constant(LINES * 2)), expected)

@@ -101,7 +101,7 @@ def runs(tmp_path_factory):
         yield root
 
 
-def pictures_in(folder):
+def images_in(folder):
     events = EventAccumulator(str(folder)).Reload()
     return {tag: events.Images(tag)[-1].encoded_image_string for tag in events.Tags()["images"]}
 
@@ -121,7 +121,7 @@ def test_evaluation_rolls_out_with_the_right_actions_beside_the_baseline(runs, c
     assert scores["psnr_last_frame"] == pytest.approx(10 * np.log10(2 * 255**2 / 200**2), abs=0.3)
     assert abs(scores["ssim_last_frame"]) < 0.2
     assert json.loads((runs / "steered/best.json").read_text())["metric"] == "psnr"
-    assert pictures_in(runs / "steered/eval")["truth_and_prediction"].startswith(b"GIF89a")
+    assert images_in(runs / "steered/eval")["truth_and_prediction"].startswith(b"GIF89a")
 
 
 def test_the_decoder_writes_the_truth_beside_each_draw(runs, tmp_path, capsys):
@@ -139,7 +139,7 @@ def test_the_decoder_writes_the_truth_beside_each_draw(runs, tmp_path, capsys):
     assert (one != other).any() and np.abs(one - truth.astype(int)).max() < 50
     psnr = frames.psnr(np.stack([one, other])[:, 2:], truth[2:]).mean()
     assert f"psnr={psnr:.4f}" in lines[0]
-    shown = pictures_in(runs / "steered/decode_eval")
+    shown = images_in(runs / "steered/decode_eval")
     assert shown["truth_and_prediction/0"] == (tmp_path / "00000.gif").read_bytes()
 
 
@@ -163,7 +163,7 @@ def steered(runs):
 
 
 def test_predict_reads_the_latest_frames_of_one_clip_or_of_many(steered, monkeypatch):
-    monkeypatch.setattr("t2t.tasks.video.predictor._PIXELS_A_BATCH", 2 * SIDE**2)
+    monkeypatch.setattr("t2t.tasks.video.predictor._PIXELS_PER_BATCH", 2 * SIDE**2)
     actions = np.random.default_rng(0).integers(3, size=(5, 7))
     clips = np.stack([clip(seed, own) for seed, own in enumerate(actions)])
     found = steered.predict(clips[:, :3], 5, actions=actions, rewards=np.zeros((5, 3), int))

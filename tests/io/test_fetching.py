@@ -91,7 +91,7 @@ def test_a_failure_has_a_reason_and_spares_the_others(server, path, reason):
 
 def test_an_answer_that_drips_in_is_given_up(server):
     with pytest.raises(NotFetchedError, match="took too long"):
-        Fetcher(dataclasses.replace(LIMITS, seconds_a_request=0.3)).fetch(f"{server.url}/drip")
+        Fetcher(dataclasses.replace(LIMITS, seconds_per_request=0.3)).fetch(f"{server.url}/drip")
 
 
 def test_a_host_gets_its_pauses_from_all_threads(server):

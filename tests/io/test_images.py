@@ -48,13 +48,13 @@ def assert_alike(found, expected):
         ("AVIF", "RGB"),
     ],
 )
-def test_formats_and_modes_give_the_same_picture(kind, mode):
+def test_formats_and_modes_give_the_same_image(kind, mode):
     assert_alike(images.read(saved(Image.fromarray(UPRIGHT).convert(mode), kind)), UPRIGHT)
 
 
 @pytest.mark.parametrize("kind", ["JPEG", "PNG", "TIFF", "AVIF"])
 @pytest.mark.parametrize(("orientation", "turns"), [(1, 0), (3, 2), (6, 1), (8, 3)])
-def test_a_picture_is_turned_upright(kind, orientation, turns):
+def test_an_image_is_turned_upright(kind, orientation, turns):
     exif = Image.Exif()
     exif[0x0112] = orientation
     content = saved(np.rot90(UPRIGHT, turns), kind, exif=exif)
@@ -81,7 +81,7 @@ def test_floats_without_a_range_go_to_1_or_to_255():
         images.read(saved(np.full((2, 2), 4000, "float32"), "TIFF"))
 
 
-def test_grey_of_8_or_16_bits_is_one_picture():
+def test_grey_of_8_or_16_bits_is_one_image():
     grey = np.arange(256, dtype="uint8").reshape(16, 16)
     for content in (saved(grey), saved(grey.astype("uint16") * 257)):
         assert images.shape_of(content) == (16, 16, 1)

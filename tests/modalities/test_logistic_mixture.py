@@ -4,7 +4,7 @@ import tensorflow as tf
 
 from t2t.layers.initializer import NamedInitializer
 from t2t.models.image_transformer import gumbel
-from t2t.models.image_transformer.logistic_mixture import LogisticMixturePicture
+from t2t.models.image_transformer.logistic_mixture import LogisticMixtureImage
 
 # The log-odds of two components, and then their centres, log-scales and slopes.
 TWO_CHANNELS = [0.3, -0.2, -0.5, 0.4, 0.9, -0.1, -2.0, -3.0, -2.5, -1.5, 0.8, -1.2]
@@ -13,7 +13,7 @@ TWO_CHANNELS = [0.3, -0.2, -0.5, 0.4, 0.9, -0.1, -2.0, -3.0, -2.5, -1.5, 0.8, -1
 def probabilities(parameters, channels):
     """Of every pixel that there is."""
     pixels = np.indices((256,) * channels, "int32").reshape(channels, -1).T
-    mixture = LogisticMixturePicture((len(pixels), 1, channels), 4, 2, NamedInitializer(), name="t")
+    mixture = LogisticMixtureImage((len(pixels), 1, channels), 4, 2, NamedInitializer(), name="t")
     logits = tf.tile(tf.constant(parameters, tf.float32)[None, None], [1, len(pixels), 1])
     nats = np.float64(mixture.surprise(logits, pixels.reshape(1, -1)))
     return np.exp(-nats.reshape(-1, channels).sum(axis=1)).reshape((256,) * channels)
@@ -30,7 +30,7 @@ def test_probabilities_sum_to_one(log_scale, centre):
 
 @pytest.mark.full
 def test_the_probabilities_of_all_colours_sum_to_one():
-    mixture = LogisticMixturePicture((256, 256, 3), 4, 2, NamedInitializer(), name="t")
+    mixture = LogisticMixtureImage((256, 256, 3), 4, 2, NamedInitializer(), name="t")
     logits = np.tile(np.random.default_rng(0).normal(-1, 1, 20).astype("float32"), (1, 256**2, 1))
     pixels, total = np.indices((1, 256, 256), "int32").reshape(3, -1).T.copy(), 0.0
     for pixels[:, 0] in range(256):
@@ -39,7 +39,7 @@ def test_the_probabilities_of_all_colours_sum_to_one():
 
 
 def test_a_far_tail_keeps_its_gradient():
-    mixture = LogisticMixturePicture((1, 1, 1), 4, 1, NamedInitializer(), name="t")
+    mixture = LogisticMixtureImage((1, 1, 1), 4, 1, NamedInitializer(), name="t")
     logits = tf.Variable([[[0.0, -1.0, -6.0]]])
     with tf.GradientTape() as tape:
         nats = mixture.surprise(logits, tf.constant([[254]]))
@@ -47,7 +47,7 @@ def test_a_far_tail_keeps_its_gradient():
 
 
 def test_drawn_channels_depend_on_each_other_as_the_likelihood_says():
-    mixture = LogisticMixturePicture((1, 1, 2), 4, 2, NamedInitializer(), name="t")
+    mixture = LogisticMixtureImage((1, 1, 2), 4, 2, NamedInitializer(), name="t")
     seeds = tf.range(4000)
     pixels = mixture.draw(
         tf.tile([TWO_CHANNELS], [len(seeds), 1]),
@@ -61,7 +61,7 @@ def test_drawn_channels_depend_on_each_other_as_the_likelihood_says():
 
 def test_a_low_temperature_draws_towards_the_centre_and_not_to_the_ends():
     """This wide a logistic makes 0 and 255 the likeliest levels."""
-    mixture = LogisticMixturePicture((1, 1, 1), 4, 1, NamedInitializer(), name="t")
+    mixture = LogisticMixtureImage((1, 1, 1), 4, 1, NamedInitializer(), name="t")
     seeds, logits = tf.range(500), tf.tile([[0.0, 100 / 127.5 - 1, -0.5]], [500, 1])
 
     def choose(log_odds, heat, number):

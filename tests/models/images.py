@@ -1,4 +1,4 @@
-"""Tiny classifiers of pictures, and pictures for them."""
+"""Tiny classifiers of images, and images for them."""
 
 import numpy as np
 import tensorflow as tf
@@ -20,7 +20,7 @@ TINY = {
 }
 
 
-def picture_task(shape, classes=3, **options):
+def image_task(shape, classes=3, **options):
     kinds, sizes = (
         {"inputs": "image", "targets": "class_label"},
         {"inputs": 256, "targets": classes},
@@ -30,7 +30,7 @@ def picture_task(shape, classes=3, **options):
 
 def classifier(name, changes="", shape=(7, 10, 1)):
     hparams = settings.build_hparams(*TINY[name]).parse(changes)
-    model = registry.model(name)(hparams, picture_task(shape))
+    model = registry.model(name)(hparams, image_task(shape))
     model.create_weights()
     return model
 
@@ -40,8 +40,8 @@ def stripes(rows, shape=(7, 10, 1), seed=0):
     random = np.random.default_rng(seed)
     labels, (down, across) = np.arange(rows) % 3, np.indices(shape[:2])
     waves = np.stack([down, across, down + across])[labels] + random.integers(2, size=(rows, 1, 1))
-    pictures = (waves % 2 * 2 - 1)[..., None] + random.normal(0, 0.3, (rows, *shape))
-    return {"inputs": pictures.astype("float32"), "targets": labels[:, None].astype("int32")}
+    images = (waves % 2 * 2 - 1)[..., None] + random.normal(0, 0.3, (rows, *shape))
+    return {"inputs": images.astype("float32"), "targets": labels[:, None].astype("int32")}
 
 
 def step_of(model, batch, **options):

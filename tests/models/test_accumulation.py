@@ -40,7 +40,7 @@ def test_accumulated_steps_equal_one_large_batch(after_large_batches):
 
 def test_several_batches_a_step_equal_one_large_batch(after_large_batches):
     assert_close(
-        trained("", [PARTS] * 2, devices=Devices(batches_a_replica=3)), after_large_batches, 1e-5
+        trained("", [PARTS] * 2, devices=Devices(batches_per_replica=3)), after_large_batches, 1e-5
     )
 
 

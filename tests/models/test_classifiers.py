@@ -1,4 +1,4 @@
-"""Invariants of the models that classify pictures."""
+"""Invariants of the models that classify images."""
 
 import keras
 import numpy as np
@@ -13,7 +13,7 @@ from t2t.models.revnet import model as revnet
 from t2t.models.weights import named_weights
 from t2t.training import gradients
 from t2t.training.learning_rate import learning_rate
-from tests.models.images import TINY, classifier, picture_task, step_of, stripes
+from tests.models.images import TINY, classifier, image_task, step_of, stripes
 from tests.models.tiny import PAIRS, assert_close
 
 each_model = pytest.mark.parametrize("name", TINY)
@@ -55,7 +55,7 @@ def test_a_model_learns(name):
 
 @each_model
 def test_an_example_is_classified_alike_in_any_batch(name):
-    """The pictures are not square, on which Tensor2Tensor's Xception failed."""
+    """The images are not square, on which Tensor2Tensor's Xception failed."""
     model, batch = classifier(name), stripes(4)
     alone = model({key: value[2:3] for key, value in batch.items()}).logits
     assert_close(model(batch).logits[2:3], alone)
@@ -104,7 +104,7 @@ def test_a_set_takes_a_step(name):
         hparams.num_layers_per_block = [1] * len(hparams.num_layers_per_block)
     rules.check_hparams(hparams, family.of(SETS[name]))
     rules.check_training_hparams(hparams)
-    model = registry.model(SETS[name])(hparams, picture_task((40, 36, 3)))
+    model = registry.model(SETS[name])(hparams, image_task((40, 36, 3)))
     before = {key: one.numpy() for key, one in named_weights(model).items()}
     batch, rate = stripes(4, (40, 36, 3)), learning_rate(hparams, 100, 1000)
     assert np.isfinite(step_of(model, batch, eagerly=True)([batch], 0, rate)["loss"])
@@ -132,11 +132,11 @@ def test_a_step_is_the_same_with_xla_and_near_it_in_16_bits(name, dtype, use_xla
 
 
 def test_models_and_problems_of_another_kind_are_refused():
-    with pytest.raises(UserError, match=r"gives labels to pictures.*symbol to symbol"):
+    with pytest.raises(UserError, match=r"gives labels to images.*symbol to symbol"):
         registry.model("xception")(settings.build_hparams("xception_tiny"), PAIRS)
-    with pytest.raises(UserError, match="does not work on pictures"):
+    with pytest.raises(UserError, match="does not work on images"):
         hparams = settings.build_hparams("transformer_tiny")
-        registry.model("transformer")(hparams, picture_task((8, 8, 3)))
+        registry.model("transformer")(hparams, image_task((8, 8, 3)))
 
 
 @pytest.mark.parametrize(

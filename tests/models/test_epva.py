@@ -69,8 +69,8 @@ def test_frames_are_drawn_from_predicted_codes_and_not_from_the_true_ones(model)
     codes, first = codes_of(model, batch), tf.cast(batch["inputs"][:, 0], "float32") / 255
 
     def drawn_from(later_codes):
-        pictures, _ = model.van(first, model.van.appearance(first, codes[:, 0]), later_codes)
-        return 255 * np.clip(pictures, 0, 1)
+        images, _ = model.van(first, model.van.appearance(first, codes[:, 0]), later_codes)
+        return 255 * np.clip(images, 0, 1)
 
     predicted, _ = model.predict_codes(codes[:, :-1], None, 2)
     frames = rolled_out(model, batch)

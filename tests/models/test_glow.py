@@ -35,7 +35,7 @@ class RecordedNoise(Noise):
         return self.draws[-1]
 
 
-def test_the_probabilities_of_all_pictures_sum_to_one():
+def test_the_probabilities_of_all_images_sum_to_one():
     """By importance sampling: points from a wide normal, each weighted by its density."""
     model = disturbed(fresh("glow", "n_levels=1", (2, 2, 1)), 0.03)
     x = np.random.default_rng(0).normal(0, 2, (100_000, 2, 2, 1)).astype("float32")

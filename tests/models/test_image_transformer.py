@@ -55,16 +55,16 @@ def tiny(changes="", shape=(2, 2, 3), name="imagetransformer"):
 
 
 def batch_for(model, rows=2):
-    pictures = np.random.default_rng(1).integers(0, 256, (rows, *model.task.shapes["targets"]))
-    return {"inputs": np.arange(rows, dtype="int32")[:, None] % 3, "targets": np.int32(pictures)}
+    images = np.random.default_rng(1).integers(0, 256, (rows, *model.task.shapes["targets"]))
+    return {"inputs": np.arange(rows, dtype="int32")[:, None] % 3, "targets": np.int32(images)}
 
 
 def influence(model, training=False):
     """Returns whether a change at each position reaches the logits of each, [changed, position]."""
-    length = model.picture.length
-    pictures = np.repeat(batch_for(model, 1)["targets"], length + 1, axis=0)
-    pictures.reshape(length + 1, length, -1)[np.arange(length), np.arange(length)] ^= 128
-    batch = {"inputs": np.zeros((length + 1, 1), "int32"), "targets": pictures}
+    length = model.image.length
+    images = np.repeat(batch_for(model, 1)["targets"], length + 1, axis=0)
+    images.reshape(length + 1, length, -1)[np.arange(length), np.arange(length)] ^= 128
+    batch = {"inputs": np.zeros((length + 1, 1), "int32"), "targets": images}
     logits = np.asarray(model(batch, training=training).logits)
     return np.abs(logits[:-1] - logits[-1]).max(axis=-1) > 1e-5
 
@@ -110,8 +110,8 @@ def test_the_last_position_sees_its_window_and_no_more(kind, seen):
 def test_the_cached_form_gives_the_same_logits(kind):
     model = tiny(KINDS[kind], (3, 2, 3) if kind == "mixture" else (2, 2, 3))
     batch, cache = batch_for(model), model.decoder.empty_cache(2)
-    values, logits = batch["targets"].reshape(2, model.picture.length, -1), model(batch).logits
-    for index in range(model.picture.length):
+    values, logits = batch["targets"].reshape(2, model.image.length, -1), model(batch).logits
+    for index in range(model.image.length):
         previous = tf.constant(values[:, index - 1])
         found, cache = model.next_logits(previous, batch["inputs"], tf.constant(index), cache)
         assert_close(found, logits[:, index], label=str(index))
@@ -182,9 +182,9 @@ def test_completion_keeps_the_given_pixels_and_goes_on_as_sampling_would(kind):
 
 def test_a_temperature_of_zero_takes_the_likeliest_values():
     model = tiny(shape=(2, 2, 1))
-    pictures = draw(model, [1, 2], temperature=0)
-    logits = model({"inputs": np.zeros((2, 1), "int32"), "targets": np.int32(pictures)}).logits
-    np.testing.assert_equal(np.argmax(logits, axis=-1), pictures.reshape(2, -1))
+    images = draw(model, [1, 2], temperature=0)
+    logits = model({"inputs": np.zeros((2, 1), "int32"), "targets": np.int32(images)}).logits
+    np.testing.assert_equal(np.argmax(logits, axis=-1), images.reshape(2, -1))
 
 
 @pytest.mark.filterwarnings("ignore:You are using a softmax over axis")
@@ -193,7 +193,7 @@ def test_samples_follow_the_likelihood(kind, temperature):
     model = tiny(KINDS[kind], (1, 1, 1))
     levels = np.arange(256, dtype="int32").reshape(256, 1, 1, 1)
     logits = model({"inputs": np.zeros((256, 1), "int32"), "targets": levels}).logits
-    odds = np.exp(-model.picture.surprise(logits, levels[..., 0, 0])[:, 0] / temperature)
+    odds = np.exp(-model.image.surprise(logits, levels[..., 0, 0])[:, 0] / temperature)
     counts = np.bincount(draw(model, range(4000), temperature=temperature).ravel(), minlength=256)
     assert np.abs(np.cumsum(counts / 4000 - odds / odds.sum())).max() < 0.03  # Kolmogorov's test.
 
@@ -202,10 +202,10 @@ def test_samples_follow_the_likelihood(kind, temperature):
 @pytest.mark.parametrize("kind", ["experts", "mixture"])
 def test_sampling_is_the_same_under_xla_and_in_a_saved_model(kind, tmp_path):
     model = tiny(f"{KINDS[kind]},{KINDS['relative']},{KINDS['convolved']}")
-    row, pictures = tf.TensorSpec([None], tf.int32), tf.TensorSpec([None, 2, 2, 3], tf.uint8)
+    row, images = tf.TensorSpec([None], tf.int32), tf.TensorSpec([None, 2, 2, 3], tf.uint8)
     holder = tf.Module()
     holder.weights = [one.value for one in model.variables]
-    holder.sample = tf.function(model.sample, [row, pictures, row, tf.TensorSpec([]), row])
+    holder.sample = tf.function(model.sample, [row, images, row, tf.TensorSpec([]), row])
     tf.saved_model.save(holder, str(tmp_path))
     loaded, expected = tf.saved_model.load(str(tmp_path)), draw(model, [3, 4])
     for sample in (loaded.sample, tf.function(model.sample, jit_compile=True)):
@@ -251,11 +251,11 @@ def test_wrong_hparams_are_refused(changes, message):
 
 
 def test_wrong_problems_are_refused():
-    pictures = task_of((2, 2, 3))
+    images = task_of((2, 2, 3))
     for message, task in {
-        "generates pictures": PAIRS,
+        "generates images": PAIRS,
         "Add _rev": Task({"inputs": "image", "targets": "class_label"}, {}),
-        "unconditional=True": dataclasses.replace(pictures, modalities={"targets": "image"}),
+        "unconditional=True": dataclasses.replace(images, modalities={"targets": "image"}),
     }.items():
         with pytest.raises(UserError, match=message):
             registry.model("imagetransformer")(hparams_of(), task)

@@ -1,4 +1,4 @@
-"""The classifiers of pictures against what the original computed."""
+"""The classifiers of images against what the original computed."""
 
 import json
 import shutil
@@ -14,7 +14,7 @@ from t2t.checkpoints import checkpoint, restore, store, tf1_families
 from t2t.errors import UserError
 from t2t.hparams import HParams
 from t2t.models.weights import named_weights
-from tests.models.images import picture_task, step_of
+from tests.models.images import image_task, step_of
 from tests.models.tiny import assert_close
 from tests.oracle.recorded import FIXTURES
 
@@ -71,7 +71,7 @@ def test_logits_and_a_training_step_are_the_originals(case):
     batch = {"inputs": draw.randn(rows, *shape).astype("f")}
     batch["targets"] = draw.randint(10, size=rows).astype("int32")[:, None]
     hparams = settings.build_hparams(expected["hparams_set"], expected["hparams"])
-    model = registry.model(expected["model"])(hparams, picture_task(shape, 10, loss_multiplier=3.0))
+    model = registry.model(expected["model"])(hparams, image_task(shape, 10, loss_multiplier=3.0))
     before, after = checkpoint.list_checkpoints(str(IMAGES / case))
     start = restore.restore(model, before).weights
     assert_close(model(batch).logits[:, 0], expected["logits"])
@@ -88,10 +88,10 @@ def test_logits_and_a_training_step_are_the_originals(case):
 def test_a_revnet_without_bottlenecks_is_refused():
     tensors = {"body/RevNet/unit_0/downsampling/x1/f/conv2d/kernel": np.zeros((3, 3, 2, 2))}
     with pytest.raises(UserError, match="discarded their first convolution"):
-        tf1_families.renamed(tensors, picture_task((8, 8, 3)))
+        tf1_families.renamed(tensors, image_task((8, 8, 3)))
 
 
-def test_pictures_are_preprocessed_as_by_the_original_on_request():
+def test_images_are_preprocessed_as_by_the_original_on_request():
     pixels = tf.constant(np.random.RandomState(0).randint(256, size=(32, 32, 3)), tf.uint8)
     for name, expected in json.loads((IMAGES / "preprocessed.json").read_text()).items():
         hparams = HParams(integer_standardization=True)

@@ -17,7 +17,7 @@ from tests.oracle.recorded import FIXTURES, checkpoint_of, expected, features, n
 def settings_of(case, folder, changes=""):
     """Those that a command would find in a folder of Tensor2Tensor."""
     shutil.copytree(FIXTURES / case, folder, dirs_exist_ok=True)
-    is_video = "pictures" not in case
+    is_video = "images" not in case
     given = Names(
         "video_stochastic_shapes10k" if is_video else "image_cifar10_plain_random_shift",
         "next_frame_glow" if is_video else "glow",
@@ -30,7 +30,7 @@ def settings_of(case, folder, changes=""):
 
 @pytest.mark.parametrize("name", names("glows"))
 def test_likelihood_and_coldest_sample_are_the_originals(name, tmp_path):
-    case, is_video = f"glows/{name}", name != "pictures"
+    case, is_video = f"glows/{name}", name != "images"
     recorded, (found, hparams) = expected(case), settings_of(case, tmp_path)
     batch = features(recorded["batch"])
     model = registry.model(found.model)(hparams, task_of(batch["inputs"].shape[-3:], is_video))
@@ -55,7 +55,7 @@ def test_likelihood_and_coldest_sample_are_the_originals(name, tmp_path):
 
 def test_an_old_run_keeps_what_the_original_trained(tmp_path):
     """Its glow modelled a problem's inputs, and its next_frame_glow ignored n_bits_x."""
-    found, hparams = settings_of("glows/pictures", tmp_path / "pictures")
+    found, hparams = settings_of("glows/images", tmp_path / "images")
     assert found.problem == "image_cifar10_plain_random_shift_rev"
     assert hparams.clip_grad_norm is None
     assert settings_of("glows/lstm", tmp_path / "lstm", "n_bits_x=5")[1].n_bits_x == 8

@@ -14,7 +14,7 @@ from t2t.errors import UserError
 from t2t.pipeline import packing
 from t2t.pipeline.batches import Shapes, TrainingBatches, evaluation_batches
 from t2t.pipeline.examples import Split, iterate
-from t2t.pipeline.stream import Place
+from t2t.pipeline.stream import DataPosition
 
 RNG = np.random.default_rng(0)
 # Short sentences, a tail of long ones, and targets half as long as their inputs.
@@ -46,7 +46,11 @@ def split(tmp_path):
 def first(split, count, seed=1, may_pack=False, few_shapes=True):
     tf.random.set_seed(0)  # Shuffles mix this seed with their own, and earlier tests set it.
     wish = Shapes.FEW if few_shapes else Shapes.MANY
-    return TrainingBatches(split, seed, may_pack=may_pack, shapes=wish).stream(Place()).take(count)
+    return (
+        TrainingBatches(split, seed, may_pack=may_pack, shapes=wish)
+        .stream(DataPosition())
+        .take(count)
+    )
 
 
 def shapes(batches):

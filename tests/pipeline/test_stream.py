@@ -11,7 +11,7 @@ from t2t.data_generators.task import Task
 from t2t.pipeline import chunks as stretches
 from t2t.pipeline.batches import Shapes, TrainingBatches, evaluation_batches
 from t2t.pipeline.examples import Split, iterate
-from t2t.pipeline.stream import Place
+from t2t.pipeline.stream import DataPosition
 
 COUNT = 200
 EXAMPLES = [{"inputs": [n + 2] * (3 + n % 17), "targets": [1] * (2 + n % 5)} for n in range(COUNT)]
@@ -42,7 +42,7 @@ def short_stretches(monkeypatch):
 
 def stream(split, place=(), may_pack=False, shapes=Shapes.FEW, **options):
     return TrainingBatches(split, 3, may_pack=may_pack, shapes=shapes, **options).stream(
-        Place(*place)
+        DataPosition(*place)
     )
 
 
@@ -91,7 +91,7 @@ def test_workers_share_an_epoch_by_files_or_by_records(split, monkeypatch, stret
 def test_batches_for_a_tpu_have_one_shape_known_beforehand(split, may_pack):
     batches = TrainingBatches(split, 3, may_pack=may_pack, shapes=Shapes.ONE)
     assert all(spec.shape.is_fully_defined() for spec in batches.spec.values())
-    found = of_stretches(batches.stream(Place()), 3)
+    found = of_stretches(batches.stream(DataPosition()), 3)
     assert {batch["inputs"].shape for batch in found} == {(4, 32)}
     assert sum((batch["inputs"] > 0).sum() for batch in found) == sum(
         len(example["inputs"]) for example in EXAMPLES

@@ -6,8 +6,8 @@ from t2t.data_generators import video_utils, window_reading
 from t2t.errors import UserError
 from t2t.pipeline import chunks as stretches
 from t2t.pipeline.batches import Shapes, TrainingBatches, evaluation_batches
-from t2t.pipeline.chunks import Stretch
-from t2t.pipeline.stream import Place
+from t2t.pipeline.chunks import Chunk
+from t2t.pipeline.stream import DataPosition
 from tests.data_generators.clips import Counting, generated, stacked
 
 LENGTHS = [3, 1, 30, 2, 7, 4]
@@ -67,7 +67,7 @@ def test_a_window_does_not_go_on_into_the_next_shard(tmp_path):
 def test_workers_share_a_shuffled_pass_of_all_windows(tmp_path):
     split = generated(Counting(LENGTHS), tmp_path)
     first, second = (
-        starts(stacked(split.examples("train", Stretch(split.paths, 1, 5, (index, 2)))))
+        starts(stacked(split.examples("train", Chunk(split.paths, 1, 5, (index, 2)))))
         for index in range(2)
     )
     assert sorted(first + second) == every(1) and first != sorted(first)
@@ -81,7 +81,7 @@ def test_training_repeats_by_its_seed_and_resumes(tmp_path):
     split = generated(Shaky(LENGTHS), tmp_path, batch_size=16)
     batches = training(split)
     assert batches.unit == "examples" and batches.spec["inputs"].shape == (16, 2, 2, 4, 3)
-    stream = batches.stream(Place())
+    stream = batches.stream(DataPosition())
     stream.take(2)
     place, wanted = stream.place, stream.take(5)
     assert stream.place.stretch > place.stretch
@@ -137,7 +137,7 @@ def test_without_numbers_a_shard_is_a_clip(tmp_path, caplog):
             return ({"frame": one["frame"]} for one in super().generate_samples(*folders))
 
     split = generated(Unnumbered([4, 4]), tmp_path, batch_size=4)
-    batches = training(split).stream(Place()).take(3)
+    batches = training(split).stream(DataPosition()).take(3)
     assert {at for batch in batches for at in starts(batch)} == {(0, 0), (0, 1), (1, 0), (1, 1)}
     assert "no frame_number" in caplog.text
 

@@ -9,7 +9,7 @@ ID = "Corridor-v0"
 SMALL = "hidden_size=12,num_compress_steps=1,filter_double_steps=1,num_hidden_layers=1"
 
 
-def picture(place):
+def image(place):
     frame = np.zeros((SIDE, SIDE, 3), np.uint8)
     frame[:, 2 * place : 2 * place + 2] = 250, 200, 100
     return frame
@@ -37,12 +37,12 @@ class Corridor(gymnasium.Env):
     def reset(self, *, seed=None, options=None):
         super().reset(seed=seed)
         self.place = int(self.np_random.integers(PLACES))
-        return picture(self.place), {}
+        return image(self.place), {}
 
     def step(self, action):
         self.place, reward = move(self.place, action)
         has_fallen = self.falls and not (self.place or reward)
-        return picture(self.place), reward * self.scale, has_fallen, False, {}
+        return image(self.place), reward * self.scale, has_fallen, False, {}
 
 
 if ID not in gymnasium.registry:

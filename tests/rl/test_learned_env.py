@@ -61,7 +61,7 @@ def test_the_seed_chooses_the_start(env):
 
 
 def test_from_given_frames_it_steps_as_the_model_predicts(env, run):
-    frames, actions = [corridor.picture(place) for place in (0, 1, 2)], [1, 1, 0, 0, 1]
+    frames, actions = [corridor.image(place) for place in (0, 1, 2)], [1, 1, 0, 0, 1]
     env.reset(options={"frames": frames, "actions": actions[:2], "rewards": [0, 1, 1]})
     stepped = [env.step(action)[0] for action in actions[2:]]
     predicted = t2t.load(run).predict(frames, 3, actions=actions, rewards=[1, 2, 2])
@@ -74,7 +74,7 @@ def test_mistakes_are_named(env):
         with pytest.raises(UserError, match=r"is not one of Discrete\(2\)"):
             env.step(action)
     for options, message in [
-        ({"frames": [corridor.picture(0)]}, "at least 2 frames"),
+        ({"frames": [corridor.image(0)]}, "at least 2 frames"),
         ({"frames": np.zeros((2, 4, 4, 3), np.uint8), "actions": [0]}, "Each frame must be"),
         ({"frame": 0}, "not 'frame'"),
     ]:

@@ -11,7 +11,7 @@ from safetensors.numpy import load_file
 from t2t.bin import eval
 from t2t.checkpoints import checkpoint
 from t2t.pipeline.batches import TrainingBatches
-from t2t.pipeline.stream import Place
+from t2t.pipeline.stream import DataPosition
 from t2t.training import trainer
 from t2t.training.devices import Devices
 from tests.training.clusters import Machines, wait_until
@@ -39,13 +39,13 @@ def on_both_shares(monkeypatch):
     """Makes a trainer in this process take, for each step, the batches of two workers."""
 
     class Both:
-        place = Place()
+        place = DataPosition()
 
         def __init__(self, self_trainer, split):
             options = {"may_pack": True, "shapes": trainer.Shapes.MANY}
             shares = [TrainingBatches(split, 1, shard=(n, 2), **options) for n in range(2)]
             self.spec, self.unit, self.is_packed = shares[0].spec, "tokens", True
-            self.streams = [share.stream(Place()) for share in shares]
+            self.streams = [share.stream(DataPosition()) for share in shares]
 
         def stream(self, place):
             return self
@@ -54,7 +54,7 @@ def on_both_shares(monkeypatch):
             return [stream.take(1)[0] for stream in self.streams]
 
     monkeypatch.setattr(trainer.Trainer, "_make_batches", lambda *given: Both(*given))
-    monkeypatch.setattr(trainer, "choose_devices", lambda _: Devices(batches_a_replica=2))
+    monkeypatch.setattr(trainer, "choose_devices", lambda _: Devices(batches_per_replica=2))
 
 
 @pytest.mark.full

@@ -15,12 +15,12 @@ from t2t.bin import datagen, trainer
 def test_it_learns_each_class_and_shows_its_samples(tmp_path, capsys):
     colours = np.uint8([[200, 30, 30], [30, 30, 200]])
     for label, colour in enumerate(colours):
-        (tmp_path / f"pictures/{label}").mkdir(parents=True)
+        (tmp_path / f"images/{label}").mkdir(parents=True)
         for number in range(100):
             pixels = colour + np.random.default_rng(number).integers(0, 2, (4, 4, 3), "uint8")
-            Image.fromarray(pixels).save(tmp_path / f"pictures/{label}/{number}.png")
+            Image.fromarray(pixels).save(tmp_path / f"images/{label}/{number}.png")
     data = [f"--data_dir={tmp_path}/data", "--problem=image_folder_rev"]
-    assert datagen.COMMAND.main([*data, f"--source={tmp_path}/pictures"]) == 0
+    assert datagen.COMMAND.main([*data, f"--source={tmp_path}/images"]) == 0
     flags = [
         *data,
         f"--output_dir={tmp_path}/run",

@@ -20,7 +20,7 @@ from t2t.tensors import Features
 
 logger = logging.getLogger(__name__)
 
-_ROWS_A_REPLICA = 32
+_ROWS_PER_REPLICA = 32
 
 
 class EstimatorDecoder(LoadedModel):
@@ -38,7 +38,7 @@ class EstimatorDecoder(LoadedModel):
     def decode_ids(
         self, sources: Sequence[list[int]], options: HParams, *more: Any, **named: Any
     ) -> list[list[Hypothesis]]:
-        self._predictor.rows = options.batch_size or _ROWS_A_REPLICA
+        self._predictor.rows = options.batch_size or _ROWS_PER_REPLICA
         return super().decode_ids(sources, options.replace(batch_size=0), *more, **named)
 
 
@@ -46,11 +46,11 @@ class _Predictor(TensorFlowEngine):
     """Scores and attention stay with the ordinary engine, as they did in Tensor2Tensor."""
 
     # Each call of `predict` builds its graph anew, so it gets many batches of similar lengths.
-    rows_a_batch = 8192
+    rows_per_batch = 8192
 
     def __init__(self, model: Model, target: Target, use_xla: bool) -> None:
         super().__init__([model])
-        self.workers, self.rows = 1, _ROWS_A_REPLICA
+        self.workers, self.rows = 1, _ROWS_PER_REPLICA
         self._target, self._compiles = target, use_xla
 
     def _run(self, kind: Hashable, function: Callable[..., Any], *arguments: Features) -> Any:

@@ -18,7 +18,7 @@ from t2t.pipeline.stream import Batch
 from t2t.tensors import Features, Tensor
 from t2t.training.evaluation import Evaluator
 
-_STEPS_A_CALL = 1000  # A call's batches are all in memory.
+_STEPS_PER_CALL = 1000  # A call's batches are all in memory.
 
 
 class EstimatorEvaluator(Evaluator):
@@ -37,7 +37,7 @@ class EstimatorEvaluator(Evaluator):
     def _measured(self, most_batches: int | None) -> Iterator[tuple[Any, ...]]:
         replicas = self._target.replicas
         remaining = self._first_batches(most_batches)
-        while batches := list(itertools.islice(remaining, _STEPS_A_CALL * replicas)):
+        while batches := list(itertools.islice(remaining, _STEPS_PER_CALL * replicas)):
             filler = tf.nest.map_structure(np.zeros_like, batches[0])
             found = self._evaluate([*batches, *[filler] * (-len(batches) % replicas)])
             for number, batch in enumerate(batches):

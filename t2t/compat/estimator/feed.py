@@ -19,12 +19,12 @@ class Feed:
     def __init__(self, example: Mapping[str, np.ndarray]) -> None:
         self._example = example
         self._queues: list[tuple[dict[str, tf.Tensor], tf.Operation]] = []
-        self._replicas_a_host = 1
+        self._replicas_per_host = 1
 
     def input_fn(self, params: Mapping[str, Any]) -> tf.data.Dataset:
         """TPUEstimator calls it once for each host, in order, under that host's device."""
         if context := params.get("context"):
-            self._replicas_a_host = context.num_of_replicas_per_host
+            self._replicas_per_host = context.num_of_replicas_per_host
         names = list(self._example)
         types = [tf.as_dtype(self._example[name].dtype) for name in names]
         shapes = [self._example[name].shape for name in names]
@@ -44,7 +44,7 @@ class Feed:
 
     def put(self, session: tf.compat.v1.Session, batches: Sequence[Batch]) -> None:
         """Batch i goes to replica i, counted round and round. Give whole rounds."""
-        hosts = np.arange(len(batches)) // self._replicas_a_host % len(self._queues)
+        hosts = np.arange(len(batches)) // self._replicas_per_host % len(self._queues)
         for host, (stacks, enqueue) in enumerate(self._queues):
             own = [batch for batch, its in zip(batches, hosts, strict=True) if its == host]
             values = {stack: np.stack([one[name] for one in own]) for name, stack in stacks.items()}

@@ -9,7 +9,7 @@ import tensorflow as tf
 from t2t.errors import UserError
 from t2t.tensors import Features, Tensor
 
-_BYTES_A_CALL = 2**29  # A message to a remote session holds under 2 GB.
+_BYTES_PER_CALL = 2**29  # A message to a remote session holds under 2 GB.
 
 _Pair = tuple[tf.Variable, tf.Variable]  # An eager variable, and its twin in the graph.
 
@@ -89,7 +89,7 @@ class Program:
         for own, twin in self._pairs:
             pairs.append((own, twin))
             size += own.shape.num_elements() * own.dtype.size
-            if size >= _BYTES_A_CALL:
+            if size >= _BYTES_PER_CALL:
                 yield pairs
                 pairs, size = [], 0
         if pairs:

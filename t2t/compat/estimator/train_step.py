@@ -31,13 +31,13 @@ class EstimatorStep(TrainStep):
         batch_spec: dict[str, tf.TensorSpec],
         target: Target,
         *,
-        batches_a_replica: int = 1,
+        batches_per_replica: int = 1,
         **options: Any,
     ) -> None:
-        devices = Devices(batches_a_replica=batches_a_replica)
+        devices = Devices(batches_per_replica=batches_per_replica)
         super().__init__(model, optimizer, batch_spec, devices=devices, **options)
         self._target, self._batch_names = target, list(batch_spec)
-        self._batches_a_step = target.replicas * batches_a_replica
+        self._batches_per_step = target.replicas * batches_per_replica
         self._adds_replicas = target.replicas > 1
         self._program: Program | None = None
         self._call: TrainCall | None = None
@@ -74,7 +74,7 @@ class EstimatorStep(TrainStep):
 
     def dealt(self, batches: Sequence[Batch], step: int, rate: float) -> list[Batch]:
         """Returns what each replica reads for a step."""
-        each, dealt = self._devices.batches_a_replica, []
+        each, dealt = self._devices.batches_per_replica, []
         for replica in range(self._target.replicas):
             own = batches[replica * each :][:each]
             stacks = {f"batches/{name}": np.stack([one[name] for one in own]) for name in own[0]}
@@ -85,14 +85,14 @@ class EstimatorStep(TrainStep):
     def on_core(self, dealt: Features) -> Features:
         batches = [
             {name: dealt[f"batches/{name}"][number] for name in self._batch_names}
-            for number in range(self._devices.batches_a_replica)
+            for number in range(self._devices.batches_per_replica)
         ]
         self._replica = tf.cast(dealt["replica"][0], tf.int64)
         report = self._step(batches, tf.cast(dealt["step"][0], tf.int64), dealt["rate"][0])
         return {"loss": report[0] / tf.maximum(report[1], 1.0), "report": report}
 
     def _first_batch_number(self, step: Tensor) -> Tensor:
-        return (step * self._target.replicas + self._replica) * self._devices.batches_a_replica
+        return (step * self._target.replicas + self._replica) * self._devices.batches_per_replica
 
     def _summed(self, batches: list[Features], step: Tensor) -> tuple[Features, Tensor]:
         own = super()._summed(batches, step)

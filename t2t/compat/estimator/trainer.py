@@ -56,7 +56,7 @@ class EstimatorTrainer(Trainer):
         target = self._target
         batches = target.replicas if target.use_tpu else max(self._options.devices.worker_gpu, 1)
         return Devices(
-            description=target.description, batches_a_replica=batches, is_tpu=target.use_tpu
+            description=target.description, batches_per_replica=batches, is_tpu=target.use_tpu
         )
 
     def _make_batches(self, split: Split) -> TrainingBatches:
@@ -70,7 +70,7 @@ class EstimatorTrainer(Trainer):
             optimizer,
             self._batches.spec,
             target,
-            batches_a_replica=self._devices.local_batches // target.replicas,
+            batches_per_replica=self._devices.local_batches // target.replicas,
             seed=self._seed,
             use_xla=self._use_xla and not target.use_tpu,  # A TPU compiles the whole loop.
         )

@@ -34,7 +34,7 @@ class Tensor:
 
 @dataclasses.dataclass
 class Image:
-    """tf-slim's decoder of a stored PNG or JPEG. The picture tells its own format."""
+    """tf-slim's decoder of a stored PNG or JPEG. The image tells its own format."""
 
     image_key: str = "image/encoded"
     format_key: str = "image/format"

@@ -165,7 +165,7 @@ class ImageCifar10PlainGenDmol(ImageCifar10PlainGen):
 
 @registry.register_problem
 class ImageCifar10PlainGenFlat(ImageCifar10PlainGen):
-    """With `_rev`, each picture is 3,072 symbols for a language model. There is no label."""
+    """With `_rev`, each image is 3,072 symbols for a language model. There is no label."""
 
     def preprocess_example(self, example: Features, mode: str, hparams: HParams) -> Features:
         import tensorflow as tf
@@ -182,7 +182,7 @@ class ImageCifar10PlainGenFlat(ImageCifar10PlainGen):
 
 @registry.register_problem
 class ImageCifar10PlainRandomShift(ImageCifar10PlainGen):
-    """The pixels as they are, moved in training by up to a tenth of the picture."""
+    """The pixels as they are, moved in training by up to a tenth of the image."""
 
     def preprocess_example(self, example: Features, mode: str, hparams: HParams) -> Features:
         if mode == DatasetSplit.TRAIN:

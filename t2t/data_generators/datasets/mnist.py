@@ -1,4 +1,4 @@
-"""MNIST's digits and Fashion-MNIST's clothes: grey pictures of 28 by 28 pixels, in IDX files."""
+"""MNIST's digits and Fashion-MNIST's clothes: grey images of 28 by 28 pixels, in IDX files."""
 
 import gzip
 import math
@@ -22,7 +22,7 @@ FASHION_MNIST_URL = "https://github.com/zalandoresearch/fashion-mnist/raw/master
 DEBIAN_FASHION_MNIST = "/usr/share/datasets/fashion-mnist"
 
 _SIDE = 28
-_MOST_PICTURES = 1_000_000
+_MOST_IMAGES = 1_000_000
 _FILES = {
     True: ("train-images-idx3-ubyte.gz", "train-labels-idx1-ubyte.gz"),
     False: ("t10k-images-idx3-ubyte.gz", "t10k-labels-idx1-ubyte.gz"),
@@ -96,7 +96,7 @@ class ImageMnist(ImageMnistTune):
 
 @registry.register_problem
 class ImageFashionMnist(ImageMnist):
-    """Evaluates on the test set. Its pictures are not standardised."""
+    """Evaluates on the test set. Its images are not standardised."""
 
     _url = FASHION_MNIST_URL
 
@@ -138,7 +138,7 @@ def _read_idx(path: str, item_shape: tuple[int, ...]) -> np.ndarray:
         file = gzip.GzipFile(fileobj=stored) if is_packed else stored
         try:
             magic, count, *shape = struct.unpack(f">{rank + 1}I", file.read(4 * (rank + 1)))
-            if magic != 0x800 + rank or tuple(shape) != item_shape or count > _MOST_PICTURES:
+            if magic != 0x800 + rank or tuple(shape) != item_shape or count > _MOST_IMAGES:
                 raise damaged
             values = file.read(count * math.prod(shape) + 1)
             return np.frombuffer(values, np.uint8).reshape(count, *shape)

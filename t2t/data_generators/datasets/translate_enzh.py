@@ -16,7 +16,7 @@ from t2t.text.subword_encoder import SubwordTextEncoder
 
 logger = logging.getLogger(__name__)
 
-_VOCABULARY_BYTES_A_FILE = 1e8
+_VOCABULARY_BYTES_PER_FILE = 1e8
 
 _NC_TRAIN_DATASETS = [wmt.news_commentary("zh")]
 _NC_TEST_DATASETS = [
@@ -68,7 +68,7 @@ class TranslateEnzhWmt32k(TabledProblem):
                 name,
                 self.approx_vocab_size,
                 [[url, [names[side]]] for url, names in self.get_training_dataset(tmp_dir)],
-                _VOCABULARY_BYTES_A_FILE,
+                _VOCABULARY_BYTES_PER_FILE,
                 self.max_subtoken_length,
             )
             for side, name in enumerate([self.source_vocab_name, self.target_vocab_name])

@@ -14,9 +14,9 @@ from t2t.errors import UserError
 _DIRECTIONS = [step for step in itertools.product((1, 0, -1), repeat=2) if any(step)]
 _COLOURS = [(0, 0, 255), (0, 128, 0), (255, 0, 0), (0, 191, 191), (191, 0, 191), (191, 191, 0)]
 _SHAPES = ("circle", "square", "triangle")
-# Tensor2Tensor plotted a field of 10 by 10 units, which overhung the picture on all sides.
-_UNITS_A_SIDE = 10 * 18 / 23
-_LINES_A_ROW = (np.arange(8) + 0.5) / 8
+# Tensor2Tensor plotted a field of 10 by 10 units, which overhung the image on all sides.
+_UNITS_PER_SIDE = 10 * 18 / 23
+_LINES_PER_ROW = (np.arange(8) + 0.5) / 8
 
 
 @registry.register_problem
@@ -55,7 +55,7 @@ class VideoStochasticShapes10k(VideoProblem):
         right, up = _DIRECTIONS[np.random.randint(len(_DIRECTIONS))]
         colour = np.array(_COLOURS[np.random.randint(len(_COLOURS))], "float32")
         shape = _SHAPES[np.random.randint(len(_SHAPES))]
-        unit = side / _UNITS_A_SIDE
+        unit = side / _UNITS_PER_SIDE
         radius = np.random.uniform(0.5, 1.5) * unit
         shades = np.rint(np.linspace(0, 1, 256)[:, None] * colour).astype("uint8")
         for time in range(self.video_length):
@@ -84,7 +84,7 @@ def _coverage(shape: str, x: float, y: float, radius: float, side: int) -> np.nd
         return covered
     rows, columns = _pixels(top, bottom, side), _pixels(x - radius, x + radius, side)
     upper, lower = np.maximum(rows, top)[:, None], np.minimum(rows + 1, bottom)[:, None]
-    depths = upper + (lower - upper) * _LINES_A_ROW - top  # [rows, lines]
+    depths = upper + (lower - upper) * _LINES_PER_ROW - top  # [rows, lines]
     is_round = shape == "circle"
     reach = np.sqrt(depths * (2 * radius - depths).clip(0)) if is_round else depths / math.sqrt(3)
     left, right = x - reach[..., None] - columns, x + reach[..., None] - columns

@@ -4,7 +4,7 @@ import collections
 import os
 
 from t2t.data_generators.engine import session
-from t2t.data_generators.own_files import image_listing as picture_folders
+from t2t.data_generators.own_files import image_listing as image_folders
 from t2t.errors import UserError
 from t2t.io import files, videos
 
@@ -15,11 +15,11 @@ def find(source: str) -> list[str]:
         raise UserError(f"{source} does not exist. Give a clip, or a folder of clips.")
     if not files.is_dir(source):
         return [source]
-    paths = picture_folders.below(source)
+    paths = image_folders.below(source)
     clips = [path for path in paths if path.lower().endswith(videos.EXTENSIONS)]
     frames = collections.Counter(map(os.path.dirname, filter(videos.is_frame, paths)))
     beside = collections.Counter(map(os.path.dirname, clips))
-    # A picture or so for each clip is its poster.
+    # An image or so for each clip is its poster.
     folders = [folder for folder, count in frames.items() if count > beside[folder] + 1]
     others = len(paths) - len(clips) - sum(frames[folder] for folder in folders)
     session.report_skipped(source, "files that are no clips", others)

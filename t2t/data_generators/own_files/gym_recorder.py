@@ -43,7 +43,7 @@ def without_screen() -> Iterator[None]:
 
 
 def make(name: str, arguments: Mapping[str, Any]) -> Any:
-    """Returns the environment, set to render itself unless its observations are pictures."""
+    """Returns the environment, set to render itself unless its observations are images."""
     gymnasium = import_extra("gymnasium", "gym")
     if name not in gymnasium.registry and (
         name.startswith("ALE/") or importlib.util.find_spec("ale_py")
@@ -53,7 +53,7 @@ def make(name: str, arguments: Mapping[str, Any]) -> Any:
     try:
         env = gymnasium.make(name, **arguments)
         can_render = "rgb_array" in env.metadata.get("render_modes", ())
-        if _is_picture(env.observation_space) or not can_render:
+        if _is_image(env.observation_space) or not can_render:
             return env
         env.close()
         return gymnasium.make(name, **{**arguments, "render_mode": "rgb_array"})
@@ -62,15 +62,15 @@ def make(name: str, arguments: Mapping[str, Any]) -> Any:
 
 
 class Recorder:
-    """`size_for` takes the height and width of the environment's pictures to those of frames."""
+    """`size_for` takes the height and width of the environment's images to those of frames."""
 
     def __init__(self, env: Any, size_for: Callable[[int, int], tuple[int, int]]) -> None:
         self._env = env
-        self._is_rendered = not _is_picture(env.observation_space)
+        self._is_rendered = not _is_image(env.observation_space)
         if self._is_rendered and env.render_mode != "rgb_array":
             raise UserError(
-                f"{env} shows no pictures: its observations are {env.observation_space}, and it "
-                "has no render_mode 'rgb_array'. A picture is a Box of uint8 from 0 to 255, "
+                f"{env} shows no images: its observations are {env.observation_space}, and it "
+                "has no render_mode 'rgb_array'. An image is a Box of uint8 from 0 to 255, "
                 "[height, width] or [height, width, 1 or 3]."
             )
         try:
@@ -103,15 +103,15 @@ class Recorder:
 
     def _frame(self, observation: Any) -> np.ndarray:
         """Squeezed and never cropped, since anything at the edge may matter."""
-        picture = images.from_pixels(self._pixels(observation))
+        image = images.from_pixels(self._pixels(observation))
         height, width, _ = self.shape
-        return np.array(picture.resize((width, height), Image.Resampling.BOX)).reshape(self.shape)
+        return np.array(image.resize((width, height), Image.Resampling.BOX)).reshape(self.shape)
 
     def _pixels(self, observation: Any) -> np.ndarray:
         return np.atleast_3d(self._env.render() if self._is_rendered else observation)[..., :3]
 
 
-def _is_picture(space: Any) -> bool:
+def _is_image(space: Any) -> bool:
     """Boards and maps of symbols have such shapes too, but other bounds."""
     shape = space.shape or ()
     is_flat = len(shape) >= 2 and shape[2:] in ((), (1,), (3,))

@@ -92,7 +92,7 @@ class GymRollouts(VideoProblem):
     _description: Description | None = None
 
     def make_env(self) -> Any:
-        """Returns an environment with pictures as observations, or in render_mode "rgb_array"."""
+        """Returns an environment with images as observations, or in render_mode "rgb_array"."""
         if not self.env:
             raise UserError(f"{self.name} needs --env, a Gymnasium id such as CartPole-v1.")
         try:

@@ -1,4 +1,4 @@
-"""`image_folder`: the user's own pictures, in a folder for each class."""
+"""`image_folder`: the user's own images, in a folder for each class."""
 
 import collections
 import concurrent.futures
@@ -16,8 +16,8 @@ from t2t import registry, runtime
 from t2t.data_generators import image_transforms
 from t2t.data_generators.engine import session
 from t2t.data_generators.image_utils import ENCODED, LABEL, Image2ClassProblem, Record, image_record
-from t2t.data_generators.own_files import image_listing as picture_folders
-from t2t.data_generators.own_files.image_listing import Picture
+from t2t.data_generators.own_files import image_listing as image_folders
+from t2t.data_generators.own_files.image_listing import Image
 from t2t.data_generators.own_files.label_counts import listing
 from t2t.data_generators.problem import DatasetSplit
 from t2t.data_generators.tensors import Features
@@ -33,7 +33,7 @@ _STORED_SIDE = 128  # The largest that a set of the Image Transformer generates.
 _MOST_SIDE = 4096
 _HELD_OUT_ONE_IN = 10
 _MAX_HELD_OUT = 2000
-_PICTURES_A_SHARD = 2000
+_IMAGES_PER_SHARD = 2000
 _NO_CLASS = "(in no folder)"
 
 
@@ -44,7 +44,7 @@ class _Stored(NamedTuple):
 
 @registry.register_problem
 class ImageFolder(Image2ClassProblem):
-    """Datagen brings all pictures to one size. The hparam `img_len` scales them from there."""
+    """Datagen brings all images to one size. The hparam `img_len` scales them from there."""
 
     default_model = "resnet"
     default_hparams_set = "resnet_pictures"
@@ -76,7 +76,7 @@ class ImageFolder(Image2ClassProblem):
 
     @property
     def train_shards(self) -> int:
-        return min(1 + self._train_count // _PICTURES_A_SHARD, 1024)
+        return min(1 + self._train_count // _IMAGES_PER_SHARD, 1024)
 
     def feature_encoders(self, data_dir: str) -> dict[str, Any]:
         if not data_dir or not files.exists(path := self._description(data_dir)):
@@ -114,13 +114,13 @@ class ImageFolder(Image2ClassProblem):
             raise UserError(f"{self.name} needs --source, a folder with a folder for each class.")
         if (self.image_size or 0) > _MOST_SIDE:
             raise UserError(f"--image_size must be at most {_MOST_SIDE}.")
-        source, dev_source = picture_folders.split_folders(self.source, self.dev_source)
-        pictures = picture_folders.find(source)
+        source, dev_source = image_folders.split_folders(self.source, self.dev_source)
+        pictures = image_folders.find(source)
         lone_label = pictures[0].label if len({one.label for one in pictures}) == 1 else _NO_CLASS
-        of_dev = picture_folders.find(dev_source, lone_label) if dev_source else []
+        of_dev = image_folders.find(dev_source, lone_label) if dev_source else []
         shape = _usual_shape(pictures, self.image_size)
         paths = [one.path for one in (*pictures, *of_dev)]
-        pixel_range = picture_folders.measure_range(paths, lambda path: [images.extent(path)])
+        pixel_range = image_folders.measure_range(paths, lambda path: [images.extent(path)])
         convert = functools.partial(_convert, shape=shape, pixel_range=pixel_range)
         with files.scratch(data_dir) as scratch:
             train = convert(pictures, source, os.path.join(scratch, "train"))
@@ -138,11 +138,11 @@ class ImageFolder(Image2ClassProblem):
             description: dict[str, Any] = {"shape": shape, "labels": self._labels}
             if pixel_range:
                 description["pixel_range"] = pixel_range
-            if picture_folders.is_test_folder(self.dev_source, dev_source):
+            if image_folders.is_test_folder(self.dev_source, dev_source):
                 description["dev_is_test_set"] = True
             files.write_json(self._description(data_dir), description)
             super().generate_data(data_dir, tmp_dir, task_id)
-        logger.info("Pictures are stored as %d by %d pixels in %d channels.", *shape)
+        logger.info("Images are stored as %d by %d pixels in %d channels.", *shape)
         logger.info("%s classes: %s.", f"{len(counts):,}", listing(counts))
 
     def generator(self, data_dir: str, tmp_dir: str, is_training: bool) -> Iterator[Record]:
@@ -155,10 +155,10 @@ class ImageFolder(Image2ClassProblem):
     def _description(self, data_dir: str) -> str:
         return os.path.join(data_dir, f"vocab.{self.dataset_filename()}.json")
 
-    def _known(self, pictures: list[Picture], dev_source: str) -> list[Picture]:
+    def _known(self, pictures: list[Image], dev_source: str) -> list[Image]:
         known = set(self._labels)
         stray = collections.Counter(one.label for one in pictures if one.label not in known)
-        fault = f"{dev_source} has classes that the training pictures lack: {listing(stray)}."
+        fault = f"{dev_source} has classes that the training images lack: {listing(stray)}."
         if stray.total() == len(pictures):
             raise UserError(f"{fault} It has no others. Give another --dev_source.")
         if stray:
@@ -175,10 +175,10 @@ class _Converted(NamedTuple):
     left_out: set[bytes]
 
 
-def _usual_shape(pictures: Sequence[Picture], side: int | None) -> images.Shape:
-    """The median height and width, within bounds. One picture in colour makes three channels."""
+def _usual_shape(pictures: Sequence[Image], side: int | None) -> images.Shape:
+    """The median height and width, within bounds. One image in colour makes three channels."""
     shapes = []
-    for picture in track(pictures, "Measuring", len(pictures), "pictures"):
+    for picture in track(pictures, "Measuring", len(pictures), "images"):
         with contextlib.suppress(UserError):  # `_convert` reports it.
             shapes.append(images.shape_of(picture.path))
     heights, widths, channels = zip(*shapes or [(1, 1, 1)], strict=True)
@@ -191,7 +191,7 @@ def _usual_shape(pictures: Sequence[Picture], side: int | None) -> images.Shape:
 
 
 def _convert(
-    pictures: Sequence[Picture],
+    pictures: Sequence[Image],
     source: str,
     path: str,
     shape: images.Shape,
@@ -202,7 +202,7 @@ def _convert(
 
     def records() -> Iterator[bytes]:
         results = _in_threads(functools.partial(_record, shape, pixel_range), pictures)
-        results = track(results, "Converting", len(pictures), "pictures")
+        results = track(results, "Converting", len(pictures), "images")
         for result, picture in zip(results, pictures, strict=True):
             if isinstance(result, UserError):
                 faults.append(result)
@@ -213,13 +213,13 @@ def _convert(
 
     tfrecord.write_records(records(), path)
     if not stored:
-        raise UserError(f"No picture in {source} can be read. {faults[0]}")
+        raise UserError(f"No image in {source} can be read. {faults[0]}")
     session.report_skipped(source, "that cannot be read", len(faults))
     return _Converted(path, stored, set())
 
 
 def _record(
-    shape: images.Shape, pixel_range: PixelRange | None, picture: Picture
+    shape: images.Shape, pixel_range: PixelRange | None, picture: Image
 ) -> Record | UserError:
     try:
         return image_record(images.read(picture.path, shape[:2], shape[2], pixel_range), 0)
@@ -227,8 +227,8 @@ def _record(
         return error
 
 
-def _in_threads(convert: Callable[[Picture], Any], pictures: Sequence[Picture]) -> Iterator[Any]:
-    """Each thread may hold a picture of half a gigabyte, hence few."""
+def _in_threads(convert: Callable[[Image], Any], pictures: Sequence[Image]) -> Iterator[Any]:
+    """Each thread may hold an image of half a gigabyte, hence few."""
     # The threads change the process's filters of warnings, in no order.
     with (
         warnings.catch_warnings(action="ignore"),
@@ -255,7 +255,7 @@ def _without_copies(train: _Converted, dev: _Converted, source: str) -> dict[boo
 
 
 def _choose_held_out(stored: Sequence[_Stored]) -> set[bytes]:
-    """Takes the lowest hashes of each class, so that all copies of a picture fall on one side."""
+    """Takes the lowest hashes of each class, so that all copies of an image fall on one side."""
     by_label = collections.defaultdict(set)
     for one in stored:
         by_label[one.label].add(one.digest)
@@ -269,10 +269,10 @@ def _choose_held_out(stored: Sequence[_Stored]) -> set[bytes]:
     }
     if not held_out:
         raise UserError(
-            "No class has two different pictures, so none can be held out. Give more, or "
+            "No class has two different images, so none can be held out. Give more, or "
             "--dev_source."
         )
-    logger.info("No --dev_source: holding out %s pictures as the dev set.", f"{len(held_out):,}")
+    logger.info("No --dev_source: holding out %s images as the dev set.", f"{len(held_out):,}")
     return held_out
 
 

@@ -1,4 +1,4 @@
-"""Finds the pictures in a user's folder, and their classes."""
+"""Finds the images in a user's folder, and their classes."""
 
 import logging
 import os
@@ -18,7 +18,7 @@ _DEV_FOLDERS = ("dev", "val", "valid", "validation", "test")
 _LEFT_BY_SYSTEMS = (".", "__MACOSX", "@eaDir", "$RECYCLE.BIN")
 
 
-class Picture(NamedTuple):
+class Image(NamedTuple):
     path: str
     label: str
 
@@ -59,21 +59,21 @@ def measure_range(
     return chosen
 
 
-def find(source: str, lone_label: str = "picture") -> list[Picture]:
-    """Each folder in `source` is a class. Without any, all pictures get `lone_label`."""
+def find(source: str, lone_label: str = "picture") -> list[Image]:
+    """Each folder in `source` is a class. Without any, all images get `lone_label`."""
     entries = _entries(source)
     folders = [path for path in entries if files.is_dir(path)]
-    loose = [Picture(path, lone_label) for path in sorted({*entries} - {*folders})]
-    labeled = [Picture(path, _label(folder)) for folder in folders for path in below(folder)]
+    loose = [Image(path, lone_label) for path in sorted({*entries} - {*folders})]
+    labeled = [Image(path, _label(folder)) for folder in folders for path in below(folder)]
     found, strays = (
         [one for one in some if one.path.lower().endswith(EXTENSIONS)] for some in (labeled, loose)
     )
     others = len(labeled) + len(loose) - len(found) - len(strays)
-    session.report_skipped(source, "files that are no pictures", others)
+    session.report_skipped(source, "files that are no images", others)
     if not found and not strays:
-        raise UserError(f"{source} holds no pictures, such as files that end in .png or .jpg.")
+        raise UserError(f"{source} holds no images, such as files that end in .png or .jpg.")
     if found and strays:
-        logger.warning("Pictures in no class's folder are skipped, such as %s.", strays[0].path)
+        logger.warning("Images in no class's folder are skipped, such as %s.", strays[0].path)
         session.report_skipped(source, "in no class's folder", len(strays))
     return found or strays
 

@@ -14,7 +14,7 @@ from t2t import registry
 from t2t.data_generators.engine import session, shard_writing
 from t2t.data_generators.image_utils import Record
 from t2t.data_generators.own_files import clip_folders
-from t2t.data_generators.own_files import image_listing as picture_folders
+from t2t.data_generators.own_files import image_listing as image_folders
 from t2t.data_generators.video_utils import (
     ReadingSpec,
     VideoProblem,
@@ -37,7 +37,7 @@ _HELD_OUT_ONE_IN = 10
 _MOST_HELD_OUT = 10_000  # Frames, as are the next three.
 _SHORT_CLIP = 100
 _LEAST_TAIL = 32
-_FRAMES_A_SHARD = 2000
+_FRAMES_PER_SHARD = 2000
 
 
 class _Clip(NamedTuple):
@@ -111,13 +111,13 @@ class VideoFolder(VideoProblem):
             raise UserError(f"{self.name} needs --source, a clip or a folder of clips.")
         size, source, dev_source = self._asked_size(), self.source, self.dev_source
         if files.is_dir(source) and not dev_source:
-            source, dev_source = picture_folders.split_folders(source, None)
+            source, dev_source = image_folders.split_folders(source, None)
         paths = clip_folders.find(source)
         dev_paths = clip_folders.find(dev_source) if dev_source else []
         if inside := set(paths) & set(dev_paths):
             paths = [path for path in paths if path not in inside] or paths
         self._shape = _usual_shape(paths, size)
-        self._pixel_range = picture_folders.measure_range([*paths, *dev_paths], videos.extents)
+        self._pixel_range = image_folders.measure_range([*paths, *dev_paths], videos.extents)
         with files.scratch(data_dir) as scratch:
             of_train = of_dev = os.path.join(scratch, "train")
             train = self._convert(paths, source, of_train)
@@ -126,7 +126,7 @@ class VideoFolder(VideoProblem):
                 train = _without_copies(train, dev, source)
             else:
                 train, dev = _hold_out(train)
-            shards = min(1 + _frames(train) // _FRAMES_A_SHARD, len(train), 1024)
+            shards = min(1 + _frames(train) // _FRAMES_PER_SHARD, len(train), 1024)
             for records, shard_paths in [
                 (_records(of_train, train), self.training_filepaths(data_dir, shards, True)),
                 (_records(of_dev, dev), self.dev_filepaths(data_dir, 1, True)),
@@ -137,7 +137,7 @@ class VideoFolder(VideoProblem):
         description: dict[str, Any] = {"shape": self._shape}
         if self._pixel_range:
             description["pixel_range"] = self._pixel_range
-        if picture_folders.is_test_folder(self.dev_source, dev_source):
+        if image_folders.is_test_folder(self.dev_source, dev_source):
             description["dev_is_test_set"] = True
         files.write_json(self._description(data_dir), description)
         lengths = [clip.length for clip in (*train, *dev)]

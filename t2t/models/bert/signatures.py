@@ -8,7 +8,7 @@ from t2t.errors import UserError
 from t2t.export.graph_text import rows
 from t2t.export.graph_text.rows import Rows
 from t2t.export.graph_text.word_pieces import WordPieces
-from t2t.export.saved_model import DEFAULT_SIGNATURE, Offer, Signature
+from t2t.export.saved_model import DEFAULT_SIGNATURE, Signature, Signatures
 from t2t.hparams import HParams
 from t2t.inference import limits
 from t2t.inference.engine import asks_to_sample
@@ -24,14 +24,14 @@ _TEXTS_AT_ONCE = 4
 _IDS_BEFORE_A_CUT = 16_384  # Texts of up to so many are encoded, whatever max_input_size keeps.
 
 
-def offer(run: Experiment, model: Bert, options: HParams) -> Offer:
+def offer(run: Experiment, model: Bert, options: HParams) -> Signatures:
     if run.task.is_classification:
         return text_signatures.offer(run, model, options)
     if options.return_beams or asks_to_sample(options):
         raise UserError("This export gives the best output alone, without beams or sampling.")
     served = (_Answers if run.task.finds_spans else _Masks)(run, model, options)
     functions = {DEFAULT_SIGNATURE: served.from_examples, "text": served.from_texts}
-    return Offer({name: Signature(function) for name, function in functions.items()}, [])
+    return Signatures({name: Signature(function) for name, function in functions.items()}, [])
 
 
 class _Served:

@@ -1,6 +1,6 @@
 """The visual analogy network of EPVA (Reed et al., 2015; Wichers et al., 2018).
 
-It draws the picture that is to a code what a first picture is to its own code.
+It draws the image that is to a code what a first image is to its own code.
 """
 
 from collections.abc import Sequence
@@ -23,7 +23,7 @@ _GRID_CELL = 16  # A code unfolds into a grid, with one place for so many pixels
 
 
 class VisualAnalogy(Layer):
-    """Pictures are float32 [batch, *shape], from 0 to 1.
+    """Images are float32 [batch, *shape], from 0 to 1.
 
     The layers are 1 to 4 times `filters` wide, but for the last hidden one, which has all pixels.
     """
@@ -40,40 +40,36 @@ class VisualAnalogy(Layer):
         name: str,
     ) -> None:
         super().__init__(name=name, autocast=False)
-        self.picture_shape = tuple(shape)
+        self.image_shape = tuple(shape)
         self.grid = -(-shape[0] // _GRID_CELL), -(-shape[1] // _GRID_CELL)
         self.from_code = _CodeFeatures(code_size, self.grid, filters, initializer, name="code")
-        self.from_picture = _PictureFeatures(
-            shape[2], filters, dropout, initializer, name="picture"
-        )
+        self.from_image = _ImageFeatures(shape[2], filters, dropout, initializer, name="picture")
         wide = 4 * filters
         self.difference = _convolution(wide, wide, initializer, "difference")
         self.analogy = _Analogy(wide, initializer, name="analogy")
         widths = filters, last_filters, shape[2] + 1
         self.decoder = _Decoder(widths, dropout, initializer, name="decoder")
 
-    def appearance(self, picture: Tensor, code: Tensor, training: bool = False) -> Tensor:
-        """What the first picture shows beyond its code. It serves all later codes."""
-        margins = [(0, -side % _GRID_CELL) for side in self.picture_shape[:2]]
-        features = self.from_picture(
-            ops.pad(picture, [(0, 0), *margins, (0, 0)]), training=training
-        )
+    def appearance(self, image: Tensor, code: Tensor, training: bool = False) -> Tensor:
+        """What the first image shows beyond its code. It serves all later codes."""
+        margins = [(0, -side % _GRID_CELL) for side in self.image_shape[:2]]
+        features = self.from_image(ops.pad(image, [(0, 0), *margins, (0, 0)]), training=training)
         return ops.relu(self.difference(features - self.from_code(code)))
 
     def call(
-        self, picture: Tensor, appearance: Tensor, codes: Tensor, training: bool = False
+        self, image: Tensor, appearance: Tensor, codes: Tensor, training: bool = False
     ) -> tuple[Tensor, Tensor]:
-        """For codes of [batch, count, size], returns pictures and masks, [batch, count, ...].
+        """For codes of [batch, count, size], returns images and masks, [batch, count, ...].
 
-        A mask is 1 where its picture is newly drawn, and 0 where it is the first one.
+        A mask is 1 where its image is newly drawn, and 0 where it is the first one.
         """
-        count, (height, width, channels) = codes.shape[1], self.picture_shape
+        count, (height, width, channels) = codes.shape[1], self.image_shape
         features = self.from_code(ops.reshape(codes, (-1, codes.shape[2])))
         features += self.analogy(ops.repeat(appearance, count, axis=0), features)
         decoded = full(self.decoder(features, training=training)[:, :height, :width])
         decoded = ops.reshape(decoded, (-1, count, height, width, channels + 1))
         drawn, mask = ops.split(decoded, [channels], axis=-1)
-        mask, first = ops.sigmoid(mask), picture[:, None]
+        mask, first = ops.sigmoid(mask), image[:, None]
         return first + mask * (drawn - first), mask
 
 
@@ -113,7 +109,7 @@ class _CodeFeatures(Layer):
         return self.chain(ops.reshape(x, (-1, *self.grid_shape)))
 
 
-class _PictureFeatures(Layer):
+class _ImageFeatures(Layer):
     def __init__(
         self,
         channels: int,
@@ -133,8 +129,8 @@ class _PictureFeatures(Layer):
         ]
         self.dropout = Dropout(dropout)
 
-    def call(self, picture: Tensor, training: bool = False) -> Tensor:
-        x = self.stages[0](self.norms[0](ops.relu(self.entry(picture))))
+    def call(self, image: Tensor, training: bool = False) -> Tensor:
+        x = self.stages[0](self.norms[0](ops.relu(self.entry(image))))
         for norm, stage in zip(self.norms[1:], self.stages[1:], strict=True):
             x = stage(norm(self.dropout(x, training=training)))
         return x

@@ -100,8 +100,8 @@ class NextFrameEpva(VideoModel):
     def encode(self, frames: Tensor, training: bool = False) -> Tensor:
         """Turns frames, [batch, count, ...] from 0 to 1, into float32 [batch, count, enc_size]."""
         means = _IMAGENET_MEANS if self.frame_shape[2] == 3 else _IMAGENET_MEANS[1]
-        pictures = ops.reshape(frames, (-1, *self.frame_shape)) * 256 - ops.array(means, "float32")
-        codes = self._as_code(self.encoder(pictures, training=training))
+        images = ops.reshape(frames, (-1, *self.frame_shape)) * 256 - ops.array(means, "float32")
+        codes = self._as_code(self.encoder(images, training=training))
         return ops.reshape(codes, (-1, frames.shape[1], self.hparams.enc_size))
 
     def predict_codes(

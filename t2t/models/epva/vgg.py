@@ -1,4 +1,4 @@
-"""The convolutions of VGG (Simonyan and Zisserman, 2015), as an encoder of pictures."""
+"""The convolutions of VGG (Simonyan and Zisserman, 2015), as an encoder of images."""
 
 from collections.abc import Sequence
 

@@ -22,7 +22,7 @@ class Dequantizer(Layer):
         super().__init__(name="dequantizer")
         self.bits = bits
         self.width, self.spacing = 2.0**-bits, stretch * 2.0**-bits
-        self.values_a_bin = 2 ** (8 - bits)
+        self.values_per_bin = 2 ** (8 - bits)
         self.seeds = keras.random.SeedGenerator(name="seeds")
 
     def scattered(self, pixels: Tensor, training: bool) -> Tensor:
@@ -33,13 +33,13 @@ class Dequantizer(Layer):
 
     def at(self, pixels: Tensor, place: Tensor = 0.5) -> Tensor:
         """`place` runs from 0 to 1 across a bin."""
-        bins = ops.floor(ops.cast(pixels, "float32") / self.values_a_bin)
+        bins = ops.floor(ops.cast(pixels, "float32") / self.values_per_bin)
         return bins * self.spacing - 0.5 + place * self.width
 
     def pixels(self, x: Tensor) -> Tensor:
         """Returns the lowest value of the nearest bin, as float32. NaN becomes white."""
         bins = ops.round((ops.where(ops.isnan(x), 1.0, x) + 0.5 - self.width / 2) / self.spacing)
-        return ops.clip(bins, 0, 2**self.bits - 1) * self.values_a_bin
+        return ops.clip(bins, 0, 2**self.bits - 1) * self.values_per_bin
 
     def bits_per_dim(self, log_density: Tensor, dimensions: int) -> Tensor:
         """Its mean over the noise bounds what a value costs from above (Theis et al., 2016)."""

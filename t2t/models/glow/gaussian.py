@@ -22,7 +22,7 @@ class Gaussian(NamedTuple):
         return self.mean + standardized * ops.exp(self.log_scale)
 
     def log_density(self, latents: Tensor) -> Tensor:
-        """Returns one number for each picture."""
+        """Returns one number for each image."""
         each = -0.5 * ops.square(self.standardized(latents)) - self.log_scale
         constant = 0.5 * math.log(2 * math.pi) * math.prod(latents.shape[-3:])
         return ops.sum(each, axis=(-3, -2, -1)) - constant

@@ -29,7 +29,7 @@ def _check(hparams: HParams) -> None:
 _EXACT = "a flow that inverts in 16 bits"
 
 FAMILY = VIDEO.but(
-    reverses_picture_problems=True,
+    reverses_image_problems=True,
     architecture="activation coupling coupling_width depth img_len n_bits_x n_levels top_prior",
     adjustable="coupling_dropout init_batch_size temperature",
     inert={

@@ -51,7 +51,7 @@ def _check_dynamics(hparams: HParams) -> None:
 
 
 FAMILY = glow.FAMILY.but(
-    reverses_picture_problems=False,
+    reverses_image_problems=False,
     architecture="""cond_first_frame gen_mode latent_activation latent_apply_dilations
         latent_architecture latent_dilation_rates latent_dist_encoder latent_encoder_depth
         latent_encoder_width latent_pre_output_channels latent_skip learn_top_scale level_scale

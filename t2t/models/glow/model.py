@@ -1,4 +1,4 @@
-"""Glow (Kingma and Dhariwal, 2018): a normalising flow over pictures."""
+"""Glow (Kingma and Dhariwal, 2018): a normalising flow over images."""
 
 import math
 from typing import Any
@@ -42,7 +42,7 @@ class Glow(Model):
         kind = self.task.modalities["targets"]
         if kind != ModalityType.IMAGE or len(self.task.shapes["targets"]) != 3:
             raise UserError(
-                f"The model {self.name} generates pictures, but this problem's targets are of the "
+                f"The model {self.name} generates images, but this problem's targets are of the "
                 f"kind {kind}. See docs/glow.md."
             )
         return {}

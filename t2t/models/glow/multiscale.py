@@ -1,4 +1,4 @@
-"""The whole flow: levels that each halve the picture and set half of their channels aside."""
+"""The whole flow: levels that each halve the image and set half of their channels aside."""
 
 from collections.abc import Callable
 from typing import NamedTuple
@@ -29,7 +29,7 @@ class Encoding(NamedTuple):
 
 
 class MultiScaleFlow(Layer):
-    """Maps pictures of `shape` to latents of `latent_shapes`, one to one."""
+    """Maps images of `shape` to latents of `latent_shapes`, one to one."""
 
     def __init__(
         self,

@@ -68,7 +68,7 @@ class EdgeConvolution(Layer):
         return self._convolve(x, kernel * scale) + offset * scale  # Spares a pass over the output.
 
     def of_nothing(self, height: int, width: int) -> Tensor:
-        """The output for one picture of zeros."""
+        """The output for one image of zeros."""
         return (self.norm.bias + self._of_padding((height, width))) * self.norm.scale
 
     def _of_padding(self, sides: Sequence[int]) -> Tensor:
@@ -83,8 +83,8 @@ class EdgeConvolution(Layer):
         if self.frames_read > 1:  # A CPU has no gradient for a dilated 3-D convolution.
             before = ops.pad(x[:, :-1], [(0, 0), (1, 0), (0, 0), (0, 0), (0, 0)])
             x = ops.concatenate([before, x], axis=-1)
-        pictures = ops.reshape(x, (-1, *x.shape[-3:]))
-        y = tf.nn.convolution(pictures, kernel, padding="SAME", dilations=self.dilation)
+        images = ops.reshape(x, (-1, *x.shape[-3:]))
+        y = tf.nn.convolution(images, kernel, padding="SAME", dilations=self.dilation)
         return ops.reshape(y, (-1, *x.shape[1:-1], kernel.shape[-1]))
 
 

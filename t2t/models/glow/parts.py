@@ -16,8 +16,8 @@ def build_flow(
         fitting = min((side & -side).bit_length() - 1 for side in (height, width))
         advice = f"Set --hparams=n_levels={fitting}, or use" if fitting else "Use"
         raise UserError(
-            f"n_levels={hparams.n_levels} halves the pictures as often, so {factor} must divide "
-            f"their sides, {height} and {width}. {advice} pictures of another size."
+            f"n_levels={hparams.n_levels} halves the images as often, so {factor} must divide "
+            f"their sides, {height} and {width}. {advice} images of another size."
         )
     return MultiScaleFlow(
         (height, width, channels),

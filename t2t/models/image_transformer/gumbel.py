@@ -11,7 +11,7 @@ def choose(log_odds: Tensor, temperature: Tensor, seeds: Tensor, draw: Tensor) -
 
     The noise is a hash of a row's seed and the number of the `draw`, and so the same in any batch
     and with any compiler. Rounding changes the result only where the best two nearly tie. Inverting
-    the distribution would be upset at each of its steps, and a picture takes thousands of draws.
+    the distribution would be upset at each of its steps, and an image takes thousands of draws.
     """
     keys = mix_bits(mix_bits(_bits(seeds) + 0x9E3779B9) + _bits(draw))[:, None]
     classes = mix_bits(_bits(tf.range(1, log_odds.shape[1] + 1)))

@@ -71,14 +71,14 @@ FAMILY = family.TRANSFORMER.but(
             dropout kernel_height kernel_width learning_rate_minimum local_attention
             nbr_decoder_problems num_encoder_layers num_output_layers pretrained_model_dir
             video_num_input_frames video_num_target_frames""",
-        "The pictures tell their channels.": "num_channels",
-        "Pictures are always drawn. sampling_temp=0 takes the likeliest values.": "sampling_method",
+        "The images tell their channels.": "num_channels",
+        "Images are always drawn. sampling_temp=0 takes the likeliest values.": "sampling_method",
         "Tensor2Tensor failed for any value between 0 and 1.": "scheduled_sampling_prob",
     },
     refused={
         "block_raster_scan": (False, "two-dimensional blocks"),
         "layer_prepostprocess_dropout_broadcast_dims": ("", "dropout shared by rows or columns"),
-        "pack_dataset": (False, "the packing of pictures"),
+        "pack_dataset": (False, "the packing of images"),
         "prepend_mode": ("none", "a label among the pixels"),
         "sampling_keep_top_k": (-1, "top-k sampling of pixels"),
     },
@@ -109,7 +109,7 @@ def image_transformer_base() -> HParams:
     return basic_params1().replace(
         batch_size=4,
         max_length=3075,
-        # Pictures
+        # Images
         img_len=32,
         num_channels=3,
         likelihood="cat",
@@ -177,7 +177,7 @@ def imagetransformer_tiny() -> HParams:
 
 @registry.register_hparams
 def imagetransformer_minutes() -> HParams:
-    """t2t's own: learns pictures of 32 pixels within minutes on a CPU. A block is one row."""
+    """t2t's own: learns images of 32 pixels within minutes on a CPU. A block is one row."""
     return for_minutes(with_mixture(imagetransformer_base())).replace(
         batch_size=2,
         hidden_size=64,

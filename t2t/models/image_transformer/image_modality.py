@@ -1,4 +1,4 @@
-"""Pictures that a model predicts position by position, and the label that it is told."""
+"""Images that a model predicts position by position, and the label that it is told."""
 
 import math
 from collections.abc import Callable
@@ -17,12 +17,12 @@ LEVELS = 256
 Choose = Callable[[Tensor, Tensor, int], Tensor]
 
 
-class PictureModality(Modality):
-    """Reads a picture row by row, as positions that hold `depth` values each."""
+class ImageModality(Modality):
+    """Reads an image row by row, as positions that hold `depth` values each."""
 
     def __init__(self, shape: tuple[int, ...], depth: int, *, name: str) -> None:
         super().__init__(name=name)
-        self.picture_shape, self.depth = shape, depth
+        self.image_shape, self.depth = shape, depth
         self.channels = shape[2]
         self.length = math.prod(shape) // depth
 
@@ -42,7 +42,7 @@ class PictureModality(Modality):
         raise NotImplementedError
 
 
-class CategoricalPicture(PictureModality):
+class CategoricalImage(ImageModality):
     """Each channel of each pixel is a position, and each of its levels a class."""
 
     def __init__(

@@ -8,7 +8,7 @@ from keras import ops
 
 from t2t.layers.linear import Linear, project
 from t2t.layers.precision import full
-from t2t.models.image_transformer.image_modality import LEVELS, Choose, PictureModality
+from t2t.models.image_transformer.image_modality import LEVELS, Choose, ImageModality
 from t2t.tensors import Tensor
 
 _HALF_STEP = 1 / (LEVELS - 1)  # Levels lie from -1 to 1.
@@ -40,7 +40,7 @@ class _Components(NamedTuple):
         )
 
 
-class LogisticMixturePicture(PictureModality):
+class LogisticMixtureImage(ImageModality):
     """Each pixel is a position. Its channels share a component, and depend on the earlier ones."""
 
     is_categorical = False

@@ -1,4 +1,4 @@
-"""The Image Transformer (Parmar et al., 2018), which generates a picture row by row."""
+"""The Image Transformer (Parmar et al., 2018), which generates an image row by row."""
 
 import logging
 from typing import Any
@@ -16,11 +16,11 @@ from t2t.modalities.modality import Modality
 from t2t.models.image_transformer import gumbel
 from t2t.models.image_transformer.experts import Experts
 from t2t.models.image_transformer.image_modality import (
-    CategoricalPicture,
+    CategoricalImage,
+    ImageModality,
     LabelInputs,
-    PictureModality,
 )
-from t2t.models.image_transformer.logistic_mixture import LogisticMixturePicture
+from t2t.models.image_transformer.logistic_mixture import LogisticMixtureImage
 from t2t.models.image_transformer.parts import build_decoder
 from t2t.models.model import Model
 from t2t.tensors import Features, Tensor
@@ -35,7 +35,7 @@ class Imagetransformer(Model):
     def __init__(self, hparams: HParams, task: Task) -> None:
         super().__init__(hparams, task)
         rows = task.shapes["targets"][0]
-        self.decoder = build_decoder(hparams, self.depth, rows, self.picture.length // rows)
+        self.decoder = build_decoder(hparams, self.depth, rows, self.image.length // rows)
 
     @property
     def depth(self) -> int:
@@ -46,7 +46,7 @@ class Imagetransformer(Model):
         return not self.hparams.unconditional
 
     @property
-    def picture(self) -> PictureModality:
+    def image(self) -> ImageModality:
         return self.modalities["targets"]
 
     @property
@@ -63,9 +63,9 @@ class Imagetransformer(Model):
             classes = task.table_size("inputs", hparams.vocab_divisor)
             modalities["inputs"] = LabelInputs(classes, width, scale, initializer, name="inputs")
         modalities["targets"] = (
-            LogisticMixturePicture(shape, width, hparams.num_mixtures, initializer, name="targets")
+            LogisticMixtureImage(shape, width, hparams.num_mixtures, initializer, name="targets")
             if hparams.likelihood == "dmol"
-            else CategoricalPicture(shape, width, initializer, name="targets")
+            else CategoricalImage(shape, width, initializer, name="targets")
         )
         return modalities
 
@@ -73,7 +73,7 @@ class Imagetransformer(Model):
         x = ops.pad(features["targets"], [(0, 0), (1, 0), (0, 0)])[:, :-1]
         if self.is_conditional:
             x += features["inputs"]
-        x, reports = self.decoder(x, ops.arange(self.picture.length), bias=None, training=training)
+        x, reports = self.decoder(x, ops.arange(self.image.length), bias=None, training=training)
         parts = [report["feed_forward"] for report in reports]
         if not (imbalances := [part["imbalance"] for part in parts if "imbalance" in part]):
             return x, {}
@@ -89,12 +89,12 @@ class Imagetransformer(Model):
         The first cache is `decoder.empty_cache(batch)`.
         """
         position = ops.reshape(index, (1,))
-        x = self.picture.embed_at(previous[:, None], position - 1)
+        x = self.image.embed_at(previous[:, None], position - 1)
         x *= ops.cast(index > 0, x.dtype)
         if self.is_conditional:
             x += self.modalities["inputs"].embed(labels)
         x, cache = self.decoder(x, position, caches=cache, bias=None, index=index)
-        return self.picture.logits(x)[:, 0], cache
+        return self.image.logits(x)[:, 0], cache
 
     def sample(
         self,
@@ -104,32 +104,32 @@ class Imagetransformer(Model):
         temperature: Tensor,
         seeds: Tensor,
     ) -> Tensor:
-        """Keeps the first `given_count` pixels of each picture, row by row, and draws the rest.
+        """Keeps the first `given_count` pixels of each image, row by row, and draws the rest.
 
         `given_pixels` and the uint8 result are [batch, height, width, channels]. `labels`,
         `given_count` and `seeds` are [batch]. It can be traced, and runs fastest under XLA.
         """
-        picture, batch = self.picture, tf.shape(seeds)[0]
-        given = tf.reshape(tf.cast(given_pixels, tf.int32), [batch, picture.length, picture.depth])
-        first_drawn = tf.cast(given_count, tf.int32)[:, None] * (picture.channels // picture.depth)
+        image, batch = self.image, tf.shape(seeds)[0]
+        given = tf.reshape(tf.cast(given_pixels, tf.int32), [batch, image.length, image.depth])
+        first_drawn = tf.cast(given_count, tf.int32)[:, None] * (image.channels // image.depth)
         temperature = tf.cast(temperature, tf.float32)
 
         def step(index: Tensor, previous: Tensor, cache: Any, done: tf.TensorArray) -> Any:
             def choose(log_odds: Tensor, heat: Tensor, number: int) -> Tensor:
-                return gumbel.choose(log_odds, heat, seeds, index * (picture.depth + 1) + number)
+                return gumbel.choose(log_odds, heat, seeds, index * (image.depth + 1) + number)
 
             logits, new_cache = self.next_logits(previous, labels, index, cache)
-            drawn = picture.draw(logits, temperature, choose)
+            drawn = image.draw(logits, temperature, choose)
             values = tf.where(index < first_drawn, tf.gather(given, index, axis=1), drawn)
             values, new_cache = _shaped_like((values, new_cache), (previous, cache))
             return index + 1, values, new_cache, done.write(index, values)
 
-        nothing = tf.zeros([batch, picture.depth], tf.int32)
-        done = tf.TensorArray(tf.int32, picture.length, element_shape=nothing.shape)
+        nothing = tf.zeros([batch, image.depth], tf.int32)
+        done = tf.TensorArray(tf.int32, image.length, element_shape=nothing.shape)
         start = tf.constant(0), nothing, self.decoder.empty_cache(batch), done
-        *_, done = tf.while_loop(lambda index, *_: index < picture.length, step, start)
+        *_, done = tf.while_loop(lambda index, *_: index < image.length, step, start)
         values = tf.transpose(done.stack(), [1, 0, 2])  # [batch, length, depth]
-        return tf.cast(tf.reshape(values, [-1, *picture.picture_shape]), tf.uint8)
+        return tf.cast(tf.reshape(values, [-1, *image.image_shape]), tf.uint8)
 
     def _check_task(self) -> None:
         kinds = self.task.modalities
@@ -138,7 +138,7 @@ class Imagetransformer(Model):
             if kinds.get("inputs") == ModalityType.IMAGE:
                 advice = "Add _rev to the name of the problem."
             raise UserError(
-                f"The model {self.name} generates pictures, but this problem's targets are of the "
+                f"The model {self.name} generates images, but this problem's targets are of the "
                 f"kind {kinds['targets']}. {advice}"
             )
         if self.is_conditional and kinds.get("inputs") != ModalityType.CLASS_LABEL:

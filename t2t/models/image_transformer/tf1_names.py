@@ -84,7 +84,7 @@ def _name(name: str) -> str:
 def _used_positions(
     tensors: dict[str, np.ndarray], shape: tuple[int, ...]
 ) -> dict[str, np.ndarray]:
-    """Both tables had `max_length` vectors, of which a picture reaches a few."""
+    """Both tables had `max_length` vectors, of which an image reaches a few."""
     rows, columns = tensors[_ROWS], tensors[_COLUMNS]
     is_mixture = any("/conv_input/" in name for name in tensors)
     if columns.shape[2] == rows.shape[1]:  # One slot of Adafactor has no axis of positions.

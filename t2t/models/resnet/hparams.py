@@ -89,7 +89,7 @@ def resnet_cifar_32() -> HParams:
 
 @registry.register_hparams
 def resnet_pictures() -> HParams:
-    """For some thousands of the user's own pictures, on a CPU."""
+    """For some thousands of the user's own images, on a CPU."""
     return for_minutes(resnet_cifar_15()).replace(
         img_len=32, layer_sizes=[1, 1, 1], filter_sizes=[16, 16, 32, 64]
     )

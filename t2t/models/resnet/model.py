@@ -21,7 +21,7 @@ _norm = functools.partial(BatchNorm, momentum=0.9, epsilon=1e-5)
 
 @registry.register_model
 class Resnet(ImageClassifier):
-    """With `is_cifar` it has three stages, and its stem keeps the picture's size."""
+    """With `is_cifar` it has three stages, and its stem keeps the image's size."""
 
     def __init__(self, hparams: HParams, task: Task) -> None:
         if hparams.is_cifar:  # The learning rates of these sets are for the plain loss.
@@ -35,7 +35,7 @@ class Resnet(ImageClassifier):
         for stage, (inner, outer) in enumerate(self._stage_widths):
             count = hparams.layer_sizes[stage]
             for number in range(count):
-                # Each stage starts with a projection, and all but the first halve the picture.
+                # Each stage starts with a projection, and all but the first halve the image.
                 stride = 0 if number else 2 if stage else 1
                 name = f"stage_{stage}_block_{number}"
                 if hparams.block_fn == "bottleneck":

@@ -32,7 +32,7 @@ class Revnet(ImageClassifier):
         super().__init__(hparams, task)
         *sides, channels = task.shapes["inputs"]
         if hparams.init_maxpool and min(sides) <= 2 * hparams.init_stride:
-            raise UserError(f"Pictures of {min(sides)} pixels are too small for init_maxpool.")
+            raise UserError(f"Images of {min(sides)} pixels are too small for init_maxpool.")
         width = hparams.num_channels_init_block
         self.stem = _convolution(
             (channels, width),

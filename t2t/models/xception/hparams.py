@@ -43,7 +43,7 @@ def xception_tiny_tpu() -> HParams:
 
 @registry.register_hparams
 def xception_fashion() -> HParams:
-    """For Fashion-MNIST in minutes on a CPU. Its first convolution halves the picture."""
+    """For Fashion-MNIST in minutes on a CPU. Its first convolution halves the image."""
     return for_minutes(xception_base()).replace(
         hidden_size=32, num_hidden_layers=1, init_stride=2, dropout=0.0
     )

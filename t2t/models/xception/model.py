@@ -16,18 +16,18 @@ from t2t.layers.pooling import max_pool
 from t2t.models.image_classifier import ImageClassifier
 from t2t.tensors import Features, Tensor
 
-_TALLEST_SMALL_PICTURE = 200
+_TALLEST_SMALL_IMAGE = 200
 _GLOROT = NamedInitializer("xavier")
 
 
 @registry.register_model
 class Xception(ImageClassifier):
-    """The entry flow shrinks a large picture 16 times. A small one gets one convolution."""
+    """The entry flow shrinks a large image 16 times. A small one gets one convolution."""
 
     def __init__(self, hparams: HParams, task: Task) -> None:
         super().__init__(hparams, task)
         (height, _, channels), width = task.shapes["inputs"], hparams.hidden_size
-        if height > _TALLEST_SMALL_PICTURE:
+        if height > _TALLEST_SMALL_IMAGE:
             self.entry = _EntryFlow(channels, width, name="entry")
         else:
             stride = hparams.get("init_stride", 1)

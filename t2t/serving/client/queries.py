@@ -1,4 +1,4 @@
-"""Asks about a text, typed lines, a file or pictures, as t2t-query-server does."""
+"""Asks about a text, typed lines, a file or images, as t2t-query-server does."""
 
 import logging
 import sys
@@ -82,13 +82,13 @@ def query_file(
         )
 
 
-def query_pictures(
+def query_images(
     predict: Callable[[str], tuple[Output, Any]], source: str, target: str | None
 ) -> None:
-    """Writes the path, the label and the probability of a picture, or of each in a folder."""
+    """Writes the path, the label and the probability of an image, or of each in a folder."""
     files.check_output(target, source)
-    paths, results, faults = finding.pictures_at(source), [], []
-    for path in track(paths, "Querying", len(paths), "pictures"):
+    paths, results, faults = finding.images_at(source), [], []
+    for path in track(paths, "Querying", len(paths), "images"):
         try:
             results.append(f"{records.flat(path)}\t{_format(*predict(path), with_scores=True)}")
         except UserError as error:

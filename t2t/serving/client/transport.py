@@ -29,15 +29,15 @@ _PLAIN_TOKEN = "T2T_ALLOW_UNENCRYPTED_TOKEN"
 _FIRST_PAUSE, _LONGEST_PAUSE = 0.25, 8.0
 
 Prediction = dict[str, Any]
-Instances = Sequence[bytes | str]  # Serialized Examples, picture files, or texts.
+Instances = Sequence[bytes | str]  # Serialized Examples, image files, or texts.
 
 
-class PictureFile(bytes):
+class ImageFile(bytes):
     """A PNG or a JPEG, for the signature `image`."""
 
 
 class Transport(abc.ABC):
-    """A `request_fn`. It takes Examples for the default signature, or texts, or pictures."""
+    """A `request_fn`. It takes Examples for the default signature, or texts, or images."""
 
     def __init__(self, server: str, timeout_secs: float, retries: int) -> None:
         if not 0 < timeout_secs < 1e6 or retries < 0:
@@ -133,7 +133,7 @@ def check_encrypted(host: str, is_tls: bool) -> None:
 
 
 def _signature_for(inputs: Sequence[Any]) -> str | None:
-    for kind, signature in [(str, TEXT_SIGNATURE), (PictureFile, IMAGE_SIGNATURE)]:
+    for kind, signature in [(str, TEXT_SIGNATURE), (ImageFile, IMAGE_SIGNATURE)]:
         if all(isinstance(one, kind) for one in inputs):
             return signature
     return None

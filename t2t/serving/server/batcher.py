@@ -14,7 +14,7 @@ import math
 from collections.abc import Callable, Sequence
 from concurrent.futures import ThreadPoolExecutor
 
-from t2t.inference.engine import TOKENS_A_ROW
+from t2t.inference.engine import TOKENS_PER_ROW
 from t2t.serving.server.backend import SPARE_WORKERS, Tensors
 from t2t.serving.server.options import Limits
 from t2t.serving.server.refusal import Code, Refusal
@@ -158,7 +158,7 @@ class Batcher:
         length = 0
         for entry in (sorted(ones, key=distance) + sorted(further, key=distance))[:most]:
             length = max(length, entry.length)
-            if batch and (len(batch) + 1) * length > self._limits.max_batch_size * TOKENS_A_ROW:
+            if batch and (len(batch) + 1) * length > self._limits.max_batch_size * TOKENS_PER_ROW:
                 break
             batch.append(entry)
             del entry.job.waiting[entry], self._queue[entry.job]

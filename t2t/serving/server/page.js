@@ -4,7 +4,7 @@
 const MOST_CLASSES = 5;
 const PROMPTS = {
   text: "Text, one input a line",
-  image: "Pictures to label, as PNG or JPEG",
+  image: "Images to label, as PNG or JPEG",
   sample: "Classes to draw, one a line (any word, if the model has none)",
 };
 const element = (id) => document.getElementById(id);
@@ -98,8 +98,8 @@ function showResults(lines, instances, reply) {
   JSON.parse(reply).predictions.forEach((prediction, index) => {
     const item = add(element("results"), "li", "");
     add(item, "p", "source", lines[index]);
-    const picture = prediction.b64 ?? instances[index].b64;
-    if (picture) add(item, "img", "picture").src = `data:image/png;base64,${picture}`;
+    const image = prediction.b64 ?? instances[index].b64;
+    if (image) add(item, "img", "image").src = `data:image/png;base64,${image}`;
     for (const [text, score] of prediction.b64 ? [] : answers(prediction)) {
       const row = add(item, "div", "row");
       add(row, "p", "output", text);

@@ -27,8 +27,8 @@ from t2t.serving.server.python_text import PythonText
 from t2t.serving.server.refusal import Refusal
 from t2t.text.text_encoder import EOS_ID, PAD_ID, strip_ids
 
-_MOST_BYTES_A_TOKEN = 64  # A longer text is refused without being tokenised.
-_USUAL_BYTES_A_TOKEN = 4
+_MOST_BYTES_PER_TOKEN = 64  # A longer text is refused without being tokenised.
+_USUAL_BYTES_PER_TOKEN = 4
 _USUAL_INPUT_LIMIT = 1024  # In tokens, for an export that does not tell its own.
 _MOST_BYTES_TO_SPLIT = 2**20
 _SENTENCES_PER_PLACE = 16  # So many sentences take as much of the queue as one input.
@@ -198,7 +198,7 @@ class Servable:
     def _from_text(self, string: bytes) -> Input:
         if not self._text:
             self._check_bytes(string)
-            length = len(string) // _USUAL_BYTES_A_TOKEN
+            length = len(string) // _USUAL_BYTES_PER_TOKEN
             return Input([Instance(TEXT_SIGNATURE, _string(string), length)])
         splits = self._text.splits and len(string) <= _MOST_BYTES_TO_SPLIT
         try:
@@ -225,7 +225,7 @@ class Servable:
         return Instance(DEFAULT_SIGNATURE, _string(record), max(len(ids), 1))
 
     def _check_bytes(self, string: bytes) -> None:
-        if len(string) > self._most_tokens * _MOST_BYTES_A_TOKEN:
+        if len(string) > self._most_tokens * _MOST_BYTES_PER_TOKEN:
             raise UserError(
                 f"{len(string)} bytes are too many for the limit of {self._most_tokens} tokens."
             )

@@ -1,1 +1,1 @@
-"""Decoding and exporting for models that take or give pictures."""
+"""Decoding and exporting for models that take or give images."""

@@ -1,4 +1,4 @@
-"""What `t2t.load` returns for a classifier of pictures."""
+"""What `t2t.load` returns for a classifier of images."""
 
 import functools
 import logging
@@ -15,26 +15,26 @@ from t2t.inference.decode_hparams import decode_hparams
 from t2t.inference.loaded_model import Hypothesis
 from t2t.inference.tensorflow_engine import traced
 from t2t.tasks.images import graphs, kinds
-from t2t.tasks.images.loaded_model import PictureModel, listed
-from t2t.tasks.images.reading import Picture
+from t2t.tasks.images.loaded_model import ImageModel, listed
+from t2t.tasks.images.reading import Image
 
 logger = logging.getLogger(__name__)
 
 
-class PictureClassifier(PictureModel):
-    """`decode`, `nbest` and `score` take pictures where those of a model of text take inputs."""
+class ImageClassifier(ImageModel):
+    """`decode`, `nbest` and `score` take images where those of a model of text take inputs."""
 
     def nbest(
-        self, inputs: Iterable[Picture], *, prefixes: Iterable[str] | None = None, **options: Any
+        self, inputs: Iterable[Image], *, prefixes: Iterable[str] | None = None, **options: Any
     ) -> list[list[Hypothesis]]:
-        """Returns all labels of each picture with their probabilities, the likeliest first."""
+        """Returns all labels of each image with their probabilities, the likeliest first."""
         settings = decode_hparams("", self.defaults, **{"return_beams": True, **options})
         _refuse_prefixes(prefixes)
         rows = self._probabilities(listed(inputs), settings, self.read)
         return [self._classes(row, settings) for row in rows]
 
-    def score(self, inputs: Iterable[Picture], targets: Iterable[str] | None = None) -> list[float]:
-        """Returns the log-probability of each picture's label."""
+    def score(self, inputs: Iterable[Image], targets: Iterable[str] | None = None) -> list[float]:
+        """Returns the log-probability of each image's label."""
         labels = [] if targets is None else listed(targets)
         options = decode_hparams("", self.defaults)
         return [total for total, _ in self.score_texts(listed(inputs), labels, options)]
@@ -61,7 +61,7 @@ class PictureClassifier(PictureModel):
         lines = [line for line, text in enumerate(texts) if text.strip()]
         rows = dict(zip(lines, self._probabilities(lines, options, read), strict=True))
         if lines and len(faults) == len(lines):
-            raise UserError(f"No picture can be read. {faults[lines[0]]}")
+            raise UserError(f"No image can be read. {faults[lines[0]]}")
         for line, fault in sorted(faults.items()):
             logger.warning("%s It gets no label.", fault)
             self.skipped.append(str(fault))
@@ -72,16 +72,16 @@ class PictureClassifier(PictureModel):
         ]
 
     def decode_preprocessed(
-        self, pictures: Sequence[np.ndarray], options: HParams
+        self, images: Sequence[np.ndarray], options: HParams
     ) -> list[list[Hypothesis]]:
-        rows = self._classify(tf.constant(np.stack(pictures), tf.float32)).numpy()
+        rows = self._classify(tf.constant(np.stack(images), tf.float32)).numpy()
         return [self._classes(row, options) for row in rows]
 
     def score_texts(
         self, sources: Sequence[Any], targets: Sequence[str], options: HParams
     ) -> list[tuple[float, int]]:
         if len(sources) != len(targets):
-            raise UserError(f"There are {len(sources)} pictures and {len(targets)} labels.")
+            raise UserError(f"There are {len(sources)} images and {len(targets)} labels.")
         labels = [self.label_id(label) for label in targets]
         rows = self._probabilities(sources, options, self.read)
         chances = [max(row[n], np.finfo("f").tiny) for row, n in zip(rows, labels, strict=True)]

@@ -1,4 +1,4 @@
-"""Shows in TensorBoard what a model of pictures draws."""
+"""Shows in TensorBoard what a model of images draws."""
 
 import os
 from collections.abc import Sequence
@@ -12,8 +12,8 @@ from t2t.models.model import Model
 from t2t.tasks.images import kinds
 
 
-class PictureJudge:
-    """Keeps its seeds and classes, so that a picture changes only as the model does."""
+class ImageSampleEvaluator:
+    """Keeps its seeds and classes, so that an image changes only as the model does."""
 
     names: Sequence[str] = ()
     headline: str | None = None
@@ -29,11 +29,11 @@ class PictureJudge:
         return {}  # The likelihood comes from the batches.
 
     def record_samples(self, step: int, count: int) -> None:
-        """Writes `count` pictures side by side."""
+        """Writes `count` images side by side."""
         task, seeds = self._model.task, np.arange(count, dtype="int32")
         labels = seeds % task.vocab_sizes.get("inputs", 1)
         blank = np.zeros((count, *task.shapes["targets"]), "uint8")
         temperature = np.float32(kinds.temperature(self._model.hparams))
-        pictures = self._sample(labels, blank, 0 * seeds, temperature, seeds).numpy()
+        images = self._sample(labels, blank, 0 * seeds, temperature, seeds).numpy()
         with SummaryWriter(self._folder) as writer:
-            writer.image("samples", np.concatenate(pictures, axis=1), step)
+            writer.image("samples", np.concatenate(images, axis=1), step)

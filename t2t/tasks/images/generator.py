@@ -1,4 +1,4 @@
-"""What `t2t.load` returns for a generator of pictures."""
+"""What `t2t.load` returns for a generator of images."""
 
 import functools
 import math
@@ -16,26 +16,26 @@ from t2t.inference.tensorflow_engine import traced
 from t2t.models.model import Model
 from t2t.tasks.images import graphs, kinds
 from t2t.tasks.images.interpolation import Interpolator
-from t2t.tasks.images.loaded_model import PictureModel, listed
-from t2t.tasks.images.reading import Picture
+from t2t.tasks.images.loaded_model import ImageModel, listed
+from t2t.tasks.images.reading import Image
 
 MOST_SAMPLES = 100_000
 _VALUES_WORTH_COMPILING = 512
 
 
-class PictureGenerator(PictureModel):
-    """Gives uint8, [pictures, height, width, channels]. Keyword options are decode hparams."""
+class ImageGenerator(ImageModel):
+    """Gives uint8, [images, height, width, channels]. Keyword options are decode hparams."""
 
     def __init__(self, run: Experiment, models: Sequence[Model], step: int) -> None:
         if len(models) > 1:
-            raise UserError("Pictures are drawn from one model, not from an ensemble.")
+            raise UserError("Images are drawn from one model, not from an ensemble.")
         super().__init__(run, models, step)
         [self.model] = models
         self.shape = kinds.generated_shape(run)
         self.defaults = {"temperature": kinds.temperature(run.hparams)}
 
     def sample(self, labels: Iterable[str] | None = None, **options: Any) -> np.ndarray:
-        """Draws `num_samples` pictures of each label. Without any, the classes take turns."""
+        """Draws `num_samples` images of each label. Without any, the classes take turns."""
         settings = decode_hparams("", self.defaults, **options)
         count = max(settings.num_samples, 1)
         if labels is None:
@@ -45,29 +45,29 @@ class PictureGenerator(PictureModel):
         return self.draw(np.repeat(ids, count), None, settings)
 
     def complete(
-        self, pictures: Iterable[Picture], labels: Iterable[str] | None = None, **options: Any
+        self, images: Iterable[Image], labels: Iterable[str] | None = None, **options: Any
     ) -> np.ndarray:
-        """Keeps the upper `given_share` of each picture, and draws the rest `num_samples` times."""
+        """Keeps the upper `given_share` of each image, and draws the rest `num_samples` times."""
         settings = decode_hparams("", self.defaults, **options)
-        stored, count = [self.read(one) for one in listed(pictures)], max(settings.num_samples, 1)
+        stored, count = [self.read(one) for one in listed(images)], max(settings.num_samples, 1)
         ids = [0] * len(stored) if labels is None else self.label_ids(listed(labels))
         if len(ids) != len(stored) or (labels is None and self.classes):
-            raise UserError("This model draws by class. Give a label for each picture.")
+            raise UserError("This model draws by class. Give a label for each image.")
         check_count(len(ids) * count)
         given = np.repeat(self.as_targets(stored), count, axis=0)
         return self.draw(np.repeat(ids, count), given, settings)
 
-    def interpolate(self, first: Picture, last: Picture, **options: Any) -> np.ndarray:
-        """Returns `num_interp` pictures on a line through a flow's latents. See docs/glow.md."""
+    def interpolate(self, first: Image, last: Image, **options: Any) -> np.ndarray:
+        """Returns `num_interp` images on a line through a flow's latents. See docs/glow.md."""
         interpolator = Interpolator(self.model)
         settings = interpolator.options(**options)
         return interpolator.between(self.as_target(first), self.as_target(last), settings)
 
     def decode_texts(self, *_: Any, **__: Any) -> NoReturn:
-        raise UserError("This model generates pictures. Call its sample or its complete.")
+        raise UserError("This model generates images. Call its sample or its complete.")
 
     def score_texts(self, *_: Any, **__: Any) -> NoReturn:
-        raise UserError("This model generates pictures. t2t-eval gives their likelihood.")
+        raise UserError("This model generates images. t2t-eval gives their likelihood.")
 
     def score(self, *_: Any, **__: Any) -> NoReturn:
         self.score_texts()
@@ -81,18 +81,18 @@ class PictureGenerator(PictureModel):
             raise UserError("This model was trained without classes, so it takes no label.")
         return [self.label_id(label) for label in labels]
 
-    def as_target(self, picture: Picture) -> np.ndarray:
-        return self.as_targets([self.read(picture)])[0]
+    def as_target(self, image: Image) -> np.ndarray:
+        return self.as_targets([self.read(image)])[0]
 
     def as_targets(self, stored: Sequence[np.ndarray]) -> np.ndarray:
-        pictures = self._preprocess(tf.constant(np.stack(stored))) if stored else []
-        return np.asarray(pictures, np.uint8).reshape(-1, *self.shape)
+        images = self._preprocess(tf.constant(np.stack(stored))) if stored else []
+        return np.asarray(images, np.uint8).reshape(-1, *self.shape)
 
     def draw(self, labels: np.ndarray, given: np.ndarray | None, options: HParams) -> np.ndarray:
         check_sampling(options)
         if given is not None and kinds.is_flow(self.experiment.hparams):
             raise UserError(
-                "A flow draws all pixels at once, so it cannot complete a picture. "
+                "A flow draws all pixels at once, so it cannot complete an image. "
                 "t2t-interpolate walks between two."
             )
         height, width, _ = self.shape
@@ -109,22 +109,22 @@ class PictureGenerator(PictureModel):
 
     @functools.cached_property
     def _sample(self) -> Any:
-        each, pictures = (
+        each, images = (
             tf.TensorSpec([None], tf.int32),
             tf.TensorSpec([None, *self.shape], "uint8"),
         )
-        specs = each, pictures, tf.TensorSpec([], tf.int32), tf.TensorSpec([]), each
+        specs = each, images, tf.TensorSpec([], tf.int32), tf.TensorSpec([]), each
         # XLA takes a seventh of the time a step. A language model's search has no fixed shapes.
         gains = hasattr(self.model, "sample") and self.model.suits_xla_on_cpu
         use_xla = gains and math.prod(self.shape) >= _VALUES_WORTH_COMPILING
         return traced(functools.partial(graphs.sample, self.model), *specs, use_xla=use_xla)
 
 
-def check_count(pictures: int) -> None:
-    if pictures > MOST_SAMPLES:
-        raise UserError(f"{pictures:,} pictures are asked for. The limit is {MOST_SAMPLES:,}.")
+def check_count(images: int) -> None:
+    if images > MOST_SAMPLES:
+        raise UserError(f"{images:,} images are asked for. The limit is {MOST_SAMPLES:,}.")
 
 
 def check_sampling(options: HParams) -> None:
     if options.top_k or options.top_p < 1 or options.return_beams:
-        raise UserError("Pictures are drawn with a temperature, not top_k, top_p or return_beams.")
+        raise UserError("Images are drawn with a temperature, not top_k, top_p or return_beams.")

@@ -23,7 +23,7 @@ def read(
 ) -> Tensor:
     """Returns uint8 of `shape`: upright, on white, and scaled and cropped in the middle."""
     is_png, is_jpeg = (tf.strings.substr(content, 0, len(mark)) == mark for mark in (_PNG, _JPEG))
-    content = _only_if(is_png | is_jpeg, content, "The picture is neither a PNG nor a JPEG.")
+    content = _only_if(is_png | is_jpeg, content, "The image is neither a PNG nor a JPEG.")
     image = tf.cond(
         is_png, lambda: _png(content, pixel_range), lambda: _jpeg(content, 2 * max(shape[:2]))
     )
@@ -153,7 +153,7 @@ def _fitted(image: Tensor, height: int, width: int) -> Tensor:
 
 def _within_limit(content: Tensor, size: Tensor) -> Tensor:
     is_small = tf.reduce_prod(tf.cast(tf.abs(size), tf.int64)) <= MAX_PIXELS
-    return _only_if(is_small, content, f"The picture has more than {MAX_PIXELS:,} pixels.")
+    return _only_if(is_small, content, f"The image has more than {MAX_PIXELS:,} pixels.")
 
 
 def _only_if(holds: Tensor, value: Tensor, fault: str) -> Tensor:

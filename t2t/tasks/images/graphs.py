@@ -19,25 +19,23 @@ _COLDEST = 1e-6  # Sampling at this temperature takes the likeliest value.
 
 
 def preprocessed(run: Experiment, stored: Tensor) -> Tensor:
-    """Runs the problem's `preprocess_example` on each picture, as evaluation does."""
+    """Runs the problem's `preprocess_example` on each image, as evaluation does."""
     problem = registry.problem(run.problem_name)
-    shape = run.task.shapes["targets" if kinds.makes_pictures(run) else "inputs"]
+    shape = run.task.shapes["targets" if kinds.makes_images(run) else "inputs"]
 
     def one(pixels: Tensor) -> Tensor:
         example = {"inputs": pixels, "targets": tf.zeros([1], tf.int64)}
         result = problem.preprocess_example(example, "infer", run.hparams)
         if not isinstance(result, dict):
-            raise UserError(
-                f"To decode, {problem.name} must preprocess a picture into one example."
-            )
+            raise UserError(f"To decode, {problem.name} must preprocess an image into one example.")
         return tf.ensure_shape(tf.cast(result["inputs"], tf.float32), shape)
 
     return tf.map_fn(one, stored, fn_output_signature=tf.TensorSpec(shape))
 
 
-def probabilities(models: Sequence[Model], pictures: Tensor) -> Tensor:
-    """Returns [batch, classes] for preprocessed pictures."""
-    found = tensorflow_engine.class_probabilities(models, {"inputs": pictures})
+def probabilities(models: Sequence[Model], images: Tensor) -> Tensor:
+    """Returns [batch, classes] for preprocessed images."""
+    found = tensorflow_engine.class_probabilities(models, {"inputs": images})
     return found[:, : models[0].task.vocab_sizes["targets"]]
 
 
@@ -48,7 +46,7 @@ def sample(
     if hasattr(model, "sample"):
         return model.sample(labels, given, count + tf.zeros_like(seeds), temperature, seeds)
     if len(model.task.shapes["targets"]) != 1:
-        raise UserError(f"The model {model.name} has no method `sample` to draw pictures with.")
+        raise UserError(f"The model {model.name} has no method `sample` to draw images with.")
 
     length, kept = math.prod(given.shape[1:]), count * given.shape[-1]
     values, zeros = tf.cast(tf.reshape(given, [-1, length]), tf.int32), tf.zeros_like(seeds)
@@ -69,7 +67,7 @@ def sample(
 
 
 def seeds(seed: int, count: int) -> np.ndarray:
-    """One for each picture. Asking for more only adds to the end. A seed of -1 is any."""
+    """One for each image. Asking for more only adds to the end. A seed of -1 is any."""
     return np.random.default_rng(seed if seed >= 0 else None).integers(
         2**31, size=count, dtype="i4"
     )

@@ -1,4 +1,4 @@
-"""Walks from one picture to another along a straight line in a flow's latents."""
+"""Walks from one image to another along a straight line in a flow's latents."""
 
 import logging
 from typing import Any
@@ -18,7 +18,7 @@ _STEPS_AT_ONCE = 16
 
 
 class Interpolator:
-    """Treats each picture alone, also in a model of video."""
+    """Treats each image alone, also in a model of video."""
 
     def __init__(self, model: Model) -> None:
         if not isinstance(getattr(model, "flow", None), MultiScaleFlow):
@@ -44,36 +44,36 @@ class Interpolator:
         return options
 
     def between(self, first: np.ndarray, last: np.ndarray, options: HParams) -> np.ndarray:
-        """Returns `num_interp` pictures, as uint8. What does not move stays as in the first."""
-        pictures = np.stack([first, last])
-        ends = self._to_latents(pictures)
-        self._check_return(pictures, ends)
+        """Returns `num_interp` images, as uint8. What does not move stays as in the first."""
+        images = np.stack([first, last])
+        ends = self._to_latents(images)
+        self._check_return(images, ends)
         changes = [_change(pair, level, options) for level, pair in enumerate(ends)]
         shares = np.linspace(0, 1, options.num_interp, dtype="float32").reshape(-1, 1, 1, 1)
         parts = [
-            self._to_pictures(
+            self._to_images(
                 [pair[0] + some * change for pair, change in zip(ends, changes, strict=True)]
             )
             for some in np.split(shares, range(_STEPS_AT_ONCE, len(shares), _STEPS_AT_ONCE))
         ]
         return np.concatenate(parts)
 
-    def _check_return(self, pictures: np.ndarray, latents: list[np.ndarray]) -> None:
-        wanted = self._dequantizer.pixels(self._dequantizer.at(pictures)).numpy()
-        if (error := np.abs(self._to_pictures(latents) - wanted).max()) > 0:
+    def _check_return(self, images: np.ndarray, latents: list[np.ndarray]) -> None:
+        wanted = self._dequantizer.pixels(self._dequantizer.at(images)).numpy()
+        if (error := np.abs(self._to_images(latents) - wanted).max()) > 0:
             logger.warning(
-                "A picture comes back from its latents with errors of up to %d in 255. Affine "
+                "An image comes back from its latents with errors of up to %d in 255. Affine "
                 "coupling can squash what is unlike the training data beyond float32's precision.",
                 error,
             )
 
-    def _to_latents(self, pictures: np.ndarray) -> list[np.ndarray]:
+    def _to_latents(self, images: np.ndarray) -> list[np.ndarray]:
         """Below the top, they are relative to their priors, and so follow the levels above."""
-        encoding = self._flow.encode(self._dequantizer.at(pictures))
+        encoding = self._flow.encode(self._dequantizer.at(images))
         *lower, (_, top) = zip(encoding.priors, encoding.latents, strict=True)
         return [*(prior.standardized(one).numpy() for prior, one in lower), top.numpy()]
 
-    def _to_pictures(self, latents: list[np.ndarray]) -> np.ndarray:
+    def _to_images(self, latents: list[np.ndarray]) -> np.ndarray:
         *lower, top = map(tf.constant, latents)
         x = self._flow.decode(lambda n, prior: prior.at(lower[n]) if n < len(lower) else top)
         return self._dequantizer.pixels(x).numpy().astype("uint8")
@@ -84,7 +84,7 @@ def no_flow(model_name: str) -> UserError:
 
 
 def _change(pair: np.ndarray, level: int, options: HParams) -> np.ndarray:
-    """How far each of a level's latents moves from the first picture to the last."""
+    """How far each of a level's latents moves from the first image to the last."""
     difference = pair[1] - pair[0]
     if level not in options.level_interp:
         return np.zeros_like(difference)

@@ -1,4 +1,4 @@
-"""What t2t-interpolate does: it finds pairs of pictures, and writes a GIF for each."""
+"""What t2t-interpolate does: it finds pairs of images, and writes a GIF for each."""
 
 import itertools
 import os
@@ -13,7 +13,7 @@ from t2t.inference.loaded_model import LoadedModel
 from t2t.io import files, videos
 from t2t.io.summaries import SummaryWriter
 from t2t.pipeline.examples import Split
-from t2t.tasks.images.generator import PictureGenerator
+from t2t.tasks.images.generator import ImageGenerator
 from t2t.tasks.images.interpolation import Interpolator, no_flow
 from t2t.tasks.video.gif_files import gif_paths
 from t2t.tasks.video.predictor import VideoPredictor
@@ -21,7 +21,7 @@ from t2t.tasks.video.predictor import VideoPredictor
 _USUAL_PAIRS = 4
 _MOST_PAIRS = 10_000
 
-Flow = PictureGenerator | VideoPredictor
+Flow = ImageGenerator | VideoPredictor
 Pair = tuple[np.ndarray, np.ndarray]
 
 
@@ -66,8 +66,8 @@ def _stored_pairs(loaded: Flow, split_name: str, options: HParams) -> list[Pair]
     if run.task.is_video:
         found = ((one["inputs"][0], one["targets"][-1]) for one in examples)
     else:
-        pictures = (one["targets"] for one in examples)
-        found = zip(pictures, pictures, strict=False)
+        images = (one["targets"] for one in examples)
+        found = zip(images, images, strict=False)
     if pairs := list(itertools.islice(found, _USUAL_PAIRS if count < 0 else count)):
         return pairs
     raise UserError(f"The {split_name} data gives no pair to interpolate. Is num_samples 0?")

@@ -1,4 +1,4 @@
-"""What a run does with pictures. Nothing here imports TensorFlow."""
+"""What a run does with images. Nothing here imports TensorFlow."""
 
 from t2t.checkpoints.experiment import Experiment
 from t2t.errors import UserError
@@ -7,11 +7,11 @@ from t2t.io.pixel_ranges import PixelRange
 from t2t.text.image_encoder import ImageEncoder
 
 
-def has_pictures(run: Experiment) -> bool:
+def has_images(run: Experiment) -> bool:
     return bool(run.task.shapes)
 
 
-def makes_pictures(run: Experiment) -> bool:
+def makes_images(run: Experiment) -> bool:
     return "targets" in run.task.shapes
 
 
@@ -27,19 +27,19 @@ def temperature(hparams: HParams) -> float:
 def check(run: Experiment) -> None:
     task = run.task
     from_class = not task.has_inputs or task.modalities["inputs"] == "class_label"
-    if not (from_class if makes_pictures(run) else task.is_classification):
+    if not (from_class if makes_images(run) else task.is_classification):
         kinds = " to ".join(kind for _, kind in sorted(task.modalities.items()))
-        raise UserError(f"t2t labels pictures and generates them, but this problem is {kinds}.")
+        raise UserError(f"t2t labels images and generates them, but this problem is {kinds}.")
 
 
 def stored_shape(run: Experiment) -> tuple[int, int, int]:
-    """That of a picture before the problem's `preprocess_example`."""
-    side = "targets" if makes_pictures(run) else "inputs"
+    """That of an image before the problem's `preprocess_example`."""
+    side = "targets" if makes_images(run) else "inputs"
     encoder, shape = run.encoders.get(side), run.task.shapes[side]
     if isinstance(encoder, ImageEncoder) and encoder.height and encoder.width:
         return encoder.height, encoder.width, encoder.channels
     if len(shape) != 3:
-        raise UserError(f"{run.problem_name} does not tell the size of its pictures: stored_size.")
+        raise UserError(f"{run.problem_name} does not tell the size of its images: stored_size.")
     return shape[0], shape[1], shape[2]
 
 
@@ -50,19 +50,19 @@ def pixel_range(run: Experiment) -> PixelRange | None:
 
 
 def preprocessing(run: Experiment) -> object:
-    """Is equal for two runs whose models get the same values from one picture."""
+    """Is equal for two runs whose models get the same values from one image."""
     return run.problem_name, bool(run.hparams.get("integer_standardization"))
 
 
 def generated_shape(run: Experiment) -> tuple[int, ...]:
-    """A language model of pixels has them flat, in the order of the stored picture."""
+    """A language model of pixels has them flat, in the order of the stored image."""
     shape = run.task.shapes["targets"]
     return shape if len(shape) == 3 else stored_shape(run)
 
 
 def class_names(run: Experiment) -> list[str]:
     """The labels that a classifier gives or a generator takes. An unconditional one has none."""
-    side = "inputs" if makes_pictures(run) else "targets"
+    side = "inputs" if makes_images(run) else "targets"
     is_unconditional = run.hparams.get("unconditional") or is_flow(run.hparams)
     if side not in run.task.modalities or (side == "inputs" and is_unconditional):
         return []

@@ -1,4 +1,4 @@
-"""What the loaded classifiers and generators of pictures share."""
+"""What the loaded classifiers and generators of images share."""
 
 import functools
 import math
@@ -17,12 +17,12 @@ from t2t.inference.loaded_model import LoadedModel
 from t2t.inference.tensorflow_engine import TensorFlowEngine, traced
 from t2t.models.model import Model
 from t2t.tasks.images import graphs, kinds
-from t2t.tasks.images.reading import Picture, read_picture
+from t2t.tasks.images.reading import Image, read_image
 
-_PIXELS_A_BATCH = 2**16
+_PIXELS_PER_BATCH = 2**16
 
 
-class PictureModel(LoadedModel):
+class ImageModel(LoadedModel):
     def __init__(self, run: Experiment, models: Sequence[Model], step: int) -> None:
         super().__init__(run, TensorFlowEngine(models), step)
         self.classes = kinds.class_names(run)
@@ -30,10 +30,10 @@ class PictureModel(LoadedModel):
 
     # The rest serves t2t's commands, and may change.
 
-    def read(self, picture: Picture) -> np.ndarray:
-        """Returns the picture as datagen would have stored it."""
+    def read(self, image: Image) -> np.ndarray:
+        """Returns the image as datagen would have stored it."""
         run = self.experiment
-        return read_picture(picture, kinds.stored_shape(run), kinds.pixel_range(run))
+        return read_image(image, kinds.stored_shape(run), kinds.pixel_range(run))
 
     def label_id(self, label: str) -> int:
         if label not in self.classes:
@@ -42,10 +42,10 @@ class PictureModel(LoadedModel):
         return self.classes.index(label)
 
     def check_alignments(self, options: HParams) -> NoReturn:
-        raise UserError("Alignments link the words of two texts. This is a model of pictures.")
+        raise UserError("Alignments link the words of two texts. This is a model of images.")
 
     def attend(self, text: str, target: str | None, options: HParams, limit: int) -> NoReturn:
-        raise UserError("The attention view shows models of text. This is a model of pictures.")
+        raise UserError("The attention view shows models of text. This is a model of images.")
 
     @functools.cached_property
     def _preprocess(self) -> Any:
@@ -58,9 +58,9 @@ class PictureModel(LoadedModel):
         [shape] = self.experiment.task.shapes.values()
         pixels = math.prod(shape[:2])
         a_share = math.ceil(count / self._engine.workers)  # No worker stays idle.
-        size = options.batch_size or max(min(_PIXELS_A_BATCH // pixels, a_share), 1)
+        size = options.batch_size or max(min(_PIXELS_PER_BATCH // pixels, a_share), 1)
         batches = [list(range(count)[start : start + size]) for start in range(0, count, size)]
-        with batching.progress_of(doing, count, "pictures") as bar:
+        with batching.progress_of(doing, count, "images") as bar:
             return batching.run_batches(work, batches, self._engine.workers, bar)
 
 

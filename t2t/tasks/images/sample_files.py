@@ -1,4 +1,4 @@
-"""What t2t-decoder does with a generator of pictures: it writes PNGs and a contact sheet."""
+"""What t2t-decoder does with a generator of images: it writes PNGs and a contact sheet."""
 
 import logging
 import os
@@ -14,7 +14,7 @@ from t2t.inference import records
 from t2t.io import files, images
 from t2t.tasks.images import finding
 from t2t.tasks.images.contact_sheet import contact_sheet
-from t2t.tasks.images.generator import PictureGenerator, check_count
+from t2t.tasks.images.generator import ImageGenerator, check_count
 from t2t.tasks.text import decode_splits
 
 logger = logging.getLogger(__name__)
@@ -26,18 +26,18 @@ _MOST_COLUMNS = 20
 
 class _Wish(NamedTuple):
     label: int
-    stored: np.ndarray | None = None  # The picture to complete.
+    stored: np.ndarray | None = None  # The image to complete.
     path: str = ""
 
 
-def draw_freely(model: PictureGenerator, options: HParams) -> None:
+def draw_freely(model: ImageGenerator, options: HParams) -> None:
     """The classes take turns, so that each has a column of the sheet."""
     labels = model.in_turn(_count(options, _USUAL_COUNT))
     has_columns = 1 < len(model.classes) <= _MOST_COLUMNS
     _write(model, labels, None, [], len(model.classes) * has_columns, options)
 
 
-def complete_split(model: PictureGenerator, split: str, options: HParams) -> None:
+def complete_split(model: ImageGenerator, split: str, options: HParams) -> None:
     options = options.replace(num_samples=_count(options, _USUAL_COUNT))
     examples = list(decode_splits.stored_examples(model, split, options))
     labels = np.array([one["inputs"][0] if model.classes else 0 for one in examples])
@@ -45,19 +45,17 @@ def complete_split(model: PictureGenerator, split: str, options: HParams) -> Non
     _write(model, labels, given, [], 0, options)
 
 
-def draw_from_file(model: PictureGenerator, options: HParams) -> None:
-    """Completes a picture or a folder's, or reads lines of labels or else of paths."""
+def draw_from_file(model: ImageGenerator, options: HParams) -> None:
+    """Completes an image or a folder's, or reads lines of labels or else of paths."""
     source = options.decode_from_file
-    if finding.holds_pictures(source):
-        lines = finding.pictures_at(source)
+    if finding.holds_images(source):
+        lines = finding.images_at(source)
     else:
         lines = records.read_records(records.shard_of(source, options), options.delimiter)
     wishes, faults = _wishes(model, [line.strip() for line in lines if line.strip()], source)
     stored = [one.stored for one in wishes if one.stored is not None]
     if 0 < len(stored) < len(wishes):
-        raise UserError(
-            f"{source} has both labels to draw and pictures to complete. Give one kind."
-        )
+        raise UserError(f"{source} has both labels to draw and images to complete. Give one kind.")
 
     count = _count(options, 1, len(wishes))
     labels = np.repeat([one.label for one in wishes], count)
@@ -68,7 +66,7 @@ def draw_from_file(model: PictureGenerator, options: HParams) -> None:
 
 
 def _wishes(
-    model: PictureGenerator, lines: Sequence[str], source: str
+    model: ImageGenerator, lines: Sequence[str], source: str
 ) -> tuple[list[_Wish], list[str]]:
     """Names and skips the lines that cannot be met."""
     wishes, faults = [], []
@@ -84,9 +82,9 @@ def _wishes(
     return wishes, faults
 
 
-def _wish(model: PictureGenerator, line: str) -> _Wish:
+def _wish(model: ImageGenerator, line: str) -> _Wish:
     path, _, label = line.partition("\t")
-    if line in model.classes or not (finding.is_named_as_picture(path) or label):
+    if line in model.classes or not (finding.is_named_as_image(path) or label):
         return _Wish(model.label_ids([line])[0])
     stored = model.read(path)
     if not model.classes:
@@ -108,14 +106,14 @@ def _count(options: HParams, usual: int, times: int = 1) -> int:
 
 
 def _write(
-    model: PictureGenerator,
+    model: ImageGenerator,
     labels: np.ndarray,
     given: np.ndarray | None,
     sources: Sequence[str],
     columns: int,
     options: HParams,
 ) -> None:
-    """Prints the path of each picture, with its class and its source if it has them."""
+    """Prints the path of each image, with its class and its source if it has them."""
     if not len(labels):
         raise UserError("There is nothing to draw. Is num_samples 0?")
     sheet, stem = _places(records.shard_of(options.decode_to_file or "samples", options))
@@ -131,15 +129,15 @@ def _write(
     images.write_png(sheet, contact_sheet(pictures[:_MOST_ON_A_SHEET], columns))
     rows = zip(paths, names, sources or [""] * len(paths), strict=True)
     records.write_records(None, [records.flat("\t".join(filter(None, row))) for row in rows])
-    logger.info("Wrote %s pictures and the contact sheet %s", f"{len(paths):,}", sheet)
+    logger.info("Wrote %s images and the contact sheet %s", f"{len(paths):,}", sheet)
 
 
 def _places(target: str) -> tuple[str, str]:
-    """Returns the sheet's path, and what those of the pictures start with."""
+    """Returns the sheet's path, and what those of the images start with."""
     if target.lower().endswith(".png"):
         return target, target[: -len(".png")] + "-"
     if target == "-" or files.is_file(target):
-        raise UserError(f"{target} cannot take pictures. Name a folder, or a sheet such as x.png.")
+        raise UserError(f"{target} cannot take images. Name a folder, or a sheet such as x.png.")
     return os.path.join(target, "sheet.png"), os.path.join(target, "")
 
 

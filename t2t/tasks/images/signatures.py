@@ -1,11 +1,11 @@
-"""The signatures of a model of pictures."""
+"""The signatures of a model of images."""
 
 import tensorflow as tf
 
 from t2t.checkpoints.experiment import Experiment
 from t2t.data_generators.image_utils import ENCODED, LABEL
 from t2t.export.graph_text import rows
-from t2t.export.saved_model import DEFAULT_SIGNATURE, Offer, Signature
+from t2t.export.saved_model import DEFAULT_SIGNATURE, Signature, Signatures
 from t2t.hparams import HParams
 from t2t.models.model import Model
 from t2t.tasks.images import graph_files, graphs, kinds
@@ -13,18 +13,18 @@ from t2t.tasks.images.generator import check_sampling
 from t2t.tensors import Features, Tensor
 
 _KEY = "batch_prediction_key"
-_PICTURES_AT_ONCE = 2
+_IMAGES_AT_ONCE = 2
 
 
-def offer(run: Experiment, model: Model, options: HParams) -> Offer:
+def offer(run: Experiment, model: Model, options: HParams) -> Signatures:
     kinds.check(run)
-    if kinds.makes_pictures(run):
+    if kinds.makes_images(run):
         generator = _Generator(run, model, options)
         functions = {DEFAULT_SIGNATURE: generator.from_examples, "sample": generator.from_labels}
     else:
         classifier = _Classifier(run, model, options)
         functions = {DEFAULT_SIGNATURE: classifier.from_examples, "image": classifier.from_files}
-    return Offer({name: Signature(function) for name, function in functions.items()}, [])
+    return Signatures({name: Signature(function) for name, function in functions.items()}, [])
 
 
 class _Classifier:
@@ -54,7 +54,7 @@ class _Classifier:
             lambda content: graph_files.read(content, shape, pixel_range),
             contents,
             fn_output_signature=tf.TensorSpec(shape, tf.uint8),
-            parallel_iterations=_PICTURES_AT_ONCE,
+            parallel_iterations=_IMAGES_AT_ONCE,
         )
         chances = graphs.probabilities([self._model], graphs.preprocessed(self._run, stored))
         scores, classes = tf.math.top_k(chances, len(self._labels))

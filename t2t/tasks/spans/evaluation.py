@@ -12,7 +12,7 @@ from t2t.models.bert.model import Bert
 from t2t.pipeline.examples import Split
 
 
-class AnswerJudge:
+class AnswerEvaluator:
     def __init__(self, run: Experiment, model: Bert, split: Split, decode_overrides: str) -> None:
         self.names: Sequence[str] = (answers.EXACT_MATCH, answers.F1)
         self.headline: str | None = answers.F1

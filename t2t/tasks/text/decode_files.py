@@ -7,7 +7,7 @@ from t2t.errors import UserError
 from t2t.hparams import HParams
 from t2t.inference import limits
 from t2t.inference.loaded_model import Hypothesis, LoadedModel
-from t2t.inference.output_format import Habits, format_records, log_results, original_name
+from t2t.inference.output_format import OutputOptions, format_records, log_results, original_name
 from t2t.inference.records import (
     check_outputs,
     is_stream,
@@ -21,7 +21,7 @@ from t2t.tasks.text.decode_hooks import run_decode_hooks
 
 
 def decode_file(
-    model: LoadedModel, options: HParams, habits: Habits, prefix_file: str | None = None
+    model: LoadedModel, options: HParams, habits: OutputOptions, prefix_file: str | None = None
 ) -> str | None:
     """Decodes `decode_from_file`, a line for a line. Returns the file written, if any."""
     if options.decode_reference and not (options.decode_to_file or habits.named_files):

@@ -8,14 +8,16 @@ import numpy as np
 
 from t2t.hparams import HParams
 from t2t.inference.loaded_model import Hypothesis, LoadedModel
-from t2t.inference.output_format import Habits, format_records, log_results, original_name
+from t2t.inference.output_format import OutputOptions, format_records, log_results, original_name
 from t2t.inference.records import check_outputs, flat, is_stream, shard_of, write_records
 from t2t.tasks.text.decode_hooks import run_decode_hooks
 
 T = TypeVar("T")
 
 
-def decode_split(model: LoadedModel, split_name: str, options: HParams, habits: Habits) -> None:
+def decode_split(
+    model: LoadedModel, split_name: str, options: HParams, habits: OutputOptions
+) -> None:
     """Decodes stored examples. Without `decode_to_file`, prints input, output and target."""
     check_outputs(options)
     for path in _further_files(model, ("inputs", "decodes", "targets"), options, habits).values():
@@ -61,7 +63,7 @@ def _share(examples: Iterable[T], options: HParams) -> Iterator[T]:
 
 
 def _further_files(
-    model: LoadedModel, columns: Iterable[str], options: HParams, habits: Habits
+    model: LoadedModel, columns: Iterable[str], options: HParams, habits: OutputOptions
 ) -> dict[str, str]:
     """The files beside `decode_to_file`, by column."""
     target = options.decode_to_file and shard_of(options.decode_to_file, options)
@@ -77,7 +79,7 @@ def write_split(
     columns: dict[str, list[str]],
     results: list[list[Hypothesis]],
     options: HParams,
-    habits: Habits,
+    habits: OutputOptions,
 ) -> None:
     """`columns` are `decodes`, `targets`, and `inputs` where those are text."""
     labels = {"inputs": "INPUT", "decodes": "OUTPUT", "targets": "TARGET"}

@@ -14,7 +14,7 @@ from t2t.pipeline.examples import Split
 _REFERENCES_FOR_TOKENIZER = 10_000
 
 
-class TextJudge:
+class TextEvaluator:
     """Decodes greedily, unless `decode_overrides` or gin say otherwise."""
 
     def __init__(

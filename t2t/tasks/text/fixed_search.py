@@ -108,14 +108,14 @@ def _in_batches(
 
     So one long input does not pad all the others, and no request is too large for the memory.
     """
-    rows = tensorflow_engine.TensorFlowEngine.rows_a_batch
+    rows = tensorflow_engine.TensorFlowEngine.rows_per_batch
     order = tf.cast(tf.where(wanted)[:, 0], tf.int32)
     order = tf.gather(order, tf.argsort(-tf.gather(lengths, order), stable=True))
     ordered = tf.gather(lengths, order)
 
     def advance(start: Tensor, results: Features) -> tuple[Tensor, Features]:
-        width = tf.maximum(ordered[start], engine.TOKENS_A_ROW)
-        count = tf.maximum(rows * engine.TOKENS_A_ROW // beams // width, 1)
+        width = tf.maximum(ordered[start], engine.TOKENS_PER_ROW)
+        count = tf.maximum(rows * engine.TOKENS_PER_ROW // beams // width, 1)
         places = order[start : start + count]
         found = work(places)
         return start + count, {

@@ -6,11 +6,11 @@ import sys
 from t2t.errors import UserError
 from t2t.hparams import HParams
 from t2t.inference.loaded_model import LoadedModel
-from t2t.inference.output_format import Habits, format_records
+from t2t.inference.output_format import OutputOptions, format_records
 from t2t.inference.records import write_records
 
 
-def decode_interactively(model: LoadedModel, options: HParams, habits: Habits) -> None:
+def decode_interactively(model: LoadedModel, options: HParams, habits: OutputOptions) -> None:
     print(
         "Type a line to decode. dl=N sets extra_length, ns=N the number of tries; q quits.",
         file=sys.stderr,

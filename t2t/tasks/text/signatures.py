@@ -9,7 +9,7 @@ from t2t.data_generators import truncation
 from t2t.export.graph_text import rows
 from t2t.export.graph_text.encoders import GraphEncoder, in_graph
 from t2t.export.graph_text.rows import Rows
-from t2t.export.saved_model import DEFAULT_SIGNATURE, Offer, Signature
+from t2t.export.saved_model import DEFAULT_SIGNATURE, Signature, Signatures
 from t2t.hparams import HParams
 from t2t.inference import limits
 from t2t.models.model import Model
@@ -24,17 +24,17 @@ _BYTES_OF_A_PAIR = 2**20
 _KEY = "batch_prediction_key"
 
 
-def offer(experiment: Experiment, model: Model, options: HParams) -> Offer:
+def offer(experiment: Experiment, model: Model, options: HParams) -> Signatures:
     served = _Served(experiment, model, options)
     signatures = {DEFAULT_SIGNATURE: Signature(served.from_examples)}
     try:
         encoders = _graph_encoders(experiment, served.feature)
     except NotImplementedError as reason:
         note = f"There is no signature text, as {reason}. Clients or t2t-server must encode."
-        return Offer(signatures, [note])
+        return Signatures(signatures, [note])
 
     text = Signature(lambda texts: served.from_texts(texts, encoders))
-    return Offer(signatures | {"text": text}, [])
+    return Signatures(signatures | {"text": text}, [])
 
 
 def _graph_encoders(experiment: Experiment, source: str) -> dict[str, GraphEncoder]:

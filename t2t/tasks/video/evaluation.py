@@ -22,7 +22,7 @@ from t2t.tasks.video.predictor import Arrays, VideoPredictor
 _WINDOWS_AT_ONCE = 64
 
 
-class VideoJudge:
+class VideoEvaluator:
     """Keeps its seeds, so that a score changes only as the model does."""
 
     def __init__(

@@ -19,11 +19,11 @@ from t2t.models.video.video_model import VideoModel
 from t2t.tasks.images import kinds
 from t2t.tasks.images.graphs import seeds
 from t2t.tasks.images.interpolation import Interpolator
-from t2t.tasks.images.reading import Picture, read_picture
+from t2t.tasks.images.reading import Image, read_image
 from t2t.tasks.video import graphs
 
 MOST_VALUES = 2**32  # Of one call's predictions, which are all in memory.
-_PIXELS_A_BATCH = 2**16
+_PIXELS_PER_BATCH = 2**16
 
 Arrays = Mapping[str, np.ndarray]
 
@@ -71,7 +71,7 @@ class VideoPredictor(LoadedModel):
         made = self.roll_out(context, count, seeds(options.seed, len(context["inputs"])))
         return made["frames"].reshape(*lead, count, *self.frame_shape)
 
-    def interpolate(self, first: Picture, last: Picture, **options: Any) -> np.ndarray:
+    def interpolate(self, first: Image, last: Image, **options: Any) -> np.ndarray:
         """Returns `num_interp` frames on a line through a flow's latents. See docs/glow.md."""
         interpolator = Interpolator(self.model)
         settings = interpolator.options(**options)
@@ -79,8 +79,8 @@ class VideoPredictor(LoadedModel):
 
     # The rest serves t2t's commands, and may change.
 
-    def as_target(self, picture: Picture) -> np.ndarray:
-        return read_picture(picture, self.frame_shape, kinds.pixel_range(self.experiment))
+    def as_target(self, image: Image) -> np.ndarray:
+        return read_image(image, self.frame_shape, kinds.pixel_range(self.experiment))
 
     def roll_out(self, context: Arrays, count: int, seeds: np.ndarray) -> Arrays:
         """Runs `VideoModel.roll_out` in batches. `context` may be whole examples."""
@@ -100,7 +100,10 @@ class VideoPredictor(LoadedModel):
             made = graph(batch, tf.constant(count), tf.constant(seeds[rows], tf.int32))
             return [tf.nest.map_structure(np.asarray, made)] * len(rows)
 
-        size, clips = max(_PIXELS_A_BATCH // math.prod(self.frame_shape[:2]), 1), range(len(seeds))
+        size, clips = (
+            max(_PIXELS_PER_BATCH // math.prod(self.frame_shape[:2]), 1),
+            range(len(seeds)),
+        )
         batches = [list(clips[start : start + size]) for start in clips[::size]]
         parts = batching.run_batches(work, batches, self._engine.workers)[::size]
         return {name: np.concatenate([one[name] for one in parts]) for name in parts[0]}

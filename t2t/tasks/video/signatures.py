@@ -4,7 +4,7 @@ import tensorflow as tf
 
 from t2t.checkpoints.experiment import Experiment
 from t2t.export.graph_text import rows
-from t2t.export.saved_model import DEFAULT_SIGNATURE, Offer, Signature
+from t2t.export.saved_model import DEFAULT_SIGNATURE, Signature, Signatures
 from t2t.hparams import HParams
 from t2t.models.video.video_model import VideoModel
 from t2t.tasks.images.graphs import request_seeds
@@ -14,7 +14,7 @@ from t2t.tensors import Features, Tensor
 _FEATURES = {"actions": "input_action", "rewards": "input_reward"}
 
 
-def offer(run: Experiment, model: VideoModel, options: HParams) -> Offer:
+def offer(run: Experiment, model: VideoModel, options: HParams) -> Signatures:
     """`input` is float32, as in Tensor2Tensor's exports."""
     count, specs = graphs.frame_count(model, options), graphs.context_specs(model)
     lengths = {"actions": model.context_length + count - 1, "rewards": model.context_length}
@@ -36,7 +36,7 @@ def offer(run: Experiment, model: VideoModel, options: HParams) -> Offer:
         return made | {"outputs": tf.cast(outputs, tf.int32)}
 
     signature = Signature(predict, tuple(specs["inputs"].shape), tf.float32, further)
-    return Offer({DEFAULT_SIGNATURE: signature}, [])
+    return Signatures({DEFAULT_SIGNATURE: signature}, [])
 
 
 def _refuse_outside(values: Tensor, classes: int, subject: str) -> None:

@@ -22,7 +22,7 @@ from t2t.training.distillation.teacher import check_knowledge, is_stranger, open
 if TYPE_CHECKING:
     from t2t.pipeline.examples import Split
 
-LINES_A_PART = 50_000  # What is held in memory, and the most that a killed command decodes again.
+LINES_PER_PART = 50_000  # What is held in memory, and the most that a killed command decodes again.
 _FILES = ("inputs", "gold", "prediction")
 _ORIGIN = "origin.json"  # The training shards that were decoded.
 
@@ -118,7 +118,7 @@ def decode_training_set(
     model = loading.load_members([(teacher, chosen)], engine)
     examples = split.unpacked_examples()
     for number in itertools.count():
-        part = list(itertools.islice(examples, LINES_A_PART))
+        part = list(itertools.islice(examples, LINES_PER_PART))
         if not part:
             break
         paths = [os.path.join(texts, f"{number:05d}.{name}") for name in _FILES]

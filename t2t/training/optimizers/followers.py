@@ -10,7 +10,7 @@ from t2t.tensors import Features, Tensor
 from t2t.training.optimizers.optimizer import Optimizer, Variables
 
 
-class _Follower(Optimizer):
+class _OptimizerWrapper(Optimizer):
     """Its state is a group apart from the inner optimizer's, so a run can gain it midway."""
 
     def __init__(self, inner: Optimizer, group: str) -> None:
@@ -43,7 +43,7 @@ class _Follower(Optimizer):
 
 
 @gin.register(module="t2t")
-class Lookahead(_Follower):
+class Lookahead(_OptimizerWrapper):
     """Zhang et al. (2019): every `steps` updates, the weights keep only `share` of their way."""
 
     def __init__(self, inner: Optimizer, steps: int = 5, share: float = 0.5) -> None:
@@ -61,7 +61,7 @@ class Lookahead(_Follower):
 
 
 @gin.register(module="t2t")
-class WeightAverage(_Follower):
+class WeightAverage(_OptimizerWrapper):
     """An exponential moving average of the weights, which training itself does not read.
 
     The n-th update decays by at most (n + 1) / (n + 10), so the start is soon forgotten.

@@ -45,17 +45,17 @@ def pictures(tmp_path_factory):
     def brighten(pixels, gain):
         return {"values": tf.cast(pixels, tf.float32) * gain[:, None], "is_dark": gain < 1}
 
-    base = tmp_path_factory.mktemp("pictures")
+    base = tmp_path_factory.mktemp("images")
     tf.saved_model.save(tf.Module(), base / "1", {"mirror": mirror, "serving_default": brighten})
     return base
 
 
-def test_bytes_go_in_and_out_and_a_bad_picture_fails_alone(serve, pictures, until):
+def test_bytes_go_in_and_out_and_a_bad_image_fails_alone(serve, pictures, until):
     server = serve(pictures)
     pixels = np.arange(6, dtype="uint8").reshape(2, 3, 1)
     good, bad = (
         {"signature_name": "mirror", "instances": [b64(content)]}
-        for content in (tf.io.encode_png(pixels).numpy(), b"no picture")
+        for content in (tf.io.encode_png(pixels).numpy(), b"no image")
     )
     with ThreadPoolExecutor(3) as pool, server.held() as begun:
         pool.submit(server.predict, good)

@@ -1,4 +1,4 @@
-"""Runs of pictures with random weights, and files for them."""
+"""Runs of images with random weights, and files for them."""
 
 import numpy as np
 from PIL import Image
@@ -43,19 +43,19 @@ def write_run(folder, problem_name, model, hparams_set, changes):
     return folder
 
 
-def picture(seed, height=32, width=32):
+def image(seed, height=32, width=32):
     """Smooth, as photographs are."""
     coarse = np.random.default_rng(seed).integers(30, 226, (4, 5, 3), "uint8")
     return np.asarray(Image.fromarray(coarse).resize((width, height), Image.Resampling.BICUBIC))
 
 
-def write_pictures(folder, *names):
+def write_images(folder, *names):
     for seed, name in enumerate(names):
         (folder / name).parent.mkdir(parents=True, exist_ok=True)
-        Image.fromarray(picture(seed)).save(folder / name)
+        Image.fromarray(image(seed)).save(folder / name)
     return [str(folder / name) for name in names]
 
 
 def write_dev_split(folder, labels):
-    records = [serialize(image_record(picture(seed), label)) for seed, label in enumerate(labels)]
+    records = [serialize(image_record(image(seed), label)) for seed, label in enumerate(labels)]
     tfrecord.write_records(records, str(folder / "image_cifar10_plain-dev-00000-of-00001"))

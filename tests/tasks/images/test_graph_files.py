@@ -35,7 +35,7 @@ def largest_difference(content, shape=COLOUR):
 
 
 @pytest.mark.parametrize("format", ["PNG", "JPEG"])
-def test_a_picture_of_the_stored_size_is_read_exactly(format):
+def test_an_image_of_the_stored_size_is_read_exactly(format):
     noise = np.random.default_rng(0).integers(256, size=COLOUR, dtype="uint8")
     assert largest_difference(saved(noise, format)) == 0
 

@@ -1,4 +1,4 @@
-"""Pictures to labels, from t2t-decoder and from Python."""
+"""Images to labels, from t2t-decoder and from Python."""
 
 import json
 from pathlib import Path
@@ -10,7 +10,7 @@ import t2t
 from t2t.bin import decoder, exporter, visualize
 from t2t.errors import UserError
 from t2t.io import example, tfrecord
-from tests.tasks.images.runs import picture, write_dev_split, write_pictures
+from tests.tasks.images.runs import image, write_dev_split, write_images
 
 
 @pytest.fixture(scope="module")
@@ -19,13 +19,13 @@ def model(classifier):
 
 
 def printed(model, *seeds):
-    best = [found[0] for found in model.nbest([picture(seed) for seed in seeds])]
+    best = [found[0] for found in model.nbest([image(seed) for seed in seeds])]
     return [[label, f"{chance:.4f}"] for label, chance in best]
 
 
 def test_paths_bytes_and_arrays_give_the_models_own_probabilities(model, tmp_path):
-    [path] = write_pictures(tmp_path, "a.png")
-    pixels = picture(0)
+    [path] = write_images(tmp_path, "a.png")
+    pixels = image(0)
     features = {"inputs": ((pixels - pixels.mean()) / pixels.std())[None].astype("f")}
     odds = np.exp(model._models[0](features | {"targets": np.zeros((1, 1), "i4")}).logits[0, 0])
     expected = dict(zip(model.classes, odds / odds.sum(), strict=True))
@@ -36,24 +36,24 @@ def test_paths_bytes_and_arrays_give_the_models_own_probabilities(model, tmp_pat
 
 
 @pytest.mark.parametrize(
-    ("pictures", "fault"),
+    ("images", "fault"),
     [
         ("a.png", "Give a list"),
-        (picture(0), "Give a list"),
-        ([picture(0) / 255], "integers from 0 to 255"),
-        ([picture(0).transpose(2, 0, 1)], r"\[3, 32, 32\]"),
-        ([picture(0), b"text"], "is not a PNG"),
+        (image(0), "Give a list"),
+        ([image(0) / 255], "integers from 0 to 255"),
+        ([image(0).transpose(2, 0, 1)], r"\[3, 32, 32\]"),
+        ([image(0), b"text"], "is not a PNG"),
     ],
 )
-def test_python_raises_on_what_is_no_picture(model, pictures, fault):
+def test_python_raises_on_what_is_no_image(model, images, fault):
     with pytest.raises(UserError, match=fault):
-        model.decode(pictures)
+        model.decode(images)
 
 
 def test_a_list_gives_a_line_for_a_line_and_names_broken_files(
     model, classifier, command, tmp_path
 ):
-    first, second, broken = write_pictures(tmp_path, "a b.png", "ü.bmp", "broken.png")
+    first, second, broken = write_images(tmp_path, "a b.png", "ü.bmp", "broken.png")
     Path(broken).write_bytes(Path(broken).read_bytes()[:200])
     (tmp_path / "list").write_text(f"{first}\r\n{broken}\r\n\r\nabsent.png\r\n{second} \r\n")
     rows, log = command(
@@ -65,14 +65,14 @@ def test_a_list_gives_a_line_for_a_line_and_names_broken_files(
 
 
 def test_a_folder_gives_paths_too(model, classifier, command, tmp_path):
-    paths = write_pictures(tmp_path, "a.PNG", "deep/er/b.png", ".hidden/c.png")
-    (tmp_path / "notes.txt").write_text("No picture.")
-    (tmp_path / "z.jpg").write_text("No picture.")
+    paths = write_images(tmp_path, "a.PNG", "deep/er/b.png", ".hidden/c.png")
+    (tmp_path / "notes.txt").write_text("No image.")
+    (tmp_path / "z.jpg").write_text("No image.")
     rows, log = command(decoder, output_dir=classifier, decode_from_file=tmp_path, status=2)
     labeled = [[path, *found] for path, found in zip(paths, printed(model, 0, 1), strict=False)]
     assert rows == [*labeled, [str(tmp_path / "z.jpg"), ""]] and "z.jpg is not a PNG" in log
     _, log = command(decoder, output_dir=classifier, decode_from_file=tmp_path / "z.jpg", status=2)
-    assert "No picture can be read" in log
+    assert "No image can be read" in log
 
 
 def test_the_dev_split_gives_the_true_labels_too(model, classifier, command, tmp_path):
@@ -87,8 +87,8 @@ def test_the_dev_split_gives_the_true_labels_too(model, classifier, command, tmp
 @pytest.mark.parametrize(
     ("module", "flags", "fault"),
     [
-        (decoder, "--engine=ctranslate2", "It is a model of pictures"),
-        (exporter, "--format=ctranslate2", "It is a model of pictures"),
+        (decoder, "--engine=ctranslate2", "It is a model of images"),
+        (exporter, "--format=ctranslate2", "It is a model of images"),
         (decoder, "--decode_hparams=return_alignments=True", "Alignments link"),
         (visualize, "--input=a.png", "shows models of text"),
     ],

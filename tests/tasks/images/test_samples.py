@@ -1,4 +1,4 @@
-"""Drawing and completing pictures, from t2t-decoder and from Python."""
+"""Drawing and completing images, from t2t-decoder and from Python."""
 
 import numpy as np
 import pytest
@@ -10,7 +10,7 @@ from t2t.data_generators.datasets.cifar import ImageCifar10PlainGenFlat
 from t2t.errors import UserError
 from t2t.io import images
 from t2t.tasks.images.contact_sheet import contact_sheet
-from tests.tasks.images.runs import SMALL, picture, write_dev_split, write_pictures, write_run
+from tests.tasks.images.runs import SMALL, image, write_dev_split, write_images, write_run
 
 
 @pytest.fixture(scope="module")
@@ -22,7 +22,7 @@ def written(rows):
     return np.stack([images.read(path) for path, *_ in rows])
 
 
-def test_a_sheet_has_each_picture_in_its_place():
+def test_a_sheet_has_each_image_in_its_place():
     pictures = np.arange(3 * 4 * 5).reshape(3, 4, 5, 1)
     sheet = contact_sheet(pictures)
     assert sheet.shape == (14, 16, 1) and (sheet == 255).sum() == sheet.size - pictures.size
@@ -42,17 +42,17 @@ def test_a_sample_depends_on_its_seed_label_and_temperature_but_not_its_batch(mo
 
 @pytest.mark.slow
 def test_completing_keeps_the_upper_rows(model):
-    small = picture(0).reshape(8, 4, 8, 4, 3).mean((1, 3)).astype(int)
+    small = image(0).reshape(8, 4, 8, 4, 3).mean((1, 3)).astype(int)
     for share, rows in [({}, 4), ({"given_share": 0.25}, 2)]:
-        [found] = model.complete([picture(0)], ["cat"], seed=0, **share)
+        [found] = model.complete([image(0)], ["cat"], seed=0, **share)
         assert (found == small).all((1, 2)).tolist() == [True] * rows + [False] * (8 - rows)
 
 
 @pytest.mark.slow
 def test_a_compiled_sampler_draws_the_same(model, generator, monkeypatch):
-    expected = model.complete([picture(0)], ["cat"], seed=3)
+    expected = model.complete([image(0)], ["cat"], seed=3)
     monkeypatch.setattr("t2t.tasks.images.generator._VALUES_WORTH_COMPILING", 1)
-    assert (t2t.load(generator).complete([picture(0)], ["cat"], seed=3) == expected).all()
+    assert (t2t.load(generator).complete([image(0)], ["cat"], seed=3) == expected).all()
 
 
 @pytest.mark.slow
@@ -61,7 +61,7 @@ def test_python_refuses_what_a_generator_cannot_do(model):
         (lambda: model.sample(["dgo"]), "not one of the 10 classes"),
         (lambda: model.sample(num_samples=10**12), "The limit is"),
         (lambda: model.sample(top_k=3), "with a temperature"),
-        (lambda: model.complete([picture(0)]), "a label for each"),
+        (lambda: model.complete([image(0)]), "a label for each"),
         (lambda: model.decode(["cat"]), "Call its sample"),
     ]:
         with pytest.raises(UserError, match=fault):
@@ -69,7 +69,7 @@ def test_python_refuses_what_a_generator_cannot_do(model):
 
 
 @pytest.mark.slow
-def test_the_decoder_writes_pictures_and_a_sheet(model, generator, command, tmp_path):
+def test_the_decoder_writes_images_and_a_sheet(model, generator, command, tmp_path):
     flags = {"output_dir": generator, "decode_to_file": tmp_path}
     rows, _ = command(decoder, **flags, decode_hparams="num_samples=11,seed=4")
     assert [label for _, label in rows] == [*model.classes, "airplane"]
@@ -85,7 +85,7 @@ def test_the_decoder_writes_pictures_and_a_sheet(model, generator, command, tmp_
 
 @pytest.mark.slow
 def test_the_decoder_completes_a_folder_and_the_dev_split(model, generator, command, tmp_path):
-    paths = write_pictures(tmp_path / "in", "cat/a.png", "dog/b.png", "other/c.png")
+    paths = write_images(tmp_path / "in", "cat/a.png", "dog/b.png", "other/c.png")
     expected = model.complete(paths[:2], ["cat", "dog"], seed=2)
     flags = {"output_dir": generator, "decode_to_file": tmp_path / "out", "random_seed": 2}
     rows, log = command(decoder, **flags, decode_from_file=tmp_path / "in", status=2)
@@ -104,7 +104,7 @@ def test_a_language_model_of_pixels_draws_too(tmp_path, forget_usr_dirs):
     model = t2t.load(write_run(tmp_path, "tiny_flat_rev", "transformer", "transformer_tiny", SMALL))
     [likeliest] = model.sample(temperature=0)
     assert (model.complete([likeliest], temperature=0)[0] == likeliest).all()
-    first, second = model.complete([picture(0, 4, 2)], num_samples=2, seed=1)
-    assert (first[:2] == picture(0, 4, 2)[:2]).all() and (first[2:] != second[2:]).any()
+    first, second = model.complete([image(0, 4, 2)], num_samples=2, seed=1)
+    assert (first[:2] == image(0, 4, 2)[:2]).all() and (first[2:] != second[2:]).any()
     with pytest.raises(UserError, match="takes no label"):
         model.sample(["cat"])

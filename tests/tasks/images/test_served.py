@@ -1,4 +1,4 @@
-"""Exports of pictures, in plain TensorFlow and behind t2t-server."""
+"""Exports of images, in plain TensorFlow and behind t2t-server."""
 
 import base64
 import contextlib
@@ -18,7 +18,7 @@ from t2t.io.example import serialize
 from tests.browser import browser  # noqa: F401
 from tests.serving.server.conftest import Running, until  # noqa: F401
 from tests.serving.server.test_page import shown
-from tests.tasks.images.runs import picture, write_pictures
+from tests.tasks.images.runs import picture, write_images
 
 pytestmark = pytest.mark.slow
 
@@ -67,14 +67,14 @@ def test_both_signatures_of_a_classifier_give_the_decoders_answer(classifier, ex
 
 
 def test_it_loads_without_t2t(classifier, export, tmp_path):
-    paths = write_pictures(tmp_path, "a.jpg")
+    paths = write_images(tmp_path, "a.jpg")
     printed = subprocess.check_output([sys.executable, "-c", PLAIN, export, *paths], cwd=tmp_path)
     assert printed.decode().split() == t2t.load(classifier).decode(paths)
 
 
 def test_the_client_gets_the_decoders_lines(classifier, export, command, tmp_path, monkeypatch):
     monkeypatch.delenv("T2T_SERVER_TOKEN", raising=False)
-    *_, cut = write_pictures(tmp_path, "a.png", "b.jpg", "c.bmp", "d.png")
+    *_, cut = write_images(tmp_path, "a.png", "b.jpg", "c.bmp", "d.png")
     Path(cut).write_bytes(Path(cut).read_bytes()[:200])
     expected, _ = command(decoder, output_dir=classifier, decode_from_file=tmp_path, status=2)
     with contextlib.closing(Running(Path(export).parent, grpc=True)) as server:
@@ -87,7 +87,7 @@ def test_the_client_gets_the_decoders_lines(classifier, export, command, tmp_pat
         assert status == 400 and "neither a PNG nor a JPEG" in answer["error"]
 
 
-def test_a_served_generator_gives_the_decoders_picture(generator, drawing):
+def test_a_served_generator_gives_the_decoders_image(generator, drawing):
     [cat] = t2t.load(generator).sample(["cat"], seed=5)
     assert (t2t.load(drawing).sample(["cat"])[0] == cat).all()
     with contextlib.closing(Running(Path(drawing).parent)) as server:
@@ -105,7 +105,7 @@ def test_a_served_generator_gives_the_decoders_picture(generator, drawing):
 
 
 def test_the_root_page_labels_and_draws(export, drawing, browser, until, tmp_path):  # noqa: F811
-    [path] = write_pictures(tmp_path, "a.jpg")
+    [path] = write_images(tmp_path, "a.jpg")
     for version, field, typed, source, width in [
         (export, "files", path, "a.jpg", 32),
         (drawing, "input", "cat", "cat", 8),
@@ -116,7 +116,7 @@ def test_the_root_page_labels_and_draws(export, drawing, browser, until, tmp_pat
             browser.find_element("id", field).send_keys(typed)
             browser.find_element("id", "run").click()
             assert until(lambda: shown(browser, ".source")) == [source]
-            image = browser.find_element("css selector", ".picture")
+            image = browser.find_element("css selector", ".image")
             assert until(functools.partial(image.get_property, "naturalWidth")) == width
             labels = t2t.load(export).decode([path]) if version == export else []
             assert shown(browser, ".output")[:1] == labels

@@ -76,8 +76,8 @@ class Corpus:
     def _shard_of(self, title: str) -> int:
         """A title has the same split for any number of shards."""
         rest, tenth = divmod(stable_hash(title), 10)
-        shards_a_tenth = len(self.shards) // 10
-        return tenth * shards_a_tenth + rest % shards_a_tenth
+        shards_per_tenth = len(self.shards) // 10
+        return tenth * shards_per_tenth + rest % shards_per_tenth
 
     def _read_dump(self, job: int) -> None:
         def items(path: str) -> Items:

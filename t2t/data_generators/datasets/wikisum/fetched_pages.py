@@ -12,7 +12,7 @@ from t2t.io import fetching, files, warc
 from t2t.io.pages import Page
 
 # An interruption loses at most this many pages.
-URLS_A_FILE = 200
+URLS_PER_FILE = 200
 
 
 def fetched_pages(urls: Iterable[str], folder: str, limits: fetching.Limits) -> Iterator[Page]:
@@ -23,8 +23,8 @@ def fetched_pages(urls: Iterable[str], folder: str, limits: fetching.Limits) -> 
             yield page._replace(url=missing.pop(page.url))
     fetcher, ordered = fetching.Fetcher(limits), fetching.in_turns_by_host(missing.values())
     failures: collections.Counter[str] = collections.Counter()
-    for start in range(0, len(ordered), URLS_A_FILE):
-        results = list(fetcher.fetch_all(ordered[start : start + URLS_A_FILE]))
+    for start in range(0, len(ordered), URLS_PER_FILE):
+        results = list(fetcher.fetch_all(ordered[start : start + URLS_PER_FILE]))
         failures.update(str(one) for one in results if not isinstance(one, Page))
         if pages := [one for one in results if isinstance(one, Page)]:
             stored = (page._replace(url=_stored_form(page.url)) for page in pages)

@@ -18,7 +18,7 @@ from t2t.text.subword_encoder import SubwordTextEncoder
 from t2t.text.text_encoder import EOS_ID
 
 # The English dump, 20 GB as bzip2, gets Tensor2Tensor's 1,000 shards.
-_DUMP_BYTES_A_SHARD = 20 * 10**6
+_DUMP_BYTES_PER_SHARD = 20 * 10**6
 _MAX_SHARDS = 1000
 _TENTHS = {"train": 8, "eval": 1, "test": 1}
 
@@ -45,7 +45,7 @@ class WikisumBase(Problem):
     @property
     def dataset_splits(self) -> list[dict[str, Any]]:
         size = sum(map(files.size, _matching("source", self.source)))
-        a_tenth = min(1 + size // (10 * _DUMP_BYTES_A_SHARD), _MAX_SHARDS // 10)
+        a_tenth = min(1 + size // (10 * _DUMP_BYTES_PER_SHARD), _MAX_SHARDS // 10)
         return [{"split": split, "shards": tenths * a_tenth} for split, tenths in _TENTHS.items()]
 
     def source_files(self, tmp_dir: str) -> list[str] | None:
