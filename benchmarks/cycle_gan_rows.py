@@ -1,4 +1,4 @@
-"""CycleGAN: its training step, and the cipher of docs/cycle-gan.md."""
+"""CycleGAN: its training step, and the cipher of docs/models/cycle-gan.md."""
 
 import collections
 import dataclasses

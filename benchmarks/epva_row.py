@@ -1,4 +1,4 @@
-"""EPVA: the recipe of docs/epva.md."""
+"""EPVA: the recipe of docs/models/next-frame.md."""
 
 from collections.abc import Iterator
 

@@ -1,4 +1,4 @@
-"""The recipe of docs/world-models.md: a model of FrozenLake, stepped beside the real lake."""
+"""The recipe of docs/video.md: a model of FrozenLake, stepped beside the real lake."""
 
 import dataclasses
 import json

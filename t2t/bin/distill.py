@@ -38,7 +38,7 @@ def _distill(values: flags.FlagValues) -> None:
 
 COMMAND = Command(
     "t2t-distill",
-    "Trains a teacher, and then a student from it. See docs/distillation.md.",
+    "Trains a teacher, and then a student from it. See docs/training.md.",
     [*_FLAGS, *trainer.COMMAND.flags],
     _distill,
 )

@@ -15,7 +15,7 @@ _FLAGS = [
     ),
     flag.string(
         "decode_hparams",
-        "How to walk: num_interp=11,level_interp=[0,1],channel_interp=ranked. See docs/glow.md.",
+        "How to walk: num_interp=11,level_interp=[0,1],channel_interp=ranked. See docs/models/glow.md.",
         "",
     ),
     *(one for one in run_flags.SETTINGS if one.name != "decode_hparams"),

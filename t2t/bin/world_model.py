@@ -54,7 +54,7 @@ def _loop(values: flags.FlagValues) -> None:
 
 COMMAND = Command(
     "t2t-world-model",
-    "Learns to predict a Gymnasium environment from its rollouts. See docs/world-models.md.",
+    "Learns to predict a Gymnasium environment from its rollouts. See docs/video.md.",
     [*_RECORDING, *_FLAGS, *_TRAINING],
     _loop,
 )

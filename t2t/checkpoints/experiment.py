@@ -171,7 +171,7 @@ def start_training(
         raise UserError(
             f"{names.model} needs a WordPiece vocabulary, and {names.problem} in {names.data_dir} "
             f"has none. Run t2t-datagen on labeled_text or plain_text with {flag}, or see "
-            "docs/bert.md."
+            "docs/models/bert.md."
         )
     saved = _settings_to_keep(folder)
     fingerprints = vocabularies.fingerprints(encoders)

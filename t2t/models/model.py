@@ -151,7 +151,7 @@ class Model(keras.Model, metaclass=_RestoresPolicy):
         if self.hparams.get("recompute_layers") and not recomputes:
             raise UserError(
                 f"The model {self.name} has no layer that recompute_layers applies to. "
-                "See docs/precision-and-memory.md."
+                "See docs/optimization.md."
             )
 
     def embed(self, features: Features, training: bool = False) -> Features:

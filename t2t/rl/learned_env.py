@@ -53,7 +53,7 @@ class WorldModelEnv(gymnasium.Env[np.ndarray, Any]):
         if "input_action" not in task.shapes:
             raise UserError(
                 f"{run} was trained on {self._run.problem_name}, which has no frames with actions. "
-                "See docs/world-models.md."
+                "See docs/video.md."
             )
         from t2t.rl.stepper import Stepper
 

@@ -1,4 +1,4 @@
-"""Asks a served model from Python. docs/client.md has examples.
+"""Asks a served model from Python. docs/serving.md has examples.
 
 Each `make_*_request_fn` returns a function for `predict`, which threads may share. `timeout_secs`
 bounds one request with all its retries. A failure raises `ServerError`.

@@ -35,7 +35,7 @@ def _check_tensorflow() -> None:
         "--use_tpu_estimator needs TensorFlow 2.15, the last release with TPUEstimator.\n"
         "Leave the flag out: --use_tpu alone trains on a TPU, with the same run folders.\n"
         "Or build an environment for it with tools/make_estimator_env.sh, in t2t's source. "
-        "See docs/tpu-estimator.md."
+        "See docs/devices.md."
     )
 
 

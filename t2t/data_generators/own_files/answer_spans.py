@@ -50,7 +50,7 @@ class AnswerSpans(OwnTextProblem):
     def generate_encoded_samples(self, data_dir: str, tmp_dir: str, dataset_split: str) -> Samples:
         encoder = self._side_encoders["context"]
         if not isinstance(encoder, WordPieceEncoder):
-            raise UserError(f"{self.name} needs a WordPiece vocabulary. See docs/bert.md.")
+            raise UserError(f"{self.name} needs a WordPiece vocabulary. See docs/models/bert.md.")
         for sample in self.generate_samples(data_dir, tmp_dir, dataset_split):
             text = f"{sample['question']}\t{sample['context']}"
             ids, places = encoder.encode_with_places(text)

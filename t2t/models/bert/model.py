@@ -67,7 +67,7 @@ class Bert(Model):
         if task.modalities[side] != ModalityType.SYMBOL or is_judged != task.has_inputs:
             raise UserError(
                 "bert labels texts, finds answers in them, or pretrains on text alone. Use "
-                "labeled_text, answer_spans or plain_text. See docs/bert.md."
+                "labeled_text, answer_spans or plain_text. See docs/models/bert.md."
             )
         self.embeddings = Embeddings(task.vocab_sizes[side], hparams)
         modalities: dict[str, Modality] = {side: self.embeddings}

@@ -121,7 +121,7 @@ class CycleGAN(Model):
         if set(kinds) != {ModalityType.SYMBOL}:
             raise UserError(
                 "cycle_gan turns sequences of symbols into sequences of symbols, but this problem "
-                f"is {' to '.join(kinds)}. See docs/cycle-gan.md."
+                f"is {' to '.join(kinds)}. See docs/models/cycle-gan.md."
             )
         return {name: _Symbols(name=name) for name in ("inputs", "targets")}
 

@@ -12,5 +12,5 @@ def renamed(tensors: dict[str, np.ndarray], task: Task) -> dict[str, np.ndarray]
     raise UserError(
         "This is a cycle_gan of Tensor2Tensor. Its generators were trained with the wrong sign, "
         "both towards the targets, and its output layer was never trained, so the weights hold "
-        "no translation. Train the model again. See docs/cycle-gan.md."
+        "no translation. Train the model again. See docs/models/cycle-gan.md."
     )

@@ -12,5 +12,5 @@ def renamed(tensors: dict[str, np.ndarray], task: Task) -> dict[str, np.ndarray]
     raise UserError(
         "This is a next_frame_epva of Tensor2Tensor. It clipped every LSTM cell to zero, so its "
         "predictor never learned, and the frames that it showed were drawn from the true ones. "
-        "Train the model again. See docs/epva.md."
+        "Train the model again. See docs/models/next-frame.md."
     )

@@ -18,7 +18,7 @@ def check_range(hparams: HParams, keys: str, least: float, below: float = math.i
 
 def _check(hparams: HParams) -> None:
     if "coupling" not in hparams:
-        raise UserError("This model needs one of Glow's hparams sets. See docs/glow.md.")
+        raise UserError("This model needs one of Glow's hparams sets. See docs/models/glow.md.")
     check_range(hparams, "coupling_width depth init_batch_size", 1)
     check_range(hparams, "n_levels", 1, 16)
     check_range(hparams, "n_bits_x", 1, 9)

@@ -43,7 +43,7 @@ class Glow(Model):
         if kind != ModalityType.IMAGE or len(self.task.shapes["targets"]) != 3:
             raise UserError(
                 f"The model {self.name} generates images, but this problem's targets are of the "
-                f"kind {kind}. See docs/glow.md."
+                f"kind {kind}. See docs/models/glow.md."
             )
         return {}
 

@@ -134,7 +134,7 @@ class Imagetransformer(Model):
     def _check_task(self) -> None:
         kinds = self.task.modalities
         if kinds["targets"] != ModalityType.IMAGE or len(self.task.shapes["targets"]) != 3:
-            advice = "See docs/image-generation.md."
+            advice = "See docs/models/image-transformer.md."
             if kinds.get("inputs") == ModalityType.IMAGE:
                 advice = "Add _rev to the name of the problem."
             raise UserError(

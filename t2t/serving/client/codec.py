@@ -60,7 +60,7 @@ class ExampleCodec:
 
     def encode(self, text: str) -> Any:
         if isinstance(self.encoders["targets"], ImageEncoder):
-            raise UserError("This model draws images. See docs/decoding-images.md for requests.")
+            raise UserError("This model draws images. See docs/images.md for requests.")
         if isinstance(encoder := self.encoders.get("inputs"), ImageEncoder):
             return pictures.as_example(text, encoder)
         side = "inputs" if self.has_inputs else "targets"

@@ -58,7 +58,7 @@ class ImageGenerator(ImageModel):
         return self.draw(np.repeat(ids, count), given, settings)
 
     def interpolate(self, first: Image, last: Image, **options: Any) -> np.ndarray:
-        """Returns `num_interp` images on a line through a flow's latents. See docs/glow.md."""
+        """Returns `num_interp` images on a line through a flow's latents. See docs/models/glow.md."""
         interpolator = Interpolator(self.model)
         settings = interpolator.options(**options)
         return interpolator.between(self.as_target(first), self.as_target(last), settings)

@@ -72,7 +72,7 @@ class VideoPredictor(LoadedModel):
         return made["frames"].reshape(*lead, count, *self.frame_shape)
 
     def interpolate(self, first: Image, last: Image, **options: Any) -> np.ndarray:
-        """Returns `num_interp` frames on a line through a flow's latents. See docs/glow.md."""
+        """Returns `num_interp` frames on a line through a flow's latents. See docs/models/glow.md."""
         interpolator = Interpolator(self.model)
         settings = interpolator.options(**options)
         return interpolator.between(self.as_target(first), self.as_target(last), settings)

@@ -1,4 +1,4 @@
-"""The four WikiSum problems. docs/wikisum.md tells how their data is made."""
+"""The four WikiSum problems. docs/text.md tells how their data is made."""
 
 import os
 from typing import Any
