@@ -220,7 +220,7 @@ def _summarize(problem: Problem, data_dir: str, manifest: Manifest) -> None:
         logger.warning("%s wrote no file that matches %s.", problem.name, pattern)
         return
     counts = (f"{manifest.examples[s]:,} {s}" for s in _SPLITS if s in manifest.examples)
-    unit = "packed examples" if problem.packed_length else problem.records_are
+    unit = "packed examples" if problem.packed_length else problem.record_unit
     skipped = "; ".join(f"{count:,} {reason}" for reason, count in manifest.skipped.items())
     logger.info("Kept %s %s in %s. Skipped %s.", ", ".join(counts), unit, data_dir, skipped or 0)
     for split, count in manifest.examples.items():

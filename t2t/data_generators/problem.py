@@ -37,7 +37,9 @@ class Problem:
     default_hparams_set: str | None = None
     # The flags of t2t-datagen that this problem takes, which become attributes of the instance.
     datagen_options: tuple[str, ...] = ()
-    records_are = "examples"  # In datagen's summary.
+    record_unit = "examples"  # What datagen's summary calls the records.
+    # Whether an example is a window of consecutive records, which `read_windows` then reads.
+    has_windows = False
     # Whether the dev split is the data set's test set, which must choose no checkpoint or hparam.
     dev_is_test_set = False
 
@@ -214,6 +216,17 @@ class Problem:
 
     def decode_example(self, serialized_example: Any) -> Features:
         return tensors.parse_example(serialized_example, *self.example_reading_spec())
+
+    def read_windows(
+        self, paths: Sequence[str], mode: str, hparams: HParams, shuffle: Any = None
+    ) -> Any:
+        """Returns a `tf.data.Dataset` of preprocessed windows. `shuffle` is a `windows.Shuffle`."""
+        raise self._missing_hook("read_windows")
+
+    def check_windows(
+        self, paths: Sequence[str], mode: str, hparams: HParams, split: str, data_dir: str
+    ) -> None:
+        """Warns of records that fit in no window, and refuses shards that hold no window."""
 
     def maybe_reverse_and_copy(self, example: Features) -> Features:
         if self._was_reversed:

@@ -1,6 +1,7 @@
-"""All that a problem with clips is written with. A record holds one frame."""
+"""The base class and the helpers for video problems. Each record holds one frame."""
 
 import itertools
+import math
 import os
 import random
 from collections.abc import Iterable, Iterator, Mapping, Sequence
@@ -9,17 +10,23 @@ from typing import Any
 
 import numpy as np
 
-from t2t.data_generators import tensors, window_reading
+from t2t.data_generators import tensors
 from t2t.data_generators.engine import shard_writing
 from t2t.data_generators.image_utils import ENCODED, FORMAT, ImageDecoder, Record
 from t2t.data_generators.modality_type import ModalityType
 from t2t.data_generators.problem import DatasetSplit, Problem
-from t2t.data_generators.tensors import Features
-from t2t.data_generators.windows import FRAME_NUMBER, UNNUMBERED, Position, Spacing, Windows
+from t2t.data_generators.windows import (
+    FRAME_NUMBER,
+    UNNUMBERED,
+    Position,
+    Shuffle,
+    Spacing,
+    Windows,
+)
 from t2t.errors import UserError
 from t2t.hparams import HParams
 from t2t.io import images
-from t2t.tensors import Tensor
+from t2t.tensors import Features, Tensor
 
 __all__ = [
     "VideoAugmentationProblem",
@@ -31,13 +38,15 @@ __all__ = [
 
 ReadingSpec = tuple[dict[str, Any], dict[str, Any]]
 
-_NEVER_CUT = 100  # Frames of a clip that stay together, however small a shard's share is.
+# A clip of up to this many frames stays in one shard, however small a shard's share is.
+_MAX_UNSPLIT_CLIP = 100
 
 
 class VideoProblem(Problem):
     """Define the frames' size, `total_number_of_frames` and `generate_samples`."""
 
-    records_are = "frames"
+    has_windows = True
+    record_unit = "frames"
     # What t2t-inspect shows the stored features as.
     stored_names = MappingProxyType({ENCODED: "frame"})
     # A folder into which datagen also writes each frame as a PNG.
@@ -66,7 +75,7 @@ class VideoProblem(Problem):
 
     @property
     def total_number_of_frames(self) -> int:
-        """Datagen turns to the next shard after its share of these, at the end of a clip."""
+        """Each shard gets an equal share of this many frames, up to the end of a clip."""
         raise self._missing_hook("total_number_of_frames")
 
     @property
@@ -121,7 +130,7 @@ class VideoProblem(Problem):
                 self.generate_encoded_samples(data_dir, tmp_dir, split),
                 shards,
                 cycle_every_n=share,
-                stays_with_previous=_ClipFollower(max(share, _NEVER_CUT)),
+                stays_with_previous=_ClipTracker(max(share, _MAX_UNSPLIT_CLIP)),
             )
 
     # Hooks for reading.
@@ -133,7 +142,7 @@ class VideoProblem(Problem):
 
     @property
     def only_keep_videos_from_0th_frame(self) -> bool:
-        """Whether a clip gives just one window. It counts if `frame_number` is read."""
+        """Whether a clip gives just one window. This applies only if `frame_number` is read."""
         return True
 
     @property
@@ -142,16 +151,16 @@ class VideoProblem(Problem):
 
     @property
     def use_not_breaking_batching(self) -> bool:
-        """If not, windows follow each other. Still, none crosses the end of a numbered clip."""
+        """If false, windows are consecutive. Even so, none crosses the end of a numbered clip."""
         return True
 
     @property
     def random_skip(self) -> bool:
-        """Whether windows that follow each other may start anywhere in training."""
+        """Whether consecutive windows may start at any frame in training."""
         return True
 
     def max_frames_per_video(self, hparams: HParams) -> int:
-        """Decoding reads windows of at most so many frames, however many it predicts."""
+        """Decoding reads windows of at most this many frames, however many it predicts."""
         return sum(_frame_counts(hparams))
 
     def hparams(self, defaults: HParams, model_hparams: HParams) -> None:
@@ -177,7 +186,7 @@ class VideoProblem(Problem):
         return window
 
     def eval_metrics(self) -> list[str]:
-        """Every model of video is measured in the same ways. See docs/video.md."""
+        """All video models have the same metrics, which docs/video.md lists."""
         return []
 
     # What the trainer and scripts call.
@@ -203,12 +212,29 @@ class VideoProblem(Problem):
             overlaps = not self.avoid_overlapping_frames
         return Windows(inputs, length, Spacing.ALL if overlaps and is_training else Spacing.APART)
 
+    def read_windows(
+        self, paths: Sequence[str], mode: str, hparams: HParams, shuffle: Shuffle | None = None
+    ) -> Any:
+        return self.windows(mode, hparams).read(
+            paths,
+            lambda record: self.preprocess_example(self.decode_example(record), mode, hparams),
+            lambda window: self.preprocess_window(window, mode, hparams),
+            math.prod(self.frame_shape),
+            shuffle,
+            hparams.get("shuffle_buffer_size", 128) or 1,
+        )
+
+    def check_windows(
+        self, paths: Sequence[str], mode: str, hparams: HParams, split: str, data_dir: str
+    ) -> None:
+        self.windows(mode, hparams).check(paths, split, data_dir)
+
     def _preprocessed(
         self, paths: Sequence[str], mode: str, hparams: HParams, is_shuffled: bool
     ) -> Any:
-        mixes = is_shuffled and self.shuffle and mode == DatasetSplit.TRAIN
-        shuffle = window_reading.Shuffle(random.getrandbits(31)) if mixes else None
-        return window_reading.read_windows(self, paths, mode, hparams, shuffle)
+        is_shuffled = is_shuffled and self.shuffle and mode == DatasetSplit.TRAIN
+        shuffle = Shuffle(random.getrandbits(31)) if is_shuffled else None
+        return self.read_windows(paths, mode, hparams, shuffle)
 
 
 class VideoAugmentationProblem(VideoProblem):
@@ -225,7 +251,7 @@ class VideoAugmentationProblem(VideoProblem):
 
 
 def reading_spec(**features: tuple[str, int]) -> ReadingSpec:
-    """Returns an `extra_reading_spec` for `frame_number` and such as `action=("float32", 4)`."""
+    """Returns an `extra_reading_spec` for `frame_number` and, say, `action=("float32", 4)`."""
     import tensorflow as tf
 
     fields = {
@@ -242,21 +268,21 @@ def frame_record(frame: np.ndarray) -> Record:
 
 
 def continues_clip(record: Mapping[str, Any]) -> bool:
-    """For clips that are numbered from 0."""
+    """Whether a frame is not the first of its clip, in clips that are numbered from 0."""
     return record[FRAME_NUMBER][0] > 0
 
 
-class _ClipFollower:
-    """Tells which frames go on with a clip. A very long one is cut, or it would fill one shard."""
+class _ClipTracker:
+    """Tells whether a frame continues a clip. Long clips are cut, or one would fill a shard."""
 
-    def __init__(self, longest: int) -> None:
-        self._longest, self._last = longest, Position()
+    def __init__(self, max_length: int) -> None:
+        self._max_length, self._last = max_length, Position()
 
     def __call__(self, record: Mapping[str, Any]) -> bool:
         number = record.get(FRAME_NUMBER, [UNNUMBERED])[0]
-        goes_on = number > 0 and number == self._last.number + 1
-        self._last = Position(number, self._last.age + 1 if goes_on else 0)
-        return 0 < self._last.age < self._longest
+        continues = number > 0 and number == self._last.number + 1
+        self._last = Position(number, self._last.offset + 1 if continues else 0)
+        return 0 < self._last.offset < self._max_length
 
 
 def resize_video_frames(images: Iterable[Tensor], size: int) -> list[Tensor]:
@@ -286,5 +312,5 @@ def _frame_counts(hparams: HParams) -> tuple[int, int]:
 def _resized(frame: Tensor, size: Sequence[int]) -> Tensor:
     import tensorflow as tf
 
-    # TensorFlow 1 aligned corners of pixels, not their middles, and old weights have learned that.
+    # TensorFlow 1 aligned the corners of pixels, not their centers, and old weights depend on that.
     return tf.compat.v1.image.resize(frame, list(size))
