@@ -8,18 +8,24 @@ from typing import Any
 
 from absl import flags
 
-from t2t.bin import flag, gym_flags, wikisum_flags
+from t2t.bin import flag
 from t2t.errors import UserError
 
 logger = logging.getLogger(__name__)
 
-DEFAULT_TMP_DIR = None
 DOWNLOAD_FLAGS = [
     flag.path(
         "tmp_dir",
         "The folder of raw files and downloads. Default: datagen in your cache, ~/.cache/t2t.",
     ),
     flag.boolean("allow_checksum_mismatch", "Use downloads that differ from the published files."),
+]
+
+GYM_FLAGS = [
+    flag.string("env", "For gym_rollouts: a Gymnasium id, such as CartPole-v1 or ALE/Pong-v5."),
+    flag.string("env_kwargs", 'For rollouts: its arguments as JSON, {"is_slippery": false}.'),
+    flag.integer("env_frames", "For rollouts: how many frames. Default: 10,000.", minimum=1),
+    flag.string("reward_range", "For rollouts: clip and round rewards to a range, such as -1,1."),
 ]
 
 FLAGS = [
@@ -62,8 +68,16 @@ FLAGS = [
     ),
     flag.string("frame_size", "For video_folder: store frames of HEIGHTxWIDTH pixels, as 48x64."),
     flag.integer("frame_step", "For video_folder: keep one frame in so many.", minimum=1),
-    *gym_flags.FLAGS,
-    *wikisum_flags.FLAGS,
+    *GYM_FLAGS,
+    flag.path(
+        "crawl",
+        "For wikisum: a WARC or WET file, a folder or a pattern. --source is the MediaWiki dump.",
+    ),
+    flag.boolean("fetch_references", "For wikisum_web: fetch the cited pages that --crawl lacks."),
+    flag.boolean("allow_private_addresses", "Fetch from this machine and its local network too."),
+    flag.number(
+        "seconds_between_requests", "The pause after fetching from a host. Default: 1.", None, 0.001
+    ),
 ]
 _TAKERS = "parallel_text labeled_text plain_text image_folder video_folder gym_rollouts".split()
 

@@ -1,5 +1,6 @@
 """Reads the rows of a translation problem's table of sources: a URL, and the files behind it."""
 
+import itertools
 import os
 import re
 from collections.abc import Iterable, Iterator, Sequence
@@ -10,7 +11,7 @@ from t2t.data_generators.engine import session
 from t2t.data_generators.own_files.table_samples import TableSamples
 from t2t.errors import UserError
 from t2t.io import tables
-from t2t.io.lines import read_lines
+from t2t.io.lines import read_lines, unpacked_size
 
 # [url, (source_file, target_file)], [url, ("tsv", source_column, target_column, glob_pattern)],
 # [url, ("tmx", file)] or [url, ("tmx", file, source_language, target_language)]
@@ -94,3 +95,45 @@ def _cleaned(pairs: Pairs, source: str) -> Iterator[dict[str, Any]]:
         skipped += not kept
         yield from ({"inputs": english, "targets": other} for english, other in kept)
     session.report_skipped(source, "by the cleaning filters", skipped)
+
+
+def generate_lines_for_vocab(
+    tmp_dir: str, sources: Iterable[Corpus], file_byte_budget: float = 1e6
+) -> Iterator[str]:
+    """Yields evenly spaced lines of each file, about `file_byte_budget` characters of each."""
+    for url, names, *_ in sources:
+        if names[0] == "tmx":
+            yield from _spaced_units(tmp_dir, url, names, file_byte_budget)
+            continue
+        for path, columns in _text_files(tmp_dir, url, names):
+            for line in _spaced_lines(path, file_byte_budget):
+                if columns is None:
+                    yield line.strip()
+                elif len(cells := line.split("\t")) > max(columns):
+                    yield from (cells[column].strip() for column in columns)
+
+
+def _text_files(
+    tmp_dir: str, url: str, names: Sequence[Any]
+) -> list[tuple[str, Sequence[int] | None]]:
+    if names[0] == "tsv":
+        return [(path, names[1:3]) for path in sources.locate(tmp_dir, url, names[3])]
+    return [(path, None) for name in names for path in sources.locate(tmp_dir, url, name)]
+
+
+def _spaced_units(tmp_dir: str, url: str, names: Sequence[Any], budget: float) -> Iterator[str]:
+    size = sum(len(pair["inputs"]) for pair in read_pairs(tmp_dir, url, names))
+    stride = int(size / budget) + 1
+    for pair in itertools.islice(read_pairs(tmp_dir, url, names), None, None, stride):
+        yield from (pair["inputs"], pair["targets"])
+
+
+def _spaced_lines(path: str, budget: float) -> Iterator[str]:
+    # The stride and the budget are Tensor2Tensor's, since they decide the vocabulary.
+    stride = int(unpacked_size(path) / budget / 2) + 1
+    for number, line in enumerate(read_lines(path), start=1):
+        if budget <= 0:
+            return
+        if number % stride == 0:
+            budget -= len(line.strip())
+            yield line

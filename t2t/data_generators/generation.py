@@ -6,19 +6,17 @@ import logging
 import os
 from collections.abc import Sequence
 
-from t2t.data_generators.engine import (
-    provenance,
-    session,
-    shard_names,
-    stages,
-    staging,
-    stored_examples,
-    tasks,
+from t2t import registry
+from t2t.data_generators.engine import session, shard_digests, shard_names, stages, staging, tasks
+from t2t.data_generators.engine.manifest import (
+    Manifest,
+    datagen_settings,
+    find_shards,
+    source_checksums,
 )
-from t2t.data_generators.engine.manifest import Manifest, find_shards
 from t2t.data_generators.engine.runners import LocalRunner, Runner
 from t2t.data_generators.problem import Problem
-from t2t.data_generators.text2text import Text2TextProblem
+from t2t.data_generators.text_problems import Text2textTmpdir
 from t2t.errors import UserError
 from t2t.io import files, locks, tfrecord
 
@@ -56,12 +54,12 @@ def generate(
     with locks.in_turn(data_dir):
         previous = Manifest.read(data_dir, problem.dataset_filename())
         own = staging.own_files(previous, data_dir)
-        shards = [path for paths in _shards(problem, data_dir).values() for path in paths]
+        shards = _all_shards(problem, data_dir)
         if shards and previous and previous.is_of_tasks:
             tasks.check_whole(problem, data_dir, tmp_dir, previous, seed)
         elif others := [path for path in shards if os.path.basename(path) not in own]:
             is_mixed = len(others) < len(shards)
-            _keep_foreign_shards(problem, data_dir, tmp_dir, others[0], is_mixed)
+            _keep_foreign_shards(problem, data_dir, tmp_dir, seed, others[0], is_mixed)
         elif previous and _is_current(previous, own, problem, data_dir, tmp_dir, seed):
             logger.info("The data of %s in %s is up to date.", problem.name, data_dir)
             _summarize(problem, data_dir, previous)
@@ -76,19 +74,8 @@ def _replace(
 ) -> None:
     logger.info("Generating %s in %s", problem.name, data_dir)
     dataset = problem.dataset_filename()
-    with (
-        staging.stand_in(data_dir, dataset, own, state.is_spread) as folder,
-        session.started(state),
-        session.seeded(state.seed),
-    ):
-        if problem.multiprocess_generate:
-            problem.prepare_to_generate(folder, tmp_dir)
-            tasks.run(problem, folder, tmp_dir, range(problem.num_generate_tasks), state)
-        else:
-            # None is what Tensor2Tensor's datagen passes for "no task", so problems test for it.
-            problem.generate_data(folder, tmp_dir, None)
-            if state.is_spread and not state.has_run_stages:
-                logger.warning("%s has no tasks or stages, so it ran here alone.", problem.name)
+    with staging.staging_dir(data_dir, dataset, own, state.is_spread) as folder:
+        _run(problem, folder, tmp_dir, state)
         paths = {
             name: os.path.join(folder, name) for name in staging.new_entries(folder, data_dir, own)
         }
@@ -98,8 +85,8 @@ def _replace(
         manifest = Manifest(
             written={name: staging.describe(p) for name, p in paths.items() if files.is_file(p)},
             vocabularies=_vocabularies(problem, folder, list(paths)),
-            sources=provenance.sources(problem, tmp_dir),
-            settings=provenance.settings(problem, state.seed),
+            sources=source_checksums(problem, tmp_dir),
+            settings=datagen_settings(problem, state.seed),
             examples=_count_examples(problem, folder),
             skipped=state.skipped,
             held_out=state.held_out,
@@ -110,6 +97,18 @@ def _replace(
         staging.commit(folder, data_dir, dataset, manifest, own)
     files.remove(stages.work_dir(data_dir, dataset))
     _summarize(problem, data_dir, manifest)
+
+
+def _run(problem: Problem, folder: str, tmp_dir: str, state: session.Session) -> None:
+    with session.started(state), session.seeded(state.seed):
+        if problem.multiprocess_generate:
+            problem.prepare_to_generate(folder, tmp_dir)
+            tasks.run(problem, folder, tmp_dir, range(problem.num_generate_tasks), state)
+            return
+        # None is what Tensor2Tensor's datagen passes for "no task", so problems test for it.
+        problem.generate_data(folder, tmp_dir, None)
+    if state.is_spread and not state.has_run_stages:
+        logger.warning("%s has no tasks or stages, so it ran here alone.", problem.name)
 
 
 def _report_new_vocabulary(problem: Problem, data_dir: str, previous: Manifest | None) -> None:
@@ -125,8 +124,9 @@ def _report_new_vocabulary(problem: Problem, data_dir: str, previous: Manifest |
 
 
 def _keep_foreign_shards(
-    problem: Problem, data_dir: str, tmp_dir: str, shard: str, is_mixed: bool
+    problem: Problem, data_dir: str, tmp_dir: str, seed: int, shard: str, is_mixed: bool
 ) -> None:
+    """Leaves shards without a manifest as they are. Refuses them if incomplete or out of date."""
     shards = _shards(problem, data_dir)
     is_whole = "train" in shards and not any(map(shard_names.missing_shards, shards.values()))
     stem = problem.dataset_filename() + shard_names.UNSHUFFLED_SUFFIX
@@ -136,41 +136,40 @@ def _keep_foreign_shards(
         raise UserError(
             f"No manifest of t2t lists {shard}, so t2t will not replace it or add to it. {remedy}"
         )
-    is_current = _are_foreign_shards_current(problem, data_dir, tmp_dir)
-    if is_current is False:
+    # A published data set does not change, and is not fetched just to be compared.
+    reads_tmp_dir = isinstance(problem, Text2textTmpdir)
+    if registry.is_built_in(type(problem)) and not reads_tmp_dir:
+        logger.info("%s already has shards of %s, which are kept.", data_dir, problem.name)
+        return
+    try:
+        fresh = _fresh_digest(problem, data_dir, tmp_dir, seed)
+        if fresh == shard_digests.digest(_all_shards(problem, data_dir)):
+            logger.info("The data of %s in %s is up to date.", problem.name, data_dir)
+            return
+        is_random = fresh != _fresh_digest(problem, data_dir, tmp_dir, seed + 1)
+        obstacle = "its examples are random" if is_random else ""
+    except (UserError, OSError) as error:  # The source need not be on this machine.
+        obstacle = f"its source cannot be read ({error})"
+    if not obstacle:
         raise UserError(
             f"The shards of {problem.name} in {data_dir} do not hold the examples that its source "
             f"gives now. No manifest of t2t lists them, so t2t will not replace them. {remedy}"
         )
-    if is_current:
-        logger.info("The data of %s in %s is up to date.", problem.name, data_dir)
-        return
     logger.warning(
-        "%s already has shards of %s that no manifest of t2t lists. They are kept, and nothing is "
-        "generated. Has the source changed since? %s",
-        *(data_dir, problem.name, remedy),
+        "%s already has shards of %s that no manifest of t2t lists, so nothing is generated. They "
+        "cannot be checked, since %s. To generate new ones: %s",
+        *(data_dir, problem.name, obstacle, remedy),
     )
 
 
-def _are_foreign_shards_current(problem: Problem, data_dir: str, tmp_dir: str) -> bool | None:
-    """Compares them with a user's own text. A published data set is not fetched just for that."""
-    is_plain_text = type(problem).generate_data is Text2TextProblem.generate_data
-    if not (isinstance(problem, Text2TextProblem) and is_plain_text) or problem.packed_length:
-        return None
-    if type(problem).__module__.startswith("t2t.") and problem.source_files(tmp_dir) is not None:
-        return None
-    shards = [path for paths in _shards(problem, data_dir).values() for path in paths]
-    splits = [entry["split"] for entry in problem.dataset_splits if entry["shards"]]
-    with staging.stand_in(data_dir, problem.dataset_filename(), ()) as folder:
-        examples = itertools.chain.from_iterable(
-            problem.generate_encoded_samples(folder, tmp_dir, split)
-            for split in (splits if problem.is_generate_per_split else ["train"])
-        )
-        try:
-            return stored_examples.are_current(shards, examples)
-        except (UserError, OSError) as error:  # The source need not be at hand.
-            logger.info("Cannot compare the shards with their source: %s", error)
-            return None
+def _fresh_digest(problem: Problem, data_dir: str, tmp_dir: str, seed: int) -> int:
+    """Generates the data aside, with copies of the folder's vocabularies, and returns its hash."""
+    hidden = set(map(os.path.basename, _all_shards(problem, data_dir)))
+    with staging.staging_dir(data_dir, problem.dataset_filename(), hidden, copies=True) as folder:
+        _run(problem, folder, tmp_dir, session.Session(seed))
+        if not (shards := _all_shards(problem, folder)):
+            raise UserError("the problem wrote no shards")
+        return shard_digests.digest(shards)
 
 
 def _is_current(
@@ -182,19 +181,19 @@ def _is_current(
         return False
     if any(staging.describe(f"{data_dir}/{name}") != previous.written[name] for name in own):
         return False
-    if previous.settings != provenance.settings(problem, seed) or not previous.sources:
+    if previous.settings != datagen_settings(problem, seed) or not previous.sources:
         return False
     if previous.vocabularies != _vocabularies(problem, data_dir, list(own)):
         return False
-    sources = provenance.sources(problem, tmp_dir)
+    sources = source_checksums(problem, tmp_dir)
     # Downloads that were cleared out of tmp_dir have not changed.
     return sources is not None and sources in (previous.sources, [])
 
 
 def _vocabularies(problem: Problem, folder: str, written: list[str]) -> dict[str, str]:
     names = {name for name in written if name.startswith("vocab")}
-    offered = files.list_dir(folder, f"vocab.{problem.dataset_filename()}.*")
-    names.update(map(os.path.basename, offered))
+    named_after_dataset = files.list_dir(folder, f"vocab.{problem.dataset_filename()}.*")
+    names.update(map(os.path.basename, named_after_dataset))
     with contextlib.suppress(AttributeError, NotImplementedError):
         names.add(problem.vocab_filename)  # type: ignore[attr-defined]
     paths = {name: os.path.join(folder, name) for name in names if isinstance(name, str)}
@@ -205,6 +204,10 @@ def _shards(problem: Problem, folder: str) -> dict[str, list[str]]:
     modes = dict(zip(_SPLITS, ("train", "eval", "test"), strict=True))
     found = {split: find_shards(problem.filepattern(folder, mode)) for split, mode in modes.items()}
     return {split: paths for split, paths in found.items() if paths}
+
+
+def _all_shards(problem: Problem, folder: str) -> list[str]:
+    return list(itertools.chain.from_iterable(_shards(problem, folder).values()))
 
 
 def _count_examples(problem: Problem, folder: str) -> dict[str, int]:

@@ -5,10 +5,12 @@ import os
 import shutil
 import tempfile
 import uuid
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from typing import Any
 
 from t2t.data_generators import tensors
+from t2t.data_generators.corpora import generate_lines_for_vocab
+from t2t.data_generators.engine.packing import pack_examples
 from t2t.data_generators.engine.shard_names import (
     UNSHUFFLED_SUFFIX,
     combined_data_filenames,
@@ -25,17 +27,13 @@ from t2t.data_generators.engine.shard_writing import (
     outputs_exist,
     shuffle_dataset,
 )
-from t2t.data_generators.packing import pack_examples
 from t2t.data_generators.sources import maybe_download
-from t2t.data_generators.vocabularies import (
-    generate_lines_for_vocab,
-    get_or_generate_tabbed_vocab,
-    get_or_generate_txt_vocab,
-    get_or_generate_vocab,
-    get_or_generate_vocab_inner,
-)
+from t2t.data_generators.text_files import txt_line_iterator
+from t2t.data_generators.vocabularies import get_or_generate_vocab_inner
+from t2t.errors import UserError
 from t2t.io import files, tfrecord
 from t2t.io.example import to_example
+from t2t.text.subword_encoder import SubwordTextEncoder
 
 __all__ = [
     "UNSHUFFLED_SUFFIX",
@@ -65,6 +63,48 @@ __all__ = [
     "train_data_filenames",
     "write_records",
 ]
+
+
+def get_or_generate_vocab(
+    data_dir: str,
+    tmp_dir: str,
+    vocab_filename: str,
+    vocab_size: int,
+    sources: Iterable[Sequence[Any]],
+    file_byte_budget: float = 1e6,
+    max_subtoken_length: int | None = None,
+) -> SubwordTextEncoder:
+    texts = generate_lines_for_vocab(tmp_dir, sources, file_byte_budget)
+    return get_or_generate_vocab_inner(
+        data_dir, vocab_filename, vocab_size, texts, max_subtoken_length
+    )
+
+
+def get_or_generate_tabbed_vocab(
+    data_dir: str,
+    tmp_dir: str,
+    source_filename: str,
+    index: int,
+    vocab_filename: str,
+    vocab_size: int,
+) -> SubwordTextEncoder:
+    """Learns from what stands before (`index` 0) or after (1) the first tab of each line."""
+    rows = txt_line_iterator(os.path.join(tmp_dir, source_filename))
+    texts = (row.split("\t", 1)[index].strip() for row in rows if "\t" in row)
+    return get_or_generate_vocab_inner(data_dir, vocab_filename, vocab_size, texts)
+
+
+def get_or_generate_txt_vocab(
+    data_dir: str, vocab_filename: str, vocab_size: int, filepatterns: str | Sequence[str]
+) -> SubwordTextEncoder:
+    def texts() -> Iterator[str]:
+        for pattern in [filepatterns] if isinstance(filepatterns, str) else filepatterns:
+            if not (paths := files.glob(pattern)):
+                raise UserError(f"No file matches {pattern}, so no vocabulary can be built.")
+            for path in paths:
+                yield from txt_line_iterator(path)
+
+    return get_or_generate_vocab_inner(data_dir, vocab_filename, vocab_size, texts())
 
 
 def read_records(filename: str) -> list[bytes]:

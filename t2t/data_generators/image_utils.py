@@ -18,11 +18,11 @@ from t2t.data_generators.image_transforms import (
 )
 from t2t.data_generators.modality_type import ModalityType
 from t2t.data_generators.problem import Problem, SpaceID
-from t2t.data_generators.tensors import AsStored, Features
+from t2t.data_generators.tensors import AsStored
 from t2t.errors import UserError
 from t2t.hparams import HParams
 from t2t.metrics.names import Metrics
-from t2t.tensors import Tensor
+from t2t.tensors import Features, Tensor
 from t2t.text.class_label_encoder import ClassLabelEncoder
 from t2t.text.image_encoder import ImageEncoder
 

@@ -5,6 +5,7 @@ import itertools
 from collections.abc import Iterator
 from typing import Any
 
+from t2t.data_generators.engine import packing
 from t2t.data_generators.problem import Problem, default_model_hparams
 from t2t.io import example, tfrecord
 from t2t.text.text_encoder import EOS_ID
@@ -24,23 +25,7 @@ def stored_examples(problem: Problem, data_dir: str, split: str) -> Iterator[dic
     names = getattr(problem, "stored_names", {})
     for record in itertools.chain.from_iterable(map(tfrecord.read_records, paths)):
         stored = {names.get(name, name): one for name, one in example.parse(record).items()}
-        yield from _unpacked(problem.maybe_reverse_and_copy(stored))
-
-
-def _unpacked(features: dict[str, list[Any]]) -> Iterator[dict[str, list[Any]]]:
-    segments = {
-        side: features[f"{side}_segmentation"]
-        for side in ("inputs", "targets")
-        if f"{side}_segmentation" in features
-    }
-    if "targets" not in segments:
-        yield features
-        return
-    for number in range(1, max(segments["targets"], default=0) + 1):
-        yield {
-            side: list(itertools.compress(features[side], map(number.__eq__, numbers)))
-            for side, numbers in segments.items()
-        }
+        yield from packing.unpack(problem.maybe_reverse_and_copy(stored))
 
 
 def shown(values: list[Any], encoder: Any) -> Any:

@@ -9,12 +9,13 @@ from typing import Any
 from t2t.data_generators import problem_hparams, tensors
 from t2t.data_generators.engine import manifest, shard_names
 from t2t.data_generators.engine.shard_names import DatasetSplit
-from t2t.data_generators.problem_hparams import FeatureInfo, default_model_hparams
-from t2t.data_generators.space_id import SpaceID, TaskID
-from t2t.data_generators.tensors import Features, preprocess_example_common
+from t2t.data_generators.problem_hparams import FeatureInfo, SpaceID, TaskID, default_model_hparams
+from t2t.data_generators.task import Task
+from t2t.data_generators.tensors import Shuffle, preprocess_example_common
 from t2t.errors import UserError
 from t2t.hparams import HParams
 from t2t.metrics.names import Metrics
+from t2t.tensors import Features
 from t2t.text.text_encoder import TextEncoder
 
 __all__ = [
@@ -38,8 +39,6 @@ class Problem:
     # The flags of t2t-datagen that this problem takes, which become attributes of the instance.
     datagen_options: tuple[str, ...] = ()
     record_unit = "examples"  # What datagen's summary calls the records.
-    # Whether an example is a window of consecutive records, which `read_windows` then reads.
-    has_windows = False
     # Whether the dev split is the data set's test set, which must choose no checkpoint or hparam.
     dev_is_test_set = False
 
@@ -218,15 +217,13 @@ class Problem:
         return tensors.parse_example(serialized_example, *self.example_reading_spec())
 
     def read_windows(
-        self, paths: Sequence[str], mode: str, hparams: HParams, shuffle: Any = None
+        self, paths: Sequence[str], mode: str, hparams: HParams, task: Task, shuffle: Shuffle | None
     ) -> Any:
-        """Returns a `tf.data.Dataset` of preprocessed windows. `shuffle` is a `windows.Shuffle`."""
-        raise self._missing_hook("read_windows")
+        """Returns a dataset of examples that span several records, or None if each is one."""
+        return None
 
-    def check_windows(
-        self, paths: Sequence[str], mode: str, hparams: HParams, split: str, data_dir: str
-    ) -> None:
-        """Warns of records that fit in no window, and refuses shards that hold no window."""
+    def check_windows(self, data_dir: str, split: str, mode: str, hparams: HParams) -> None:
+        """Warns of records that fit in no window, and refuses a split that holds no window."""
 
     def maybe_reverse_and_copy(self, example: Features) -> Features:
         if self._was_reversed:

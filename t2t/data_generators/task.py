@@ -1,32 +1,33 @@
 """What a model needs to know of a problem."""
 
 import dataclasses
+import itertools
+from collections.abc import Sequence
 from typing import Any, Self
 
 from t2t import runtime
-from t2t.data_generators import feature_shapes
+from t2t.data_generators.engine import manifest
 from t2t.data_generators.modality_type import ModalityType
 from t2t.errors import UserError
 from t2t.hparams import HParams
+from t2t.io import example, tfrecord
 from t2t.text.image_encoder import ImageEncoder
 
-# Features of these kinds are arrays of one shape, in which 0 is a value like any other.
-_ARRAYS = (ModalityType.IMAGE,)
 _SIDES = ("inputs", "targets")
-# What a video's frames may come with. Its problem need not declare them.
-_BESIDE_FRAMES = ("input_action", "target_action", "input_reward", "target_reward")
+# The features that may come with a video's frames. Its problem need not declare them.
+_PER_FRAME_FEATURES = ("input_action", "target_action", "input_reward", "target_reward")
 
 
 @dataclasses.dataclass(frozen=True)
 class Task:
-    """The kind and the vocabulary size of each feature. A run folder stores this as JSON."""
+    """The modality and the vocabulary size of each feature. A run folder stores this as JSON."""
 
     modalities: dict[str, str]
     vocab_sizes: dict[str, int]
     target_space_id: int = 0
     loss_multiplier: float = 1.0
-    # Of one example, for the features that are arrays. An image's is (height, width, channels).
-    # A video's are those of one frame, since the counts of frames may change after training.
+    # The shape of each feature that is an array, such as an image's (height, width, channels).
+    # For video it is the shape of one frame, since the numbers of frames may change after training.
     shapes: dict[str, tuple[int, ...]] = dataclasses.field(default_factory=dict)
 
     def __post_init__(self) -> None:
@@ -38,25 +39,25 @@ class Task:
         problem_hparams = problem.get_hparams(hparams)
         task = cls.from_problem_hparams(problem_hparams)
         if task.is_video:
-            runtime.import_tensorflow(with_onednn=True)
-            specs = feature_shapes.measure_frame(problem, hparams)
+            specs = _specs(problem, hparams, ["frame"])
             return task._with_frames(specs, problem_hparams.vocab_size)
         arrays = [
             name
             for name, kind in task.modalities.items()
-            if kind in _ARRAYS or isinstance(problem_hparams.vocabulary.get(name), ImageEncoder)
+            if kind == ModalityType.IMAGE
+            or isinstance(problem_hparams.vocabulary.get(name), ImageEncoder)
         ]
         if not arrays:
             return task
-        runtime.import_tensorflow(with_onednn=True)
-        return dataclasses.replace(task, shapes=feature_shapes.measure(problem, hparams, arrays))
+        specs = _specs(problem, hparams, arrays)
+        return dataclasses.replace(task, shapes={name: specs[name].shape for name in arrays})
 
     @classmethod
     def from_problem_hparams(cls, problem_hparams: HParams) -> Self:
         modalities = {
             name: kind
             for name, kind in problem_hparams.modality.items()
-            # A model reads the layout of a pack as it is, and embeds nothing of it.
+            # A model uses the features that describe packing as they are, without embeddings.
             if kind and not name.endswith(("_segmentation", "_position"))
         }
         if "targets" not in modalities:
@@ -85,6 +86,13 @@ class Task:
     def is_video(self) -> bool:
         return self.modalities["targets"].startswith(ModalityType.VIDEO)
 
+    @property
+    def token_feature(self) -> str | None:
+        """The feature whose tokens measure training speed, or None if examples measure it."""
+        if self.shapes:
+            return None
+        return "inputs" if self.is_classification or self.finds_spans else "targets"
+
     def example_shape(self, feature: str) -> tuple[int, ...]:
         """A shape that one example of the feature may have."""
         is_label = self.modalities[feature] == ModalityType.CLASS_LABEL
@@ -98,7 +106,7 @@ class Task:
         """Takes the specs of one record's `frame`, and of any `action` and `reward`."""
         kinds = {name: self.modalities.get(name, ModalityType.VIDEO) for name in _SIDES}
         shapes, sizes = dict.fromkeys(_SIDES, tuple(specs["frame"].shape)), {}
-        for name in _BESIDE_FRAMES:
+        for name in _PER_FRAME_FEATURES:
             if (spec := specs.get(name.partition("_")[2])) is None:
                 continue
             shapes[name] = (spec.shape.num_elements(),)
@@ -109,3 +117,55 @@ class Task:
                 kinds[name], sizes[name] = ModalityType.SYMBOL_WEIGHTS_ALL, int(classes[name])
         sizes |= dict.fromkeys(_SIDES, 256)
         return dataclasses.replace(self, modalities=kinds, vocab_sizes=sizes, shapes=shapes)
+
+
+def _specs(problem: Any, hparams: HParams, names: Sequence[str]) -> dict[str, Any]:
+    """Returns the `tf.TensorSpec`s after `preprocess_example`, with whole shapes for `names`.
+
+    The hooks are only traced, since TensorFlow can neither join a cluster nor split its CPU once it
+    has computed something. If they leave a size open, the first stored image gives it.
+    """
+    runtime.import_tensorflow(with_onednn=True)
+    specs = _trace_hooks(problem, hparams, None)
+    if missing := [name for name in names if name not in specs]:
+        raise UserError(f"The examples of {problem.name} lack the feature {missing[0]!r}.")
+    if not all(specs[name].shape.is_fully_defined() for name in names):
+        specs = _trace_hooks(
+            problem, hparams, _first_image_size(problem, hparams.get("data_dir") or "")
+        )
+    for name in names:
+        if not specs[name].shape.is_fully_defined():
+            raise UserError(
+                f"The size of {problem.name}'s {name} is not known. Give it in preprocess_example, "
+                "with set_shape. Or is --data_dir wrong?"
+            )
+    return specs
+
+
+def _trace_hooks(problem: Any, hparams: HParams, size: Sequence[int] | None) -> dict[str, Any]:
+    import tensorflow as tf
+
+    with tf.Graph().as_default():
+        decoded = problem.decode_example(tf.compat.v1.placeholder(tf.string, []))
+        for name in decoded.keys() & {"inputs", "frame"} if size else ():
+            decoded[name].set_shape([*(size or ()), None])
+        try:
+            result = problem.preprocess_example(dict(decoded), "eval", hparams)
+        except tf.errors.OperatorNotAllowedInGraphError:  # An `if` on a tensor, as tf.data allows.
+            result = tf.function(
+                lambda one: problem.preprocess_example(dict(one), "eval", hparams)
+            )(decoded)
+    features = result.element_spec if isinstance(result, tf.data.Dataset) else result
+    return problem.maybe_reverse_and_copy(
+        {name: tf.TensorSpec(one.shape, one.dtype) for name, one in features.items()}
+    )
+
+
+def _first_image_size(problem: Any, data_dir: str) -> Sequence[int] | None:
+    from t2t.io import images
+
+    patterns = (problem.filepattern(data_dir, mode) for mode in ("eval", "train", "test"))
+    paths = itertools.chain.from_iterable(map(manifest.find_shards, patterns))
+    record = next(itertools.chain.from_iterable(map(tfrecord.read_records, paths)), b"")
+    encoded = example.parse(record).get("image/encoded")
+    return images.shape_of(encoded[0])[:2] if encoded else None

@@ -1,17 +1,24 @@
 """From stored records to tensors. Each function imports TensorFlow when it is called."""
 
 from collections.abc import Iterable, Mapping, Sequence
-from typing import Any
+from typing import Any, NamedTuple
 
 from t2t.errors import UserError
 from t2t.hparams import HParams
 from t2t.io import files
+from t2t.tensors import Features
 
-Features = dict[str, Any]
+
+class Shuffle(NamedTuple):
+    """How training shuffles the examples of some shards."""
+
+    seed: int
+    passes: int = 1
+    shard: tuple[int, int] = (0, 1)  # Keeps example i of every n.
 
 
 class AsStored:
-    """The decoder of a feature that parsing leaves as it is wanted."""
+    """A decoder that returns a parsed feature unchanged."""
 
     def __init__(self, name: str) -> None:
         self._name = name
@@ -28,7 +35,7 @@ def records(paths: Sequence[str], compression: str | None = None) -> Any:
 
 
 def local_paths(paths: Sequence[str], shuffle_seed: int | None = None) -> Any:
-    """Returns a dataset of the paths. A file in a bucket is copied when its turn comes."""
+    """Returns a dataset of the paths. A file in a bucket is copied just before it is read."""
     import tensorflow as tf
 
     def fetch(path: Any) -> Any:

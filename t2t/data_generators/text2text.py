@@ -6,10 +6,9 @@ import os
 from collections.abc import Iterable, Iterator
 from typing import Any
 
-from t2t.data_generators import packing, tensors, vocabularies
-from t2t.data_generators.engine import session, shard_writing, stages, text_stages
+from t2t.data_generators import tensors, vocabularies
+from t2t.data_generators.engine import packing, session, shard_writing, stages, text_stages
 from t2t.data_generators.modality_type import ModalityType
-from t2t.data_generators.own_files import word_lists
 from t2t.data_generators.problem import DatasetSplit, Problem
 from t2t.data_generators.text_encoding import text2text_generate_encoded
 from t2t.errors import UserError
@@ -124,7 +123,7 @@ class Text2TextProblem(Problem):
             path = self._vocab_path(data_dir)
             real_dir = session.current().data_dir  # None outside datagen.
             if real_dir and self.adds_reserved_tokens and not force_get:
-                word_lists.add_reserved_tokens(path, real_dir)
+                vocabularies.add_reserved_tokens(path, real_dir)
             return TokenTextEncoder(path, replace_oov=self.oov_token)
         if self.vocab_type != VocabType.SUBWORD:
             raise UserError(f"The vocab_type of {self.name}, {self.vocab_type!r}, is no VocabType.")

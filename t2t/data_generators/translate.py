@@ -8,7 +8,7 @@ import os
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from typing import Any
 
-from t2t.data_generators import corpora, sources, tensors, text_files, vocabularies
+from t2t.data_generators import corpora, sources, tensors, text_files
 from t2t.data_generators.corpora import Corpus
 from t2t.data_generators.problem import DatasetSplit
 from t2t.data_generators.text2text import Samples, Text2TextProblem, VocabType
@@ -61,7 +61,7 @@ class TranslateProblem(Text2TextProblem):
         return custom_iterator(f"{stem}.lang1", f"{stem}.lang2")
 
     def generate_text_for_vocab(self, data_dir: str, tmp_dir: str) -> Iterable[str]:
-        return vocabularies.generate_lines_for_vocab(tmp_dir, self.vocab_data_files())
+        return corpora.generate_lines_for_vocab(tmp_dir, self.vocab_data_files())
 
     def _corpora(self, tmp_dir: str, split: str) -> list[Corpus]:
         return self.source_data_files(split)

@@ -5,8 +5,8 @@ The result is that of `longest_first` in the `tokenizers` library. TensorFlow is
 
 from typing import Any
 
-from t2t.data_generators.tensors import Features
 from t2t.hparams import HParams
+from t2t.tensors import Features
 from t2t.text.text_encoder import EOS_ID, PAD_ID
 from t2t.text.wordpiece_encoder import SEPARATOR_ID, WordPieceEncoder
 

@@ -15,14 +15,9 @@ from t2t.data_generators.engine import shard_writing
 from t2t.data_generators.image_utils import ENCODED, FORMAT, ImageDecoder, Record
 from t2t.data_generators.modality_type import ModalityType
 from t2t.data_generators.problem import DatasetSplit, Problem
-from t2t.data_generators.windows import (
-    FRAME_NUMBER,
-    UNNUMBERED,
-    Position,
-    Shuffle,
-    Spacing,
-    Windows,
-)
+from t2t.data_generators.task import Task
+from t2t.data_generators.tensors import Shuffle
+from t2t.data_generators.windows import FRAME_NUMBER, UNNUMBERED, Position, Spacing, Windows
 from t2t.errors import UserError
 from t2t.hparams import HParams
 from t2t.io import images
@@ -213,7 +208,27 @@ class VideoProblem(Problem):
         return Windows(inputs, length, Spacing.ALL if overlaps and is_training else Spacing.APART)
 
     def read_windows(
-        self, paths: Sequence[str], mode: str, hparams: HParams, shuffle: Shuffle | None = None
+        self, paths: Sequence[str], mode: str, hparams: HParams, task: Task, shuffle: Shuffle | None
+    ) -> Any:
+        import tensorflow as tf
+
+        def for_model(window: Features) -> Features:
+            features = {}
+            for name, value in window.items():
+                if name in task.shapes:
+                    shape = [value.shape[0], *task.shapes[name]]
+                    is_frames = len(shape) > 2
+                    value = tf.ensure_shape(value, shape) if is_frames else tf.reshape(value, shape)
+                features[name] = tf.cast(value, tf.int32 if value.dtype.is_integer else tf.float32)
+            return features
+
+        return self._read_windows(paths, mode, hparams, shuffle).map(for_model)
+
+    def check_windows(self, data_dir: str, split: str, mode: str, hparams: HParams) -> None:
+        self.windows(mode, hparams).check(self.data_files(data_dir, split), split, data_dir)
+
+    def _read_windows(
+        self, paths: Sequence[str], mode: str, hparams: HParams, shuffle: Shuffle | None
     ) -> Any:
         return self.windows(mode, hparams).read(
             paths,
@@ -224,17 +239,12 @@ class VideoProblem(Problem):
             hparams.get("shuffle_buffer_size", 128) or 1,
         )
 
-    def check_windows(
-        self, paths: Sequence[str], mode: str, hparams: HParams, split: str, data_dir: str
-    ) -> None:
-        self.windows(mode, hparams).check(paths, split, data_dir)
-
     def _preprocessed(
         self, paths: Sequence[str], mode: str, hparams: HParams, is_shuffled: bool
     ) -> Any:
         is_shuffled = is_shuffled and self.shuffle and mode == DatasetSplit.TRAIN
         shuffle = Shuffle(random.getrandbits(31)) if is_shuffled else None
-        return self.read_windows(paths, mode, hparams, shuffle)
+        return self._read_windows(paths, mode, hparams, shuffle)
 
 
 class VideoAugmentationProblem(VideoProblem):

@@ -2,10 +2,10 @@
 
 from typing import Any
 
-from t2t.data_generators.windows import Shuffle
+from t2t.data_generators.tensors import Shuffle
 
 __all__ = ["Shuffle", "read_windows"]
 
 
-def read_windows(problem: Any, *arguments: Any) -> Any:
-    return problem.read_windows(*arguments)
+def read_windows(problem: Any, paths: Any, mode: str, hparams: Any, shuffle: Any) -> Any:
+    return problem._read_windows(paths, mode, hparams, shuffle)

@@ -14,6 +14,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from t2t.data_generators import tensors
+from t2t.data_generators.tensors import Shuffle
 from t2t.errors import UserError
 from t2t.io import example, tfrecord
 from t2t.tensors import Features, Tensor
@@ -33,12 +34,6 @@ class Spacing(enum.Enum):
     FIRST = enum.auto()  # Only the window that starts at frame 0.
     APART = enum.auto()  # Each window starts where the one before ended.
     ALL = enum.auto()  # A window starts at every frame.
-
-
-class Shuffle(NamedTuple):
-    seed: int
-    passes: int = 1
-    share: tuple[int, int] = (0, 1)  # Keeps window i of every n.
 
 
 class Position(NamedTuple):
@@ -79,7 +74,7 @@ class Windows:
 
         def seed_graph() -> None:
             if shuffle:  # Random preprocessing must repeat when a resumed run reads this again.
-                tf.compat.v1.get_default_graph().seed = shuffle.seed + shuffle.share[0]
+                tf.compat.v1.get_default_graph().seed = shuffle.seed + shuffle.shard[0]
 
         def read_frame(record: Tensor) -> Features:
             step = decode_record(record)
@@ -117,7 +112,7 @@ class Windows:
         if shuffle.passes > 1:  # A longer cycle would interleave a block with its own repeat.
             cycle = min(cycle, len(paths))
         examples = blocks.repeat(shuffle.passes).enumerate().map(decode).interleave(cut, cycle)
-        examples = examples.shard(shuffle.share[1], shuffle.share[0])
+        examples = examples.shard(shuffle.shard[1], shuffle.shard[0])
         return examples.shuffle(shuffle_buffer_size, shuffle.seed).map(finish)
 
     def check(self, paths: Sequence[str], split: str, data_dir: str) -> None:

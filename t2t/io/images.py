@@ -19,6 +19,7 @@ MAX_PIXELS = 120_000_000
 _FORMATS = ("PNG", "JPEG", "BMP", "GIF", "TIFF", "WEBP", "AVIF")
 # Those that Pillow lacks are listed too, so that they are named when they are skipped.
 EXTENSIONS = tuple(".avif .bmp .gif .heic .heif .jfif .jpeg .jpg .png .tif .tiff .webp".split())
+HIDDEN_PREFIXES = (".", "__MACOSX", "@eaDir", "$RECYCLE.BIN")
 _GREY_MODES = ("1", "L", "LA", "La", "I", "I;16", "I;16B", "I;16L", "F")
 _MODES = {1: "L", 3: "RGB"}
 _SIDEWAYS = (5, 6, 7, 8)  # EXIF orientations that exchange height and width.
@@ -36,6 +37,28 @@ Source = files.PathLike | bytes
 
 class BadImageError(UserError):
     """A file is no image, is damaged, or is too large."""
+
+
+def is_named_as_image(path: str) -> bool:
+    return path.lower().endswith(EXTENSIONS)
+
+
+def images_at(source: str) -> list[str]:
+    """Returns the image itself, or those in and below a folder, sorted."""
+    if not files.is_dir(source):
+        return [source]
+    if found := list(filter(is_named_as_image, visible_files(source))):
+        return found
+    raise UserError(f"{source} holds no images, such as files that end in .png or .jpg.")
+
+
+def visible_files(folder: str) -> list[str]:
+    """Returns the files in and below a folder, except those that operating systems leave there."""
+
+    def is_visible(path: str) -> bool:
+        return not any(part.startswith(HIDDEN_PREFIXES) for part in path[len(folder) :].split("/"))
+
+    return list(filter(is_visible, files.walk(folder)))
 
 
 def shape_of(source: Source) -> Shape:

@@ -21,6 +21,29 @@ MAX_BYTES_HELD = 1 << 31
 Size = tuple[int, int]
 
 
+def clips_at(source: str, skipped: collections.Counter[str] | None = None) -> list[str]:
+    """Returns the files of clips and the folders of frames at `source`, at any depth."""
+    if not files.exists(source):
+        raise UserError(f"{source} does not exist. Give a clip, or a folder of clips.")
+    if not files.is_dir(source):
+        return [source]
+    paths = images.visible_files(source)
+    clips = [path for path in paths if path.lower().endswith(EXTENSIONS)]
+    frames = collections.Counter(map(os.path.dirname, filter(is_frame, paths)))
+    clips_per_folder = collections.Counter(map(os.path.dirname, clips))
+    # A folder with about one image per clip holds posters, not frames.
+    folders = [folder for folder, count in frames.items() if count > clips_per_folder[folder] + 1]
+    if skipped is not None:
+        used = len(clips) + sum(frames[folder] for folder in folders)
+        skipped["files that are no clips"] += len(paths) - used
+    if not clips and not folders:
+        raise UserError(
+            f"{source} holds no clips: files with an ending such as .mp4, .gif or .npz, or "
+            "folders of frames."
+        )
+    return sorted([*clips, *folders], key=natural_order)
+
+
 def to_gif(frames: np.ndarray, frames_per_second: float) -> bytes:
     """Returns a GIF that loops. A frame of at most 256 colours is kept exactly."""
     if np.ndim(frames) != 4 or not np.size(frames) or not frames_per_second > 0:

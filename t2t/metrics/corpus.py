@@ -4,9 +4,11 @@ import functools
 from collections.abc import Callable, Sequence
 from typing import NamedTuple
 
-from t2t.metrics import bleu, brackets, error_rates, rouge
-from t2t.metrics.error_rates import Tokens
+from rapidfuzz.distance import Levenshtein
+
+from t2t.metrics import bleu, brackets, rouge
 from t2t.metrics.names import Metrics
+from t2t.metrics.rouge import Tokens
 from t2t.metrics.tokenizers import WORD_TOKENIZERS, Scripts
 from t2t.text.text_encoder import PAD_ID
 
@@ -25,6 +27,20 @@ class TextMetric(NamedTuple):
     ) -> float:
         tokenizer = tokenizer or self.choose_tokenizer(Scripts.of(references))
         return self.score(hypotheses, references, tokenizer)
+
+
+def edit_rate(hypotheses: Sequence[Tokens], references: Sequence[Tokens]) -> float:
+    """Insertions, deletions and substitutions in the whole corpus, per reference token."""
+    pairs = zip(hypotheses, references, strict=True)
+    edits = sum(Levenshtein.distance(hypothesis, reference) for hypothesis, reference in pairs)
+    return edits / max(sum(map(len, references)), 1)
+
+
+def mismatch_rate(hypotheses: Sequence[Tokens], references: Sequence[Tokens]) -> float:
+    """The share of hypotheses with any error."""
+    pairs = zip(hypotheses, references, strict=True)
+    wrong = sum(list(hypothesis) != list(reference) for hypothesis, reference in pairs)
+    return wrong / max(len(references), 1)
 
 
 def _bleu(hypotheses: Sequence[str], references: Sequence[str], tokenizer: str) -> float:
@@ -57,16 +73,16 @@ TEXT_METRICS: dict[str, TextMetric] = {
     Metrics.ROUGE_1: _rouge("rouge1"),
     Metrics.ROUGE_2: _rouge("rouge2"),
     Metrics.ROUGE_L: _rouge("rougeL"),
-    Metrics.TOKEN_ERROR_RATE: TextMetric(_on_words(error_rates.edit_rate), Scripts.word_tokenizer),
-    Metrics.WORD_ERROR_RATE: TextMetric(_on_words(error_rates.edit_rate), Scripts.word_tokenizer),
-    Metrics.SEQUENCE_ERROR_RATE: TextMetric(_on_words(error_rates.mismatch_rate)),
+    Metrics.TOKEN_ERROR_RATE: TextMetric(_on_words(edit_rate), Scripts.word_tokenizer),
+    Metrics.WORD_ERROR_RATE: TextMetric(_on_words(edit_rate), Scripts.word_tokenizer),
+    Metrics.SEQUENCE_ERROR_RATE: TextMetric(_on_words(mismatch_rate)),
 }
 
 ID_METRICS: dict[str, IdMetric] = {
     Metrics.APPROX_BLEU: _on_ids(lambda found, wanted: bleu.compute_bleu(wanted, found)),
     Metrics.ROUGE_2_F: _on_ids(rouge.rouge_n),
     Metrics.ROUGE_L_F: _on_ids(rouge.rouge_l),
-    Metrics.EDIT_DISTANCE: _on_ids(error_rates.edit_rate),
+    Metrics.EDIT_DISTANCE: _on_ids(edit_rate),
 }
 
 _WORDS_FOR_COSTS = frozenset(

@@ -1,11 +1,12 @@
 """ROUGE of text, as papers report it, and Tensor2Tensor's variants over ids."""
 
-from collections.abc import Sequence
+from collections.abc import Hashable, Sequence
 
 from rapidfuzz.distance import LCSseq
 
-from t2t.metrics.error_rates import Tokens
 from t2t.metrics.tokenizers import Scripts, unicode_words
+
+Tokens = Sequence[Hashable]
 
 
 class _UnicodeTokenizer:

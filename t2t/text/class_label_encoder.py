@@ -7,9 +7,7 @@ import numpy as np
 
 from t2t.errors import UserError, did_you_mean
 from t2t.io.files import PathLike
-from t2t.text import vocabulary_file
-from t2t.text.characters import WHITESPACE
-from t2t.text.text_encoder import TextEncoder, placeholder
+from t2t.text.text_encoder import TextEncoder, placeholder, read_tokens
 
 
 class ClassLabelEncoder(TextEncoder):
@@ -20,8 +18,7 @@ class ClassLabelEncoder(TextEncoder):
     ) -> None:
         super().__init__(num_reserved_ids=0)
         if class_labels_fname:
-            entries = vocabulary_file.read_entries(class_labels_fname)
-            class_labels = [entry.strip(WHITESPACE) for entry in entries]
+            class_labels = read_tokens(class_labels_fname)
         self._class_labels = [] if class_labels is None else list(class_labels)
         if not self._class_labels:
             raise UserError("ClassLabelEncoder needs class_labels or a class_labels_fname.")

@@ -15,8 +15,8 @@ from t2t.text.text_encoder import (
     TextEncoder,
     as_text,
     reserved_name,
+    sample_lines,
 )
-from t2t.text.text_sample import sample_lines
 
 _FIXED_PIECES = NUM_RESERVED_TOKENS + 2 + 256  # With <unk>, the space and the bytes.
 

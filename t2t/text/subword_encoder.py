@@ -5,12 +5,12 @@ from collections.abc import Iterable, Mapping, Sequence
 from typing import Any, Self
 
 from t2t.io.files import PathLike
-from t2t.text import tokenizer, vocabulary_file
+from t2t.text import tokenizer
 from t2t.text.characters import WHITESPACE
 from t2t.text.escaping import unescape_token
 from t2t.text.subword_builder import SubwordBuilder
 from t2t.text.subword_matcher import SubwordMatcher
-from t2t.text.text_encoder import TextEncoder, as_text
+from t2t.text.text_encoder import TextEncoder, as_text, read_vocabulary, write_vocabulary
 from t2t.text.token_table import tokenize_all
 
 
@@ -24,7 +24,7 @@ class SubwordTextEncoder(TextEncoder):
     def __init__(self, filename: PathLike | None = None) -> None:
         super().__init__()
         self.filename = filename
-        entries = [] if filename is None else vocabulary_file.read_entries(filename)
+        entries = [] if filename is None else read_vocabulary(filename)
         self._set_subwords([_unquote(entry) for entry in entries])
 
     @classmethod
@@ -103,7 +103,7 @@ class SubwordTextEncoder(TextEncoder):
     def store_to_file(self, filename: PathLike, add_single_quotes: bool = True) -> None:
         quote = "'" if add_single_quotes else ""
         entries = (quote + subword + quote for subword in self._all_subtoken_strings)
-        vocabulary_file.write_entries(filename, entries)
+        write_vocabulary(filename, entries)
 
     def dump(self) -> None:
         """Prints the subwords that encoding can give, with their ids."""

@@ -1,11 +1,19 @@
 """Reserved ids, and what all encoders between text and ids have in common."""
 
+import logging
+import math
+import random
 import re
+import unicodedata
 from collections.abc import Container, Iterable
 from typing import Any
 
 from t2t.errors import UserError
+from t2t.io import files
+from t2t.io.lines import read_lines
 from t2t.text.characters import WHITESPACE
+
+logger = logging.getLogger(__name__)
 
 PAD = "<pad>"
 EOS = "<EOS>"
@@ -15,6 +23,11 @@ RESERVED_TOKENS = [PAD, EOS]
 NUM_RESERVED_TOKENS = len(RESERVED_TOKENS)
 
 _WORD = re.compile(f"[^{WHITESPACE}]+")
+# Editors and web pages leave these between words. Next to digits and punctuation they are meant.
+_NO_BREAK_SPACE = re.compile(r"(?<=[^\W\d])\xa0(?=[^\W\d])")
+# Learning a vocabulary takes time and memory in proportion to the text, and gains little from more.
+_SAMPLE_CHARACTERS = 10_000_000
+_LINE_CHARACTERS = 1000
 
 
 def strip_ids(ids: Iterable[int], ids_to_strip: Container[int]) -> list[int]:
@@ -80,3 +93,57 @@ class TextEncoder:
 
     def _strip(self, ids: Iterable[int]) -> list[int]:
         return strip_ids(map(int, ids), range(self._num_reserved_ids or 0))
+
+
+def normalize_for(text: str, encoder: Any) -> str:
+    """Composes accents (NFC) and puts plain spaces between words, if that encodes no worse."""
+    normalized = _NO_BREAK_SPACE.sub(" ", unicodedata.normalize("NFC", text))
+    if normalized == text:
+        return text
+
+    def cost(form: str) -> tuple[bool, float]:
+        try:
+            ids = encoder.encode(form)
+        except (ValueError, KeyError):
+            return True, math.inf
+        return encoder.decode(ids).split() != form.split(), len(ids)
+
+    return min(normalized, text, key=cost)
+
+
+def read_vocabulary(path: files.PathLike) -> list[str]:
+    """Returns one entry per id. As in Tensor2Tensor, empty lines count and CRs are dropped."""
+    entries = [line.replace("\r", "") for line in read_lines(path, "utf-8")]
+    if not any(entries):
+        raise UserError(f"The vocabulary {path} is empty.")
+    if blank := [number for number, entry in enumerate(entries, 1) if not entry.strip(" \t")]:
+        logger.warning(
+            "%s has %d blank lines, from line %d on. Each takes an id, as in Tensor2Tensor. Remove "
+            "them, unless data or a model already depends on them.",
+            *(path, len(blank), blank[0]),
+        )
+    return entries
+
+
+def read_tokens(path: files.PathLike) -> list[str]:
+    return [entry.strip(WHITESPACE) for entry in read_vocabulary(path)]
+
+
+def write_vocabulary(path: files.PathLike, entries: Iterable[str]) -> None:
+    files.write_text(path, "".join(entry + "\n" for entry in entries))
+
+
+def sample_lines(texts: Iterable[str]) -> list[str]:
+    """Returns short lines to learn a vocabulary from: all of the text, or a random sample."""
+    draw = random.Random(0).random
+    lines: list[str] = []
+    size, share = 0, 1.0
+    for text in texts:
+        for start in range(0, len(text), _LINE_CHARACTERS):
+            if draw() < share:
+                lines.append(text[start : start + _LINE_CHARACTERS])
+                size += len(lines[-1])
+            if size > _SAMPLE_CHARACTERS:
+                lines = [line for line in lines if draw() < 0.5]
+                size, share = sum(map(len, lines)), share / 2
+    return lines

@@ -5,15 +5,15 @@ from collections.abc import Iterable
 
 from t2t.errors import UserError
 from t2t.io.files import PathLike
-from t2t.text import vocabulary_file
-from t2t.text.characters import WHITESPACE
 from t2t.text.text_encoder import (
     NUM_RESERVED_TOKENS,
     RESERVED_TOKENS,
     TextEncoder,
     placeholder,
+    read_tokens,
     split_words,
     strip_ids,
+    write_vocabulary,
 )
 
 logger = logging.getLogger(__name__)
@@ -46,7 +46,7 @@ class TokenTextEncoder(TextEncoder):
         self._reverse = reverse
         self._replace_oov = replace_oov
         if vocab_filename:
-            tokens = [t.strip(WHITESPACE) for t in vocabulary_file.read_entries(vocab_filename)]
+            tokens = read_tokens(vocab_filename)
             _warn_of_lost_words(vocab_filename, tokens[:num_reserved_ids])
         elif vocab_list is not None:
             tokens = RESERVED_TOKENS + [t for t in vocab_list if t not in RESERVED_TOKENS]
@@ -80,7 +80,7 @@ class TokenTextEncoder(TextEncoder):
         return tokens[::-1] if self._reverse else tokens
 
     def store_to_file(self, filename: PathLike) -> None:
-        vocabulary_file.write_entries(filename, self._id_to_token.values())
+        write_vocabulary(filename, self._id_to_token.values())
 
     def _unknown_id(self, token: str) -> int:
         if self._replace_oov in self._token_to_id:

@@ -7,8 +7,7 @@ from typing import Any, Self
 
 from t2t.errors import UserError, import_extra
 from t2t.io import files
-from t2t.text.text_encoder import EOS, TextEncoder, as_text
-from t2t.text.text_sample import sample_lines
+from t2t.text.text_encoder import EOS, TextEncoder, as_text, sample_lines
 
 UNKNOWN, CLASS, SEPARATOR, MASK = "[UNK]", "[CLS]", "[SEP]", "[MASK]"
 SPECIAL_PIECES = ("[PAD]", UNKNOWN, CLASS, SEPARATOR, MASK)

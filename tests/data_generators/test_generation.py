@@ -166,6 +166,37 @@ def test_shards_without_a_manifest_are_refused_once_their_source_changes(folders
     assert folders.snapshot() == before
 
 
+class Packed(Fixed):
+    packed_length = 32
+
+
+class OwnGenerateData(Problem):
+    """Rewrites its vocabulary each time, as many problems for Tensor2Tensor do."""
+
+    name = "own"
+
+    def __init__(self, word="dog"):
+        self.word = word
+
+    def generate_data(self, data_dir, tmp_dir, task_id=-1):
+        with open(f"{data_dir}/vocab.own", "w") as file:
+            file.write(self.word)
+        examples = ({"targets": [n, *self.word.encode()]} for n in range(9))
+        generator_utils.generate_files(examples, self.training_filepaths(data_dir, 2, True))
+
+
+@pytest.mark.parametrize("problem", [Packed, OwnGenerateData])
+def test_any_shards_without_a_manifest_are_compared_with_their_source(folders, caplog, problem):
+    folders.generate(problem(), seed=1)
+    (folders.data / f"{problem.name}.manifest.json").unlink()
+    before = folders.snapshot()
+    folders.generate(problem())
+    assert "up to date" in caplog.text and "cannot be checked" not in caplog.text
+    with pytest.raises(UserError, match="do not hold the examples"):
+        folders.generate(problem("cat"))
+    assert folders.snapshot() == before
+
+
 def test_what_an_interrupted_original_left_is_neither_read_nor_changed(folders):
     folders.data.mkdir()
     leftover = folders.data / "words-unshuffled-train-00000-of-00003.incomplete"

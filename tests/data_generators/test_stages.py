@@ -14,8 +14,8 @@ from t2t.data_generators.datasets.wikisum.corpus import Corpus
 from t2t.data_generators.engine import stages
 from t2t.data_generators.engine.runners import LocalRunner
 from t2t.data_generators.problem import Problem
-from t2t.data_generators.text2class import Text2ClassProblem
 from t2t.data_generators.text2text import Text2TextProblem, splits
+from t2t.data_generators.text_problems import Text2ClassProblem
 from t2t.errors import T2TError, UserError
 from t2t.io import buckets, files, locks
 from tests.data_generators import toy_wiki

@@ -214,6 +214,7 @@ def test_multi30k_checksums_are_those_of_the_published_files(shared):
 def test_multi30k_is_downloaded_checked_and_split(shared, folders, site, monkeypatch, caplog):
     folder, url = site
     monkeypatch.setattr(multi30k, "BASE_URL", url)
+    monkeypatch.delenv("T2T_ALLOW_CHECKSUM_MISMATCH")
     for name in multi30k.CHECKSUMS:
         shutil.copyfile(shared / "data/multi30k" / name.replace("train", "val"), folder / name)
     name = "translate_ende_multi30k"
@@ -221,8 +222,10 @@ def test_multi30k_is_downloaded_checked_and_split(shared, folders, site, monkeyp
         folders.generate(name)
     for path in folder.glob("train*"):
         shutil.copy(path, folders.tmp)
+    with pytest.raises(UserError, match=r"(?s)train\.en\.gz.*--allow_checksum_mismatch"):
+        folders.generate(name)
+    monkeypatch.setenv("T2T_ALLOW_CHECKSUM_MISMATCH", "1")
     folders.generate(name)
-    assert caplog.text.count("another checksum") == 2
     assert [len(folders.ids(name, split)) for split in ("eval", "test")] == [1014, 1000]
     shutil.rmtree(folders.tmp)
     folders.generate(name)

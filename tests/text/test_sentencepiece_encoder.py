@@ -7,7 +7,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from t2t.errors import UserError
-from t2t.text import text_sample
+from t2t.text import text_encoder
 from t2t.text.encoder_store import load_encoder, save_encoder
 from t2t.text.sentencepiece_encoder import SentencePieceEncoder
 
@@ -66,8 +66,8 @@ def test_a_large_alphabet_and_one_long_line_need_no_settings():
 
 
 def test_too_much_text_is_sampled_from_start_to_end(monkeypatch):
-    monkeypatch.setattr(text_sample, "_SAMPLE_CHARACTERS", 2000)
-    kept = list(map(int, text_sample.sample_lines(map(str, range(10_000, 20_000)))))
+    monkeypatch.setattr(text_encoder, "_SAMPLE_CHARACTERS", 2000)
+    kept = list(map(int, text_encoder.sample_lines(map(str, range(10_000, 20_000)))))
     assert 150 < len(kept) <= 400 and min(kept) < 11_000 < 19_000 < max(kept)
 
 

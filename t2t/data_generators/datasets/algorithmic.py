@@ -1,7 +1,7 @@
-"""Tasks with a known rule over random symbols: copying, shifting, reversing and sorting."""
+"""Tasks with a known rule over random symbols: copying, sorting, ciphers and arithmetic."""
 
 import tempfile
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 
 import numpy as np
 
@@ -9,6 +9,7 @@ from t2t import registry
 from t2t.data_generators import generator_utils
 from t2t.data_generators.modality_type import ModalityType
 from t2t.data_generators.problem import Problem, SpaceID
+from t2t.errors import UserError
 from t2t.hparams import HParams
 from t2t.metrics.names import Metrics
 from t2t.text.text_encoder import EOS_ID, NUM_RESERVED_TOKENS
@@ -58,13 +59,13 @@ class AlgorithmicProblem(Problem):
             }
 
 
-def random_length(longest: int) -> int:
-    return 1 + np.random.randint(longest)
+def _random_length(max_length: int) -> int:
+    return 1 + np.random.randint(max_length)
 
 
 def _uniform_sequences(num_symbols: int, max_length: int, count: int) -> Iterator[list[int]]:
     for _ in range(count):
-        yield np.random.randint(num_symbols, size=random_length(max_length)).tolist()
+        yield np.random.randint(num_symbols, size=_random_length(max_length)).tolist()
 
 
 @registry.register_problem
@@ -191,7 +192,7 @@ class AlgorithmicSortProblem(AlgorithmicProblem):
 
     def generator(self, nbr_symbols: int, max_length: int, nbr_cases: int) -> Cases:
         for _ in range(nbr_cases):
-            length = random_length(max_length)
+            length = _random_length(max_length)
             if self.unique:
                 numbers = np.random.permutation(nbr_symbols)[:length].tolist()
             else:
@@ -200,3 +201,152 @@ class AlgorithmicSortProblem(AlgorithmicProblem):
 
     def eval_metrics(self) -> list[str]:
         return [*super().eval_metrics(), Metrics.EDIT_DISTANCE]
+
+
+class _CipherProblem(AlgorithmicProblem):
+    """Subtracts the repeated `key` from symbols that are drawn from `distribution`.
+
+    All texts have the full length.
+    """
+
+    num_symbols = 5
+
+    @property
+    def key(self) -> Sequence[int]:
+        raise self._missing_hook("key")
+
+    @property
+    def distribution(self) -> Sequence[float]:
+        return [0.4, 0.3, 0.2, 0.08, 0.02]
+
+    @property
+    def dev_length(self) -> int:  # type: ignore[override]
+        return self.train_length
+
+    def generator(self, nbr_symbols: int, max_length: int, nbr_cases: int) -> Cases:
+        shifts, chances = np.resize(self.key, max_length), self.distribution
+        for done in range(0, nbr_cases, 1000):
+            shape = (min(1000, nbr_cases - done), max_length)
+            for plain in np.random.choice(nbr_symbols, shape, p=chances):
+                secret = (plain - shifts) % nbr_symbols
+                yield {"inputs": plain.tolist(), "targets": secret.tolist()}
+
+
+class _Ramp200(_CipherProblem):
+    """200 symbols, each as frequent as its number is high."""
+
+    num_symbols = 200
+
+    @property
+    def distribution(self) -> Sequence[float]:
+        weights = np.arange(self.num_symbols)
+        return (weights / weights.sum()).tolist()
+
+
+@registry.register_problem
+class AlgorithmicCipherShift5(_CipherProblem):
+    """Caesar's cipher over 5 symbols."""
+
+    train_length = 100
+    shift = 1
+
+    @property
+    def key(self) -> Sequence[int]:
+        return [self.shift]
+
+
+@registry.register_problem
+class AlgorithmicCipherShift200(_Ramp200, AlgorithmicCipherShift5):
+    """Caesar's cipher over 200 symbols."""
+
+
+@registry.register_problem
+class AlgorithmicCipherVigenere5(_CipherProblem):
+    """Vigenère's cipher over 5 symbols."""
+
+    train_length = 200
+    key: Sequence[int] = (1, 3)
+
+
+@registry.register_problem
+class AlgorithmicCipherVigenere200(_Ramp200, AlgorithmicCipherVigenere5):
+    """Vigenère's cipher over 200 symbols."""
+
+
+class _ArithmeticProblem(AlgorithmicProblem):
+    """Numbers have the base `num_symbols`, and their least significant digit comes first.
+
+    The symbol after the highest digit separates the two operands.
+    """
+
+    num_symbols = 2
+
+    def _calculate(self, left: int, right: int) -> int:
+        raise NotImplementedError
+
+    def generator(self, base: int, max_length: int, nbr_cases: int) -> Cases:
+        if max_length < 3:
+            raise UserError(f"Two numbers and a separator do not fit in {max_length} symbols.")
+        for _ in range(nbr_cases):
+            left_length = _random_length(max_length // 2)
+            right_length = _random_length(max_length - 1 - left_length)
+            left, right = _random_digits(left_length, base), _random_digits(right_length, base)
+            result = self._calculate(_value(left, base), _value(right, base))
+            yield {"inputs": [*left, base, *right], "targets": _digits(result, base)}
+
+    def hparams(self, defaults: HParams, model_hparams: HParams) -> None:
+        super().hparams(defaults, model_hparams)
+        # Tensor2Tensor left no room for the separator, whose look-up then failed on a CPU. Both
+        # sides grow, so that they can still share one embedding.
+        defaults.vocab_size = {side: size + 1 for side, size in defaults.vocab_size.items()}
+
+
+@registry.register_problem
+class AlgorithmicAdditionBinary40(_ArithmeticProblem):
+    """Adds in base 2."""
+
+    def _calculate(self, left: int, right: int) -> int:
+        return left + right
+
+
+@registry.register_problem
+class AlgorithmicAdditionDecimal40(AlgorithmicAdditionBinary40):
+    """Adds in base 10."""
+
+    num_symbols = 10
+
+
+@registry.register_problem
+class AlgorithmicMultiplicationBinary40(_ArithmeticProblem):
+    """Multiplies in base 2."""
+
+    def _calculate(self, left: int, right: int) -> int:
+        return left * right
+
+
+@registry.register_problem
+class AlgorithmicMultiplicationDecimal40(AlgorithmicMultiplicationBinary40):
+    """Multiplies in base 10."""
+
+    num_symbols = 10
+
+
+def _random_digits(length: int, base: int) -> list[int]:
+    """Only the number 0 has 0 for its most significant digit."""
+    lower = np.random.randint(base, size=length - 1).tolist()
+    return [*lower, np.random.randint(1 if lower else 0, base)]
+
+
+def _value(digits: list[int], base: int) -> int:
+    value = 0
+    for digit in reversed(digits):
+        value = value * base + digit
+    return value
+
+
+def _digits(value: int, base: int) -> list[int]:
+    digits: list[int] = []
+    while value or not digits:
+        value, digit = divmod(value, base)
+        digits.append(digit)
+    return digits

@@ -8,17 +8,35 @@ import numpy as np
 
 from t2t import registry
 from t2t.data_generators import image_transforms, sources
-from t2t.data_generators.datasets import cifar_labels
 from t2t.data_generators.image_utils import Image2ClassProblem, Record, image_generator
 from t2t.data_generators.modality_type import ModalityType
 from t2t.data_generators.problem import DatasetSplit, SpaceID
-from t2t.data_generators.tensors import Features
 from t2t.errors import UserError
 from t2t.hparams import HParams
 from t2t.io import files
 from t2t.metrics.names import Metrics
+from t2t.tensors import Features
 
 _SIDE = 32
+
+# The names of the classes, in the order of their ids.
+_CIFAR10_LABELS = "airplane automobile bird cat deer dog frog horse ship truck".split()
+
+_CIFAR100_LABELS = """apple aquarium_fish baby bear beaver bed bee beetle bicycle bottle bowl boy
+    bridge bus butterfly camel can castle caterpillar cattle chair chimpanzee clock cloud cockroach
+    couch crab crocodile cup dinosaur dolphin elephant flatfish forest fox girl hamster house
+    kangaroo keyboard lamp lawn_mower leopard lion lizard lobster man maple_tree motorcycle mountain
+    mouse mushroom oak_tree orange orchid otter palm_tree pear pickup_truck pine_tree plain plate
+    poppy porcupine possum rabbit raccoon ray road rocket rose sea seal shark shrew skunk skyscraper
+    snail snake spider squirrel streetcar sunflower sweet_pepper table tank telephone television
+    tiger tractor train trout tulip turtle wardrobe whale willow_tree wolf woman worm""".split()
+
+_CIFAR20_LABELS = (
+    "aquatic mammals, fish, flowers, food containers, fruit and vegetables, household electrical "
+    "devices, household furniture, insects, large carnivores, large man-made outdoor things, large "
+    "natural outdoor scenes, large omnivores and herbivores, medium-sized mammals, non-insect "
+    "invertebrates, people, reptiles, small mammals, trees, vehicles 1, vehicles 2"
+).split(", ")
 
 
 @dataclasses.dataclass(frozen=True)
@@ -60,7 +78,7 @@ _CIFAR100 = _Version(
     "test.bin",
     label_bytes=2,
     label_index=1,
-    labels=cifar_labels.CIFAR100,
+    labels=_CIFAR100_LABELS,
 )
 _VERSIONS = {
     "cifar10": _Version(
@@ -70,10 +88,10 @@ _VERSIONS = {
         "test_batch.bin",
         label_bytes=1,
         label_index=0,
-        labels=cifar_labels.CIFAR10,
+        labels=_CIFAR10_LABELS,
     ),
     "cifar100": _CIFAR100,
-    "cifar20": dataclasses.replace(_CIFAR100, label_index=0, labels=cifar_labels.CIFAR20),
+    "cifar20": dataclasses.replace(_CIFAR100, label_index=0, labels=_CIFAR20_LABELS),
 }
 
 

@@ -6,8 +6,8 @@ from typing import Any
 from t2t import registry
 from t2t.data_generators import sources
 from t2t.data_generators.problem import DatasetSplit
-from t2t.data_generators.text2class import Text2ClassProblem
 from t2t.data_generators.text2text import Samples, VocabType, splits
+from t2t.data_generators.text_problems import Text2ClassProblem
 from t2t.io import files
 from t2t.io.lines import read_lines
 

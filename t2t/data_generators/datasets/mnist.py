@@ -12,10 +12,10 @@ import numpy as np
 from t2t import registry
 from t2t.data_generators import sources
 from t2t.data_generators.image_utils import Image2ClassProblem, Record, image_generator
-from t2t.data_generators.tensors import Features
 from t2t.errors import UserError
 from t2t.hparams import HParams
 from t2t.io import files
+from t2t.tensors import Features
 
 MNIST_URL = "https://storage.googleapis.com/cvdf-datasets/mnist/"
 FASHION_MNIST_URL = "https://github.com/zalandoresearch/fashion-mnist/raw/master/data/fashion/"

@@ -7,8 +7,8 @@ from t2t import registry
 from t2t.data_generators import sources
 from t2t.data_generators.own_files import own_vocabularies
 from t2t.data_generators.problem import DatasetSplit
-from t2t.data_generators.text2class import Text2ClassProblem
 from t2t.data_generators.text2text import Samples, VocabType, splits
+from t2t.data_generators.text_problems import Text2ClassProblem
 from t2t.errors import UserError
 from t2t.io import files
 from t2t.io.lines import read_lines

@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 
 from t2t import registry
-from t2t.data_generators import vocabularies
+from t2t.data_generators.corpora import generate_lines_for_vocab
 from t2t.data_generators.datasets import wmt
 from t2t.data_generators.problem import DatasetSplit
 from t2t.data_generators.text2text import VocabType
@@ -37,7 +37,7 @@ class TranslateEncsWmt32k(TabledProblem):
         if corpora[0][1] == _CZENG[1]:
             stem = files.absolute(self._compile(tmp_dir, DatasetSplit.TRAIN))
             corpora = [["", (f"{stem}.lang1", f"{stem}.lang2")], *corpora[1:]]
-        yield from vocabularies.generate_lines_for_vocab(tmp_dir, corpora)
+        yield from generate_lines_for_vocab(tmp_dir, corpora)
 
 
 @registry.register_problem

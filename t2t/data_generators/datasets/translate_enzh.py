@@ -4,7 +4,7 @@ import logging
 from typing import Any
 
 from t2t import registry
-from t2t.data_generators import sources, vocabularies
+from t2t.data_generators import generator_utils, sources
 from t2t.data_generators.corpora import Corpus, aligned
 from t2t.data_generators.datasets import wmt
 from t2t.data_generators.problem import DatasetSplit
@@ -62,7 +62,7 @@ class TranslateEnzhWmt32k(TabledProblem):
 
     def generate_encoded_samples(self, data_dir: str, tmp_dir: str, dataset_split: str) -> Samples:
         english, chinese = (
-            vocabularies.get_or_generate_vocab(
+            generator_utils.get_or_generate_vocab(
                 data_dir,
                 tmp_dir,
                 name,

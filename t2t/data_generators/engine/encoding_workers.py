@@ -16,6 +16,7 @@ import sys
 from collections.abc import Iterable, Iterator
 from typing import Any, TypeVar
 
+import t2t
 from t2t import runtime
 from t2t.data_generators.engine import session
 from t2t.errors import T2TError
@@ -67,7 +68,7 @@ class _Worker:
     """Has one job at a time, so neither side can block the other on a full pipe."""
 
     def __init__(self, encoders: list[Any]) -> None:
-        package_parent = os.path.dirname(os.path.dirname(os.path.dirname(__file__)))
+        package_parent = os.path.dirname(os.path.dirname(t2t.__file__))
         start = (
             f"import sys; sys.path.append({package_parent!r}); import {__name__} as m; m.serve()"
         )

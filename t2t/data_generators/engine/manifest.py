@@ -5,6 +5,8 @@ import glob
 import os
 from typing import Any, Self
 
+import t2t
+from t2t import registry
 from t2t.data_generators.engine import shard_names
 from t2t.errors import UserError
 from t2t.io import files
@@ -13,6 +15,8 @@ FORMAT_VERSION = 1
 # Keys of `skipped` that evaluation reads, and so part of the format.
 UNKNOWN_LABEL = "with a label that only the dev file has"
 UNKNOWN_CLASS = "of a class that only the dev set has"
+# A crawl has terabytes, which one machine cannot hash in reasonable time.
+_MAX_BYTES_HASHED = 1 << 34
 
 
 @dataclasses.dataclass
@@ -77,6 +81,26 @@ class Manifest:
             if files.exists(path) and files.sha256(path) != checksum:
                 return f"{name} changed after the examples were encoded with it"
         return None
+
+
+def source_checksums(problem: Any, tmp_dir: str) -> list[list[str]] | None:
+    """Returns `Manifest.sources`. A user's problem gets None, since its code may read anything."""
+    paths = problem.source_files(tmp_dir) if registry.is_built_in(type(problem)) else None
+    if paths is None:
+        return None
+    paths = list(filter(files.is_file, paths))
+    checksum = files.sha256 if sum(map(files.size, paths)) <= _MAX_BYTES_HASHED else file_stamp
+    return [[os.path.basename(path), checksum(path)] for path in paths]
+
+
+def file_stamp(path: str) -> str:
+    return f"{files.size(path)} bytes at {files.modified_time(path)}"
+
+
+def datagen_settings(problem: Any, seed: int) -> dict[str, Any]:
+    options = {name: getattr(problem, name) for name in problem.datagen_options}
+    fixed = {"problem": problem.dataset_filename(), "random_seed": seed, "t2t": t2t.__version__}
+    return fixed | options
 
 
 def known_label_share(data_dir: str, dataset: str, split: str) -> float:

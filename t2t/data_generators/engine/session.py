@@ -5,13 +5,17 @@ import contextlib
 import contextvars
 import dataclasses
 import random
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from typing import TypeVar
 
 import numpy as np
 
 from t2t.data_generators.engine.runners import LocalRunner, Runner
 
+T = TypeVar("T")
+
 DEFAULT_SEED = 429459
+_MAX_LISTED = 10
 
 
 @dataclasses.dataclass
@@ -73,3 +77,22 @@ def seeded(seed: int) -> Iterator[None]:
 def report_skipped(source: str, reason: str, count: int) -> None:
     """Notes for datagen's summary that one whole pass over `source` left out `count` samples."""
     current().skipped_by_source[source, reason] = count
+
+
+def without_skipped(
+    samples: Iterable[T], is_kept: Callable[[T], object], source: str, reason: str
+) -> Iterator[T]:
+    """Yields the samples that are kept, and reports the number of the others."""
+    skipped = 0
+    for sample in samples:
+        if is_kept(sample):
+            yield sample
+        else:
+            skipped += 1
+    report_skipped(source, reason, skipped)
+
+
+def format_counts(counts: collections.Counter[str]) -> str:
+    """Lists the most common labels with their counts, for a message."""
+    shown = [f"{label[:40]!r} ({count:,})" for label, count in counts.most_common(_MAX_LISTED)]
+    return ", ".join(shown + ["..."] * (len(counts) > _MAX_LISTED))

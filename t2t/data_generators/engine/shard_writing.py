@@ -9,7 +9,7 @@ import random
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from typing import Any
 
-from t2t.data_generators.engine import session, shard_names, stored_examples
+from t2t.data_generators.engine import session, shard_digests, shard_names
 from t2t.errors import UserError
 from t2t.io import example, files, tfrecord
 from t2t.io.progress import Progress, track
@@ -145,7 +145,7 @@ def _turns(
 def _check_existing(paths: Sequence[str], examples: Examples) -> None:
     """Shards are never overwritten, so they must be the ones that would be written."""
     existing = list(filter(files.exists, paths))
-    is_current = existing == paths and stored_examples.are_current(paths, examples)
+    is_current = existing == paths and shard_digests.hold(paths, examples)
     if is_current is False:
         raise UserError(
             f"{existing[0]} exists, and its shards do not hold the examples that the problem "

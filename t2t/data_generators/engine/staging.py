@@ -37,12 +37,17 @@ def own_files(manifest: Manifest | None, data_dir: str) -> set[str]:
 
 
 @contextlib.contextmanager
-def stand_in(
-    data_dir: str, dataset: str, hidden: Collection[str], is_shared: bool = False
+def staging_dir(
+    data_dir: str,
+    dataset: str,
+    hidden: Collection[str],
+    is_shared: bool = False,
+    copies: bool = False,
 ) -> Iterator[str]:
     """Yields a scratch folder that looks like `data_dir` without the `hidden` files.
 
-    That of a bucket is local, so that a problem may use `open`, unless other machines share it.
+    For a bucket it is local, so that a problem may use `open`, unless other machines share it.
+    With `copies`, a problem that rewrites a small file leaves the original as it is.
     """
     leftovers = (f"{dataset}{shard_names.UNSHUFFLED_SUFFIX}-", f"{dataset}.manifest.json")
     with contextlib.ExitStack() as stack:
@@ -58,7 +63,7 @@ def stand_in(
             files.make_dirs(folder)
             stack.callback(files.remove, folder)
         try:
-            _mirror(names, data_dir, folder)
+            _mirror(names, data_dir, folder, copies)
             yield folder
         except UserError as error:
             error.args = (str(error).replace(folder, data_dir),)
@@ -66,7 +71,7 @@ def stand_in(
 
 
 def new_entries(folder: str, data_dir: str, hidden: Collection[str]) -> list[str]:
-    """Returns the names of what was written into a stand-in folder."""
+    """Returns the names of what was written into a staging folder."""
     # A killed worker leaves its half-written file, and a Beam runner carries on without it.
     names = {name for name in _names(folder) if not name.endswith(".partial")}
     return sorted(names - (_names(data_dir) - set(hidden)))
@@ -91,12 +96,14 @@ def _names(folder: str) -> set[str]:
     return set(map(os.path.basename, files.list_dir(folder)))
 
 
-def _mirror(names: list[str], data_dir: str, folder: str) -> None:
-    """Where there are no links, it copies: a problem needs vocabularies, not shards or corpora."""
+def _mirror(names: list[str], data_dir: str, folder: str, copies: bool) -> None:
+    """Links each file. Without links it copies the vocabularies, but no shards or corpora."""
     sizes = files.sizes(data_dir)
     for name in names:
         source, target = os.path.join(data_dir, name), os.path.join(folder, name)
         is_small = name in sizes and sizes[name] <= _MAX_BYTES_COPIED
         is_needed = not name.startswith(".") and not shard_names.SHARD_NAME.fullmatch(name)
-        if not files.link(source, target) and is_small and is_needed:
+        is_copyable = is_small and is_needed
+        is_linked = not (copies and is_copyable) and files.link(source, target)
+        if is_copyable and not is_linked:
             files.copy(source, target)

@@ -5,8 +5,13 @@ import functools
 import logging
 from collections.abc import Sequence
 
-from t2t.data_generators.engine import provenance, session, stages
-from t2t.data_generators.engine.manifest import Manifest, find_shards
+from t2t.data_generators.engine import session, stages
+from t2t.data_generators.engine.manifest import (
+    Manifest,
+    datagen_settings,
+    find_shards,
+    source_checksums,
+)
 from t2t.data_generators.problem import Problem
 from t2t.errors import UserError
 from t2t.io import files, locks
@@ -37,7 +42,7 @@ def generate(
         if tasks[1:] and not first.has_run_stages:
             run(problem, data_dir, tmp_dir, tasks[1:], state)
     if manifest and manifest.sources == []:  # They have been downloaded since.
-        manifest.sources = provenance.sources(problem, tmp_dir)
+        manifest.sources = source_checksums(problem, tmp_dir)
         manifest.write(data_dir, problem.dataset_filename())
     span = f"Task {tasks[0]}" if len(tasks) == 1 else f"Tasks {tasks[0]} to {tasks[-1]}"
     logger.info("%s of %s: done, in %s.", span, problem.name, data_dir)
@@ -88,7 +93,7 @@ def _join(problem: Problem, data_dir: str, tmp_dir: str, seed: int) -> Manifest 
     files.remove(stages.work_dir(data_dir, dataset))
     # Readers refuse a folder that has a manifest until every shard of a split is there.
     manifest = Manifest(
-        sources=provenance.sources(problem, tmp_dir), settings=provenance.settings(problem, seed)
+        sources=source_checksums(problem, tmp_dir), settings=datagen_settings(problem, seed)
     )
     manifest.write(data_dir, dataset)
     return manifest
@@ -97,9 +102,9 @@ def _join(problem: Problem, data_dir: str, tmp_dir: str, seed: int) -> Manifest 
 def _check_same_origin(
     problem: Problem, data_dir: str, tmp_dir: str, manifest: Manifest, seed: int
 ) -> None:
-    settings = provenance.settings(problem, seed)
+    settings = datagen_settings(problem, seed)
     changed = [name for name, value in settings.items() if manifest.settings.get(name) != value]
-    before, now = dict(manifest.sources or []), dict(provenance.sources(problem, tmp_dir) or [])
+    before, now = dict(manifest.sources or []), dict(source_checksums(problem, tmp_dir) or [])
     changed += [name for name in before if now.get(name, before[name]) != before[name]]
     if changed:
         raise UserError(

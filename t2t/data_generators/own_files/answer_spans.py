@@ -15,6 +15,7 @@ from t2t.data_generators.text2text import Samples
 from t2t.errors import UserError
 from t2t.hparams import HParams
 from t2t.io import example, files, squad, tfrecord
+from t2t.tensors import Features
 from t2t.text.text_encoder import EOS_ID
 from t2t.text.wordpiece_encoder import WordPieceEncoder
 
@@ -90,7 +91,7 @@ class AnswerSpans(OwnTextProblem):
 
         return tensors.id_lists(["inputs"]) | {"span": tf.io.FixedLenFeature([2], tf.int64)}, None
 
-    def preprocess_example(self, example: tensors.Features, mode: str, hparams: HParams) -> Any:
+    def preprocess_example(self, example: Features, mode: str, hparams: HParams) -> Any:
         """Gives each window the answer's columns, or [CLS]'s if it lacks any of the answer."""
         import tensorflow as tf
 

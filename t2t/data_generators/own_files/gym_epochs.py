@@ -68,7 +68,7 @@ class Collector:
         earlier = {name for name in manifest.written if name != problem.description_name}
         examples = collections.Counter(manifest.examples)
         with (
-            staging.stand_in(data_dir, self._name, manifest.written) as folder,
+            staging.staging_dir(data_dir, self._name, manifest.written) as folder,
             session.started(session.Session(self._seed, data_dir=data_dir)),
             session.seeded(self._seed + epoch),
         ):

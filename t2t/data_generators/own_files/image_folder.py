@@ -15,26 +15,33 @@ from typing import Any, NamedTuple
 from t2t import registry, runtime
 from t2t.data_generators import image_transforms
 from t2t.data_generators.engine import session
+from t2t.data_generators.engine.session import format_counts
 from t2t.data_generators.image_utils import ENCODED, LABEL, Image2ClassProblem, Record, image_record
-from t2t.data_generators.own_files import image_listing as image_folders
-from t2t.data_generators.own_files.image_listing import Image
-from t2t.data_generators.own_files.label_counts import listing
+from t2t.data_generators.own_files import media_folders
+from t2t.data_generators.own_files.media_folders import (
+    HELD_OUT_ONE_IN,
+    MAX_SIDE,
+    MediaFolderProblem,
+)
 from t2t.data_generators.problem import DatasetSplit
-from t2t.data_generators.tensors import Features
 from t2t.errors import UserError
 from t2t.hparams import HParams
 from t2t.io import example, files, images, tfrecord
 from t2t.io.pixel_ranges import PixelRange
 from t2t.io.progress import track
+from t2t.tensors import Features
 
 logger = logging.getLogger(__name__)
 
-_STORED_SIDE = 128  # The largest that a set of the Image Transformer generates.
-_MOST_SIDE = 4096
-_HELD_OUT_ONE_IN = 10
+_STORED_SIDE = 128  # The largest that an hparams set of the Image Transformer generates.
 _MAX_HELD_OUT = 2000
 _IMAGES_PER_SHARD = 2000
 _NO_CLASS = "(in no folder)"
+
+
+class _ImageFile(NamedTuple):
+    path: str
+    label: str
 
 
 class _Stored(NamedTuple):
@@ -43,28 +50,20 @@ class _Stored(NamedTuple):
 
 
 @registry.register_problem
-class ImageFolder(Image2ClassProblem):
+class ImageFolder(MediaFolderProblem, Image2ClassProblem):
     """Datagen brings all images to one size. The hparam `img_len` scales them from there."""
 
     default_model = "resnet"
     default_hparams_set = "resnet_pictures"
     datagen_options = ("source", "dev_source", "image_size")
 
-    source: str | None = None
-    dev_source: str | None = None
-    image_size: int | None = None
-
-    _channels = 3
+    _usage = "--source=FOLDER"
     _labels: Sequence[str] = ()
     _train_count = 0
 
     @property
     def is_small(self) -> bool:
         return False
-
-    @property
-    def num_channels(self) -> int:
-        return self._channels
 
     @property
     def num_classes(self) -> int:
@@ -79,18 +78,8 @@ class ImageFolder(Image2ClassProblem):
         return min(1 + self._train_count // _IMAGES_PER_SHARD, 1024)
 
     def feature_encoders(self, data_dir: str) -> dict[str, Any]:
-        if not data_dir or not files.exists(path := self._description(data_dir)):
-            raise UserError(
-                f"{data_dir or '--data_dir'} holds no data of {self.name}. Generate it with: "
-                f"t2t-datagen --problem={self.name} --data_dir=DIR --source=FOLDER"
-            )
-        match description := files.read_json(path):
-            case {"shape": [int(height), int(width), int(channels)], "labels": list(labels)}:
-                self.stored_size, self._channels, self._labels = (height, width), channels, labels
-                self.pixel_range = description.get("pixel_range")
-                self.dev_is_test_set = description.get("dev_is_test_set", False)
-            case _:
-                raise UserError(f"{path} is damaged. Run t2t-datagen again.")
+        self._labels = self._load_description(data_dir, "labels")["labels"]
+        self.stored_size = self._shape[:2]
         return super().feature_encoders(data_dir)
 
     def preprocess_example(self, example: Features, mode: str, hparams: HParams) -> Features:
@@ -112,22 +101,26 @@ class ImageFolder(Image2ClassProblem):
     def generate_data(self, data_dir: str, tmp_dir: str, task_id: int | None = -1) -> None:
         if not self.source:
             raise UserError(f"{self.name} needs --source, a folder with a folder for each class.")
-        if (self.image_size or 0) > _MOST_SIDE:
-            raise UserError(f"--image_size must be at most {_MOST_SIDE}.")
-        source, dev_source = image_folders.split_folders(self.source, self.dev_source)
-        pictures = image_folders.find(source)
-        lone_label = pictures[0].label if len({one.label for one in pictures}) == 1 else _NO_CLASS
-        of_dev = image_folders.find(dev_source, lone_label) if dev_source else []
-        shape = _usual_shape(pictures, self.image_size)
-        paths = [one.path for one in (*pictures, *of_dev)]
-        pixel_range = image_folders.measure_range(paths, lambda path: [images.extent(path)])
-        convert = functools.partial(_convert, shape=shape, pixel_range=pixel_range)
+        if (self.image_size or 0) > MAX_SIDE:
+            raise UserError(f"--image_size must be at most {MAX_SIDE}.")
+        source, dev_source = media_folders.split_folders(self.source, self.dev_source)
+        image_files = _find_images(source)
+        lone_label = (
+            image_files[0].label if len({one.label for one in image_files}) == 1 else _NO_CLASS
+        )
+        in_dev = _find_images(dev_source, lone_label) if dev_source else []
+        self._shape = _median_shape(image_files, self.image_size)
+        paths = [one.path for one in (*image_files, *in_dev)]
+        self.pixel_range = media_folders.measure_range(paths, lambda path: [images.extent(path)])
+        convert = functools.partial(_convert, shape=self._shape, pixel_range=self.pixel_range)
         with files.scratch(data_dir) as scratch:
-            train = convert(pictures, source, os.path.join(scratch, "train"))
+            train = convert(image_files, source, os.path.join(scratch, "train"))
             counts = collections.Counter(one.label for one in train.stored)
             self._labels, self._train_count = sorted(counts, key=_order), counts.total()
             if dev_source:
-                dev = convert(self._known(of_dev, dev_source), dev_source, f"{train.path}-dev")
+                dev = convert(
+                    self._of_known_classes(in_dev, dev_source), dev_source, f"{train.path}-dev"
+                )
                 self._splits = _without_copies(train, dev, source)
             else:
                 held_out = _choose_held_out(train.stored)
@@ -135,15 +128,10 @@ class ImageFolder(Image2ClassProblem):
                     True: train._replace(left_out=held_out),
                     False: train._replace(left_out={one.digest for one in train.stored} - held_out),
                 }
-            description: dict[str, Any] = {"shape": shape, "labels": self._labels}
-            if pixel_range:
-                description["pixel_range"] = pixel_range
-            if image_folders.is_test_folder(self.dev_source, dev_source):
-                description["dev_is_test_set"] = True
-            files.write_json(self._description(data_dir), description)
+            self._save_description(data_dir, dev_source, labels=self._labels)
             super().generate_data(data_dir, tmp_dir, task_id)
-        logger.info("Images are stored as %d by %d pixels in %d channels.", *shape)
-        logger.info("%s classes: %s.", f"{len(counts):,}", listing(counts))
+        logger.info("Images are stored as %d by %d pixels in %d channels.", *self._shape)
+        logger.info("%s classes: %s.", f"{len(counts):,}", format_counts(counts))
 
     def generator(self, data_dir: str, tmp_dir: str, is_training: bool) -> Iterator[Record]:
         split = self._splits[is_training]
@@ -152,19 +140,16 @@ class ImageFolder(Image2ClassProblem):
             if one.digest not in split.left_out:
                 yield example.parse(record) | {LABEL: [ids[one.label]]}
 
-    def _description(self, data_dir: str) -> str:
-        return os.path.join(data_dir, f"vocab.{self.dataset_filename()}.json")
-
-    def _known(self, pictures: list[Image], dev_source: str) -> list[Image]:
+    def _of_known_classes(self, image_files: list[_ImageFile], dev_source: str) -> list[_ImageFile]:
         known = set(self._labels)
-        stray = collections.Counter(one.label for one in pictures if one.label not in known)
-        fault = f"{dev_source} has classes that the training images lack: {listing(stray)}."
-        if stray.total() == len(pictures):
+        stray = collections.Counter(one.label for one in image_files if one.label not in known)
+        fault = f"{dev_source} has classes that the training images lack: {format_counts(stray)}."
+        if stray.total() == len(image_files):
             raise UserError(f"{fault} It has no others. Give another --dev_source.")
         if stray:
             logger.info("%s They count as wrong in the accuracy.", fault)
         session.report_skipped(dev_source, "of a class that only the dev set has", stray.total())
-        return [one for one in pictures if one.label in known]
+        return [one for one in image_files if one.label in known]
 
 
 class _Converted(NamedTuple):
@@ -175,40 +160,68 @@ class _Converted(NamedTuple):
     left_out: set[bytes]
 
 
-def _usual_shape(pictures: Sequence[Image], side: int | None) -> images.Shape:
+def _find_images(source: str, lone_label: str = "picture") -> list[_ImageFile]:
+    """Each folder in `source` is a class. Without any, all images get `lone_label`.
+
+    Its default is stored with the data and printed by trained models, so it must not change.
+    """
+    entries = media_folders.visible_entries(source)
+    folders = [path for path in entries if files.is_dir(path)]
+    loose = [_ImageFile(path, lone_label) for path in sorted({*entries} - {*folders})]
+    labeled = [
+        _ImageFile(path, media_folders.folder_label(folder))
+        for folder in folders
+        for path in images.visible_files(folder)
+    ]
+    found, strays = (
+        [one for one in some if images.is_named_as_image(one.path)] for some in (labeled, loose)
+    )
+    others = len(labeled) + len(loose) - len(found) - len(strays)
+    session.report_skipped(source, "files that are no images", others)
+    if not found and not strays:
+        raise UserError(f"{source} holds no images, such as files that end in .png or .jpg.")
+    if found and strays:
+        logger.warning("Images in no class's folder are skipped, such as %s.", strays[0].path)
+        session.report_skipped(source, "in no class's folder", len(strays))
+    return found or strays
+
+
+def _median_shape(image_files: Sequence[_ImageFile], side: int | None) -> images.Shape:
     """The median height and width, within bounds. One image in colour makes three channels."""
     shapes = []
-    for picture in track(pictures, "Measuring", len(pictures), "images"):
+    for image_file in track(image_files, "Measuring", len(image_files), "images"):
         with contextlib.suppress(UserError):  # `_convert` reports it.
-            shapes.append(images.shape_of(picture.path))
+            shapes.append(images.shape_of(image_file.path))
     heights, widths, channels = zip(*shapes or [(1, 1, 1)], strict=True)
     if side:
         return side, side, max(channels)
-    usual = statistics.median_low(heights), statistics.median_low(widths)
-    scale = min(1, _STORED_SIDE / min(usual), 4 * _STORED_SIDE / max(usual))
-    height, width = (max(round(scale * length), 1) for length in usual)
+    median = statistics.median_low(heights), statistics.median_low(widths)
+    scale = min(1, _STORED_SIDE / min(median), 4 * _STORED_SIDE / max(median))
+    height, width = (max(round(scale * length), 1) for length in median)
     return height, width, max(channels)
 
 
 def _convert(
-    pictures: Sequence[Image],
+    image_files: Sequence[_ImageFile],
     source: str,
     path: str,
     shape: images.Shape,
     pixel_range: PixelRange | None,
 ) -> _Converted:
-    """Names and skips the broken ones."""
+    """Writes the images to one file of records, and reports and skips the broken ones."""
     stored, faults = [], []
 
     def records() -> Iterator[bytes]:
-        results = _in_threads(functools.partial(_record, shape, pixel_range), pictures)
-        results = track(results, "Converting", len(pictures), "images")
-        for result, picture in zip(results, pictures, strict=True):
+        results = _in_threads(functools.partial(_record, shape, pixel_range), image_files)
+        results = track(results, "Converting", len(image_files), "images")
+        for result, image_file in zip(results, image_files, strict=True):
             if isinstance(result, UserError):
                 faults.append(result)
                 logger.warning("%s It is skipped.", result)
             else:
-                stored.append(_Stored(picture.label, hashlib.sha256(result[ENCODED][0]).digest()))
+                stored.append(
+                    _Stored(image_file.label, hashlib.sha256(result[ENCODED][0]).digest())
+                )
                 yield example.serialize(result)
 
     tfrecord.write_records(records(), path)
@@ -219,36 +232,38 @@ def _convert(
 
 
 def _record(
-    shape: images.Shape, pixel_range: PixelRange | None, picture: Image
+    shape: images.Shape, pixel_range: PixelRange | None, image_file: _ImageFile
 ) -> Record | UserError:
     try:
-        return image_record(images.read(picture.path, shape[:2], shape[2], pixel_range), 0)
+        return image_record(images.read(image_file.path, shape[:2], shape[2], pixel_range), 0)
     except UserError as error:
         return error
 
 
-def _in_threads(convert: Callable[[Image], Any], pictures: Sequence[Image]) -> Iterator[Any]:
-    """Each thread may hold an image of half a gigabyte, hence few."""
+def _in_threads(
+    convert: Callable[[_ImageFile], Any], image_files: Sequence[_ImageFile]
+) -> Iterator[Any]:
+    """Each thread may hold an image of half a gigabyte, so there are few of them."""
     # The threads change the process's filters of warnings, in no order.
     with (
         warnings.catch_warnings(action="ignore"),
         concurrent.futures.ThreadPoolExecutor(min(runtime.cores(), 8)) as pool,
     ):
-        for start in range(0, len(pictures), 256):
-            yield from pool.map(convert, pictures[start : start + 256])
+        for start in range(0, len(image_files), 256):
+            yield from pool.map(convert, image_files[start : start + 256])
 
 
 def _without_copies(train: _Converted, dev: _Converted, source: str) -> dict[bool, _Converted]:
     """An image of both splits stays in the dev set, unless its class has no other to learn from."""
-    of_dev = {one.digest for one in dev.stored}
-    learned = {one.label for one in train.stored if one.digest not in of_dev}
+    in_dev = {one.digest for one in dev.stored}
+    learned = {one.label for one in train.stored if one.digest not in in_dev}
     needed = {one.digest for one in train.stored if one.label not in learned}
-    if of_dev <= needed:
+    if in_dev <= needed:
         raise UserError(
             f"The dev images are all that {source} has of their classes. Give a --dev_source with "
             "other images, or none."
         )
-    train, dev = train._replace(left_out=of_dev - needed), dev._replace(left_out=needed)
+    train, dev = train._replace(left_out=in_dev - needed), dev._replace(left_out=needed)
     count = sum(one.digest in split.left_out for split in (train, dev) for one in split.stored)
     session.report_skipped(source, "copies of images that the other split has", count)
     return {True: train, False: dev}
@@ -259,7 +274,7 @@ def _choose_held_out(stored: Sequence[_Stored]) -> set[bytes]:
     by_label = collections.defaultdict(set)
     for one in stored:
         by_label[one.label].add(one.digest)
-    share = min(1 / _HELD_OUT_ONE_IN, _MAX_HELD_OUT / len(stored))
+    share = min(1 / HELD_OUT_ONE_IN, _MAX_HELD_OUT / len(stored))
     # Each class keeps one to learn from, even if another class has a copy of it.
     kept = {max(digests) for digests in by_label.values()}
     held_out = {

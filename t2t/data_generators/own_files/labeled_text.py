@@ -10,14 +10,14 @@ from typing import Any
 
 from t2t import registry
 from t2t.data_generators.engine import manifest, session
+from t2t.data_generators.engine.session import format_counts
 from t2t.data_generators.own_files import table_samples
-from t2t.data_generators.own_files.label_counts import listing
 from t2t.data_generators.own_files.own_text import OwnTextProblem, Rereadable
-from t2t.data_generators.text2class import Text2ClassProblem
 from t2t.data_generators.text2text import Samples
+from t2t.data_generators.text_problems import Text2ClassProblem
 from t2t.errors import UserError
 from t2t.io import files
-from t2t.text import vocabulary_file
+from t2t.text.text_encoder import read_tokens, write_vocabulary
 
 logger = logging.getLogger(__name__)
 
@@ -50,7 +50,7 @@ class LabeledText(OwnTextProblem, Text2ClassProblem):
         return self.get_feature_encoders()["targets"].vocab_size
 
     def class_labels(self, data_dir: str) -> list[str]:
-        return [entry.strip() for entry in vocabulary_file.read_entries(self._labels(data_dir))]
+        return read_tokens(self._labels(data_dir))
 
     def feature_encoders(self, data_dir: str) -> dict[str, Any]:
         return Text2ClassProblem.feature_encoders(self, data_dir)
@@ -58,7 +58,7 @@ class LabeledText(OwnTextProblem, Text2ClassProblem):
     def generate_data(self, data_dir: str, tmp_dir: str, task_id: int | None = -1) -> None:
         self._labels_path = self._labels(data_dir)
         super().generate_data(data_dir, tmp_dir, task_id)
-        logger.info("%s labels: %s.", f"{len(self._counts):,}", listing(self._counts))
+        logger.info("%s labels: %s.", f"{len(self._counts):,}", format_counts(self._counts))
 
     def generate_encoded_samples(self, data_dir: str, tmp_dir: str, dataset_split: str) -> Samples:
         ids = {label: id_ for id_, label in enumerate(self.class_labels(data_dir))}
@@ -99,7 +99,7 @@ class LabeledText(OwnTextProblem, Text2ClassProblem):
         if unknown:
             logger.info(
                 "%s has labels that training lacks. Their rows count as wrong in the accuracy: %s.",
-                *(self.dev_source, listing(unknown)),
+                *(self.dev_source, format_counts(unknown)),
             )
         session.report_skipped(str(self.dev_source), manifest.UNKNOWN_LABEL, unknown.total())
         self._dev = Rereadable(
@@ -130,10 +130,10 @@ class LabeledText(OwnTextProblem, Text2ClassProblem):
             if others := [one for one in group if one != name and one not in spellings]:
                 if len(folded) < 2 and not folded.isdigit():  # Such as the letters a and A.
                     raise UserError(
-                        f"Are these labels of {self.source} one class: {listing(group)}? If so, "
-                        f"spell them alike. If not, list all labels in {path}, one per line."
+                        f"Are these labels of {self.source} one class: {format_counts(group)}? "
+                        f"If so, spell them alike. If not, list all labels in {path}, one per line."
                     )
-                logger.info("These labels are one class, %r: %s.", name, listing(group))
+                logger.info("These labels are one class, %r: %s.", name, format_counts(group))
             spellings |= dict.fromkeys([name, *others], name)
             spellings.setdefault(folded, name)
         return spellings
@@ -156,13 +156,14 @@ class LabeledText(OwnTextProblem, Text2ClassProblem):
             self._first_texts.setdefault(sample["label"], sample["inputs"])
         if len(counts) < 2:
             raise UserError(
-                f"{self.source} has only one label to train on: {listing(counts)}. Check --columns."
+                f"{self.source} has only one label to train on: {format_counts(counts)}. "
+                "Check --columns."
             )
 
     def _store_labels(self) -> None:
         path = self._labels_path
         if not files.exists(path):
-            vocabulary_file.write_entries(path, sorted(self._counts, key=_order))
+            write_vocabulary(path, sorted(self._counts, key=_order))
         elif missing := self._counts.keys() - set(self.class_labels(os.path.dirname(path))):
             raise UserError(f"{path} lacks the label {min(missing)!r}. Add it, or delete the file.")
 

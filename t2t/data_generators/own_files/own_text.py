@@ -9,8 +9,9 @@ import unicodedata
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from typing import Any
 
-from t2t.data_generators.engine import session
-from t2t.data_generators.own_files import dev_sets, own_vocabularies, word_lists
+from t2t.data_generators import vocabularies
+from t2t.data_generators.engine import dev_sets, session
+from t2t.data_generators.own_files import own_vocabularies
 from t2t.data_generators.own_files.own_vocabularies import SHARED, SUBWORDS, TOKENS, WORDPIECE
 from t2t.data_generators.problem import DatasetSplit
 from t2t.data_generators.text2text import Samples, Text2TextProblem, splits
@@ -136,8 +137,8 @@ class OwnTextProblem(Text2TextProblem):
 
     def _checked(self, paths: Sequence[str | None]) -> list[str]:
         """Returns the files that were given, vocabularies included, if all can be read."""
-        vocabularies = filter(None, self._given_vocabularies.values())
-        given = [*filter(None, paths), *map(own_vocabularies.source_file, vocabularies)]
+        vocab_files = filter(None, self._given_vocabularies.values())
+        given = [*filter(None, paths), *map(own_vocabularies.source_file, vocab_files)]
         for path in given:
             if path == "-" or (files.exists(path) and not files.is_file(path)):
                 raise UserError(
@@ -202,7 +203,7 @@ class OwnTextProblem(Text2TextProblem):
                 logger.info("Using the vocabulary %s from the data folder.", name)
                 if own_vocabularies.kind_of(name) == TOKENS:
                     real_dir = session.current().data_dir or data_dir
-                    word_lists.add_reserved_tokens(found[side], real_dir)
+                    vocabularies.add_reserved_tokens(found[side], real_dir)
                 encoders[side] = own_vocabularies.load(found[side])
             elif given:
                 encoders[side] = own_vocabularies.adopt(stem, given, self._has_pairs)

@@ -11,13 +11,14 @@ import unicodedata
 from collections.abc import Iterable
 from typing import Any
 
-from t2t.data_generators.own_files import word_lists
+from t2t.data_generators import vocabularies
 from t2t.errors import UserError
 from t2t.io import files, hub, lines
 from t2t.io.progress import track
-from t2t.text import pretrained_vocabulary, vocabulary_file
+from t2t.text import pretrained_vocabulary
 from t2t.text.sentencepiece_encoder import SentencePieceEncoder
 from t2t.text.subword_encoder import SubwordTextEncoder
+from t2t.text.text_encoder import read_tokens, read_vocabulary, write_vocabulary
 from t2t.text.token_encoder import TokenTextEncoder
 from t2t.text.wordpiece_encoder import WordPieceEncoder
 
@@ -111,7 +112,7 @@ def adopt(stem: str, given: str, of_pairs: bool = False) -> Any:
         encoder = WordPieceEncoder(found.pieces, found.spelling, of_pairs)
         encoder.store_to_file(f"{stem}.{kind}")
     elif (kind := _kind_by_content(given)) == TOKENS:
-        vocabulary_file.write_entries(f"{stem}.{kind}", _words(given))
+        write_vocabulary(f"{stem}.{kind}", _words(given))
         encoder = load(f"{stem}.{kind}")
     else:
         encoder = load(given, kind)
@@ -133,14 +134,14 @@ def is_copy_of(path: str, given: str) -> bool:
 
 def _words(path: str) -> list[str]:
     """In the composed form, like the text that is looked up in them."""
-    words = [unicodedata.normalize("NFC", word) for word in word_lists.read(path)]
-    return word_lists.with_reserved_tokens(words, path)
+    words = [unicodedata.normalize("NFC", word) for word in read_tokens(path)]
+    return vocabularies.with_reserved_tokens(words, path)
 
 
 def _kind_by_content(path: str) -> str:
     if path.endswith(".model") or not lines.is_text(path):
         return SENTENCEPIECE
-    entries = vocabulary_file.read_entries(path)
+    entries = read_vocabulary(path)
     # A list of words may begin with a quotation mark too.
     is_quoted = all(re.fullmatch(r"""(['"]).*\1\s*""", entry) for entry in entries[:2])
     if is_quoted or entries[0].strip() == "<pad>_":

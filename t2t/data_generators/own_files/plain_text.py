@@ -7,13 +7,14 @@ from collections.abc import Iterator
 from typing import Any
 
 from t2t import registry
-from t2t.data_generators import tensors, text_files
+from t2t.data_generators import text_files
 from t2t.data_generators.engine import session
 from t2t.data_generators.own_files.own_text import OwnTextProblem, Rereadable
 from t2t.data_generators.text2text import Samples, Text2SelfProblem
 from t2t.errors import UserError
 from t2t.hparams import HParams
 from t2t.io import files, lines
+from t2t.tensors import Features
 
 logger = logging.getLogger(__name__)
 
@@ -37,7 +38,7 @@ class PlainText(OwnTextProblem, Text2SelfProblem):
         train, dev = self._paths()
         return self._checked([*train, *dev])
 
-    def preprocess_example(self, example: tensors.Features, mode: str, hparams: HParams) -> Any:
+    def preprocess_example(self, example: Features, mode: str, hparams: HParams) -> Any:
         import tensorflow as tf
 
         whole = super().preprocess_example(example, mode, hparams)

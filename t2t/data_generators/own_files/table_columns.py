@@ -5,8 +5,8 @@ import dataclasses
 import logging
 from collections.abc import Callable, Sequence
 
-from t2t.data_generators.own_files import column_names, missing_values
-from t2t.data_generators.own_files.column_names import canonical, could_be_name, last_part, normal
+from t2t.data_generators.own_files import table_cells
+from t2t.data_generators.own_files.table_cells import canonical, could_be_name, last_part, normal
 from t2t.errors import UserError, did_you_mean
 from t2t.io.delimited import Row
 from t2t.io.json_records import ListCell
@@ -59,7 +59,7 @@ def _find_header(table: Table, wanted: Sequence[str], is_labeled: bool) -> Row |
         if names <= set(map(normal, row.cells)):
             return row
     for number, row in enumerate(rows):
-        if column_names.is_header(row.cells) and _follows_no_data(row, rows[:number], table.head):
+        if table_cells.is_header(row.cells) and _follows_no_data(row, rows[:number], table.head):
             return row
     if rows and all(could_be_name(cell) for cell in rows[0].cells if cell):
         cells = set(map(normal, rows[0].cells))
@@ -94,10 +94,10 @@ def _has_no_label(first: Row, head: list[Row]) -> bool:
     """Whether a row stands out above a column of labels, all of which are numbers or recur."""
     for place, cell in enumerate(first.cells):
         below = (one.cells[place : place + 1] for one in head if one.line > first.line)
-        labels = (label for cells in below for label in cells if label not in missing_values.ALL)
+        labels = (label for cells in below for label in cells if label not in table_cells.MISSING)
         counts = collections.Counter(filter(None, labels))
-        if cell and counts and cell not in counts and cell not in missing_values.ALL:
-            recur = min(counts.values()) > 1 or normal(cell) in column_names.LABEL
+        if cell and counts and cell not in counts and cell not in table_cells.MISSING:
+            recur = min(counts.values()) > 1 or normal(cell) in table_cells.LABEL
             are_numbers = all(label.lstrip("-").replace(".", "").isdecimal() for label in counts)
             if are_numbers or (recur and len(counts) < counts.total()):
                 return True
@@ -163,9 +163,9 @@ class Layout:
 
     def guess(self) -> list[int]:
         roles = (
-            (column_names.TEXT, column_names.LABEL)
+            (table_cells.TEXT, table_cells.LABEL)
             if self.is_labeled
-            else (column_names.SOURCE, column_names.TARGET)
+            else (table_cells.SOURCE, table_cells.TARGET)
         )
         by_role = [self._named(names, last_part) for names in roles]
         if all(len(places) == 1 for places in by_role):
@@ -207,8 +207,8 @@ class Layout:
             places = [i for i in places if not self._is_list(i) or self._has_known_name(i)]
         if not self.names or (len(places) == 2 and not self.is_labeled):
             return places
-        places = [i for i in places if last_part(self.names[i]) not in column_names.ROW_NUMBER]
-        languages = [i for i in places if column_names.is_language(last_part(self.names[i]))]
+        places = [i for i in places if last_part(self.names[i]) not in table_cells.ROW_NUMBER]
+        languages = [i for i in places if table_cells.is_language(last_part(self.names[i]))]
         return languages if len(languages) == 2 and not self.is_labeled else places
 
     def _is_list(self, place: int) -> bool:
@@ -216,8 +216,8 @@ class Layout:
 
     def _has_known_name(self, place: int) -> bool:
         name = last_part(self.names[place])
-        roles = column_names.SOURCE | column_names.TARGET
-        return column_names.is_language(name) or not roles.isdisjoint({name, name[:-1]})
+        roles = table_cells.SOURCE | table_cells.TARGET
+        return table_cells.is_language(name) or not roles.isdisjoint({name, name[:-1]})
 
     def _named(self, names: set[str] | frozenset[str], spell: Callable[[str], str]) -> list[int]:
         return [i for i, name in enumerate(self.names) if spell(name) in names]

@@ -3,7 +3,7 @@
 import collections
 from collections.abc import Iterator, Sequence
 
-from t2t.data_generators.own_files.column_names import canonical
+from t2t.data_generators.own_files.table_cells import canonical
 from t2t.data_generators.own_files.table_columns import Layout
 from t2t.errors import UserError
 from t2t.io.delimited import Row

@@ -8,8 +8,9 @@ import re
 from collections.abc import Iterator, Sequence
 
 from t2t.data_generators.engine import session
-from t2t.data_generators.own_files import column_names, missing_values, table_columns
-from t2t.data_generators.own_files.column_names import canonical
+from t2t.data_generators.engine.session import format_counts
+from t2t.data_generators.own_files import table_cells, table_columns
+from t2t.data_generators.own_files.table_cells import canonical
 from t2t.data_generators.own_files.table_languages import Languages
 from t2t.data_generators.text_files import Sample
 from t2t.errors import UserError
@@ -44,7 +45,7 @@ class TableSamples:
         if features[-1] == "label":
             rows = self._select(iter(table.head), Tally(), is_whole=False)
             self._labels.update(row.cells[-1] for row in rows)
-            self.label_markers = missing_values.label_markers(set(self._labels))
+            self.label_markers = table_cells.missing_label_markers(set(self._labels))
 
     @property
     def names(self) -> list[str]:
@@ -70,11 +71,11 @@ class TableSamples:
             if self._labels and self._is_total(cells[0], cells[-1]):
                 skipped["holding a total"] += 1
                 continue
-            if not missing_values.ALL.isdisjoint(cells):
-                if marker := missing_values.find(cells, self.label_markers):
+            if not table_cells.MISSING.isdisjoint(cells):
+                if marker := table_cells.missing_marker(cells, self.label_markers):
                     missing[marker] += 1
                     continue
-                doubtful.update(missing_values.ALL.intersection(cells))
+                doubtful.update(table_cells.MISSING.intersection(cells))
             sample = Sample(zip(self._features, cells, strict=True))
             sample.line, sample.paths = line, paths
             yield sample
@@ -83,13 +84,13 @@ class TableSamples:
         session.report_skipped(path, "marked as missing", missing.total())
         if missing:
             self._warn(
-                f"{path} has rows marked as missing, which are skipped: {_listing(missing)}. "
-                "If one of these is a real label or text, spell it another way."
+                f"{path} has rows marked as missing, which are skipped: {format_counts(missing)}."
+                " If one of these is a real label or text, spell it another way."
             )
         if doubtful:
             self._warn(
-                f"{path} has cells that are read as they stand: {_listing(doubtful)}. If they mark "
-                "missing values, empty them."
+                f"{path} has cells that are read as they stand: {format_counts(doubtful)}. "
+                "If they mark missing values, empty them."
             )
 
     def _is_total(self, text: str, label: str) -> bool:
@@ -160,10 +161,10 @@ class TableSamples:
                 return first
             if all(name and names.count(name) == 1 for name in chosen):
                 return table_columns.Columns(row, cells, len(cells), list(map(names.index, chosen)))
-        has_roles = set(names) & column_names.SOURCE and set(names) & column_names.TARGET
+        has_roles = set(names) & table_cells.SOURCE and set(names) & table_cells.TARGET
         is_related = set(names) & set(chosen) or (has_roles and self._features[-1] != "label")
-        is_entry = set(names) & column_names.CODES_THAT_ARE_WORDS and self._is_glossary
-        if is_related and not is_entry and column_names.is_header(cells):
+        is_entry = set(names) & table_cells.CODES_THAT_ARE_WORDS and self._is_glossary
+        if is_related and not is_entry and table_cells.is_header(cells):
             raise UserError(
                 f"{self._table.path}, line {row.line}, is another header than the first: "
                 f"{', '.join(row.cells)}. Give all its parts the same columns and separator."
@@ -178,10 +179,6 @@ class TableSamples:
         if message not in self._warnings:
             logger.warning("%s", message)
         self._warnings.add(message)
-
-
-def _listing(counts: Tally) -> str:
-    return ", ".join(f"{cell!r} ({count:,})" for cell, count in counts.most_common())
 
 
 def open_tables(
@@ -208,7 +205,7 @@ def open_tables(
         second = second or TableSamples(table, features, wanted)
     if first and second:
         second.label_markers = first.label_markers
-        ours, theirs = (list(map(column_names.language, one.names)) for one in (first, second))
+        ours, theirs = (list(map(table_cells.language, one.names)) for one in (first, second))
         if ours and theirs and all(ours + theirs) and ours != theirs and not wanted:
             raise UserError(
                 f"{train} translates {' to '.join(first.names)}, but {dev} translates "

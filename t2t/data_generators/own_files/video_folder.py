@@ -13,8 +13,12 @@ from typing import Any, NamedTuple
 from t2t import registry
 from t2t.data_generators.engine import session, shard_writing
 from t2t.data_generators.image_utils import Record
-from t2t.data_generators.own_files import clip_folders
-from t2t.data_generators.own_files import image_listing as image_folders
+from t2t.data_generators.own_files import media_folders
+from t2t.data_generators.own_files.media_folders import (
+    HELD_OUT_ONE_IN,
+    MAX_SIDE,
+    MediaFolderProblem,
+)
 from t2t.data_generators.video_utils import (
     ReadingSpec,
     VideoProblem,
@@ -30,13 +34,11 @@ from t2t.text.image_encoder import ImageEncoder
 
 logger = logging.getLogger(__name__)
 
-_STORED_SIDE = 64  # What the published sets are made for.
-_MOST_SIDE = 4096
+_STORED_SIDE = 64  # The size that the published hparams sets are made for.
 _MEASURED_FILES = 100
-_HELD_OUT_ONE_IN = 10
-_MOST_HELD_OUT = 10_000  # Frames, as are the next three.
+_MAX_HELD_OUT = 10_000  # In frames, as are the next three.
 _SHORT_CLIP = 100
-_LEAST_TAIL = 32
+_MIN_TAIL = 32
 _FRAMES_PER_SHARD = 2000
 
 
@@ -53,21 +55,17 @@ class _Clip(NamedTuple):
 
 
 @registry.register_problem
-class VideoFolder(VideoProblem):
+class VideoFolder(MediaFolderProblem, VideoProblem):
     """Datagen brings all frames to one size. Training takes a window at each frame."""
 
     default_model = "next_frame_basic_recurrent"
     default_hparams_set = "next_frame_basic_recurrent_tiny"
     datagen_options = ("source", "dev_source", "image_size", "frame_size", "frame_step")
 
-    source: str | None = None
-    dev_source: str | None = None
-    image_size: int | None = None
     frame_size: str | None = None
     frame_step: int | None = None
 
-    _shape = (_STORED_SIDE, _STORED_SIDE, 3)
-    _pixel_range: tuple[float, float] | None = None
+    _usage = "--source=CLIPS"
 
     @property
     def frame_height(self) -> int:
@@ -78,10 +76,6 @@ class VideoFolder(VideoProblem):
         return self._shape[1]
 
     @property
-    def num_channels(self) -> int:
-        return self._shape[2]
-
-    @property
     def only_keep_videos_from_0th_frame(self) -> bool:
         return False
 
@@ -90,56 +84,41 @@ class VideoFolder(VideoProblem):
         return reading_spec()
 
     def feature_encoders(self, data_dir: str) -> dict[str, Any]:
-        if not data_dir or not files.exists(path := self._description(data_dir)):
-            raise UserError(
-                f"{data_dir or '--data_dir'} holds no data of {self.name}. Generate it with: "
-                f"t2t-datagen --problem={self.name} --data_dir=DIR --source=CLIPS"
-            )
-        match description := files.read_json(path):
-            case {"shape": [int(height), int(width), int(channels)]}:
-                self._shape = height, width, channels
-            case _:
-                raise UserError(f"{path} is damaged. Run t2t-datagen again.")
-        self.dev_is_test_set = description.get("dev_is_test_set", False)
+        self._load_description(data_dir)
         encoders = super().feature_encoders(data_dir)
-        if pixel_range := description.get("pixel_range"):  # A run keeps it with its encoders.
-            encoders["inputs"] = ImageEncoder(0, *self._shape, pixel_range)
+        if self.pixel_range:  # A run keeps the range with its encoders.
+            encoders["inputs"] = ImageEncoder(0, *self._shape, self.pixel_range)
         return encoders
 
     def generate_data(self, data_dir: str, tmp_dir: str, task_id: int | None = -1) -> None:
         if not self.source:
             raise UserError(f"{self.name} needs --source, a clip or a folder of clips.")
-        size, source, dev_source = self._asked_size(), self.source, self.dev_source
+        size, source, dev_source = self._requested_size(), self.source, self.dev_source
         if files.is_dir(source) and not dev_source:
-            source, dev_source = image_folders.split_folders(source, None)
-        paths = clip_folders.find(source)
-        dev_paths = clip_folders.find(dev_source) if dev_source else []
+            source, dev_source = media_folders.split_folders(source, None)
+        paths = _find_clips(source)
+        dev_paths = _find_clips(dev_source) if dev_source else []
         if inside := set(paths) & set(dev_paths):
             paths = [path for path in paths if path not in inside] or paths
-        self._shape = _usual_shape(paths, size)
-        self._pixel_range = image_folders.measure_range([*paths, *dev_paths], videos.extents)
+        self._shape = _commonest_shape(paths, size)
+        self.pixel_range = media_folders.measure_range([*paths, *dev_paths], videos.extents)
         with files.scratch(data_dir) as scratch:
-            of_train = of_dev = os.path.join(scratch, "train")
-            train = self._convert(paths, source, of_train)
+            train_file = dev_file = os.path.join(scratch, "train")
+            train = self._convert(paths, source, train_file)
             if dev_source:
-                dev = self._convert(dev_paths, dev_source, of_dev := os.path.join(scratch, "dev"))
+                dev = self._convert(dev_paths, dev_source, dev_file := os.path.join(scratch, "dev"))
                 train = _without_copies(train, dev, source)
             else:
                 train, dev = _hold_out(train)
             shards = min(1 + _frames(train) // _FRAMES_PER_SHARD, len(train), 1024)
             for records, shard_paths in [
-                (_records(of_train, train), self.training_filepaths(data_dir, shards, True)),
-                (_records(of_dev, dev), self.dev_filepaths(data_dir, 1, True)),
+                (_records(train_file, train), self.training_filepaths(data_dir, shards, True)),
+                (_records(dev_file, dev), self.dev_filepaths(data_dir, 1, True)),
             ]:
                 shard_writing.generate_files(
                     records, shard_paths, stays_with_previous=continues_clip
                 )
-        description: dict[str, Any] = {"shape": self._shape}
-        if self._pixel_range:
-            description["pixel_range"] = self._pixel_range
-        if image_folders.is_test_folder(self.dev_source, dev_source):
-            description["dev_is_test_set"] = True
-        files.write_json(self._description(data_dir), description)
+        self._save_description(data_dir, dev_source)
         lengths = [clip.length for clip in (*train, *dev)]
         logger.info(
             "%s train and %s dev clips of %s to %s frames, as %d by %d pixels in %d channels.",
@@ -147,10 +126,7 @@ class VideoFolder(VideoProblem):
             *self._shape,
         )
 
-    def _description(self, data_dir: str) -> str:
-        return os.path.join(data_dir, f"vocab.{self.dataset_filename()}.json")
-
-    def _asked_size(self) -> videos.Size | None:
+    def _requested_size(self) -> videos.Size | None:
         if self.frame_size and self.image_size:
             raise UserError("Give --image_size or --frame_size, not both.")
         if self.frame_size:
@@ -161,12 +137,12 @@ class VideoFolder(VideoProblem):
             size = self.image_size, self.image_size
         else:
             return None
-        if max(size) > _MOST_SIDE:
-            raise UserError(f"A side of a stored frame must be at most {_MOST_SIDE} pixels.")
+        if max(size) > MAX_SIDE:
+            raise UserError(f"A side of a stored frame must be at most {MAX_SIDE} pixels.")
         return size
 
     def _convert(self, paths: Sequence[str], source: str, target: str) -> list[_Clip]:
-        """Writes all frames into one file. Names and skips the files that are broken."""
+        """Writes all frames into one file. Reports and skips the files that are broken."""
         clips: list[_Clip] = []
         faults, written = [], 0
 
@@ -174,7 +150,7 @@ class VideoFolder(VideoProblem):
             nonlocal written
             found = []
             for frames in videos.stream_clips(
-                path, self._shape[:2], self.num_channels, self._pixel_range
+                path, self._shape[:2], self.num_channels, self.pixel_range
             ):
                 start, digest = written, hashlib.sha256()
                 for frame in itertools.islice(frames, 0, None, self.frame_step):
@@ -204,7 +180,15 @@ class VideoFolder(VideoProblem):
         return moving
 
 
-def _usual_shape(paths: Sequence[str], size: videos.Size | None) -> images.Shape:
+def _find_clips(source: str) -> list[str]:
+    skipped = collections.Counter[str]()
+    paths = videos.clips_at(source, skipped)
+    for reason, count in skipped.items():
+        session.report_skipped(source, reason, count)
+    return paths
+
+
+def _commonest_shape(paths: Sequence[str], size: videos.Size | None) -> images.Shape:
     """The commonest size, within bounds. One clip in colour makes three channels."""
     sizes: collections.Counter[videos.Size] = collections.Counter()
     channels = 0
@@ -220,8 +204,8 @@ def _usual_shape(paths: Sequence[str], size: videos.Size | None) -> images.Shape
 
 
 def _without_copies(train: list[_Clip], dev: list[_Clip], source: str) -> list[_Clip]:
-    of_dev = {clip.digest for clip in dev}
-    if not (kept := [clip for clip in train if clip.digest not in of_dev]):
+    in_dev = {clip.digest for clip in dev}
+    if not (kept := [clip for clip in train if clip.digest not in in_dev]):
         raise UserError(
             f"Every clip of {source} is in the dev set too. Give a --dev_source with other clips, "
             "or none."
@@ -234,11 +218,11 @@ def _hold_out(clips: list[_Clip]) -> tuple[list[_Clip], list[_Clip]]:
     """Takes the clips of the lowest hashes, so that all copies of one fall on the same side."""
     distinct = {clip.digest: clip for clip in clips}
     total = _frames(list(distinct.values()))
-    wanted = min(total // _HELD_OUT_ONE_IN, _MOST_HELD_OUT)
-    most = min(max(2 * wanted, _SHORT_CLIP), total // 2)
+    wanted = min(total // HELD_OUT_ONE_IN, _MAX_HELD_OUT)
+    limit = min(max(2 * wanted, _SHORT_CLIP), total // 2)
     held, count = set(), 0
     for digest, clip in sorted(distinct.items()):
-        if count < max(wanted, 1) and count + clip.length <= most:
+        if count < max(wanted, 1) and count + clip.length <= limit:
             held.add(digest)
             count += clip.length
     if count >= max(wanted // 2, 1):
@@ -247,7 +231,7 @@ def _hold_out(clips: list[_Clip]) -> tuple[list[_Clip], list[_Clip]]:
         return [one for one in clips if one.digest not in held], dev
     # The clips are few and long.
     longest = max(clips, key=lambda clip: clip.length)
-    tail = min(max(wanted, _LEAST_TAIL), longest.length // 2)
+    tail = min(max(wanted, _MIN_TAIL), longest.length // 2)
     logger.info("No --dev_source: holding out the last %s frames of a clip.", f"{tail:,}")
     train = [
         one._replace(end=one.end - tail) if one.digest == longest.digest else one for one in clips
@@ -256,12 +240,12 @@ def _hold_out(clips: list[_Clip]) -> tuple[list[_Clip], list[_Clip]]:
 
 
 def _records(path: str, clips: Sequence[_Clip]) -> Iterator[Record]:
-    records, place = tfrecord.read_records(path), 0
+    records, position = tfrecord.read_records(path), 0
     for clip in sorted(clips):
-        own = itertools.islice(records, clip.start - place, clip.end - place)
+        own = itertools.islice(records, clip.start - position, clip.end - position)
         for number, record in enumerate(own):
             yield example.parse(record) | {FRAME_NUMBER: [number]}
-        place = clip.end
+        position = clip.end
 
 
 def _frames(clips: Sequence[_Clip]) -> int:

@@ -7,6 +7,9 @@ import array
 import collections
 import dataclasses
 import os
+import string
+import urllib.parse
+import uuid
 import zlib
 from collections.abc import Hashable, Iterable, Iterator, Sequence
 from typing import Any
@@ -16,7 +19,6 @@ import numpy as np
 from t2t.data_generators import vocabularies
 from t2t.data_generators.datasets.wikisum import examples
 from t2t.data_generators.datasets.wikisum.citations import cited_urls, stable_hash, url_key
-from t2t.data_generators.datasets.wikisum.fetched_pages import fetched_pages
 from t2t.data_generators.engine import session, shard_writing
 from t2t.data_generators.engine.stages import Stage
 from t2t.errors import UserError
@@ -30,6 +32,7 @@ Joined = tuple[str, list[examples.WikipediaSection], list[str]]
 # Each shard opens the output of each job.
 _MAX_CRAWL_JOBS = 1000
 _VOCABULARY_CHARACTERS = 10**7
+_URLS_PER_FILE = 200  # An interruption loses at most this many fetched pages.
 
 
 @dataclasses.dataclass(frozen=True)
@@ -128,7 +131,7 @@ class Corpus:
         for key in buckets.read(self._crawl_files, "found"):
             urls.pop(key, None)
         folder = os.path.join(self.fetch_dir, f"{job:05d}-of-{len(self.shards):05d}")
-        pages = fetched_pages(urls.values(), folder, self.fetch_limits)
+        pages = _fetched_pages(urls.values(), folder, self.fetch_limits)
         buckets.write(_Citations(self._index_file).routed(pages), self._fetch_files[job])
 
     def _build_vocabulary(self, job: int) -> None:
@@ -201,6 +204,30 @@ class _Citations:
                 key, packed = url_key(page.url), _packed(text)
                 yield "found", key
                 yield from ((shard, (key, packed)) for shard in self.shards(page.url))
+
+
+def _fetched_pages(urls: Iterable[str], folder: str, limits: fetching.Limits) -> Iterator[Page]:
+    """Yields the pages that `folder` holds, then fetches and adds the others, as WARC files."""
+    missing = {_stored_form(url): url for url in urls}
+    for path in files.list_dir(folder, "*.warc.gz"):
+        for page in warc.read_pages(path, missing.__contains__):
+            yield page._replace(url=missing.pop(page.url))
+    fetcher, ordered = fetching.Fetcher(limits), fetching.in_turns_by_host(missing.values())
+    failures: collections.Counter[str] = collections.Counter()
+    for start in range(0, len(ordered), _URLS_PER_FILE):
+        results = list(fetcher.fetch_all(ordered[start : start + _URLS_PER_FILE]))
+        failures.update(str(one) for one in results if not isinstance(one, Page))
+        if pages := [one for one in results if isinstance(one, Page)]:
+            stored = (page._replace(url=_stored_form(page.url)) for page in pages)
+            warc.write_pages(stored, os.path.join(folder, f"{uuid.uuid4().hex}.warc.gz"))
+            yield from pages
+    for reason, count in failures.items():
+        session.report_skipped(folder, f"pages that {reason}", count)
+
+
+def _stored_form(url: str) -> str:
+    """A WARC header holds printable ASCII."""
+    return urllib.parse.quote(url, string.punctuation)
 
 
 def _packed(text: str) -> bytes:

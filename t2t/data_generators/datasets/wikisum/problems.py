@@ -7,13 +7,14 @@ import t2t
 from t2t import registry
 from t2t.data_generators import sources, tensors
 from t2t.data_generators.datasets.wikisum.citations import stable_hash
-from t2t.data_generators.engine import provenance, stages
+from t2t.data_generators.engine import manifest, stages
 from t2t.data_generators.modality_type import ModalityType
 from t2t.data_generators.problem import Problem
 from t2t.errors import UserError
 from t2t.hparams import HParams
 from t2t.io import files
 from t2t.metrics.names import Metrics
+from t2t.tensors import Features
 from t2t.text.subword_encoder import SubwordTextEncoder
 from t2t.text.text_encoder import EOS_ID
 
@@ -68,7 +69,7 @@ class WikisumBase(Problem):
             for path in self.data_filepaths(entry["split"], data_dir, entry["shards"], True)
         ]
         work = files.absolute(stages.work_dir(data_dir, self.dataset_filename()))
-        stamps = [(path, provenance.stamp(path)) for path in [*dumps, *crawls]]
+        stamps = [(path, manifest.file_stamp(path)) for path in [*dumps, *crawls]]
         stages.resume_only(work, stable_hash(repr([t2t.__version__, stamps, limits, len(shards)])))
         vocab_path = os.path.join(data_dir, self.vocab_filename)
         corpus = Corpus(
@@ -93,7 +94,7 @@ class WikisumBase(Problem):
     def example_reading_spec(self) -> tuple[dict[str, Any], dict[str, Any] | None]:
         return tensors.id_lists(["inputs", "targets", "section_boundaries"]), None
 
-    def preprocess_example(self, example: tensors.Features, mode: str, hparams: HParams) -> Any:
+    def preprocess_example(self, example: Features, mode: str, hparams: HParams) -> Any:
         # Or an article's many sections would count as its length.
         del example["section_boundaries"]
         return super().preprocess_example(example, mode, hparams)
@@ -119,7 +120,7 @@ class WikisumBase(Problem):
 class _LeadSection(WikisumBase):
     """Reads the full articles' data, and cuts each target at the first heading."""
 
-    def preprocess_example(self, example: tensors.Features, mode: str, hparams: HParams) -> Any:
+    def preprocess_example(self, example: Features, mode: str, hparams: HParams) -> Any:
         import tensorflow as tf
 
         lead = example["targets"][: example["section_boundaries"][0]]

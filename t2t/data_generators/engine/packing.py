@@ -1,6 +1,8 @@
 """Joins short examples into long ones, which leaves little padding in a batch."""
 
+import itertools
 from collections.abc import Iterable, Iterator, Mapping, Sequence
+from typing import Any
 
 Ids = Sequence[int]
 
@@ -15,9 +17,9 @@ def pack_examples(
 ) -> Iterator[dict[str, list[int]]]:
     """Puts each example into the oldest of `queue_size` open packs that has room for it.
 
-    Beside each side stand `_segmentation`, which numbers its examples from 1, and `_position`,
+    Each side gets `_segmentation`, which numbers its examples from 1, and `_position`,
     which counts from 0 in each. All three hold `spacing` zeros between examples. An example longer
-    than `packed_length` stands alone or, without inputs, may be chopped into pieces.
+    than `packed_length` gets a pack of its own or, without inputs, may be chopped into pieces.
     """
     sides = ("inputs", "targets") if has_inputs else ("targets",)
     open_packs: list[_Pack] = []
@@ -38,9 +40,26 @@ def pack_examples(
         yield pack.features
 
 
+def unpack(features: dict[str, list[Any]]) -> Iterator[dict[str, list[Any]]]:
+    """Yields the examples of a pack, or else the one example as it is."""
+    segments = {
+        side: features[f"{side}_segmentation"]
+        for side in ("inputs", "targets")
+        if f"{side}_segmentation" in features
+    }
+    if "targets" not in segments:
+        yield features
+        return
+    for number in range(1, max(segments["targets"], default=0) + 1):
+        yield {
+            side: list(itertools.compress(features[side], map(number.__eq__, numbers)))
+            for side, numbers in segments.items()
+        }
+
+
 class _Pack:
     def __init__(self, parts: Mapping[str, Ids]) -> None:
-        # Tensor2Tensor stores this stand-in for inputs in the packs of a language model.
+        # Tensor2Tensor stores this placeholder as the inputs in the packs of a language model.
         self.features: dict[str, list[int]] = {"inputs": [0]}
         for side in parts:
             self.features |= {side: [], f"{side}_segmentation": [], f"{side}_position": []}

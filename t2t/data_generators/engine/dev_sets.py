@@ -5,13 +5,14 @@ import hashlib
 import heapq
 import itertools
 import logging
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from typing import Any
 
 from t2t.data_generators.engine import session
-from t2t.data_generators.text2text import Samples
 
 logger = logging.getLogger(__name__)
+
+Samples = Iterable[dict[str, Any]]
 
 ALSO_IN_DEV = ("train", "also in the dev set")  # The source and the reason, for the summary.
 

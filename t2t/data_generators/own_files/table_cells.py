@@ -1,4 +1,4 @@
-"""The names by which a table's header is recognised, and what each says of its column."""
+"""Recognizes the cells of a table that are not data: column names and marks of missing values."""
 
 import re
 import unicodedata
@@ -44,6 +44,15 @@ _LANGUAGES = {
 _WITH_REGION = re.compile(r"([a-z]{2,3})([-_]([a-z]{2}|han[st]|latn|cyrl))?")
 _KNOWN = TEXT | LABEL | SOURCE | TARGET | ROW_NUMBER - {""}
 
+# What spreadsheets, R, pandas and databases write in a cell that has no value.
+_MISSING_ERRORS = frozenset(
+    ["#N/A", "#NA", "#REF!", "#VALUE!", "#NAME?", "#DIV/0!", "#NUM!", "#NULL!", "#SPILL!"]
+) | {"<NA>", "\\N"}
+_MISSING_MARKERS = frozenset(["NA", "N/A", "n/a", "NaN", "nan", "NULL"])
+# The last two are often text, and "None" is often a class.
+MISSING = _MISSING_ERRORS | _MISSING_MARKERS | {"null", "None"}
+_MAX_TERM_WORDS = 3
+
 
 def normal(name: str) -> str:
     """The form in which names are compared."""
@@ -88,3 +97,25 @@ def is_known(name: str) -> bool:
 
 def could_be_name(cell: str) -> bool:
     return re.fullmatch(r"[^\W\d][\w-]{0,29}( [\w-]{1,30})?", cell) is not None
+
+
+def missing_label_markers(labels: set[str]) -> set[str]:
+    """Returns the values that mark a missing label in a column with these `labels`."""
+    others = labels - MISSING - {""}
+    markers = set(MISSING)
+    if not all(re.fullmatch(r"-?[0-9.]+", label) for label in others):
+        markers.remove("None")
+    if all(map(str.isupper, others)) and any(len(label) == 2 for label in others):
+        markers.remove("NA")  # Among codes such as EU, it is North America or Namibia.
+    return markers
+
+
+def missing_marker(cells: list[str], label_markers: set[str] | None) -> str | None:
+    """Returns the cell that marks a value as missing. With markers, the last cell is a label."""
+    if error := next((cell for cell in cells if cell in _MISSING_ERRORS), None):
+        return error
+    if label_markers is not None:
+        return cells[-1] if cells[-1] in label_markers else None
+    # "N/A" may well translate "not available", but not a whole sentence.
+    has_sentence = any(len(cell.split()) > _MAX_TERM_WORDS for cell in cells)
+    return next((cell for cell in cells if cell in _MISSING_MARKERS and has_sentence), None)
