@@ -72,10 +72,14 @@ class Command:
                     logger.info("--%s is no longer needed. %s", flag.name, flag.help)
         self.action(values)
 
-    def parse(self, arguments: list[str]) -> FlagValues:
+    def default_values(self) -> FlagValues:
         values = FlagValues()
         for flag in self.flags:
             flag.define(values)
+        return values
+
+    def parse(self, arguments: list[str]) -> FlagValues:
+        values = self.default_values()
         try:
             others = values.read_flags_from_files(arguments, force_gnu=True)
             shorthands: list[str] = []
@@ -83,34 +87,29 @@ class Command:
                 others, shorthands = split_hp_flags(others)
             stray = values([self.name, *others])[1:]
         except flags.UnrecognizedFlagError as error:
-            names = [flag.name for flag in self.flags]
-            hint = did_you_mean(error.flagname, names, "--") or " See --help."
+            hint = did_you_mean(error.flagname, values, "--") or " See --help."
             raise UserError(f"Unknown flag --{error.flagname}.{hint}") from error
         except (flags.Error, UnicodeDecodeError) as error:
             raise UserError(str(error)) from error
         if stray:
             raise UserError(f"Unexpected argument {stray[0]!r}. Flags are written --name=value.")
         repeated_flags.resolve(self.flags, values, arguments, others)
-        if shorthands:
-            values["hparams"].value = ",".join(filter(None, [values.hparams, *shorthands]))
+        add_hparams(values, shorthands)
         return values
 
     def _help(self, full: bool) -> str:
         lines = [f"{self.name}: {self.summary}", ""]
         for flag in self.flags:
-            status = "No longer needed. " * flag.is_obsolete + "Not supported. " * flag.is_refused
-            if status and not full:
-                continue
-            default = "" if status or not flag.default else f" Default: {flag.default}."
-            lines.append(f"  --{flag.name}")
-            lines.append(textwrap.indent(textwrap.fill(status + flag.help + default, 90), " " * 6))
+            if full or not (flag.is_obsolete or flag.is_refused):
+                text = textwrap.indent(textwrap.fill(flag.description, 90), " " * 6)
+                lines += [f"  --{flag.name}", text]
         lines += ["", "--flagfile=FILE reads flags from a file. --helpfull adds obsolete flags."]
         lines += ["--version prints the version of t2t."]
         return "\n".join(lines)
 
 
 def require(values: FlagValues, *names: str) -> None:
-    """Refuses to go on unless each named flag has a value."""
+    """Raises a UserError unless each named flag has a value."""
     missing = [f"--{name}" for name in names if not values[name].value]
     if missing:
         raise UserError(f"Give {' and '.join(missing)}. See --help.")
@@ -134,6 +133,11 @@ def split_hp_flags(arguments: Sequence[str]) -> tuple[list[str], list[str]]:
     return others, assignments
 
 
+def add_hparams(values: FlagValues, assignments: Sequence[str]) -> None:
+    if assignments and "hparams" in values:
+        values["hparams"].value = ",".join(filter(None, [values.hparams, *assignments]))
+
+
 class _Terminated(KeyboardInterrupt):
     """SIGTERM arrived."""
 
@@ -149,7 +153,7 @@ def _unwinding_on_sigterm() -> Iterator[None]:
 
     def unwind(number: int, _frame: object) -> None:
         signal.signal(number, signal.SIG_DFL)  # A second one ends the process at once.
-        if os.getpid() != pid:  # So does the first in a forked worker.
+        if os.getpid() != pid:  # In a forked worker, the first one does.
             signal.raise_signal(number)
         raise _Terminated
 
@@ -161,13 +165,13 @@ def _unwinding_on_sigterm() -> Iterator[None]:
 
 
 def discard_output(stream: TextIO) -> None:
-    """Points a stream that can no longer be written at the null device, so that flushes pass."""
+    """Points a stream that can no longer be written at the null device, so flushing succeeds."""
     with open(os.devnull, "wb") as null, contextlib.suppress(OSError):
         os.dup2(null.fileno(), stream.fileno())
 
 
 def _report(message: str) -> None:
-    """Writes to standard error. The work goes on even if nobody reads that any more."""
+    """Writes to standard error. The command keeps working if that pipe has been closed."""
     try:
         print(message, file=sys.stderr, flush=True)
     except BrokenPipeError:

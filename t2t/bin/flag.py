@@ -7,6 +7,12 @@ from typing import Any
 
 from absl import flags
 
+_DEFINERS: dict[type, Callable[..., object]] = {
+    bool: flags.DEFINE_boolean,
+    int: flags.DEFINE_integer,
+    float: flags.DEFINE_float,
+}
+
 
 @dataclasses.dataclass(frozen=True)
 class Flag:
@@ -16,9 +22,16 @@ class Flag:
     definer: Callable[..., object]
     is_path: bool = False
     takes_hub: bool = False  # Whether the path may also be hf://OWNER/NAME.
-    # Flags of Tensor2Tensor that t2t does not act on. `help` then holds the reason.
+    # These mark a flag of Tensor2Tensor or TF Serving that t2t does not act on. `help` says why.
     is_obsolete: bool = False
     is_refused: bool = False
+
+    @property
+    def description(self) -> str:
+        """The flag's entry in --help and in the manual's reference."""
+        if self.is_obsolete or self.is_refused:
+            return f"{'No longer needed' if self.is_obsolete else 'Not supported'}. {self.help}"
+        return f"{self.help} Default: {self.default}." if self.default else self.help
 
     def define(self, values: flags.FlagValues) -> None:
         self.definer(name=self.name, default=self.default, help=self.help, flag_values=values)
@@ -58,18 +71,10 @@ def choice(name: str, help: str, choices: Sequence[str], default: str | None = N
 
 def obsolete(name: str, default: Any, why: str) -> Flag:
     """A flag that is accepted, with a note that says `why` it is no longer needed."""
-    return Flag(name, default, why, _definer_for(default), is_obsolete=True)
+    definer = _DEFINERS.get(type(default), flags.DEFINE_string)
+    return Flag(name, default, why, definer, is_obsolete=True)
 
 
 def refused(name: str, default: Any, instead: str) -> Flag:
     """A flag that is an error unless left at its default. `instead` says what to use."""
-    return Flag(name, default, instead, _definer_for(default), is_refused=True)
-
-
-def _definer_for(default: Any) -> Callable[..., object]:
-    definers: dict[type, Callable[..., object]] = {
-        bool: flags.DEFINE_boolean,
-        int: flags.DEFINE_integer,
-        float: flags.DEFINE_float,
-    }
-    return definers.get(type(default), flags.DEFINE_string)
+    return dataclasses.replace(obsolete(name, default, instead), is_obsolete=False, is_refused=True)

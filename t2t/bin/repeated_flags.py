@@ -1,4 +1,4 @@
-"""What it means to give a flag more than once. absl alone would keep the last, and say nothing."""
+"""Handles flags that are given more than once, of which absl would silently keep the last."""
 
 import collections
 import functools
@@ -15,7 +15,7 @@ logger = logging.getLogger(__name__)
 
 _MERGED = {"hparams", "decode_hparams"}
 _INPUT_TEXTS = {"input", "inputs_once", "target"}
-# Paths that are settings, which scripts override. Any other path is an input.
+# Scripts override these paths on purpose. Any other path is an input, which must not be lost.
 _SETTINGS = {
     *("output_dir", "student_dir", "teacher_dir", "checkpoint_path", "warm_start_from"),
     *("data_dir", "tmp_dir", "t2t_usr_dir", "model_base_path"),

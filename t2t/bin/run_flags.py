@@ -1,4 +1,4 @@
-"""The flags that the trainer, the decoder and the evaluator share, and what they come to."""
+"""The flags that the trainer, the decoder and the evaluator share, and their effects."""
 
 import dataclasses
 import os
@@ -18,53 +18,47 @@ if TYPE_CHECKING:
     from t2t.inference.output_format import OutputOptions
 
 NAMES = [
-    flag.string("problem", "The problem. A run folder tells its own."),
-    flag.string(
-        "model", "The model. A run folder tells its own, and some problems have a default."
-    ),
-    flag.string("hparams_set", "The hparams set. The same holds as for --model."),
-    flag.string("hparams", "Changes to the set: a=1,b=2. --hp_a=1 does the same.", ""),
-    flag.path("data_dir", "The folder with the data and the vocabulary."),
-    flag.path("t2t_usr_dir", "A Python package that registers your own problems, models and sets."),
+    flag.string("problem", "The problem's name. Default: that of the run folder."),
+    flag.string("model", "The model's name. Default: that of the run folder, or the problem's."),
+    flag.string("hparams_set", "The hparams set. Default: the run folder's, or the problem's."),
+    flag.string("hparams", "Overrides hparams, as in a=1,b=2. --hp_a=1 does the same.", ""),
+    flag.path("data_dir", "The folder that holds the data and the vocabulary."),
+    flag.path("t2t_usr_dir", "A Python package that registers your problems, models and hparams."),
 ]
 SETTINGS = [
-    flag.path("output_dir", "The run folder.", ""),
+    flag.path("output_dir", "The run folder, which holds the checkpoints and settings.", ""),
     *NAMES,
-    flag.repeated("gin_file", "A gin file. May be repeated."),
+    flag.repeated("gin_file", "A gin file to read. The flag may be repeated."),
     flag.repeated(
-        "gin_param", "A gin binding, such as 'hparams.hidden_size = 256'. May be repeated."
+        "gin_param", "A gin binding, such as 'hparams.hidden_size = 256'. It may be repeated."
     ),
     flag.boolean("registry_help", "List all models, hparams sets, ranges and problems."),
-    flag.integer("random_seed", "Makes training and sampling repeat exactly."),
-    flag.boolean("eval_use_test_set", "Use the test split in place of the dev split."),
-    flag.string(
-        "decode_hparams", "How to decode: beam_size=4,alpha=0.6. See docs/decoding.md.", ""
-    ),
+    flag.integer("random_seed", "A seed that makes training and sampling repeat exactly."),
+    flag.boolean("eval_use_test_set", "Use the test split instead of the dev split."),
+    flag.string("decode_hparams", "Overrides decode hparams, as in beam_size=4,alpha=0.6.", ""),
     flag.boolean(
         "xla_compile",
-        "Compile with XLA. Default: training does, except convolutions on a CPU.",
+        "Compile with XLA. By default, training does so, except for convolutions on a CPU.",
         None,
     ),
     flag.boolean("gpu_automatic_mixed_precision", "Compute in float16, with loss scaling."),
-    flag.integer("worker_gpu", "The GPUs to train on, a batch each. 0 hides them all.", 1),
-    flag.string("gpu_order", "Which GPUs to use, such as '2 3'.", ""),
+    flag.integer("worker_gpu", "The number of GPUs, each with its own batch. 0 hides all GPUs.", 1),
+    flag.string("gpu_order", "The GPUs to use, by number, as in '2 3'.", ""),
     *device_flags.FLAGS,
-    flag.integer("intra_op_parallelism_threads", "Threads for one operation. 0 is all cores.", 0),
-    flag.integer("inter_op_parallelism_threads", "Operations run at once. 0 is all cores.", 0),
+    flag.integer("intra_op_parallelism_threads", "Threads per operation. Default: all cores.", 0),
+    flag.integer("inter_op_parallelism_threads", "Concurrent operations. Default: all cores.", 0),
     flag.boolean("log_device_placement", "Log the device of each operation."),
 ]
 FILES = [
-    flag.path("decode_from_file", "A file with an input a line, or - for standard input.", ""),
-    flag.path("decode_to_file", "Where to write the outputs. Default: standard output.", ""),
-    flag.path(
-        "decode_reference", "Reference outputs, for BLEU and the problem's decode hooks.", ""
-    ),
+    flag.path("decode_from_file", "A file with one input per line, or - for standard input.", ""),
+    flag.path("decode_to_file", "The file for the outputs. Default: standard output.", ""),
+    flag.path("decode_reference", "A file of references, for BLEU and the decode hooks.", ""),
 ]
-CHECKPOINT = flag.path("checkpoint_path", "A checkpoint to use, such as RUN/model.ckpt-1000.")
+CHECKPOINT = flag.path("checkpoint_path", "The checkpoint to use, such as RUN/model.ckpt-1000.")
 
 
 def ignored(others: Iterable[Flag], used: Iterable[Flag]) -> list[Flag]:
-    """Tensor2Tensor's commands all took the trainer's flags, and scripts pass them around."""
+    """Marks the unused flags as obsolete. Old scripts give every command the trainer's flags."""
     names = {one.name for one in used}
     why = "It only affects training."
     return [
@@ -75,7 +69,7 @@ def ignored(others: Iterable[Flag], used: Iterable[Flag]) -> list[Flag]:
 
 
 def set_up(values: flags.FlagValues) -> bool:
-    """Applies what concerns the whole process. Returns False if --registry_help was the job."""
+    """Applies the process-wide flags. Returns False after --registry_help, when all is done."""
     from t2t import registry
 
     if values.t2t_usr_dir:
@@ -126,12 +120,15 @@ def decode_options(values: flags.FlagValues) -> "HParams":
     return options
 
 
-def habits(values: flags.FlagValues, is_native: bool = True) -> "OutputOptions":
+def output_options(values: flags.FlagValues, is_native: bool = True) -> "OutputOptions":
     from t2t.inference.output_format import OutputOptions
 
     # Tensor2Tensor could not decode without these three flags. t2t's own runs need none.
     is_old_command = bool(values.problem and values.model and values.hparams_set)
     return OutputOptions(named_files=is_old_command, bare_labels=not is_native)
+
+
+habits = output_options
 
 
 def _visible_gpus(values: flags.FlagValues) -> str | None:
@@ -140,7 +137,7 @@ def _visible_gpus(values: flags.FlagValues) -> str | None:
     order = values.gpu_order.replace(",", " ").split()
     if not all(one.isdecimal() for one in order) or len(set(order)) < len(order):
         raise UserError(f"--gpu_order takes distinct numbers, such as '2 3', not {order}.")
-    # The numbers count among the GPUs that the environment shows.
+    # The numbers are indices into the GPUs that CUDA_VISIBLE_DEVICES already lists.
     shown = [one for one in os.environ.get("CUDA_VISIBLE_DEVICES", "").split(",") if one]
     if shown:
         order = [shown[int(one)] for one in order if int(one) < len(shown)]

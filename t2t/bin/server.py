@@ -7,7 +7,7 @@ from typing import Any
 from absl import flags
 
 from t2t import runtime
-from t2t.bin import flag, tf_serving_flags
+from t2t.bin import flag, legacy_flags
 from t2t.bin.command import Command
 from t2t.errors import UserError, import_extra
 from t2t.io import files
@@ -63,7 +63,7 @@ _FLAGS = [
     flag.number(
         "per_process_gpu_memory_fraction", "The share of a GPU's memory to use. 0 is any.", 0.0
     ),
-    *tf_serving_flags.FLAGS,
+    *legacy_flags.TF_SERVING_FLAGS,
 ]
 
 

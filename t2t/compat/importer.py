@@ -14,13 +14,14 @@ from types import CodeType, ModuleType
 from typing import Any
 
 from t2t import registry, registry_index
-from t2t.compat import commands, models, old_names, problems
+from t2t.compat import old_classes, old_names
 from t2t.compat.missing import GUIDE, NotPortedError, is_dunder, missing
 from t2t.compat.tf1.namespace import tensorflow
 
 ROOT = "tensor2tensor"
-_KNOWN = [*old_names.SOURCES, *commands.OLD_MODULES]
-# No other old module imported these, whose names are common words.
+_KNOWN = [*old_names.SOURCES, *old_names.COMMANDS]
+# The modules that old code reaches through other modules. No old module imported the three
+# that are left out, and their names are common words.
 _IMPORTED = [one for one in _KNOWN if not one.endswith((".attention", ".export", ".query"))]
 _PACKAGES = {"", *old_names.PACKAGES}
 _ABSENT = object()
@@ -31,8 +32,8 @@ def install() -> None:
     sys.modules[ROOT].__class__ = OldModule
     if not any(isinstance(finder, _Importer) for finder in sys.meta_path):
         sys.meta_path.insert(0, _Importer())
-        registry.Registries.problems.adapters.append(problems.check)
-        registry.Registries.models.adapters.append(models.port)
+        registry.Registries.problems.adapters.append(old_classes.check_problem)
+        registry.Registries.models.adapters.append(old_classes.port_model)
 
 
 class OldModule(ModuleType):
@@ -44,8 +45,8 @@ class OldModule(ModuleType):
             raise AttributeError(name)
         if path in _PACKAGES and f"{path}.{name}" not in old_names.RENAMED:
             return importlib.import_module(f"{self.__name__}.{name}")
-        if (model := models.find(path, name)) is not None:
-            return model  # Not kept: it differs inside and outside a usr_dir.
+        if (model := old_classes.find_model(path, name)) is not None:
+            return model  # Not cached, since it differs inside and outside a usr_dir.
         for find in (_listed, _registered, _imported):
             if (value := find(path, name)) is not _ABSENT:
                 return vars(self).setdefault(name, value)
@@ -76,7 +77,7 @@ def _public_names(path: str) -> list[str]:
     names = {key.rpartition(".")[2] for key in old_names.RENAMED if key.startswith(f"{path}.")}
     for source in _sources(path):
         names |= {name for name, value in vars(source).items() if type(value) is not ModuleType}
-    names |= {name for name in models.CLASSES if models.find(path, name) is not None}
+    names |= {name for name in old_names.MODELS if old_classes.find_model(path, name) is not None}
     return sorted(name for name in names - {"logger"} if not name.startswith("_"))
 
 
@@ -123,15 +124,14 @@ class _Importer(importlib.abc.MetaPathFinder, importlib.abc.Loader):
 
     def exec_module(self, module: ModuleType) -> None:
         path = _path(module.__name__)
-        if path in commands.OLD_MODULES:
-            vars(module).update(commands.module_attributes(commands.OLD_MODULES[path]))
-        elif path == "utils.flags":
-            commands.module_attributes("trainer")
+        if path in old_names.COMMANDS or path == "utils.flags":  # That held the trainer's flags.
+            command = old_names.COMMANDS.get(path, "t2t.bin.trainer")
+            attributes = pkgutil.resolve_name("t2t.bin.old_scripts:module_attributes")(command)
+            vars(module).update(attributes if path in old_names.COMMANDS else {})
 
     def get_code(self, name: str) -> CodeType | None:
         """What `python -m tensor2tensor.bin.t2t_trainer` runs."""
-        if _path(name) not in commands.OLD_MODULES:
+        if not (command := old_names.COMMANDS.get(_path(name))):
             return None
-        command = commands.OLD_MODULES[_path(name)]
-        source = f"from t2t.bin.{command} import COMMAND; raise SystemExit(COMMAND.main())"
+        source = f"from {command} import COMMAND; raise SystemExit(COMMAND.main())"
         return compile(source, name, "exec")

@@ -25,7 +25,7 @@ class NotPortedError(UserError, NotImplementedError):
 def importing_usr_dir() -> Iterator[None]:
     """Within this block, using a placeholder yields the placeholder, not an error.
 
-    Decorators and constants run at import, also those of classes that will never be used.
+    Decorators and constants are evaluated at import, even for classes that are never used.
     """
     token = _importing.set(True)
     try:

@@ -16,6 +16,8 @@ from importlib.machinery import ModuleSpec, PathFinder, SourceFileLoader
 from types import ModuleType
 from typing import Any
 
+from absl import flags
+
 from t2t.compat.tf1.namespace import import_for_old_code
 
 _OLD_IMPORT = re.compile(rb"^\s*(from|import)\s+tensor2tensor\b", re.MULTILINE)
@@ -36,16 +38,25 @@ def add_folder(folder: str) -> None:
 
 
 def contains(path: str) -> bool:
-    """Whether the nearest folder around `path` is one of old code, rather than of libraries."""
+    """Whether the nearest known folder above `path` holds old code, rather than libraries."""
     path = os.path.abspath(path)
     around = [f for f in (*_folders, *_LIBRARIES) if path.startswith(os.path.join(f, ""))]
     return max(around, key=len, default=None) in _folders
 
 
 def builtins_for(source: bytes) -> dict[str, Any]:
-    """A module that imports `tensor2tensor` means TensorFlow 1 where the two APIs differ."""
+    """A module that imports `tensor2tensor` gets TensorFlow 1's API where the two APIs differ."""
     prefers_v1 = bool(_OLD_IMPORT.search(source))
     return {**vars(builtins), "__import__": functools.partial(import_for_old_code, prefers_v1)}
+
+
+def make_global_flags_readable() -> None:
+    """Parses absl's global flags on first use, as TensorFlow 1 did."""
+    if not flags.FLAGS.is_parsed():
+        try:
+            flags.FLAGS(sys.argv or [""], known_only=True)
+        except flags.Error:  # The command line may be meant for another parser, such as pytest's.
+            flags.FLAGS.mark_as_parsed()
 
 
 class Loader(SourceFileLoader):

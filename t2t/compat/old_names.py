@@ -1,4 +1,4 @@
-"""Where t2t keeps what Tensor2Tensor's modules held. Both sides are without their top package."""
+"""Maps Tensor2Tensor's names to t2t's. The prefixes `tensor2tensor.` and `t2t.` are left out."""
 
 # Each old module, and the modules that are searched for its attributes, in order. A data set's
 # module needs no row if t2t has its namesake. Nor do built-in problem classes and hparams
@@ -72,13 +72,13 @@ RENAMED = {
     "data_generators.text_encoder._ESCAPE_CHARS": "text.escaping:ESCAPE_CHARACTERS",
     "data_generators.text_encoder._escape_token": "text.escaping:escape_token",
     "data_generators.text_encoder._unescape_token": "text.escaping:unescape_token",
-    "data_generators.text_encoder.is_unicode": "compat.small_functions:is_unicode",
+    "data_generators.text_encoder.is_unicode": "compat.helpers:is_unicode",
     "data_generators.text_encoder.native_to_unicode": "text.text_encoder:as_text",
-    "data_generators.text_encoder.to_unicode": "compat.small_functions:to_unicode",
+    "data_generators.text_encoder.to_unicode": "compat.helpers:to_unicode",
     "data_generators.text_encoder.to_unicode_ignore_errors": "text.text_encoder:as_text",
-    "data_generators.text_encoder.to_unicode_utf8": "compat.small_functions:to_unicode",
+    "data_generators.text_encoder.to_unicode_utf8": "compat.helpers:to_unicode",
     "data_generators.text_encoder.unicode_to_native": "text.text_encoder:as_text",
-    "data_generators.tokenizer._ALPHANUMERIC_CHAR_SET": "compat.alphanumerics:CHARACTERS",
+    "data_generators.tokenizer._ALPHANUMERIC_CHAR_SET": "compat.helpers:ALPHANUMERIC_SET",
     "data_generators.wikisum.html.get_text_from_html": "io.pages:text_from_html",
     "data_generators.wikisum.utils.wet_records": "io.warc:read_pages",
     "data_generators.wikisum.wikisum._encode_wiki_sections": (
@@ -93,9 +93,9 @@ RENAMED = {
     "utils.decoding.decode_hparams": "inference.decode_hparams:decode_hparams",
     "utils.hparam.parse_values": "hparams:parse_assignments",
     "utils.misc_utils.camelcase_to_snakecase": "registry:snake_case",
-    "utils.misc_utils.pprint_hparams": "compat.small_functions:pprint_hparams",
-    "utils.misc_utils.snakecase_to_camelcase": "compat.small_functions:snakecase_to_camelcase",
-    "utils.mlperf_log.transformer_print": "compat.small_functions:skip_mlperf_log",
+    "utils.misc_utils.pprint_hparams": "compat.helpers:pprint_hparams",
+    "utils.misc_utils.snakecase_to_camelcase": "compat.helpers:snakecase_to_camelcase",
+    "utils.mlperf_log.transformer_print": "compat.helpers:skip_mlperf_log",
     "utils.registry.base_problem": "registry:Registries.problems.__getitem__",
     "utils.registry.list_base_problems": "registry:list_problems",
     "utils.registry.register_base_problem": "registry:register_problem",
@@ -103,6 +103,19 @@ RENAMED = {
     "visualization.visualization.AttentionVisualizer": "compat.visualization:AttentionVisualizer",
     "visualization.visualization.EOS_ID": "text.text_encoder:EOS_ID",
 }
+
+# The model classes that old code derives from, each with its old module and t2t's class.
+MODELS = {
+    "T2TModel": ("utils.t2t_model", "models.model:Model"),
+    "Transformer": ("models.transformer", "models.transformer.model:Transformer"),
+    "TransformerEncoder": ("models.transformer", "models.transformer.encoder:TransformerEncoder"),
+}
+
+# The modules of Tensor2Tensor's commands, each with the full name of the module of t2t's.
+COMMANDS = {
+    f"bin.t2t_{name}": f"t2t.bin.{name}"
+    for name in ("datagen", "trainer", "decoder", "eval", "bleu", "avg_all", "translate_all")
+} | {"serving.export": "t2t.bin.exporter", "serving.query": "t2t.bin.query_server"}
 
 # Any attribute of these is a module.
 PACKAGES = (

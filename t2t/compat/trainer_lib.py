@@ -9,7 +9,7 @@ from t2t.errors import UserError
 from t2t.hparams import HParams, parse_assignments
 from t2t.io import files
 
-# Saved settings hold these without their functions.
+# These hparams held functions, which hparams.json could not store.
 _HOLD_FUNCTIONS = ("bottom", "loss", "name", "top", "weights_fn")
 
 
@@ -20,7 +20,7 @@ def create_hparams(
     problem_name: Any = None,
     hparams_path: str | None = None,
 ) -> HParams:
-    """Returns a set, changed first by the file at `hparams_path` and then by the overrides."""
+    """Returns an hparams set, changed by the file at `hparams_path` and then by the overrides."""
     from t2t.settings import build_hparams
 
     overrides = hparams_overrides_str or ""

@@ -6,7 +6,7 @@ import sys
 import traceback
 
 from t2t import runtime
-from t2t.compat import commands, old_code
+from t2t.compat import old_code
 from t2t.compat.missing import importing_usr_dir
 from t2t.errors import T2TError, UserError
 from t2t.io import files
@@ -16,7 +16,7 @@ _TAKEN = {*sys.stdlib_module_names, "t2t", "tensor2tensor", "tensorflow", "keras
 
 
 def import_usr_dir(usr_dir: files.PathLike | None) -> None:
-    """Imports a folder as a package, once, so that its problems, models and sets register."""
+    """Imports a folder as a package, once, so that its problems, models and hparams register."""
     if not usr_dir:
         return
     folder = os.path.abspath(files.local_path(usr_dir))
@@ -35,8 +35,8 @@ def import_usr_dir(usr_dir: files.PathLike | None) -> None:
         return
     runtime.prepare_imports()  # A user's model imports Keras before t2t does.
     old_code.add_folder(folder)
-    commands.make_global_flags_readable()
-    # Packages beside the folder can be imported meanwhile.
+    old_code.make_global_flags_readable()
+    # While the usr_dir is imported, it may import the packages beside it.
     parent = os.path.dirname(folder)
     sys.path.insert(0, parent)
     try:
@@ -58,7 +58,7 @@ def _package_name(folder: str, init: str) -> str:
         if holder and os.path.realpath(holder) == os.path.realpath(init):
             break
         if holder and old_code.contains(holder):
-            _forget(name)  # An earlier usr_dir by the same name gives way.
+            _forget(name)  # It replaces an earlier usr_dir of the same name.
         else:
             name += "_usr_dir"
     return name
@@ -83,6 +83,6 @@ def _explain(error: Exception) -> str:
         return "".join(traceback.format_exception_only(error)).rstrip()
     frames = traceback.extract_tb(error.__traceback__)
     own = [frame for frame in frames if frame.line and old_code.contains(frame.filename)][-1:]
-    place = "".join(f"  {frame.filename}, line {frame.lineno}: {frame.line}\n" for frame in own)
+    location = "".join(f"  {frame.filename}, line {frame.lineno}: {frame.line}\n" for frame in own)
     kind = "" if isinstance(error, T2TError) else f"{type(error).__name__}: "
-    return f"{place}{kind}{error}"
+    return f"{location}{kind}{error}"

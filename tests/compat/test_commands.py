@@ -3,7 +3,7 @@ import json
 import pytest
 
 from t2t import registry
-from t2t.compat import commands
+from t2t.bin import trainer
 from t2t.io import files
 
 PROBLEM = """
@@ -81,7 +81,8 @@ def test_flags_set_in_code_and_in_argv_with_all_commands_imported(python):
         import json
         from absl import flags
         flags.DEFINE_string("model", "the_scripts_default", "Defined before t2t defines it.")
-        from tensor2tensor.bin import {", ".join("t2t_" + name for name in commands.NAMES[:-2])}
+        from tensor2tensor.bin import t2t_datagen, t2t_trainer, t2t_decoder, t2t_eval, t2t_bleu
+        from tensor2tensor.bin import t2t_avg_all, t2t_translate_all
         from tensor2tensor.serving import export, query
         flags.DEFINE_string("vocab_size", "32k", "The script's own, defined after t2t's.")
         {REPORT}
@@ -92,7 +93,7 @@ def test_flags_set_in_code_and_in_argv_with_all_commands_imported(python):
     """
     output = python("script.py", "--train_steps=7", "--hp_b=2", "-f", "kernel", script=script)
     first, second = map(json.loads, output.stdout.splitlines())
-    defaults = {flag.name: flag.default for flag in commands.command("trainer").flags}
+    defaults = {flag.name: flag.default for flag in trainer.COMMAND.flags}
     defaults |= {"model": "the_scripts_default", "problem": "set_in_code", "train_steps": 7}
     assert first == defaults | {"hparams": "a=1,b=2"}
     assert second == defaults | {"hparams": "a=1,c=3,d=4"}

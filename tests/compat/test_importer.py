@@ -8,13 +8,15 @@ from t2t.compat import old_names
 from t2t.compat.missing import Missing, NotPortedError
 
 SAME = {
-    "data_generators.generator_utils:generate_files": "shard_writing:generate_files",
-    "data_generators.problem:SpaceID": "space_id:SpaceID",
-    "data_generators.text_problems:Text2ClassProblem": "text2class:Text2ClassProblem",
+    "data_generators.generator_utils:generate_files": "generator_utils:generate_files",
+    "data_generators.problem:SpaceID": "problem:SpaceID",
+    "data_generators.text_problems:Text2ClassProblem": "text_problems:Text2ClassProblem",
     "data_generators.translate:problem.DatasetSplit": "problem:DatasetSplit",
     "data_generators.text_problems:modalities.ModalityType": "modality_type:ModalityType",
-    "data_generators.algorithmic:AlgorithmicProblem": "algorithmic:AlgorithmicProblem",
-    "data_generators.cipher:AlgorithmicCipherShift5": "algorithmic_cipher:AlgorithmicCipherShift5",
+    "data_generators.algorithmic:AlgorithmicProblem": "datasets.algorithmic:AlgorithmicProblem",
+    "data_generators.cipher:AlgorithmicCipherShift5": (
+        "datasets.algorithmic_cipher:AlgorithmicCipherShift5"
+    ),
 }
 
 

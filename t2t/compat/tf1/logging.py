@@ -18,7 +18,7 @@ def log(level: int, msg: object, *args: Any, **kwargs: Any) -> None:
     try:
         text = logging.LogRecord("", level, "", 0, msg, args, None).getMessage()
     except (TypeError, ValueError):
-        # Old code often calls this like print. That never stopped it.
+        # Old code often calls this like print, which TensorFlow 1 tolerated.
         text = " ".join(map(str, (msg, *args)))
     _logger.log(level, "%s", text, **kwargs)
 
@@ -45,7 +45,7 @@ def log_first_n(level: int, msg: object, n: int, *args: Any) -> None:
 
 
 def _earlier_calls() -> int:
-    """Counts the calls from the line that called the caller."""
+    """Returns how often the line that called `log_every_n` or `log_first_n` has done so before."""
     frame = sys._getframe(2)
     line = frame.f_code.co_filename, frame.f_lineno
     _calls[line] += 1

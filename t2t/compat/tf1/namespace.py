@@ -26,13 +26,14 @@ def keep_eager_execution(*args: Any, **kwargs: Any) -> None:
     logger.info("A switch of TensorFlow's mode is ignored: t2t always runs TensorFlow 2 eagerly.")
 
 
+_FLAGS = "t2t.bin.global_flags"
 _GFILE = "t2t.compat.tf1.gfile"
 _RECORDS = "t2t.compat.tf1.python_io"
 _IGNORED = f"{__name__}:keep_eager_execution"
 # What t2t supplies itself, by its path under `tf`.
 _SUPPLIED = {
-    "app.flags": "t2t.compat.tf1.flags",
-    "app.run": "t2t.compat.tf1.flags:run",
+    "app.flags": _FLAGS,
+    "app.run": f"{_FLAGS}:run",
     "contrib.eager.enable_eager_execution": _IGNORED,
     "contrib.learn.ModeKeys": f"{__name__}:ModeKeys",
     "contrib.slim.tfexample_decoder.Image": "t2t.compat.tf1.contrib:Image",
@@ -42,7 +43,7 @@ _SUPPLIED = {
     "disable_v2_behavior": _IGNORED,
     "enable_eager_execution": _IGNORED,
     "estimator.ModeKeys": f"{__name__}:ModeKeys",
-    "flags": "t2t.compat.tf1.flags",
+    "flags": _FLAGS,
     "gfile": _GFILE,
     "io.TFRecordWriter": f"{_RECORDS}:TFRecordWriter",
     "io.gfile": _GFILE,
@@ -52,7 +53,7 @@ _SUPPLIED = {
     "python_io.tf_record_iterator": f"{_RECORDS}:tf_record_iterator",
 }
 _KERAS = "Models are built from Keras layers now."
-# Never looked up in TensorFlow, with the advice for whoever uses them.
+# Names that are never looked up in TensorFlow, each with advice for the error that using it raises.
 _GONE = {
     "contrib": "TensorFlow 2 removed tf.contrib.",
     "estimator": "TensorFlow 2.16 removed Estimator; t2t.load(run_folder) decodes and scores.",

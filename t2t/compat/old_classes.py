@@ -1,24 +1,22 @@
-"""Old model classes as bases: stand-ins at import, and a check when a subclass is looked up."""
+"""Checks the problems and models of Tensor2Tensor code when the registry looks them up."""
 
 import functools
 import inspect
+import logging
 import pkgutil
 from typing import Any
 
 from t2t import registry
 from t2t.compat.missing import GUIDE, Missing, NotPortedError, error_for, is_importing_usr_dir
+from t2t.compat.old_names import MODELS
+from t2t.data_generators import overrides
 
-# Each old class with its old module, and t2t's class.
-CLASSES = {
-    "T2TModel": ("utils.t2t_model", "t2t.models.model:Model"),
-    "Transformer": ("models.transformer", "t2t.models.transformer.model:Transformer"),
-    "TransformerEncoder": (
-        "models.transformer",
-        "t2t.models.transformer.encoder:TransformerEncoder",
-    ),
-}
-# What subclasses overrode, or set in __init__. t2t would call none of it as it was written.
-_OLD_HOOKS = {
+logger = logging.getLogger(__name__)
+
+# Hooks of a problem that t2t never calls, each with the hook that replaces it.
+_IGNORED_PROBLEM_HOOKS = {"eval_hooks": "decode_hooks", "serving_input_fn": "preprocess_example"}
+# What subclasses of T2TModel overrode, or set in __init__. t2t would use none of it as intended.
+_OLD_MODEL_HOOKS = {
     *("body", "body_sharded", "bottom", "top", "loss", "model_fn", "model_fn_body", "optimize"),
     *("encode", "decode", "infer", "sample", "has_input", "initialize_from_ckpt", "train_hooks"),
     *("_beam_decode", "_fast_decode", "_greedy_infer", "_slow_greedy_infer", "_hparams"),
@@ -26,27 +24,45 @@ _OLD_HOOKS = {
 }
 
 
+@functools.cache
+def check_problem(problem_class: Any) -> Any:
+    """Refuses a class whose base t2t lacks, and warns once about overrides that have no effect.
+
+    Datagen and training refuse those overrides that were meant to change the data.
+    """
+    if isinstance(problem_class, Missing):
+        raise error_for(problem_class)
+    own = overrides.own_names(problem_class)
+    for hook, instead in (_IGNORED_PROBLEM_HOOKS | overrides.obsolete_hooks(problem_class)).items():
+        if hook in own:
+            logger.warning(
+                "%s defines %s, which t2t ignores. Its place is taken by %s; see %s.",
+                *(problem_class.__name__, hook, instead, GUIDE),
+            )
+    return problem_class
+
+
 class _StandIn:
-    """Holds the place of a model class while a usr_dir is imported, which spares TensorFlow."""
+    """Stands in for a model class while a usr_dir is imported, so TensorFlow is not loaded."""
 
     def __new__(cls: Any, *args: Any, **kwargs: Any) -> Any:
-        ported = port(cls)
+        ported = port_model(cls)
         return super().__new__(cls, *args, **kwargs) if ported is cls else ported(*args, **kwargs)
 
 
-_STAND_INS = {name: type(name, (_StandIn,), {"__module__": __name__}) for name in CLASSES}
+_STAND_INS = {name: type(name, (_StandIn,), {"__module__": __name__}) for name in MODELS}
 
 
-def find(old_module: str, name: str) -> Any:
+def find_model(old_module: str, name: str) -> Any:
     """Returns the class that an old module holds under `name`, or None."""
-    if name not in CLASSES or CLASSES[name][0] != old_module:
+    if name not in MODELS or MODELS[name][0] != old_module:
         return None
-    return _STAND_INS[name] if is_importing_usr_dir() else pkgutil.resolve_name(CLASSES[name][1])
+    return _STAND_INS[name] if is_importing_usr_dir() else _model_class(name)
 
 
 @functools.cache
-def port(model_class: Any) -> Any:
-    """Refuses a model written for Tensor2Tensor, and puts t2t's classes behind stand-ins."""
+def port_model(model_class: Any) -> Any:
+    """Refuses a model written for Tensor2Tensor, and gives stand-ins their real base classes."""
     if isinstance(model_class, Missing):
         raise error_for(model_class)
     classes = getattr(model_class, "__mro__", ())
@@ -57,10 +73,14 @@ def port(model_class: Any) -> Any:
             f"body(features, training). {GUIDE} shows how to port it."
         )
     stand_ins = [base for base in classes if base in _STAND_INS.values()]
-    bases = [pkgutil.resolve_name(CLASSES[base.__name__][1]) for base in stand_ins]
+    bases = [_model_class(base.__name__) for base in stand_ins]
     if all(issubclass(model_class, base) for base in bases):
         return model_class
     return type(model_class.__name__, (model_class, *bases), {"__module__": model_class.__module__})
+
+
+def _model_class(name: str) -> Any:
+    return pkgutil.resolve_name(f"t2t.{MODELS[name][1]}")
 
 
 def _old_hooks(classes: tuple[type, ...]) -> list[str]:
@@ -72,4 +92,4 @@ def _old_hooks(classes: tuple[type, ...]) -> list[str]:
         return []
     constructor = getattr(own.get("__init__"), "__code__", None)
     assigned = [name for name in getattr(constructor, "co_names", ()) if name.startswith("_")]
-    return sorted(_OLD_HOOKS & {*own, *assigned})
+    return sorted(_OLD_MODEL_HOOKS & {*own, *assigned})

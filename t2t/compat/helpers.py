@@ -1,8 +1,9 @@
-"""Old functions of a line or two, for which t2t has no use of its own."""
+"""Small helpers of Tensor2Tensor that old code calls and t2t itself does not need."""
 
 import pprint
 
 from t2t.hparams import HParams
+from t2t.text.characters import ALPHANUMERIC
 
 
 def is_unicode(s: object) -> bool:
@@ -23,3 +24,10 @@ def pprint_hparams(hparams: HParams) -> str:
 
 def skip_mlperf_log(*args: object, **kwargs: object) -> None:
     """Problems copied from Tensor2Tensor's source call a log that only MLPerf entries read."""
+
+
+def __getattr__(name: str) -> frozenset[str]:
+    """Builds the set of the tokenizer's letters and digits only on demand, since that is slow."""
+    if name != "ALPHANUMERIC_SET":
+        raise AttributeError(name)
+    return frozenset(chr(code) for first, last in ALPHANUMERIC for code in range(first, last + 1))

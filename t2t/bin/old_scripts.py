@@ -1,0 +1,71 @@
+"""`tensor2tensor.bin`: runs t2t's commands on absl's global flags, where old scripts set them."""
+
+import functools
+import importlib
+import sys
+from collections.abc import Iterable, Sequence
+from typing import Any
+
+from absl import flags
+
+from t2t.bin import data_flags, global_flags, repeated_flags
+from t2t.bin.command import Command, add_hparams, split_hp_flags
+from t2t.errors import UserError, did_you_mean
+
+
+def module_attributes(module: str) -> dict[str, Any]:
+    """Defines a command's flags globally, and returns the contents of its Tensor2Tensor module."""
+    command = importlib.import_module(module).COMMAND
+    for one in command.flags:
+        global_flags.define(one)
+    main = functools.partial(_main, command)
+    return {"main": main, "FLAGS": global_flags.FLAGS, "flags": global_flags}
+
+
+def _main(command: Command, argv: Sequence[str] | None = None) -> None:
+    """`argv` holds the program's name and the arguments that absl did not parse."""
+    unparsed = [] if flags.FLAGS.is_parsed() else flags.FLAGS(sys.argv or [""], known_only=True)[1:]
+    # Commands share flag names but not always defaults, so each gets only what was set.
+    values = command.default_values()
+    shared = [flags.FLAGS[name] for name in values if name in flags.FLAGS]
+    for one in filter(_is_set, shared):
+        values[one.name].value = one.value
+        values[one.name].using_default_value = False
+        values[one.name].present = 1
+    values.mark_as_parsed()
+    if any(one.present > 1 for one in shared):
+        arguments = values.read_flags_from_files(sys.argv[1:])
+        repeated_flags.resolve(command.flags, values, sys.argv[1:], arguments)
+    others, assignments = split_hp_flags(list(argv or [])[1:] or unparsed)
+    add_hparams(values, assignments)
+    if argv:  # Otherwise, unknown arguments may be those of a notebook's kernel.
+        _refuse_unknown_flags(others, values)
+    _restore_eager_execution()
+    command.run(values)
+
+
+def _is_set(flag: flags.Flag[Any]) -> bool:
+    """Whether a global flag holds a value that is meant for the command."""
+    if flag in global_flags.defaults:
+        return not flag.using_default_value or flag.value != global_flags.defaults[flag]
+    # A script's --source or --vocab_size is its own, since Tensor2Tensor had no such flags.
+    newer = [one.name for one in data_flags.FLAGS]
+    return flag.name not in newer and flag not in flags.FLAGS.get_flags_for_module("absl.logging")
+
+
+def _refuse_unknown_flags(arguments: Sequence[str], known: Iterable[str]) -> None:
+    for argument in arguments:
+        name = argument.removeprefix("--").partition("=")[0]
+        if argument.startswith("--") and not {name, name.removeprefix("no")} & set(flags.FLAGS):
+            raise UserError(f"Unknown flag --{name}.{did_you_mean(name, known, '--')}")
+
+
+def _restore_eager_execution() -> None:
+    """Undoes a script's `tf.disable_v2_behavior()`, under which Keras 3 cannot run."""
+    tensorflow = sys.modules.get("tensorflow")
+    if tensorflow and not tensorflow.executing_eagerly():
+        tensorflow.compat.v1.enable_v2_behavior()
+        # `tf.app.run` has already created TensorFlow's context in graph mode, in which traced
+        # functions compare tensors by identity. No public API resets that.
+        context = importlib.import_module("tensorflow.python.eager.context")
+        context.context()._context_switches = context._ContextSwitchStack(True)  # In all threads.
