@@ -79,6 +79,11 @@ class Registry:
     def __iter__(self) -> Iterator[str]:
         return iter(sorted({*self._entries, *self._index}))
 
+    def of_user(self, name: str | None) -> Any:
+        """Returns what a user's code registered under the name, or None. It imports nothing."""
+        value = self._entries.get(name or "")
+        return None if is_built_in(value) else value
+
     def _add(self, name: str | None, value: Registered) -> Registered:
         if not callable(value):
             raise UserError(f"The {self.kind} {name!r} must be a class or a function.")
@@ -225,7 +230,7 @@ def list_ranged_hparams() -> list[str]:
 
 
 def display_list_by_prefix(names_list: list[str], starting_spaces: int = 0) -> str:
-    """Lists names one a line, under their first word."""
+    """Lists one name per line, under their first word."""
     lines = []
     for prefix, names in itertools.groupby(sorted(names_list), lambda name: name.split("_")[0]):
         lines += [f"{prefix}:", *(f"  * {name}" for name in names)]

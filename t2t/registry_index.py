@@ -154,7 +154,7 @@ MODELS: dict[str, str] = {
 }
 
 HPARAMS: dict[str, str] = {
-    "basic_1": "t2t.hparams_sets.basic",
+    "basic_1": "t2t.models.common_hparams",
     "basic_fc_small": "t2t.models.basic_fc.hparams",
     "bert_base": "t2t.models.bert.hparams",
     "bert_base_finetune": "t2t.models.bert.hparams",
@@ -166,8 +166,8 @@ HPARAMS: dict[str, str] = {
     "bert_tiny_finetune": "t2t.models.bert.hparams",
     "cycle_gan_cipher": "t2t.models.cycle_gan.hparams",
     "cycle_gan_small": "t2t.models.cycle_gan.hparams",
-    "distill_resnet_32_to_15_cifar20x5": "t2t.hparams_sets.distillation",
-    "frame_glow_hparams": "t2t.models.glow.hparams_next_frame",
+    "distill_resnet_32_to_15_cifar20x5": "t2t.models.distillation_hparams",
+    "frame_glow_hparams": "t2t.models.next_frame_glow.hparams",
     "glow_hparams": "t2t.models.glow.hparams",
     "glow_tiny": "t2t.models.glow.hparams",
     "image_transformer_base": "t2t.models.image_transformer.hparams",
@@ -264,11 +264,11 @@ HPARAMS: dict[str, str] = {
     "next_frame_basic_stochastic_tiny": "t2t.models.next_frame.hparams_stochastic",
     "next_frame_epva": "t2t.models.epva.hparams",
     "next_frame_epva_tiny": "t2t.models.epva.hparams",
-    "next_frame_glow_bair_qual": "t2t.models.glow.hparams_next_frame",
-    "next_frame_glow_bair_quant": "t2t.models.glow.hparams_next_frame",
-    "next_frame_glow_hparams": "t2t.models.glow.hparams_next_frame",
-    "next_frame_glow_shapes": "t2t.models.glow.hparams_next_frame",
-    "next_frame_glow_tiny": "t2t.models.glow.hparams_next_frame",
+    "next_frame_glow_bair_qual": "t2t.models.next_frame_glow.hparams",
+    "next_frame_glow_bair_quant": "t2t.models.next_frame_glow.hparams",
+    "next_frame_glow_hparams": "t2t.models.next_frame_glow.hparams",
+    "next_frame_glow_shapes": "t2t.models.next_frame_glow.hparams",
+    "next_frame_glow_tiny": "t2t.models.next_frame_glow.hparams",
     "next_frame_l1": "t2t.models.next_frame.hparams",
     "next_frame_l2": "t2t.models.next_frame.hparams",
     "next_frame_pixel_noise": "t2t.models.next_frame.hparams",
@@ -369,7 +369,7 @@ HPARAMS: dict[str, str] = {
 }
 
 RANGED_HPARAMS: dict[str, str] = {
-    "basic1": "t2t.models.transformer.ranges",
+    "basic1": "t2t.models.common_hparams",
     "imagetransformer_cifar_tpu_range": "t2t.models.image_transformer.hparams_tpu",
     "revnet_range": "t2t.models.revnet.hparams",
     "transformer_base_range": "t2t.models.transformer.ranges",

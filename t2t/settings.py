@@ -12,10 +12,9 @@ import gin
 
 from t2t import registry
 from t2t.errors import UserError
-from t2t.hparams import HParams, parse_assignments
-from t2t.hparams_sets import basic, keys
+from t2t.hparams import HParams, keys, parse_assignments
 from t2t.io import files
-from t2t.models import family
+from t2t.models import common_hparams, family
 
 logger = logging.getLogger(__name__)
 
@@ -74,9 +73,9 @@ def build_hparams(
     hparams_set: str | None,
     overrides: str = "",
     saved: Mapping[str, Any] | None = None,
-    meanings: family.Family | None = None,
+    model_family: family.Family | None = None,
 ) -> HParams:
-    """Returns the set with `saved`, gin's and the `a=1,b=2` overrides applied, unchecked."""
+    """Returns the hparams set with `saved`, gin's values and the overrides applied, unchecked."""
     hparams = HParams() if hparams_set is None else registry.hparams(hparams_set)
     for key, value in (saved or {}).items():
         # JSON cannot hold the functions in a set's dictionaries.
@@ -90,7 +89,7 @@ def build_hparams(
     hparams = with_optional_keys(hparams).override_from_dict(from_gin).parse(overrides or "")
     for key in unused:
         hparams.del_hparam(key)
-    inert = (meanings or family.of(None, hparams_set)).inert
+    inert = (model_family or family.of(None, hparams_set)).inert
     for key in given:
         if key in inert and hparams.get(key) != before.get(key):
             logger.warning("The hparam %s has no effect on this model. %s", key, inert[key])
@@ -105,7 +104,7 @@ def with_optional_keys(hparams: HParams) -> HParams:
 
 def add_basic_keys(hparams: HParams) -> None:
     """Fills in what every model needs, for sets that were built from scratch or long ago."""
-    for key, value in basic.basic_params1().values().items():
+    for key, value in common_hparams.basic_params1().values().items():
         # Glow's sets turn clipping off with None.
         is_unset = hparams.get(key) is None and value is not None and key != "clip_grad_norm"
         if key not in hparams or is_unset:

@@ -139,7 +139,7 @@ print(*sorted(set(sys.modules) - before))
     )[:2]
     packages = {".".join(name.split(".")[:2]) for name in listing.split()}
     assert packages == {"t2t.errors", "t2t.hparams", "t2t.registry", "t2t.registry_index"}
-    assert look_up == "t2t.hparams_sets t2t.hparams_sets.basic"
+    assert look_up == "t2t.models t2t.models.common_hparams"
 
 
 @pytest.mark.parametrize("kind", ["problems", "models", "hparams", "ranged_hparams"])

@@ -9,10 +9,9 @@ from collections.abc import Callable, Iterator
 
 import numpy as np
 
-from t2t.checkpoints import checkpoint, saved_flags, store, tf1_files
-from t2t.checkpoints.checkpoint import Checkpoint
+from t2t.checkpoints import checkpoint, run_folder, store, tf1
+from t2t.checkpoints.checkpoint import Checkpoint, Snapshot
 from t2t.checkpoints.experiment import Experiment
-from t2t.checkpoints.snapshot import Snapshot
 from t2t.errors import UserError
 from t2t.io import files
 
@@ -34,15 +33,15 @@ def average_run(experiment: Experiment, request: Request) -> None:
     """Writes the mean of each `n` consecutive checkpoints, under the last one's step.
 
     `output_dir` becomes a run folder. Each mean keeps the last checkpoint's optimizer state, so
-    that training can go on from it.
+    that training can resume from it.
     """
 
     def read(found: Checkpoint) -> Snapshot:
-        return store.read(found, experiment.task, with_state=True)
+        return store.read(found, experiment.task, experiment.family, with_state=True)
 
     for found, mean in _means(request, read):
         experiment.save(request.output_dir)
-        saved_flags.copy(request.model_dir, request.output_dir)
+        run_folder.copy_flags(request.model_dir, request.output_dir)
         _finish(found, store.write(request.output_dir, mean))
 
 
@@ -50,7 +49,7 @@ def average_original(request: Request) -> None:
     """The same in Tensor2Tensor's format, for which neither the problem nor its data is needed."""
 
     def read(found: Checkpoint) -> Snapshot:
-        tensors = tf1_files.read(found.path)
+        tensors = tf1.read_tensors(found.path)
         others = {name: one for name, one in tensors.items() if one.dtype.kind in "biuO"}
         floats = {name: one for name, one in tensors.items() if name not in others}
         return Snapshot(found.step, floats, others)
@@ -61,7 +60,7 @@ def average_original(request: Request) -> None:
                 files.copy(source, copy := os.path.join(request.output_dir, name))
                 files.copy_modified_time(source, copy)  # t2t-bleu counts time from flags.txt.
         path = os.path.join(request.output_dir, f"model.ckpt-{found.step}")
-        tf1_files.write(path, mean.weights | mean.state)
+        tf1.write_tensors(path, mean.weights | mean.state)
         _finish(found, Checkpoint(found.step, False, path))
 
 

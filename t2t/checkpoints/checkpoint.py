@@ -1,19 +1,33 @@
-"""Finds the checkpoints in a folder: t2t's own and Tensor2Tensor's."""
+"""Finds the checkpoints in a folder, t2t's own and Tensor2Tensor's, and records the best one."""
 
 import dataclasses
 import os
 import re
 import time
 from collections.abc import Iterator
+from typing import Any
 
-from t2t.checkpoints import selection
-from t2t.checkpoints.snapshot import Snapshot
+import numpy as np
+
 from t2t.errors import UserError
 from t2t.io import files, full_disk
 
 SUFFIX = ".safetensors"
 _BEST_FILE = "best.json"
+_SELECTION_FILE = "selection.json"
 _SECONDS_BETWEEN_POLLS = 2.0
+
+
+@dataclasses.dataclass
+class Snapshot:
+    """The contents of a checkpoint."""
+
+    step: int
+    weights: dict[str, np.ndarray]
+    # What only training needs, such as "adam/mean/<weight>".
+    state: dict[str, np.ndarray] = dataclasses.field(default_factory=dict)
+    # The trainer's notes, such as the seed and the data position. They must be JSON.
+    progress: dict[str, Any] = dataclasses.field(default_factory=dict)
 
 
 @dataclasses.dataclass(frozen=True, order=True)
@@ -23,7 +37,7 @@ class Checkpoint:
     step: int
     is_native: bool
     path: str  # The file or, for TensorFlow 1, the start of its files' names.
-    # What was read to check it. `store.read` takes it from here, so that the file is read once.
+    # The contents, if they were read to check them. `store.read` takes them, to save a second read.
     held: list[Snapshot] = dataclasses.field(default_factory=list, compare=False, repr=False)
 
     @property
@@ -38,6 +52,18 @@ class Best:
     step: int
     metric: str
     value: float
+
+
+@dataclasses.dataclass(frozen=True)
+class Selection:
+    """How the best checkpoint was chosen. The defaults describe a folder without that record."""
+
+    # The dev set and all else that the score in `best.json` depends on. Empty if that is unknown.
+    setup: dict[str, Any] = dataclasses.field(default_factory=dict)
+    first_step: int = 0  # The evaluations from this step on have that setup.
+    # Whether later steps were trained without being compared with the best.
+    is_outdated: bool = False
+    kept_steps: list[int] = dataclasses.field(default_factory=list)  # The best on earlier dev sets.
 
 
 def native_path(folder: str, step: int) -> str:
@@ -62,7 +88,7 @@ def choose(folder: str, checkpoint_path: str | None = None, *, prefer_best: bool
     """Returns the one named, or else the best, unless it is outdated, or else the newest."""
     if checkpoint_path:
         return at_path(checkpoint_path)
-    best = read_best(folder) if prefer_best and not selection.read(folder).is_outdated else None
+    best = read_best(folder) if prefer_best and not read_selection(folder).is_outdated else None
     candidates = [found for found in list_checkpoints(folder) if best and found.step == best.step]
     if chosen := candidates[-1] if candidates else newest(folder):
         return chosen
@@ -112,7 +138,7 @@ def read_best(folder: str) -> Best | None:
     match files.read_json(path):
         case {"step": int(step), "metric": str(metric), "value": float(value) | int(value)}:
             return Best(step, metric, value)
-    raise UserError(f"{path} must hold a step, a metric and a value. Mend it or remove it.")
+    raise UserError(f"{path} must hold a step, a metric and a value. Repair it or remove it.")
 
 
 def write_best(folder: str, best: Best | None) -> None:
@@ -122,6 +148,28 @@ def write_best(folder: str, best: Best | None) -> None:
         return
     with full_disk.tolerated("the record of the best checkpoint"):
         files.write_json(path, dataclasses.asdict(best))
+
+
+def read_selection(folder: str) -> Selection:
+    path = os.path.join(folder, _SELECTION_FILE)
+    if not files.exists(path):
+        return Selection()
+    match files.read_json(path):
+        case {
+            "setup": dict(setup),
+            "first_step": int(first_step),
+            "is_outdated": bool(is_outdated),
+            "kept_steps": list(kept_steps),
+        }:
+            return Selection(setup, first_step, is_outdated, kept_steps)
+    raise UserError(f"{path} is damaged. Remove it, and the best checkpoint is scored again.")
+
+
+def update_selection(folder: str, **changes: Any) -> None:
+    before = read_selection(folder)
+    if (after := dataclasses.replace(before, **changes)) != before:
+        with full_disk.tolerated(_SELECTION_FILE):
+            files.write_json(os.path.join(folder, _SELECTION_FILE), dataclasses.asdict(after))
 
 
 def _from_file(path: str) -> Checkpoint:

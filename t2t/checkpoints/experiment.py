@@ -10,16 +10,16 @@ from collections.abc import Iterable, Mapping
 from typing import Any
 
 from t2t import registry, settings
-from t2t.checkpoints import checkpoint, direction, run_folder, vocabularies
+from t2t.checkpoints import checkpoint, run_folder, vocabularies
 from t2t.checkpoints.run_folder import Names, Saved
 from t2t.data_generators.image_utils import ImageProblem
 from t2t.data_generators.lengths import GENERIC_MAX_LENGTHS, Lengths, Sample
 from t2t.data_generators.task import Task
 from t2t.errors import T2TError, UserError
-from t2t.hparams import HParams, parse_assignments
-from t2t.hparams_sets import keys, rules
+from t2t.hparams import HParams, keys, parse_assignments, rules
 from t2t.io import files
 from t2t.models import family
+from t2t.models.family import Family
 from t2t.text.wordpiece_encoder import WordPieceEncoder
 
 logger = logging.getLogger(__name__)
@@ -36,11 +36,11 @@ class Experiment:
     task: Task
     encoders: vocabularies.Encoders
     stored_lengths: Lengths | None = None
-    typical_ids: direction.TypicalIds | None = None
+    typical_ids: vocabularies.TypicalIds | None = None
 
     @functools.cached_property
     def lengths(self) -> Lengths | None:
-        """Those of the training data. A run that stored none measures them, if it still can."""
+        """The lengths of the training data, which are measured if the run did not store them."""
         if self.stored_lengths or self.task.shapes or not self.data_dir:
             return self.stored_lengths
         if files.is_remote(self.data_dir):  # Decoding must not need the bucket's credentials.
@@ -49,7 +49,7 @@ class Experiment:
             sample = Sample.read(self.problem, self.task, self.data_dir)
         except UserError:
             return None
-        return sample and sample.lengths(self.hparams)
+        return sample.lengths(self.hparams) if sample else None
 
     @functools.cached_property
     def problem(self) -> Any:
@@ -67,8 +67,12 @@ class Experiment:
         return vocabularies.fingerprints(self.encoders)
 
     @property
+    def family(self) -> Family:
+        return family.of(self.model_name, self.hparams_set)
+
+    @property
     def suits_onednn(self) -> bool:
-        return bool(self.task.shapes) or family.of(self.model_name).suits_onednn
+        return bool(self.task.shapes) or self.family.suits_onednn
 
     def build_model(self, model_class: type | None = None) -> Any:
         """Returns the model with fresh weights. This imports TensorFlow."""
@@ -94,7 +98,7 @@ class Experiment:
 
 
 def open_run(folder: str, given: Names) -> Experiment:
-    """Opens a trained run. Flags fill in what its folder does not tell."""
+    """Opens a trained run. Flags fill in what its folder does not record."""
     saved = run_folder.read(folder)
     problem_name, model_name, set_name = _resolve_names(folder, given, saved)
     hparams = _resolve_hparams(folder, model_name, set_name, given, saved)
@@ -129,7 +133,7 @@ def open_run(folder: str, given: Names) -> Experiment:
 
 
 def plan_training(folder: str, given: Names) -> tuple[Names, HParams]:
-    """Resolves and checks a training's settings, before there need be any data."""
+    """Resolves and checks a training's settings, before its data has to exist."""
     saved = _settings_to_keep(folder)
     problem_name, model_name, set_name = _resolve_names(folder, given, saved)
     registry.problem(problem_name)
@@ -141,16 +145,16 @@ def plan_training(folder: str, given: Names) -> tuple[Names, HParams]:
     if saved.hparams is not None and checkpoint.newest(folder):
         before = {"model": saved.names.model or model_name, **saved.hparams}
         after = {"model": model_name, **_plain(hparams)}
-        meanings = family.of(model_name, set_name)
-        implied = _implied_by_original(folder, meanings, saved)
+        model_family = family.of(model_name, set_name)
+        implied = _tf1_hparams(folder, model_family, saved)
         before = {key: implied.get(key, value) for key, value in before.items()}
-        fixed = {"model", *meanings.architecture}
+        fixed = {"model", *model_family.architecture}
         if set_name != (saved.names.hparams_set or set_name):
             before["hparams_set"], after["hparams_set"] = saved.names.hparams_set, set_name
             after |= _plain(settings.build_hparams(set_name, given.hparams))
             fixed = set(after) if _differences(before, after, saved.hparams) else set()
         _refuse_change(folder, _differences(before, after, fixed))
-        if changes := _differences(before, after, meanings.adjustable):
+        if changes := _differences(before, after, model_family.adjustable):
             logger.info("These hparams change from here on:\n%s", changes)
     data_dir = given.data_dir or saved.names.data_dir
     if not data_dir:
@@ -171,7 +175,7 @@ def start_training(
         raise UserError(
             f"{names.model} needs a WordPiece vocabulary, and {names.problem} in {names.data_dir} "
             f"has none. Run t2t-datagen on labeled_text or plain_text with {flag}, or see "
-            "docs/models/bert.md."
+            "docs/vocabularies.md."
         )
     saved = _settings_to_keep(folder)
     fingerprints = vocabularies.fingerprints(encoders)
@@ -185,7 +189,7 @@ def start_training(
         "targets vocabulary"
     )
     if sample and task.has_inputs and shares_vocabulary:
-        typical_ids = direction.typical_ids(problem, names.data_dir)
+        typical_ids = vocabularies.typical_ids(problem, names.data_dir)
         _refuse_swapped_sides(folder, saved, problem, typical_ids)
     return Experiment(
         folder,
@@ -196,7 +200,7 @@ def start_training(
         names.data_dir,
         task,
         encoders,
-        sample and sample.lengths(hparams, follows),
+        sample.lengths(hparams, follows) if sample else None,
         typical_ids,
     )
 
@@ -211,35 +215,33 @@ def _refuse_other_problem(folder: str, saved: Saved, problem: str, model: str) -
 
 
 def _refuse_swapped_sides(
-    folder: str, saved: Saved, problem: Any, now: direction.TypicalIds
+    folder: str, saved: Saved, problem: Any, now: vocabularies.TypicalIds
 ) -> None:
     before = saved.typical_ids
     if before is None and saved.fingerprints and (data_dir := saved.names.data_dir):
         with contextlib.suppress(T2TError):  # The earlier data may be gone.
-            before = direction.typical_ids(problem, data_dir)
-    if before and direction.is_swapped(before, now):
+            before = vocabularies.typical_ids(problem, data_dir)
+    if before and vocabularies.is_swapped(before, now):
         _refuse_change(
             folder, "  direction: the inputs now look as its targets did, and vice versa"
         )
 
 
 def _max_length_follows_data(names: Names, hparams: HParams, saved: Saved, is_warm: bool) -> bool:
-    """It does unless someone chose it, or it is the size of weights that exist."""
+    """`max_length` follows the data unless the user chose it, or it sizes existing weights."""
     if "max_length" in {*parse_assignments(names.hparams), *settings.gin_hparams()}:
         return False
-    if "max_positions" in hparams:  # Such a model reads windows of a length that its set names.
+    if family.of(names.model).has_fixed_max_length:
         return False
     if rules.max_length_sizes_weights(hparams) and (is_warm or saved.hparams is not None):
         return False
-    return (
-        saved.lengths.sets_max_length
-        if saved.lengths
-        else (hparams.max_length in GENERIC_MAX_LENGTHS)
-    )
+    if saved.lengths:
+        return saved.lengths.sets_max_length
+    return hparams.max_length in GENERIC_MAX_LENGTHS
 
 
 def _settings_to_keep(folder: str) -> Saved:
-    """A run that never reached a checkpoint binds nobody."""
+    """The settings of a run that never saved a checkpoint may all change."""
     if run_folder.is_native(folder) and not checkpoint.newest(folder):
         return Saved()
     return run_folder.read(folder)
@@ -262,7 +264,7 @@ def _resolve_names(folder: str, given: Names, saved: Saved) -> tuple[str, str, s
     is_forward = not problem.endswith(("_rev", "_copy"))
     reverses = family.of(model).reverses_image_problems
     if reverses and is_forward and (given.problem or not saved.task):
-        problem += "_rev" * isinstance(registry.problem(problem), ImageProblem)
+        problem += "_rev" if isinstance(registry.problem(problem), ImageProblem) else ""
     return problem, model, set_name
 
 
@@ -273,22 +275,22 @@ def _resolve_hparams(
         # A set of the user's own need not be at hand, since its values were saved.
         is_known = set_name in registry.list_hparams()
         set_name = set_name if is_known else None if saved.task else "transformer_base"
-    meanings, values = family.of(model, set_name), saved.hparams or {}
-    implied = _implied_by_original(folder, meanings, saved)
+    model_family, values = family.of(model, set_name), saved.hparams or {}
+    implied = _tf1_hparams(folder, model_family, saved)
     overrides = given.hparams or saved.names.hparams
-    hparams = settings.build_hparams(set_name, overrides, {**implied, **values}, meanings)
-    # A key that Tensor2Tensor saved and did not read: no flag changed what it trained.
+    hparams = settings.build_hparams(set_name, overrides, {**implied, **values}, model_family)
+    # Tensor2Tensor saved these keys but ignored them, so the saved values do not describe the run.
     for key in sorted(implied.keys() & values.keys()):
         if hparams.get(key) != implied[key]:
             logger.info("Tensor2Tensor ignored %s, so this run has %r.", key, implied[key])
             hparams.set_hparam(key, implied[key])
-    rules.check_hparams(hparams, meanings)
+    rules.check_hparams(hparams, model_family)
     return hparams
 
 
-def _implied_by_original(folder: str, meanings: family.Family, saved: Saved) -> Mapping[str, Any]:
-    last = checkpoint.newest(folder) if meanings.of_original and not saved.task else None
-    return meanings.of_original if last and not last.is_native else {}
+def _tf1_hparams(folder: str, model_family: Family, saved: Saved) -> Mapping[str, Any]:
+    last = checkpoint.newest(folder) if model_family.tf1_hparams and not saved.task else None
+    return model_family.tf1_hparams if last and not last.is_native else {}
 
 
 def _open_problem(name: str, hparams: HParams, data_dir: str) -> tuple[Any, Task, dict[str, Any]]:

@@ -10,7 +10,7 @@ import numpy as np
 import safetensors
 import safetensors.numpy
 
-from t2t.checkpoints.snapshot import Snapshot
+from t2t.checkpoints.checkpoint import Snapshot
 from t2t.errors import T2TError, UserError
 from t2t.io import files
 from t2t.io.gcs import lease

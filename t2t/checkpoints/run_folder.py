@@ -1,4 +1,4 @@
-"""The settings in a run folder, as t2t or as Tensor2Tensor wrote them."""
+"""The settings, flags and gin bindings in a run folder, as t2t or as Tensor2Tensor wrote them."""
 
 import dataclasses
 import os
@@ -12,7 +12,10 @@ from t2t.errors import UserError
 from t2t.io import files
 
 FORMAT_VERSION = 1
+GIN_FILE = "config.gin"
+OPERATIVE_GIN_FILE = "operative_config.gin"
 _RUN_FILE = "run.json"
+_ORIGINAL_FLAG_FILES = ("flags_t2t.txt", "flags.txt")
 
 
 @dataclasses.dataclass(frozen=True)
@@ -28,6 +31,8 @@ class Names:
 
 @dataclasses.dataclass(frozen=True)
 class Saved:
+    """What a run folder records."""
+
     names: Names = dataclasses.field(default_factory=Names)
     hparams: dict[str, Any] | None = None
     # Only t2t's own folders have the rest.
@@ -35,7 +40,7 @@ class Saved:
     encoders: vocabularies.Specs = dataclasses.field(default_factory=dict)
     fingerprints: dict[str, str] = dataclasses.field(default_factory=dict)
     lengths: Lengths | None = None
-    typical_ids: dict[str, list[int]] | None = None  # See `direction`.
+    typical_ids: vocabularies.TypicalIds | None = None
 
 
 def is_native(folder: str) -> bool:
@@ -45,11 +50,11 @@ def is_native(folder: str) -> bool:
 def own_path(folder: str, name: str) -> str:
     """Where t2t keeps a file of settings. Beside the original's, it is `hparams.t2t.json`."""
     if is_native(folder):
-        is_guest = _read_run_file(folder).get("beside_original", False)
+        is_beside_original = _read_run_file(folder).get("beside_original", False)
     else:
-        is_guest = _holds_foreign_settings(folder)
+        is_beside_original = _holds_foreign_settings(folder)
     stem, extension = os.path.splitext(name)
-    return os.path.join(folder, f"{stem}.t2t{extension}" if is_guest else name)
+    return os.path.join(folder, f"{stem}.t2t{extension}" if is_beside_original else name)
 
 
 def read(folder: str) -> Saved:
@@ -87,6 +92,46 @@ def write(folder: str, saved: Saved) -> None:
     files.write_json(os.path.join(folder, _RUN_FILE), run)
 
 
+def read_flags(folder: str) -> dict[str, str]:
+    """Returns t2t's flags by name. A bare `--name` or `--noname` is "true" under that key."""
+    return _parse_flags(own_path(folder, "flags.txt"))
+
+
+def read_original_flags(folder: str) -> dict[str, str]:
+    """Returns Tensor2Tensor's flags, unless t2t has saved its own beside them."""
+    if files.exists(own_path(folder, "flags.txt")):
+        return {}
+    own, general = (_parse_flags(os.path.join(folder, name)) for name in _ORIGINAL_FLAG_FILES)
+    return own | general
+
+
+def gin_path(folder: str) -> str | None:
+    """The operative config lacks bindings that were not used yet, so it is the second choice."""
+    paths = (os.path.join(folder, name) for name in (GIN_FILE, OPERATIVE_GIN_FILE))
+    return next(filter(files.exists, paths), None)
+
+
+def copy_flags(source: str, target: str) -> None:
+    """Gives the run in `target` the flags and gin bindings of the one in `source`."""
+    if files.exists(path := own_path(source, "flags.txt")):
+        text = re.sub(
+            r"(?m)^--output_dir=.*$", lambda _: f"--output_dir={target}", _read_text(path)
+        )
+        files.write_text(written := own_path(target, "flags.txt"), text)
+        files.copy_modified_time(path, written)  # t2t-bleu counts time from this file.
+    if bindings := gin_path(source):
+        files.copy(bindings, os.path.join(target, GIN_FILE))
+
+
+def _parse_flags(path: str) -> dict[str, str]:
+    found = re.finditer(r"(?m)^--(\w+)(?:=(.*?))?\r?$", _read_text(path))
+    return {one[1]: "true" if one[2] is None else one[2] for one in found}
+
+
+def _read_text(path: str) -> str:
+    return files.read_bytes(path).decode("utf-8-sig", "replace") if files.exists(path) else ""
+
+
 def _holds_foreign_settings(folder: str) -> bool:
     found = checkpoint.list_checkpoints(folder)
     has_settings = any(files.exists(os.path.join(folder, n)) for n in ("hparams.json", "flags.txt"))
@@ -112,11 +157,9 @@ def _read_hparams(path: str) -> dict[str, Any]:
 
 def _read_original(folder: str) -> Saved:
     flags: dict[str, str] = {}
-    for name in ("flags_t2t.txt", "flags.txt"):
-        if files.exists(path := os.path.join(folder, name)):
-            text = files.read_bytes(path).decode("utf-8-sig", "replace")
-            pairs = re.findall(r"^--(\w+)=(.*?)\s*$", text, re.MULTILINE)
-            flags |= {key: value for key, value in pairs if value not in ("", "None")}
+    for name in _ORIGINAL_FLAG_FILES:
+        pairs = re.findall(r"(?m)^--(\w+)=(.*?)\s*$", _read_text(os.path.join(folder, name)))
+        flags |= {key: value for key, value in pairs if value not in ("", "None")}
     path = os.path.join(folder, "hparams.json")
     hparams = _read_hparams(path) if files.exists(path) else None
     data_dir = flags.get("data_dir") or (hparams or {}).get("data_dir")

@@ -1,16 +1,6 @@
-"""What a checkpoint holds."""
+"""An old import path, until its callers have moved."""
 
-import dataclasses
-from typing import Any
-
-import numpy as np
-
-
-@dataclasses.dataclass
-class Snapshot:
-    step: int
-    weights: dict[str, np.ndarray]
-    # What only training needs, such as "adam/mean/<weight>".
-    state: dict[str, np.ndarray] = dataclasses.field(default_factory=dict)
-    # The trainer's notes, such as the seed and the place in the data. They must be JSON.
-    progress: dict[str, Any] = dataclasses.field(default_factory=dict)
+# ruff: noqa
+# mypy: ignore-errors
+# fmt: off
+from t2t.checkpoints.checkpoint import Snapshot

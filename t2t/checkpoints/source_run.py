@@ -19,7 +19,7 @@ from t2t.data_generators.modality_type import ModalityType
 from t2t.data_generators.own_files import own_vocabularies
 from t2t.data_generators.task import Task
 from t2t.errors import UserError
-from t2t.hparams_sets import keys
+from t2t.hparams import keys
 from t2t.io import files
 from t2t.models import family
 from t2t.text.image_encoder import ImageEncoder
@@ -29,27 +29,13 @@ from t2t.text.token_matching import Tokens
 logger = logging.getLogger(__name__)
 
 SIDES = ("inputs", "targets")
-# They add or drop whole weights, or describe the data. Other weights keep their meaning.
-_MAY_DIFFER = frozenset(
-    (
-        *("num_hidden_layers", "num_encoder_layers", "num_decoder_layers", "depth"),
-        *("layer_sizes", "num_layers_per_block", "gen_mode", "pretrain_steps"),
-        *("shared_embedding", "shared_embedding_and_softmax_weights", "vocab_divisor"),
-        *("prepend_mode", "img_len", "preprocess_resize_frames"),
-    )
-)
 # t2t refuses other values, which a run of Tensor2Tensor may have.
 _OTHER_ATTENTION = ("causal_decoder_self_attention", "hard_attention_k", "num_area_layers")
-_OF_RELATIVE_ATTENTION = (
-    "add_relative_to_values",
-    "heads_share_relative_embedding",
-    "max_relative_position",
-)
 
 
 @dataclasses.dataclass(frozen=True)
 class Vocabulary:
-    """That of one feature. Without `tokens`, nothing tells what its ids stand for."""
+    """The vocabulary of one feature. `tokens` is None if the meaning of its ids is unknown."""
 
     are_labels: bool
     tokens: Tokens | None = None
@@ -85,13 +71,14 @@ class SourceRun:
         if theirs is None:
             logger.warning("%s does not tell its hparams, so yours are taken.", self.folder)
             return
-        meanings = family.of(names.model or run.model_name, names.hparams_set)
+        their_family = family.of(names.model or run.model_name, names.hparams_set)
         if not self._checkpoint.is_native:
-            theirs = {**theirs, **meanings.of_original}
-        fixed = meanings.architecture & family.of(run.model_name, run.hparams_set).architecture
+            theirs = {**theirs, **their_family.tf1_hparams}
+        fixed = their_family.architecture & run.family.architecture
+        fixed -= {*their_family.free_in_warm_start, *run.family.free_in_warm_start}
         theirs = keys.OPTIONAL | theirs
-        before, after = _effects(theirs), _effects(keys.OPTIONAL | run.hparams.values())
-        compared = (fixed - _MAY_DIFFER).union(_OTHER_ATTENTION) & before.keys() & after.keys()
+        before, after = _normalized(theirs), _normalized(keys.OPTIONAL | run.hparams.values())
+        compared = fixed.union(_OTHER_ATTENTION) & before.keys() & after.keys()
         changed = [key for key in sorted(compared) if before[key] != after[key]]
         if changed:
             listing = "".join(
@@ -185,7 +172,7 @@ class SourceRun:
         )
 
     def _of_files(self, folder: str, rows: dict[str, int], divisor: int) -> dict[str, Vocabulary]:
-        """Without the problem's code, a file's name and its number of entries tell."""
+        """Without the problem's code, finds vocabulary files by their names and their sizes."""
         name = registry.parse_problem_name(self._problem_name).base_name
         # Where other problems have their data, a file of the right size may be theirs.
         is_ours = files.canonical(folder) == files.canonical(self._experiment.data_dir or "")
@@ -226,8 +213,8 @@ def _is_numbered(vocabulary: Vocabulary) -> bool:
     return not tokens.are_labels or all(re.fullmatch(r"ID_\d+", str(one)) for one in tokens.entries)
 
 
-def _effects(hparams: Mapping[str, Any]) -> dict[str, Any]:
-    """Spells alike the values that build the same model, and drops keys that have no effect."""
+def _normalized(hparams: Mapping[str, Any]) -> dict[str, Any]:
+    """Normalises values that build the same model, and drops keys that have no effect."""
     values: dict[str, Any] = {
         key: list(one) if isinstance(one, tuple) else one for key, one in hparams.items()
     }
@@ -241,5 +228,5 @@ def _effects(hparams: Mapping[str, Any]) -> dict[str, Any]:
         values["ffn_layer"] = "dense_relu_dense"
     unused: tuple[str, ...] = ("conv_first_kernel",) * (values.get("ffn_layer") != "conv_relu_conv")
     if values.get("self_attention_type") == "dot_product":
-        unused += _OF_RELATIVE_ATTENTION
+        unused += keys.RELATIVE_ATTENTION
     return {key: value for key, value in values.items() if key not in unused}

@@ -1,34 +1,50 @@
-"""Reads and writes checkpoints, and falls back past damaged ones."""
+"""Reads, writes and removes checkpoints, and falls back past damaged ones."""
 
 import dataclasses
 import logging
 from collections.abc import Iterable, Iterator
 
 from t2t import registry
-from t2t.checkpoints import checkpoint as finding
-from t2t.checkpoints import native_file, run_folder, saved_flags, selection
-from t2t.checkpoints.checkpoint import Checkpoint
+from t2t.checkpoints import native_file, run_folder, tf1
+from t2t.checkpoints.checkpoint import (
+    Checkpoint,
+    Snapshot,
+    at_path,
+    choose,
+    list_checkpoints,
+    native_path,
+    newest,
+    read_best,
+    read_selection,
+    write_best,
+)
 from t2t.checkpoints.native_file import CannotSave as CannotSave
 from t2t.checkpoints.native_file import DamagedCheckpoint as DamagedCheckpoint
-from t2t.checkpoints.snapshot import Snapshot
-from t2t.checkpoints.tf1_import import read_tf1
 from t2t.data_generators.task import Task
 from t2t.errors import UserError
 from t2t.io import files
+from t2t.models import family
 
 logger = logging.getLogger(__name__)
 
 
 def write(folder: str, snapshot: Snapshot) -> Checkpoint:
     """Writes all of it, or nothing and raises `CannotSave`."""
-    path = finding.native_path(folder, snapshot.step)
+    path = native_path(folder, snapshot.step)
     native_file.write(path, snapshot)
     return Checkpoint(snapshot.step, True, path)
 
 
-def read(checkpoint: Checkpoint, task: Task, *, with_state: bool = False) -> Snapshot:
+def read(
+    checkpoint: Checkpoint,
+    task: Task,
+    model_family: family.Family = family.BASE,
+    *,
+    with_state: bool = False,
+) -> Snapshot:
+    """The task and the family serve only to translate Tensor2Tensor's weight names."""
     if not checkpoint.is_native:
-        return read_tf1(checkpoint.path, task, with_state)
+        return tf1.read_snapshot(checkpoint.path, task, model_family, with_state)
     if checkpoint.held:
         snapshot = checkpoint.held.pop()
         if not with_state:
@@ -50,16 +66,16 @@ def choose_intact(
 ) -> Checkpoint:
     """Returns the one named, or else the best or the newest whose weights are undamaged."""
     if checkpoint_path and not files.is_dir(checkpoint_path):
-        return finding.at_path(checkpoint_path)
+        return at_path(checkpoint_path)
     folder = checkpoint_path or folder
-    best = finding.read_best(folder) if prefer_best or checkpoint_path else None
-    first = finding.choose(folder, prefer_best=bool(best) and not _has_unsound_best(folder))
+    best = read_best(folder) if prefer_best or checkpoint_path else None
+    first = choose(folder, prefer_best=bool(best) and not _has_unreliable_best(folder))
     chosen = _first_intact(folder, first, with_state=False)[0]
-    newest = finding.newest(folder)
-    if best and newest and best.step != newest.step and chosen is first:
+    last = newest(folder)
+    if best and last and best.step != last.step and chosen is first:
         if chosen.step == best.step:
             logger.info(
-                "Step %d has the best %s. The newest is %d.", best.step, best.metric, newest.step
+                "Step %d has the best %s. The newest is %d.", best.step, best.metric, last.step
             )
         else:
             logger.info("Taking the newest step, which no dev set has compared with %d.", best.step)
@@ -67,17 +83,17 @@ def choose_intact(
 
 
 def newest_intact(folder: str, *, set_aside: bool) -> Checkpoint | None:
-    """Returns the checkpoint to train on from, or None if the folder never had one.
+    """Returns the checkpoint to resume from, or None if the folder never had one.
 
     With `set_aside`, the damaged ones after it are renamed to `*.damaged`.
     """
-    newest = finding.newest(folder)
-    if newest is None:
+    last = newest(folder)
+    if last is None:
         return None
-    intact, passed = _first_intact(folder, newest, with_state=True)
+    intact, passed = _first_intact(folder, last, with_state=True)
     for damaged in passed if set_aside else []:
-        if (best := finding.read_best(folder)) and best.step == damaged.step:
-            finding.write_best(folder, None)
+        if (best := read_best(folder)) and best.step == damaged.step:
+            write_best(folder, None)
         files.rename(damaged.path, damaged.path + ".damaged")
     return intact
 
@@ -85,7 +101,7 @@ def newest_intact(folder: str, *, set_aside: bool) -> Checkpoint | None:
 def only_intact(
     checkpoints: Iterable[Checkpoint], *, with_state: bool = False
 ) -> Iterator[Checkpoint]:
-    """Leaves out, with a warning, the damaged ones. Tensor2Tensor's are not looked into."""
+    """Leaves out, with a warning, the damaged ones. Tensor2Tensor's are not checked."""
     for checkpoint in checkpoints:
         try:
             if checkpoint.is_native:
@@ -99,13 +115,27 @@ def only_intact(
             yield checkpoint
 
 
-def _has_unsound_best(folder: str) -> bool:
-    """In a folder without a selection, a test set or CycleGAN's loss may have chosen the best."""
-    if selection.read(folder).setup or not run_folder.is_native(folder):
+def remove_old(folder: str, keep_newest: int, keep_every_hours: float | None = None) -> None:
+    """Keeps the newest (0 means all), each dev set's best, one per period, and the original's."""
+    native = [found for found in list_checkpoints(folder) if found.is_native]
+    best = read_best(folder)
+    kept = [*read_selection(folder).kept_steps, *([best.step] if best else [])]
+    last_milestone = -float("inf")
+    for checkpoint in native[:-keep_newest] if keep_newest else []:
+        written = files.modified_time(checkpoint.path)
+        if keep_every_hours and written - last_milestone >= keep_every_hours * 3600:
+            last_milestone = written
+        elif checkpoint.step not in kept:
+            files.remove(checkpoint.path)
+
+
+def _has_unreliable_best(folder: str) -> bool:
+    """Without a selection record, a test set or a meaningless loss may have chosen the best."""
+    if read_selection(folder).setup or not run_folder.is_native(folder):
         return False
     names = run_folder.read(folder).names
-    is_of_test_set = "eval_use_test_set" in saved_flags.read(folder)
-    if is_of_test_set or names.model in selection.MODELS_WITHOUT_MEASURE:
+    is_of_test_set = "eval_use_test_set" in run_folder.read_flags(folder)
+    if is_of_test_set or not family.of(names.model).has_headline_metric:
         return True
     problem = registry.parse_problem_name(names.problem or "").base_name
     return problem in registry.list_problems() and registry.problem(problem).dev_is_test_set
@@ -115,7 +145,7 @@ def _first_intact(
     folder: str, first: Checkpoint, with_state: bool
 ) -> tuple[Checkpoint, list[Checkpoint]]:
     """Tries `first`, then the others from the newest on. Also returns those passed over."""
-    others = [one for one in finding.list_checkpoints(folder) if one != first]
+    others = [one for one in list_checkpoints(folder) if one != first]
     candidates = [first, *reversed(others)]
     intact = next(only_intact(candidates, with_state=with_state), None)
     if intact is None:

@@ -1,6 +1,21 @@
-"""The names of the Transformer's weights in Tensor2Tensor, and in t2t."""
+"""Translates Tensor2Tensor's weight names into t2t's.
 
+A family translates the names of its own layers first. The table here has those of the layers that
+all models may use: the modalities and `transformer_parts`.
+"""
+
+import collections
+import importlib
 import re
+from collections.abc import Iterable, Mapping
+
+import numpy as np
+
+from t2t.data_generators.task import Task
+from t2t.errors import UserError
+from t2t.models.family import Family
+
+Tensors = dict[str, np.ndarray]
 
 _STACK = r"body/(?P<side>encoder|decoder)/"
 _PART = _STACK + r"(?P<layer>layer_\d+)/(?P<part>self_attention|encdec_attention|ffn)/"
@@ -44,15 +59,60 @@ _WORDS = {
     "output_transform": "output",
 }
 _EMBEDDING = re.compile(r"symbol_modality_(\d+)_\d+/(shared|input_emb|target_emb|softmax)")
+_SHARD = re.compile(r"(?P<table>.+)/weights_(?P<number>\d+)")
 
 
-def without_model_scope(name: str) -> str:
+def translate(tensors: Tensors, task: Task, family: Family) -> dict[str, list[np.ndarray]]:
+    """Returns each of t2t's weights as a list of shards. Only an embedding has more than one.
+
+    The tensors are the weights or, under the same names, one optimizer slot of each weight.
+    """
+    tensors = {_without_model_scope(name): value for name, value in tensors.items()}
+    tensors = _translate_family_names(tensors, task, family)
+    input_size = _input_table_size(tensors, task)
+    parts: dict[str, dict[int, np.ndarray]] = collections.defaultdict(dict)
+    for name, value in tensors.items():
+        shard = _SHARD.fullmatch(name)
+        renamed = _shared_layer_name(shard["table"] if shard else name, input_size)
+        number = int(shard["number"]) if shard else 0
+        # If two tensors get one name, the second keeps its old one, so that loading reports it.
+        parts[name if number in parts.get(renamed, {}) else renamed][number] = value
+    return {name: [shards[key] for key in sorted(shards)] for name, shards in parts.items()}
+
+
+def look_up(table: Mapping[str, str], name: str) -> str | None:
+    """Fills in the template of the first pattern that matches the whole name."""
+    for pattern, template in table.items():
+        if found := re.fullmatch(pattern, name):
+            return found.expand(template)
+    return None
+
+
+def _translate_family_names(tensors: Tensors, task: Task, family: Family) -> Tensors:
+    def has_name(pattern: str) -> bool:
+        return any(re.match(pattern, name) for name in tensors)
+
+    for pattern, message in family.tf1_refused.items():
+        if has_name(pattern):
+            raise UserError(message)
+    if family.tf1_converter:
+        converter = importlib.import_module(family.tf1_converter)
+        if has_name(converter.MARK):
+            tensors = converter.convert(tensors, task)
+    renamed: Tensors = {}
+    for name, value in tensors.items():
+        new = look_up(family.tf1_names, name) or name
+        renamed[name if new in renamed else new] = value
+    return renamed
+
+
+def _without_model_scope(name: str) -> str:
     """Drops all before the body or a modality: the model's name, or `body/model/parallel_0/`."""
     found = re.search(r"(?:.*/|^)(body/.*)", name) or re.search(r"(\w+_modality_\d.*)", name)
     return re.sub(r"parallel_\d+(_\d+)?/", "", found[1]) if found else name
 
 
-def t2t_name(name: str, input_table_size: int | None) -> str:
+def _shared_layer_name(name: str, input_table_size: int | None) -> str:
     """Translates a name without the model's scope. One that is not known stays as it is."""
     if embedding := _EMBEDDING.fullmatch(name):
         size, scope = int(embedding[1]), embedding[2]
@@ -65,3 +125,11 @@ def t2t_name(name: str, input_table_size: int | None) -> str:
             words = {key: _WORDS.get(word, word) for key, word in found.groupdict().items()}
             return template.format(**words)
     return name
+
+
+def _input_table_size(names: Iterable[str], task: Task) -> int | None:
+    """Of the table sizes in these names, returns the one nearest to the inputs' vocabulary."""
+    if "inputs" not in task.vocab_sizes:
+        return None
+    sizes = {int(size) for name in names for size in re.findall(r"symbol_modality_(\d+)", name)}
+    return min(sizes, key=lambda size: abs(size - task.vocab_sizes["inputs"]), default=None)

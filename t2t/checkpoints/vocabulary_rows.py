@@ -8,8 +8,8 @@ from typing import NamedTuple
 import numpy as np
 
 from t2t.checkpoints import source_run
+from t2t.checkpoints.checkpoint import Snapshot
 from t2t.checkpoints.experiment import Experiment
-from t2t.checkpoints.snapshot import Snapshot
 from t2t.checkpoints.source_run import SIDES, SourceRun, Vocabulary
 from t2t.errors import UserError
 from t2t.modalities.symbol import SymbolModality

@@ -1,1 +1,5 @@
-"""Named hparams sets and ranges, one file a family."""
+"""An old import path, until its callers have moved."""
+
+# ruff: noqa
+# mypy: ignore-errors
+# fmt: off

@@ -1,83 +1,154 @@
-"""A family of models: what the hparams mean to it, where that differs from `keys`."""
+"""The record in which a model family declares what the rest of t2t needs to know of it.
+
+A built-in family declares `FAMILY` in its package's `__init__.py`, which imports no framework. A
+user's model declares the class attribute `family`. See docs/contributing.md.
+"""
 
 import dataclasses
 import importlib
-from collections.abc import Callable, Mapping
-from typing import Any
+from collections.abc import Callable, Iterable, Mapping
+from typing import TYPE_CHECKING, Any
 
-from t2t import registry_index
-from t2t.hparams import HParams
-from t2t.hparams_sets import keys
+from t2t import registry, registry_index
+from t2t.errors import UserError
+from t2t.hparams import HParams, keys, rules
+
+if TYPE_CHECKING:
+    from t2t.data_generators.task import Task
+
+Keys = tuple[str, ...]
 
 
 @dataclasses.dataclass(frozen=True)
 class Family:
-    """The first five are like their namesakes in `keys`."""
+    """Make one with `BASE.but(...)`, or from another family in the same way."""
 
+    # The hparams. `hparams.keys` describes the first five tables, and holds their shared part.
     architecture: frozenset[str]
     adjustable: frozenset[str]
     inert: Mapping[str, str]
     refused: Mapping[str, tuple[Any, str]]
     choices: Mapping[str, tuple[Any, ...]]
-    # Each raises a `UserError`, for values that are wrong or do not fit together.
-    rules: tuple[Callable[[HParams], None], ...] = ()
-    # Values that hold for a run that Tensor2Tensor trained, unless flags say otherwise.
-    of_original: Mapping[str, Any] = dataclasses.field(default_factory=dict)
-    suits_onednn: bool = False  # For text. All models of images and video do.
+    bounds: Mapping[str, rules.Bound] = dataclasses.field(default_factory=dict)
+    # Each raises a `UserError` for values that do not fit together.
+    checks: tuple[Callable[[HParams], None], ...] = ()
+    # Keys of the architecture that a warm start may change, since other weights keep their meaning.
+    free_in_warm_start: Keys = ()
+    # Values that hold for every run that Tensor2Tensor trained, whatever its hparams.json says.
+    tf1_hparams: Mapping[str, Any] = dataclasses.field(default_factory=dict)
+
+    # Tensor2Tensor's checkpoints. The patterns are regular expressions for its weight names, from
+    # `body/` on. `tf1_names` maps a pattern to t2t's name, which may refer to its groups.
+    tf1_names: Mapping[str, str] = dataclasses.field(default_factory=dict)
+    # For weights that do not carry over: a pattern for the start of a name, and the error message.
+    tf1_refused: Mapping[str, str] = dataclasses.field(default_factory=dict)
+    # Where a table is not enough: a module whose `convert(tensors, task)` returns the tensors under
+    # t2t's names. It is called if a name starts with its pattern `MARK`.
+    tf1_converter: str | None = None
+    # A module that loads pretrained weights. `checkpoints.restore.Pretrained` lists its functions.
+    pretrained: str | None = None
+    ctranslate2: str | None = None  # A module that describes the model to CTranslate2.
+
+    # Returns the module of the kind of task, where the task's features alone do not decide it.
+    task_kind: Callable[["Task"], str | None] | None = None
+    has_headline_metric: bool = True  # False if the models' `headline_metric` is None.
+    suits_onednn: bool = False  # This is asked only for text. Models of images and video all do.
     needs_wordpiece: bool = False
-    # Tensor2Tensor's version modelled a problem's input images. t2t's generators model targets.
+    has_fixed_max_length: bool = False  # If so, `max_length` is never raised to fit the data.
+    # Tensor2Tensor's version modelled a problem's input images, whereas t2t's models its targets.
     reverses_image_problems: bool = False
 
     def but(
         self,
         *,
-        architecture: str = "",
-        adjustable: str = "",
-        inert: Mapping[str, str] | None = None,
+        architecture: Keys = (),
+        adjustable: Keys = (),
+        inert: Mapping[str, Keys] | None = None,
         refused: Mapping[str, tuple[Any, str]] | None = None,
         choices: Mapping[str, tuple[Any, ...]] | None = None,
-        rule: Callable[[HParams], None] | None = None,
-        of_original: Mapping[str, Any] | None = None,
-        **traits: Any,
+        bounds: Mapping[rules.Bound, Keys] | None = None,
+        checks: tuple[Callable[[HParams], None], ...] = (),
+        free_in_warm_start: Keys = (),
+        **fields: Any,
     ) -> "Family":
-        """Returns a family in which the keys given have this meaning, and no longer their old one.
+        """Returns a copy with the named arguments added to its tables, and other fields replaced.
 
-        Keys are separated by spaces. `inert` maps a reason to its keys. `traits` set fields.
+        A key moves out of the table that held it. `inert` maps a reason to its keys, and `bounds` a
+        bound to its keys. A key that is given as both inert and honoured is honoured.
         """
-        fixed, free = set(architecture.split()), set(adjustable.split())
-        idle = {key: reason for reason, some in (inert or {}).items() for key in some.split()}
-        given = {*fixed, *free, *idle, *(refused or {})}
+        fixed, free = _key_set(architecture), _key_set(adjustable)
+        reasons = {key: reason for key, reason in _by_key(inert).items() if key not in fixed | free}
+        moved = {*fixed, *free, *reasons, *(refused or {})}
 
-        def others(table: Mapping[str, Any]) -> dict[str, Any]:
-            return {key: value for key, value in table.items() if key not in given}
+        def unmoved(table: Mapping[str, Any]) -> dict[str, Any]:
+            return {key: value for key, value in table.items() if key not in moved}
 
         return dataclasses.replace(
             self,
-            architecture=(self.architecture - given) | fixed,
-            adjustable=(self.adjustable - given) | free,
-            inert=others(self.inert) | idle,
-            refused=others(self.refused) | dict(refused or {}),
-            choices=others(self.choices) | dict(choices or {}),
-            rules=(*self.rules, rule) if rule else self.rules,
-            of_original={**self.of_original, **(of_original or {})},
-            **traits,
+            architecture=(self.architecture - moved) | fixed,
+            adjustable=(self.adjustable - moved) | free,
+            inert=unmoved(self.inert) | reasons,
+            refused=unmoved(self.refused) | dict(refused or {}),
+            choices=unmoved(self.choices) | dict(choices or {}),
+            bounds={**self.bounds, **_by_key(bounds)},
+            checks=(*self.checks, *checks),
+            free_in_warm_start=(*self.free_in_warm_start, *sorted(_key_set(free_in_warm_start))),
+            **fields,
         )
 
+    def for_user_code(self) -> "Family":
+        """Allows for undeclared code of a user's, which may read keys that the family ignores."""
+        unread = tuple(key for key in keys.MODEL_SPECIFIC if key in self.inert)
+        return self.but(adjustable=unread) if unread else self
 
-TRANSFORMER = Family(keys.ARCHITECTURE, keys.ADJUSTABLE, keys.INERT, keys.REFUSED, keys.CHOICES)
-# Every set has these keys for whichever model wants them, as a user's own may.
-_OF_USERS = TRANSFORMER.but(
-    adjustable="compress_steps dropout kernel_height kernel_width video_num_input_frames "
-    "video_num_target_frames"
-)
+
+def _key_set(names: Iterable[str]) -> frozenset[str]:
+    if isinstance(names, str):
+        raise UserError(f"A family takes a tuple of hparam names, such as ({names!r},).")
+    return frozenset(names)
+
+
+def _by_key(groups: Mapping[Any, Keys] | None) -> dict[str, Any]:
+    return {key: one for one, names in (groups or {}).items() for key in sorted(_key_set(names))}
+
+
+# The family of a model that declares none.
+BASE = Family(keys.ARCHITECTURE, keys.ADJUSTABLE, keys.INERT, keys.REFUSED, keys.CHOICES).but(
+    adjustable=keys.MODEL_SPECIFIC,
+    bounds=rules.BOUNDS,
+    free_in_warm_start=(
+        "img_len", "num_decoder_layers", "num_encoder_layers", "num_hidden_layers", "prepend_mode",
+        "shared_embedding", "shared_embedding_and_softmax_weights", "vocab_divisor",
+    ),
+)  # fmt: skip
+_HPARAMS_FIELDS = (
+    "architecture", "adjustable", "inert", "refused", "choices", "bounds", "checks",
+    "free_in_warm_start", "tf1_hparams",
+)  # fmt: skip
 
 
 def of(model: str | None, hparams_set: str | None = None) -> Family:
-    """Without a built-in model, the family is that of the set."""
-    module = registry_index.MODELS.get(model or "") or registry_index.HPARAMS.get(hparams_set or "")
-    if module and module.count(".") == 3:
-        package, _, name = module.rpartition(".")
-        sets = "hparams_next_frame" if name.endswith("next_frame") else "hparams"
-        if found := getattr(importlib.import_module(f"{package}.{sets}"), "FAMILY", None):
-            return found
-    return _OF_USERS if model and model not in registry_index.MODELS else TRANSFORMER
+    """Returns a model's family without importing its code.
+
+    A user's model that neither declares nor inherits one, or whose code is not at hand, has its
+    hparams checked by the family of its hparams set.
+    """
+    if model_class := registry.Registries.models.of_user(model):
+        if (declared := getattr(model_class, "family", BASE)) is not BASE:
+            return declared
+    elif model in registry_index.MODELS:
+        return of_module(registry_index.MODELS[model]) or BASE
+    of_set = of_module(registry_index.HPARAMS.get(hparams_set or "", "")) or BASE
+    if not model:
+        return of_set
+    tables = {name: getattr(of_set, name) for name in _HPARAMS_FIELDS}
+    return dataclasses.replace(BASE, **tables).for_user_code()
+
+
+def of_module(module: str) -> Family | None:
+    """Returns the family in whose folder a module of t2t lies, if there is one."""
+    if module == "t2t.models.glow.next_frame":
+        module = "t2t.models.next_frame_glow.model"
+    if not module.startswith("t2t.models."):
+        return None
+    return getattr(importlib.import_module(module.rpartition(".")[0]), "FAMILY", None)

@@ -2,7 +2,7 @@
 
 import abc
 import functools
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping
 from typing import Any, ClassVar, NamedTuple
 
 import keras
@@ -16,6 +16,7 @@ from t2t.layers import attention, precision
 from t2t.layers.cache import write_slot
 from t2t.modalities.build import build_modalities
 from t2t.modalities.modality import Modality
+from t2t.models.family import BASE, Family, of_module
 from t2t.search.loop import Start
 from t2t.tensors import Features, Tensor
 
@@ -33,7 +34,7 @@ class Output(NamedTuple):
 def per_example(
     features: Features, losses: Features, measures: Features | None = None, logits: Tensor = None
 ) -> Output:
-    """The output of a model whose losses and measures are one number an example, [batch]."""
+    """The output of a model whose losses and measures are one number per example, [batch]."""
     weights = ops.ones_like(next(iter(losses.values())), "float32")
     if "is_example" in features:
         weights *= ops.cast(features["is_example"], "float32")
@@ -67,6 +68,8 @@ class Model(keras.Model, metaclass=_RestoresPolicy):
     """
 
     REGISTERED_NAME: ClassVar[str] = "model"
+    # A user's model may declare its own. A built-in model gets the one that its folder declares.
+    family: ClassVar[Family] = BASE
     # On a CPU, XLA's convolutions take 2 to 25 times as long as those of a plain graph.
     suits_xla_on_cpu: ClassVar[bool] = True
     # Names in `Output.measures`. If there are any, they replace the metrics on logits.
@@ -74,6 +77,16 @@ class Model(keras.Model, metaclass=_RestoresPolicy):
     # The one of those that chooses the best checkpoint. None if no score is sound by default.
     headline_metric: str | None = "loss"
     examples_to_initialize = 0  # See `initialize`.
+
+    def __init_subclass__(cls, **kwargs: Any) -> None:
+        super().__init_subclass__(**kwargs)
+        if not isinstance(cls.family, Family):
+            raise UserError(f"{cls.__name__}.family must be a Family, such as BASE.but(...).")
+        if "family" in vars(cls):
+            return
+        # Setting it only where it differs lets a mixin leave the choice to the other base class.
+        if (found := of_module(cls.__module__) or cls.family.for_user_code()) is not cls.family:
+            cls.family = found
 
     def __init__(self, hparams: HParams, task: Task) -> None:
         keras.config.set_dtype_policy(precision.policy(_compute_dtype(hparams)))
@@ -107,6 +120,13 @@ class Model(keras.Model, metaclass=_RestoresPolicy):
     def unused_weights(self) -> frozenset[str]:
         """Names that a checkpoint may hold in vain: Tensor2Tensor made them and never read them."""
         return frozenset()
+
+    def layer_depths(self, weight_names: Collection[str]) -> dict[str, int]:
+        """Returns how many layers lie above each weight, for layer-wise learning rate decay.
+
+        A model that returns nothing cannot be trained with that decay.
+        """
+        return {}
 
     def initialize(self, features: Features) -> None:
         """Sets weights from `examples_to_initialize` training examples, before the first step."""

@@ -9,7 +9,7 @@ import pytest
 import safetensors.numpy
 
 from t2t.checkpoints import checkpoint, native_file, store
-from t2t.checkpoints.snapshot import Snapshot
+from t2t.checkpoints.checkpoint import Snapshot
 from t2t.errors import UserError
 from t2t.io import tfrecord
 from t2t.io.summaries import SummaryWriter

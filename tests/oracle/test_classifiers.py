@@ -10,9 +10,10 @@ import tensorflow as tf
 from t2t import registry, settings
 from t2t.bin import eval as evaluator
 from t2t.bin import trainer
-from t2t.checkpoints import checkpoint, restore, store, tf1_families
+from t2t.checkpoints import checkpoint, restore, store, tf1_names
 from t2t.errors import UserError
 from t2t.hparams import HParams
+from t2t.models import family
 from t2t.models.weights import named_weights
 from tests.models.images import image_task, step_of
 from tests.models.tiny import assert_close
@@ -78,7 +79,7 @@ def test_logits_and_a_training_step_are_the_originals(case):
 
     report = step_of(model, batch, eagerly=True)([batch], 0, hparams.learning_rate_constant)
     assert report["loss"] / rows == pytest.approx(expected["loss"], abs=1e-4)
-    wanted = store.read(after, model.task).weights
+    wanted = store.read(after, model.task, model.family).weights
     for name, weight in named_weights(model).items():
         if weight.trainable:
             change = wanted[name] - start[name]
@@ -88,7 +89,7 @@ def test_logits_and_a_training_step_are_the_originals(case):
 def test_a_revnet_without_bottlenecks_is_refused():
     tensors = {"body/RevNet/unit_0/downsampling/x1/f/conv2d/kernel": np.zeros((3, 3, 2, 2))}
     with pytest.raises(UserError, match="discarded their first convolution"):
-        tf1_families.renamed(tensors, image_task((8, 8, 3)))
+        tf1_names.translate(tensors, image_task((8, 8, 3)), family.of("revnet"))
 
 
 def test_images_are_preprocessed_as_by_the_original_on_request():

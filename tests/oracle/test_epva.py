@@ -8,8 +8,9 @@ import pytest
 import tensorflow as tf
 
 from t2t import registry
-from t2t.checkpoints import tf1_import
+from t2t.checkpoints import tf1
 from t2t.errors import UserError
+from t2t.models import epva
 from t2t.models.weights import named_weights
 from tests.models.test_epva import task_of
 from tests.models.tiny import assert_close
@@ -61,4 +62,4 @@ def test_a_checkpoint_of_the_original_is_refused_with_the_reason(tmp_path):
         prefix=prefix, tensor_names=names, shape_and_slices=[""] * len(names), tensors=tensors
     )
     with pytest.raises(UserError, match="clipped every LSTM cell to zero"):
-        tf1_import.read_tf1(prefix, task_of((64, 64, 3)), with_state=False)
+        tf1.read_snapshot(prefix, task_of((64, 64, 3)), epva.FAMILY, with_state=False)

@@ -67,4 +67,4 @@ def test_the_pointwise_weights_of_a_batchs_rows_are_averaged():
         "body/codec/revnet_0/revnet_step_0/invertible/log_S": np.zeros(4),
         "body/top/conditional/latent_multiplier": rows,
     }
-    assert tf1_glow.renamed(old, None)["dynamics_0/multiplier"].tolist() == [[[2, 3, 4, 5]]]
+    assert tf1_glow.convert(old, None)["dynamics_0/multiplier"].tolist() == [[[2, 3, 4, 5]]]

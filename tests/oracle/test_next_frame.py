@@ -7,7 +7,7 @@ import pytest
 import tensorflow as tf
 
 from t2t import registry, settings
-from t2t.checkpoints import checkpoint, restore, tf1_families, tf1_names
+from t2t.checkpoints import checkpoint, restore, tf1_names
 from t2t.layers.dropout import Dropout
 from t2t.layers.noise import Noise
 from t2t.models import family
@@ -32,7 +32,7 @@ def without_chance(monkeypatch):
 
 def imported(recorded, folder):
     hparams = settings.build_hparams(
-        recorded["model"], saved=family.of(recorded["model"]).of_original
+        recorded["model"], saved=family.of(recorded["model"]).tf1_hparams
     )
     for changes in recorded["hparams"]:
         hparams.parse(changes)
@@ -73,8 +73,7 @@ def test_losses_gradients_and_predictions_are_the_originals(case, tmp_path, with
     assert float(loss) == pytest.approx(recorded["train"]["loss"], 1e-4)
     gradients = tape.gradient(loss, {name: one.value for name, one in named_weights(model).items()})
     norms = recorded["train"]["gradient_norms"]
-    norms = {tf1_names.without_model_scope(name): norm for name, norm in norms.items()}
-    for name, norm in tf1_families.renamed(norms, model.task).items():
+    for name, [norm, *_] in tf1_names.translate(norms, model.task, model.family).items():
         if not name.startswith("actions/"):  # The original's is spread over two tables.
-            found = tf.norm(tf.convert_to_tensor(gradients[name.removesuffix("/weights_0")]))
+            found = tf.norm(tf.convert_to_tensor(gradients[name]))
             assert float(found) == pytest.approx(norm, rel=2e-3, abs=1e-6), name

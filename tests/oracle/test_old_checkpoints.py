@@ -12,7 +12,8 @@ from t2t.bin import avg_all
 from t2t.checkpoints import checkpoint, restore, run_folder, store
 from t2t.data_generators.task import Task
 from t2t.errors import UserError
-from t2t.hparams_sets import keys, rules
+from t2t.hparams import keys, rules
+from t2t.models import transformer
 from t2t.models.weights import named_weights
 from tests.oracle import recorded
 
@@ -160,7 +161,7 @@ def test_a_strangers_classifier_has_a_place_for_every_weight_and_slot(shared, tm
 def test_hparams_of_older_releases_load(run, shared):
     saved = run_folder.read(str(shared / "data/t2t_original" / run))
     hparams = settings.build_hparams(saved.names.hparams_set, "", saved.hparams)
-    rules.check_hparams(hparams)
+    rules.check_hparams(hparams, transformer.FAMILY)
     rules.check_training_hparams(hparams)
 
     kept = {key: value for key, value in saved.hparams.items() if value is not None}
@@ -169,7 +170,7 @@ def test_hparams_of_older_releases_load(run, shared):
     assert kept.keys() <= {
         *keys.ARCHITECTURE,
         *keys.ADJUSTABLE,
-        *keys.INERT,
+        *transformer.FAMILY.inert,
         *keys.REFUSED,
         *keys.COMMAND_KEYS,
     }
@@ -179,7 +180,7 @@ def test_the_originals_reversible_transformer_is_refused_with_the_reason(tmp_pat
     scope = "transformer_revnet/body/decoder/revblock/revlayer_0/f/self_attention"
     found = written(tmp_path, {f"{scope}/multihead_attention/q/kernel": np.ones((4, 4), "float32")})
     with pytest.raises(UserError, match="discarded its self-attention"):
-        store.read(found, Task(**recorded.expected(CASE)["task"]))
+        store.read(found, Task(**recorded.expected(CASE)["task"]), transformer.FAMILY)
 
 
 def test_weights_that_were_stored_as_bfloat16_are_decoded(tmp_path):

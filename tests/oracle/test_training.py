@@ -7,7 +7,7 @@ import pytest
 
 from t2t import registry
 from t2t.checkpoints import restore, store
-from t2t.hparams_sets import keys
+from t2t.hparams import keys
 from t2t.training.learning_rate import learning_rate
 from tests.models.tiny import assert_close, eagerly, train_step
 from tests.oracle import recorded

@@ -28,12 +28,12 @@ def function(): ...
 
 @pytest.fixture
 def sets(tmp_path):
-    (tmp_path / "t2t/hparams_sets").mkdir(parents=True)
-    return tmp_path / "t2t/hparams_sets"
+    (tmp_path / "t2t/models").mkdir(parents=True)
+    return tmp_path / "t2t/models"
 
 
 def test_a_module_that_does_not_parse_keeps_its_names(sets, capsys):
-    (sets / "basic.py").write_text("def half(")
+    (sets / "common_hparams.py").write_text("def half(")
     assert tool.scan(sets.parent)["HPARAMS"] == {"basic_1": registry_index.HPARAMS["basic_1"]}
     assert "basic.py" in capsys.readouterr().err
 

@@ -1,11 +1,8 @@
-"""The set of `basic_fc_relu`."""
+"""The hparams set of `basic_fc_relu`."""
 
 from t2t import registry
 from t2t.hparams import HParams
-from t2t.hparams_sets.basic import basic_params1
-from t2t.hparams_sets.image_classifiers import CLASSIFIERS
-
-FAMILY = CLASSIFIERS.but(adjustable="dropout")
+from t2t.models.common_hparams import basic_params1
 
 
 @registry.register_hparams

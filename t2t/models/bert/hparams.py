@@ -1,73 +1,10 @@
-"""The sets of `bert`: for pretraining and, as `_finetune`, for labels and answer spans."""
-
-import math
+"""The hparams sets of `bert`, for pretraining and for fine-tuning."""
 
 from t2t import registry
-from t2t.errors import UserError
 from t2t.hparams import HParams
-from t2t.hparams_sets import keys, rules
-from t2t.hparams_sets.basic import basic_params1
-from t2t.models import family
+from t2t.models.common_hparams import basic_params1
 
 MASKED, ELECTRA = "masked", "electra"
-
-_LEAST = {
-    "doc_stride": 1,
-    "embedding_size": 0,
-    "max_answer_length": 0,
-    "max_length": 8,
-    "max_question_length": 1,
-    "num_hidden_layers": 1,
-}
-_SHARES = ("generator_share", "mask_rate", "optimizer_layer_rate_decay")
-
-
-def _check(hparams: HParams) -> None:
-    if "max_positions" not in hparams:
-        raise UserError("The model bert needs one of its own sets, such as bert_base_finetune.")
-    for key, least in _LEAST.items():
-        if hparams.get(key) < least:
-            raise UserError(f"The hparam {key} must be at least {least}, not {hparams.get(key)}.")
-    for key in _SHARES:
-        if not 0 < hparams.get(key) <= 1:
-            raise UserError(
-                f"The hparam {key} must be above 0 and up to 1, not {hparams.get(key)}."
-            )
-    if not 0 <= hparams.detection_weight < math.inf:
-        raise UserError(f"detection_weight must be 0 or more, not {hparams.detection_weight}.")
-    if hparams.max_length >= hparams.max_positions:
-        raise UserError(
-            f"max_length={hparams.max_length} must be below max_positions="
-            f"{hparams.max_positions}, since [CLS] takes a position too."
-        )
-    if hparams.optimizer_layer_rate_decay != 1 and rules.optimizer_name(hparams) != "adam_w":
-        raise UserError("optimizer_layer_rate_decay needs optimizer=adam_w. Else set it to 1.")
-
-
-FAMILY = family.TRANSFORMER.but(
-    suits_onednn=True,
-    needs_wordpiece=True,
-    architecture="embedding_size generator_share max_positions pretraining",
-    adjustable="""detection_weight doc_stride mask_rate max_answer_length max_question_length
-        optimizer_adam_w_decays_vectors optimizer_layer_rate_decay""",
-    inert={
-        "BERT's architecture fixes it.": """add_relative_to_values heads_share_relative_embedding
-            max_relative_position multiply_embedding_mode shared_embedding
-            shared_embedding_and_softmax_weights vocab_divisor""",
-        "BERT does not sample its output.": "sampling_keep_top_k sampling_method sampling_temp",
-    },
-    refused={
-        "norm_type": ("layer", "a BERT without layer norm"),
-        "pack_dataset": (False, "the packing of BERT's examples"),
-        "prepend_mode": ("none", "a BERT with a decoder"),
-        "symbol_dropout": (0.0, "a BERT that drops whole ids"),
-    },
-    choices={
-        "initializer": ("truncated_normal", *keys.CHOICES["initializer"]),
-        "pretraining": (MASKED, ELECTRA),
-    },
-    rule=_check,
-)
 
 
 @registry.register_hparams
@@ -143,7 +80,7 @@ def bert_tiny() -> HParams:
         num_heads=2,
         num_hidden_layers=2,
         generator_share=0.5,
-        mask_rate=0.3,  # A short run is short of targets. See Wettig et al. (2023).
+        mask_rate=0.3,  # A short run needs more targets. See Wettig et al. (2023).
         detection_weight=5.0,
         initializer_gain=0.05,
         attention_dropout=0.0,
@@ -158,8 +95,8 @@ def bert_tiny() -> HParams:
     )
 
 
-def _for_finetuning(hparams: HParams, rate: float, layer_rate_decay: float) -> HParams:
-    """The rates fall from the head down, as in Clark et al. (2020)."""
+def _for_finetuning(hparams: HParams, learning_rate: float, layer_rate_decay: float) -> HParams:
+    """The learning rates fall from the head down, as in Clark et al. (2020)."""
     return hparams.replace(
         batch_size=512,
         max_length=383,
@@ -170,7 +107,7 @@ def _for_finetuning(hparams: HParams, rate: float, layer_rate_decay: float) -> H
         optimizer_adam_beta2=0.999,
         optimizer_adam_epsilon=1e-8,
         optimizer_layer_rate_decay=layer_rate_decay,
-        learning_rate_constant=rate,
+        learning_rate_constant=learning_rate,
         learning_rate_warmup_share=0.1,
     )
 

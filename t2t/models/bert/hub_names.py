@@ -1,6 +1,5 @@
 """Reads a BERT or an ELECTRA as the `transformers` library stores it, from safetensors alone."""
 
-import os
 import re
 from typing import Any
 
@@ -8,7 +7,6 @@ import numpy as np
 import safetensors
 import safetensors.numpy
 
-from t2t.checkpoints import checkpoint
 from t2t.errors import UserError
 from t2t.io import files, hub
 from t2t.text import pretrained_vocabulary
@@ -23,7 +21,7 @@ _HPARAMS = {
     "num_attention_heads": "num_heads",
     "num_hidden_layers": "num_hidden_layers",
 }
-_BUILT = {
+_REQUIRED = {
     "add_cross_attention": False,
     "hidden_act": "gelu",
     "is_decoder": False,
@@ -60,12 +58,9 @@ _BY_PIECE = ("embeddings/pieces", "pieces/bias")
 
 
 def model_at(source: str) -> str | None:
-    """Returns the address or the folder of the model, if `source` names one of this format."""
-    if hub.is_address(source):
-        return source
-    folder = (os.path.dirname(source) or ".") if os.path.basename(source) == _WEIGHTS else source
-    has_files = hub.find(folder, _CONFIG) or hub.find(folder, _WEIGHTS)
-    return folder if has_files and not checkpoint.newest(folder) else None
+    from t2t.checkpoints.restore import _hub_model_at
+
+    return _hub_model_at(source)
 
 
 def architecture(source: str) -> dict[str, Any]:
@@ -76,9 +71,9 @@ def architecture(source: str) -> dict[str, Any]:
         raise UserError(f"{source} has no {_CONFIG} that describes a model.")
     if (kind := config.get("model_type", "bert")) not in ("bert", "electra"):
         raise UserError(f"{source} is a model of the type {kind}. t2t reads bert and electra.")
-    for key, built in _BUILT.items():
-        if _SYNONYMS.get(str(config.get(key)), config.get(key, built)) != built:
-            raise UserError(f"{source} has {key}={config[key]}, and t2t's bert has {built}.")
+    for key, required in _REQUIRED.items():
+        if _SYNONYMS.get(str(config.get(key)), config.get(key, required)) != required:
+            raise UserError(f"{source} has {key}={config[key]}, and t2t's bert has {required}.")
     if own := next(filter(config.get, _OWN_CODE), None):
         raise UserError(f"{source} has {own}, so it is not the plain {kind} that t2t builds.")
     config.setdefault("layer_norm_eps", 1e-12)

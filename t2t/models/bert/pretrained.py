@@ -1,4 +1,4 @@
-"""Starts BERT from a pretrained model or run, after making sure that it means the same there."""
+"""Starts BERT from a pretrained model or run, if its architecture and vocabulary match."""
 
 import logging
 from collections.abc import Mapping
@@ -9,39 +9,35 @@ import numpy as np
 from t2t.checkpoints.experiment import Experiment
 from t2t.errors import UserError
 from t2t.models import weights
-from t2t.models.bert import hub_names as huggingface
-from t2t.models.bert.model import Bert
+from t2t.models.bert import hub_names
 from t2t.models.model import Model
 from t2t.text import pretrained_vocabulary
 
 logger = logging.getLogger(__name__)
 
 _TRUNK = ("embeddings", "encoder")
-_SHAPING = """embedding_size filter_size hidden_size layer_postprocess_sequence
-    layer_preprocess_sequence max_positions norm_epsilon num_heads num_hidden_layers""".split()
+_ARCHITECTURE = (
+    "embedding_size", "filter_size", "hidden_size", "layer_postprocess_sequence",
+    "layer_preprocess_sequence", "max_positions", "norm_epsilon", "num_heads", "num_hidden_layers",
+)  # fmt: skip
 
 
 def from_huggingface(experiment: Experiment, model: Model, source: str) -> None:
-    if not isinstance(model, Bert):
-        raise UserError(
-            f"{source} is a pretrained encoder, which {experiment.model_name} cannot start from. "
-            "Give --model=bert, and an --hparams_set such as bert_base_finetune."
-        )
-    _check_architecture(experiment, huggingface.architecture(source), source)
+    _check_architecture(experiment, hub_names.architecture(source), source)
     _check_vocabulary(experiment, source)
-    load(model, huggingface.read_weights(source), source)
+    load(model, hub_names.read_weights(source), source)
 
 
 def check_run(experiment: Experiment, hparams: Mapping[str, Any], folder: str) -> None:
-    if not hparams.keys() >= set(_SHAPING):
+    if not hparams.keys() >= set(_ARCHITECTURE):
         raise UserError(f"{folder} is not a run of bert, so bert cannot start from it.")
     _check_architecture(experiment, hparams, folder)
 
 
 def _check_architecture(experiment: Experiment, theirs: Mapping[str, Any], source: str) -> None:
-    """Shapes alone would not tell another number of heads, or layers that are left over."""
-    wanted = {key: theirs[key] for key in _SHAPING}
-    ours = {key: experiment.hparams.get(key) for key in _SHAPING}
+    """Shapes alone would not reveal another number of heads, or layers that are left over."""
+    wanted = {key: theirs[key] for key in _ARCHITECTURE}
+    ours = {key: experiment.hparams.get(key) for key in _ARCHITECTURE}
     for values in (wanted, ours):
         values["embedding_size"] *= values["embedding_size"] != values["hidden_size"]
     if changes := [f"{key}={value}" for key, value in wanted.items() if ours[key] != value]:

@@ -47,7 +47,7 @@ _WORDS = {
 _PAIRED_OUTPUTS = re.compile("/gaussian/|/affine/network/output/")
 
 
-def renamed(tensors: dict[str, np.ndarray], task: Task) -> dict[str, np.ndarray]:
+def convert(tensors: dict[str, np.ndarray], task: Task) -> dict[str, np.ndarray]:
     top = max(int(found[1]) for name in tensors if (found := re.match(MARK + r"(\d+)", name)))
     result: dict[str, np.ndarray] = {}
     by_frame: dict[str, dict[int, np.ndarray]] = collections.defaultdict(dict)

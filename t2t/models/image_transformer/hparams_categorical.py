@@ -1,4 +1,4 @@
-"""The sets of `imagetransformer` that give each channel of a pixel 256 classes."""
+"""The hparams sets of `imagetransformer` that give each channel of a pixel 256 classes."""
 
 from t2t import registry
 from t2t.hparams import HParams

@@ -1,4 +1,4 @@
-"""The sets of `imagetransformer` whose likelihood is a mixture of logistics, as in PixelCNN++."""
+"""The hparams sets of `imagetransformer` with PixelCNN++'s mixture of logistics."""
 
 from t2t import registry
 from t2t.hparams import HParams

@@ -1,4 +1,4 @@
-"""The sets of `imagetransformer` that were tuned on TPUs. They run anywhere."""
+"""The hparams sets of `imagetransformer` that were tuned on TPUs. They run anywhere."""
 
 from t2t import registry
 from t2t.hparams import HParams, RangedHParams

@@ -6,7 +6,6 @@ import re
 import numpy as np
 
 from t2t.data_generators.task import Task
-from t2t.errors import UserError
 
 MARK = "body/output_conv/"
 
@@ -50,24 +49,9 @@ _WORDS = {
     "conv1": "hidden_0",
     "conv2": "output",
 }
-# A name that only such a model has, and why its weights do not carry over.
-_REFUSED = {
-    _LAYER + "self_att/": (
-        "global attention. That had no causal mask, so it saw the pixels that it was to predict"
-    ),
-    _LAYER + "ffn/logits/": (
-        "ffn_layer=local_moe_tpu. That chose a position's second expert by counting later positions"
-    ),
-}
 
 
-def renamed(tensors: dict[str, np.ndarray], task: Task) -> dict[str, np.ndarray]:
-    for pattern, fault in _REFUSED.items():
-        if any(re.match(pattern, name) for name in tensors):
-            raise UserError(
-                f"This is an Image Transformer of Tensor2Tensor with {fault}. t2t's looks only "
-                "back, so these weights would mean something else. Train the model again."
-            )
+def convert(tensors: dict[str, np.ndarray], task: Task) -> dict[str, np.ndarray]:
     if _ROWS in tensors and "targets" in task.shapes:
         tensors = tensors | _used_positions(tensors, task.shapes["targets"])
     return {_name(name): value for name, value in tensors.items()}

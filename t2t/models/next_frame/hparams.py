@@ -1,132 +1,8 @@
-"""The sets of `next_frame_basic_deterministic`, and what the keys mean to all four basic models."""
-
-import math
-from collections.abc import Callable
-from typing import Any
+"""The hparams sets of `next_frame_basic_deterministic`."""
 
 from t2t import registry
-from t2t.errors import UserError
 from t2t.hparams import HParams
-from t2t.hparams_sets.basic import basic_params1
-from t2t.models import family
-
-_BOUNDS: list[tuple[str, Callable[[Any], bool], str]] = [
-    (
-        """bottleneck_bits latent_channels latent_predictor_state_size num_lstm_filters
-        num_lstm_layers posterior_filters recurrent_state_size scheduled_sampling_decay_steps
-        scheduled_sampling_k video_num_input_frames video_num_target_frames""",
-        lambda value: 1 <= value < math.inf,
-        "at least 1",
-    ),
-    (
-        """anneal_end discretize_warmup_steps filter_double_steps information_capacity
-        latent_loss_multiplier latent_num_frames latent_predictor_temperature
-        latent_rnn_warmup_steps num_compress_steps num_iterations_1st_stage
-        num_iterations_2nd_stage pixel_sampling_temperature shuffle_buffer_size
-        video_l1_weight video_modality_loss_cutoff""",
-        lambda value: 0 <= value < math.inf,
-        "0 or more",
-    ),
-    (
-        "dropout residual_dropout video_modality_input_noise",
-        lambda value: 0 <= value < 1,
-        "at least 0 and below 1",
-    ),
-    (
-        """bottleneck_noise latent_rnn_max_sampling latent_use_max_probability
-        scheduled_sampling_max_prob""",
-        lambda value: 0 <= value <= 1,
-        "from 0 to 1",
-    ),
-]
-
-
-def _check_bounds(hparams: HParams) -> None:
-    for names, holds, rule in _BOUNDS:
-        for key in names.split():
-            if key in hparams and not holds(hparams.get(key)):
-                raise UserError(f"The hparam {key} must be {rule}, not {hparams.get(key)!r}.")
-
-
-def _check_combinations(hparams: HParams) -> None:
-    if hparams.get("bottleneck_bits", 0) % 8 and not hparams.get("full_latent_tower"):
-        raise UserError(
-            "The prior predicts a byte at a time, so 8 must divide "
-            f"bottleneck_bits={hparams.bottleneck_bits}."
-        )
-    if hparams.get("video_l1_weight") and hparams.get("video_loss", "softmax") == "softmax":
-        raise UserError("A softmax has no absolute error. Set --hparams=video_l1_weight=0.")
-    stages = sum(hparams.get(f"num_iterations_{which}_stage", 0) for which in ("1st", "2nd"))
-    if hparams.get("anneal_end", stages) < stages:
-        raise UserError(
-            f"anneal_end={hparams.anneal_end} must not come before the two stages of "
-            f"num_iterations_1st_stage and num_iterations_2nd_stage end, at step {stages}."
-        )
-
-
-# What holds for every model of video.
-VIDEO = family.TRANSFORMER.but(
-    architecture="preprocess_resize_frames",
-    adjustable="shuffle_buffer_size video_num_input_frames video_num_target_frames",
-    inert={
-        "Only models of text read it.": """add_relative_to_values eval_drop_long_sequences
-            heads_share_relative_embedding layer_postprocess_sequence layer_prepostprocess_dropout
-            layer_prepostprocess_dropout_broadcast_dims layer_preprocess_sequence
-            length_bucket_step max_input_seq_length max_length max_relative_position
-            max_target_seq_length min_length min_length_bucket multiply_embedding_mode
-            sampling_keep_top_k sampling_method sampling_temp shared_embedding
-            shared_embedding_and_softmax_weights split_to_length symbol_dropout
-            use_fixed_batch_size vocab_divisor""",
-        "The architecture fixes its normalisation.": "norm_epsilon norm_type",
-        "Tensor2Tensor's version did not read it either.": """compress_steps dropout kernel_height
-            kernel_width learning_rate_minimum pretrained_model_dir""",
-    },
-    refused={
-        "pack_dataset": (False, "the packing of clips"),
-        "prepend_mode": ("none", "inputs before their own targets"),
-    },
-    rule=_check_bounds,
-)
-
-FAMILY = VIDEO.but(
-    architecture="""action_injection activation_fn bottleneck_bits complex_addn
-        concat_internal_states filter_double_steps full_latent_tower latent_channels
-        latent_num_frames latent_predictor_state_size latent_std_min multiply_embedding_mode
-        num_compress_steps num_lstm_filters num_lstm_layers posterior_filters recurrent_state_size
-        share_lstm_weights small_mode standardize_frames tiny_mode video_loss""",
-    adjustable="""anneal_end bottleneck_noise discretize_warmup_steps dropout information_capacity
-        internal_loss latent_loss_multiplier latent_loss_multiplier_schedule
-        latent_predictor_temperature latent_rnn_max_sampling latent_rnn_warmup_steps
-        latent_use_max_probability num_iterations_1st_stage num_iterations_2nd_stage
-        pixel_sampling_temperature residual_dropout scheduled_sampling_decay_steps
-        scheduled_sampling_k scheduled_sampling_max_prob scheduled_sampling_mode stochastic_model
-        symbol_dropout video_l1_weight video_modality_input_noise video_modality_loss_cutoff""",
-    inert={
-        "It only tunes a mechanism that is refused.": """autoregressive_rnn_lookback
-            autoregressive_rnn_warmup_steps latent_loss_multiplier_alpha
-            latent_loss_multiplier_epsilon""",
-    },
-    refused={
-        "do_autoregressive_rnn": (False, "an LSTM over the pixels of a frame"),
-        "latent_loss_multiplier_dynamic": (False, "a weight that adapts to the KL term"),
-    },
-    choices={
-        "action_injection": ("concat", "multiplicative", "multi_additive"),
-        "activation_fn": ("relu", "belu"),
-        "latent_loss_multiplier_schedule": ("constant", "linear", "noisy_linear_cosine_decay"),
-        "scheduled_sampling_mode": (
-            "ground_truth_only",
-            "prediction_only",
-            "prob",
-            "prob_inverse_exp",
-            "prob_inverse_lin",
-            "count",
-        ),
-        "video_loss": ("softmax", "l1", "l2", "l1_raw", "l2_raw"),
-    },
-    rule=_check_combinations,
-    of_original={"share_lstm_weights": True},  # Its layers all had one name, and so one kernel.
-)
+from t2t.models.common_hparams import basic_params1
 
 
 @registry.register_hparams
@@ -217,8 +93,8 @@ def next_frame_l2() -> HParams:
     return next_frame_l1().replace(video_loss="l2")
 
 
-def for_two_cores(hparams: HParams) -> HParams:
-    """Learns from clips of five frames in minutes. The rate falls to 0 as the run ends."""
+def for_cpu_training(hparams: HParams) -> HParams:
+    """Learns from clips of five frames in minutes. The learning rate falls to 0 as the run ends."""
     return hparams.replace(
         video_num_input_frames=2,
         video_num_target_frames=3,
@@ -248,4 +124,4 @@ def for_two_cores(hparams: HParams) -> HParams:
 
 @registry.register_hparams
 def next_frame_basic_deterministic_tiny() -> HParams:
-    return for_two_cores(next_frame_basic_deterministic())
+    return for_cpu_training(next_frame_basic_deterministic())

@@ -1,9 +1,9 @@
-"""The sets of the basic video models that have a latent: Gaussian, discrete and recurrent."""
+"""The hparams sets of the basic video models that have a Gaussian or a discrete latent."""
 
 from t2t import registry
 from t2t.hparams import HParams
 from t2t.models.next_frame.hparams import (
-    for_two_cores,
+    for_cpu_training,
     next_frame_basic_deterministic,
     next_frame_sampling,
 )
@@ -38,7 +38,7 @@ def next_frame_sampling_stochastic() -> HParams:
 
 @registry.register_hparams
 def next_frame_basic_stochastic_tiny() -> HParams:
-    return for_two_cores(next_frame_basic_stochastic()).replace(
+    return for_cpu_training(next_frame_basic_stochastic()).replace(
         small_mode=True,
         num_iterations_1st_stage=150,
         num_iterations_2nd_stage=0,
@@ -95,7 +95,7 @@ def next_frame_basic_recurrent() -> HParams:
 
 
 def _with_few_bits(hparams: HParams) -> HParams:
-    return for_two_cores(hparams).replace(
+    return for_cpu_training(hparams).replace(
         num_compress_steps=4,  # So that motion can also pass by the noisy bits, in a skip.
         recurrent_state_size=4,
         posterior_filters=8,

@@ -73,7 +73,7 @@ _KINDS = {
 }
 
 
-def renamed(tensors: dict[str, np.ndarray], task: Task) -> dict[str, np.ndarray]:
+def convert(tensors: dict[str, np.ndarray], task: Task) -> dict[str, np.ndarray]:
     # With `small_mode` the tower lacks its second convolution. Without `complex_addn` the layer
     # that is named for multiplying adds.
     amends = {}

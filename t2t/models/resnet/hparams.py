@@ -1,26 +1,8 @@
-"""The sets of `resnet`."""
+"""The hparams sets of `resnet`."""
 
 from t2t import registry
 from t2t.hparams import HParams
-from t2t.hparams_sets.image_classifiers import STAGED, check_lists, for_minutes, momentum_base
-
-
-def _check(hparams: HParams) -> None:
-    stages = 3 if hparams.is_cifar else 4
-    check_lists(hparams, 1, stages, "bottleneck_ratios", "layer_sizes")
-    check_lists(hparams, 1, stages + 1, "filter_sizes")
-
-
-FAMILY = STAGED.but(
-    architecture="block_fn bottleneck_ratios filter_sizes is_cifar layer_sizes",
-    inert={
-        "The compiler chooses the layout in memory.": "use_nchw",
-        "It only tunes targeted dropout, which is refused.": "keep_prob targeting_rate",
-    },
-    refused={"use_td": (False, "targeted dropout")},
-    choices={"block_fn": ("bottleneck", "residual")},
-    rule=_check,
-)
+from t2t.models.common_hparams import for_cpu_training, momentum_base
 
 
 def resnet_base() -> HParams:
@@ -90,6 +72,6 @@ def resnet_cifar_32() -> HParams:
 @registry.register_hparams
 def resnet_pictures() -> HParams:
     """For some thousands of the user's own images, on a CPU."""
-    return for_minutes(resnet_cifar_15()).replace(
+    return for_cpu_training(resnet_cifar_15()).replace(
         img_len=32, layer_sizes=[1, 1, 1], filter_sizes=[16, 16, 32, 64]
     )

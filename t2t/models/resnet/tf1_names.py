@@ -1,6 +1,6 @@
 """The names of ResNet's weights in Tensor2Tensor, and in t2t.
 
-Keras numbered the layers in the order of their creation, so their sizes must tell the blocks.
+Keras numbered the layers in the order of their creation, so the blocks are inferred from the sizes.
 """
 
 import re
@@ -19,15 +19,15 @@ BATCH_NORM = {
 
 # For each kind of block: the sizes of its kernels, its convolutions and its batch norms. The first
 # block of a stage has a shortcut, whose size is 1.
-_BASIC = "33", "shortcut/conv first/conv second", "norm shortcut/norm first/norm"
+_BASIC = "33", ("shortcut/conv", "first/conv", "second"), ("norm", "shortcut/norm", "first/norm")
 _BOTTLENECK = (
     "131",
-    "shortcut/conv first/conv second/conv third/conv",
-    "shortcut/norm first/norm second/norm third/norm",
+    ("shortcut/conv", "first/conv", "second/conv", "third/conv"),
+    ("shortcut/norm", "first/norm", "second/norm", "third/norm"),
 )
 
 
-def renamed(tensors: dict[str, np.ndarray], task: Task) -> dict[str, np.ndarray]:
+def convert(tensors: dict[str, np.ndarray], task: Task) -> dict[str, np.ndarray]:
     convolutions, norms = _numbered(tensors, "conv2d"), _numbered(tensors, "batch_normalization")
     sizes = "".join(str(len(tensors[f"{layer}/kernel"])) for layer in convolutions[1:])
     pattern, *parts = _BASIC if sizes.startswith("133") else _BOTTLENECK
@@ -36,7 +36,7 @@ def renamed(tensors: dict[str, np.ndarray], task: Task) -> dict[str, np.ndarray]
     for shortcut in re.findall(f"(1??){pattern}", sizes):
         stage, number = (stage + 1, 0) if shortcut else (stage, number + 1)
         for names, of_block in zip(own, parts, strict=True):
-            kept = (part for part in of_block.split() if shortcut or "shortcut" not in part)
+            kept = (part for part in of_block if shortcut or "shortcut" not in part)
             names += [f"stage_{stage}_block_{number}/{part}" for part in kept]
 
     layers = dict(zip(convolutions, own[0], strict=False)) | dict(zip(norms, own[1], strict=False))

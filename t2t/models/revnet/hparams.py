@@ -1,31 +1,8 @@
-"""The sets and the range of `revnet`."""
+"""The hparams sets and the range of `revnet`."""
 
 from t2t import registry
-from t2t.errors import UserError
 from t2t.hparams import HParams, RangedHParams
-from t2t.hparams_sets.image_classifiers import STAGED, check_lists, for_minutes, momentum_base
-
-
-def _check(hparams: HParams) -> None:
-    stages, first = len(hparams.num_layers_per_block), hparams.num_channels_init_block
-    check_lists(hparams, 0, max(stages, 1), "num_layers_per_block", "first_batch_norm")
-    check_lists(hparams, 1, stages, "num_channels", "strides")
-    if first < 2 or first % 2 or hparams.init_kernel_size < 1:
-        raise UserError("num_channels_init_block must be even, and init_kernel_size at least 1.")
-    halves = [first // 2, *hparams.num_channels[:stages]]
-    if not hparams.bottleneck and halves != sorted(halves):
-        raise UserError(
-            "Without a bottleneck, a shortcut can only add channels. So num_channels must not "
-            f"fall, and must start at {first // 2} or more, half of num_channels_init_block."
-        )
-
-
-FAMILY = STAGED.but(
-    architecture="""bottleneck first_batch_norm init_kernel_size init_maxpool init_stride
-        num_channels num_channels_init_block num_layers_per_block strides""",
-    refused={"dim": ("2d", "convolutions over volumes")},
-    rule=_check,
-)
+from t2t.models.common_hparams import for_cpu_training, momentum_base
 
 
 def revnet_base() -> HParams:
@@ -81,7 +58,7 @@ def revnet_164_cifar() -> HParams:
 @registry.register_hparams
 def revnet_fashion() -> HParams:
     """For Fashion-MNIST in minutes on a CPU."""
-    return for_minutes(revnet_38_cifar()).replace(
+    return for_cpu_training(revnet_38_cifar()).replace(
         init_stride=2,
         num_channels=[16, 32],
         num_layers_per_block=[1, 1],

@@ -4,6 +4,7 @@ import re
 
 import numpy as np
 
+from t2t.checkpoints.tf1_names import look_up
 from t2t.data_generators.task import Task
 from t2t.errors import UserError
 from t2t.models.resnet.tf1_names import BATCH_NORM
@@ -25,7 +26,7 @@ _RESIDUALS = {
 }
 
 
-def renamed(tensors: dict[str, np.ndarray], task: Task) -> dict[str, np.ndarray]:
+def convert(tensors: dict[str, np.ndarray], task: Task) -> dict[str, np.ndarray]:
     if not any("/downsampling/x1/h/conv2d/" in name for name in tensors):
         raise UserError(
             "This is a RevNet of Tensor2Tensor with bottleneck=False. Its units discarded their "
@@ -40,9 +41,8 @@ def renamed(tensors: dict[str, np.ndarray], task: Task) -> dict[str, np.ndarray]
 
 
 def _layer_name(layer: str, tensors: dict[str, np.ndarray]) -> str | None:
-    for pattern, template in _LAYERS.items():
-        if found := re.fullmatch(pattern, layer):
-            return found.expand(template)
+    if name := look_up(_LAYERS, layer):
+        return name
     scope, _, last = layer.rpartition("/")
     kind = re.fullmatch(r"(conv2d|batch_normalization)(?:_(\d))?", last)
     for pattern, template in _RESIDUALS.items():

@@ -2,7 +2,7 @@
 
 from t2t import registry
 from t2t.hparams import HParams
-from t2t.hparams_sets.basic import basic_params1
+from t2t.models.common_hparams import basic_params1
 
 
 @registry.register_hparams

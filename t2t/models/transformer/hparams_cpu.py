@@ -1,4 +1,4 @@
-"""t2t's own sets, which learn small data sets within minutes on a CPU."""
+"""t2t's own hparams sets, which learn small data sets within minutes on a CPU."""
 
 from t2t import registry
 from t2t.hparams import HParams
@@ -7,7 +7,7 @@ from t2t.models.transformer.hparams import transformer_tiny
 
 @registry.register_hparams
 def transformer_multi30k() -> HParams:
-    """For some tens of thousands of sentence pairs. The rate falls to 0 as the run ends."""
+    """For some tens of thousands of sentence pairs. The learning rate decays to 0."""
     return transformer_tiny().replace(
         batch_size=2048,
         batch_shuffle_size=0,

@@ -1,4 +1,4 @@
-"""Sets for `transformer_revnet`, whose attention and networks read half of `hidden_size`."""
+"""The hparams sets of `transformer_revnet`, whose sublayers read half of `hidden_size`."""
 
 from t2t import registry
 from t2t.hparams import HParams

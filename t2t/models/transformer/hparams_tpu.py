@@ -1,4 +1,4 @@
-"""Transformer sets that were tuned for the memory of a TPU. They run on any device."""
+"""Transformer hparams sets that were tuned for the memory of a TPU. They run on any device."""
 
 from t2t import registry
 from t2t.hparams import HParams

@@ -1,13 +1,8 @@
-"""The sets of `xception`."""
+"""The hparams sets of `xception`."""
 
 from t2t import registry
 from t2t.hparams import HParams
-from t2t.hparams_sets.basic import basic_params1
-from t2t.hparams_sets.image_classifiers import CLASSIFIERS, for_minutes
-
-FAMILY = CLASSIFIERS.but(
-    architecture="init_stride kernel_height kernel_width", adjustable="dropout"
-)
+from t2t.models.common_hparams import basic_params1, for_cpu_training
 
 
 @registry.register_hparams
@@ -44,6 +39,6 @@ def xception_tiny_tpu() -> HParams:
 @registry.register_hparams
 def xception_fashion() -> HParams:
     """For Fashion-MNIST in minutes on a CPU. Its first convolution halves the image."""
-    return for_minutes(xception_base()).replace(
+    return for_cpu_training(xception_base()).replace(
         hidden_size=32, num_hidden_layers=1, init_stride=2, dropout=0.0
     )

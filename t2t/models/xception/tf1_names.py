@@ -4,6 +4,7 @@ import re
 
 import numpy as np
 
+from t2t.checkpoints.tf1_names import look_up
 from t2t.data_generators.task import Task
 
 MARK = "body/xception/"
@@ -28,22 +29,15 @@ _PARTS = {
 _TABLE = {r"(layer_\d+)/lnorm/layer_norm_(scale|bias)": r"\1/norm/\2"}
 
 
-def renamed(tensors: dict[str, np.ndarray], task: Task) -> dict[str, np.ndarray]:
+def convert(tensors: dict[str, np.ndarray], task: Task) -> dict[str, np.ndarray]:
     return {_name(name.removeprefix(MARK)) or name: value for name, value in tensors.items()}
 
 
 def _name(name: str) -> str | None:
     if len(pieces := name.rsplit("/", 2)) < 3:
         return None
-    chain, part = _look_up(_CHAINS, pieces[0]), _look_up(_PARTS, "/".join(pieces[1:]))
+    chain, part = look_up(_CHAINS, pieces[0]), look_up(_PARTS, "/".join(pieces[1:]))
     if not (chain and part):
-        return _look_up(_TABLE, name)
+        return look_up(_TABLE, name)
     is_second = re.fullmatch(_EXIT + "conv[13]", pieces[0])
     return f"{chain}/{part.replace('_0', '_1') if is_second else part}"
-
-
-def _look_up(table: dict[str, str], name: str) -> str | None:
-    for pattern, template in table.items():
-        if found := re.fullmatch(pattern, name):
-            return found.expand(template)
-    return None

@@ -8,8 +8,8 @@ from t2t.bin import trainer
 from t2t.checkpoints import checkpoint, store
 from t2t.data_generators import generation, text_problems
 from t2t.errors import UserError
-from t2t.hparams_sets import keys, rules
-from t2t.models import family
+from t2t.hparams import rules
+from t2t.models import family, transformer
 from t2t.models.weights import named_weights
 from tests.models.tiny import PAIRS, TEXT, assert_close, eagerly, padded, tiny_model
 
@@ -28,11 +28,12 @@ SIZES = {
     "split_to_length": 8,
 }
 # Numbers that turn a mechanism on when they are not 0.
-SWITCHES = """attention_key_channels attention_value_channels clip_grad_norm grad_noise_scale
-    max_input_seq_length max_target_seq_length optimizer_adafactor_beta1
-    optimizer_multistep_accumulate_steps split_to_length symbol_dropout weight_decay""".split()
-OF_TEXT = [name for name in registry.list_hparams() if family.of(None, name) is family.TRANSFORMER]
-SETS = [name for name in OF_TEXT if "num_heads" in registry.hparams(name)]
+SWITCHES = (
+    "attention_key_channels", "attention_value_channels", "clip_grad_norm", "grad_noise_scale",
+    "max_input_seq_length", "max_target_seq_length", "optimizer_adafactor_beta1",
+    "optimizer_multistep_accumulate_steps", "split_to_length", "symbol_dropout", "weight_decay",
+)  # fmt: skip
+SETS = [name for name in registry.list_hparams() if family.of(None, name) is transformer.FAMILY]
 
 
 class Spelling(text_problems.Text2TextProblem):
@@ -55,7 +56,7 @@ def mechanisms(name):
     chosen = {
         key: value
         for key, value in values.items()
-        if isinstance(value, str | bool) and key not in keys.INERT
+        if isinstance(value, str | bool) and key not in transformer.FAMILY.inert
     }
     return frozenset((chosen | {key: bool(values.get(key)) for key in SWITCHES}).items())
 
@@ -133,8 +134,7 @@ def test_a_set_trains(name, train, tmp_path):
 
 
 def test_sets_without_the_transformers_keys_are_refused(train):
-    others = sorted(set(OF_TEXT) - set(SETS))
-    assert others == ["basic_1", "distill_resnet_32_to_15_cifar20x5"]
+    assert all("num_heads" in registry.hparams(name) for name in SETS)
     status, log = train("basic_1", {})
     assert status == 2 and "basic_1 does not suit transformer" in log
 
@@ -143,9 +143,9 @@ def test_lmx_relative_reaches_as_far_as_max_length():
     """It leaves `max_relative_position` at 0, with which Tensor2Tensor failed."""
     hparams = registry.hparams("lmx_relative")
     assert hparams.max_relative_position == 0
-    rules.check_hparams(hparams)
+    rules.check_hparams(hparams, transformer.FAMILY)
     with pytest.raises(UserError, match="needs max_relative_position or max_length"):
-        rules.check_hparams(hparams.replace(max_length=0))
+        rules.check_hparams(hparams.replace(max_length=0), transformer.FAMILY)
 
     kind = f"self_attention_type={hparams.self_attention_type},max_relative_position="
     unset, given = (tiny_model(TEXT, kind + reach) for reach in ("0", "16"))

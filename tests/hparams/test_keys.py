@@ -9,7 +9,7 @@ import pytest
 import t2t
 from t2t import registry, settings
 from t2t.errors import UserError
-from t2t.hparams_sets import keys, rules
+from t2t.hparams import keys, rules
 from t2t.models import family
 
 USED = keys.ARCHITECTURE | keys.ADJUSTABLE | keys.DISTILLATION_PLAN
@@ -18,6 +18,7 @@ GROUPS = [
     keys.ARCHITECTURE,
     keys.ADJUSTABLE,
     keys.DISTILLATION_PLAN,
+    keys.MODEL_SPECIFIC,
     keys.INERT,
     keys.REFUSED,
     keys.COMMAND_KEYS,
@@ -28,10 +29,12 @@ GROUPS = [
 def read_keys():
     """The keys that the source reads as `hparams.key` or `hparams.get("key")`.
 
-    Setting or checking a key is no use of it, so hparams_sets/ does not count.
+    Setting or checking a key is no use of it, so the files that declare hparams do not count.
     """
     root, found = Path(t2t.__file__).parent, set()
-    for path in set(root.rglob("*.py")) - set(root.glob("hparams_sets/*.py")):
+    patterns = ("hparams/*.py", "models/**/*hparams*.py", "models/*/__init__.py")
+    declarations = {path for pattern in patterns for path in root.glob(pattern)}
+    for path in set(root.rglob("*.py")) - declarations:
         for node in ast.walk(ast.parse(path.read_text("utf-8"))):
             match node:
                 case ast.Call(ast.Attribute(owner, "get"), [ast.Constant(key), *_]):
@@ -72,7 +75,7 @@ def test_no_key_is_declared_twice():
 
 def test_used_keys_are_read(read_keys):
     used = USED.union(*(one.architecture | one.adjustable for one in FAMILIES))
-    assert used - read_keys == set()
+    assert used - read_keys <= {"compress_steps"}  # The base family keeps it for users' models.
 
 
 def test_inert_keys_are_not_read(read_keys):
@@ -88,8 +91,8 @@ def test_setting_an_inert_key_warns_with_the_reason(caplog):
 
 @pytest.mark.parametrize(("model", "warnings"), [("transformer", 2), ("a_users_model", 0)])
 def test_a_users_model_may_read_the_keys_that_the_transformer_ignores(model, warnings, caplog):
-    meanings = family.of(model, "basic_1")
-    settings.build_hparams("basic_1", "dropout=0.3,video_num_input_frames=4", None, meanings)
+    model_family = family.of(model, "basic_1")
+    settings.build_hparams("basic_1", "dropout=0.3,video_num_input_frames=4", None, model_family)
     assert len(caplog.messages) == warnings
 
 
@@ -98,16 +101,16 @@ def test_a_refused_key_takes_only_what_is_built(key):
     built, mechanism = keys.REFUSED[key]
     other = {bool: not built, str: "other", dict: {"targets": len}}.get(type(built), 1)
     base = registry.hparams("transformer_base")
-    rules.check_hparams(base.replace(**{key: built}))
+    rules.check_hparams(base.replace(**{key: built}), family.BASE)
     with pytest.raises(UserError, match=f"^{key}=.* needs {mechanism}"):
-        rules.check_hparams(base.replace(**{key: other}))
+        rules.check_hparams(base.replace(**{key: other}), family.BASE)
 
 
 @pytest.mark.parametrize("key", [*keys.CHOICES, "optimizer", "learning_rate_schedule"])
 def test_an_unbuilt_choice_is_refused_with_the_built_ones(key):
     hparams = registry.hparams("transformer_base").replace(**{key: "other"})
     with pytest.raises(UserError, match=f"{key} cannot be 'other'. t2t has: \\w+"):
-        rules.check_hparams(hparams)
+        rules.check_hparams(hparams, family.BASE)
         rules.check_training_hparams(hparams)
 
 

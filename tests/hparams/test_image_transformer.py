@@ -7,9 +7,9 @@ import pytest
 import tensorflow as tf
 
 from t2t import registry
-from t2t.hparams_sets import rules
+from t2t.hparams import rules
 from t2t.models import family
-from t2t.models.image_transformer.hparams import FAMILY
+from t2t.models.image_transformer import FAMILY
 from t2t.training.optimizers import build_optimizer
 from t2t.training.train_step import TrainStep
 from tests.models.test_image_transformer import batch_for, task_of
