@@ -1,4 +1,4 @@
-"""t2t-world-model: collects rollouts and trains a video model on them, over and over."""
+"""t2t-world-model: alternates between collecting rollouts and training a video model on them."""
 
 import dataclasses
 
@@ -14,7 +14,7 @@ _FLAGS = [
     flag.integer("steps_per_epoch", "The training steps after each collection.", 500, 1),
 ]
 _FIXED_LENGTH = "The length of training is --epochs times --steps_per_epoch."
-# The trainer's flags that would end a stage before its step, or put something in its place.
+# The trainer's flags that would end a stage early, or that the loop replaces.
 _REFUSED = {
     "train_steps": _FIXED_LENGTH,
     "train_minutes": _FIXED_LENGTH,
@@ -22,7 +22,7 @@ _REFUSED = {
     "warm_start_optimizer": "It would bring another run's step. --warm_start_from alone works.",
     "generate_data": "Each epoch generates its data.",
     "tmp_dir": "Rollouts need no raw files.",
-    "checkpoint_path": "Training goes on from the newest checkpoint.",
+    "checkpoint_path": "Training resumes from the newest checkpoint.",
 }
 _TRAINING = [
     dataclasses.replace(one, help=_REFUSED[one.name], is_refused=True, is_path=False)

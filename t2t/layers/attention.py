@@ -8,7 +8,6 @@ import keras
 from keras import ops
 
 from t2t.layers import attention_bias
-from t2t.layers.cache import write_slot
 from t2t.layers.dropout import Dropout
 from t2t.layers.layer import Layer
 from t2t.layers.linear import Linear
@@ -31,7 +30,7 @@ def recorded_weights() -> Iterator[dict[str, list[Tensor]]]:
 
 
 class Attention(Layer):
-    """Attends from `x` to itself, to itself and its cached past, or to a source."""
+    """Self-attention, with or without a decoding cache, or cross-attention to a source."""
 
     def __init__(
         self,
@@ -71,7 +70,8 @@ class Attention(Layer):
 
     def remember(self, source: Tensor) -> Features:
         """Returns the keys and values of `source`, [batch, heads, length, depth]."""
-        return {"keys": self._split(self.key(source)), "values": self._split(self.value(source))}
+        keys, values = self.key(source), self.value(source)
+        return {"keys": self._split_heads(keys), "values": self._split_heads(values)}
 
     def empty_cache(self, rows: Tensor) -> Features:
         return {
@@ -91,9 +91,9 @@ class Attention(Layer):
     ) -> tuple[Tensor, Features]:
         """Returns the output, and the keys and values used.
 
-        With a `cache`, `x` is the one position `index`. A `memory` is a `source` that was
-        remembered beforehand. It may have fewer rows than `x`: the beams of a sentence then share
-        its keys, as if they were further queries.
+        With a `cache`, `x` is the single position `index`. `memory` is the result of
+        `remember(source)`. It may have fewer rows than `x`: the beams of a sentence then share its
+        keys, as if they were further queries.
         """
         shape = ops.shape(x)  # [rows, queries, width]
         if source is not None:
@@ -104,13 +104,13 @@ class Attention(Layer):
             memory = self.remember(x)
             if cache is not None:
                 memory = {name: write_slot(cache[name], memory[name], index) for name in memory}
-        queries = self._split(self.query(x) * self.key_depth**-0.5)
+        queries = self._split_heads(self.query(x) * self.key_depth**-0.5)
 
         logits = full(ops.matmul(queries, ops.swapaxes(memory["keys"], 2, 3))) + bias
         if self.relative is not None:
             distances = attention_bias.distances(shape[1], ops.shape(logits)[3], index)
             logits += full(self.relative.logits(queries, distances))
-        weights = self._weights_of(logits, training)  # [batch, heads, queries, keys]
+        weights = self._attention_weights(logits, training)  # [batch, heads, queries, keys]
         context = ops.matmul(weights, memory["values"])
         if self.relative is not None:
             context += self.relative.context(weights, distances)
@@ -118,13 +118,19 @@ class Attention(Layer):
         context = ops.swapaxes(context, 1, 2)  # [batch, queries, heads, depth]
         return self.merge(ops.reshape(context, (*shape[:2], self.heads * self.value_depth))), memory
 
-    def _weights_of(self, logits: Tensor, training: bool) -> Tensor:
+    def _attention_weights(self, logits: Tensor, training: bool) -> Tensor:
         weights = ops.softmax(logits)
         if (record := _record.get(None)) is not None:
             record.setdefault(self.role, []).append(weights)
         return self.dropout(ops.cast(weights, self.compute_dtype), training=training)
 
-    def _split(self, x: Tensor) -> Tensor:
+    def _split_heads(self, x: Tensor) -> Tensor:
         """[batch, length, heads * depth] to [batch, heads, length, depth]."""
         batch, length, width = ops.shape(x)
         return ops.swapaxes(ops.reshape(x, (batch, length, self.heads, width // self.heads)), 1, 2)
+
+
+def write_slot(cache: Tensor, value: Tensor, index: Tensor) -> Tensor:
+    """Returns a decoding cache, [rows, ..., slots, depth], with `value` in slot `index`."""
+    is_slot = ops.equal(ops.arange(ops.shape(cache)[-2]), index)
+    return ops.where(is_slot[:, None], value, cache)

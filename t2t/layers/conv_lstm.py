@@ -16,10 +16,10 @@ class LSTMState(NamedTuple):
 
 
 def next_state(gates: Tensor, cell: Tensor) -> LSTMState:
-    """The gates lie in TensorFlow 1's order, and 1 is added to the one that forgets."""
-    admit, candidate, keep, show = ops.split(gates, 4, axis=-1)
-    cell = ops.sigmoid(keep + 1.0) * cell + ops.sigmoid(admit) * ops.tanh(candidate)
-    return LSTMState(cell, ops.sigmoid(show) * ops.tanh(cell))
+    """Takes the gates in TensorFlow 1's order, and adds a forget bias of 1."""
+    input_gate, candidate, forget_gate, output_gate = ops.split(gates, 4, axis=-1)
+    cell = ops.sigmoid(forget_gate + 1.0) * cell + ops.sigmoid(input_gate) * ops.tanh(candidate)
+    return LSTMState(cell, ops.sigmoid(output_gate) * ops.tanh(cell))
 
 
 class ConvLSTM(Layer):

@@ -12,8 +12,8 @@ from t2t.tensors import Tensor
 class Convolution(Layer):
     """Pads with zeros, so that only `stride` shrinks the image.
 
-    With a stride, TensorFlow puts an odd zero at the end, which moves the kernel off its pixel.
-    `centred` pads both sides alike.
+    `widths` are the input and output channels. With a stride, TensorFlow's "same" padding can be
+    larger at the end, which shifts the kernel off its pixel. `centred` pads both sides equally.
     """
 
     def __init__(
@@ -41,12 +41,12 @@ class Convolution(Layer):
             margin = ((self.size - 1) // 2, self.size // 2)
             y = ops.conv(ops.pad(x, [(0, 0), margin, margin, (0, 0)]), self.kernel, self.stride)
         elif None not in x.shape[1:3] and min(x.shape[1:3]) < self.size:
-            y = self._over_small_map(x)
+            y = self._convolve_small_input(x)
         else:
             y = ops.conv(x, self.kernel, self.stride, "same")
         return y if self.bias is None else ops.cast(full(y) + self.bias, self.compute_dtype)
 
-    def _over_small_map(self, x: Tensor) -> Tensor:
+    def _convolve_small_input(self, x: Tensor) -> Tensor:
         """Pads by hand, since oneDNN has no fast gradient for a kernel larger than its input.
 
         The taps that would meet only padding are left out.
@@ -61,20 +61,29 @@ class Convolution(Layer):
         return ops.conv(ops.pad(x, [(0, 0), *margins, (0, 0)]), self.kernel[(*taps,)], self.stride)
 
 
-class SeparableConvolution(Layer):
-    """A kernel for each channel alone, and then a mix of the channels (Chollet, 2017)."""
+class TransposedConvolution(Layer):
+    """Upsamples each side by `stride`. `widths` are the input and output channels."""
 
     def __init__(
         self,
         widths: tuple[int, int],
-        size: tuple[int, int],
+        size: int,
         initializer: keras.Initializer,
         *,
+        stride: int = 2,
         name: str,
     ) -> None:
         super().__init__(name=name)
-        self.depthwise = self.add_weight((*size, widths[0], 1), initializer, name="depthwise")
-        self.pointwise = self.add_weight((1, 1, *widths), initializer, name="kernel")
+        self.size, self.stride = size, stride
+        self.kernel = self.add_weight((size, size, *widths[::-1]), initializer, name="kernel")
+        self.bias = self.add_weight(widths[1:], "zeros", autocast=False, name="bias")
 
     def call(self, x: Tensor) -> Tensor:
-        return project(ops.depthwise_conv(x, self.depthwise, padding="same"), self.pointwise[0, 0])
+        height, width = (side * self.stride for side in x.shape[1:3])
+        if min(height, width) >= self.size:
+            y = ops.conv_transpose(x, self.kernel, self.stride, "same")
+        else:  # oneDNN has no fast gradient for a kernel larger than the result.
+            margin = (self.size - self.stride) // 2
+            y = ops.conv_transpose(x, self.kernel, self.stride, "valid")
+            y = y[:, margin : margin + height, margin : margin + width]
+        return ops.cast(full(y) + self.bias, self.compute_dtype)

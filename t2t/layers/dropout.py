@@ -12,7 +12,7 @@ from t2t.tensors import Tensor
 
 
 class Dropout(Layer):
-    """Zeroes elements with probability `rate`, with one draw along each of `shared_axes`.
+    """Zeroes elements with probability `rate`, with the mask broadcast over `shared_axes`.
 
     A general random generator costs a fifth of a training step. XLA fuses this hash into the
     neighbouring arithmetic, and recomputes it in the backward pass instead of storing a mask.
@@ -51,7 +51,7 @@ def random_bits(shape: Sequence[Tensor], seed: Tensor) -> Tensor:
 
 
 def mix_bits(bits: Tensor) -> Tensor:
-    """MurmurHash3's finaliser, less its last shift, which only stirs the low bits."""
+    """MurmurHash3's finaliser without its last shift, which only changes the low bits."""
     for shift, multiplier in ((16, 0x85EBCA6B), (13, 0xC2B2AE35)):
         bits = tf.bitwise.bitwise_xor(bits, tf.bitwise.right_shift(bits, shift)) * multiplier
     return bits

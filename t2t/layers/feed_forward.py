@@ -1,11 +1,11 @@
-"""The feed-forward part of a Transformer block."""
+"""The feed-forward sublayer of a Transformer block."""
 
 from collections.abc import Callable
 
 import keras
 from keras import ops
 
-from t2t.layers.cache import write_slot
+from t2t.layers.attention import write_slot
 from t2t.layers.dropout import Dropout
 from t2t.layers.layer import Layer
 from t2t.layers.linear import Linear
@@ -72,9 +72,9 @@ class FeedForward(Layer):
     def _convolve(self, x: Tensor, length: Tensor, index: Tensor | None) -> Tensor:
         margin = len(self.taps)
         padded = ops.pad(x, [(0, 0), (margin, margin), (0, 0)])
-        centres = ops.arange(length) + margin + (0 if index is None else index)
+        positions = ops.arange(length) + margin + (0 if index is None else index)
         terms = [
-            tap(ops.take(padded, centres + offset, axis=1))
+            tap(ops.take(padded, positions + offset, axis=1))
             for tap, offset in zip(self.taps, self.offsets, strict=True)
         ]
         return sum(terms[1:], terms[0]) * len(terms) ** -0.5

@@ -16,9 +16,9 @@ class NamedInitializer(keras.Initializer):
         self.gain = gain
 
     def __call__(self, shape: Sequence[int], dtype: str | None = None) -> Tensor:
-        return self._fresh()(shape, dtype)
+        return self._new_initializer()(shape, dtype)
 
-    def _fresh(self) -> keras.Initializer:
+    def _new_initializer(self) -> keras.Initializer:
         match self.kind:
             case "uniform_unit_scaling":
                 return initializers.VarianceScaling(self.gain, "fan_avg", "uniform")

@@ -4,7 +4,7 @@ import keras
 
 
 class Layer(keras.Layer):
-    """Is told its widths and makes its weights at once, so Keras need not trace it to build it.
+    """A layer that creates its weights in `__init__`, so that Keras need not trace it to build it.
 
     In mixed precision, Keras casts the arguments of a call to `compute_dtype`. A layer that takes
     an attention bias, or anything else that must stay float32, turns `autocast` off.

@@ -9,7 +9,7 @@ from t2t.tensors import Tensor
 
 
 def project(x: Tensor, kernel: Tensor) -> Tensor:
-    """[..., in] times [in, out], as one product. A batched one has a far slower gradient."""
+    """[..., in] times [in, out], as a 2-D matmul. A batched one has a far slower gradient."""
     product = ops.matmul(ops.reshape(x, (-1, kernel.shape[0])), kernel)
     return ops.reshape(product, (*ops.shape(x)[:-1], kernel.shape[1]))
 

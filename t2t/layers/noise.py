@@ -1,4 +1,4 @@
-"""Random numbers for decoding. A row's depend on its seed alone, and so not on its batch."""
+"""Stateless random numbers. Those of a row depend only on its seed, and not on its batch."""
 
 from collections.abc import Callable, Sequence
 
@@ -10,7 +10,7 @@ _DRAWS_PER_STEP = 1024
 
 
 class Noise:
-    """Serves the step `index` of rows with `seeds`, int32 [batch]. Each draw is a new one."""
+    """Draws for decoding step `index` from `seeds`, int32 [batch]. Each call gives new numbers."""
 
     def __init__(self, seeds: Tensor, index: Tensor = 0) -> None:
         self._seeds = tf.cast(seeds, tf.int32)
@@ -23,6 +23,9 @@ class Noise:
     def uniform(self, shape: Sequence[int]) -> Tensor:
         """Returns float32 [batch, *shape], from 0 to below 1."""
         return self._draw(tf.random.stateless_uniform, shape)
+
+    def gumbel(self, shape: Sequence[int]) -> Tensor:
+        return -tf.math.log(-tf.math.log(tf.maximum(self.uniform(shape), 1e-10)))
 
     def _draw(self, distribution: Callable[..., Tensor], shape: Sequence[int]) -> Tensor:
         number, self._next = self._next, self._next + 1

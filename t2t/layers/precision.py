@@ -21,10 +21,10 @@ def full(x: Tensor) -> Tensor:
 
 
 @contextlib.contextmanager
-def building_with(chosen: keras.DTypePolicy) -> Iterator[None]:
+def building_with(dtype_policy: keras.DTypePolicy) -> Iterator[None]:
     """Gives the policy to each layer that this thread makes, unless it names a dtype."""
     before = keras.config.dtype_policy()
-    keras.config.set_dtype_policy(chosen)
+    keras.config.set_dtype_policy(dtype_policy)
     try:
         yield
     finally:
@@ -33,16 +33,16 @@ def building_with(chosen: keras.DTypePolicy) -> Iterator[None]:
 
 def with_weights_as(dtype: str, function: Callable[[], Any]) -> Any:
     """Runs `function`, and casts the weights that it reads, as Keras does only inside a `call`."""
-    return _caller(dtype)(function=function)
+    return _autocast_scope(dtype)(function=function)
 
 
-class _Caller(keras.Layer):
+class _AutocastScope(keras.Layer):
     def call(self, function: Callable[[], Any]) -> Any:
         return function()
 
 
 @functools.cache
-def _caller(dtype: str) -> _Caller:
-    caller = _Caller(dtype=policy(dtype), name="cast_weights")
-    caller.built = True
-    return caller
+def _autocast_scope(dtype: str) -> _AutocastScope:
+    scope = _AutocastScope(dtype=policy(dtype), name="cast_weights")
+    scope.built = True
+    return scope

@@ -22,17 +22,17 @@ class Branch(NamedTuple):
 
 class Gradients(NamedTuple):
     x: Tensor
-    shared: list[Tensor]  # One for each of `floats(shared)`.
+    shared: list[Tensor]  # One for each of `float_leaves(shared)`.
     weights: list[Tensor]
 
 
 def recomputed(branch: Branch, x: Tensor, shared: Any = None) -> Tensor:
     """Returns the branch's output, and keeps only `x` for the backward pass."""
     replay = Replay(branch, shared)
-    inputs = Gradients(x, floats(shared), replay.weights)
+    inputs = Gradients(x, float_leaves(shared), replay.weights)
 
     def backward(upstream: Tensor) -> Gradients:
-        return apart(lambda: replay.backward(x, upstream)[1], like=inputs, after=upstream)
+        return run_isolated(lambda: replay.backward(x, upstream)[1], like=inputs, after=upstream)
 
     (y,) = with_gradient([replay.forward(x)], inputs, backward)
     return y
@@ -57,11 +57,13 @@ class Replay:
         self.weights, self._state_values = _read(self._trainable), _read(self._state)
 
     def forward(self, x: Tensor, add_to: Tensor | None = None) -> Tensor:
-        """No tape sees this call, so none holds on to its activations.
+        """Runs the branch without gradients, so that no tape keeps its activations.
 
-        A sum with `add_to` is computed `apart`. XLA would keep all the terms of a chain of sums.
+        The sum with `add_to` is isolated, or XLA would keep every term of a chain of sums.
         """
-        inputs = tf.nest.map_structure(tf.stop_gradient, (x, floats(self._shared), self.weights))
+        inputs = tf.nest.map_structure(
+            tf.stop_gradient, (x, float_leaves(self._shared), self.weights)
+        )
         changed: list[int] = []
 
         def compute() -> tuple[Tensor, list[Tensor]]:
@@ -71,14 +73,14 @@ class Replay:
             return y if add_to is None else add_to + tf.cast(y, add_to.dtype), values
 
         like = add_to, self._state_values
-        y, values = compute() if add_to is None else apart(compute, like, after=inputs[0])
+        y, values = compute() if add_to is None else run_isolated(compute, like, after=inputs[0])
         for number in changed:
             self._state[number].assign(values[number])
         return y
 
     def backward(self, x: Tensor, upstream: Tensor) -> tuple[Tensor, Gradients]:
         """Returns the output once more, and the gradients."""
-        inputs = Gradients(x, floats(self._shared), self.weights)
+        inputs = Gradients(x, float_leaves(self._shared), self.weights)
         inputs = tf.nest.map_structure(tf.identity, inputs)  # A tape watches its own graph only.
         with tf.GradientTape(watch_accessed_variables=False) as tape:
             tape.watch(inputs)
@@ -96,13 +98,13 @@ class Replay:
             return precision.with_weights_as(self._dtype, lambda: self._function(x, shared)), scope
 
 
-def floats(nest: Any) -> list[Tensor]:
+def float_leaves(nest: Any) -> list[Tensor]:
     """Returns the tensors that can have a gradient."""
     return [leaf for leaf in tf.nest.flatten(nest) if _is_float(leaf)]
 
 
 def with_gradient(outputs: list[Tensor], inputs: Any, backward: Callable[..., Any]) -> list[Tensor]:
-    """Ties `outputs` to the nest `inputs`. `backward` maps their gradients to such a nest."""
+    """Gives `outputs` a custom gradient. `backward` maps their gradients to those of `inputs`."""
 
     def gradient(*upstream: Tensor) -> list[Tensor]:
         return tf.nest.flatten(backward(*map(tf.convert_to_tensor, upstream)))
@@ -114,11 +116,11 @@ def with_gradient(outputs: list[Tensor], inputs: Any, backward: Callable[..., An
     return tie(*tf.nest.flatten(inputs))
 
 
-def apart(compute: Callable[[], Any], like: Any, after: Tensor) -> Any:
-    """Runs `compute`, whose results have the shapes of `like`, in one piece once `after` is known.
+def run_isolated(compute: Callable[[], Any], like: Any, after: Tensor) -> Any:
+    """Runs `compute` as one unit once `after` is computed. Its results are shaped as `like`.
 
-    An optimiser would merge a recomputation with the forward pass, or start it early, and either
-    keeps all activations. It cannot move work out of a condition whose outcome it does not see.
+    A graph optimiser would merge a recomputation with the forward pass, or start it early, and so
+    keep all activations. It cannot move work out of a `tf.cond` whose outcome it cannot infer.
     XLA's own barrier has no kernel outside XLA, and does not order the work.
     """
     probe = tf.reduce_sum(tf.cast(tf.reshape(after, [-1])[:1], tf.float32))

@@ -1,4 +1,4 @@
-"""The encoder or the decoder of a Transformer."""
+"""The blocks of a Transformer, and the stack of them that is an encoder or a decoder."""
 
 from collections.abc import Sequence
 from typing import Any
@@ -8,12 +8,57 @@ from keras import ops
 
 from t2t.layers.dropout import Dropout
 from t2t.layers.layer import Layer
+from t2t.layers.normalization import LayerNorm
 from t2t.layers.precision import full
 from t2t.layers.recomputation import Branch, recomputed
-from t2t.layers.residual import Processing, Residual
 from t2t.tensors import Features, Tensor
 
 BlockCache = dict[str, Features]
+
+
+class Processing(Layer):
+    """Tensor2Tensor's pre- or postprocessing: `n` is layer norm, `d` dropout, `a` the residual."""
+
+    def __init__(
+        self,
+        steps: str,
+        width: int,
+        epsilon: float,
+        dropout_rate: float,
+        dropout_shared_axes: Sequence[int] = (),
+        *,
+        name: str,
+    ) -> None:
+        super().__init__(name=name)
+        self.steps = steps
+        if "n" in steps:
+            self.norm = LayerNorm(width, epsilon)
+        if "d" in steps:
+            self.dropout = Dropout(dropout_rate, dropout_shared_axes)
+
+    def call(self, x: Tensor, residual: Tensor | None = None, training: bool = False) -> Tensor:
+        for step in self.steps:
+            if step == "n":
+                x = self.norm(x)
+            elif step == "d":
+                x = self.dropout(x, training=training)
+            else:
+                x = x + residual
+        return x
+
+
+class Residual(Layer):
+    """A sublayer between its pre- and postprocessing. `inner` returns its output and its cache."""
+
+    def __init__(self, inner: keras.Layer, pre: Processing, post: Processing, *, name: str) -> None:
+        super().__init__(name=name, autocast=False)
+        self.inner = inner
+        self.pre = pre
+        self.post = post
+
+    def call(self, x: Tensor, training: bool = False, **arguments: Any) -> tuple[Tensor, Features]:
+        y, cache = self.inner(self.pre(x, training=training), training=training, **arguments)
+        return self.post(y, residual=x, training=training), cache
 
 
 class TransformerBlock(Layer):
@@ -66,9 +111,9 @@ class TransformerBlock(Layer):
 
 
 class TransformerStack(Layer):
-    """Adds position signals, drops out, and runs the blocks and a final processing.
+    """Adds position signals, applies dropout, and runs the blocks and a final `Processing`.
 
-    If it `recomputes`, training keeps only each block's input, and returns no caches.
+    With `recomputes`, training keeps only each block's input, and returns no caches.
     """
 
     def __init__(
@@ -109,7 +154,7 @@ class TransformerStack(Layer):
             x = full(x) + full(self.positions(positions))
         x = self.dropout(ops.cast(x, self.compute_dtype), training=training)
         if training and self.recomputes and not memories and not caches:
-            return self.final(self._run_without_activations(x, block_arguments), training=True), []
+            return self.final(self._run_recomputed(x, block_arguments), training=True), []
         new_caches = []
         for number, block in enumerate(self.blocks):
             x, cache = block(
@@ -122,7 +167,7 @@ class TransformerStack(Layer):
             new_caches.append(cache)
         return self.final(x, training=training), new_caches
 
-    def _run_without_activations(self, x: Tensor, arguments: dict[str, Any]) -> Tensor:
+    def _run_recomputed(self, x: Tensor, arguments: dict[str, Any]) -> Tensor:
         for block in self.blocks:
             x = recomputed(block.as_branch(), x, arguments)
         return x

@@ -1,6 +1,7 @@
-"""Builds the parts of a Transformer from hparams."""
+"""Builds a Transformer's encoder, stacks and sublayers from hparams, for any family."""
 
 import functools
+from collections.abc import Callable, Sequence
 
 import keras
 from keras import ops
@@ -14,18 +15,32 @@ from t2t.layers.feed_forward import FeedForward
 from t2t.layers.layer import Layer
 from t2t.layers.positions import LearnedPositions, RelativePositions, SinusoidalPositions
 from t2t.layers.precision import full
-from t2t.layers.residual import Processing, Residual
-from t2t.layers.reversible_stack import ReversibleBlock, ReversibleStack
 from t2t.layers.tables import TARGET_SPACES
-from t2t.layers.transformer_stack import TransformerBlock, TransformerStack
+from t2t.layers.transformer_stack import Processing, Residual, TransformerBlock, TransformerStack
 from t2t.modalities.initializer import initializer_of
 from t2t.tensors import Features, Tensor
+
+
+def build_stack(
+    hparams: HParams, layers: int, *, causal: bool, has_memory: bool, name: str
+) -> TransformerStack:
+    """A decoder is `causal`. With `has_memory`, each block also attends to an encoder's output."""
+    blocks = [
+        TransformerBlock(*build_sublayers(hparams, causal, has_memory), name=f"layer_{number}")
+        for number in range(layers)
+    ]
+    return stack_blocks(hparams, blocks, build_positions(hparams), name)
 
 
 class Encoder(Layer):
     """Turns embedded inputs into the vectors that a decoder or a classifier reads."""
 
-    def __init__(self, hparams: HParams, target_space_id: int, *, reversible: bool = False) -> None:
+    def __init__(
+        self,
+        hparams: HParams,
+        target_space_id: int,
+        make_stack: Callable[..., TransformerStack] = build_stack,
+    ) -> None:
         super().__init__(name="encoder")
         if hparams.self_attention_type == "dot_product_relative_v2":
             raise UserError(
@@ -42,18 +57,16 @@ class Encoder(Layer):
                 shape, initializer_of(hparams), autocast=False, name="target_spaces"
             )
         layers = hparams.num_encoder_layers or hparams.num_hidden_layers
-        self.stack = build_stack(
-            hparams, layers, causal=False, has_memory=False, reversible=reversible, name="stack"
-        )
+        self.stack = make_stack(hparams, layers, causal=False, has_memory=False, name="stack")
 
     def call(self, features: Features, training: bool = False) -> tuple[Tensor, Tensor]:
-        """Returns the vectors, and where they are not padding."""
+        """Returns the vectors, and a mask that is false for padding."""
         x = features["inputs"]
         length = ops.shape(x)[1]
         segments = features.get("inputs_segmentation")
         if segments is None:
             present = ops.any(x != 0, axis=-1)
-            bias = attention_bias.only(present[:, None])
+            bias = attention_bias.from_mask(present[:, None])
         else:
             present = segments != 0
             bias = attention_bias.same_segment(segments, segments)
@@ -68,49 +81,32 @@ class Encoder(Layer):
         return x, present
 
 
-def build_stack(
+def build_sublayers(
+    hparams: HParams, causal: bool, has_memory: bool, source_width: int | None = None
+) -> tuple[Residual, Residual | None, Residual]:
+    """Returns one block's self-attention, cross-attention and feed-forward sublayers."""
+    residual = functools.partial(build_residual, hparams)
+    role = "decoder" if causal else "encoder"
+    return (
+        residual(_attention(hparams, role), "self_attention"),
+        residual(_attention(hparams, "cross", source_width), "cross_attention")
+        if has_memory
+        else None,
+        residual(_feed_forward(hparams, causal), "feed_forward"),
+    )
+
+
+def stack_blocks(
     hparams: HParams,
-    layers: int,
-    *,
-    causal: bool,
-    has_memory: bool,
-    reversible: bool = False,
+    blocks: Sequence[TransformerBlock],
+    positions: keras.Layer | None,
     name: str,
+    stack_class: type[TransformerStack] = TransformerStack,
 ) -> TransformerStack:
-    parts = _of_one_half(hparams) if reversible else hparams
-    residual = functools.partial(build_residual, parts)
-    role, width = "decoder" if causal else "encoder", hparams.hidden_size
-    blocks = [
-        (ReversibleBlock if reversible else TransformerBlock)(
-            residual(_attention(parts, role), "self_attention"),
-            residual(_attention(parts, "cross", width), "cross_attention") if has_memory else None,
-            residual(_feed_forward(parts, causal), "feed_forward"),
-            name=f"layer_{number}",
-        )
-        for number in range(layers)
-    ]
     final = build_processing(hparams, hparams.layer_preprocess_sequence, "final")
     dropout = Dropout(hparams.layer_prepostprocess_dropout)
-    stack = ReversibleStack if reversible else TransformerStack
-    recomputes = reversible or bool(hparams.get("recompute_layers"))
-    return stack(_positions(hparams), dropout, blocks, final, recomputes=recomputes, name=name)
-
-
-def _of_one_half(hparams: HParams) -> HParams:
-    """Returns the hparams of a reversible block's parts, whose output the block adds itself."""
-    width, steps = hparams.hidden_size, hparams.layer_postprocess_sequence
-    if not steps.endswith("a"):
-        raise UserError(
-            f"A reversible block cannot undo layer_postprocess_sequence={steps}. It must end in a "
-            "(add), as da does with layer_preprocess_sequence=n."
-        )
-    half = hparams.replace(hidden_size=width // 2, layer_postprocess_sequence=steps[:-1])
-    if width % 2 or any(one % hparams.num_heads for one in attention_widths(half)):
-        raise UserError(
-            f"A reversible block works on halves, so hidden_size={width} must be a multiple of "
-            f"twice num_heads={hparams.num_heads}."
-        )
-    return half
+    recomputes = bool(hparams.get("recompute_layers"))
+    return stack_class(positions, dropout, blocks, final, recomputes=recomputes, name=name)
 
 
 def _axes(text: str) -> list[int]:
@@ -135,7 +131,7 @@ def build_processing(hparams: HParams, steps: str, name: str) -> Processing:
     )
 
 
-def _positions(hparams: HParams) -> keras.Layer | None:
+def build_positions(hparams: HParams) -> keras.Layer | None:
     if hparams.pos == "timing":
         return SinusoidalPositions(hparams.hidden_size)
     if hparams.pos == "emb":
@@ -163,14 +159,14 @@ def _relative_positions(hparams: HParams) -> RelativePositions | None:
     kind = hparams.self_attention_type
     if kind == "dot_product":
         return None
-    reach = hparams.max_relative_position or hparams.max_length
+    max_distance = hparams.max_relative_position or hparams.max_length
     key_depth, value_depth = (width // hparams.num_heads for width in attention_widths(hparams))
     if kind == "dot_product_relative":
-        distances = range(-reach, reach + 1)
+        distances = range(-max_distance, max_distance + 1)
         initializer = initializer_of(hparams)
         return RelativePositions(distances, key_depth, value_depth, initializer, clip=True)
     return RelativePositions(
-        range(1 - reach, 1 if kind == "dot_product_relative_v2" else reach),
+        range(1 - max_distance, 1 if kind == "dot_product_relative_v2" else max_distance),
         key_depth,
         value_depth if hparams.add_relative_to_values else None,
         clip=False,

@@ -17,15 +17,15 @@ if TYPE_CHECKING:
 else:
     gymnasium = import_extra("gymnasium", "gym")
 
-_MOST_STARTS = 1000
+_MAX_STARTS = 1000
 
 Context = dict[str, np.ndarray]
 
 
 class WorldModelEnv(gymnasium.Env[np.ndarray, Any]):
-    """Observations are frames. An episode starts from real ones, of the dev split.
+    """Observations are frames. An episode starts from real frames of the dev split.
 
-    Models do not predict ends, so an episode is truncated after `horizon` steps and never
+    Models do not predict when an episode ends, so it is truncated after `horizon` steps and never
     terminates. `reset(options={"frames": ..., "actions": ..., "rewards": ...})` starts from given
     frames, with the actions between them and the reward that came with each.
     """
@@ -49,10 +49,10 @@ class WorldModelEnv(gymnasium.Env[np.ndarray, Any]):
             raise UserError(f"horizon must be at least 1, not {horizon}.")
         self.horizon, self.render_mode = horizon, render_mode
         loaded: Any = load(run, data_dir=data_dir, checkpoint_path=checkpoint_path, hparams=hparams)
-        self._run, task = loaded.experiment, loaded.experiment.task
+        self._experiment, task = loaded.experiment, loaded.experiment.task
         if "input_action" not in task.shapes:
             raise UserError(
-                f"{run} was trained on {self._run.problem_name}, which has no frames with actions. "
+                f"{run} was trained on {self._experiment.problem_name}, which has no frames with actions. "
                 "See docs/video.md."
             )
         from t2t.rl.stepper import Stepper
@@ -61,10 +61,10 @@ class WorldModelEnv(gymnasium.Env[np.ndarray, Any]):
         self.context_length: int = loaded.model.context_length
         self.observation_space = gymnasium.spaces.Box(0, 255, task.shapes["inputs"], np.uint8)
         self.action_space, self._rewards = self._actions_and_rewards()
-        self._gives_rewards = rewards
+        self._returns_rewards = rewards
         if rewards and "target_reward" in task.shapes and not loaded.model.predicts_rewards:
             raise UserError(
-                f"The data has rewards, but {self._run.model_name} predicts none here. Train a "
+                f"The data has rewards, but {self._experiment.model_name} predicts none here. Train a "
                 "model that does, or give rewards=False for the frames alone, with rewards of 0."
             )
         self._frame: np.ndarray | None = None
@@ -87,7 +87,7 @@ class WorldModelEnv(gymnasium.Env[np.ndarray, Any]):
         self._frame, reward_class = self._stepper.step(self._encoded(action))
         # A spare class, which no record has, gives 0.
         is_known = reward_class is not None and reward_class < len(self._rewards)
-        reward = self._rewards[reward_class or 0] if is_known and self._gives_rewards else 0
+        reward = self._rewards[reward_class or 0] if is_known and self._returns_rewards else 0
         return self._frame.copy(), float(reward), False, self._stepper.steps >= self.horizon, {}
 
     def render(self) -> Any:
@@ -97,7 +97,7 @@ class WorldModelEnv(gymnasium.Env[np.ndarray, Any]):
 
     def _actions_and_rewards(self) -> tuple[Any, list[float]]:
         """Returns the action space, and the reward of each class."""
-        problem, task = self._run.problem, self._run.task
+        problem, task = self._experiment.problem, self._experiment.task
         if isinstance(problem, GymRollouts):
             return gym_spaces.rebuild(problem.description.action_space), problem.description.rewards
         sizes = task.vocab_sizes
@@ -112,20 +112,20 @@ class WorldModelEnv(gymnasium.Env[np.ndarray, Any]):
 
     @functools.cached_property
     def _starts(self) -> list[Context]:
-        """An even sample of the dev split, the same in every process."""
+        """A reservoir sample of the dev split's windows, the same in every process."""
         from t2t.pipeline.examples import Split, iterate
 
-        run, starts, chance = self._run, list[Context](), random.Random(0)
+        run, starts, rng = self._experiment, list[Context](), random.Random(0)
         assert run.data_dir
         hparams = run.hparams.replace(video_num_target_frames=1)
         split = Split(run.problem, run.task, hparams, run.data_dir, "eval")
         for index, window in enumerate(iterate(split.examples("eval"))):
-            place = index if index < _MOST_STARTS else chance.randint(0, index)
-            if place < _MOST_STARTS:
+            slot = index if index < _MAX_STARTS else rng.randint(0, index)
+            if slot < _MAX_STARTS:
                 context = {name: window[name] for name in run.task.shapes if "input" in name}
                 context["inputs"] = context["inputs"].astype(np.uint8)
                 context["input_action"] = context["input_action"][:-1]
-                starts[place : place + 1] = [context]
+                starts[slot : slot + 1] = [context]
         if not starts:
             raise UserError(
                 f"No dev clip in {run.data_dir} has {self.context_length + 1} frames. Collect "
@@ -134,9 +134,9 @@ class WorldModelEnv(gymnasium.Env[np.ndarray, Any]):
         return starts
 
     def _given_context(self, options: dict[str, Any]) -> Context:
-        task, length = self._run.task, self.context_length
-        if stray := sorted(options.keys() - {"frames", "actions", "rewards"}):
-            raise UserError(f"reset's options are frames, actions and rewards, not {stray[0]!r}.")
+        task, length = self._experiment.task, self.context_length
+        if unknown := sorted(options.keys() - {"frames", "actions", "rewards"}):
+            raise UserError(f"reset's options are frames, actions and rewards, not {unknown[0]!r}.")
         frames, actions = options.get("frames", ()), options.get("actions", ())
         rewards = np.asarray(options.get("rewards", [0] * len(frames)), float)
         if not length <= len(frames) == len(actions) + 1 == rewards.size:

@@ -1,4 +1,4 @@
-"""What t2t-world-model does: it collects rollouts and trains the model on them, over and over."""
+"""The loop of t2t-world-model, which alternates between collecting rollouts and training."""
 
 import dataclasses
 import json
@@ -43,7 +43,7 @@ def train_world_model(
     hparams: str = "",
     random_seed: int | None = None,
 ) -> None:
-    """Does what is left of `epochs` epochs. The other arguments are t2t-world-model's flags.
+    """Runs the unfinished ones of `epochs` epochs. The other arguments are t2t-world-model's flags.
 
     `policy(frame, observation)` chooses the actions, which are random without it.
     """
@@ -67,7 +67,7 @@ def run(
     steps_per_epoch: int,
     policy: Policy | None = None,
 ) -> None:
-    """`recording` has the problem's flags of datagen. It checks the settings before any work."""
+    """`recording` holds the problem's datagen flags. All settings are checked before any work."""
     if min(epochs, steps_per_epoch) < 1:
         raise UserError("epochs and steps_per_epoch must be at least 1.")
     if not (job.names.problem or checkpoint.newest(job.folder)):
@@ -87,7 +87,7 @@ def run(
         with locks.exclusive(os.path.join(job.folder, _LOCK_FILE)):
             for epoch in range(epochs):
                 stage = f"Epoch {epoch + 1} of {epochs}"
-                # The data folder says what it has. A second record could disagree after a crash.
+                # Only the data folder counts epochs, since a second count could be stale.
                 if epoch >= collector.epochs:
                     logger.info("%s: collecting rollouts.", stage)
                     collector.collect(policy)
@@ -104,7 +104,7 @@ def _train(job: schedules.Job, local_step: int, stage: str) -> None:
         logger.info("%s is done already.", stage)
         return
     logger.info("%s: training for %s steps.", stage, f"{restarter.steps_to_go:,}")
-    if not restarter.restarting:  # Its score is of an earlier dev set.
+    if not restarter.restarting:  # The best score so far is from an earlier dev set.
         checkpoint.write_best(job.folder, None)
     options = dataclasses.replace(job.options, train_steps=restarter.target_global_step)
     with restarter.training_loop():

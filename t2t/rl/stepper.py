@@ -1,4 +1,4 @@
-"""Runs a video model a frame at a time, and keeps its state in between."""
+"""Runs a video model one frame at a time, and keeps its state between steps."""
 
 from collections.abc import Mapping
 
@@ -11,13 +11,13 @@ from t2t.tensors import Tensor
 
 
 class Stepper:
-    """Follows one clip. Each of its two graphs is compiled once."""
+    """Rolls out one clip. Each of its two graphs is compiled once."""
 
     def __init__(self, model: VideoModel) -> None:
         self._model = model
         # For one small frame, oneDNN's convolutions take 25 times as long as XLA's.
         self._observe = tf.function(model.observe, autograph=False, jit_compile=True)
-        self._advance = tf.function(self._following, autograph=False, jit_compile=True)
+        self._advance = tf.function(self._predict, autograph=False, jit_compile=True)
         self.steps = 0
 
     def start(self, context: Mapping[str, np.ndarray], seed: int) -> None:
@@ -37,7 +37,7 @@ class Stepper:
         self.steps += 1
         return frames.numpy()[0], None if rewards is None else rewards.numpy().item()
 
-    def _following(
+    def _predict(
         self, state: State, actions: Tensor, seeds: Tensor, index: Tensor
     ) -> tuple[Tensor, Tensor | None, State]:
         prediction, state = self._model.advance(state, actions, Noise(seeds, index))

@@ -71,21 +71,21 @@ def test_a_text_beyond_the_positions_is_cut_and_closed():
 def test_masks_have_the_shares_of_the_paper():
     ids = np.tile(np.int32([CLASS_ID, *[9] * 20, SEPARATOR_ID, 0, 0]), (4000, 1))
     ids[0], ids[1, 2:] = 0, 0
-    draws = masking.Draws(tf.cast(tf.range(4000), tf.uint32))
-    choice = masking.choose(ids, 0.15, draws)
-    used = choice.is_used.numpy()
+    uniform = masking.HashedUniform(tf.cast(tf.range(4000), tf.uint32))
+    masked = masking.select_positions(ids, 0.15, uniform)
+    used = masked.is_used.numpy()
     assert used.sum(axis=1).tolist() == [0, 1, *[3] * 3998]
-    shown = masking.disguises(choice, 0.8, 0.1, 1000, draws)
-    values = shown.numpy()[used]
+    corrupted = masking.corrupt(masked, 0.8, 0.1, 1000, uniform)
+    values = corrupted.numpy()[used]
     assert [np.mean(values == MASK_ID), np.mean(values == 9)] == pytest.approx([0.8, 0.1], abs=0.01)
     assert values[values != MASK_ID].min() >= FIRST_PIECE_ID and values.max() == 999
-    by_place = np.mean(choice.put(ids, shown) == MASK_ID, axis=0)
+    by_place = np.mean(masked.put(ids, corrupted) == MASK_ID, axis=0)
     assert by_place == pytest.approx([0, *[0.12] * 20, 0, 0, 0], abs=0.02)
 
 
 def test_the_generator_samples_ordinary_pieces_by_their_odds():
     logits = np.tile(np.log(np.float32([9] * FIRST_PIECE_ID + [1, 3, 6])), (2000, 4, 1))
-    drawn = masking.sample(logits, masking.Draws(tf.cast(tf.range(2000), tf.uint32)))
+    drawn = masking.sample(logits, masking.HashedUniform(tf.cast(tf.range(2000), tf.uint32)))
     shares = np.bincount(np.ravel(drawn)) / 8000
     assert shares == pytest.approx([0] * FIRST_PIECE_ID + [0.1, 0.3, 0.6], abs=0.015)
 

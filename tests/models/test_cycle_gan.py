@@ -16,7 +16,7 @@ from t2t.hparams_sets import rules
 from t2t.inference.engine import Request, Search
 from t2t.inference.tensorflow_engine import TensorFlowEngine
 from t2t.models import family
-from t2t.models.cycle_gan import adversarial
+from t2t.models.cycle_gan import losses as gan_losses
 from t2t.models.weights import named_weights
 from t2t.training import gradients
 from tests.models.tiny import LABELS, TEXT, assert_close, eagerly, padded, train_step
@@ -55,20 +55,20 @@ def gradients_of(model, x=X, y=Y, extra=0):
     return gradients.summed_gradients(model, weights_of(model), batch)[0]
 
 
-def always_draw(model, choose):
-    model._draw = lambda chances: tf.zeros(chances.shape[:2], tf.int32) + choose(chances)
+def always_sample(model, choose):
+    model._sample = lambda probs: tf.zeros(probs.shape[:2], tf.int32) + choose(probs)
 
 
-def likeliest(chances):
-    return tf.argmax(chances, -1, tf.int32)
+def likeliest(probs):
+    return tf.argmax(probs, -1, tf.int32)
 
 
-def chances_of(generator, ids):
+def probs_of(generator, ids):
     return tf.nn.softmax(generator.logits(generator(generator.embed(ids), ids != 0)))
 
 
-def judged(judge, ids, loss):
-    scores, counts = judge(ids)
+def discriminator_loss(discriminator, ids, loss):
+    scores, counts = discriminator(ids)
     return tf.reduce_sum(loss(scores) * counts)
 
 
@@ -81,16 +81,19 @@ def assert_gradients(found, tape, loss, weights, tolerance=2e-3):
 def test_each_discriminator_learns_its_own_domain_from_its_own_loss_alone(criterion):
     """The original showed Y as real to both."""
     model, (as_real, as_fake) = gan(f"adversarial_loss={criterion}"), CRITERIA[criterion]
-    always_draw(model, likeliest)
+    always_sample(model, likeliest)
     found, x, y = gradients_of(model), padded(X)[::2], padded(Y)[1::2]
-    for judge, generator, source, real in [
-        (model.judge_of_y, model.x_to_y, x, y),
-        (model.judge_of_x, model.y_to_x, y, x),
+    for discriminator, generator, source, real in [
+        (model.discriminator_y, model.x_to_y, x, y),
+        (model.discriminator_x, model.y_to_x, y, x),
     ]:
-        fake = tf.where(source > 1, likeliest(chances_of(generator, source)), source)
+        fake = tf.where(source > 1, likeliest(probs_of(generator, source)), source)
         with tf.GradientTape() as tape:
-            loss = 2 * (judged(judge, real, as_real) + judged(judge, fake, as_fake))
-        assert_gradients(found, tape, loss, weights_of(model, judge.name))
+            loss = 2 * (
+                discriminator_loss(discriminator, real, as_real)
+                + discriminator_loss(discriminator, fake, as_fake)
+            )
+        assert_gradients(found, tape, loss, weights_of(model, discriminator.name))
 
 
 @pytest.mark.slow
@@ -106,17 +109,21 @@ def test_over_all_draws_a_generator_gets_the_gradient_of_its_expected_loss(crite
     fakes = [padded([[*ids, 1]]) for ids in itertools.product([2, 3], repeat=3)]
     weights = weights_of(model, "x_to_y")
     with tf.GradientTape() as tape:
-        chances = chances_of(model.x_to_y, x)[0, :3]
-        shares = [tf.reduce_prod(tf.gather(chances, one[0, :3], batch_dims=1)) for one in fakes]
-        losses = [judged(model.judge_of_y, one, CRITERIA[criterion][0]) for one in fakes]
+        probs = probs_of(model.x_to_y, x)[0, :3]
+        shares = [tf.reduce_prod(tf.gather(probs, one[0, :3], batch_dims=1)) for one in fakes]
+        losses = [
+            discriminator_loss(model.discriminator_y, one, CRITERIA[criterion][0]) for one in fakes
+        ]
         expected = tf.reduce_sum(tf.stack(shares) * losses)
 
     mean = dict.fromkeys(weights, 0)
     for fake, share in zip(fakes, shares, strict=True):
-        always_draw(model, lambda _, fake=fake: fake)
+        always_sample(model, lambda _, fake=fake: fake)
         with tf.GradientTape() as own:
-            game, *_ = model._round_trip(x, y, model.x_to_y, model.y_to_x, model.judge_of_y)
-        for name, one in own.gradient(game, weights).items():
+            adversarial_loss, *_ = model._cycle(
+                x, y, model.x_to_y, model.y_to_x, model.discriminator_y
+            )
+        for name, one in own.gradient(adversarial_loss, weights).items():
             mean[name] += share * tf.convert_to_tensor(one)
     assert np.abs(mean["x_to_y/projection/kernel"]).max() > 0.01
     assert_gradients(mean, tape, expected, weights, 1e-4)
@@ -124,29 +131,35 @@ def test_over_all_draws_a_generator_gets_the_gradient_of_its_expected_loss(crite
 
 @pytest.mark.parametrize("shape", ["3,num_compress_steps=2", "1", "5,num_compress_steps=0"])
 def test_a_symbol_answers_for_exactly_the_patches_that_read_it(shape):
-    judge = gan(f"kernel_height={shape},hidden_size=16").judge_of_y
+    discriminator = gan(f"kernel_height={shape},hidden_size=16").discriminator_y
     ids = np.random.default_rng(0).integers(2, 8, 21)
-    scores = judge(tf.constant(ids + np.eye(22, 21, dtype=int), tf.int32))[0].numpy()
+    scores = discriminator(tf.constant(ids + np.eye(22, 21, dtype=int), tf.int32))[0].numpy()
     reads = np.abs(scores[:-1] - scores[-1]).T > 1e-6  # [patches, positions]
-    found = adversarial.sums_within_reach(tf.eye(len(reads)), 21, judge.span, judge.reach)
+    found = gan_losses.sum_over_receptive_fields(
+        tf.eye(len(reads)), 21, discriminator.patch_size, discriminator.radius
+    )
     np.testing.assert_array_equal(found, reads)
 
 
 @pytest.mark.parametrize("number", [1, 2])
-def test_a_cycle_loss_is_the_distance_after_the_round_trip_and_spares_the_judges(number):
+def test_a_cycle_loss_is_the_distance_after_the_round_trip_and_spares_the_discriminators(number):
     plain, model = gan(NO_CYCLES), gan(f"{NO_CYCLES.replace(f'{number}=0', f'{number}=3')}")
-    always_draw(plain, likeliest), always_draw(model, likeliest)
+    always_sample(plain, likeliest), always_sample(model, likeliest)
     before, after = gradients_of(plain), gradients_of(model)
     added = {name: after[name] - before[name] for name in after}
-    there, back = [model.x_to_y, model.y_to_x][:: 1 if number == 1 else -1]
+    generator, inverse = [model.x_to_y, model.y_to_x][:: 1 if number == 1 else -1]
     ids = padded(X)[::2] if number == 1 else padded(Y)[1::2]
     with tf.GradientTape() as tape:
-        chances = chances_of(there, ids)
-        hard = tf.one_hot(likeliest(chances), chances.shape[-1])
-        symbols = hard + chances - tf.stop_gradient(chances)
-        symbols = tf.where(ids[..., None] > 1, symbols, tf.one_hot(ids, chances.shape[-1]))
-        returned = tf.nn.softmax(back.logits(back(symbols @ back.table.value, ids != 0)))
-        distance = tf.reduce_sum(tf.abs(returned - tf.one_hot(ids, returned.shape[-1])), -1)
+        probs = probs_of(generator, ids)
+        hard = tf.one_hot(likeliest(probs), probs.shape[-1])
+        symbols = hard + probs - tf.stop_gradient(probs)
+        symbols = tf.where(ids[..., None] > 1, symbols, tf.one_hot(ids, probs.shape[-1]))
+        reconstruction = tf.nn.softmax(
+            inverse.logits(inverse(symbols @ inverse.table.value, ids != 0))
+        )
+        distance = tf.reduce_sum(
+            tf.abs(reconstruction - tf.one_hot(ids, reconstruction.shape[-1])), -1
+        )
         loss = 2 * 3 * tf.reduce_sum(distance[ids > 1])
     assert_gradients(added, tape, loss, weights_of(model, ("x_to_y", "y_to_x")))
     assert not any(np.any(added[name]) for name in weights_of(model, "judge"))
@@ -154,7 +167,7 @@ def test_a_cycle_loss_is_the_distance_after_the_round_trip_and_spares_the_judges
 
 def test_training_uses_neither_pairs_nor_padding():
     model = gan("entropy_scale=0.1")
-    always_draw(model, likeliest)
+    always_sample(model, likeliest)
     expected = gradients_of(model)
     for y, extra in [([Y[2], Y[3], Y[0], Y[1]], 0), ([[2, 1], Y[1], [3, 3, 1], Y[3]], 3)]:
         for name, found in gradients_of(model, X, y, extra).items():
@@ -170,18 +183,18 @@ def test_every_weight_learns_the_output_layer_too():
     assert [name for name, one in found.items() if not 1e-6 < np.abs(one).max() < np.inf] == []
 
 
-def test_draws_follow_the_chances():
-    drawn = gan()._draw(tf.tile([[[0, 0, 0.7, 0, 0.3]]], [100, 50, 1]))
-    assert_close(np.bincount(np.ravel(drawn)) / 5000, [0, 0, 0.7, 0, 0.3], 0.02)
+def test_draws_follow_the_probabilities():
+    sampled = gan()._sample(tf.tile([[[0, 0, 0.7, 0, 0.3]]], [100, 50, 1]))
+    assert_close(np.bincount(np.ravel(sampled)) / 5000, [0, 0, 0.7, 0, 0.3], 0.02)
 
 
-def test_the_entropy_bonus_flattens_the_chances():
+def test_the_entropy_bonus_flattens_the_probabilities():
     model, batch = gan("entropy_scale=0.5"), {"inputs": padded(X), "targets": padded(Y)}
-    chances = [
-        chances_of(generator, ids)[ids > 1][:, 2:]
+    probs = [
+        probs_of(generator, ids)[ids > 1][:, 2:]
         for generator, ids in [(model.x_to_y, padded(X)[::2]), (model.y_to_x, padded(Y)[1::2])]
     ]
-    expected = sum(np.sum(one * np.log(one)) for one in chances)
+    expected = sum(np.sum(one * np.log(one)) for one in probs)
     assert_close(model(batch, training=True).losses["entropy"], 2 * 0.5 * expected, 1e-3)
 
 
@@ -190,7 +203,7 @@ def test_the_entropy_bonus_flattens_the_chances():
     ("name", "changes", "rows"),
     [("cycle_gan_small", "activation_dtype=bfloat16", 4), ("cycle_gan_cipher", "", 1)],
 )
-def test_a_set_takes_a_step_with_any_vocabulary(name, changes, rows):
+def test_an_hparams_set_takes_a_step_with_any_vocabulary(name, changes, rows):
     hparams = settings.build_hparams(name, f"hidden_size=4,{changes}")
     rules.check_hparams(hparams, family.of("cycle_gan"))
     assert hparams.weight_decay < 1e-3  # The original's 3.0 swamped the losses.
@@ -206,13 +219,13 @@ def test_a_set_takes_a_step_with_any_vocabulary(name, changes, rows):
 
 @pytest.mark.slow
 @pytest.mark.parametrize("beams", [1, 3])
-def test_decoding_gives_the_likeliest_symbol_at_each_place(beams):
+def test_decoding_gives_the_likeliest_symbol_at_each_position(beams):
     model = gan()
     requests = [Request(ids, [4] * (n == 2), len(ids) + 5) for n, ids in enumerate(X)]
     found = TensorFlowEngine([model]).search(requests, Search(beams))
     for request, [best] in zip(requests, found, strict=True):
         ids = padded([request.inputs])
-        expected = [*likeliest(chances_of(model.x_to_y, ids))[0, :-1].numpy(), 1]
+        expected = [*likeliest(probs_of(model.x_to_y, ids))[0, :-1].numpy(), 1]
         assert best.ids == expected[len(request.prefix) :]
 
 

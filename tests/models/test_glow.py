@@ -6,7 +6,7 @@ import tensorflow as tf
 
 from t2t.errors import UserError
 from t2t.layers.noise import Noise
-from t2t.models.glow.dynamics import as_batch
+from t2t.models.glow.dynamics import merge_time
 from t2t.models.weights import named_weights
 from tests.models.flows import SHAPE, clips, disturbed, fresh, pixels
 
@@ -84,7 +84,7 @@ def test_frames_are_drawn_from_the_distribution_that_training_scores(kind):
     encoding = model._encode(x, False)
     expected = encoding.log_determinant[:, -3:]
     for level, latents in enumerate(encoding.latents):
-        prior, _ = model._follow(level, encoding, False)
+        prior, _ = model._conditional_priors(level, encoding, False)
         drawn = np.stack([noise.draws[-1 - level] for noise in noises], axis=1)
         found = prior.standardized(latents[:, model.hparams.num_cond_latents :])[:, -3:]
         np.testing.assert_allclose(found, drawn, atol=2e-3)
@@ -126,7 +126,7 @@ def test_every_weight_has_a_gradient(changes):
 def test_pretraining_scores_frames_alone_up_to_its_last_step():
     model = disturbed(fresh(VIDEO, "pretrain_steps=5"))
     x = model.dequantizer.at(pixels(1, 3, *SHAPE))
-    alone = model.flow.encode(as_batch(x)).log_density()[None, 1:]
+    alone = model.flow.encode(merge_time(x)).log_density()[None, 1:]
     during, after, evaluated = (model.log_densities(x, step, False) for step in (5, 6, None))
     np.testing.assert_allclose(during, alone, rtol=1e-5)
     np.testing.assert_allclose(after, evaluated, rtol=1e-5)
@@ -135,8 +135,8 @@ def test_pretraining_scores_frames_alone_up_to_its_last_step():
 
 def test_training_takes_consecutive_frames_from_anywhere_in_the_window():
     model, seen = fresh(VIDEO, "num_train_frames=2,video_num_target_frames=3"), []
-    scattered = model.dequantizer.scattered
-    model.dequantizer.scattered = lambda *given: seen.append(given[0]) or scattered(*given)
+    dequantize = model.dequantizer.dequantize
+    model.dequantizer.dequantize = lambda *given: seen.append(given[0]) or dequantize(*given)
     numbered = np.zeros((64, 4, *SHAPE), "int32") + np.arange(4, dtype="i4").reshape(4, 1, 1, 1)
     for training in (True, False):
         model({"inputs": numbered[:, :1], "targets": numbered[:, 1:]}, training=training)

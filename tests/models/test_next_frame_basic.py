@@ -10,10 +10,9 @@ from t2t.errors import UserError
 from t2t.hparams_sets import rules
 from t2t.layers.noise import Noise
 from t2t.models import family
-from t2t.models.next_frame.frames import with_pixel_noise
-from t2t.models.next_frame.gaussian_latent import kl_weight
 from t2t.models.next_frame.heads import RegressedPixels
-from t2t.models.next_frame.scheduled_sampling import share_of_predictions, takes_prediction
+from t2t.models.next_frame.model import add_pixel_noise
+from t2t.models.next_frame.schedules import kl_weight, sampling_probability, uses_prediction
 from t2t.models.weights import named_weights
 from tests.models.basic_clips import basic_model, clip_task, random_clips
 from tests.models.images import step_of
@@ -97,14 +96,14 @@ def test_a_real_action_changes_the_frame_after_it_and_none_before(kind):
 def test_the_share_of_predictions_follows_the_mode(mode, shares):
     changes = f"scheduled_sampling_mode={mode},scheduled_sampling_max_prob=0.8"
     hparams = settings.build_hparams("next_frame_tiny", changes + ",scheduled_sampling_k=1000")
-    found = [float(share_of_predictions(hparams, step)) for step in (0.0, 5e3, 1e6)]
+    found = [float(sampling_probability(hparams, step)) for step in (0.0, 5e3, 1e6)]
     assert found == pytest.approx(shares, rel=1e-3)
-    taken = np.sum(takes_prediction(hparams, 5e3, Noise(np.arange(100))))
+    taken = np.sum(uses_prediction(hparams, 5e3, Noise(np.arange(100))))
     assert taken == pytest.approx(100 * shares[1], abs=0.5 if mode == "count" else 12)
 
 
 @pytest.mark.parametrize("mode", ["ground_truth_only", "prediction_only"])
-def test_training_goes_on_from_the_frames_that_the_mode_names(mode):
+def test_training_continues_from_the_frames_that_the_mode_names(mode):
     changes = f"scheduled_sampling_mode={mode},dropout=0,residual_dropout=0"
     model = basic_model("tiny", changes)
     clips = random_clips(model)
@@ -156,7 +155,7 @@ def test_regression_forgives_small_errors_and_those_beyond_black_and_white(kind,
 def test_pixel_noise_paints_the_background_over_the_context_in_training():
     clips = np.full((2, 2, 30, 30, 3), [10.0, 20.0, 30.0], "float32")
     clips[:, :, :10] = 200
-    noisy = with_pixel_noise(tf.constant(clips), 0.25, Noise([0, 1])).numpy()
+    noisy = add_pixel_noise(tf.constant(clips), 0.25, Noise([0, 1])).numpy()
     is_painted = np.any(noisy != clips, axis=-1)
     assert is_painted[:, :, :10].mean() == pytest.approx(0.25, abs=0.05)
     assert np.all(noisy[is_painted] == [10, 20, 30])
@@ -187,7 +186,7 @@ def test_wrong_hparams_are_refused(changes, message):
         registry.model(name)(hparams, clip_task())
 
 
-def test_a_set_of_a_simpler_model_is_refused():
+def test_an_hparams_set_of_a_simpler_model_is_refused():
     with pytest.raises(UserError, match="--hparams_set=next_frame_basic_recurrent"):
         registry.model("next_frame_basic_recurrent")(registry.hparams("next_frame_l1"), clip_task())
 
@@ -216,7 +215,7 @@ def game(rows, seed):
         ),
     ],
 )
-def test_a_tiny_set_learns_where_an_action_leads_and_what_it_earns(kind):
+def test_a_tiny_model_learns_where_an_action_leads_and_what_it_earns(kind):
     name = f"next_frame_basic_{kind}"
     hparams = settings.build_hparams(f"{name}_tiny", "num_compress_steps=2")
     model = registry.model(name)(hparams, clip_task(action=2, reward=2))

@@ -35,7 +35,7 @@ def test_likelihood_and_coldest_sample_are_the_originals(name, tmp_path):
     batch = features(recorded["batch"])
     model = registry.model(found.model)(hparams, task_of(batch["inputs"].shape[-3:], is_video))
     restore.restore(model, checkpoint_of(case))
-    model.dequantizer.scattered = lambda pixels, training: model.dequantizer.at(pixels)
+    model.dequantizer.dequantize = lambda pixels, training: model.dequantizer.at(pixels)
 
     bits = model(batch if is_video else {"targets": batch["inputs"]}).losses["targets"]
     assert float(bits) == pytest.approx(recorded["bits_per_dim"], abs=1e-4)

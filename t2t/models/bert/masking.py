@@ -1,4 +1,4 @@
-"""Chooses the pieces that pretraining hides."""
+"""Selects and corrupts the pieces that masked language modelling predicts."""
 
 import math
 from typing import NamedTuple
@@ -9,17 +9,17 @@ from t2t.layers.dropout import mix_bits
 from t2t.tensors import Tensor
 from t2t.text.wordpiece_encoder import FIRST_PIECE_ID, MASK_ID
 
-_ODD = 0x9E3779B1
+_GOLDEN_RATIO = 0x9E3779B1
 
 
-class Draws:
-    """Numbers from 0 to below 1, each a hash of a row's key, a column and the draw's number."""
+class HashedUniform:
+    """Uniform numbers in [0, 1), each a hash of its row's key, its column and a counter."""
 
     def __init__(self, keys: Tensor) -> None:
         self._keys = keys  # uint32 [batch]
 
     @classmethod
-    def of_content(cls, ids: Tensor) -> "Draws":
+    def from_ids(cls, ids: Tensor) -> "HashedUniform":
         """A text gets the same numbers at each evaluation, in any batch and under any padding."""
         terms = tf.cast(ids, tf.uint32) * mix_bits(_columns(tf.shape(ids)[1]) + 1)
         return cls(tf.bitcast(tf.reduce_sum(tf.bitcast(terms, tf.int32), axis=1), tf.uint32))
@@ -27,50 +27,56 @@ class Draws:
     def next(self, width: Tensor) -> Tensor:
         """Returns float32 [batch, width]."""
         self._keys = mix_bits(self._keys + 1)
-        bits = mix_bits(mix_bits(self._keys[:, None] + _columns(width) * _ODD))
+        bits = mix_bits(mix_bits(self._keys[:, None] + _columns(width) * _GOLDEN_RATIO))
         return tf.cast(tf.bitwise.right_shift(bits, 8), tf.float32) / 2**24
 
 
-class Choice(NamedTuple):
-    """A row has as many slots as the longest row might need. All three are [batch, slots]."""
+class MaskedPositions(NamedTuple):
+    """Each field is [batch, slots]. A short row leaves some of its slots unused."""
 
-    places: Tensor
+    positions: Tensor
     is_used: Tensor
-    originals: Tensor
+    original_ids: Tensor
 
     def put(self, ids: Tensor, values: Tensor) -> Tensor:
-        """Returns `ids` with each used slot's value in its place."""
-        hits = tf.one_hot(tf.where(self.is_used, self.places, -1), tf.shape(ids)[1], dtype=tf.int32)
-        return ids + tf.reduce_sum(hits * (values - self.originals)[..., None], axis=1)
+        """Returns `ids` with the value of each used slot written at its position."""
+        hits = tf.one_hot(
+            tf.where(self.is_used, self.positions, -1), tf.shape(ids)[1], dtype=tf.int32
+        )
+        return ids + tf.reduce_sum(hits * (values - self.original_ids)[..., None], axis=1)
 
 
-def choose(ids: Tensor, rate: float, draws: Draws) -> Choice:
-    """Takes that share of each row's ordinary pieces, rounded, and at least one."""
+def select_positions(ids: Tensor, rate: float, uniform: HashedUniform) -> MaskedPositions:
+    """Selects the share `rate` of each row's non-special pieces, rounded, and at least one."""
     width, is_ordinary = tf.shape(ids)[1], ids >= FIRST_PIECE_ID
     slots = tf.cast(tf.math.ceil(tf.cast(width, tf.float32) * rate), tf.int32)
-    ranks, places = tf.math.top_k(tf.where(is_ordinary, draws.next(width), -1.0), slots)
+    ranks, positions = tf.math.top_k(tf.where(is_ordinary, uniform.next(width), -1.0), slots)
     pieces = tf.reduce_sum(tf.cast(is_ordinary, tf.float32), axis=1, keepdims=True)
     wanted = tf.maximum(tf.cast(pieces * rate + 0.5, tf.int32), 1)
     is_used = (tf.range(slots) < wanted) & (ranks >= 0)
-    return Choice(places, is_used, tf.gather(ids, places, batch_dims=1))
+    return MaskedPositions(positions, is_used, tf.gather(ids, positions, batch_dims=1))
 
 
-def disguises(choice: Choice, masked: float, swapped: float, size: int, draws: Draws) -> Tensor:
-    """For each slot: [MASK], a random piece or else the original, in the shares given."""
-    slots = tf.shape(choice.places)[1]
-    fate, piece = draws.next(slots), draws.next(slots)
+def corrupt(
+    masked: MaskedPositions, mask_rate: float, random_rate: float, size: int, uniform: HashedUniform
+) -> Tensor:
+    """Returns for each slot [MASK] or a random piece, at the given rates, or else the original."""
+    slots = tf.shape(masked.positions)[1]
+    kind, piece = uniform.next(slots), uniform.next(slots)
     random = tf.minimum(
         FIRST_PIECE_ID + tf.cast(piece * (size - FIRST_PIECE_ID), tf.int32), size - 1
     )
-    others = tf.where(fate < masked + swapped, random, choice.originals)
-    return tf.where(fate < masked, MASK_ID, others)
+    others = tf.where(kind < mask_rate + random_rate, random, masked.original_ids)
+    return tf.where(kind < mask_rate, MASK_ID, others)
 
 
-def sample(logits: Tensor, draws: Draws) -> Tensor:
-    """Draws an ordinary piece for each slot of `logits`, [batch, slots, vocabulary]."""
+def sample(logits: Tensor, uniform: HashedUniform) -> Tensor:
+    """Samples a non-special piece for each slot of `logits`, [batch, slots, vocabulary]."""
     size = logits.shape[-1]
     logits = tf.where(tf.range(size) < FIRST_PIECE_ID, -math.inf, tf.stop_gradient(logits))
-    passed = tf.cumsum(tf.nn.softmax(logits), axis=-1) <= draws.next(tf.shape(logits)[1])[..., None]
+    passed = (
+        tf.cumsum(tf.nn.softmax(logits), axis=-1) <= uniform.next(tf.shape(logits)[1])[..., None]
+    )
     return tf.minimum(tf.reduce_sum(tf.cast(passed, tf.int32), axis=-1), size - 1)
 
 

@@ -11,8 +11,7 @@ from t2t.layers.noise import Noise
 from t2t.layers.precision import full
 from t2t.modalities.initializer import initializer_of
 from t2t.models.epva.analogy import VisualAnalogy
-from t2t.models.epva.deep_lstm import DeepLSTM, Memory
-from t2t.models.epva.vgg import VggEncoder
+from t2t.models.epva.layers import DeepLSTM, Memory, VggEncoder
 from t2t.models.model import Output, per_example
 from t2t.models.video.video_model import Prediction, VideoModel
 from t2t.tensors import Features, Tensor
@@ -31,10 +30,10 @@ class _State(NamedTuple):
 
 @registry.register_model
 class NextFrameEpva(VideoModel):
-    """Predicts codes from codes, and draws each one's frame by analogy with the first frame.
+    """Predicts codes from codes, and generates each one's frame by analogy with the first frame.
 
-    In training, frames are drawn from their own codes, and the predictor learns those codes.
-    The encoder learns from both, and so finds codes that are telling and easy to predict.
+    In training, frames are generated from their true codes, and the predictor learns those codes.
+    The encoder learns from both, and so finds codes that are informative and easy to predict.
     """
 
     def __init__(self, hparams: HParams, task: Task) -> None:
@@ -71,13 +70,13 @@ class NextFrameEpva(VideoModel):
         codes = self.encode(frames, training)
 
         appearance = self.van.appearance(frames[:, 0], codes[:, 0], training)
-        drawn, _ = self.van(frames[:, 0], appearance, codes[:, 1:], training=training)
+        generated, _ = self.van(frames[:, 0], appearance, codes[:, 1:], training=training)
 
         predicted, _ = self.predict_codes(codes[:, :-1], actions, self.hparams.context_frames)
         distance = ops.abs if self.hparams.enc_pred_use_l1_loss else ops.square
         code_loss = ops.mean(distance(ops.stack(predicted, 1) - codes[:, 1:]), (1, 2))
         losses = {
-            "frames": self._frame_loss(drawn, frames[:, 1:]),
+            "frames": self._frame_loss(generated, frames[:, 1:]),
             "codes": code_loss * self._code_loss_weight(features.get("step")),
         }
         return per_example(features, losses)
@@ -93,8 +92,8 @@ class NextFrameEpva(VideoModel):
         self, state: _State, action: Tensor | None, noise: Noise
     ) -> tuple[Prediction, _State]:
         code, memory = self._next_code(state.code, action, state.memory)
-        drawn, _ = self.van(state.first_frame, state.appearance, code[:, None])
-        frame = ops.clip(drawn[:, 0], 0, 1) * 255
+        generated, _ = self.van(state.first_frame, state.appearance, code[:, None])
+        frame = ops.clip(generated[:, 0], 0, 1) * 255
         return Prediction(frame), state._replace(code=code, memory=memory)
 
     def encode(self, frames: Tensor, training: bool = False) -> Tensor:
@@ -130,14 +129,14 @@ class NextFrameEpva(VideoModel):
     def _as_code(self, x: Tensor) -> Tensor:
         return ops.normalize(full(x)) if self.hparams.enc_pred_use_l2norm else full(x)
 
-    def _frame_loss(self, drawn: Tensor, frames: Tensor) -> Tensor:
+    def _frame_loss(self, generated: Tensor, frames: Tensor) -> Tensor:
         if self.hparams.clip_pixel_values:
-            # Beyond black is as good as black. Clipping other pixels would stop their gradient.
-            drawn = ops.where(ops.clip(drawn, 0, 1) == frames, frames, drawn)
-        return ops.mean(ops.square(drawn - frames), (1, 2, 3, 4))
+            # A value beyond a true black or white is no error. Clipping all would stop gradients.
+            generated = ops.where(ops.clip(generated, 0, 1) == frames, frames, generated)
+        return ops.mean(ops.square(generated - frames), (1, 2, 3, 4))
 
     def _code_loss_weight(self, step: Tensor | None) -> Tensor:
-        """Rises along a sigmoid. At full weight from the start, all codes would become one."""
+        """Rises along a sigmoid. At full weight from the start, all codes would collapse."""
         if step is None:
             return self.hparams.enc_pred_loss_scale
         delay = max(self.hparams.enc_pred_loss_scale_delay, 1)

@@ -1,4 +1,4 @@
-"""Between pixels, which are whole numbers, and the real numbers that have a density."""
+"""Converts between integer pixels and the real values on which a flow has a density."""
 
 import math
 
@@ -15,26 +15,26 @@ from t2t.tensors import Tensor
 class Dequantizer(Layer):
     """Keeps the upper `bits` of a value, which choose one of the bins between -0.5 and 0.5.
 
-    `stretch` moves the bins apart, and leaves their width.
+    `scale` multiplies the distance between bins, but not their width.
     """
 
-    def __init__(self, bits: int, stretch: float = 1.0) -> None:
+    def __init__(self, bits: int, scale: float = 1.0) -> None:
         super().__init__(name="dequantizer")
         self.bits = bits
-        self.width, self.spacing = 2.0**-bits, stretch * 2.0**-bits
+        self.width, self.spacing = 2.0**-bits, scale * 2.0**-bits
         self.values_per_bin = 2 ** (8 - bits)
         self.seeds = keras.random.SeedGenerator(name="seeds")
 
-    def scattered(self, pixels: Tensor, training: bool) -> Tensor:
-        """Uniform within each bin. Outside training, an example is the seed of its own noise."""
+    def dequantize(self, pixels: Tensor, training: bool) -> Tensor:
+        """Adds uniform noise within each bin. In evaluation, an example's hash seeds its noise."""
         if training:
             return self.at(pixels, keras.random.uniform(ops.shape(pixels), seed=self.seeds))
-        return self.at(pixels, Noise(_fingerprints(pixels)).uniform(pixels.shape[1:]))
+        return self.at(pixels, Noise(_hashes(pixels)).uniform(pixels.shape[1:]))
 
-    def at(self, pixels: Tensor, place: Tensor = 0.5) -> Tensor:
-        """`place` runs from 0 to 1 across a bin."""
+    def at(self, pixels: Tensor, offset: Tensor = 0.5) -> Tensor:
+        """`offset` runs from 0 to 1 across a bin."""
         bins = ops.floor(ops.cast(pixels, "float32") / self.values_per_bin)
-        return bins * self.spacing - 0.5 + place * self.width
+        return bins * self.spacing - 0.5 + offset * self.width
 
     def pixels(self, x: Tensor) -> Tensor:
         """Returns the lowest value of the nearest bin, as float32. NaN becomes white."""
@@ -42,11 +42,11 @@ class Dequantizer(Layer):
         return ops.clip(bins, 0, 2**self.bits - 1) * self.values_per_bin
 
     def bits_per_dim(self, log_density: Tensor, dimensions: int) -> Tensor:
-        """Its mean over the noise bounds what a value costs from above (Theis et al., 2016)."""
+        """Its mean over the noise is an upper bound for discrete pixels (Theis et al., 2016)."""
         return self.bits - log_density / (dimensions * math.log(2))
 
 
-def _fingerprints(pixels: Tensor) -> Tensor:
+def _hashes(pixels: Tensor) -> Tensor:
     size = math.prod(pixels.shape[1:])
     factors = tf.bitcast(mix_bits(tf.cast(tf.range(size) + 1, tf.uint32)), tf.int32)
     return tf.reduce_sum(tf.reshape(tf.cast(pixels, tf.int32), [-1, size]) * factors, axis=1)

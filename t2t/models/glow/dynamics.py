@@ -7,102 +7,111 @@ from typing import Any
 import keras
 from keras import ops
 
+from t2t.hparams import HParams
 from t2t.layers.conv_lstm import ConvLSTM
 from t2t.layers.layer import Layer
-from t2t.models.glow.actnorm import LOG_GAIN
-from t2t.models.glow.gaussian import Gaussian, GaussianHead
+from t2t.modalities.initializer import initializer_of
+from t2t.models.glow.layers import (
+    LOG_GAIN,
+    Gaussian,
+    GaussianHead,
+    HiddenConfig,
+    HiddenLayers,
+    Network,
+)
 from t2t.models.glow.multiscale import Shape
-from t2t.models.glow.networks import Hidden, HiddenLayers, Network
 from t2t.tensors import Tensor
 
 
 @dataclasses.dataclass(frozen=True)
-class Setting:
-    """What all kinds of dynamics are told."""
+class DynamicsConfig:
+    """The settings that all kinds of dynamics share."""
 
     name: str
     shape: Shape
     window: int  # How many earlier frames a prediction reads.
-    is_top: bool  # The other levels also read their prior within the frame.
+    is_top: bool  # The other levels also read their single-frame prior.
     skips: bool  # Whether the last latents are added to the mean.
-    noise: float  # Its deviation, on what a network reads in training.
+    noise: float  # The standard deviation of the noise on a network's input in training.
 
 
 class Dynamics(Layer):
     """A subclass supplies `predict`, or `over_time` if it has a state."""
 
-    def __init__(self, setting: Setting) -> None:
-        super().__init__(name=setting.name)
-        self.setting, self.channels = setting, setting.shape[2]
-        self.seeds = keras.random.SeedGenerator(name="seeds") if setting.noise else None
+    def __init__(self, config: DynamicsConfig) -> None:
+        super().__init__(name=config.name)
+        self.config, self.channels = config, config.shape[2]
+        self.seeds = keras.random.SeedGenerator(name="seeds") if config.noise else None
 
     def initial_state(self, batch: Tensor) -> Any:
         return ()
 
     def priors(
-        self, windows: Tensor, within: Gaussian, state: Any, training: bool = False
+        self, windows: Tensor, frame_prior: Gaussian, state: Any, training: bool = False
     ) -> tuple[Gaussian, Any]:
-        """Predicts consecutive frames, each from its window and its prior `within` the frame.
+        """Predicts consecutive frames, each from its window and its single-frame prior.
 
         `windows` are [batch, times, window, height, width, channels], the oldest first. The
         distributions lack the axis of the window.
         """
-        prior, state = self.over_time(windows, within, state, training)
-        if self.setting.skips:
+        prior, state = self.over_time(windows, frame_prior, state, training)
+        if self.config.skips:
             prior = prior._replace(mean=prior.mean + windows[:, :, -1])
         return prior, state
 
     def over_time(
-        self, windows: Tensor, within: Gaussian, state: Any, training: bool
+        self, windows: Tensor, frame_prior: Gaussian, state: Any, training: bool
     ) -> tuple[Gaussian, Any]:
-        found = self.predict(as_batch(windows), Gaussian(*map(as_batch, within)), training)
-        return Gaussian(*(by_time(one, windows.shape[1]) for one in found)), state
+        found = self.predict(merge_time(windows), Gaussian(*map(merge_time, frame_prior)), training)
+        return Gaussian(*(split_time(one, windows.shape[1]) for one in found)), state
 
-    def predict(self, window: Tensor, within: Gaussian, training: bool) -> Gaussian:
+    def predict(self, window: Tensor, frame_prior: Gaussian, training: bool) -> Gaussian:
         raise NotImplementedError
 
-    def _joined_width(self, frames: int) -> int:
-        return self.channels * (frames + (not self.setting.is_top))
+    def _input_width(self, frames: int) -> int:
+        return self.channels * (frames + (not self.config.is_top))
 
-    def _joined(self, mean: Tensor, latents: Sequence[Tensor], training: bool) -> Tensor:
-        parts = [*latents] if self.setting.is_top else [mean, *latents]
+    def _network_input(self, mean: Tensor, latents: Sequence[Tensor], training: bool) -> Tensor:
+        parts = [*latents] if self.config.is_top else [mean, *latents]
         return self._noisy(ops.concatenate(parts, axis=-1), training)
 
     def _noisy(self, x: Tensor, training: bool) -> Tensor:
         if self.seeds is None or not training:
             return x
-        return x + keras.random.normal(ops.shape(x), stddev=self.setting.noise, seed=self.seeds)
+        return x + keras.random.normal(ops.shape(x), stddev=self.config.noise, seed=self.seeds)
 
 
 class PointwiseDynamics(Dynamics):
-    """Each element's mean is a multiple of its last value, plus its mean within the frame.
+    """Each element's mean is a multiple of its last value, plus its single-frame mean.
 
-    Its scale is learned for each element, or that within the frame, or else 1.
+    Its scale is learned for each element, or is the single-frame prior's, or else is 1.
     """
 
-    def __init__(self, setting: Setting, *, learns_scale: bool, inherits_scale: bool) -> None:
-        super().__init__(setting)
+    def __init__(self, config: DynamicsConfig, *, learns_scale: bool, inherits_scale: bool) -> None:
+        super().__init__(config)
         self.inherits_scale = inherits_scale
-        self.multiplier = self.add_weight(setting.shape, "ones", name="multiplier")
+        self.multiplier = self.add_weight(config.shape, "ones", name="multiplier")
         self.log_scale = None
         if learns_scale:
-            self.log_scale = self.add_weight(setting.shape, "zeros", name="log_scale")
+            self.log_scale = self.add_weight(config.shape, "zeros", name="log_scale")
 
-    def predict(self, window: Tensor, within: Gaussian, training: bool) -> Gaussian:
+    def predict(self, window: Tensor, frame_prior: Gaussian, training: bool) -> Gaussian:
         mean = self._noisy(window[:, -1], training) * self.multiplier
-        log_scale = within.log_scale if self.inherits_scale else ops.zeros_like(mean)
+        log_scale = frame_prior.log_scale if self.inherits_scale else ops.zeros_like(mean)
         if self.log_scale is not None:
             log_scale += LOG_GAIN * self.log_scale.value
-        return Gaussian(mean if self.setting.is_top else mean + within.mean, log_scale)
+        return Gaussian(mean if self.config.is_top else mean + frame_prior.mean, log_scale)
 
 
 class ConvolutionalDynamics(Dynamics):
     """Reads the window's frames as channels, through residual networks or plain hidden layers."""
 
-    def __init__(self, setting: Setting, stages: Sequence[Hidden], *, is_residual: bool) -> None:
-        super().__init__(setting)
+    def __init__(
+        self, config: DynamicsConfig, stages: Sequence[HiddenConfig], *, is_residual: bool
+    ) -> None:
+        super().__init__(config)
         self.is_residual, self.stages = is_residual, []
-        width = self._joined_width(setting.window)
+        width = self._input_width(config.window)
         for number, hidden in enumerate(stages):
             if is_residual:
                 self.stages.append(Network((width, width), hidden, name=f"stage_{number}"))
@@ -111,8 +120,8 @@ class ConvolutionalDynamics(Dynamics):
                 width = hidden.width
         self.head = GaussianHead((width, self.channels))
 
-    def predict(self, window: Tensor, within: Gaussian, training: bool) -> Gaussian:
-        x = self._joined(within.mean, ops.unstack(window, axis=1), training)
+    def predict(self, window: Tensor, frame_prior: Gaussian, training: bool) -> Gaussian:
+        x = self._network_input(frame_prior.mean, ops.unstack(window, axis=1), training)
         for stage in self.stages:
             y = stage(x, training=training)
             x = x + y if self.is_residual else y
@@ -123,16 +132,16 @@ class Convolutional3DDynamics(Dynamics):
     """Residual stages that convolve over time too, each with a network for every dilation."""
 
     def __init__(
-        self, setting: Setting, hidden: Hidden, depth: int, dilations: Sequence[int]
+        self, config: DynamicsConfig, hidden: HiddenConfig, depth: int, dilations: Sequence[int]
     ) -> None:
-        super().__init__(setting)
-        width = self._joined_width(1)
+        super().__init__(config)
+        width = self._input_width(1)
         self.stages = [
             [
                 Network(
                     (width, width),
                     hidden,
-                    frames=setting.window,
+                    frames=config.window,
                     dilation=dilation,
                     name=f"stage_{stage}_branch_{branch}",
                 )
@@ -142,10 +151,10 @@ class Convolutional3DDynamics(Dynamics):
         ]
         self.head = GaussianHead((width, self.channels), size=1)
 
-    def predict(self, window: Tensor, within: Gaussian, training: bool) -> Gaussian:
+    def predict(self, window: Tensor, frame_prior: Gaussian, training: bool) -> Gaussian:
         x = window
-        if not self.setting.is_top:
-            x = ops.concatenate([x, ops.stack([within.mean] * self.setting.window, axis=1)], -1)
+        if not self.config.is_top:
+            x = ops.concatenate([x, ops.stack([frame_prior.mean] * self.config.window, axis=1)], -1)
         x = self._noisy(x, training)
         for branches in self.stages:
             x += sum(branch(x, training=training) for branch in branches)
@@ -155,29 +164,80 @@ class Convolutional3DDynamics(Dynamics):
 class RecurrentDynamics(Dynamics):
     """A ConvLSTM, which remembers all earlier frames."""
 
-    def __init__(self, setting: Setting, width: int, initializer: keras.Initializer) -> None:
-        super().__init__(setting)
-        self.lstm = ConvLSTM((self._joined_width(1), width), 3, initializer, name="lstm")
+    def __init__(self, config: DynamicsConfig, width: int, initializer: keras.Initializer) -> None:
+        super().__init__(config)
+        self.lstm = ConvLSTM((self._input_width(1), width), 3, initializer, name="lstm")
         self.head = GaussianHead((width, self.channels))
 
     def initial_state(self, batch: Tensor) -> Any:
-        return self.lstm.initial_state(batch, *self.setting.shape[:2])
+        return self.lstm.initial_state(batch, *self.config.shape[:2])
 
     def over_time(
-        self, windows: Tensor, within: Gaussian, state: Any, training: bool
+        self, windows: Tensor, frame_prior: Gaussian, state: Any, training: bool
     ) -> tuple[Gaussian, Any]:
         outputs = []
-        for x in ops.unstack(self._joined(within.mean, [windows[:, :, -1]], training), axis=1):
+        for x in ops.unstack(
+            self._network_input(frame_prior.mean, [windows[:, :, -1]], training), axis=1
+        ):
             state = self.lstm(x, state)
             outputs.append(state.hidden)
-        found = self.head(as_batch(ops.stack(outputs, axis=1)))
-        return Gaussian(*(by_time(one, len(outputs)) for one in found)), state
+        found = self.head(merge_time(ops.stack(outputs, axis=1)))
+        return Gaussian(*(split_time(one, len(outputs)) for one in found)), state
 
 
-def as_batch(x: Tensor) -> Tensor:
+def merge_time(x: Tensor) -> Tensor:
     """[batch, times, ...] to [batch * times, ...]."""
     return ops.reshape(x, (-1, *x.shape[2:]))
 
 
-def by_time(x: Tensor, times: int) -> Tensor:
+def split_time(x: Tensor, times: int) -> Tensor:
     return ops.reshape(x, (-1, times, *x.shape[1:]))
+
+
+def build_dynamics(hparams: HParams, level: int, shape: Shape) -> Dynamics:
+    config = DynamicsConfig(
+        name=f"dynamics_{level}",
+        shape=shape,
+        window=hparams.num_cond_latents + hparams.cond_first_frame,
+        is_top=level == hparams.n_levels - 1,
+        skips=hparams.latent_skip,
+        noise=hparams.latent_noise,
+    )
+    match hparams.latent_dist_encoder:
+        case "pointwise":
+            top_scale = "prev_step" if hparams.learn_top_scale else "normal"
+            scale = top_scale if config.is_top else hparams.level_scale
+            return PointwiseDynamics(
+                config, learns_scale=scale == "prev_step", inherits_scale=scale == "prev_level"
+            )
+        case "conv_net":
+            is_residual = hparams.latent_architecture == "glow_resnet"
+            return ConvolutionalDynamics(config, _stages(hparams), is_residual=is_residual)
+        case "conv3d_net":
+            is_gated = hparams.latent_activation == "gatu"
+            hidden = HiddenConfig(hparams.latent_encoder_width, is_gated, hparams.latent_dropout)
+            return Convolutional3DDynamics(
+                config, hidden, hparams.latent_encoder_depth, _dilations(hparams, shape[0])
+            )
+    initializer = initializer_of(hparams)
+    return RecurrentDynamics(config, hparams.latent_encoder_width, initializer)
+
+
+def _stages(hparams: HParams) -> list[HiddenConfig]:
+    depth = hparams.latent_encoder_depth
+    match hparams.latent_architecture:
+        case "glow_resnet":
+            return [
+                HiddenConfig(hparams.latent_encoder_width, dropout=hparams.coupling_dropout)
+            ] * depth
+        case "glow_nn":
+            return [HiddenConfig(hparams.latent_pre_output_channels >> n) for n in range(depth)][
+                ::-1
+            ]
+    return []
+
+
+def _dilations(hparams: HParams, height: int) -> list[int]:
+    """The hparam counts the gaps between two taps. A kernel taller than the level is left out."""
+    gaps = hparams.latent_dilation_rates if hparams.latent_apply_dilations else []
+    return [1, *(count + 1 for count in gaps if 2 * count + 3 <= height)]

@@ -1,19 +1,22 @@
-"""The whole flow: levels that each halve the image and set half of their channels aside."""
+"""The multi-scale flow and its invertible steps.
+
+Each `forward` returns its result and the log-determinant of its Jacobian.
+"""
 
 from collections.abc import Callable
 from typing import NamedTuple
 
+import keras
+import tensorflow as tf
 from keras import ops
 
 from t2t.layers.layer import Layer
-from t2t.models.glow.actnorm import ActNorm
-from t2t.models.glow.channel_mixing import ChannelMixing
-from t2t.models.glow.coupling import AdditiveCoupling, AffineCoupling
-from t2t.models.glow.gaussian import Gaussian, GaussianHead
-from t2t.models.glow.networks import Hidden
+from t2t.layers.linear import project
+from t2t.models.glow.layers import ActNorm, Gaussian, GaussianHead, HiddenConfig, Network
 from t2t.tensors import Tensor
 
 Shape = tuple[int, int, int]
+_SCALE_OFFSET = 2.0  # An affine coupling's scale is a sigmoid, which starts near 1 with this.
 
 
 class Encoding(NamedTuple):
@@ -29,14 +32,14 @@ class Encoding(NamedTuple):
 
 
 class MultiScaleFlow(Layer):
-    """Maps images of `shape` to latents of `latent_shapes`, one to one."""
+    """A bijection from images to latents. Each level squeezes, flows, and splits off latents."""
 
     def __init__(
         self,
         shape: Shape,
         levels: int,
         depth: int,
-        hidden: Hidden,
+        hidden: HiddenConfig,
         *,
         is_affine: bool,
         learns_top_prior: bool,
@@ -62,8 +65,8 @@ class MultiScaleFlow(Layer):
             for step in level.steps:
                 x, log_determinant = step.forward(x, training)
                 total += log_determinant
-            x, aside = (None, x) if level.is_top else ops.split(x, 2, axis=-1)
-            latents.append(aside)
+            x, factored_out = (None, x) if level.is_top else ops.split(x, 2, axis=-1)
+            latents.append(factored_out)
             priors.append(level.prior(x))
         return Encoding(latents, priors, total)
 
@@ -80,17 +83,17 @@ class MultiScaleFlow(Layer):
 
 
 class FlowStep(Layer):
-    def __init__(self, width: int, hidden: Hidden, is_affine: bool, *, name: str) -> None:
+    def __init__(self, width: int, hidden: HiddenConfig, is_affine: bool, *, name: str) -> None:
         super().__init__(name=name)
         self.norm = ActNorm(width, name="norm")
-        self.mixing = ChannelMixing(width, name="mixing")
+        self.mixing = Invertible1x1Convolution(width, name="mixing")
         self.coupling = (AffineCoupling if is_affine else AdditiveCoupling)(width, hidden)
 
     def forward(self, x: Tensor, training: bool = False) -> tuple[Tensor, Tensor]:
-        x, of_norm = self.norm.forward(x)
-        x, of_mixing = self.mixing.forward(x)
-        x, of_coupling = self.coupling.forward(x, training)
-        return x, of_norm + of_mixing + of_coupling
+        x, norm_logdet = self.norm.forward(x)
+        x, mixing_logdet = self.mixing.forward(x)
+        x, coupling_logdet = self.coupling.forward(x, training)
+        return x, norm_logdet + mixing_logdet + coupling_logdet
 
     def inverse(self, y: Tensor) -> Tensor:
         return self.norm.inverse(self.mixing.inverse(self.coupling.inverse(y)))
@@ -105,11 +108,15 @@ class _FlowLevel(Layer):
         width = latent_shape[2]
         self.head = GaussianHead((0 if is_top else width, width)) if has_head else None
 
-    def prior(self, passed_on: Tensor | None) -> Gaussian:
-        """The top passes nothing on, so its prior is one for all examples, of batch size 1."""
+    def prior(self, remaining: Tensor | None) -> Gaussian:
+        """`remaining` is the next level's input. The top has none, and a prior of one row."""
         if self.head is None:
             return Gaussian(*[ops.zeros((1, *self.latent_shape))] * 2)
-        return self.head.of_nothing(*self.latent_shape[:2]) if self.is_top else self.head(passed_on)
+        return (
+            self.head.output_for_zeros(*self.latent_shape[:2])
+            if self.is_top
+            else self.head(remaining)
+        )
 
 
 def squeeze(x: Tensor) -> Tensor:
@@ -125,3 +132,79 @@ def unsqueeze(x: Tensor) -> Tensor:
     x = ops.reshape(x, (-1, height, width, channels // 4, 2, 2))
     x = ops.transpose(x, (0, 1, 4, 2, 5, 3))  # [batch, row, down, column, across, channel]
     return ops.reshape(x, (-1, 2 * height, 2 * width, channels // 4))
+
+
+class Invertible1x1Convolution(Layer):
+    """Starts as a rotation. It is stored as P L U, so U's diagonal gives the determinant.
+
+    The permutation and the diagonal's signs stay fixed, so training cannot make it singular.
+    """
+
+    def __init__(self, width: int, *, name: str) -> None:
+        super().__init__(name=name)
+        self.width = width
+        factors, order = tf.linalg.lu(keras.initializers.Orthogonal()((width, width)))
+        diagonal = ops.diagonal(factors)
+        self.permutation = self._add_initialized(
+            "permutation", tf.one_hot(order, width, axis=0), False
+        )
+        self.signs = self._add_initialized("signs", ops.sign(diagonal), False)
+        self.log_diagonal = self._add_initialized("log_diagonal", ops.log(ops.abs(diagonal)))
+        self.lower = self._add_initialized("lower", ops.tril(factors, -1))
+        self.upper = self._add_initialized("upper", ops.triu(factors, 1))
+
+    def forward(self, x: Tensor) -> tuple[Tensor, Tensor]:
+        lower, upper = self._triangles()
+        matrix = ops.matmul(self.permutation, lower @ upper)
+        return project(x, matrix), x.shape[1] * x.shape[2] * ops.sum(self.log_diagonal)
+
+    def inverse(self, y: Tensor) -> Tensor:
+        lower, upper = self._triangles()
+        matrix = tf.linalg.triangular_solve(lower, ops.transpose(self.permutation), lower=True)
+        return project(y, tf.linalg.triangular_solve(upper, matrix, lower=False))
+
+    def _triangles(self) -> tuple[Tensor, Tensor]:
+        identity = tf.eye(self.width)
+        below = tf.linalg.band_part(tf.ones_like(identity), -1, 0) - identity
+        diagonal = identity * self.signs * ops.exp(self.log_diagonal)
+        return below * self.lower + identity, ops.transpose(below) * self.upper + diagonal
+
+    def _add_initialized(self, name: str, value: Tensor, trainable: bool = True) -> keras.Variable:
+        return self.add_weight(value.shape, lambda *_, **__: value, trainable=trainable, name=name)
+
+
+class AdditiveCoupling(Layer):
+    """Half of the channels pass unchanged, and determine a shift of the other half."""
+
+    def __init__(self, width: int, hidden: HiddenConfig) -> None:
+        super().__init__(name="additive")
+        self.network = Network((width // 2, width // 2), hidden, name="network")
+
+    def forward(self, x: Tensor, training: bool = False) -> tuple[Tensor, Tensor]:
+        x1, x2 = ops.split(x, 2, axis=-1)
+        return ops.concatenate([x1, x2 + self.network(x1, training=training)], -1), 0.0
+
+    def inverse(self, y: Tensor) -> Tensor:
+        x1, x2 = ops.split(y, 2, axis=-1)
+        return ops.concatenate([x1, x2 - self.network(x1)], -1)
+
+
+class AffineCoupling(Layer):
+    def __init__(self, width: int, hidden: HiddenConfig) -> None:
+        super().__init__(name="affine")
+        self.network = Network((width // 2, width), hidden, name="network")
+
+    def forward(self, x: Tensor, training: bool = False) -> tuple[Tensor, Tensor]:
+        x1, x2 = ops.split(x, 2, axis=-1)
+        shift, log_scale = self._shift_and_log_scale(x1, training)
+        x2 = (x2 + shift) * ops.exp(log_scale)
+        return ops.concatenate([x1, x2], -1), ops.sum(log_scale, axis=(1, 2, 3))
+
+    def inverse(self, y: Tensor) -> Tensor:
+        x1, x2 = ops.split(y, 2, axis=-1)
+        shift, log_scale = self._shift_and_log_scale(x1, training=False)
+        return ops.concatenate([x1, x2 * ops.exp(-log_scale) - shift], -1)
+
+    def _shift_and_log_scale(self, x1: Tensor, training: bool) -> tuple[Tensor, Tensor]:
+        shift, logit = ops.split(self.network(x1, training=training), 2, axis=-1)
+        return shift, ops.log_sigmoid(logit + _SCALE_OFFSET)

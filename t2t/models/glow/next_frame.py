@@ -8,16 +8,15 @@ from t2t import registry
 from t2t.data_generators.task import Task
 from t2t.hparams import HParams
 from t2t.layers.noise import Noise
-from t2t.models.glow.dynamics import as_batch, by_time
-from t2t.models.glow.frame_glow import FrameGlow
-from t2t.models.glow.gaussian import Gaussian
+from t2t.models.glow.dynamics import build_dynamics, merge_time, split_time
+from t2t.models.glow.layers import Gaussian
+from t2t.models.glow.model import FrameGlow
 from t2t.models.glow.multiscale import Encoding
-from t2t.models.glow.parts import build_dynamics
 from t2t.models.video.video_model import Prediction, State
 from t2t.tensors import Tensor
 
 
-class _Memory(NamedTuple):
+class _LevelState(NamedTuple):
     """What a level keeps from frame to frame."""
 
     window: Tensor  # [batch, window, height, width, channels]
@@ -53,50 +52,50 @@ class NextFrameGlow(FrameGlow):
     def log_densities(self, x: Tensor, step: Tensor | None, training: bool) -> Tensor:
         if not self.dynamics:
             return super().log_densities(x, step, training)
-        encoding, reach = self._encode(x, training), self.hparams.num_cond_latents
-        later = encoding.log_determinant[:, reach:]
+        encoding, history = self._encode(x, training), self.hparams.num_cond_latents
+        conditional = encoding.log_determinant[:, history:]
         for level, latents in enumerate(encoding.latents):
-            prior, _ = self._follow(level, encoding, training)
-            later += prior.log_density(latents[:, reach:])
+            prior, _ = self._conditional_priors(level, encoding, training)
+            conditional += prior.log_density(latents[:, history:])
         if not self.scores_frames_alone:
-            return later[:, self.context_length - reach :]
+            return conditional[:, self.context_length - history :]
 
-        alone = encoding.log_density()
-        each = ops.concatenate([alone[:, :reach], later], axis=1)
+        unconditional = encoding.log_density()
+        each = ops.concatenate([unconditional[:, :history], conditional], axis=1)
         if self._pretrains and step is not None:
-            each = ops.where(step > self.hparams.pretrain_steps, each, alone)
+            each = ops.where(step > self.hparams.pretrain_steps, each, unconditional)
         return each if self.hparams.model_input else each[:, self.context_length :]
 
     def observe(self, frames: Tensor, actions: Tensor | None, rewards: Tensor | None) -> State:
         if not self.dynamics:
             return super().observe(frames, actions, rewards)
         encoding, count = self._encode(self.dequantizer.at(frames), False), frames.shape[1]
-        memories = []
+        states = []
         for level, latents in enumerate(encoding.latents):
             state = self.dynamics[level].initial_state(ops.shape(frames)[0])
             if state and count > self.hparams.num_cond_latents:
-                _, state = self._follow(level, encoding, False)
-            memories.append(_Memory(self._window(latents, count), state))
-        return tuple(memories)
+                _, state = self._conditional_priors(level, encoding, False)
+            states.append(_LevelState(self._window(latents, count), state))
+        return tuple(states)
 
     def advance(
         self, state: State, action: Tensor | None, noise: Noise
     ) -> tuple[Prediction, State]:
         if not self.dynamics:
             return super().advance(state, action, noise)
-        memories = list(state)
+        states = list(state)
 
-        def draw(level: int, within: Gaussian) -> Tensor:
-            window, before = memories[level]
-            within = Gaussian(*(one[:, None] for one in within))
-            prior, after = self.dynamics[level].priors(window[:, None], within, before)
+        def draw(level: int, frame_prior: Gaussian) -> Tensor:
+            window, before = states[level]
+            frame_prior = Gaussian(*(one[:, None] for one in frame_prior))
+            prior, after = self.dynamics[level].priors(window[:, None], frame_prior, before)
             latents = self._draw(Gaussian(*(one[:, 0] for one in prior)), noise)
             seen = ops.concatenate([window, latents[:, None]], axis=1)
-            memories[level] = _Memory(self._window(seen, seen.shape[1]), after)
+            states[level] = _LevelState(self._window(seen, seen.shape[1]), after)
             return latents
 
         frame = self.dequantizer.pixels(self.flow.decode(draw))
-        return Prediction(frame), tuple(memories)
+        return Prediction(frame), tuple(states)
 
     @property
     def _pretrains(self) -> bool:
@@ -104,23 +103,25 @@ class NextFrameGlow(FrameGlow):
 
     def _encode(self, x: Tensor, training: bool) -> Encoding:
         """Everything in the result is [batch, frames, ...]."""
-        flat, count = self.flow.encode(as_batch(x), training), x.shape[1]
+        flat, count = self.flow.encode(merge_time(x), training), x.shape[1]
         *lower, top = flat.priors
         top = Gaussian(*(one + ops.zeros_like(flat.latents[-1]) for one in top))
         return Encoding(
-            [by_time(one, count) for one in flat.latents],
-            [Gaussian(*(by_time(one, count) for one in prior)) for prior in (*lower, top)],
-            by_time(flat.log_determinant, count),
+            [split_time(one, count) for one in flat.latents],
+            [Gaussian(*(split_time(one, count) for one in prior)) for prior in (*lower, top)],
+            split_time(flat.log_determinant, count),
         )
 
-    def _follow(self, level: int, encoding: Encoding, training: bool) -> tuple[Gaussian, Any]:
+    def _conditional_priors(
+        self, level: int, encoding: Encoding, training: bool
+    ) -> tuple[Gaussian, Any]:
         """Returns the priors of all frames that have a whole window before them, and the state."""
         latents, dynamics = encoding.latents[level], self.dynamics[level]
         times = range(self.hparams.num_cond_latents, latents.shape[1])
         windows = ops.stack([self._window(latents, time) for time in times], axis=1)
-        within = Gaussian(*(one[:, times.start :] for one in encoding.priors[level]))
+        frame_prior = Gaussian(*(one[:, times.start :] for one in encoding.priors[level]))
         state = dynamics.initial_state(ops.shape(latents)[0])
-        return dynamics.priors(windows, within, state, training)
+        return dynamics.priors(windows, frame_prior, state, training)
 
     def _window(self, latents: Tensor, time: int) -> Tensor:
         recent = latents[:, time - self.hparams.num_cond_latents : time]

@@ -18,7 +18,7 @@ from t2t.tensors import Features, Tensor
 
 class Routing(NamedTuple):
     experts: int
-    choices: int  # Of each position.
+    choices: int  # The number of experts per position.
     length: int  # Of the whole sequence.
     # An expert's capacity, as a multiple of its even share of a sequence.
     training_overhead: float
@@ -37,10 +37,10 @@ class ExpertLinear(Layer):
     ) -> None:
         super().__init__(name=name)
 
-        def each_alone(shape: Sequence[int], dtype: str | None = None) -> Tensor:
+        def per_expert(shape: Sequence[int], dtype: str | None = None) -> Tensor:
             return ops.stack([initializer(widths, dtype) for _ in range(experts)])
 
-        self.kernel = self.add_weight((experts, *widths), each_alone, name="kernel")
+        self.kernel = self.add_weight((experts, *widths), per_expert, name="kernel")
         self.bias = self.add_weight((experts, 1, widths[1]), "zeros", autocast=False, name="bias")
 
     def call(self, x: Tensor) -> Tensor:
@@ -48,7 +48,7 @@ class ExpertLinear(Layer):
 
 
 class Experts(Layer):
-    """Sends each position to the experts that a gate rates highest, and mixes their outputs.
+    """Sends each position to the experts that a gate scores highest, and mixes their outputs.
 
     An expert serves the positions of a sequence in their order, until its capacity is used. So no
     position depends on a later one, or on another sequence.
@@ -85,35 +85,37 @@ class Experts(Layer):
     ) -> tuple[Tensor, Features]:
         """Also returns the new `cache` or, without one, each sequence's `imbalance`."""
         routing, capacity = self.routing, self.routing.capacity(training)
-        ratings = ops.softmax(full(self.gate(x)))  # [batch, length, experts]
-        _, chosen = ops.top_k(ratings, routing.choices)
+        gate_probs = ops.softmax(full(self.gate(x)))  # [batch, length, experts]
+        _, chosen = ops.top_k(gate_probs, routing.choices)
         picks = tf.one_hot(chosen, routing.experts)  # [batch, length, choices, experts]
 
-        def of_chosen(values: Tensor) -> Tensor:
+        def gather_chosen(values: Tensor) -> Tensor:
             return ops.sum(picks * full(values)[:, :, None], axis=-1)
 
         requests = ops.cast(ops.sum(picks, axis=2), "int32")
         earlier = tf.cumsum(requests, axis=1, exclusive=True)
-        is_served = of_chosen(earlier if cache is None else earlier + cache["requests"]) < capacity
-        gates = of_chosen(ratings)
+        is_served = (
+            gather_chosen(earlier if cache is None else earlier + cache["requests"]) < capacity
+        )
+        gates = gather_chosen(gate_probs)
         if routing.choices > 1:  # A lone gate would always be 1, and never learn.
             gates /= ops.sum(gates, axis=-1, keepdims=True)
 
-        places = ops.cast(of_chosen(earlier), "int32")
-        outputs = self._run(x, chosen, places, is_served, min(capacity, x.shape[1]), training)
+        ranks = ops.cast(gather_chosen(earlier), "int32")
+        outputs = self._run(x, chosen, ranks, is_served, min(capacity, x.shape[1]), training)
         y = ops.sum(outputs * ops.cast(ops.where(is_served, gates, 0.0), x.dtype)[..., None], 2)
         if cache is not None:
             return y, {"requests": cache["requests"] + requests}
-        # 0 where all experts are asked, or rated, alike (Fedus et al., 2022).
+        # The load-balancing loss is 0 if the load or the gate is uniform (Fedus et al., 2022).
         load = ops.mean(full(requests), axis=1) / routing.choices
-        return y, {"imbalance": routing.experts * ops.sum(load * ops.mean(ratings, 1), -1) - 1}
+        return y, {"imbalance": routing.experts * ops.sum(load * ops.mean(gate_probs, 1), -1) - 1}
 
     def _run(
-        self, x: Tensor, chosen: Tensor, places: Tensor, served: Tensor, size: int, training: bool
+        self, x: Tensor, chosen: Tensor, ranks: Tensor, served: Tensor, size: int, training: bool
     ) -> Tensor:
-        """Gives each expert `size` places a sequence. Returns [batch, length, choices, width]."""
+        """Gives each expert `size` slots per sequence. Returns [batch, length, choices, width]."""
         batch, experts = ops.shape(x)[0], self.routing.experts
-        slots = (chosen * batch + ops.arange(batch)[:, None, None]) * size + places
+        slots = (chosen * batch + ops.arange(batch)[:, None, None]) * size + ranks
         slots = ops.where(served, slots, 0)
         sent = x[:, :, None] * ops.cast(served, x.dtype)[..., None]
         y = tf.math.unsorted_segment_sum(sent, slots, experts * batch * size)

@@ -13,15 +13,15 @@ from t2t.errors import UserError
 from t2t.hparams import HParams
 from t2t.modalities.initializer import initializer_of
 from t2t.modalities.modality import Modality
-from t2t.models.image_transformer import gumbel
+from t2t.models.image_transformer.decoder import build_decoder
 from t2t.models.image_transformer.experts import Experts
-from t2t.models.image_transformer.image_modality import (
+from t2t.models.image_transformer.modalities import (
     CategoricalImage,
     ImageModality,
     LabelInputs,
+    LogisticMixtureImage,
+    gumbel_sample,
 )
-from t2t.models.image_transformer.logistic_mixture import LogisticMixtureImage
-from t2t.models.image_transformer.parts import build_decoder
 from t2t.models.model import Model
 from t2t.tensors import Features, Tensor
 
@@ -73,9 +73,9 @@ class Imagetransformer(Model):
         x = ops.pad(features["targets"], [(0, 0), (1, 0), (0, 0)])[:, :-1]
         if self.is_conditional:
             x += features["inputs"]
-        x, reports = self.decoder(x, ops.arange(self.image.length), bias=None, training=training)
-        parts = [report["feed_forward"] for report in reports]
-        if not (imbalances := [part["imbalance"] for part in parts if "imbalance" in part]):
+        x, caches = self.decoder(x, ops.arange(self.image.length), bias=None, training=training)
+        extras = [cache["feed_forward"] for cache in caches]
+        if not (imbalances := [one["imbalance"] for one in extras if "imbalance" in one]):
             return x, {}
         counts = ops.cast(features.get("is_example", ops.ones_like(imbalances[0])), "float32")
         mean = ops.sum(sum(imbalances) * counts) / ops.maximum(ops.sum(counts), 1.0)
@@ -115,18 +115,18 @@ class Imagetransformer(Model):
         temperature = tf.cast(temperature, tf.float32)
 
         def step(index: Tensor, previous: Tensor, cache: Any, done: tf.TensorArray) -> Any:
-            def choose(log_odds: Tensor, heat: Tensor, number: int) -> Tensor:
-                return gumbel.choose(log_odds, heat, seeds, index * (image.depth + 1) + number)
+            def sampler(logits: Tensor, temperature: Tensor, number: int) -> Tensor:
+                return gumbel_sample(logits, temperature, seeds, index * (image.depth + 1) + number)
 
             logits, new_cache = self.next_logits(previous, labels, index, cache)
-            drawn = image.draw(logits, temperature, choose)
+            drawn = image.draw(logits, temperature, sampler)
             values = tf.where(index < first_drawn, tf.gather(given, index, axis=1), drawn)
             values, new_cache = _shaped_like((values, new_cache), (previous, cache))
             return index + 1, values, new_cache, done.write(index, values)
 
-        nothing = tf.zeros([batch, image.depth], tf.int32)
-        done = tf.TensorArray(tf.int32, image.length, element_shape=nothing.shape)
-        start = tf.constant(0), nothing, self.decoder.empty_cache(batch), done
+        zeros = tf.zeros([batch, image.depth], tf.int32)
+        done = tf.TensorArray(tf.int32, image.length, element_shape=zeros.shape)
+        start = tf.constant(0), zeros, self.decoder.empty_cache(batch), done
         *_, done = tf.while_loop(lambda index, *_: index < image.length, step, start)
         values = tf.transpose(done.stack(), [1, 0, 2])  # [batch, length, depth]
         return tf.cast(tf.reshape(values, [-1, *image.image_shape]), tf.uint8)
@@ -143,7 +143,7 @@ class Imagetransformer(Model):
             )
         if self.is_conditional and kinds.get("inputs") != ModalityType.CLASS_LABEL:
             raise UserError(
-                f"The model {self.name} can be told a class, but this problem's inputs are none. "
+                f"The model {self.name} is conditioned on a class, but this problem has no labels. "
                 "Set --hparams=unconditional=True."
             )
 
@@ -155,7 +155,7 @@ class ImagetransformerMoe(Imagetransformer):
     def __init__(self, hparams: HParams, task: Task) -> None:
         super().__init__(hparams, task)
         if not any(isinstance(one.feed_forward.inner, Experts) for one in self.decoder.blocks):
-            logger.warning("No layer has experts. The set imagetransformer_moe_tiny has some.")
+            logger.warning("No layer has experts. imagetransformer_moe_tiny has some.")
 
     @property
     def depth(self) -> int:

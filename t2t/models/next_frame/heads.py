@@ -1,4 +1,4 @@
-"""From the decoder's vectors to pixels and rewards, and the losses of both."""
+"""The heads that predict pixels and rewards from the decoder's output, and their losses."""
 
 import keras
 from keras import ops
@@ -14,17 +14,13 @@ from t2t.modalities.symbol import SymbolTable
 from t2t.tensors import Tensor
 
 _LEVELS = 256
-_BRIGHTEST = 255.0
-_GUMBEL_SHARE = 0.2
+_MAX_LEVEL = 255.0
+_GUMBEL_SCALE = 0.2
 _REWARD_WIDTH = 128
 
 
-def gumbel(noise: Noise, shape: tuple[int, ...]) -> Tensor:
-    return -ops.log(-ops.log(ops.maximum(noise.uniform(shape), 1e-10)))
-
-
 def _rounded(pixels: Tensor) -> Tensor:
-    """The gradient passes as if nothing were rounded."""
+    """Rounds, with a straight-through gradient."""
     return pixels + ops.stop_gradient(ops.round(pixels) - pixels)
 
 
@@ -40,7 +36,7 @@ class SoftmaxPixels(Layer):
 
     def loss(self, vectors: Tensor, latest: Tensor, target: Tensor, training: bool) -> Tensor:
         """Returns the mean over a frame, [batch]."""
-        # With the bias as one more column, the text models' short cut applies.
+        # With the bias as one more column, the text models' fused loss applies.
         vectors = full(ops.concatenate([vectors, ops.ones_like(vectors[..., :1])], axis=-1))
         table = ops.concatenate([full(self.logits.kernel), full(self.logits.bias)[None]])
         tables = ops.split(ops.transpose(table), self.channels)
@@ -52,15 +48,15 @@ class SoftmaxPixels(Layer):
         return ops.mean(ops.relu(ops.stack(losses, axis=1) - self.cutoff), axis=(1, 2, 3))
 
     def frame(self, vectors: Tensor, latest: Tensor, noise: Noise | None = None) -> Tensor:
-        """The likeliest levels, or with a temperature their mean, which training's noise shakes."""
+        """Returns the likeliest level or, with a temperature, the mean. Training adds `noise`."""
         shape = (*vectors.shape[1:3], self.channels, _LEVELS)
         logits = ops.reshape(full(self.logits(vectors)), (-1, *shape))
         if not self.temperature:
             return ops.cast(ops.argmax(logits, axis=-1), "float32")
         if noise is not None:
-            logits += _GUMBEL_SHARE * gumbel(noise, shape)
-        shares = ops.softmax(logits / self.temperature)
-        return _rounded(ops.sum(shares * ops.arange(_LEVELS, dtype="float32"), axis=-1))
+            logits += _GUMBEL_SCALE * noise.gumbel(shape)
+        probs = ops.softmax(logits / self.temperature)
+        return _rounded(ops.sum(probs * ops.arange(_LEVELS, dtype="float32"), axis=-1))
 
 
 class RegressedPixels(Layer):
@@ -70,7 +66,7 @@ class RegressedPixels(Layer):
         super().__init__(name="pixels")
         self.power = 1 if hparams.video_loss.startswith("l1") else 2
         is_raw = hparams.video_loss.endswith("raw")
-        self.unit = _BRIGHTEST if is_raw else 1.0
+        self.unit = _MAX_LEVEL if is_raw else 1.0
         self.cutoff = 0.0 if is_raw else hparams.video_modality_loss_cutoff
         self.l1_weight = hparams.get("video_l1_weight", 0.0)
         # So small that training starts near the baseline, which repeats the latest frame.
@@ -82,7 +78,7 @@ class RegressedPixels(Layer):
         error = self._levels(vectors, latest) - target
         # Darker than black is shown as black, so it is no error there. Likewise for white.
         error = ops.where(target <= 0, ops.maximum(error, 0.0), error)
-        error = ops.where(target >= _BRIGHTEST, ops.minimum(error, 0.0), error) / self.unit
+        error = ops.where(target >= _MAX_LEVEL, ops.minimum(error, 0.0), error) / self.unit
         size = ops.abs(error) if self.power == 1 else ops.square(error)
         losses = ops.relu(size - self.cutoff**self.power)
         if self.l1_weight:
@@ -90,14 +86,14 @@ class RegressedPixels(Layer):
         return ops.mean(losses, axis=(1, 2, 3))
 
     def frame(self, vectors: Tensor, latest: Tensor, noise: Noise | None = None) -> Tensor:
-        return _rounded(ops.clip(self._levels(vectors, latest), 0.0, _BRIGHTEST))
+        return _rounded(ops.clip(self._levels(vectors, latest), 0.0, _MAX_LEVEL))
 
     def _levels(self, vectors: Tensor, latest: Tensor) -> Tensor:
-        return latest + _BRIGHTEST / 2 * full(self.change(vectors))
+        return latest + _MAX_LEVEL / 2 * full(self.change(vectors))
 
 
 class RewardHead(Layer):
-    """Scores the classes of reward from the mean of the smallest map and of the largest."""
+    """Scores the classes of reward from the mean of the bottleneck and of the decoder's output."""
 
     def __init__(self, width: int, classes: int, hparams: HParams) -> None:
         super().__init__(name="reward")
@@ -107,8 +103,8 @@ class RewardHead(Layer):
         self.hidden = Linear(width, _REWARD_WIDTH, initializer_of(hparams), name="hidden")
         self.softmax = SymbolTable(classes, _REWARD_WIDTH, name="softmax")
 
-    def call(self, smallest: Tensor, largest: Tensor) -> Tensor:
-        means = [ops.mean(full(one), axis=(1, 2)) for one in (smallest, largest)]
+    def call(self, bottleneck: Tensor, decoded: Tensor) -> Tensor:
+        means = [ops.mean(full(one), axis=(1, 2)) for one in (bottleneck, decoded)]
         hidden = ops.relu(self.hidden(ops.concatenate(means, axis=-1)))
         return project(full(hidden), ops.transpose(self.softmax.table))
 

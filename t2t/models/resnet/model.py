@@ -9,10 +9,9 @@ from keras import ops
 from t2t import registry
 from t2t.data_generators.task import Task
 from t2t.hparams import HParams
-from t2t.layers.batch_norm import BatchNorm
 from t2t.layers.convolution import Convolution
 from t2t.layers.layer import Layer
-from t2t.layers.pooling import max_pool
+from t2t.layers.normalization import BatchNorm
 from t2t.models.image_classifier import ImageClassifier
 from t2t.tensors import Features, Tensor
 
@@ -24,13 +23,13 @@ class Resnet(ImageClassifier):
     """With `is_cifar` it has three stages, and its stem keeps the image's size."""
 
     def __init__(self, hparams: HParams, task: Task) -> None:
-        if hparams.is_cifar:  # The learning rates of these sets are for the plain loss.
+        if hparams.is_cifar:  # The learning rates of these hparams sets assume the plain loss.
             hparams = hparams.replace(label_smoothing=0.0)
             task = dataclasses.replace(task, loss_multiplier=1.0)
         super().__init__(hparams, task)
         width = hparams.filter_sizes[0]
         widths = task.shapes["inputs"][2], width
-        self.stem = _Normalized(widths, 7, 1 if hparams.is_cifar else 2, name="stem")
+        self.stem = _ConvNorm(widths, 7, 1 if hparams.is_cifar else 2, name="stem")
         self.blocks: list[Layer] = []
         for stage, (inner, outer) in enumerate(self._stage_widths):
             count = hparams.layer_sizes[stage]
@@ -40,9 +39,11 @@ class Resnet(ImageClassifier):
                 name = f"stage_{stage}_block_{number}"
                 if hparams.block_fn == "bottleneck":
                     is_last = 0 < number == count - 1
-                    self.blocks.append(_Bottleneck((width, inner, outer), stride, is_last, name))
+                    self.blocks.append(
+                        _BottleneckBlock((width, inner, outer), stride, is_last, name)
+                    )
                 else:
-                    self.blocks.append(_Basic((width, outer), stride, name))
+                    self.blocks.append(_BasicBlock((width, outer), stride, name))
                 width = outer
 
     @property
@@ -52,14 +53,14 @@ class Resnet(ImageClassifier):
     def body(self, features: Features, training: bool) -> Tensor:
         x = ops.relu(self.stem(features["inputs"], training=training))
         if not self.hparams.is_cifar:
-            x = max_pool(x, 2, "same")
+            x = ops.max_pool(x, 3, 2, "same")
         for block in self.blocks:
             x = block(x, training=training)
         return ops.reshape(x, (-1, x.shape[1] * x.shape[2], self.output_width))
 
     @property
     def _stage_widths(self) -> list[tuple[int, int]]:
-        """Inside a stage's blocks, and between them."""
+        """For each stage, the width inside its blocks and the width of their output."""
         hparams = self.hparams
         widths = hparams.filter_sizes[1 : 4 if hparams.is_cifar else 5]
         ratios = hparams.bottleneck_ratios if hparams.block_fn == "bottleneck" else [1] * 4
@@ -71,7 +72,7 @@ def _convolution(widths: tuple[int, int], size: int, stride: int, name: str) -> 
     return Convolution(widths, size, initializer, stride=stride, centred=True, name=name)
 
 
-class _Normalized(Layer):
+class _ConvNorm(Layer):
     """A convolution and then batch norm."""
 
     def __init__(
@@ -85,14 +86,14 @@ class _Normalized(Layer):
         return self.norm(self.convolution(x), training=training)
 
 
-class _Basic(Layer):
-    """Two convolutions, each after batch norm and ReLU. A stride of 0 keeps the shortcut plain."""
+class _BasicBlock(Layer):
+    """Two convolutions, each after batch norm and ReLU. Stride 0 is an identity shortcut."""
 
     def __init__(self, widths: tuple[int, int], stride: int, name: str) -> None:
         super().__init__(name=name)
         self.norm = _norm(widths[0], name="norm")
-        self.shortcut = _Normalized(widths, 1, stride, name="shortcut") if stride else None
-        self.first = _Normalized(widths, 3, stride or 1, name="first")
+        self.shortcut = _ConvNorm(widths, 1, stride, name="shortcut") if stride else None
+        self.first = _ConvNorm(widths, 3, stride or 1, name="first")
         self.second = _convolution((widths[1], widths[1]), 3, 1, "second")
 
     def call(self, x: Tensor, training: bool = False) -> Tensor:
@@ -101,20 +102,20 @@ class _Basic(Layer):
         return shortcut + self.second(ops.relu(self.first(active, training=training)))
 
 
-class _Bottleneck(Layer):
+class _BottleneckBlock(Layer):
     """Narrows, convolves and widens. The last block of a stage starts as the identity."""
 
     def __init__(self, widths: tuple[int, int, int], stride: int, is_last: bool, name: str) -> None:
         super().__init__(name=name)
         before, inner, after = widths
-        self.shortcut = _Normalized((before, after), 1, stride, name="shortcut") if stride else None
-        self.first = _Normalized((before, inner), 1, 1, name="first")
-        self.second = _Normalized((inner, inner), 3, stride or 1, name="second")
+        self.shortcut = _ConvNorm((before, after), 1, stride, name="shortcut") if stride else None
+        self.first = _ConvNorm((before, inner), 1, 1, name="first")
+        self.second = _ConvNorm((inner, inner), 3, stride or 1, name="second")
         scale = "zeros" if is_last else "ones"
-        self.third = _Normalized((inner, after), 1, 1, scale=scale, name="third")
+        self.third = _ConvNorm((inner, after), 1, 1, scale=scale, name="third")
 
     def call(self, x: Tensor, training: bool = False) -> Tensor:
         shortcut = x if self.shortcut is None else self.shortcut(x, training=training)
-        for part in (self.first, self.second):
-            x = ops.relu(part(x, training=training))
+        for layer in (self.first, self.second):
+            x = ops.relu(layer(x, training=training))
         return ops.relu(shortcut + self.third(x, training=training))

@@ -9,10 +9,9 @@ from t2t import registry
 from t2t.data_generators.task import Task
 from t2t.errors import UserError
 from t2t.hparams import HParams
-from t2t.layers.batch_norm import BatchNorm
 from t2t.layers.convolution import Convolution
 from t2t.layers.layer import Layer
-from t2t.layers.pooling import max_pool
+from t2t.layers.normalization import BatchNorm
 from t2t.layers.precision import full
 from t2t.layers.recomputation import Branch
 from t2t.layers.reversible import reversible
@@ -26,7 +25,7 @@ _convolution = functools.partial(Convolution, use_bias=True)
 
 @registry.register_model
 class Revnet(ImageClassifier):
-    """The channels are two halves, and each adds a function of the other to itself."""
+    """Splits the channels in two. Each block computes `x1 += f(x2)` and `x2 += g(x1)`."""
 
     def __init__(self, hparams: HParams, task: Task) -> None:
         super().__init__(hparams, task)
@@ -64,7 +63,7 @@ class Revnet(ImageClassifier):
     def body(self, features: Features, training: bool) -> Tensor:
         x = ops.relu(self.stem_norm(self.stem(features["inputs"]), training=training))
         if self.hparams.init_maxpool:
-            x = max_pool(x, self.hparams.init_stride, "valid")
+            x = ops.max_pool(x, 3, self.hparams.init_stride, "valid")
         x1, x2 = ops.split(x, 2, axis=-1)
         for stage in self.stages:
             x1, x2 = stage(x1, x2, training=training)
@@ -80,7 +79,7 @@ class Revnet(ImageClassifier):
         ]
 
 
-class _Residual(Layer):
+class _ResidualFunction(Layer):
     """Batch norm, ReLU and a convolution: twice, or three times around a bottleneck."""
 
     def __init__(
@@ -96,16 +95,18 @@ class _Residual(Layer):
         super().__init__(name=name)
         before, after = widths
         inner = after // _BOTTLENECK_RATIO
-        sizes, ends = ([1, 3, 1], [inner, inner, after]) if is_bottleneck else ([3, 3], [after] * 2)
+        sizes, outputs = (
+            ([1, 3, 1], [inner, inner, after]) if is_bottleneck else ([3, 3], [after] * 2)
+        )
         self.first_norm = first_norm
         self.norms, self.convolutions = [], []
-        for n, (size, end) in enumerate(zip(sizes, ends, strict=True)):
+        for n, (size, output) in enumerate(zip(sizes, outputs, strict=True)):
             if n or first_norm:
                 self.norms.append(_norm(before, name=f"norm_{n}"))
             self.convolutions.append(
-                _convolution((before, end), size, initializer, stride=stride, name=f"conv_{n}")
+                _convolution((before, output), size, initializer, stride=stride, name=f"conv_{n}")
             )
-            before, stride = end, 1
+            before, stride = output, 1
 
     def call(self, x: Tensor, training: bool = False) -> Tensor:
         norms = iter(self.norms)
@@ -116,7 +117,7 @@ class _Residual(Layer):
         return x
 
 
-class _Resize(Layer):
+class _PaddingShortcut(Layer):
     """A shortcut without weights: average pooling, and zeros for the new channels."""
 
     def __init__(self, widths: tuple[int, int], *, stride: int, name: str) -> None:
@@ -130,7 +131,7 @@ class _Resize(Layer):
 
 
 class _ReversibleStage(Layer):
-    """One block that changes the size, which cannot be undone, and then reversible ones."""
+    """One downsampling block, which is not invertible, and then reversible blocks."""
 
     def __init__(
         self,
@@ -145,10 +146,10 @@ class _ReversibleStage(Layer):
     ) -> None:
         super().__init__(name=name, autocast=False)
         residual = functools.partial(
-            _Residual, initializer=initializer, is_bottleneck=is_bottleneck
+            _ResidualFunction, initializer=initializer, is_bottleneck=is_bottleneck
         )
         projection = functools.partial(_convolution, size=1, initializer=initializer)
-        shortcut = projection if is_bottleneck else _Resize
+        shortcut = projection if is_bottleneck else _PaddingShortcut
         kept = widths[1], widths[1]
         self.shortcuts = [shortcut(widths, stride=stride, name=f"{n}_shortcut") for n in "fg"]
         self.f = residual(widths, stride=stride, first_norm=first_norm, name="f")

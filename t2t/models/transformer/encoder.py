@@ -14,7 +14,7 @@ from t2t.tensors import Features, Tensor
 
 @registry.register_model
 class TransformerEncoder(Model):
-    """Classifies its input, or tags it: the nth target is read off the nth input position."""
+    """Classifies its input, or tags it: target n is predicted from input position n."""
 
     def __init__(self, hparams: HParams, task: Task) -> None:
         super().__init__(hparams, task)

@@ -1,6 +1,6 @@
 """The Transformer of Vaswani et al. (2017)."""
 
-from typing import Any, ClassVar
+from typing import Any
 
 from keras import ops
 
@@ -18,21 +18,16 @@ from t2t.tensors import Features, Tensor
 class Transformer(Model):
     """An encoder and a decoder or, for a problem without inputs, a language model."""
 
-    REVERSIBLE: ClassVar[bool] = False
+    make_stack = staticmethod(build_stack)
 
     def __init__(self, hparams: HParams, task: Task) -> None:
         super().__init__(hparams, task)
         self.encoder = None
         if task.has_inputs:
-            self.encoder = Encoder(hparams, task.target_space_id, reversible=self.REVERSIBLE)
+            self.encoder = Encoder(hparams, task.target_space_id, self.make_stack)
         layers = hparams.num_decoder_layers or hparams.num_hidden_layers
-        self.decoder = build_stack(
-            hparams,
-            layers,
-            causal=True,
-            has_memory=task.has_inputs,
-            reversible=self.REVERSIBLE,
-            name="decoder",
+        self.decoder = self.make_stack(
+            hparams, layers, causal=True, has_memory=task.has_inputs, name="decoder"
         )
 
     @property
@@ -41,7 +36,7 @@ class Transformer(Model):
             type(self).body is Transformer.body
             and not self.task.is_classification
             and self.hparams.ffn_layer != "conv_relu_conv"
-            and not self._sees_whole_prefix
+            and not self._has_bidirectional_prefix
         )
 
     def body(self, features: Features, training: bool) -> Tensor:
@@ -50,11 +45,12 @@ class Transformer(Model):
         positions = features.get("targets_position", ops.arange(length))
         segments = features.get("targets_segmentation")
 
-        visible = _up_to_first(features["targets_raw"] == 0) if self._sees_whole_prefix else None
-        bias = self._self_bias(length, length, always_visible=visible)
+        separators = features["targets_raw"] == 0 if self._has_bidirectional_prefix else None
+        bias = self._self_attention_bias(length, length, separators=separators)
         if segments is not None:
             bias += attention_bias.same_segment(segments, segments)
-            # Rows that datagen packed chain their examples, as Tensor2Tensor trained on them.
+            # In rows that datagen packed, an example starts from the last token of the one before,
+            # as in Tensor2Tensor. In other rows it starts from zeros.
             if "targets_chained" not in features:
                 x *= ops.cast(positions > 0, x.dtype)[..., None]
 
@@ -72,17 +68,17 @@ class Transformer(Model):
         if "prefix" not in features:
             return Start(ops.zeros((batch,), "int32"), 0, memory, self.decoder.empty_cache(batch))
 
-        # Prefixes move to the right end, so that all rows go on from the same slot.
+        # Prefixes are padded on the left, so that all rows continue from the same cache slot.
         width = ops.shape(features["prefix"])[1]
-        memory["indents"] = width - features["prefix_lengths"]
-        positions = ops.arange(width)[None] - memory["indents"][:, None]
+        memory["left_padding"] = width - features["prefix_lengths"]
+        positions = ops.arange(width)[None] - memory["left_padding"][:, None]
         present = positions >= 0
         prefix = ops.take_along_axis(features["prefix"], ops.maximum(positions, 0), axis=1)
         prefix = ops.where(present, prefix, 0)
 
-        visible = _up_to_first(present & (prefix == 0)) if self._sees_whole_prefix else None
-        bias = self._self_bias(width, width, always_visible=visible)
-        bias += attention_bias.only(present[:, None])
+        separators = present & (prefix == 0) if self._has_bidirectional_prefix else None
+        bias = self._self_attention_bias(width, width, separators=separators)
+        bias += attention_bias.from_mask(present[:, None])
         x = _shift_right(self.modalities["targets"].embed(prefix))
         _, cache = self.decoder(x, positions, bias=bias, present=present, **memory["source"])
         return Start(prefix[:, -1], width, memory, cache)
@@ -91,13 +87,13 @@ class Transformer(Model):
         self, ids: Tensor, index: Tensor, memory: Any, cache: Any
     ) -> tuple[Tensor, Any]:
         slots = ops.shape(cache[0]["attention"]["keys"])[2]
-        bias = self._self_bias(1, slots, index)
+        bias = self._self_attention_bias(1, slots, index)
         positions = ops.reshape(index, (1, 1))
-        if "indents" in memory:
-            beams = ops.shape(ids)[0] // ops.shape(memory["indents"])[0]
-            indents = ops.repeat(memory["indents"], beams)[:, None]  # [rows, 1]
-            bias += attention_bias.only((ops.arange(slots)[None] >= indents)[:, None])
-            positions -= indents
+        if "left_padding" in memory:
+            beams = ops.shape(ids)[0] // ops.shape(memory["left_padding"])[0]
+            padding = ops.repeat(memory["left_padding"], beams)[:, None]  # [rows, 1]
+            bias += attention_bias.from_mask((ops.arange(slots)[None] >= padding)[:, None])
+            positions -= padding
         targets = self.modalities["targets"]
         x = targets.embed(ids[:, None])
         x, cache = self.decoder(
@@ -106,7 +102,7 @@ class Transformer(Model):
         return targets.logits(x)[:, 0], cache
 
     @property
-    def _sees_whole_prefix(self) -> bool:
+    def _has_bidirectional_prefix(self) -> bool:
         return self.hparams.prepend_mode == "prepend_inputs_full_attention"
 
     def _encode(self, features: Features, training: bool) -> dict[str, Any]:
@@ -118,29 +114,22 @@ class Transformer(Model):
             segments = features["targets_segmentation"], features["inputs_segmentation"]
             bias = attention_bias.same_segment(*segments)
         else:
-            bias = attention_bias.only(present[:, None])
+            bias = attention_bias.from_mask(present[:, None])
         return {"source": encoded, "memory_bias": bias}
 
-    def _self_bias(
-        self,
-        queries: Tensor,
-        keys: Tensor,
-        index: Tensor | None = None,
-        always_visible: Tensor | None = None,
+    def _self_attention_bias(
+        self, queries: Tensor, keys: Tensor, index: Tensor | None = None, separators: Tensor = None
     ) -> Tensor:
         distances = attention_bias.distances(queries, keys, index)
         bias = attention_bias.causal(distances)
-        if always_visible is not None:
-            bias = ops.where(always_visible[:, None, None], 0.0, bias)
+        if separators is not None:
+            # All queries see the prepended inputs, up to and including the 0 that ends them.
+            counts = ops.cast(separators, "int32")
+            in_prefix = ops.cumsum(counts, axis=1) - counts == 0
+            bias = ops.where(in_prefix[:, None, None], 0.0, bias)
         if self.hparams.proximity_bias:
             bias += attention_bias.proximal(distances)
         return bias
-
-
-def _up_to_first(is_separator: Tensor) -> Tensor:
-    """Marks the prepended inputs, with the 0 that ends them."""
-    separators = ops.cast(is_separator, "int32")
-    return ops.cumsum(separators, axis=1) - separators == 0
 
 
 def _shift_right(vectors: Tensor) -> Tensor:

@@ -15,7 +15,7 @@ from t2t.modalities.modality import Modality
 from t2t.models.model import Model, Output
 from t2t.tensors import Features, Tensor
 
-State = Any  # A nest of tensors, batch first, whose shapes stay as they are.
+State = Any  # A nest of tensors, batch first, whose shapes do not change between steps.
 
 
 class Prediction(NamedTuple):
@@ -26,8 +26,8 @@ class Prediction(NamedTuple):
 class VideoModel(Model):
     """A subclass supplies `call` for its losses, and `observe` and `advance` to predict.
 
-    Features are [batch, frames, ...]. A frame's action is taken on seeing it and leads to the
-    next frame; its reward came with it.
+    Features are [batch, frames, ...]. Action n is taken after seeing frame n, and leads to frame
+    n + 1. Reward n arrived together with frame n.
     """
 
     suits_xla_on_cpu = False
@@ -64,33 +64,33 @@ class VideoModel(Model):
     def roll_out(self, context: Features, count: Tensor, seeds: Tensor) -> Features:
         """Returns `count` `frames`, as uint8, and their `rewards` if the model predicts those.
 
-        Of the context it reads `inputs`, `input_reward` and the actions. `input_action` and
+        From `context` it reads `inputs`, `input_reward` and the actions. `input_action` and
         `target_action` together must reach up to the frame before the last.
         """
         actions, seen = None, self.context_length
         if self.has_actions:
-            parts = [context[name] for name in ("input_action", "target_action") if name in context]
-            actions = ops.concatenate(parts, axis=1)
+            given = [context[name] for name in ("input_action", "target_action") if name in context]
+            actions = ops.concatenate(given, axis=1)
         state = self.observe(
             ops.cast(context["inputs"], "float32"),
             None if actions is None else actions[:, : seen - 1],
             context["input_reward"] if self.has_rewards else None,
         )
 
-        def step(index: Tensor, state: State, made: Features) -> tuple[Tensor, State, Features]:
+        def step(index: Tensor, state: State, arrays: Features) -> tuple[Tensor, State, Features]:
             action = None if actions is None else actions[:, seen - 1 + index]
-            prediction, following = self.advance(state, action, Noise(seeds, index))
+            prediction, new_state = self.advance(state, action, Noise(seeds, index))
             values = {"frames": as_pixels(prediction.frame), "rewards": prediction.reward}
-            made = {
+            arrays = {
                 name: one.write(index, ops.cast(values[name], "int32"))
-                for name, one in made.items()
+                for name, one in arrays.items()
             }
-            return index + 1, tf.nest.map_structure(_shaped_as, following, state), made
+            return index + 1, tf.nest.map_structure(_shaped_as, new_state, state), arrays
 
         names = ["frames", "rewards"] if self.predicts_rewards else ["frames"]
-        made = {name: tf.TensorArray(tf.int32, count) for name in names}
-        *_, made = tf.while_loop(lambda index, *_: index < count, step, (0, state, made))
-        result = {name: ops.swapaxes(one.stack(), 0, 1) for name, one in made.items()}
+        arrays = {name: tf.TensorArray(tf.int32, count) for name in names}
+        *_, arrays = tf.while_loop(lambda index, *_: index < count, step, (0, state, arrays))
+        result = {name: ops.swapaxes(one.stack(), 0, 1) for name, one in arrays.items()}
         frames = tf.ensure_shape(result["frames"], [None, None, *self.frame_shape])
         return result | {"frames": ops.cast(frames, "uint8")}
 
@@ -115,5 +115,5 @@ def as_pixels(frames: Tensor) -> Tensor:
     return ops.cast(ops.clip(ops.round(precision.full(frames)), 0, 255), "uint8")
 
 
-def _shaped_as(tensor: Tensor, model: Tensor) -> Tensor:
-    return tf.ensure_shape(tensor, model.shape)
+def _shaped_as(tensor: Tensor, like: Tensor) -> Tensor:
+    return tf.ensure_shape(tensor, like.shape)

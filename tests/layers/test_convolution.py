@@ -5,9 +5,8 @@ import itertools
 import numpy as np
 import tensorflow as tf
 
-from t2t.layers.convolution import Convolution
+from t2t.layers.convolution import Convolution, TransposedConvolution
 from t2t.layers.initializer import NamedInitializer
-from t2t.layers.transposed_convolution import TransposedConvolution
 from tests.models.tiny import assert_close
 
 

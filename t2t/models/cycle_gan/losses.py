@@ -1,4 +1,4 @@
-"""The losses of a game between a generator of symbols and a discriminator."""
+"""The adversarial losses of a generator of symbols and its discriminator."""
 
 from collections.abc import Callable
 from typing import NamedTuple
@@ -7,7 +7,7 @@ from keras import ops
 
 from t2t.tensors import Tensor
 
-_REAL_SCORE = 0.9  # Tensor2Tensor's, a little short of certainty.
+_REAL_SCORE = 0.9  # One-sided label smoothing, as in Tensor2Tensor.
 
 
 class Criterion(NamedTuple):
@@ -15,7 +15,7 @@ class Criterion(NamedTuple):
 
     as_real: Callable[[Tensor], Tensor]
     as_fake: Callable[[Tensor], Tensor]
-    undecided: float  # The best score where fakes are as good as real.
+    equilibrium: float  # The best score where fakes are as good as real.
 
 
 CRITERIA = {
@@ -26,22 +26,24 @@ CRITERIA = {
 }
 
 
-def sums_within_reach(losses: Tensor, length: Tensor, span: int, reach: int) -> Tensor:
+def sum_over_receptive_fields(
+    losses: Tensor, length: Tensor, patch_size: int, radius: int
+) -> Tensor:
     """For each of `length` positions, adds up the losses, [batch, patches], that depend on it.
 
-    A patch is `span` positions, and its score also reads `reach` more on either side.
+    A patch is `patch_size` positions, and its score also reads `radius` more on either side.
     """
     before = ops.pad(ops.cumsum(losses, axis=1), [(0, 0), (1, 0)])
-    places = ops.arange(length)
-    first = ops.maximum(places - reach, 0) // span
-    beyond = ops.minimum((places + reach) // span + 1, ops.shape(losses)[1])
+    positions = ops.arange(length)
+    first = ops.maximum(positions - radius, 0) // patch_size
+    beyond = ops.minimum((positions + radius) // patch_size + 1, ops.shape(losses)[1])
     return ops.take(before, beyond, axis=1) - ops.take(before, first, axis=1)
 
 
-def policy_gradient(costs: Tensor, log_chances: Tensor) -> Tensor:
+def policy_gradient(costs: Tensor, log_probs: Tensor) -> Tensor:
     """Returns zeros, whose gradient estimates that of the expected costs (Williams, 1992).
 
-    A drawn symbol has no derivative. One taken as if it had follows the discriminator's slope
-    between the symbols, which nothing trains.
+    A sampled symbol has no derivative. A straight-through estimate would follow the
+    discriminator's slope between symbols, where it was never trained.
     """
-    return ops.stop_gradient(costs) * (log_chances - ops.stop_gradient(log_chances))
+    return ops.stop_gradient(costs) * (log_probs - ops.stop_gradient(log_probs))

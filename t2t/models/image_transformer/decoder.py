@@ -1,23 +1,24 @@
-"""Builds the decoder of an Image Transformer from hparams."""
+"""Builds the Image Transformer's decoder from hparams, with its two-dimensional positions."""
 
 import functools
 import logging
 
 import keras
+from keras import ops
 
 from t2t.errors import UserError
 from t2t.hparams import HParams
 from t2t.layers.dropout import Dropout
 from t2t.layers.feed_forward import FeedForward
-from t2t.layers.positions import RelativePositions
+from t2t.layers.layer import Layer
+from t2t.layers.positions import RelativePositions, SinusoidalPositions
 from t2t.layers.transformer_stack import TransformerBlock, TransformerStack
 from t2t.modalities.initializer import initializer_of
+from t2t.models.image_transformer.attention import SplitAttention, Window, WindowAttention
 from t2t.models.image_transformer.experts import Experts, Routing
-from t2t.models.image_transformer.grid_positions import LearnedGrid, SinusoidalGrid
 from t2t.models.image_transformer.hparams import whole_numbers
-from t2t.models.image_transformer.window import Window
-from t2t.models.image_transformer.window_attention import SplitAttention, WindowAttention
-from t2t.models.transformer_parts import attention_widths, build_processing, build_residual
+from t2t.models.transformer_parts import attention_widths, build_residual, stack_blocks
+from t2t.tensors import Tensor
 
 logger = logging.getLogger(__name__)
 
@@ -25,9 +26,9 @@ _DISTANCES_IN_BLOCKS = 4  # The size of Tensor2Tensor's table. A window reaches 
 
 
 def build_decoder(hparams: HParams, layers: int, rows: int, columns: int) -> TransformerStack:
-    """For a grid of positions, of which a pixel may take several columns."""
+    """The sequence runs through a grid row by row. A pixel may take one column per channel."""
     if hparams.dec_attention_type == "dilated" and len(hparams.gap_sizes) < layers:
-        raise UserError(f"Dilated attention needs {layers} gap_sizes, one for each layer.")
+        raise UserError(f"Dilated attention needs {layers} gap_sizes, one per layer.")
     with_experts = whole_numbers(hparams.get("moe_layers_decoder", ""))
     if absent := [number for number in with_experts if number >= layers]:
         logger.warning("moe_layers_decoder names %s, but the layers end at %d.", absent, layers - 1)
@@ -43,14 +44,7 @@ def build_decoder(hparams: HParams, layers: int, rows: int, columns: int) -> Tra
         )
         for number in range(layers)
     ]
-    return TransformerStack(
-        _positions(hparams, rows, columns),
-        Dropout(hparams.layer_prepostprocess_dropout),
-        blocks,
-        build_processing(hparams, hparams.layer_preprocess_sequence, "final"),
-        recomputes=bool(hparams.get("recompute_layers")),
-        name="decoder",
-    )
+    return stack_blocks(hparams, blocks, _positions(hparams, rows, columns), "decoder")
 
 
 def _positions(hparams: HParams, rows: int, columns: int) -> keras.Layer | None:
@@ -71,23 +65,23 @@ def _window(hparams: HParams, length: int, layer: int) -> Window:
 def _attention(hparams: HParams, window: Window) -> keras.Layer:
     is_relative = hparams.dec_attention_type == "rel_local_1d"
     if not (hparams.local_and_global_att or hparams.dec_attention_type == "global_local"):
-        return _one_attention(hparams, window, is_relative, "attention")
+        return _window_attention(hparams, window, is_relative, "attention")
     half = hparams.replace(hidden_size=hparams.hidden_size // 2, num_heads=hparams.num_heads // 2)
     return SplitAttention(
-        _one_attention(half, Window.whole(window.length), False, "global"),
-        _one_attention(half, window, is_relative, "local"),
+        _window_attention(half, Window.whole(window.length), False, "global"),
+        _window_attention(half, window, is_relative, "local"),
     )
 
 
-def _one_attention(
+def _window_attention(
     hparams: HParams, window: Window, is_relative: bool, name: str
 ) -> WindowAttention:
     heads, (key_width, value_width) = hparams.num_heads, attention_widths(hparams)
-    by_distance = None
+    relative_keys = None
     if is_relative:
         distances = range(1 - _DISTANCES_IN_BLOCKS * hparams.block_length, 1)
         tables = None if hparams.shared_rel else heads
-        by_distance = RelativePositions(
+        relative_keys = RelativePositions(
             distances, key_width // heads, None, clip=False, heads=tables
         )
     return WindowAttention(
@@ -96,7 +90,7 @@ def _one_attention(
         Dropout(hparams.attention_dropout),
         window,
         (hparams.q_filter_width, hparams.kv_filter_width),
-        by_distance,
+        relative_keys,
         name=name,
     )
 
@@ -113,3 +107,39 @@ def _feed_forward(hparams: HParams, length: int, has_experts: bool) -> keras.Lay
     overheads = hparams.moe_overhead_train, hparams.moe_overhead_eval
     routing = Routing(hparams.moe_num_experts, hparams.moe_k, length, *overheads)
     return Experts(width, hidden_widths, routing, initializer, dropout)
+
+
+class SinusoidalGrid(Layer):
+    """Half of the channels encode the row, and half the column."""
+
+    def __init__(self, columns: int, width: int, *, name: str = "positions") -> None:
+        super().__init__(name=name)
+        self.columns, self.width = columns, width
+        self.sinusoids = SinusoidalPositions(width // 4 * 2)
+
+    def call(self, positions: Tensor) -> Tensor:
+        both = [self.sinusoids(positions // self.columns), self.sinusoids(positions % self.columns)]
+        return ops.pad(ops.concatenate(both, axis=-1), [(0, 0), (0, self.width % 4)])
+
+
+class LearnedGrid(Layer):
+    """Adds a vector for the row to one for the column."""
+
+    def __init__(self, rows: int, columns: int, width: int, *, name: str = "positions") -> None:
+        super().__init__(name=name)
+
+        def table(shape: tuple[int, ...], name: str) -> keras.Variable:
+            initializer = keras.initializers.RandomNormal(stddev=width**-0.5)
+            return self.add_weight(shape, initializer, autocast=False, name=name)
+
+        # With the axes that Tensor2Tensor gave them, so that an optimizer's state carries over.
+        self.rows = table((1, rows, 1, width), "rows")
+        self.columns = table((1, 1, columns, width), "columns")
+
+    def call(self, positions: Tensor) -> Tensor:
+        _, _, columns, width = self.columns.shape
+        row_vectors = ops.take(ops.reshape(self.rows, (-1, width)), positions // columns, axis=0)
+        column_vectors = ops.take(
+            ops.reshape(self.columns, (-1, width)), positions % columns, axis=0
+        )
+        return (row_vectors + column_vectors) * width**0.5

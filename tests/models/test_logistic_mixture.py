@@ -3,8 +3,7 @@ import pytest
 import tensorflow as tf
 
 from t2t.layers.initializer import NamedInitializer
-from t2t.models.image_transformer import gumbel
-from t2t.models.image_transformer.logistic_mixture import LogisticMixtureImage
+from t2t.models.image_transformer.modalities import LogisticMixtureImage, gumbel_sample
 
 # The log-odds of two components, and then their centres, log-scales and slopes.
 TWO_CHANNELS = [0.3, -0.2, -0.5, 0.4, 0.9, -0.1, -2.0, -3.0, -2.5, -1.5, 0.8, -1.2]
@@ -52,7 +51,7 @@ def test_drawn_channels_depend_on_each_other_as_the_likelihood_says():
     pixels = mixture.draw(
         tf.tile([TWO_CHANNELS], [len(seeds), 1]),
         1.0,
-        lambda log_odds, heat, number: gumbel.choose(log_odds, heat, seeds, number),
+        lambda log_odds, temperature, number: gumbel_sample(log_odds, temperature, seeds, number),
     )
     counts = np.histogram2d(*np.transpose(pixels), bins=np.arange(257))[0]
     excess = counts / len(seeds) - probabilities(TWO_CHANNELS, 2)
@@ -64,8 +63,8 @@ def test_a_low_temperature_draws_towards_the_centre_and_not_to_the_ends():
     mixture = LogisticMixtureImage((1, 1, 1), 4, 1, NamedInitializer(), name="t")
     seeds, logits = tf.range(500), tf.tile([[0.0, 100 / 127.5 - 1, -0.5]], [500, 1])
 
-    def choose(log_odds, heat, number):
-        return gumbel.choose(log_odds, heat, seeds, number)
+    def choose(log_odds, temperature, number):
+        return gumbel_sample(log_odds, temperature, seeds, number)
 
     assert np.unique(mixture.draw(logits, 0.0, choose)).tolist() == [100]
     spread = 127.5 * np.exp(-0.5) * 0.1 * np.pi / 3**0.5

@@ -1,8 +1,10 @@
 """Causal self-attention that is computed block by block (Parmar et al., 2018)."""
 
-from typing import Any
+import dataclasses
+from typing import Any, Self
 
 import keras
+import numpy as np
 import tensorflow as tf
 from keras import ops
 
@@ -13,8 +15,78 @@ from t2t.layers.layer import Layer
 from t2t.layers.linear import Linear, project
 from t2t.layers.positions import RelativePositions
 from t2t.layers.precision import full
-from t2t.models.image_transformer.window import Window
 from t2t.tensors import Features, Tensor
+
+
+@dataclasses.dataclass(frozen=True)
+class Window:
+    """A position attends to its own block up to itself, and to `memories` memory blocks before it.
+
+    Each memory block has `memory` positions, and is followed by `gap` positions that are skipped.
+    """
+
+    length: int  # Of the whole sequence.
+    block: int
+    memory: int = 0
+    gap: int = 0
+    memories: int = 0
+
+    @classmethod
+    def whole(cls, length: int) -> Self:
+        return cls(length, length)
+
+    @classmethod
+    def local(cls, length: int, block: int) -> Self:
+        return cls.dilated(length, block, block, 0, 1)
+
+    @classmethod
+    def dilated(cls, length: int, block: int, memory: int, gap: int, memories: int) -> Self:
+        return cls.whole(length) if length <= block else cls(length, block, memory, gap, memories)
+
+    @property
+    def blocks(self) -> int:
+        return -(-self.length // self.block)
+
+    @property
+    def span(self) -> int:
+        """No key lies this far behind its query, so a cache needs no more slots."""
+        return min(self.length, self.block + self.memories * (self.memory + self.gap))
+
+    @property
+    def offsets(self) -> np.ndarray:
+        """The keys of a block, counted from its start, in rising order."""
+        return np.concatenate([np.array(run, "int32") for run in self._runs()])
+
+    def sees(self, queries: Tensor, keys: Tensor) -> Tensor:
+        """Takes positions that broadcast against each other. Negative keys do not exist."""
+        offsets = keys - queries // self.block * self.block
+        period = max(self.memory + self.gap, 1)
+        remembered = (offsets >= -self.memories * period) & (offsets % period < self.memory)
+        return (keys >= 0) & (keys <= queries) & ((offsets >= 0) | remembered)
+
+    def in_blocks(self, x: Tensor) -> Tensor:
+        """[batch, heads, length, depth] to [batch, heads, blocks, block, depth]."""
+        return self._shifted(x, 0)
+
+    def in_windows(self, x: Tensor) -> Tensor:
+        """[batch, heads, length, depth] to [batch, heads, blocks, offsets, depth]."""
+        # Slices of shifted copies, since the gradient of a look-up is a slow scatter.
+        pieces = [self._shifted(x, -run.start)[:, :, :, : len(run)] for run in self._runs()]
+        return ops.concatenate(pieces, axis=3)
+
+    def _runs(self) -> list[range]:
+        """Splits the offsets into runs that are no longer than a block."""
+        runs = []
+        for number in range(self.memories, 0, -1):
+            first = -number * (self.memory + self.gap)
+            memory = range(first, first + self.memory)
+            runs += [memory[at : at + self.block] for at in range(0, self.memory, self.block)]
+        return [*runs, range(self.block)]
+
+    def _shifted(self, x: Tensor, shift: int) -> Tensor:
+        padded = self.blocks * self.block
+        x = ops.pad(x, [(0, 0), (0, 0), (shift, padded - self.length), (0, 0)])[:, :, :padded]
+        return ops.reshape(x, (-1, x.shape[1], self.blocks, self.block, x.shape[3]))
 
 
 class CausalConvolution(Layer):
@@ -38,9 +110,9 @@ class CausalConvolution(Layer):
 class WindowAttention(Attention):
     """Compares a block of queries with the keys of its window alone.
 
-    Memory thus grows with the length, not with its square. The cache is a ring of `window.span`
-    slots. `filter_sizes` above 1 make the queries, and the keys and values, by convolutions.
-    `by_distance` needs a window without gaps.
+    Memory thus grows with the length, not with its square. The cache is a ring buffer of
+    `window.span` slots. `filter_sizes` above 1 make the query, and the key and value,
+    projections convolutions. `relative_keys` needs a window without gaps.
     """
 
     def __init__(
@@ -50,7 +122,7 @@ class WindowAttention(Attention):
         dropout: Dropout,
         window: Window,
         filter_sizes: tuple[int, int] = (1, 1),
-        by_distance: RelativePositions | None = None,
+        relative_keys: RelativePositions | None = None,
         *,
         name: str = "attention",
     ) -> None:
@@ -63,7 +135,7 @@ class WindowAttention(Attention):
         super().__init__(*sizes, initializer, dropout, projection=projection, name=name)
         self.window = window
         self.history = max(filter_sizes) - 1
-        self.by_distance = by_distance
+        self.relative_keys = relative_keys
 
     def empty_cache(self, rows: Tensor) -> Features:
         ring = (rows, self.heads, self.window.span)
@@ -85,52 +157,55 @@ class WindowAttention(Attention):
     ) -> tuple[Tensor, Features]:
         """With a `cache`, `x` is the one position `index`. The window takes the place of `bias`."""
         if cache is None:
-            context, cache = self._of_all(x, training), {}
+            context, cache = self._attend_to_sequence(x, training), {}
         else:
-            context, cache = self._of_one(x, cache, index)
+            context, cache = self._attend_to_cache(x, cache, index)
         context = ops.swapaxes(context, 1, 2)  # [batch, length, heads, depth]
         width = self.heads * self.value_depth
         return self.merge(ops.reshape(context, (-1, x.shape[1], width))), cache
 
-    def _of_all(self, x: Tensor, training: bool) -> Tensor:
+    def _attend_to_sequence(self, x: Tensor, training: bool) -> Tensor:
         window = self.window
         queries = window.in_blocks(self._queries(x))  # [batch, heads, blocks, block, depth]
         memory = {name: window.in_windows(one) for name, one in self.remember(x).items()}
-        places = ops.reshape(ops.arange(window.blocks * window.block), (-1, window.block, 1))
-        keys = places[:, :1] + window.offsets
-        bias = attention_bias.only((keys >= 0) & (keys <= places))[:, 0]  # [blocks, block, offsets]
-        if self.by_distance is not None:
-            bias += full(self._distance_logits(self.by_distance.keys, queries))
+        positions = ops.reshape(ops.arange(window.blocks * window.block), (-1, window.block, 1))
+        keys = positions[:, :1] + window.offsets
+        is_visible = (keys >= 0) & (keys <= positions)  # [blocks, block, offsets]
+        bias = attention_bias.from_mask(is_visible)[:, 0]
+        if self.relative_keys is not None:
+            bias += full(self._distance_logits(self.relative_keys.keys, queries))
         context = self._attend(queries, memory, bias, training)
         shape = (-1, self.heads, window.blocks * window.block, self.value_depth)
         return ops.reshape(context, shape)[:, :, : window.length]
 
-    def _of_one(self, x: Tensor, cache: Features, index: Tensor) -> tuple[Tensor, Features]:
+    def _attend_to_cache(
+        self, x: Tensor, cache: Features, index: Tensor
+    ) -> tuple[Tensor, Features]:
         span, new = self.window.span, {}
         if self.history:
             x = ops.concatenate([cache["inputs"], x], axis=1)
             new["inputs"] = x[:, 1:]
         for name, one in self.remember(x).items():
-            new[name] = _written(cache[name], one[:, :, -1], index % span)
+            new[name] = _write_in_place(cache[name], one[:, :, -1], index % span)
         queries = self._queries(x)[:, :, -1:]
         distances = -((index - ops.arange(span)[None]) % span)  # Of each slot's key.
-        bias = attention_bias.only(self.window.sees(index, index + distances)[None])
-        if self.by_distance is not None:
-            bias += full(self.by_distance.logits(queries, distances))
+        bias = attention_bias.from_mask(self.window.sees(index, index + distances)[None])
+        if self.relative_keys is not None:
+            bias += full(self.relative_keys.logits(queries, distances))
         return self._attend(queries, new, bias, training=False), new
 
     def _queries(self, x: Tensor) -> Tensor:
-        return self._split(self.query(x) * self.key_depth**-0.5)
+        return self._split_heads(self.query(x) * self.key_depth**-0.5)
 
     def _attend(self, queries: Tensor, memory: Features, bias: Tensor, training: bool) -> Tensor:
         logits = full(tf.matmul(queries, memory["keys"], transpose_b=True)) + bias
-        return tf.matmul(self._weights_of(logits, training), memory["values"])
+        return tf.matmul(self._attention_weights(logits, training), memory["values"])
 
     def _distance_logits(self, table: Tensor, queries: Tensor) -> Tensor:
         """Multiplies with each distance's vector once, and skews the rows (Huang et al., 2018)."""
         block, keys = self.window.block, len(self.window.offsets)
         vectors = ops.cast(table[..., -keys:, :], self.compute_dtype)
-        # Rows that are one too long, read at the right length, each start one place later.
+        # Padding each row by one and reshaping shifts it one column further than the row before.
         vectors = ops.pad(vectors, [*[(0, 0)] * (len(table.shape) - 2), (0, 1), (0, 0)])
         axes = "hkd" if len(table.shape) == 3 else "kd"
         outer = (-1, self.heads, self.window.blocks)
@@ -167,9 +242,9 @@ class SplitAttention(Layer):
         return ops.concatenate(outputs, axis=-1), new
 
 
-def _written(ring: Tensor, value: Tensor, slot: Tensor) -> Tensor:
-    """Writes in place. `cache.write_slot` copies all slots, which doubles the time of a step."""
+def _write_in_place(ring: Tensor, value: Tensor, slot: Tensor) -> Tensor:
+    """Writes in place. `write_slot` copies all slots, which doubles the time of a step."""
     _, heads, span, depth = ring.shape
-    places = tf.range(tf.shape(ring)[0] * heads)[:, None] * span + slot
+    positions = tf.range(tf.shape(ring)[0] * heads)[:, None] * span + slot
     flat, rows = tf.reshape(ring, [-1, depth]), tf.reshape(value, [-1, depth])
-    return tf.reshape(tf.tensor_scatter_nd_update(flat, places, rows), [-1, heads, span, depth])
+    return tf.reshape(tf.tensor_scatter_nd_update(flat, positions, rows), [-1, heads, span, depth])

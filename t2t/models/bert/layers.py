@@ -1,7 +1,8 @@
-"""BERT's embeddings and its stack."""
+"""BERT's embeddings, its encoder and its pretraining heads."""
 
 import functools
 
+import tensorflow as tf
 from keras import ops
 
 from t2t.data_generators.truncation import longest_first_batch
@@ -11,8 +12,8 @@ from t2t.layers.attention import Attention
 from t2t.layers.dropout import Dropout
 from t2t.layers.feed_forward import FeedForward
 from t2t.layers.layer import Layer
-from t2t.layers.layer_norm import LayerNorm
 from t2t.layers.linear import Linear
+from t2t.layers.normalization import LayerNorm
 from t2t.layers.positions import LearnedPositions, SinusoidalPositions
 from t2t.layers.precision import full
 from t2t.layers.transformer_stack import TransformerBlock, TransformerStack
@@ -33,18 +34,19 @@ class Embeddings(Modality):
         super().__init__(name="embeddings")
         self.width = width = hparams.embedding_size or hparams.hidden_size
         self.length = hparams.max_positions
-        first = initializer_of(hparams)
-        self.pieces = self.add_weight((size, width), first, autocast=False, name="pieces")
-        self.segments = self.add_weight((2, width), first, autocast=False, name="segments")
-        self.positions = LearnedPositions(self.length, width, first)
-        # From sinusoids, one map finds each position's neighbour. From noise, that takes long.
-        waves = full(SinusoidalPositions(width)(ops.arange(self.length)))
-        self.positions.table.assign(waves * ops.std(self.positions.table) * 2**0.5)
+        initializer = initializer_of(hparams)
+        self.pieces = self.add_weight((size, width), initializer, autocast=False, name="pieces")
+        self.segments = self.add_weight((2, width), initializer, autocast=False, name="segments")
+        self.positions = LearnedPositions(self.length, width, initializer)
+        # Starting from sinusoids, attention to a neighbour is one linear map, so it is learned
+        # much sooner than from random vectors.
+        sinusoids = full(SinusoidalPositions(width)(ops.arange(self.length)))
+        self.positions.table.assign(sinusoids * ops.std(self.positions.table) * 2**0.5)
         self.norm = LayerNorm(width, hparams.norm_epsilon)
         self.dropout = Dropout(hparams.layer_prepostprocess_dropout)
 
     def framed(self, feature: Tensor) -> Tensor:
-        """Returns `[CLS] first [SEP] second [SEP]`, shortened to the positions that there are."""
+        """Returns `[CLS] first [SEP] second [SEP]`, truncated to `max_positions`."""
         ids = longest_first_batch(ops.cast(feature, "int32"), self.length - 1)
         ids = ops.pad(ids, [(0, 0), (1, 0)], constant_values=CLASS_ID)
         is_last = ops.arange(ops.shape(ids)[1]) == self.length - 1
@@ -54,33 +56,36 @@ class Embeddings(Modality):
         """Takes `framed` ids. Padding gets vectors too, which the encoder masks."""
         vectors = ops.take(self.pieces, feature, axis=0)
         vectors += self.positions(ops.arange(ops.shape(feature)[1]))
-        vectors += ops.take(self.segments, ops.cast(in_second_text(feature), "int32"), axis=0)
+        vectors += ops.take(self.segments, ops.cast(in_second_segment(feature), "int32"), axis=0)
         return self.dropout(self.norm(vectors), training=training)
 
 
-def in_second_text(ids: Tensor) -> Tensor:
+def in_second_segment(ids: Tensor) -> Tensor:
     separators = ops.cast(ids == SEPARATOR_ID, "int32")
     return ops.cumsum(separators, axis=1) > separators
 
 
 class Encoder(Layer):
-    """With a `share`, it is that much narrower than the hparams say, as ELECTRA's generator is."""
+    """`share` scales the heads and the width down, for ELECTRA's generator."""
 
     def __init__(self, hparams: HParams, share: float = 1.0, *, name: str) -> None:
         super().__init__(name=name, autocast=False)
         heads = max(round(hparams.num_heads * share), 1)
         self.width = width = heads * (hparams.hidden_size // hparams.num_heads)
         filter_width = hparams.filter_size * heads // hparams.num_heads
-        first, given = initializer_of(hparams), hparams.embedding_size or hparams.hidden_size
-        self.projection = Linear(given, width, first, name="projection") if given != width else None
+        initializer = initializer_of(hparams)
+        embedding_width = hparams.embedding_size or hparams.hidden_size
+        self.projection = None
+        if embedding_width != width:
+            self.projection = Linear(embedding_width, width, initializer, name="projection")
         narrowed = hparams.replace(hidden_size=width)
 
         def block(number: int) -> TransformerBlock:
             dropout = Dropout(hparams.attention_dropout)
             attention = Attention(
-                width, heads, width, width, first, dropout, role="encoder", use_bias=True
+                width, heads, width, width, initializer, dropout, role="encoder", use_bias=True
             )
-            network = FeedForward(width, filter_width, first, Dropout(0.0), activation=gelu)
+            network = FeedForward(width, filter_width, initializer, Dropout(0.0), activation=gelu)
             return TransformerBlock(
                 build_residual(narrowed, attention, "self_attention"),
                 None,
@@ -100,5 +105,35 @@ class Encoder(Layer):
     def call(self, vectors: Tensor, ids: Tensor, training: bool = False) -> Tensor:
         if self.projection is not None:
             vectors = self.projection(vectors)
-        bias = attention_bias.only((ids != PAD_ID)[:, None])
+        bias = attention_bias.from_mask((ids != PAD_ID)[:, None])
         return self.stack(vectors, None, bias=bias, training=training)[0]
+
+
+class MaskedLMHead(Layer):
+    """Returns logits over the vocabulary. The output layer is tied to the embeddings."""
+
+    def __init__(self, width: int, table_shape: tuple[int, int], hparams: HParams) -> None:
+        super().__init__(name="pieces", autocast=False)
+        size, table_width = table_shape
+        self.hidden = Linear(width, table_width, initializer_of(hparams), name="hidden")
+        self.norm = LayerNorm(table_width, hparams.norm_epsilon)
+        self.bias = self.add_weight((size,), "zeros", autocast=False, name="bias")
+
+    def call(self, vectors: Tensor, table: Tensor) -> Tensor:
+        size, width = table.shape
+        rows = ops.reshape(self.norm(gelu(self.hidden(vectors))), (-1, width))
+        logits = full(tf.matmul(rows, ops.cast(table, rows.dtype), transpose_b=True)) + self.bias
+        return ops.reshape(logits, (*ops.shape(vectors)[:-1], size))
+
+
+class ReplacedTokenHead(Layer):
+    """ELECTRA's discriminator head: the logit that each position's piece was replaced."""
+
+    def __init__(self, hparams: HParams) -> None:
+        super().__init__(name="detector")
+        width, initializer = hparams.hidden_size, initializer_of(hparams)
+        self.hidden = Linear(width, width, initializer, name="hidden")
+        self.merge = Linear(width, 1, initializer, name="output")
+
+    def call(self, vectors: Tensor) -> Tensor:
+        return full(self.merge(gelu(self.hidden(vectors))))[..., 0]

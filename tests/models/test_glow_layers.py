@@ -2,20 +2,24 @@ import numpy as np
 import pytest
 import tensorflow as tf
 
-from t2t.models.glow.actnorm import ActNorm, fitting_actnorms
-from t2t.models.glow.channel_mixing import ChannelMixing
-from t2t.models.glow.coupling import AdditiveCoupling, AffineCoupling
 from t2t.models.glow.dequantizer import Dequantizer
-from t2t.models.glow.multiscale import MultiScaleFlow, squeeze, unsqueeze
-from t2t.models.glow.networks import EdgeConvolution, Hidden
+from t2t.models.glow.layers import ActNorm, EdgeConvolution, HiddenConfig, fitting_actnorms
+from t2t.models.glow.multiscale import (
+    AdditiveCoupling,
+    AffineCoupling,
+    Invertible1x1Convolution,
+    MultiScaleFlow,
+    squeeze,
+    unsqueeze,
+)
 from tests.models.flows import disturbed
 
 BIJECTIONS = {
     "actnorm": lambda: ActNorm(4, name="norm"),
-    "mixing": lambda: ChannelMixing(4, name="mixing"),
-    "additive": lambda: AdditiveCoupling(4, Hidden(5)),
-    "affine": lambda: AffineCoupling(4, Hidden(5)),
-    "gated": lambda: AffineCoupling(4, Hidden(5, is_gated=True, dropout=0.5)),
+    "mixing": lambda: Invertible1x1Convolution(4, name="mixing"),
+    "additive": lambda: AdditiveCoupling(4, HiddenConfig(5)),
+    "affine": lambda: AffineCoupling(4, HiddenConfig(5)),
+    "gated": lambda: AffineCoupling(4, HiddenConfig(5, is_gated=True, dropout=0.5)),
 }
 
 
@@ -35,7 +39,7 @@ def log_determinant_of_jacobian(function, x):
 
 
 @pytest.mark.parametrize("kind", BIJECTIONS)
-def test_a_layer_inverts_and_tells_its_jacobians_log_determinant(kind):
+def test_a_layer_inverts_and_returns_its_jacobians_log_determinant(kind):
     layer, x = disturbed(BIJECTIONS[kind](), 0.2), normal(1, 2, 3, 4)
     y, log_determinant = layer.forward(x)
     assert np.abs(y - x).max() > 0.1
@@ -45,9 +49,9 @@ def test_a_layer_inverts_and_tells_its_jacobians_log_determinant(kind):
 
 
 @pytest.mark.parametrize("is_affine", [True, False])
-def test_the_whole_flow_inverts_and_tells_its_jacobians_log_determinant(is_affine):
+def test_the_whole_flow_inverts_and_returns_its_jacobians_log_determinant(is_affine):
     flow = MultiScaleFlow(
-        (4, 8, 3), 2, 2, Hidden(4), is_affine=is_affine, learns_top_prior=True, name="flow"
+        (4, 8, 3), 2, 2, HiddenConfig(4), is_affine=is_affine, learns_top_prior=True, name="flow"
     )
     x = normal(2, 4, 8, 3)
     encoding = disturbed(flow, 0.05).encode(x)
@@ -63,7 +67,9 @@ def test_the_whole_flow_inverts_and_tells_its_jacobians_log_determinant(is_affin
 
 
 def test_channel_mixing_starts_as_a_rotation():
-    matrix, log_determinant = ChannelMixing(6, name="mixing").forward(tf.eye(6)[None, None])
+    matrix, log_determinant = Invertible1x1Convolution(6, name="mixing").forward(
+        tf.eye(6)[None, None]
+    )
     np.testing.assert_allclose(matrix[0, 0] @ tf.transpose(matrix[0, 0]), np.eye(6), atol=1e-5)
     assert float(log_determinant) == pytest.approx(0, abs=1e-4)
 
@@ -87,17 +93,17 @@ def test_an_actnorm_standardizes_the_first_batch_and_no_other(frames):
 
 
 @pytest.mark.parametrize("bits", [1, 5, 8])
-@pytest.mark.parametrize("stretch", [1, 256 / 255])
-def test_dequantisation_fills_each_bin_and_leads_back(bits, stretch):
+@pytest.mark.parametrize("scale", [1, 256 / 255])
+def test_dequantisation_fills_each_bin_and_leads_back(bits, scale):
     """Tensor2Tensor's noise was 1/256 wide whatever n_bits_x was."""
-    dequantizer, values = Dequantizer(bits, stretch), np.arange(256).repeat(8)[None]
+    dequantizer, values = Dequantizer(bits, scale), np.arange(256).repeat(8)[None]
     kept = values >> (8 - bits) << (8 - bits)
     for training in (True, False):
-        x = dequantizer.scattered(tf.constant(values), training).numpy()
-        places = (x - dequantizer.at(values, 0.0).numpy()) * 2**bits
-        assert -1e-4 < places.min() < 0.01 and 0.99 < places.max() < 1 + 1e-4
-    for place in (0.01, 0.5, 0.99):
-        np.testing.assert_array_equal(dequantizer.pixels(dequantizer.at(values, place)), kept)
+        x = dequantizer.dequantize(tf.constant(values), training).numpy()
+        offsets = (x - dequantizer.at(values, 0.0).numpy()) * 2**bits
+        assert -1e-4 < offsets.min() < 0.01 and 0.99 < offsets.max() < 1 + 1e-4
+    for offset in (0.01, 0.5, 0.99):
+        np.testing.assert_array_equal(dequantizer.pixels(dequantizer.at(values, offset)), kept)
     assert dequantizer.bits_per_dim(0.0, 7) == bits  # The uniform density.
 
 
