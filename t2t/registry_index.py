@@ -144,7 +144,7 @@ MODELS: dict[str, str] = {
     "next_frame_basic_stochastic": "t2t.models.next_frame.model",
     "next_frame_basic_stochastic_discrete": "t2t.models.next_frame.model",
     "next_frame_epva": "t2t.models.epva.model",
-    "next_frame_glow": "t2t.models.glow.next_frame",
+    "next_frame_glow": "t2t.models.next_frame_glow.model",
     "resnet": "t2t.models.resnet.model",
     "revnet": "t2t.models.revnet.model",
     "transformer": "t2t.models.transformer.model",

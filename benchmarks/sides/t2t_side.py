@@ -46,7 +46,7 @@ def step(rows: int, length: int, size: int, repeats: int, use_xla: bool) -> dict
 def random_run(output_dir: str, vocabulary: str, hparams_set: str) -> dict[str, Any]:
     runtime.prepare_process()
     from t2t.checkpoints import store
-    from t2t.checkpoints.snapshot import Snapshot
+    from t2t.checkpoints.checkpoint import Snapshot
     from t2t.models.weights import named_weights
 
     encoder = SubwordTextEncoder(vocabulary)

@@ -4,11 +4,11 @@ import dataclasses
 
 from absl import flags
 
-from t2t.bin import data_flags, flag, gym_flags, trainer
+from t2t.bin import data_flags, flag, trainer
 from t2t.bin.command import Command, require
 from t2t.errors import UserError
 
-_RECORDING = [*gym_flags.FLAGS, *(one for one in data_flags.FLAGS if one.name == "image_size")]
+_RECORDING = [*data_flags.GYM_FLAGS, *(one for one in data_flags.FLAGS if one.name == "image_size")]
 _FLAGS = [
     flag.integer("epochs", "How many times to collect --env_frames and to train.", 3, 1),
     flag.integer("steps_per_epoch", "The training steps after each collection.", 500, 1),

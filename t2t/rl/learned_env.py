@@ -52,8 +52,8 @@ class WorldModelEnv(gymnasium.Env[np.ndarray, Any]):
         self._experiment, task = loaded.experiment, loaded.experiment.task
         if "input_action" not in task.shapes:
             raise UserError(
-                f"{run} was trained on {self._experiment.problem_name}, which has no frames with actions. "
-                "See docs/video.md."
+                f"{run} was trained on {self._experiment.problem_name}, which has no frames with "
+                "actions. See docs/video.md."
             )
         from t2t.rl.stepper import Stepper
 
@@ -64,8 +64,9 @@ class WorldModelEnv(gymnasium.Env[np.ndarray, Any]):
         self._returns_rewards = rewards
         if rewards and "target_reward" in task.shapes and not loaded.model.predicts_rewards:
             raise UserError(
-                f"The data has rewards, but {self._experiment.model_name} predicts none here. Train a "
-                "model that does, or give rewards=False for the frames alone, with rewards of 0."
+                f"The data has rewards, but {self._experiment.model_name} predicts none here. "
+                "Train a model that does, or give rewards=False for the frames alone, with "
+                "rewards of 0."
             )
         self._frame: np.ndarray | None = None
 

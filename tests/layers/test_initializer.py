@@ -2,7 +2,7 @@ import keras
 import numpy as np
 import pytest
 
-from t2t.hparams_sets import keys
+from t2t.hparams import keys
 from t2t.layers.initializer import NamedInitializer
 
 # For a gain of 2 and the shape (100, 300). The unit scalings apply their gain to the variance.

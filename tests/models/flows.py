@@ -4,7 +4,7 @@ import numpy as np
 
 from t2t import registry, settings
 from t2t.data_generators.task import Task
-from t2t.hparams_sets import rules
+from t2t.hparams import rules
 from t2t.models import family
 
 SHAPE = (4, 8, 1)

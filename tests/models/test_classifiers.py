@@ -7,7 +7,7 @@ import tensorflow as tf
 
 from t2t import registry, settings
 from t2t.errors import UserError
-from t2t.hparams_sets import rules
+from t2t.hparams import rules
 from t2t.models import family
 from t2t.models.revnet import model as revnet
 from t2t.models.weights import named_weights

@@ -9,10 +9,10 @@ import tensorflow as tf
 import t2t
 from t2t import registry, settings
 from t2t.bin import datagen, exporter, trainer
-from t2t.checkpoints import tf1_families, tf1_names
+from t2t.checkpoints import tf1_names
 from t2t.data_generators.task import Task
 from t2t.errors import UserError
-from t2t.hparams_sets import rules
+from t2t.hparams import rules
 from t2t.inference.engine import Request, Search
 from t2t.inference.tensorflow_engine import TensorFlowEngine
 from t2t.models import family
@@ -242,9 +242,9 @@ def test_other_problems_are_refused(task):
 
 
 def test_the_originals_weights_are_refused():
-    name = tf1_names.without_model_scope("cycle_gan/body/cycle_gan/embed/kernel")
+    old = {"cycle_gan/body/cycle_gan/embed/kernel": np.zeros((66, 8))}
     with pytest.raises(UserError, match="wrong sign"):
-        tf1_families.renamed({name: np.zeros((66, 8))}, TASK)
+        tf1_names.translate(old, TASK, family.of("cycle_gan"))
 
 
 @pytest.mark.full

@@ -8,9 +8,9 @@ import tensorflow as tf
 from t2t import registry, settings
 from t2t.data_generators.task import Task
 from t2t.errors import UserError
-from t2t.hparams_sets import rules
+from t2t.hparams import rules
 from t2t.layers.noise import Noise
-from t2t.models.epva import hparams as epva
+from t2t.models import epva
 from t2t.models.weights import named_weights
 from t2t.training.optimizers import build_optimizer
 from t2t.training.train_step import TrainStep

@@ -6,7 +6,7 @@ import tensorflow as tf
 
 from t2t.errors import UserError
 from t2t.layers.noise import Noise
-from t2t.models.glow.dynamics import merge_time
+from t2t.models.glow.layers import merge_time
 from t2t.models.weights import named_weights
 from tests.models.flows import SHAPE, clips, disturbed, fresh, pixels
 

@@ -9,7 +9,7 @@ import tensorflow as tf
 from t2t import registry
 from t2t.data_generators.task import Task
 from t2t.errors import UserError
-from t2t.hparams_sets import rules
+from t2t.hparams import rules
 from t2t.models import family
 from t2t.models.weights import named_weights
 from tests.models.tiny import PAIRS, assert_close

@@ -7,7 +7,7 @@ import pytest
 import tensorflow as tf
 
 from t2t import registry
-from t2t.hparams_sets import keys
+from t2t.hparams import keys
 from t2t.models.model import Model
 from t2t.models.weights import named_weights
 from t2t.search import beam

@@ -7,7 +7,7 @@ import pytest
 import tensorflow as tf
 
 from t2t import registry
-from t2t.hparams_sets import rules
+from t2t.hparams import rules
 from t2t.models import family
 from t2t.models.weights import named_weights
 from t2t.training.learning_rate import learning_rate

@@ -227,3 +227,12 @@ class GaussianHead(EdgeConvolution):
 
     def output_for_zeros(self, height: int, width: int) -> Gaussian:
         return Gaussian(*ops.split(super().output_for_zeros(height, width), 2, axis=-1))
+
+
+def merge_time(x: Tensor) -> Tensor:
+    """[batch, times, ...] to [batch * times, ...]."""
+    return ops.reshape(x, (-1, *x.shape[2:]))
+
+
+def split_time(x: Tensor, times: int) -> Tensor:
+    return ops.reshape(x, (-1, times, *x.shape[1:]))

@@ -16,8 +16,7 @@ from t2t.layers.noise import Noise
 from t2t.metrics.names import Metrics
 from t2t.modalities.modality import Modality
 from t2t.models.glow.dequantizer import Dequantizer
-from t2t.models.glow.dynamics import merge_time, split_time
-from t2t.models.glow.layers import Gaussian, HiddenConfig, fitting_actnorms
+from t2t.models.glow.layers import Gaussian, HiddenConfig, fitting_actnorms, merge_time, split_time
 from t2t.models.glow.multiscale import MultiScaleFlow
 from t2t.models.model import Model, Output, per_example
 from t2t.models.video.video_model import Prediction, State, VideoModel

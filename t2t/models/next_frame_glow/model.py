@@ -8,10 +8,10 @@ from t2t import registry
 from t2t.data_generators.task import Task
 from t2t.hparams import HParams
 from t2t.layers.noise import Noise
-from t2t.models.glow.dynamics import build_dynamics, merge_time, split_time
-from t2t.models.glow.layers import Gaussian
+from t2t.models.glow.layers import Gaussian, merge_time, split_time
 from t2t.models.glow.model import FrameGlow
 from t2t.models.glow.multiscale import Encoding
+from t2t.models.next_frame_glow.dynamics import build_dynamics
 from t2t.models.video.video_model import Prediction, State
 from t2t.tensors import Tensor
 

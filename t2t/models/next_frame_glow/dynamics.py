@@ -18,6 +18,8 @@ from t2t.models.glow.layers import (
     HiddenConfig,
     HiddenLayers,
     Network,
+    merge_time,
+    split_time,
 )
 from t2t.models.glow.multiscale import Shape
 from t2t.tensors import Tensor
@@ -183,15 +185,6 @@ class RecurrentDynamics(Dynamics):
             outputs.append(state.hidden)
         found = self.head(merge_time(ops.stack(outputs, axis=1)))
         return Gaussian(*(split_time(one, len(outputs)) for one in found)), state
-
-
-def merge_time(x: Tensor) -> Tensor:
-    """[batch, times, ...] to [batch * times, ...]."""
-    return ops.reshape(x, (-1, *x.shape[2:]))
-
-
-def split_time(x: Tensor, times: int) -> Tensor:
-    return ops.reshape(x, (-1, times, *x.shape[1:]))
 
 
 def build_dynamics(hparams: HParams, level: int, shape: Shape) -> Dynamics:
