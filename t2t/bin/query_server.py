@@ -1,4 +1,4 @@
-"""t2t-query-server: asks a served model."""
+"""t2t-query-server: queries a served model."""
 
 import functools
 import os
@@ -6,39 +6,38 @@ from typing import Any
 
 from absl import flags
 
+from t2t import registry
 from t2t.bin import flag
 from t2t.bin.command import Command, require
+from t2t.compat.usr_dir import import_usr_dir
 from t2t.errors import UserError
+from t2t.hparams import HParams
+from t2t.io.lines import read_lines
 
 _FLAGS = [
     flag.string(
-        "server",
-        "host:port for gRPC, http://host:port for REST; with TLS, grpcs:// and https://.",
+        "server", "The address: host:port for gRPC, or a grpcs://, http:// or https:// URL."
     ),
-    flag.string("servable_name", "The name under which the server has the model."),
-    flag.string("servable_version", "A version's number or label. Default: the newest."),
-    flag.string("vertex_endpoint", "On Vertex AI: projects/P/locations/L/endpoints/E."),
-    flag.string("cloud_mlengine_model_name", "A model to ask for in Cloud ML Engine's format."),
-    flag.string("cloud_mlengine_model_version", "Its version. Default: the default one."),
-    flag.string("inputs_once", "Ask about this text. Default: about each line that you type."),
-    flag.path("decode_from_file", "A file with an input a line, or - for standard input."),
-    flag.path("image_file", "Ask a classifier about this image, or those in this folder."),
-    flag.path("decode_to_file", "Where to write that file's outputs. Default: standard output."),
-    flag.boolean("write_scores", "Follow each of those outputs with a tab and its score."),
-    flag.integer("batch_size", "Lines of that file in one request.", 32, 1),
-    flag.path("export_dir", "Encode with the vocabulary of this export. Default: the server does."),
-    flag.string("problem", "Encode with the vocabulary of this problem."),
-    flag.path("data_dir", "The folder with the problem's vocabulary."),
+    flag.string("servable_name", "The model's name on the server."),
+    flag.string("servable_version", "The number or label of a version. Default: the newest."),
+    flag.string("vertex_endpoint", "A Vertex AI endpoint: projects/P/locations/L/endpoints/E."),
+    flag.string("cloud_mlengine_model_name", "A model to query in Cloud ML Engine's format."),
+    flag.string("cloud_mlengine_model_version", "That model's version, if not its default one."),
+    flag.string("inputs_once", "One text to send. Without it, each line that you type is sent."),
+    flag.path("decode_from_file", "A file with one input per line, or - for standard input."),
+    flag.path("image_file", "An image, or a folder of images, to send to a classifier."),
+    flag.path("decode_to_file", "The file for the outputs. Default: standard output."),
+    flag.boolean("write_scores", "Follow each output in that file with a tab and its score."),
+    flag.integer("batch_size", "The number of lines per request.", 32, 1),
+    flag.path("export_dir", "Send ids in this export's vocabulary. By default, text is sent."),
+    flag.string("problem", "Send ids in this problem's vocabulary."),
+    flag.path("data_dir", "The folder that holds the problem's vocabulary."),
     flag.path("t2t_usr_dir", "A Python package that registers your own problems."),
-    flag.boolean(
-        "split_sentences", "Send ids per sentence, if the model knows single sentences.", True
-    ),
+    flag.boolean("split_sentences", "Send each sentence's ids apart if the model needs it.", True),
     flag.number("timeout_secs", "The deadline of a request. Default: 10, and 60 for a file."),
-    flag.integer("retries", "How often to ask again while the server is busy or away.", 4),
-    flag.path(
-        "token_file", "A file with a bearer token. Default: $T2T_SERVER_TOKEN, if it is set."
-    ),
-    flag.path("ca_file", "Certificates to trust, in PEM form, in place of the usual ones."),
+    flag.integer("retries", "How many times to retry if the server is busy or unreachable.", 4),
+    flag.path("token_file", "A file with a bearer token. Default: $T2T_SERVER_TOKEN, if set."),
+    flag.path("ca_file", "The certificates to trust, in PEM, instead of the system's."),
 ]
 
 
@@ -78,9 +77,9 @@ def _request_fn(values: flags.FlagValues) -> Any:
     _at_most_one(values, "servable_name", "vertex_endpoint", "cloud_mlengine_model_name")
     if values.servable_version:
         require(values, "servable_name")
-    token, usual = _token(values), 60 if values.decode_from_file else 10
+    token, default = _token(values), 60 if values.decode_from_file else 10
     options = {name: getattr(values, name) for name in ("server", "ca_file", "retries")}
-    options["timeout_secs"] = usual if values.timeout_secs is None else values.timeout_secs
+    options["timeout_secs"] = default if values.timeout_secs is None else values.timeout_secs
     if values.vertex_endpoint:
         return serving_utils.make_vertex_request_fn(values.vertex_endpoint, token, **options)
     if values.cloud_mlengine_model_name:
@@ -94,8 +93,6 @@ def _request_fn(values: flags.FlagValues) -> Any:
 
 
 def _token(values: flags.FlagValues) -> str | None:
-    from t2t.io.lines import read_lines
-
     if values.token_file:
         return "\n".join(read_lines(values.token_file)).strip()
     return os.environ.get("T2T_SERVER_TOKEN", "").strip() or None
@@ -103,17 +100,12 @@ def _token(values: flags.FlagValues) -> str | None:
 
 def _vocabulary(values: flags.FlagValues) -> Any:
     """Returns what `predict` takes as its problem."""
-    from t2t import registry
-    from t2t.hparams import HParams
     from t2t.serving.client.codec import codec_for
 
     _at_most_one(values, "export_dir", "problem")
-    if values.t2t_usr_dir:
-        from t2t.compat.usr_dir import import_usr_dir
-
-        import_usr_dir(values.t2t_usr_dir)
+    import_usr_dir(values.t2t_usr_dir)
     if not (values.problem or values.data_dir):
-        codec_for(values.export_dir or None)  # A fault shows now, and not as that of an input.
+        codec_for(values.export_dir or None)  # Reports a bad export now, not as an input's error.
         return values.export_dir or None
     require(values, "problem", "data_dir")
     problem = registry.problem(values.problem)
@@ -128,7 +120,7 @@ def _at_most_one(values: flags.FlagValues, *names: str) -> None:
 
 COMMAND = Command(
     "t2t-query-server",
-    "Asks a served model about a text, a file, images or what you type.",
+    "Sends a text, a file, images or what you type to a served model.",
     _FLAGS,
     _query,
 )

@@ -1,4 +1,4 @@
-"""Asks a served model from Python. docs/serving.md has examples.
+"""Queries a served model from Python. docs/serving.md has examples.
 
 Each `make_*_request_fn` returns a function for `predict`, which threads may share. `timeout_secs`
 bounds one request with all its retries. A failure raises `ServerError`.
@@ -14,11 +14,9 @@ import numpy as np
 from t2t.errors import UserError, import_extra
 from t2t.inference.paragraphs import Paragraph
 from t2t.serving.client import google_transport
-from t2t.serving.client import images as pictures
-from t2t.serving.client.codec import Output, codec_for
-from t2t.serving.client.errors import ServerError
+from t2t.serving.client.codec import Output, codec_for, image_file
 from t2t.serving.client.rest_transport import RestTransport
-from t2t.serving.client.transport import DEFAULT_RETRIES, Prediction
+from t2t.serving.client.transport import Prediction, ServerError
 
 __all__ = [
     "ServerError",
@@ -32,7 +30,7 @@ __all__ = [
 
 RequestFn = Callable[[list[Any]], list[Prediction]]
 
-_TIMEOUT_SECS = 60
+_TIMEOUT_SECS, _RETRIES = 60, 4
 
 
 def make_grpc_request_fn(
@@ -43,14 +41,14 @@ def make_grpc_request_fn(
     version: int | str | None = None,
     token: str | None = None,
     ca_file: str | None = None,
-    retries: int = DEFAULT_RETRIES,
+    retries: int = _RETRIES,
 ) -> RequestFn:
     """`server` is `host:port`, or `grpcs://host:port` for TLS. `version` is a number or a label."""
     import_extra("grpc", "serving")
     from t2t.serving.client.grpc_transport import GrpcTransport
 
-    seconds = 86_400 if timeout_secs is None else timeout_secs  # Old code means no deadline.
-    return GrpcTransport(servable_name, server, seconds, retries, version, token, ca_file)
+    seconds = 86_400 if timeout_secs is None else timeout_secs  # Old code passes None.
+    return GrpcTransport(servable_name, server, seconds, retries, ca_file, token, version)
 
 
 def make_rest_request_fn(
@@ -61,14 +59,14 @@ def make_rest_request_fn(
     version: int | str | None = None,
     token: str | None = None,
     ca_file: str | None = None,
-    retries: int = DEFAULT_RETRIES,
+    retries: int = _RETRIES,
 ) -> RequestFn:
-    """`server` is `http://host:port` or `https://host:port`, and may go on with a path."""
+    """`server` is `http://host:port` or `https://host:port`, optionally followed by a path."""
     parts = ["models", servable_name]
     if version not in (None, ""):
         parts += ["versions" if str(version).isdecimal() else "labels", str(version)]
     resource = "/".join(urllib.parse.quote(part, safe="") for part in parts)
-    return RestTransport(resource, server, timeout_secs, retries, token, ca_file)
+    return RestTransport(resource, server, timeout_secs, retries, ca_file, token)
 
 
 def make_vertex_request_fn(
@@ -78,7 +76,7 @@ def make_vertex_request_fn(
     server: str | None = None,
     timeout_secs: float = _TIMEOUT_SECS,
     ca_file: str | None = None,
-    retries: int = DEFAULT_RETRIES,
+    retries: int = _RETRIES,
 ) -> RequestFn:
     """`endpoint` is `projects/P/locations/L/endpoints/E`. `server` replaces its region's address.
 
@@ -87,7 +85,7 @@ def make_vertex_request_fn(
     """
     regional = google_transport.vertex_server(endpoint)
     return google_transport.VertexTransport(
-        endpoint, server or regional, timeout_secs, retries, credentials, ca_file
+        endpoint, server or regional, timeout_secs, retries, ca_file, credentials=credentials
     )
 
 
@@ -100,14 +98,14 @@ def make_cloud_mlengine_request_fn(
     server: str | None = None,
     timeout_secs: float = _TIMEOUT_SECS,
     ca_file: str | None = None,
-    retries: int = DEFAULT_RETRIES,
+    retries: int = _RETRIES,
 ) -> RequestFn:
-    """Speaks as Cloud ML Engine did. Google closed it, so `server` should name a stand-in."""
+    """Uses Cloud ML Engine's format. That service has closed, so give another `server`."""
     project = project or getattr(credentials, "project_id", None)
     resource = google_transport.ml_engine_resource(model_name, version, project)
     server = server or google_transport.ML_ENGINE_SERVER
     return google_transport.GoogleTransport(
-        resource, server, timeout_secs, retries, credentials, ca_file
+        resource, server, timeout_secs, retries, ca_file, credentials=credentials
     )
 
 
@@ -134,8 +132,8 @@ def predict(
 def predict_picture(
     image: str | os.PathLike[str] | bytes, request_fn: RequestFn
 ) -> tuple[Output, Any]:
-    """Sends a path's image, or a file's bytes, to `image`. Returns its label and probability."""
-    [found] = request_fn([pictures.as_file(image)])
+    """Returns the label and the probability of an image, given as a path or as a file's bytes."""
+    [found] = request_fn([image_file(image)])
     return found["outputs"], found["scores"]
 
 

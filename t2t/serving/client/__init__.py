@@ -1,1 +1,1 @@
-"""Asks a served model: over gRPC or REST, as TF Serving, Cloud ML Engine or Vertex AI."""
+"""The client of t2t-server, TF Serving, Cloud ML Engine and Vertex AI, over gRPC or REST."""

@@ -1,4 +1,4 @@
-"""Texts to what a signature takes, and its outputs to texts."""
+"""Encodes texts and images as a signature's inputs, and decodes its outputs."""
 
 import dataclasses
 import functools
@@ -12,24 +12,27 @@ import numpy as np
 from t2t import settings
 from t2t.checkpoints import run_folder
 from t2t.checkpoints.experiment import Experiment, open_run
+from t2t.data_generators.image_utils import image_record
 from t2t.data_generators.modality_type import ModalityType
 from t2t.data_generators.task import Task
 from t2t.errors import UserError
 from t2t.inference import exports
 from t2t.inference.decode_hparams import decode_hparams
 from t2t.inference.paragraphs import Paragraph, splits_sentences
-from t2t.io import files
+from t2t.io import files, images
 from t2t.io.example import to_example
-from t2t.serving.client import images as pictures
+from t2t.serving.client.transport import ImageFile
+from t2t.serving.protocol import before_eos
 from t2t.text.image_encoder import ImageEncoder
-from t2t.text.normal_form import as_learned
-from t2t.text.text_encoder import EOS_ID, PAD_ID, strip_ids
+from t2t.text.text_encoder import EOS_ID, normalize_for
 
 Output = str | list[str]  # A list holds the beams of an export with `return_beams`.
 
+_PNG_AND_JPEG_MAGIC = (b"\x89PNG", b"\xff\xd8\xff")
+
 
 class TextCodec:
-    """For the signature `text`, which has the vocabulary inside it. The server splits."""
+    """For the signature `text`, which holds the vocabulary. The server splits sentences."""
 
     def split(self, text: str) -> Paragraph:
         return Paragraph.of(text, splits=False)
@@ -48,8 +51,8 @@ class ExampleCodec:
     encoders: Mapping[str, Any]
     has_inputs: bool
     is_classification: bool
-    fillers: Mapping[str, list[Any]]  # Features that the parser demands and the model never reads.
-    # TF Serving and exports of Tensor2Tensor would not split. It is asked only when it matters.
+    dummies: Mapping[str, list[Any]]  # Features that the parser demands and the model never reads.
+    # Whether to split sentences, which TF Serving never does. It may read data, so it is lazy.
     splits: Callable[[], bool]
     export: exports.Export | None = None
 
@@ -60,18 +63,19 @@ class ExampleCodec:
 
     def encode(self, text: str) -> Any:
         if isinstance(self.encoders["targets"], ImageEncoder):
-            raise UserError("This model draws images. See docs/images.md for requests.")
+            raise UserError("This model generates images. See docs/images.md for requests.")
         if isinstance(encoder := self.encoders.get("inputs"), ImageEncoder):
-            return pictures.as_example(text, encoder)
+            # Tensor2Tensor's signature demands an image of the stored size, and a label.
+            return to_example(image_record(encoder.encode(files.user_path(text)), 0))
         side = "inputs" if self.has_inputs else "targets"
-        ids = list(map(int, self.encoders[side].encode(as_learned(text, self.encoders[side]))))
+        ids = list(map(int, self.encoders[side].encode(normalize_for(text, self.encoders[side]))))
         if self.export and self.export.cuts_silently:
             try:
                 ids = self.export.fit(ids)
             except UserError as error:
                 raise UserError(f"An input is too long: {error}") from None
         ids += [EOS_ID] * self.has_inputs
-        example = to_example({name: one for name, one in self.fillers.items() if name != side})
+        example = to_example({name: one for name, one in self.dummies.items() if name != side})
         example.features.feature[side].int64_list.SetInParent()  # A prompt may be empty.
         example.features.feature[side].int64_list.value.extend(ids)
         return example
@@ -83,16 +87,24 @@ class ExampleCodec:
             return labels[0] if len(labels) == 1 else labels
         if ids.ndim == 2:
             return [str(self.decode(beam)) for beam in ids]
-        kept = ids.ravel().tolist()
-        if EOS_ID in kept:  # Tensor2Tensor's greedy search goes on until the whole batch has ended.
-            kept = kept[: kept.index(EOS_ID)]
-        return encoder.decode(strip_ids(kept, [PAD_ID]))
+        # Tensor2Tensor's greedy search continues past EOS until the whole batch has ended.
+        return encoder.decode(before_eos(ids.ravel().tolist()))
 
 
-Codec = TextCodec | ExampleCodec
+def image_file(image: images.Source) -> ImageFile:
+    """Returns an input of the signature `image`. Formats other than PNG and JPEG are converted."""
+    source = image if isinstance(image, bytes) else files.user_path(image)
+    images.shape_of(source)  # Refuses a file that is no image, before it is sent anywhere.
+    content = source if isinstance(source, bytes) else files.read_bytes(source)
+    if content.startswith(_PNG_AND_JPEG_MAGIC):
+        return ImageFile(content)
+    # Only the export knows the range of the data, so 16 bits and floats reach it unscaled.
+    if (values := images.deep_values(source)) is not None:
+        return ImageFile(images.to_deep_png(values))
+    return ImageFile(images.to_png(images.read(source)))
 
 
-def codec_for(source: Any) -> Codec:
+def codec_for(source: Any) -> TextCodec | ExampleCodec:
     """`source` is a problem, the path of an export or of a run, or None for `text`."""
     if source is None:
         return TextCodec()
@@ -102,9 +114,9 @@ def codec_for(source: Any) -> Codec:
     features = source.feature_info
     is_classification = features["targets"].modality == ModalityType.CLASS_LABEL
     encoders = {name: feature.encoder for name, feature in features.items()}
-    fillers = _fillers(source, is_classification)
+    dummies = _dummy_features(source, is_classification)
     splits = functools.partial(_splits_for_problem, source)
-    return ExampleCodec(encoders, source.has_inputs, is_classification, fillers, splits)
+    return ExampleCodec(encoders, source.has_inputs, is_classification, dummies, splits)
 
 
 @functools.lru_cache(maxsize=8)
@@ -113,11 +125,11 @@ def _splits_for_problem(problem: Any) -> bool:
     if any(isinstance(one.encoder, ImageEncoder) for one in problem.feature_info.values()):
         return False
     task = Task.from_problem_hparams(problem.get_hparams())
-    hparams = settings.build_hparams("transformer_base", "")
+    hparams = settings.build_hparams("basic_1", "")
     encoders, data_dir = problem.get_hparams().vocabulary, problem.vocabulary_dir
     run = Experiment("", problem.name, "", None, hparams, data_dir, task, encoders)
     run.problem = problem
-    # Without the data, t2t's own export knows better what its user's files were like.
+    # Without the data, only the export knows whether the user's files held paragraphs.
     if not run.lengths and problem.name.startswith("parallel_text"):
         return False
     return splits_sentences(decode_hparams(), run)
@@ -135,22 +147,27 @@ def _of_folder(folder: str) -> ExampleCodec:
     splits = functools.partial(
         splits_sentences, export.options if export else decode_hparams(), run
     )
-    fillers = {"targets": [0]} if run.task.is_classification else {}
+    dummies = {"targets": [0]} if run.task.is_classification else {}
     return ExampleCodec(
-        run.encoders, run.task.has_inputs, run.task.is_classification, fillers, splits, export
+        run.encoders,
+        run.task.has_inputs,
+        run.task.is_classification,
+        dummies,
+        splits,
+        export,
     )
 
 
-def _fillers(problem: Any, is_classification: bool) -> dict[str, list[Any]]:
-    # Asking for the spec imports TensorFlow, and of t2t's own only a label is required.
+def _dummy_features(problem: Any, is_classification: bool) -> dict[str, list[Any]]:
+    # Reading the spec imports TensorFlow. The built-in specs require nothing but a label.
     if type(problem).example_reading_spec.__module__.startswith("t2t."):
         return {"targets": [0]} if is_classification else {}
     import tensorflow as tf
 
-    fillers = {}
+    dummies = {}
     for name, spec in problem.example_reading_spec()[0].items():
         if isinstance(spec, tf.io.FixedLenFeature) and spec.default_value is None:
             dtype = tf.as_dtype(spec.dtype)
             zero = 0 if dtype.is_integer else 0.0 if dtype.is_floating else b""
-            fillers[name] = [zero] * math.prod(spec.shape)
-    return fillers
+            dummies[name] = [zero] * math.prod(spec.shape)
+    return dummies

@@ -1,5 +1,6 @@
 """Vertex AI, and Cloud ML Engine before it: TF Serving's REST form, behind Google's sign-in."""
 
+import dataclasses
 import os
 import re
 import urllib.parse
@@ -8,57 +9,45 @@ from typing import Any
 
 from t2t.errors import UserError, import_extra
 from t2t.serving.client import rest_transport
-from t2t.serving.client.errors import RefusedError, ServerError
 from t2t.serving.client.rest_transport import RestTransport
-from t2t.serving.client.transport import IMAGE_SIGNATURE, MOST_INSTANCES, Instances, check_encrypted
+from t2t.serving.client.transport import MAX_INSTANCES, Instances, check_encrypted
+from t2t.serving.protocol import IMAGE_SIGNATURE
 
-MOST_BYTES = 1_500_000  # In one request. The services allow 1.5 x 2^20.
+_MAX_BYTES = 1_500_000  # Per request. Both services allow 1.5 x 2^20.
 ML_ENGINE_SERVER = "https://ml.googleapis.com"
 
 _ENDPOINT = re.compile(r"projects/[\w.:-]+/locations/([a-z0-9-]+)/endpoints/[\w-]+", re.ASCII)
-_GOOGLES_HOSTS = (".googleapis.com", ".vertexai.goog")
+_GOOGLE_HOSTS = (".googleapis.com", ".vertexai.goog")
 _SCOPES = ["https://www.googleapis.com/auth/cloud-platform"]
 
 
+@dataclasses.dataclass(eq=False, repr=False)
 class GoogleTransport(RestTransport):
-    """`credentials` are google-auth's or oauth2client's, an access token, or None."""
+    credentials: Any = None  # google-auth's or oauth2client's, or an access token.
 
-    def __init__(
-        self,
-        resource: str,
-        server: str,
-        timeout_secs: float,
-        retries: int,
-        credentials: Any,
-        ca_file: str | None,
-    ) -> None:
-        server = server if "://" in server else f"https://{server}"
-        token = credentials if isinstance(credentials, str) else None
-        super().__init__(resource, server, timeout_secs, retries, token, ca_file)
-        if credentials is not None:
-            check_encrypted(self.host, server.lower().startswith("https:"))
-        # The user's own Google account is never offered, unasked, to someone else's server.
-        if (
-            credentials is None
-            and server.startswith("https:")
-            and self.host.endswith(_GOOGLES_HOSTS)
-        ):
-            credentials = _default_credentials()
-        self._credentials = None if token else credentials
+    def __post_init__(self) -> None:
+        if "://" not in self.server:
+            self.server = f"https://{self.server}"
+        if isinstance(self.credentials, str):
+            self.token, self.credentials = self.credentials, None
+        super().__post_init__()
+        if self.credentials is not None:
+            check_encrypted(self.host, self.is_tls)
+        elif not self.token and self.is_tls and self.host.endswith(_GOOGLE_HOSTS):
+            self.credentials = _default_credentials()  # No other host gets the user's account.
 
     def batches(self, instances: Instances) -> Iterator[Instances]:
-        room = MOST_BYTES - len(self.body([], IMAGE_SIGNATURE))  # The longest name.
+        room = _MAX_BYTES - len(self.body([], IMAGE_SIGNATURE))  # The longest signature name.
         start, used = 0, 0
         for index, value in enumerate(instances):
             size = len(rest_transport.to_json(rest_transport.instance(value))) + len(",")
             if size > room:
-                raise RefusedError(
-                    self.server,
+                raise self.error(
                     "INVALID_ARGUMENT",
                     f"Input {index + 1} alone takes {size:,} bytes, and a request may have "
-                    f"{MOST_BYTES:,}. Nothing was sent.",
+                    f"{_MAX_BYTES:,}. Nothing was sent.",
                 )
-            if used + size > room or index - start == MOST_INSTANCES:
+            if used + size > room or index - start == MAX_INSTANCES:
                 yield instances[start:index]
                 start, used = index, 0
             used += size
@@ -66,29 +55,25 @@ class GoogleTransport(RestTransport):
             yield instances[start:]
 
     def authorization(self, url: str) -> dict[str, str]:
-        if self._credentials is None:
+        if self.credentials is None:
             return super().authorization(url)
-        if hasattr(self._credentials, "get_access_token"):  # oauth2client's, as old code has.
-            return {"Authorization": f"Bearer {self._credentials.get_access_token().access_token}"}
+        if hasattr(self.credentials, "get_access_token"):  # Old code passes oauth2client's.
+            return {"Authorization": f"Bearer {self.credentials.get_access_token().access_token}"}
         exceptions = import_extra("google.auth.exceptions", "vertex")
         fetcher = import_extra("google.auth.transport.requests", "vertex").Request()
         headers: dict[str, str] = {}
         try:
-            self._credentials.before_request(fetcher, "POST", url, headers)
-        except exceptions.GoogleAuthError as cause:
-            is_passing = isinstance(cause, exceptions.TransportError) or cause.retryable
-            kind, status = (
-                (ServerError, "UNAVAILABLE") if is_passing else (RefusedError, "UNAUTHENTICATED")
-            )
-            error = kind(self.server, status, f"Cannot sign in to Google: {cause}")
-            error.is_retryable = is_passing
-            raise error from cause
+            self.credentials.before_request(fetcher, "POST", url, headers)
+        except exceptions.GoogleAuthError as error:
+            is_transient = isinstance(error, exceptions.TransportError) or error.retryable
+            status = "UNAVAILABLE" if is_transient else "UNAUTHENTICATED"
+            raise self.error(status, f"Cannot sign in to Google: {error}", is_transient) from error
         return headers
 
 
 class VertexTransport(GoogleTransport):
     def method(self, signature: str | None) -> str:
-        # Vertex's `predict` has no field for a signature. `rawPredict` hands on any body.
+        # Vertex's `predict` has no field for a signature. `rawPredict` forwards any body.
         return "rawPredict" if signature else "predict"
 
 

@@ -1,4 +1,4 @@
-"""Asks about a text, typed lines, a file or images, as t2t-query-server does."""
+"""The modes of t2t-query-server: one text, typed lines, a file, or images."""
 
 import logging
 import sys
@@ -9,12 +9,11 @@ import numpy as np
 
 from t2t.errors import T2TError, UserError
 from t2t.inference import limits, records
-from t2t.io import files, sgm
+from t2t.io import files, images, sgm
 from t2t.io.lines import read_lines
 from t2t.io.progress import Progress, track
 from t2t.serving.client.codec import Output
-from t2t.serving.client.errors import ServerError
-from t2t.tasks.images import finding
+from t2t.serving.client.transport import ServerError
 
 logger = logging.getLogger(__name__)
 
@@ -49,15 +48,16 @@ def query_interactively(predict: Predict) -> None:
 def query_file(
     predict: Predict, source: str, target: str | None, batch_size: int, with_scores: bool
 ) -> None:
-    """Writes a line for a line. Beams and scores follow the best output, between tabs.
+    """Writes one line per input line. Scores and further beams follow the output, after tabs.
 
-    A line that is too long stays empty, and is an error once the others are written.
+    A line that is too long gets an empty output, and raises an error once all are written.
     """
     files.check_output(target, source)
     texts = [line.strip() for line in sgm.source_texts(source, list(read_lines(source)))]
-    # Inputs of like length waste the least padding.
+    # Inputs of similar length waste the least padding.
     order = sorted((line for line, text in enumerate(texts) if text), key=lambda n: -len(texts[n]))
-    results, refusals = [""] * len(texts), {}
+    results = [""] * len(texts)
+    refusals: dict[int, UserError] = {}
     with Progress("Querying", len(order), "lines") as progress:
         for start in range(0, len(order), batch_size):
             lines = order[start : start + batch_size]
@@ -87,7 +87,7 @@ def query_images(
 ) -> None:
     """Writes the path, the label and the probability of an image, or of each in a folder."""
     files.check_output(target, source)
-    paths, results, faults = finding.images_at(source), [], []
+    paths, results, faults = images.images_at(source), [], []
     for path in track(paths, "Querying", len(paths), "images"):
         try:
             results.append(f"{records.flat(path)}\t{_format(*predict(path), with_scores=True)}")
@@ -106,7 +106,7 @@ def query_images(
 def _predict_lines(
     predict: Predict, texts: Sequence[str], lines: Sequence[int]
 ) -> Sequence[tuple[Output, Any] | UserError]:
-    """Halves a refused batch until the lines at fault stand alone, and returns their errors."""
+    """Bisects a refused batch to find the lines at fault, and returns their errors in place."""
     try:
         return predict([texts[line] for line in lines])
     except UserError as error:

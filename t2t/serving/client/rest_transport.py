@@ -6,59 +6,35 @@ import functools
 import http.client
 import json
 import threading
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 from typing import Any
 
 import requests
 
 import t2t
-from t2t.serving.client import errors
-from t2t.serving.client.errors import RefusedError, ServerError
-from t2t.serving.client.transport import (
-    Instances,
-    Prediction,
-    Transport,
-    check_security,
-    parse_address,
-)
-from t2t.serving.hosts import is_loopback
+from t2t.serving.client.transport import Instances, Prediction, Transport, parse_address
+from t2t.serving.protocol import Code, is_loopback
 
-_STATUSES = {
-    400: "INVALID_ARGUMENT",
-    401: "UNAUTHENTICATED",
-    403: "PERMISSION_DENIED",
-    404: "NOT_FOUND",
-    413: "INVALID_ARGUMENT",
+_STATUSES = {code.value: code.name for code in Code} | {
+    413: "INVALID_ARGUMENT",  # A body that is too large is the user's mistake.
     429: "RESOURCE_EXHAUSTED",
-    500: "INTERNAL",
-    501: "UNIMPLEMENTED",
     502: "UNAVAILABLE",
-    503: "UNAVAILABLE",
-    504: "DEADLINE_EXCEEDED",
 }
 _RETRYABLE = (429, 502, 503)
+_BROKEN_CONNECTION = requests.ConnectionError, requests.exceptions.ChunkedEncodingError
 
 
 class RestTransport(Transport):
-    """Posts to `<server>/v1/<resource>:predict`."""
+    """Posts to `<server>/v1/<name>:predict`."""
 
-    def __init__(
-        self,
-        resource: str,
-        server: str,
-        timeout_secs: float,
-        retries: int,
-        token: str | None,
-        ca_file: str | None,
-    ) -> None:
-        super().__init__(server, timeout_secs, retries)
-        address = parse_address(server, ["http", "https"])
-        self.host = address.hostname or ""
-        check_security(self.host, address.scheme == "https", ca_file, token)
-        self._url = f"{address.geturl().rstrip('/')}/v1/{resource}"
-        self._token, self._ca_file = token, ca_file
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        address = parse_address(self.server, ["http", "https"])
+        self.host, self.is_tls = address.hostname or "", address.scheme == "https"
+        self.check_security(self.host, self.is_tls)
+        self._url = f"{address.geturl().rstrip('/')}/v1/{self.name}"
         self._session = requests.Session()
-        self._session.trust_env = not is_loopback(self.host)  # No proxy reaches this machine.
+        self._session.trust_env = not is_loopback(self.host)  # A proxy cannot reach loopback.
         self._session.headers.update(
             {"Content-Type": "application/json", "User-Agent": f"t2t/{t2t.__version__}"}
         )
@@ -68,15 +44,17 @@ class RestTransport(Transport):
         try:
             response = _within(seconds, functools.partial(self._post, url, body, seconds))
         except (TimeoutError, requests.Timeout):
-            raise errors.deadline_exceeded(self.server, self.timeout_secs) from None
-        except requests.RequestException as cause:
-            *_, root = _causes(cause)
+            raise self.timed_out() from None
+        except requests.RequestException as error:
+            root: BaseException = error
+            while cause := root.__cause__ or root.__context__:
+                root = cause
             if type(root) is http.client.BadStatusLine:
                 reason = "It does not speak HTTP/1. For a gRPC port, leave out http://."
-                raise ServerError(self.server, "UNKNOWN", reason) from cause
-            error = ServerError(self.server, "UNAVAILABLE", str(root))
-            error.is_retryable = _is_passing(cause)
-            raise error from cause
+                raise self.error("UNKNOWN", reason) from error
+            is_ssl = isinstance(error, requests.exceptions.SSLError)
+            is_transient = isinstance(error, _BROKEN_CONNECTION) and not is_ssl
+            raise self.error("UNAVAILABLE", str(root), is_transient) from error
         return self._predictions(response)
 
     def method(self, signature: str | None) -> str:
@@ -87,7 +65,7 @@ class RestTransport(Transport):
         return to_json({**named, "instances": list(map(instance, batch))})
 
     def authorization(self, url: str) -> dict[str, str]:
-        return {"Authorization": f"Bearer {self._token}"} if self._token else {}
+        return {"Authorization": f"Bearer {self.token}"} if self.token else {}
 
     def _post(self, url: str, body: bytes, seconds: float) -> requests.Response:
         def authorize(request: requests.PreparedRequest) -> requests.PreparedRequest:
@@ -97,9 +75,9 @@ class RestTransport(Transport):
         return self._session.post(
             url,
             body,
-            auth=authorize,  # As a plain header, it would give way to ~/.netrc.
+            auth=authorize,  # ~/.netrc would override a plain header.
             timeout=seconds,
-            verify=self._ca_file or True,
+            verify=self.ca_file or True,
             allow_redirects=False,
         )
 
@@ -115,7 +93,7 @@ class RestTransport(Transport):
             case _, {"error": {"message": str(reason)} | str(reason)}:
                 pass  # Cloud ML Engine even reports some errors with status 200.
             case 200, _:
-                raise errors.malformed(self.server, f"it starts with {response.content[:80]!r}")
+                raise self.malformed(f"it starts with {response.content[:80]!r}")
             case code, _ if response.is_redirect:
                 reason = (
                     f"HTTP {code} redirects to {response.headers['Location']}. Inputs and tokens "
@@ -124,9 +102,7 @@ class RestTransport(Transport):
             case code, _:
                 reason = f"HTTP {code} {response.content[:500].decode('utf-8', 'replace')}"
         status = _STATUSES.get(response.status_code, "UNKNOWN")
-        kind = RefusedError if status in errors.REFUSALS else ServerError
-        error = kind(self.server, status, reason)
-        error.is_retryable = response.status_code in _RETRYABLE
+        error = self.error(status, reason, response.status_code in _RETRYABLE)
         pause = response.headers.get("Retry-After", "")
         error.retry_after = float(pause) if pause.isdecimal() else 0
         raise error
@@ -148,7 +124,7 @@ def _decode_binary(value: dict[str, Any]) -> Any:
 
 
 def _within(seconds: float, work: Callable[[], requests.Response]) -> requests.Response:
-    """A timeout of `requests` holds for each read alone, and not for look-ups or signing in."""
+    """Bounds the whole call. `requests` bounds only each read, and neither DNS nor signing in."""
     result: concurrent.futures.Future[requests.Response] = concurrent.futures.Future()
 
     def run() -> None:
@@ -159,16 +135,3 @@ def _within(seconds: float, work: Callable[[], requests.Response]) -> requests.R
 
     threading.Thread(target=run, daemon=True).start()
     return result.result(seconds)
-
-
-def _is_passing(error: requests.RequestException) -> bool:
-    is_broken = isinstance(
-        error, requests.ConnectionError | requests.exceptions.ChunkedEncodingError
-    )
-    return is_broken and not isinstance(error, requests.exceptions.SSLError)
-
-
-def _causes(error: BaseException | None) -> Iterator[BaseException]:
-    while error:
-        yield error
-        error = error.__cause__ or error.__context__

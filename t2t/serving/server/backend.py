@@ -1,4 +1,4 @@
-"""What a format of export offers the server: signatures, and a way to run them on a batch."""
+"""The server's interface to an export format: its signatures, and how to run them on a batch."""
 
 import dataclasses
 from collections.abc import Sequence
@@ -6,23 +6,22 @@ from typing import Any, Protocol
 
 import numpy as np
 
-DEFAULT_SIGNATURE, TEXT_SIGNATURE = "serving_default", "text"
-SPARE_WORKERS = 1  # Beyond a backend's `workers`, for short inputs while those run long ones.
+SPARE_WORKERS = 1  # Takes short inputs while all of a backend's `workers` run long ones.
 
 Tensors = dict[str, np.ndarray]  # Strings are `bytes` in arrays of objects.
 
-_UNLIKE_NUMPY = {"DT_STRING": "object", "DT_FLOAT": "float32"}
+_NUMPY_NAMES = {"DT_STRING": "object", "DT_FLOAT": "float32"}
 
 
 @dataclasses.dataclass(frozen=True)
-class Spec:
+class TensorSpec:
     dtype: str  # TensorFlow's name, such as DT_INT32.
     shape: tuple[int, ...] | None  # -1 is any size, and None any rank.
-    name: str = ""  # The tensor's, in its graph.
+    name: str = ""  # The tensor's name in its graph.
 
     @property
     def numpy_dtype(self) -> np.dtype:
-        return np.dtype(_UNLIKE_NUMPY.get(self.dtype, self.dtype.removeprefix("DT_").lower()))
+        return np.dtype(_NUMPY_NAMES.get(self.dtype, self.dtype.removeprefix("DT_").lower()))
 
     def fits(self, shape: Sequence[int]) -> bool:
         if self.shape is None:
@@ -36,8 +35,8 @@ class Spec:
 class Signature:
     """The first axis of each tensor is the batch."""
 
-    inputs: dict[str, Spec]
-    outputs: dict[str, Spec]
+    inputs: dict[str, TensorSpec]
+    outputs: dict[str, TensorSpec]
 
 
 class Backend(Protocol):
@@ -45,13 +44,13 @@ class Backend(Protocol):
     workers: int  # How many batches are worth running at once.
 
     def run(self, signature: str, inputs: Tensors) -> Tensors:
-        """Raises a `Refusal` if the inputs are at fault."""
+        """Raises a `RequestError` if the inputs are at fault."""
         ...
 
     def close(self) -> None: ...
 
 
-def stacked(rows: Sequence[np.ndarray]) -> np.ndarray:
+def pad_and_stack(rows: Sequence[np.ndarray]) -> np.ndarray:
     """Stacks arrays of one rank, padded with zeros or empty strings to the largest sizes."""
     shape = [max(sizes) for sizes in zip(*(row.shape for row in rows), strict=True)]
     dtype = rows[0].dtype

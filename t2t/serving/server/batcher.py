@@ -1,9 +1,9 @@
 """Gathers the instances of many requests into batches, and runs those on worker threads.
 
-Requests take turns, so a large one delays a small one by a batch at most. Short inputs do not even
-wait for a batch of long ones: they get a spare worker.
+Requests take turns, so a large one delays a small one by one batch at most. Short inputs do not
+even wait for a batch of long ones: they get a spare worker.
 
-All but `_run_apart` happens on the event loop, so there are no locks.
+Everything except `_run_bisecting` runs on the event loop, so there are no locks.
 """
 
 import asyncio
@@ -15,38 +15,36 @@ from collections.abc import Callable, Sequence
 from concurrent.futures import ThreadPoolExecutor
 
 from t2t.inference.engine import TOKENS_PER_ROW
+from t2t.serving.protocol import Code, RequestError
 from t2t.serving.server.backend import SPARE_WORKERS, Tensors
 from t2t.serving.server.options import Limits
-from t2t.serving.server.refusal import Code, Refusal
 from t2t.serving.server.servable import Instance
 
-_SHORT = 16  # Below this, lengths count as equal.
-_LIKE_LENGTHS = 4  # No instance waits for a batch-mate more than this many times as long.
-_CANDIDATES = 256  # How far into a request a batch looks for its members.
+_MIN_LENGTH = 16  # Shorter instances count as this long.
+_MAX_LENGTH_RATIO = 4  # Of another instance in a batch to the one that the batch starts from.
+_MAX_CANDIDATES = 256  # Per request, when a batch is chosen.
 
 Run = Callable[[Sequence[Instance]], list[Tensors]]
 
 
 @dataclasses.dataclass(eq=False)
-class _Job:
-    """One request."""
-
+class _Request:
     size: int
-    weight: float  # The places in the queue that each instance takes.
+    weight: float  # Queue slots per instance.
     done: asyncio.Future[None]
-    waiting: dict["_Entry", None] = dataclasses.field(default_factory=dict)  # The longest first.
+    waiting: dict["_Entry", None] = dataclasses.field(default_factory=dict)  # Longest first.
     rows: dict[int, Tensors] = dataclasses.field(default_factory=dict)
 
 
 @dataclasses.dataclass(frozen=True, eq=False)
 class _Entry:
-    job: _Job
+    request: _Request
     number: int
     instance: Instance
 
     @property
     def length(self) -> int:
-        return max(self.instance.length, _SHORT)
+        return max(self.instance.length, _MIN_LENGTH)
 
 
 class Batcher:
@@ -56,42 +54,42 @@ class Batcher:
         self._run = run
         self._workers = workers
         self._limits = limits
-        self._observe = observe
+        self._observe_batch_size = observe
         self._loop = asyncio.get_running_loop()
         self._pool = ThreadPoolExecutor(workers + SPARE_WORKERS, "batch")
-        self._queue: dict[_Job, None] = {}  # In the order of their turns.
+        self._queue: dict[_Request, None] = {}  # In the order of their turns.
         self._running: dict[asyncio.Future, list[_Entry]] = {}
-        # Callers that were just answered tend to come back. Starting without them would leave
-        # one worker with nearly all of them, and the others with batches of one.
+        # Clients that were just answered tend to send again. Starting a batch without them would
+        # leave one worker with nearly all of them, and the others with batches of one.
         self._expected, self._expected_until = 0, 0.0
         self._timer: asyncio.TimerHandle | None = None
 
     @property
     def waiting(self) -> int:
-        return sum(len(job.waiting) for job in list(self._queue))
+        return sum(len(request.waiting) for request in list(self._queue))
 
-    async def submit(self, instances: Sequence[Instance], places: int = 0) -> list[Tensors]:
-        """If the caller is cancelled, its instances that still wait are dropped.
+    async def submit(self, instances: Sequence[Instance], slots: int = 0) -> list[Tensors]:
+        """Returns each instance's outputs. Cancelling the call drops those that still wait.
 
-        They take `places` in the queue, or else one each.
+        Together the instances take `slots` in the queue, or by default one each.
         """
-        places, limit = places or len(instances), self._limits.max_enqueued_instances
-        if round(sum(job.weight * len(job.waiting) for job in self._queue)) + places > limit:
-            raise Refusal(
+        slots, limit = slots or len(instances), self._limits.max_enqueued_instances
+        if round(sum(one.weight * len(one.waiting) for one in self._queue)) + slots > limit:
+            raise RequestError(
                 f"The queue is full (--max_enqueued_instances={limit}). Try again later.",
                 Code.UNAVAILABLE,
             )
-        job = _Job(len(instances), places / len(instances), self._loop.create_future())
-        entries = [_Entry(job, number, one) for number, one in enumerate(instances)]
-        job.waiting = dict.fromkeys(sorted(entries, key=lambda one: -one.instance.length))
-        self._queue[job] = None
+        request = _Request(len(instances), slots / len(instances), self._loop.create_future())
+        entries = [_Entry(request, number, one) for number, one in enumerate(instances)]
+        request.waiting = dict.fromkeys(sorted(entries, key=lambda one: -one.instance.length))
+        self._queue[request] = None
         self._dispatch()
         try:
-            await job.done
+            await request.done
         finally:
-            self._queue.pop(job, None)
-            job.waiting.clear()
-        return [job.rows[number] for number in range(job.size)]
+            self._queue.pop(request, None)
+            request.waiting.clear()
+        return [request.rows[number] for number in range(request.size)]
 
     async def close(self) -> None:
         """Waits for the batches that are running."""
@@ -111,21 +109,21 @@ class Batcher:
                     self._timer = self._loop.call_at(self._expected_until, self._stop_waiting)
                 return
             batch = self._take(first, share)
-            self._observe(len(batch))
+            self._observe_batch_size(len(batch))
             deliver = functools.partial(self._deliver, self._loop.time())
-            future = self._loop.run_in_executor(self._pool, _run_apart, self._run, batch)
+            future = self._loop.run_in_executor(self._pool, _run_bisecting, self._run, batch)
             self._running[future] = batch
             future.add_done_callback(deliver)
 
     def _next(self) -> _Entry | None:
         """Returns the entry that the next batch starts from, if a worker is free for it."""
-        firsts = (next(iter(job.waiting)) for job in self._queue if not job.done.done())
+        firsts = (next(iter(request.waiting)) for request in self._queue if not request.done.done())
         if len(self._running) < self._workers:
             return next(firsts, None)
         if len(self._running) >= self._workers + SPARE_WORKERS:
             return None
         shortest = min(max(one.length for one in batch) for batch in self._running.values())
-        return next((one for one in firsts if one.length * _LIKE_LENGTHS < shortest), None)
+        return next((one for one in firsts if one.length * _MAX_LENGTH_RATIO < shortest), None)
 
     def _cancel_timer(self) -> None:
         if self._timer:
@@ -136,64 +134,66 @@ class Batcher:
         self._timer, self._expected_until = None, 0.0
         self._dispatch()
 
-    def _take(self, first: _Entry, most: int) -> list[_Entry]:
-        """Takes entries near `first` in length: one of each request, and then further ones."""
+    def _take(self, first: _Entry, max_size: int) -> list[_Entry]:
+        """Takes entries of similar length to `first`: one per request, and then further ones."""
         kind = first.instance.signature, first.instance.group
 
         def distance(entry: _Entry) -> int:
             return abs(entry.instance.length - first.instance.length)
 
-        ones, further = [], []
-        for job in dict.fromkeys([first.job, *self._queue]):
-            alike = [
+        closest, further = [], []
+        for request in dict.fromkeys([first.request, *self._queue]):
+            if request.done.done():
+                continue
+            similar = [
                 entry
-                for entry in itertools.islice(job.waiting, 0 if job.done.done() else _CANDIDATES)
+                for entry in itertools.islice(request.waiting, _MAX_CANDIDATES)
                 if (entry.instance.signature, entry.instance.group) == kind
-                and 1 / _LIKE_LENGTHS <= entry.length / first.length <= _LIKE_LENGTHS
+                and 1 / _MAX_LENGTH_RATIO <= entry.length / first.length <= _MAX_LENGTH_RATIO
             ]
-            alike.sort(key=distance)
-            ones += alike[:1]
-            further += alike[1:most]
+            similar.sort(key=distance)
+            closest += similar[:1]
+            further += similar[1:max_size]
         batch: list[_Entry] = []
         length = 0
-        for entry in (sorted(ones, key=distance) + sorted(further, key=distance))[:most]:
+        for entry in (sorted(closest, key=distance) + sorted(further, key=distance))[:max_size]:
             length = max(length, entry.length)
             if batch and (len(batch) + 1) * length > self._limits.max_batch_size * TOKENS_PER_ROW:
                 break
             batch.append(entry)
-            del entry.job.waiting[entry], self._queue[entry.job]
-            if entry.job.waiting:
-                self._queue[entry.job] = None  # Its next turn comes after all others.
+            del entry.request.waiting[entry], self._queue[entry.request]
+            if entry.request.waiting:
+                self._queue[entry.request] = None  # Its next turn comes after all others.
         return batch
 
     def _deliver(self, start: float, future: asyncio.Future) -> None:
         now = self._loop.time()
-        patience = min(self._limits.batch_timeout_micros / 1e6, (now - start) / 2)
+        timeout = min(self._limits.batch_timeout_micros / 1e6, (now - start) / 2)
         self._expected = self._demand()
-        self._expected_until = now + patience
+        self._expected_until = now + timeout
         self._cancel_timer()
         del self._running[future]
         for entry, result in future.result().items():
-            job = entry.job
-            if job.done.done():
+            request = entry.request
+            if request.done.done():
                 continue
             if isinstance(result, Exception):
-                job.done.set_exception(result)
+                request.done.set_exception(result)
                 continue
-            job.rows[entry.number] = result
-            if len(job.rows) == job.size:
-                job.done.set_result(None)
+            request.rows[entry.number] = result
+            if len(request.rows) == request.size:
+                request.done.set_result(None)
         self._dispatch()
 
 
-def _run_apart(run: Run, batch: list[_Entry]) -> dict[_Entry, Tensors | Exception]:
-    """If the batch fails, halves its requests until the ones at fault stand alone."""
+def _run_bisecting(run: Run, batch: list[_Entry]) -> dict[_Entry, Tensors | Exception]:
+    """If the batch fails, bisects its requests, so that only those at fault get the error."""
     try:
         return dict(zip(batch, run([entry.instance for entry in batch]), strict=True))
     except Exception as error:
-        jobs = list(dict.fromkeys(entry.job for entry in batch))
-        if len(jobs) == 1:
+        requests = list(dict.fromkeys(entry.request for entry in batch))
+        if len(requests) == 1:
             return dict.fromkeys(batch, error)
-    first = set(jobs[: len(jobs) // 2])
-    early = _run_apart(run, [entry for entry in batch if entry.job in first])
-    return early | _run_apart(run, [entry for entry in batch if entry.job not in first])
+    first = set(requests[: len(requests) // 2])
+    early = _run_bisecting(run, [entry for entry in batch if entry.request in first])
+    return early | _run_bisecting(run, [entry for entry in batch if entry.request not in first])

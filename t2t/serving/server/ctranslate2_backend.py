@@ -9,18 +9,11 @@ from t2t.inference.engine import Search
 from t2t.inference.exports import Export
 from t2t.inference.loaded_model import Hypothesis
 from t2t.io import example
-from t2t.serving.server.backend import (
-    DEFAULT_SIGNATURE,
-    SPARE_WORKERS,
-    Signature,
-    Spec,
-    Tensors,
-    stacked,
-)
-from t2t.serving.server.refusal import Refusal
-from t2t.text.text_encoder import EOS_ID, PAD_ID, strip_ids
+from t2t.serving.protocol import DEFAULT_SIGNATURE, RequestError, before_eos
+from t2t.serving.server.backend import SPARE_WORKERS, Signature, Tensors, TensorSpec, pad_and_stack
+from t2t.text.text_encoder import EOS_ID
 
-_ONE_BATCH = 2**30  # The batcher has sized it, and keeps the other workers busy.
+_ONE_BATCH = 2**30  # The batcher has already sized each batch, so the engine must not split it.
 
 
 class CTranslate2Backend:
@@ -29,40 +22,40 @@ class CTranslate2Backend:
         self.workers = workers
         self._has_inputs = experiment.task.has_inputs
         self._model = CTranslate2Model(experiment, export.model_folder, export.step, SPARE_WORKERS)
-        own = {"identity_output": True, "batch_size": _ONE_BATCH}
-        self._options = decode_hparams(**export.decode_hparams | own)
+        overrides = {"identity_output": True, "batch_size": _ONE_BATCH}
+        self._options = decode_hparams(**export.decode_hparams | overrides)
         search = Search.of(self._options, experiment.hparams)
         self._keeps_empty = not self._has_inputs and search.temperature > 0
         has_beams = self._options.return_beams and (search.beam_size > 1 or search.temperature)
         self._beams = (self._options.beam_size,) if has_beams else ()
         self._dtype = "int32" if search.beam_size > 1 else "int64"  # As in Tensor2Tensor.
         outputs = {
-            "batch_prediction_key": Spec("DT_INT32", (-1, 1)),
-            "outputs": Spec(f"DT_{self._dtype.upper()}", (-1, *self._beams, -1)),
-            "scores": Spec("DT_FLOAT", (-1, *self._beams)),
+            "batch_prediction_key": TensorSpec("DT_INT32", (-1, 1)),
+            "outputs": TensorSpec(f"DT_{self._dtype.upper()}", (-1, *self._beams, -1)),
+            "scores": TensorSpec("DT_FLOAT", (-1, *self._beams)),
         }
         self.signatures = {
-            DEFAULT_SIGNATURE: Signature({"input": Spec("DT_STRING", (-1,))}, outputs)
+            DEFAULT_SIGNATURE: Signature({"input": TensorSpec("DT_STRING", (-1,))}, outputs)
         }
 
     def run(self, signature: str, inputs: Tensors) -> Tensors:
         examples = [example.parse(record) for record in inputs["input"]]
         try:
             keys = [(one.get("batch_prediction_key") or [0])[:1] for one in examples]
-            echo = np.array(keys, "int64").astype("int32")
+            prediction_keys = np.array(keys, "int64").astype("int32")
             found = self._decode([self._source(one) for one in examples])
         except (UserError, ValueError, OverflowError) as error:
-            raise Refusal(str(error)) from None
+            raise RequestError(str(error)) from None
         ids, scores = [], []
         for hypotheses in found:
             # An empty input has one answer, whatever the beam.
             kept = [hypotheses[min(n, len(hypotheses) - 1)] for n in range(sum(self._beams) or 1)]
-            ids.append(stacked([np.array(one.text.split(), self._dtype) for one in kept]))
+            ids.append(pad_and_stack([np.array(one.text.split(), self._dtype) for one in kept]))
             scores.append([one.score for one in kept])
         beams = slice(None) if self._beams else 0
         return {
-            "batch_prediction_key": echo,
-            "outputs": stacked(ids)[:, beams],
+            "batch_prediction_key": prediction_keys,
+            "outputs": pad_and_stack(ids)[:, beams],
             "scores": np.array(scores, "float32")[:, beams],
         }
 
@@ -70,7 +63,7 @@ class CTranslate2Backend:
         del self._model
 
     def _decode(self, sources: list[list[int]]) -> list[list[Hypothesis]]:
-        """An empty prompt asks a language model for a free sample. Anything else empty stays so."""
+        """An empty input gives an empty output, unless a language model samples from it."""
         wanted = [n for n, ids in enumerate(sources) if self._keeps_empty or set(ids) - {EOS_ID}]
         found = self._model.decode_ids([sources[n] for n in wanted], self._options, quiet=True)
         answers = dict(zip(wanted, found, strict=True))
@@ -78,5 +71,4 @@ class CTranslate2Backend:
 
     def _source(self, features: dict[str, list[int]]) -> list[int]:
         ids = features["inputs" if self._has_inputs else "targets"]
-        ids = strip_ids(ids[: ids.index(EOS_ID)] if EOS_ID in ids else ids, [PAD_ID])
-        return ids + [EOS_ID] * self._has_inputs
+        return before_eos(ids) + [EOS_ID] * self._has_inputs

@@ -11,13 +11,16 @@ import numpy as np
 import tensorflow as tf
 from google.protobuf import json_format, message
 from grpc_health.v1 import health_pb2
-from tensorflow_serving.apis import get_model_metadata_pb2, get_model_status_pb2, predict_pb2
+from tensorflow_serving.apis import get_model_metadata_pb2 as metadata_pb2
+from tensorflow_serving.apis import get_model_status_pb2 as status_pb2
+from tensorflow_serving.apis import predict_pb2
 
-from t2t.serving.server import complexity
-from t2t.serving.server.backend import DEFAULT_SIGNATURE, Signature, Tensors
-from t2t.serving.server.refusal import Code, Refusal
+from t2t.serving.protocol import DEFAULT_SIGNATURE, Code, RequestError
+from t2t.serving.server.backend import Signature, Tensors
+from t2t.serving.server.parse_limits import ParseLimits, check_protobuf
 from t2t.serving.server.servable import check_count
-from t2t.serving.server.service import ModelSpec, Service, by_size, signature_map
+from t2t.serving.server.service import ModelSpec, Service, offload_if_large, signature_map
+from t2t.serving.server.versions import Version
 
 _PREDICTION = "tensorflow.serving.PredictionService"
 _MODEL = "tensorflow.serving.ModelService"
@@ -58,56 +61,56 @@ class GrpcApi:
 
     async def _predict(self, content: bytes, context: Any) -> Any:
         service = self._service
-        with service.counted("grpc"):
-            request, spec = await self._admit(predict_pb2.PredictRequest, content, context)
+        with service.track_request("grpc"):
+            request, spec = await self._authorize(predict_pb2.PredictRequest, content, context)
             version = service.find(spec)
             name = request.model_spec.signature_name or DEFAULT_SIGNATURE
             known = version.servable.signature(name).outputs
             if unknown := set(request.output_filter) - known.keys():
-                raise Refusal(f"The signature's outputs are {list(known)}, not {sorted(unknown)}.")
+                raise RequestError(
+                    f"The signature's outputs are {list(known)}, not {sorted(unknown)}."
+                )
             size = max(len(content), sum(map(self._size, request.inputs.values())))
-            with service.holding(size):
+            with service.reserve_bytes(size):
                 read = functools.partial(_inputs, request)
                 outputs = await service.predict(version, name, read, size)
-            response = predict_pb2.PredictResponse()
-            _fill_spec(response.model_spec, spec.name, version.number, name)
+            response = predict_pb2.PredictResponse(model_spec=_model_spec(spec, version, name))
             for key in set(request.output_filter) or outputs:
                 _fill_tensor(response.outputs[key], outputs[key])
             return response
 
     async def _metadata(self, content: bytes, context: Any) -> Any:
-        request, spec = await self._admit(
-            get_model_metadata_pb2.GetModelMetadataRequest, content, context
+        request, spec = await self._authorize(
+            metadata_pb2.GetModelMetadataRequest, content, context
         )
         if set(request.metadata_field) != {"signature_def"}:
-            raise Refusal('The metadata_field must be "signature_def".')
+            raise RequestError('The metadata_field must be "signature_def".')
         version = self._service.find(spec)
-        response = get_model_metadata_pb2.GetModelMetadataResponse()
-        _fill_spec(response.model_spec, spec.name, version.number)
-        response.metadata["signature_def"].Pack(
-            json_format.ParseDict(signature_map(version), get_model_metadata_pb2.SignatureDefMap())
-        )
+        response = metadata_pb2.GetModelMetadataResponse(model_spec=_model_spec(spec, version))
+        signatures = json_format.ParseDict(signature_map(version), metadata_pb2.SignatureDefMap())
+        response.metadata["signature_def"].Pack(signatures)
         return response
 
     async def _status(self, content: bytes, context: Any) -> Any:
-        _, spec = await self._admit(get_model_status_pb2.GetModelStatusRequest, content, context)
-        response = get_model_status_pb2.GetModelStatusResponse()
-        return json_format.ParseDict(self._service.status(spec), response)
+        _, spec = await self._authorize(status_pb2.GetModelStatusRequest, content, context)
+        return json_format.ParseDict(
+            self._service.status(spec), status_pb2.GetModelStatusResponse()
+        )
 
     async def _check_health(self, content: bytes, context: Any) -> Any:
         """Needs no token, like /health."""
         status = self._health(_service_name(content))
         if status == _Health.SERVICE_UNKNOWN:
-            raise Refusal("The server has no such service.", Code.NOT_FOUND)
+            raise RequestError("The server has no such service.", Code.NOT_FOUND)
         return _Health(status=status)
 
     async def _watch_health(self, content: bytes, context: Any) -> AsyncIterator[bytes]:
         """Ends when the server stops, which would otherwise wait for the stream."""
-        name, told, is_last = _service_name(content), None, False
+        name, sent, is_last = _service_name(content), None, False
         while not is_last:
             is_last = self._service.is_draining
-            if (status := self._health(name)) != told:
-                told = status
+            if (status := self._health(name)) != sent:
+                sent = status
                 yield _Health(status=status).SerializeToString()
             await asyncio.sleep(_HEALTH_POLL_SECONDS)
 
@@ -116,26 +119,26 @@ class GrpcApi:
             return _Health.SERVICE_UNKNOWN
         try:
             self._service.check_health()
-        except Refusal:
+        except RequestError:
             return _Health.NOT_SERVING
         return _Health.SERVING
 
-    async def _admit(self, kind: Any, content: bytes, context: Any) -> tuple[Any, ModelSpec]:
+    async def _authorize(self, kind: Any, content: bytes, context: Any) -> tuple[Any, ModelSpec]:
         """Checks the token, and only then parses the request."""
         metadata = dict(context.invocation_metadata() or ())
         self._service.check_token(metadata.get("authorization", ""))
         version = self._service.versions.current
-        budget = version.servable.budget if version else complexity.Budget.of([], self._limits)
+        limits = version.servable.parse_limits if version else ParseLimits.of([], self._limits)
 
         def parse() -> Any:
-            complexity.check_protobuf(content, kind.DESCRIPTOR, budget)
+            check_protobuf(content, kind.DESCRIPTOR, limits)
             return kind.FromString(content)
 
         try:
-            with self._service.holding(len(content)):
-                request = await by_size(len(content), parse)
+            with self._service.reserve_bytes(len(content)):
+                request = await offload_if_large(len(content), parse)
         except message.DecodeError:
-            raise Refusal(f"The request is not a {kind.__name__}.") from None
+            raise RequestError(f"The request is not a {kind.__name__}.") from None
         spec = request.model_spec
         return request, ModelSpec(
             spec.name,
@@ -144,10 +147,10 @@ class GrpcApi:
         )
 
     def _size(self, tensor: Any) -> int:
-        """A tensor's size once read. A short one repeats its last value to fill its shape."""
+        """Returns a tensor's size once read. One with too few values repeats the last of them."""
         shape = [dimension.size for dimension in tensor.tensor_shape.dim]
         if not 0 < len(shape) <= 32 or min(shape) < 0:
-            raise Refusal(f"The shape {shape} is not that of a batch.")
+            raise RequestError(f"The shape {shape} is not that of a batch.")
         check_count(shape[0], self._limits)
         strings, count = tensor.string_val, math.prod(shape)
         size = count
@@ -155,7 +158,7 @@ class GrpcApi:
             size += sum(map(len, strings)) + max(count - len(strings), 0) * len(strings[-1])
         if size > self._limits.max_body_bytes:
             reason = f"A tensor is above --max_body_bytes={self._limits.max_body_bytes}."
-            raise Refusal(reason, Code.RESOURCE_EXHAUSTED)
+            raise RequestError(reason, Code.RESOURCE_EXHAUSTED)
         return size
 
 
@@ -163,10 +166,10 @@ def _handler(method: Callable[[bytes, Any], Awaitable[Any]]) -> Any:
     async def answer(content: bytes, context: Any) -> bytes:
         try:
             return (await method(content, context)).SerializeToString()
-        except Refusal as refusal:
-            # `context.abort` would raise, and so keep the request in a cycle until a collection.
-            context.set_code(grpc.StatusCode[refusal.code.name])
-            context.set_details(str(refusal))
+        except RequestError as error:
+            # `context.abort` raises, which keeps the request alive in a reference cycle.
+            context.set_code(grpc.StatusCode[error.code.name])
+            context.set_details(str(error))
             return b""
 
     return grpc.unary_unary_rpc_method_handler(answer)
@@ -182,22 +185,21 @@ def _service_name(content: bytes) -> str | None:
 def _inputs(request: Any, signature: Signature) -> Tensors:
     if set(request.inputs) != signature.inputs.keys():
         wanted, given = list(signature.inputs), sorted(request.inputs)
-        raise Refusal(f"The signature's inputs are {wanted}, not {given}.")
+        raise RequestError(f"The signature's inputs are {wanted}, not {given}.")
     inputs = {}
     for key, spec in signature.inputs.items():
         tensor = request.inputs[key]
         if tensor.dtype != tf.as_dtype(spec.numpy_dtype).as_datatype_enum:
-            raise Refusal(f"The input {key!r} must be of type {spec.dtype}.")
+            raise RequestError(f"The input {key!r} must be of type {spec.dtype}.")
         try:
             inputs[key] = tf.make_ndarray(tensor)
         except (ValueError, TypeError, OverflowError) as error:
-            raise Refusal(f"The input {key!r} is not a whole tensor: {error}") from None
+            raise RequestError(f"The input {key!r} is not a whole tensor: {error}") from None
     return inputs
 
 
-def _fill_spec(spec: Any, name: str, version: int, signature: str = "") -> None:
-    spec.name, spec.signature_name = name, signature
-    spec.version.value = version
+def _model_spec(spec: ModelSpec, version: Version, signature: str = "") -> dict[str, Any]:
+    return {"name": spec.name, "version": {"value": version.number}, "signature_name": signature}
 
 
 def _fill_tensor(tensor: Any, values: np.ndarray) -> None:

@@ -10,11 +10,11 @@ from typing import Any
 import numpy as np
 
 from t2t.errors import did_you_mean
-from t2t.serving.server import complexity
-from t2t.serving.server.backend import Signature, Spec, Tensors
-from t2t.serving.server.refusal import Refusal
+from t2t.serving.protocol import RequestError
+from t2t.serving.server.backend import Signature, Tensors, TensorSpec
+from t2t.serving.server.parse_limits import ParseLimits, check_json
 
-_KINDS = {"b": (bool,), "i": (int, float), "u": (int, float), "f": (int, float)}
+_JSON_TYPES = {"b": (bool,), "i": (int, float), "u": (int, float), "f": (int, float)}
 
 
 @dataclasses.dataclass(frozen=True)
@@ -32,8 +32,8 @@ class Body:
             columns = {key: [row[key] for row in rows] for key in specs}
         return {key: _tensor(columns[key], spec, key) for key, spec in specs.items()}
 
-    def answer(self, outputs: Tensors) -> dict[str, Any]:
-        columns = {key: _plain(values, key.endswith("_bytes")) for key, values in outputs.items()}
+    def response(self, outputs: Tensors) -> dict[str, Any]:
+        columns = {key: _to_json(values, key.endswith("_bytes")) for key, values in outputs.items()}
         if len(columns) == 1:
             [result] = columns.values()
         elif self.in_rows:
@@ -44,42 +44,42 @@ class Body:
         return {"predictions" if self.in_rows else "outputs": result}
 
 
-def parse(content: bytes, budget: complexity.Budget) -> Body:
-    document = _document(content, budget)
+def parse(content: bytes, limits: ParseLimits) -> Body:
+    document = _document(content, limits)
     if not isinstance(document, dict) or ("instances" in document) == ("inputs" in document):
-        raise Refusal('The body must be a JSON object with either "instances" or "inputs".')
+        raise RequestError('The body must be a JSON object with either "instances" or "inputs".')
     _check_keys(document, ["instances", "inputs", "signature_name", "parameters"], "The body")
     if not isinstance(document.get("instances", []), list):
-        raise Refusal('"instances" must be a list.')
+        raise RequestError('"instances" must be a list.')
     # Vertex AI's predict call passes on only "instances" and "parameters".
     parameters = {} if document.get("parameters") is None else document["parameters"]
     if not isinstance(parameters, dict):
-        raise Refusal('"parameters" must be an object.')
+        raise RequestError('"parameters" must be an object.')
     _check_keys(parameters, ["signature_name"], '"parameters"')
     name = document.get("signature_name", parameters.get("signature_name", ""))
     if not isinstance(name, str):
-        raise Refusal('"signature_name" must be a string.')
+        raise RequestError('"signature_name" must be a string.')
     if name != parameters.get("signature_name", name):
-        raise Refusal('The body and its "parameters" name two different signatures.')
+        raise RequestError('The body and its "parameters" name two different signatures.')
     in_rows = "instances" in document
     return Body(name, in_rows, document["instances" if in_rows else "inputs"])
 
 
-def _document(content: bytes, budget: complexity.Budget) -> Any:
+def _document(content: bytes, limits: ParseLimits) -> Any:
     try:
         if not (encoding := json.detect_encoding(content)).startswith("utf-8"):
             content = content.decode(encoding).encode()
-        complexity.check_json(content, budget)
-        return json.loads(content.decode("utf-8-sig"), object_pairs_hook=_object)
+        check_json(content, limits)
+        return json.loads(content.decode("utf-8-sig"), object_pairs_hook=_unique_keys)
     except ValueError as error:
-        raise Refusal(f"JSON Parse error: {error}") from None
+        raise RequestError(f"JSON Parse error: {error}") from None
 
 
-def _object(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
+def _unique_keys(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
     found = dict(pairs)
     if len(found) < len(pairs):
         [(key, _)] = collections.Counter(key for key, _ in pairs).most_common(1)
-        raise Refusal(f"The key {reprlib.repr(key)} stands twice in one object.")
+        raise RequestError(f"The key {reprlib.repr(key)} appears twice in one object.")
     return found
 
 
@@ -89,25 +89,29 @@ def _check_keys(given: dict[str, Any], known: list[str], where: str) -> None:
             hint = did_you_mean(key[:99], known) or (
                 " A request cannot change the search: give --decode_hparams to t2t-exporter."
             )
-            raise Refusal(f"{where} may have the keys {known}, not {reprlib.repr(key)}.{hint}")
+            raise RequestError(f"{where} may have the keys {known}, not {reprlib.repr(key)}.{hint}")
 
 
-def _named(value: Any, specs: dict[str, Spec]) -> dict[str, Any]:
+def _named(value: Any, specs: dict[str, TensorSpec]) -> dict[str, Any]:
     """The name of a signature's only input may be left out."""
     if isinstance(value, dict) and value.keys() != {"b64"}:
         if value.keys() == specs.keys():
             return value
     elif len(specs) == 1:
         return dict.fromkeys(specs, value)
-    raise Refusal(f"Expected an object with the keys {list(specs)}, not {reprlib.repr(value)}.")
+    raise RequestError(
+        f"Expected an object with the keys {list(specs)}, not {reprlib.repr(value)}."
+    )
 
 
-def _tensor(value: Any, spec: Spec, key: str) -> np.ndarray:
+def _tensor(value: Any, spec: TensorSpec, key: str) -> np.ndarray:
     shape, items = [], [value]
     while items and isinstance(items[0], list):
         size = len(items[0])
         if not all(isinstance(item, list) and len(item) == size for item in items):
-            raise Refusal(f"The lists of the input {key!r} are not all of one length and depth.")
+            raise RequestError(
+                f"The lists of the input {key!r} are not all of one length and depth."
+            )
         shape.append(size)
         items = [child for item in items for child in item]
     dtype = spec.numpy_dtype
@@ -117,14 +121,15 @@ def _tensor(value: Any, spec: Spec, key: str) -> np.ndarray:
         for item in items:
             # Google's clients send each number as a double.
             is_fraction = dtype.kind in "iu" and type(item) is float and not item.is_integer()
-            if type(item) not in _KINDS[dtype.kind] or is_fraction:
+            if type(item) not in _JSON_TYPES[dtype.kind] or is_fraction:
                 raise ValueError(f"{reprlib.repr(item)} is not one")
+        numbers = list(map(int, items)) if dtype.kind in "iu" else items
         with np.errstate(over="raise"):
-            return np.array(list(map(int, items)) if dtype.kind in "iu" else items, dtype).reshape(
-                shape
-            )
+            return np.array(numbers, dtype).reshape(shape)
     except (ValueError, ArithmeticError) as error:
-        raise Refusal(f"The input {key!r} takes values of type {spec.dtype}: {error}.") from None
+        raise RequestError(
+            f"The input {key!r} takes values of type {spec.dtype}: {error}."
+        ) from None
 
 
 def _string(item: Any) -> bytes:
@@ -136,7 +141,7 @@ def _string(item: Any) -> bytes:
     raise ValueError(f'{reprlib.repr(item)} is neither a string nor {{"b64": "..."}}')
 
 
-def _plain(values: np.ndarray, is_binary: bool) -> Any:
+def _to_json(values: np.ndarray, is_binary: bool) -> Any:
     if values.dtype.hasobject:
         return np.frompyfunc(lambda one: _json_string(one, is_binary), 1, 1)(values).tolist()
     if values.dtype == np.float32:  # The fewest digits that give the same float32 again.

@@ -1,15 +1,12 @@
-"""The server from start to stop."""
+"""Starts the server, and stops it gracefully."""
 
 import asyncio
 import logging
 import os
-import re
 import signal
 
-from t2t.errors import UserError
-from t2t.serving.hosts import is_loopback
+from t2t.serving.protocol import is_loopback
 from t2t.serving.server import listeners
-from t2t.serving.server.listeners import GrpcListener, Listener, RestListener
 from t2t.serving.server.options import Options
 from t2t.serving.server.service import Service
 from t2t.serving.server.versions import version_folders
@@ -37,47 +34,37 @@ def run(options: Options) -> None:
 
 async def serve(service: Service, stop: asyncio.Event) -> None:
     options = service.options
-    _check(options)
-    # The ports open first: a probe then learns that the model is loading, not that all is dead.
-    opened: list[Listener] = [RestListener(service)] if options.rest_api_port else []
-    opened += [GrpcListener(service)] if options.port else []
-    for listener in opened:
-        await listener.start()
-
-    async def load_and_watch() -> None:
-        await service.versions.start()
-        for listener in opened:
-            api = "REST" if isinstance(listener, RestListener) else "gRPC"
-            logger.info("Model %s, %s: %s", options.model_name, api, listener.address)
-        await service.versions.watch()
-        await stop.wait()
-
-    watching, stopping = asyncio.create_task(load_and_watch()), asyncio.create_task(stop.wait())
-    try:
-        await asyncio.wait([watching, stopping], return_when=asyncio.FIRST_COMPLETED)
-        if watching.done():
-            watching.result()
-        logger.info("Stopping, once the requests that have come are answered.")
-    finally:
-        service.is_draining = True
-        watching.cancel()
-        stopping.cancel()
-        await asyncio.gather(*(listener.drain() for listener in opened))
-        await service.versions.close()
-
-
-def _check(options: Options) -> None:
-    limits = options.limits
-    if not re.fullmatch(r"[^/:]+", options.model_name):
-        raise UserError("--model_name goes into URLs, so it needs some text without / or :.")
-    if options.port == options.rest_api_port:
-        raise UserError("--port and --rest_api_port must differ. 0 turns one of them off.")
-    if limits.max_enqueued_instances < limits.max_instances:
-        raise UserError("--max_enqueued_instances must be at least --max_instances.")
-    listeners.check_certificate(options)
-    version_folders(options.model_base_path)
+    options.check()
+    version_folders(options.model_base_path)  # Refuses a wrong path before any port opens.
     if is_loopback(options.host):
         if "AIP_HTTP_PORT" in os.environ:
             logger.warning("Vertex AI reaches a container only with --host=0.0.0.0.")
     elif not options.token:
         logger.warning("Whoever reaches %s may use the model. See --token_file.", options.host)
+    opened: list[listeners.Listener] = []
+
+    async def load_and_watch() -> None:
+        await service.versions.start()
+        for listener in opened:
+            logger.info("Model %s, %s", options.model_name, listener.description)
+        await service.versions.watch()
+        await stop.wait()
+
+    tasks: list[asyncio.Task] = []
+    try:
+        # The ports open first, so that a health check can tell a loading server from a dead one.
+        if options.rest_api_port:
+            opened.append(listeners.start_rest(service))
+        if options.port:
+            opened.append(await listeners.start_grpc(service))
+        tasks = [asyncio.create_task(load_and_watch()), asyncio.create_task(stop.wait())]
+        done, _ = await asyncio.wait(tasks, return_when=asyncio.FIRST_COMPLETED)
+        for task in done:
+            task.result()
+        logger.info("Stopping, once the requests in progress are answered.")
+    finally:
+        service.is_draining = True
+        for task in tasks:
+            task.cancel()
+        await asyncio.gather(*(listener.drain() for listener in opened))
+        await service.versions.close()

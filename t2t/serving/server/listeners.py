@@ -1,109 +1,93 @@
-"""The two ports: opening them, with or without TLS, and draining them."""
+"""Opens the REST and gRPC ports, with or without TLS."""
 
 import asyncio
 import contextlib
 import math
 import re
 import socket
-import ssl
-from collections.abc import Iterator
-from typing import Any, Protocol
+from collections.abc import Awaitable, Callable, Iterator
+from typing import NamedTuple
 
 import uvicorn
 
 from t2t import runtime
 from t2t.errors import UserError, import_extra
 from t2t.io import files
-from t2t.serving.server.options import Options
 from t2t.serving.server.rest import RestApi
 from t2t.serving.server.service import Service
 
 _KEEP_ALIVE_SECONDS = 620  # Above the 600 of Google's load balancers, which must close first.
 
 
-class Listener(Protocol):
-    address: str
-
-    async def start(self) -> None: ...
-
-    async def drain(self) -> None:
-        """Takes no more connections, and answers the requests that have come."""
-        ...
+class Listener(NamedTuple):
+    description: str
+    drain: Callable[[], Awaitable[None]]  # Closes the port, and answers the requests in progress.
 
 
-class RestListener:
-    def __init__(self, service: Service) -> None:
-        options = service.options
-        self._socket = bind(options.host, options.rest_api_port, "rest_api_port")
-        scheme = "https" if options.tls_cert_file else "http"
-        self.address = f"{scheme}://{_address(options.host, options.rest_api_port)}/"
-        config = uvicorn.Config(
-            RestApi(service),
-            interface="asgi3",
-            lifespan="off",
-            ws="none",
-            log_config=None,
-            log_level="error",
-            access_log=False,
-            proxy_headers=False,
-            server_header=False,
-            timeout_keep_alive=_KEEP_ALIVE_SECONDS,
-            timeout_graceful_shutdown=math.ceil(options.drain_seconds),
-            ssl_certfile=options.tls_cert_file,
-            ssl_keyfile=options.tls_key_file,
-        )
-        self._server = _Uvicorn(config)
+def start_rest(service: Service) -> Listener:
+    options = service.options
+    listening = _bind(options.host, options.rest_api_port, "rest_api_port")
+    config = uvicorn.Config(
+        RestApi(service),
+        interface="asgi3",
+        lifespan="off",
+        ws="none",
+        log_config=None,
+        log_level="error",
+        access_log=False,
+        proxy_headers=False,
+        server_header=False,
+        timeout_keep_alive=_KEEP_ALIVE_SECONDS,
+        timeout_graceful_shutdown=math.ceil(options.drain_seconds),
+        ssl_certfile=options.tls_cert_file,
+        ssl_keyfile=options.tls_key_file,
+    )
+    server = _Uvicorn(config)
+    serving = asyncio.create_task(server.serve([listening]))
 
-    async def start(self) -> None:
-        self._serving = asyncio.create_task(self._server.serve([self._socket]))
+    async def drain() -> None:
+        server.should_exit = True
+        await serving
 
-    async def drain(self) -> None:
-        self._server.should_exit = True
-        await self._serving
+    scheme = "https" if options.tls_cert_file else "http"
+    return Listener(f"REST: {scheme}://{_address(options.host, options.rest_api_port)}/", drain)
 
 
-class GrpcListener:
-    def __init__(self, service: Service) -> None:
-        self._options = options = service.options
-        bind(options.host, options.port, "port").close()  # gRPC would not tell the reason.
-        runtime.import_tensorflow()
-        import_extra("tensorflow_serving.apis.predict_pb2", "serving")
-        import_extra("grpc_health.v1.health_pb2", "serving")
-        import grpc
+async def start_grpc(service: Service) -> Listener:
+    options = service.options
+    _bind(options.host, options.port, "port").close()  # gRPC would not say why it cannot bind.
+    runtime.import_tensorflow()
+    import_extra("tensorflow_serving.apis.predict_pb2", "serving")
+    import_extra("grpc_health.v1.health_pb2", "serving")
+    import grpc
 
-        from t2t.serving.server.grpc_api import GrpcApi
+    from t2t.serving.server.grpc_api import GrpcApi
 
-        self.address = _address(options.host, options.port)
-        arguments = {
-            "grpc.max_receive_message_length": options.limits.max_body_bytes,
-            "grpc.so_reuseport": 0,  # Else a second server would silently share the port.
-        } | _channel_arguments(options.grpc_channel_arguments)
-        self._server: Any = grpc.aio.server(
-            handlers=GrpcApi(service).handlers(), options=list(arguments.items())
-        )
-        try:
-            if options.tls_cert_file and options.tls_key_file:
-                pair = tuple(map(files.read_bytes, (options.tls_key_file, options.tls_cert_file)))
-                self._server.add_secure_port(self.address, grpc.ssl_server_credentials([pair]))
-            else:
-                self._server.add_insecure_port(self.address)
-        except RuntimeError as error:
-            raise UserError(f"Cannot listen on {self.address}. Give another --port.") from error
-
-    async def start(self) -> None:
-        await self._server.start()
-
-    async def drain(self) -> None:
-        await self._server.stop(self._options.drain_seconds)
+    address = _address(options.host, options.port)
+    arguments = {
+        "grpc.max_receive_message_length": options.limits.max_body_bytes,
+        "grpc.so_reuseport": 0,  # Otherwise a second server would silently share the port.
+    } | _channel_arguments(options.grpc_channel_arguments)
+    server = grpc.aio.server(handlers=GrpcApi(service).handlers(), options=list(arguments.items()))
+    try:
+        if options.tls_cert_file and options.tls_key_file:
+            pair = tuple(map(files.read_bytes, (options.tls_key_file, options.tls_cert_file)))
+            server.add_secure_port(address, grpc.ssl_server_credentials([pair]))
+        else:
+            server.add_insecure_port(address)
+    except RuntimeError as error:
+        raise UserError(f"Cannot listen on {address}. Give another --port.") from error
+    await server.start()
+    return Listener(f"gRPC: {address}", lambda: server.stop(options.drain_seconds))
 
 
 class _Uvicorn(uvicorn.Server):
     @contextlib.contextmanager
     def capture_signals(self) -> Iterator[None]:
-        yield  # They are for both listeners, so `lifecycle` takes them.
+        yield  # Signals must stop both listeners, so `lifecycle` handles them.
 
 
-def bind(host: str, port: int, flag: str) -> socket.socket:
+def _bind(host: str, port: int, flag: str) -> socket.socket:
     family = socket.AF_INET6 if ":" in host else socket.AF_INET
     # asyncio turns off Nagle's 40 ms delay only for a socket that names its protocol.
     listening = socket.socket(family, socket.SOCK_STREAM, socket.IPPROTO_TCP)
@@ -118,20 +102,6 @@ def bind(host: str, port: int, flag: str) -> socket.socket:
             f"Cannot listen on {_address(host, port)}: {reason}. Give another --{flag} or --host."
         ) from error
     return listening
-
-
-def check_certificate(options: Options) -> None:
-    certificate, key = options.tls_cert_file, options.tls_key_file
-    if bool(certificate) != bool(key):
-        raise UserError("TLS needs both --tls_cert_file and --tls_key_file.")
-    if certificate and key:
-        try:
-            ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER).load_cert_chain(certificate, key, password="")
-        except OSError as error:
-            raise UserError(
-                f"{certificate} and {key} are not a certificate and its key in PEM, without a "
-                f"password: {error}"
-            ) from error
 
 
 def _channel_arguments(text: str) -> dict[str, int | str]:

@@ -11,28 +11,28 @@ from tensorflow.core.framework import types_pb2
 
 from t2t.errors import UserError
 from t2t.io import files
-from t2t.serving.server.backend import Signature, Spec, Tensors
-from t2t.serving.server.refusal import Refusal
+from t2t.serving.protocol import RequestError
+from t2t.serving.server.backend import Signature, Tensors, TensorSpec
 
 _PREDICT = "tensorflow/serving/predict"
-_IN_THE_CALLERS_THREAD = -1  # A step is many small operations, which a pool only slows down.
+_INLINE = -1  # Runs in the caller's thread. A pool only slows a step's many small operations down.
 
 
 class SavedModelBackend:
     def __init__(self, folder: str, workers: int, gpu_fraction: float) -> None:
         self.workers = 1 if tf.config.list_physical_devices("GPU") else workers
         config = tf.compat.v1.ConfigProto(
-            inter_op_parallelism_threads=_IN_THE_CALLERS_THREAD,
+            inter_op_parallelism_threads=_INLINE,
             intra_op_parallelism_threads=int(os.environ.get("TF_NUM_INTRAOP_THREADS") or 0),
             allow_soft_placement=True,
         )
         config.gpu_options.per_process_gpu_memory_fraction = gpu_fraction
         self._session = tf.compat.v1.Session(graph=tf.Graph(), config=config)
-        tf.get_logger().setLevel("ERROR")  # It warns that this way of loading is old.
+        tf.get_logger().setLevel("ERROR")  # It warns that this loader is deprecated.
         try:
             with self._session.graph.as_default(), files.without_wildcards(folder) as plain:
                 graph = tf.compat.v1.saved_model.load(self._session, ["serve"], plain)
-        except Exception as error:  # A damaged file raises whatever its parser likes.
+        except Exception as error:  # A damaged file can raise any kind of error.
             self.close()
             raise UserError(f"TensorFlow cannot load {folder}: {_reason(error)}") from error
         self.signatures = {
@@ -48,16 +48,16 @@ class SavedModelBackend:
         try:
             outputs = self._session.run(fetches, feeds)
         except (tf.errors.InvalidArgumentError, tf.errors.OutOfRangeError) as error:
-            raise Refusal(_reason(error)) from None
+            raise RequestError(_reason(error)) from None
         return {key: np.asarray(values) for key, values in outputs.items()}
 
     def close(self) -> None:
         self._session.close()
 
 
-def _specs(tensors: Mapping[str, Any]) -> dict[str, Spec]:
+def _specs(tensors: Mapping[str, Any]) -> dict[str, TensorSpec]:
     return {
-        key: Spec(
+        key: TensorSpec(
             types_pb2.DataType.Name(one.dtype),
             None if one.tensor_shape.unknown_rank else tuple(d.size for d in one.tensor_shape.dim),
             one.name,

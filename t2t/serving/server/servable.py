@@ -1,4 +1,4 @@
-"""A loaded version. It splits a request into checked instances, and joins their answers."""
+"""A loaded model version. It splits a request into checked instances, and joins their outputs."""
 
 import dataclasses
 import math
@@ -12,33 +12,25 @@ from t2t.errors import UserError, did_you_mean
 from t2t.inference.exports import Export
 from t2t.inference.paragraphs import Paragraph
 from t2t.io import example
-from t2t.serving.server import complexity, sentence_outputs
-from t2t.serving.server.backend import (
-    DEFAULT_SIGNATURE,
-    TEXT_SIGNATURE,
-    Backend,
-    Signature,
-    Spec,
-    Tensors,
-    stacked,
-)
+from t2t.serving.protocol import DEFAULT_SIGNATURE, TEXT_SIGNATURE, RequestError, before_eos
+from t2t.serving.server.backend import Backend, Signature, Tensors, TensorSpec, pad_and_stack
+from t2t.serving.server.codec import ExportCodec
 from t2t.serving.server.options import Limits
-from t2t.serving.server.python_text import PythonText
-from t2t.serving.server.refusal import Refusal
-from t2t.text.text_encoder import EOS_ID, PAD_ID, strip_ids
+from t2t.serving.server.parse_limits import ParseLimits, check_protobuf
+from t2t.text.text_encoder import EOS_ID, PAD_ID
 
-_MOST_BYTES_PER_TOKEN = 64  # A longer text is refused without being tokenised.
-_USUAL_BYTES_PER_TOKEN = 4
-_USUAL_INPUT_LIMIT = 1024  # In tokens, for an export that does not tell its own.
-_MOST_BYTES_TO_SPLIT = 2**20
-_SENTENCES_PER_PLACE = 16  # So many sentences take as much of the queue as one input.
+_MAX_BYTES_PER_TOKEN = 64  # A longer text is refused without being tokenized.
+_TYPICAL_BYTES_PER_TOKEN = 4
+_DEFAULT_INPUT_LIMIT = 1024  # In tokens, for an export that does not state its own.
+_MAX_BYTES_TO_SPLIT = 2**20
+_SENTENCES_PER_SLOT = 16  # This many sentences take one slot of the queue, as an input does.
 
 
 @dataclasses.dataclass(frozen=True)
 class Instance:
-    signature: str  # The backend's.
-    inputs: Tensors  # Without the axis of the batch.
-    length: int = 0  # In tokens. 0 for what is not text.
+    signature: str  # The backend's signature, which may differ from the requested one.
+    inputs: Tensors  # Without the batch axis.
+    length: int = 0  # In tokens, or 0 if it is not text.
     group: Hashable = None  # Only instances of one signature and group share a batch.
 
 
@@ -50,8 +42,8 @@ class Input:
     paragraph: Paragraph | None = None
 
     @property
-    def places(self) -> int:
-        return math.ceil(len(self.instances) / _SENTENCES_PER_PLACE)
+    def slots(self) -> int:
+        return math.ceil(len(self.instances) / _SENTENCES_PER_SLOT)
 
 
 class Servable:
@@ -62,13 +54,13 @@ class Servable:
         self.signatures = dict(backend.signatures)
         self._task = export.experiment.task if export else None
         self._limits = limits
-        self._text = PythonText.of(export) if export else None
-        if self._text and TEXT_SIGNATURE not in self.signatures:
-            self.signatures[TEXT_SIGNATURE] = self._text.signature(self.signature(""))
-        self.budget = complexity.Budget.of(self.signatures.values(), limits)
-        self._example_budget = dataclasses.replace(self.budget, numbers=_MOST_BYTES_TO_SPLIT)
-        self._most_tokens = limits.max_input_length or max(
-            _USUAL_INPUT_LIMIT, export.input_limit if export and self._text else 0
+        self._codec = ExportCodec.of(export) if export else None
+        if self._codec and TEXT_SIGNATURE not in self.signatures:
+            self.signatures[TEXT_SIGNATURE] = self._codec.text_signature(self.signature(""))
+        self.parse_limits = ParseLimits.of(self.signatures.values(), limits)
+        self._example_limits = dataclasses.replace(self.parse_limits, numbers=_MAX_BYTES_TO_SPLIT)
+        self._max_tokens = limits.max_input_length or max(
+            _DEFAULT_INPUT_LIMIT, export.input_limit if export and self._codec else 0
         )
         # Such a graph would cut the wrong end of a prompt, and the wrong text of a pair. But only
         # the graph can fill masks and quote answers in the spelling of the input.
@@ -82,7 +74,7 @@ class Servable:
     def signature(self, name: str) -> Signature:
         name = name or DEFAULT_SIGNATURE
         if name not in self.signatures:
-            raise Refusal(
+            raise RequestError(
                 f'Serving signature name: "{name}" not found in signature def. This version has: '
                 f"{', '.join(sorted(self.signatures))}.{did_you_mean(name[:99], self.signatures)}"
             )
@@ -96,15 +88,15 @@ class Servable:
         if not (reader and takes_strings and inputs["input"].ndim == 1):
             shapes = tuple(inputs[key].shape[1:] for key in specs)
             return [Input([Instance(name, row, group=shapes)]) for row in _rows(inputs, count)]
-        parts, places, most = [], 0, self._limits.max_enqueued_instances
+        parts, slots, limit = [], 0, self._limits.max_enqueued_instances
         for number, string in enumerate(inputs["input"]):
             try:
                 parts.append(reader(string))
             except UserError as error:
-                raise Refusal(f"Instance {number}: {error}") from None
-            if (places := places + parts[-1].places) > most:
-                raise Refusal(
-                    f"The request has more sentences than --max_enqueued_instances={most} leaves "
+                raise RequestError(f"Instance {number}: {error}") from None
+            if (slots := slots + parts[-1].slots) > limit:
+                raise RequestError(
+                    f"The request has more sentences than --max_enqueued_instances={limit} leaves "
                     "room for. Send fewer texts at once."
                 )
         return parts
@@ -116,14 +108,14 @@ class Servable:
     def join(self, name: str, parts: Sequence[Input], rows: Sequence[Tensors]) -> Tensors:
         """`rows` are the outputs of the parts' instances."""
         instances = [one for part in parts for one in part.instances]
-        if self._text and name != instances[0].signature:
-            texts = self._text.outputs(_columns(rows), [one.length for one in instances])
+        if self._codec and name != instances[0].signature:
+            texts = self._codec.text_outputs(_columns(rows), [one.length for one in instances])
             rows = _rows(texts, len(rows))
         remaining, joined = iter(rows), []
         for part in parts:
             own = [next(remaining) for _ in part.instances]
-            if self._text and part.paragraph:
-                own = [sentence_outputs.join(part.paragraph, own, self._text)]
+            if self._codec and part.paragraph:
+                own = [self._codec.join(part.paragraph, own)]
             joined += own
         outputs = _columns(joined)
         if name == instances[0].signature and self._gives_sequences(instances[0]):
@@ -131,9 +123,9 @@ class Servable:
         return outputs
 
     def warm_up(self) -> None:
-        """Runs each signature once, since the first call builds and optimises its graph."""
-        feature, ids = (self._text.feature, [EOS_ID + 1]) if self._text else ("inputs", [2, EOS_ID])
-        samples = {DEFAULT_SIGNATURE: example.serialize({feature: ids}), TEXT_SIGNATURE: b"a"}
+        """Runs each signature once, since the first call builds and optimizes its graph."""
+        features = {self._codec.feature: [EOS_ID + 1]} if self._codec else {"inputs": [2, EOS_ID]}
+        samples = {DEFAULT_SIGNATURE: example.serialize(features), TEXT_SIGNATURE: b"a"}
         for name, signature in self.backend.signatures.items():
             inputs = {
                 key: np.full(
@@ -145,40 +137,42 @@ class Servable:
             }
             try:
                 self.backend.run(name, inputs)
-            except Refusal as error:
-                # What other models take is unknown, and a refused call warms them up too.
-                if self._text and name == DEFAULT_SIGNATURE:
+            except RequestError as error:
+                # Valid inputs of other models are unknown, but a failed call warms them up too.
+                if self._codec and name == DEFAULT_SIGNATURE:
                     raise UserError(f"It fails on a first input: {error}") from error
 
-    def _count(self, specs: dict[str, Spec], inputs: Tensors) -> int:
-        if inputs.keys() != specs.keys():
-            raise Refusal(f"The signature's inputs are {list(specs)}, not {sorted(inputs)}.")
+    def close(self) -> None:
+        self.backend.close()
+
+    def _count(self, specs: dict[str, TensorSpec], inputs: Tensors) -> int:
         for key, spec in specs.items():
             if not spec.fits(inputs[key].shape):
                 wanted, given = list(spec.shape or [-1, "..."]), list(inputs[key].shape)
-                raise Refusal(f"The input {key!r} must have the shape {wanted}, not {given}.")
+                raise RequestError(f"The input {key!r} must have the shape {wanted}, not {given}.")
         count, *others = {len(values) for values in inputs.values()}
         if others:
-            raise Refusal("All inputs must have the same first dimension.")
+            raise RequestError("All inputs must have the same first dimension.")
         check_count(count, self._limits)
         return count
 
     def _from_example(self, record: bytes) -> Input:
-        complexity.check_protobuf(record, example.Example.DESCRIPTOR, self._example_budget)
+        check_protobuf(record, example.Example.DESCRIPTOR, self._example_limits)
         try:
             features = example.parse(record)
         except UserError:
             has_text = TEXT_SIGNATURE in self.signatures
             hint = f' For plain text, give "signature_name": "{TEXT_SIGNATURE}".' * has_text
             raise UserError(f"it is not a serialized tf.train.Example.{hint}") from None
-        if self._text:
-            self._text.check(features)
-            return self._from_ids(record, features[self._text.feature], self._text)
+        if self._codec:
+            self._codec.check(features)
+            return self._from_ids(record, features[self._codec.feature], self._codec)
         feature = "inputs" if "inputs" in features else "targets"
         ids = features.get(feature)
         if self._task or not ids or type(ids[0]) is not int:
             return Input([Instance(DEFAULT_SIGNATURE, _string(record))])
-        # Tensor2Tensor's graphs read on after an EOS, and force a prompt's padding as tokens.
+        # Tensor2Tensor's graphs read past an EOS. They also treat a prompt's padding as tokens, so
+        # only prompts of one length may share a batch.
         if EOS_ID in ids[:-1] and feature == "inputs":
             ids = ids[: ids.index(EOS_ID) + 1]
             record = _with_ids(record, feature, ids)
@@ -186,21 +180,21 @@ class Servable:
         group = len(ids) if feature == "targets" else None
         return Input([Instance(DEFAULT_SIGNATURE, _string(record), len(ids), group)])
 
-    def _from_ids(self, record: bytes, ids: list[int], text: PythonText) -> Input:
-        ids = strip_ids(ids[: ids.index(EOS_ID)] if EOS_ID in ids else ids, [PAD_ID])
-        paragraph = text.paragraph(ids)
-        pieces = map(text.encode, paragraph.sentences) if paragraph else [ids]
+    def _from_ids(self, record: bytes, ids: list[int], codec: ExportCodec) -> Input:
+        ids = before_eos(ids)
+        paragraph = codec.paragraph(ids)
+        pieces = map(codec.encode, paragraph.sentences) if paragraph else [ids]
         if paragraph:  # Each sentence would carry a copy of all features.
             key = example.parse(record).get("batch_prediction_key")
             record = example.serialize({"batch_prediction_key": key[:1]} if key else {})
-        return Input([self._instance(record, one, text) for one in pieces], paragraph)
+        return Input([self._instance(record, one, codec) for one in pieces], paragraph)
 
     def _from_text(self, string: bytes) -> Input:
-        if not self._text:
+        if not self._codec:
             self._check_bytes(string)
-            length = len(string) // _USUAL_BYTES_PER_TOKEN
+            length = len(string) // _TYPICAL_BYTES_PER_TOKEN
             return Input([Instance(TEXT_SIGNATURE, _string(string), length)])
-        splits = self._text.splits and len(string) <= _MOST_BYTES_TO_SPLIT
+        splits = self._codec.splits and len(string) <= _MAX_BYTES_TO_SPLIT
         try:
             paragraph = Paragraph.of(string.decode(), splits)
         except UnicodeDecodeError as error:
@@ -208,33 +202,31 @@ class Servable:
         instances = []
         for sentence in paragraph.sentences:
             self._check_bytes(sentence.encode())
-            sentence = self._text.normalized(sentence)
-            one = self._instance(b"", self._text.encode(sentence), self._text)
+            sentence = self._codec.normalized(sentence)
+            one = self._instance(b"", self._codec.encode(sentence), self._codec)
             if TEXT_SIGNATURE in self.backend.signatures and not self._cuts_before_graph:
                 one = Instance(TEXT_SIGNATURE, _string(sentence.encode()), one.length)
             instances.append(one)
         return Input(instances, paragraph)
 
-    def _instance(self, record: bytes, ids: list[int], text: PythonText) -> Instance:
+    def _instance(self, record: bytes, ids: list[int], codec: ExportCodec) -> Instance:
         """Takes an input or a prompt without an EOS."""
-        ending = [EOS_ID] * (text.feature == "inputs")
+        ending = [EOS_ID] * (codec.feature == "inputs")
         if self._limits.max_input_length:
             self._check_length(len(ids) + len(ending))
-        ids = text.fit(ids) + ending
-        record = _with_ids(record, text.feature, ids)
+        ids = codec.fit(ids) + ending
+        record = _with_ids(record, codec.feature, ids)
         return Instance(DEFAULT_SIGNATURE, _string(record), max(len(ids), 1))
 
     def _check_bytes(self, string: bytes) -> None:
-        if len(string) > self._most_tokens * _MOST_BYTES_PER_TOKEN:
+        if len(string) > self._max_tokens * _MAX_BYTES_PER_TOKEN:
             raise UserError(
-                f"{len(string)} bytes are too many for the limit of {self._most_tokens} tokens."
+                f"{len(string)} bytes are too many for the limit of {self._max_tokens} tokens."
             )
 
     def _check_length(self, tokens: int) -> None:
-        if tokens > self._most_tokens:
-            raise UserError(
-                f"it has {tokens} tokens, above --max_input_length={self._most_tokens}."
-            )
+        if tokens > self._max_tokens:
+            raise UserError(f"it has {tokens} tokens, above --max_input_length={self._max_tokens}.")
 
     def _gives_sequences(self, instance: Instance) -> bool:
         spec = self.backend.signatures[instance.signature].outputs.get("outputs")
@@ -244,8 +236,8 @@ class Servable:
         return is_text and len(spec.shape) > 1 and spec.shape[-1] == -1
 
     def _without_padding(self, ids: np.ndarray) -> np.ndarray:
-        """Takes away what depends on the other requests of the batch."""
-        if not self._task:  # Tensor2Tensor's greedy search goes on until all rows end.
+        """Removes the padding, which depends on the other requests in the batch."""
+        if not self._task:  # Tensor2Tensor's greedy search continues until all rows end.
             ends = ids == EOS_ID
             ids = np.where(ends.cumsum(-1) > ends, PAD_ID, ids)
         used = np.flatnonzero(ids.any(axis=tuple(range(ids.ndim - 1))))
@@ -254,20 +246,20 @@ class Servable:
 
 def check_count(instances: int, limits: Limits) -> None:
     if not 0 < instances <= limits.max_instances:
-        raise Refusal(
+        raise RequestError(
             f"The request has {instances} instances. It may have from 1 to "
             f"--max_instances={limits.max_instances}."
         )
 
 
 def _columns(rows: Sequence[Tensors]) -> Tensors:
-    return {key: stacked([row[key] for row in rows]) for key in rows[0]}
+    return {key: pad_and_stack([row[key] for row in rows]) for key in rows[0]}
 
 
 def _rows(tensors: Tensors, count: int) -> list[Tensors]:
     for key, values in tensors.items():
         if values.shape[:1] != (count,):
-            raise Refusal(f"The model's {key!r} does not have a row for each instance.")
+            raise RequestError(f"The model's {key!r} does not have a row for each instance.")
     return [{key: values[row, ...] for key, values in tensors.items()} for row in range(count)]
 
 

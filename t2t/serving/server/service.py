@@ -1,27 +1,31 @@
-"""What both protocols ask of the server. Where clients match on TF Serving's words, it has them."""
+"""The logic behind both APIs. Errors that clients match on have TF Serving's wording."""
 
 import asyncio
 import contextlib
 import dataclasses
+import functools
 import hashlib
 import hmac
 import logging
 import time
 import traceback
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator
 from typing import Any, TypeVar
 
-from t2t.serving.server.backend import DEFAULT_SIGNATURE, Signature, Spec, Tensors
-from t2t.serving.server.metrics import Metrics
+import prometheus_client as prometheus
+
+from t2t.serving.protocol import DEFAULT_SIGNATURE, Code, RequestError
+from t2t.serving.server.backend import Signature, Tensors, TensorSpec
 from t2t.serving.server.options import Options
-from t2t.serving.server.refusal import Code, Refusal
-from t2t.serving.server.versions import Version, Versions
+from t2t.serving.server.versions import State, Version, Versions
 
 logger = logging.getLogger(__name__)
 
 Result = TypeVar("Result")
 
-_LITTLE_BYTES = 8192
+_MAX_INLINE_BYTES = 8192
+_SECONDS = (0.005, 0.01, 0.025, 0.05, 0.1, 0.25, 0.5, 1, 2.5, 5, 10, 30)
+_BATCH_SIZES = (1, 2, 4, 8, 16, 32, 64, 128, 256)
 
 
 @dataclasses.dataclass(frozen=True)
@@ -34,19 +38,29 @@ class ModelSpec:
 class Service:
     def __init__(self, options: Options) -> None:
         self.options = options
-        self.metrics = Metrics()
-        self.versions = versions = Versions(options, self.metrics.batch_size.observe)
         self.is_draining = False
         self._held_bytes = 0
-        self.metrics.version.set_function(lambda: v.number if (v := versions.current) else -1)
-        self.metrics.queued.set_function(
-            lambda: v.batcher.waiting if (v := versions.current) else 0
+        self.metrics = registry = prometheus.CollectorRegistry()
+        prometheus.ProcessCollector(registry=registry)
+        counter, gauge, histogram = (
+            functools.partial(kind, registry=registry)
+            for kind in (prometheus.Counter, prometheus.Gauge, prometheus.Histogram)
         )
+        self._requests = counter("t2t_requests", "Predict requests, by outcome.", ["api", "code"])
+        self._seconds = histogram(
+            "t2t_request_seconds", "Latency of answered requests.", ["api"], buckets=_SECONDS
+        )
+        batch_sizes = histogram("t2t_batch_size", "Instances per batch.", buckets=_BATCH_SIZES)
+        self.versions = versions = Versions(options, batch_sizes.observe)
+        queued = gauge("t2t_queued_instances", "Instances that wait for a batch.")
+        queued.set_function(lambda: v.batcher.waiting if (v := versions.current) else 0)
+        number = gauge("t2t_model_version", "The version that is served, or -1.")
+        number.set_function(lambda: v.number if (v := versions.current) else -1)
 
     def check_health(self) -> None:
         if self.is_draining or not self.versions.current:
             doing = "shutting down" if self.is_draining else "loading its model"
-            raise Refusal(f"The server is {doing}.", Code.UNAVAILABLE)
+            raise RequestError(f"The server is {doing}.", Code.UNAVAILABLE)
 
     def check_token(self, authorization: str) -> None:
         if self.options.token is None:
@@ -54,20 +68,20 @@ class Service:
         scheme, _, given = authorization.partition(" ")
         is_right = hmac.compare_digest(_digest(given.strip()), _digest(self.options.token))
         if not (is_right and scheme.lower() == "bearer"):
-            raise Refusal(
+            raise RequestError(
                 "The token is missing or wrong. Send `Authorization: Bearer TOKEN`.",
                 Code.UNAUTHENTICATED,
             )
 
     @contextlib.contextmanager
-    def counted(self, api: str) -> Iterator[None]:
-        """Around a predict request. Whatever goes wrong comes out as a `Refusal`."""
+    def track_request(self, api: str) -> Iterator[None]:
+        """Records a predict request in the metrics, and turns any failure into a `RequestError`."""
         start, outcome = time.perf_counter(), "OK"
         try:
             yield
-            self.metrics.seconds.labels(api).observe(time.perf_counter() - start)
-        except Refusal as refusal:
-            outcome = refusal.code.name
+            self._seconds.labels(api).observe(time.perf_counter() - start)
+        except RequestError as error:
+            outcome = error.code.name
             raise
         except asyncio.CancelledError:
             outcome = Code.CANCELLED.name
@@ -75,16 +89,18 @@ class Service:
         except Exception as error:
             outcome = Code.INTERNAL.name
             logger.error("A request failed.\n%s", traceback.format_exc(limit=-8))
-            message = f"The server failed with {type(error).__name__}. Its log tells more."
-            raise Refusal(message, Code.INTERNAL) from None
+            message = f"The server failed with {type(error).__name__}. See its log."
+            raise RequestError(message, Code.INTERNAL) from None
         finally:
-            self.metrics.requests.labels(api, outcome).inc()
+            self._requests.labels(api, outcome).inc()
 
     @contextlib.contextmanager
-    def holding(self, size: int) -> Iterator[None]:
+    def reserve_bytes(self, size: int) -> Iterator[None]:
         """Counts a request's bytes against the limit on all requests together."""
         if self._held_bytes + size > self.options.limits.max_held_bytes:
-            raise Refusal("Too many large requests at once. Try again later.", Code.UNAVAILABLE)
+            raise RequestError(
+                "Too many large requests at once. Try again later.", Code.UNAVAILABLE
+            )
         self._held_bytes += size
         try:
             yield
@@ -102,20 +118,20 @@ class Service:
                 if spec.version is None
                 else f"Specific({spec.name}, {spec.version})"
             )
-            raise Refusal(f"Servable not found for request: {wanted}", Code.NOT_FOUND)
+            raise RequestError(f"Servable not found for request: {wanted}", Code.NOT_FOUND)
         return version
 
     async def predict(
         self, version: Version, name: str, read: Callable[[Signature], Tensors], size: int
     ) -> Tensors:
-        """`read` returns the inputs, given the signature. `size` is the request's bytes."""
+        """`read` returns the inputs, given the signature. `size` is the request's size in bytes."""
         servable, name = version.servable, name or DEFAULT_SIGNATURE
         signature = servable.signature(name)
         with version.in_use():
-            parts = await by_size(size, lambda: servable.split(name, read(signature)))
+            parts = await offload_if_large(size, lambda: servable.split(name, read(signature)))
             instances = [one for part in parts for one in part.instances]
-            rows = await version.batcher.submit(instances, sum(part.places for part in parts))
-            return await by_size(size, lambda: servable.join(name, parts, rows))
+            rows = await version.batcher.submit(instances, sum(part.slots for part in parts))
+            return await offload_if_large(size, lambda: servable.join(name, parts, rows))
 
     def status(self, spec: ModelSpec) -> dict[str, Any]:
         """Returns a GetModelStatusResponse in protobuf's JSON form."""
@@ -124,20 +140,8 @@ class Service:
         numbers = [n for n in sorted(states, reverse=True) if spec.version in (None, n)]
         if not numbers:
             what = "any versions" if spec.version is None else f"version {spec.version}"
-            raise Refusal(f"Could not find {what} of model {spec.name}", Code.NOT_FOUND)
-        return {
-            "model_version_status": [
-                {
-                    "version": str(number),
-                    "state": states[number].name,
-                    "status": {
-                        "error_code": "UNKNOWN" if states[number].error else "OK",
-                        "error_message": states[number].error,
-                    },
-                }
-                for number in numbers
-            ]
-        }
+            raise RequestError(f"Could not find {what} of model {spec.name}", Code.NOT_FOUND)
+        return {"model_version_status": [_version_status(n, states[n]) for n in numbers]}
 
 
 def signature_map(version: Version) -> dict[str, Any]:
@@ -154,27 +158,29 @@ def signature_map(version: Version) -> dict[str, Any]:
     }
 
 
-async def by_size(size: int, work: Callable[[], Result]) -> Result:
-    """Large work goes to a thread, so that other requests go on. For small work that costs more."""
-    return work() if size <= _LITTLE_BYTES else await asyncio.to_thread(work)
+async def offload_if_large(size: int, work: Callable[[], Result]) -> Result:
+    """Runs large work in a thread, so the event loop stays free. Small work is faster inline."""
+    return work() if size <= _MAX_INLINE_BYTES else await asyncio.to_thread(work)
 
 
-def _tensor_info(spec: Spec) -> dict[str, Any]:
-    sizes: Sequence[int] = spec.shape or ()
-    shape = {
-        "dim": [{"size": str(size), "name": ""} for size in sizes],
-        "unknown_rank": spec.shape is None,
-    }
+def _version_status(number: int, state: State) -> dict[str, Any]:
+    status = {"error_code": "UNKNOWN" if state.error else "OK", "error_message": state.error}
+    return {"version": str(number), "state": state.name, "status": status}
+
+
+def _tensor_info(spec: TensorSpec) -> dict[str, Any]:
+    dimensions = [{"size": str(size), "name": ""} for size in spec.shape or ()]
+    shape = {"dim": dimensions, "unknown_rank": spec.shape is None}
     return {"dtype": spec.dtype, "tensor_shape": shape, "name": spec.name}
 
 
 def _check(spec: ModelSpec) -> None:
     if not spec.name:
-        raise Refusal("Missing model name in request.")
+        raise RequestError("Missing model name in request.")
     if spec.label is not None:
-        raise Refusal(f"Unrecognized servable version label: {spec.label}")
+        raise RequestError(f"Unrecognized servable version label: {spec.label}")
 
 
 def _digest(token: str) -> bytes:
-    """Of one length for any token, so that a comparison's time does not tell the token's."""
+    """Digests have one length, so the time that a comparison takes does not reveal the token's."""
     return hashlib.sha256(token.encode(errors="replace")).digest()

@@ -20,29 +20,29 @@ from t2t.serving.server.servable import Servable
 
 logger = logging.getLogger(__name__)
 
-_MOST_STATES = 100
-_MOST_DIGITS = 18  # A version is an int64.
+_MAX_STATES = 100
+_MAX_DIGITS = 18  # A version is an int64.
 
-Stamp = tuple[object, ...]  # Changes when a folder's files do.
+Fingerprint = tuple[object, ...]  # Changes when a folder's files do.
 
 
 @dataclasses.dataclass(frozen=True)
 class State:
-    name: str  # Of TF Serving's ModelVersionStatus.State.
+    name: str  # A value of TF Serving's ModelVersionStatus.State.
     error: str = ""
 
 
 @dataclasses.dataclass
 class Version:
     number: int
-    stamp: Stamp
+    fingerprint: Fingerprint
     servable: Servable
     batcher: Batcher
     users: int = 0
 
     @contextlib.contextmanager
     def in_use(self) -> Iterator[None]:
-        """It stays loaded during the block, even if a newer one takes its place."""
+        """Keeps this version loaded during the block, even if a newer one replaces it."""
         self.users += 1
         try:
             yield
@@ -51,20 +51,23 @@ class Version:
 
 
 class Versions:
-    def __init__(self, options: Options, observe_batch: Callable[[int], None]) -> None:
+    def __init__(self, options: Options, observe_batch_size: Callable[[int], None]) -> None:
         self.current: Version | None = None
         self.states: dict[int, State] = {}
         self._options = options
-        self._observe_batch = observe_batch
-        self._seen: dict[int, Stamp] = {}
-        self._failures: dict[tuple[int, Stamp], list[float]] = {}  # Their times.
+        self._observe_batch_size = observe_batch_size
+        self._seen: dict[int, Fingerprint] = {}
+        self._failures: dict[tuple[int, Fingerprint], list[float]] = {}  # When each load failed.
 
     async def start(self) -> None:
         """Loads the first version, or says why there is none."""
         await self.poll()
         if not self.current:
-            number = max(self.states, default=None)
-            reason = self.states[number].error if number is not None else "It changed meanwhile."
+            reason = (
+                self.states[max(self.states)].error
+                if self.states
+                else "It changed while it was being read."
+            )
             raise UserError(f"No version in {self._options.model_base_path} loads. {reason}")
 
     async def watch(self) -> None:
@@ -74,7 +77,7 @@ class Versions:
             try:
                 await self.poll()
                 last_problem = ""
-            except Exception as error:  # Whatever befalls the disk, the loaded version serves on.
+            except Exception as error:  # The loaded version keeps serving if the disk fails.
                 if str(error) != last_problem:
                     logger.warning("Cannot look for new versions: %s", error)
                 last_problem = str(error)
@@ -82,75 +85,75 @@ class Versions:
     async def poll(self) -> None:
         folders = await asyncio.to_thread(version_folders, self._options.model_base_path)
         for number in sorted(folders, reverse=True):
-            stamp = await asyncio.to_thread(_stamp, folders[number])
-            # Files that changed since the last look may still be being copied.
-            is_steady = not self.current or self._seen.get(number) == stamp
-            self._seen[number] = stamp
+            fingerprint = await asyncio.to_thread(_fingerprint, folders[number])
+            # Files that changed since the last poll may still be being copied.
+            is_stable = not self.current or self._seen.get(number) == fingerprint
+            self._seen[number] = fingerprint
             is_current = self.current and self.current.number == number
-            is_loaded = self.current and is_current and self.current.stamp == stamp
-            is_new = is_steady and not is_loaded and self._may_try(number, stamp)
-            if (is_new and await self._switch(number, folders[number], stamp)) or is_current:
+            is_loaded = self.current and is_current and self.current.fingerprint == fingerprint
+            is_new = is_stable and not is_loaded and self._may_try(number, fingerprint)
+            if (is_new and await self._switch(number, folders[number], fingerprint)) or is_current:
                 return
 
     async def close(self) -> None:
         if version := self.current:
             self.current = None
             await version.batcher.close()
-            version.servable.backend.close()
+            version.servable.close()
 
-    def _may_try(self, number: int, stamp: Stamp) -> bool:
-        times = self._failures.get((number, stamp))
+    def _may_try(self, number: int, fingerprint: Fingerprint) -> bool:
+        times = self._failures.get((number, fingerprint))
         if not times:
             return True
         is_due = time.monotonic() - times[-1] >= self._options.load_retry_interval_micros / 1e6
         return is_due and len(times) <= self._options.max_num_load_retries
 
-    async def _switch(self, number: int, folder: str, stamp: Stamp) -> bool:
+    async def _switch(self, number: int, folder: str, fingerprint: Fingerprint) -> bool:
         old = self.current
-        is_again = old is not None and old.number == number
-        if not is_again:
+        is_reload = old is not None and old.number == number
+        if not is_reload:
             self._set_state(number, State("LOADING"))
         try:
             servable = await asyncio.to_thread(loading.load, folder, self._options)
         except Exception as error:
             reason = str(error) if isinstance(error, T2TError | OSError) else repr(error)
-            logger.warning("Version %d is left out for now. %s", number, reason)
-            self._failures.setdefault((number, stamp), []).append(time.monotonic())
-            if not is_again:
+            logger.warning("Version %d is skipped for now. %s", number, reason)
+            self._failures.setdefault((number, fingerprint), []).append(time.monotonic())
+            if not is_reload:
                 self._set_state(number, State("END", reason))
             return False
         limits, workers = self._options.limits, servable.backend.workers
-        batcher = Batcher(servable.run, workers, limits, self._observe_batch)
-        self.current = Version(number, stamp, servable, batcher)
+        batcher = Batcher(servable.run, workers, limits, self._observe_batch_size)
+        self.current = Version(number, fingerprint, servable, batcher)
         self._set_state(number, State("AVAILABLE"))
         logger.info(
             "Serving version %d, with %s.", number, " and ".join(sorted(servable.signatures))
         )
         if old:
-            await self._retire(old, is_again)
+            await self._retire(old, is_reload)
             del old
-            _return_memory()
+            _release_memory()
         return True
 
-    async def _retire(self, version: Version, is_replaced_by_itself: bool) -> None:
-        if not is_replaced_by_itself:
+    async def _retire(self, version: Version, is_reload: bool) -> None:
+        if not is_reload:
             self._set_state(version.number, State("UNLOADING"))
         while version.users:
             await asyncio.sleep(0.02)
         await version.batcher.close()
-        await asyncio.to_thread(version.servable.backend.close)
-        if not is_replaced_by_itself:
+        await asyncio.to_thread(version.servable.close)
+        if not is_reload:
             self._set_state(version.number, State("END"))
 
     def _set_state(self, number: int, state: State) -> None:
         self.states[number] = state
         ended = sorted(number for number, one in self.states.items() if one.name == "END")
-        for forgotten in ended[:-_MOST_STATES]:
+        for forgotten in ended[:-_MAX_STATES]:
             del self.states[forgotten]
 
 
 def version_folders(base: str) -> dict[int, str]:
-    """A base path may also be one version itself, as Vertex AI hands it over."""
+    """A base path may also be one version itself, which is what Vertex AI passes."""
     if loading.is_version(base):
         return {_number(base) or 1: base}
     numbered = {_number(path): path for path in files.list_dir(base)}
@@ -163,17 +166,17 @@ def version_folders(base: str) -> dict[int, str]:
 
 def _number(path: str) -> int | None:
     name = os.path.basename(path.rstrip("/"))
-    return int(name) if name.isdecimal() and len(name) <= _MOST_DIGITS else None
+    return int(name) if name.isdecimal() and len(name) <= _MAX_DIGITS else None
 
 
-def _stamp(folder: str) -> Stamp:
+def _fingerprint(folder: str) -> Fingerprint:
     paths = files.walk(folder)
-    if files.is_remote(folder):  # An object appears whole, so one listing tells enough.
+    if files.is_remote(folder):  # An object appears whole, so a listing is enough.
         return tuple(paths)
     return tuple((path, files.size(path), files.modified_time(path)) for path in paths)
 
 
-def _return_memory() -> None:
-    gc.collect()  # A graph is full of cycles.
-    if platform.libc_ver()[0] == "glibc":  # `runtime.prepare_process` told it to keep all.
+def _release_memory() -> None:
+    gc.collect()  # A graph is full of reference cycles.
+    if platform.libc_ver()[0] == "glibc":  # `runtime.prepare_process` turned trimming off.
         ctypes.CDLL(None).malloc_trim(0)

@@ -1,9 +1,9 @@
 import asyncio
 import threading
 
+from t2t.serving.protocol import RequestError
 from t2t.serving.server.batcher import Batcher
 from t2t.serving.server.options import Limits
-from t2t.serving.server.refusal import Refusal
 from t2t.serving.server.servable import Instance
 
 BAD = 13
@@ -18,7 +18,7 @@ def run_requests(requests, workers=1, **limits):
         lengths = [one.length for one in batch]
         batches.append(lengths)
         if BAD in lengths:
-            raise Refusal("Unlucky.")
+            raise RequestError("Unlucky.")
         return [{"length": length} for length in lengths]
 
     async def main():
@@ -68,7 +68,7 @@ def test_signatures_and_groups_stay_apart():
 def test_a_bad_request_fails_alone_after_few_tries():
     requests = [[1, 2]] * 9 + [[3, BAD]] + [[4]] * 6
     answers, batches = run_requests(requests)
-    assert [isinstance(one, Refusal) for one in answers] == [n == 9 for n in range(16)]
+    assert [isinstance(one, RequestError) for one in answers] == [n == 9 for n in range(16)]
     assert len(batches) == 9
 
 

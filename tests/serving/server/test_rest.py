@@ -82,7 +82,7 @@ def test_an_answer_is_not_padded_to_its_batch_mates(serve, export, until):
         (text("a") | {"parameters": "beam_size=1"}, 400, "must be an object"),
         (text("a") | {"parameters": {"signature_name": "other"}}, 400, "two different signatures"),
         ({"signature": "text", "instances": ["a"]}, 400, "Did you mean signature_name"),
-        (b'{"signature_name": "text", "inputs": ["a"], "inputs": ["b"]}', 400, "stands twice"),
+        (b'{"signature_name": "text", "inputs": ["a"], "inputs": ["b"]}', 400, "appears twice"),
         ({"instances": "a"}, 400, "must be a list"),
         ({"signature_name": 1, "instances": ["a"]}, 400, "must be a string"),
         ({"signature_name": "txet", "instances": ["a"]}, 400, "Did you mean text"),

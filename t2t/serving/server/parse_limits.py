@@ -1,7 +1,7 @@
 """Counts the parts of a request before it is parsed.
 
-Two bytes of JSON or of protobuf can become a hundred in memory, and a parser holds the
-interpreter's lock until it is done. So a limit on bytes alone protects nothing.
+Two bytes of JSON or protobuf can become a hundred in memory, and the parsers hold the GIL until
+they are done. A limit on bytes alone would therefore not protect the server.
 """
 
 import dataclasses
@@ -10,11 +10,11 @@ from typing import Any, Self
 
 import numpy as np
 
+from t2t.serving.protocol import RequestError
 from t2t.serving.server.backend import Signature
 from t2t.serving.server.options import Limits
-from t2t.serving.server.refusal import Refusal
 
-MAX_NESTING = 32
+_MAX_NESTING = 32
 
 _PARTS_PER_INSTANCE, _PARTS_PER_REQUEST = 16, 256
 _BYTES_PER_LIST = 12  # A pixel, "[127,98,255],", takes about as many.
@@ -24,8 +24,8 @@ _FIXED_SIZES = {1: 8, 5: 4}  # By wire type.
 
 
 @dataclasses.dataclass(frozen=True)
-class Budget:
-    """The most that a request may hold."""
+class ParseLimits:
+    """How many of each kind of part a request may hold."""
 
     parts: int  # Strings and objects in JSON, and fields in protobuf.
     lists: int
@@ -41,31 +41,31 @@ class Budget:
         return cls(parts, limits.max_body_bytes // _BYTES_PER_LIST, limits.max_body_bytes)
 
 
-def check_json(content: bytes, budget: Budget) -> None:
-    """Takes UTF-8. What is malformed is left to the parser."""
+def check_json(content: bytes, limits: ParseLimits) -> None:
+    """Takes UTF-8, and leaves malformed JSON for the parser to report."""
     unescaped = content.replace(b"\\\\", b"").replace(b'\\"', b"")
-    _check(unescaped.count(b'"') // 2, budget.parts, "strings")
+    _check(unescaped.count(b'"') // 2, limits.parts, "strings")
     outside_strings = b"".join(unescaped.split(b'"')[::2])
     brackets = outside_strings.translate(None, _NOT_BRACKETS)
-    allowed = np.frombuffer(brackets, "uint8")[: 2 * (budget.lists + budget.parts)]
+    allowed = np.frombuffer(brackets, "uint8")[: 2 * (limits.lists + limits.parts)]
     steps = np.isin(allowed, list(b"[{")).astype("int8") * 2 - 1
-    if steps.cumsum(dtype="int32").max(initial=0) > MAX_NESTING:
-        raise Refusal(f"The JSON is nested more than {MAX_NESTING} levels deep.")
-    _check(brackets.count(b"{"), budget.parts, "objects")
-    _check(brackets.count(b"["), budget.lists, "lists")
-    _check(outside_strings.count(b","), budget.parts + budget.numbers, "values")
+    if steps.cumsum(dtype="int32").max(initial=0) > _MAX_NESTING:
+        raise RequestError(f"The JSON is nested more than {_MAX_NESTING} levels deep.")
+    _check(brackets.count(b"{"), limits.parts, "objects")
+    _check(brackets.count(b"["), limits.lists, "lists")
+    _check(outside_strings.count(b","), limits.parts + limits.numbers, "values")
 
 
-def check_protobuf(content: bytes, descriptor: Any, budget: Budget) -> None:
+def check_protobuf(content: bytes, descriptor: Any, limits: ParseLimits) -> None:
     """Walks the wire format. Each byte of packed numbers counts as one."""
     fields = numbers = 0
     pending = [(memoryview(content), descriptor, 1)]
     while pending:
         rest, message, depth = pending.pop()
-        _check(depth, MAX_NESTING, "levels of messages")
+        _check(depth, _MAX_NESTING, "levels of messages")
         while rest:
             fields += 1
-            _check(fields, budget.parts, "fields")
+            _check(fields, limits.parts, "fields")
             tag, rest = _varint(rest)
             if tag & 7 not in (_VARINT, _DELIMITED):
                 rest = rest[_FIXED_SIZES.get(tag & 7, 0) :]
@@ -78,7 +78,7 @@ def check_protobuf(content: bytes, descriptor: Any, budget: Budget) -> None:
                 pending.append((rest[:size], field.message_type, depth + 1))
             elif field and field.type not in (field.TYPE_STRING, field.TYPE_BYTES):
                 numbers += len(rest[:size])
-                _check(numbers, budget.numbers, "bytes of numbers")
+                _check(numbers, limits.numbers, "bytes of numbers")
             rest = rest[size:]
 
 
@@ -91,6 +91,8 @@ def _varint(data: memoryview) -> tuple[int, memoryview]:
     return 0, data[:0]  # The parser stops here too.
 
 
-def _check(count: int, most: int, what: str) -> None:
-    if count > most:
-        raise Refusal(f"The request holds more than {most:,} {what}, the limit for this model.")
+def _check(count: int, limit: int, what: str) -> None:
+    if count > limit:
+        raise RequestError(
+            f"The request holds more than {limit:,} {what}, the limit for this model."
+        )

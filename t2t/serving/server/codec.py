@@ -1,5 +1,8 @@
-"""An export's encoders. They check ids, and give it a `text` signature if its graph has none."""
+"""Uses an export's vocabulary in Python: to check ids, to split and join sentences, and to give
+the export a `text` signature if its graph has none.
+"""
 
+from collections.abc import Callable, Sequence
 from typing import Any, Self
 
 import numpy as np
@@ -9,20 +12,20 @@ from t2t.errors import UserError
 from t2t.inference.engine import Search
 from t2t.inference.exports import Export
 from t2t.inference.paragraphs import Paragraph, splits_sentences
-from t2t.serving.server.backend import Signature, Spec, Tensors
-from t2t.text.normal_form import as_learned
-from t2t.text.text_encoder import EOS_ID, PAD_ID, strip_ids
+from t2t.serving.protocol import before_eos
+from t2t.serving.server.backend import Signature, Tensors, TensorSpec, pad_and_stack
+from t2t.text.text_encoder import EOS_ID, PAD_ID, normalize_for, strip_ids
 
 
-class PythonText:
+class ExportCodec:
     def __init__(self, export: Export, feature: str) -> None:
-        self.feature = feature  # The one that a request gives.
+        self.feature = feature  # The feature that a request holds: inputs, or targets for a prompt.
         self._task = export.experiment.task
         self._encoders = export.experiment.encoders
         self._options = export.decode_hparams
         self.fit = export.fit
         self.splits = splits_sentences(export.options, export.experiment)
-        self.is_sampling = Search.of(export.options, export.experiment.hparams).temperature > 0
+        self._is_sampling = Search.of(export.options, export.experiment.hparams).temperature > 0
 
     @classmethod
     def of(cls, export: Export) -> Self | None:
@@ -34,28 +37,27 @@ class PythonText:
         has_encoders = {feature, "targets"} <= export.experiment.encoders.keys()
         return cls(export, feature) if is_text and has_encoders else None
 
-    def signature(self, default: Signature) -> Signature:
+    def text_signature(self, default: Signature) -> Signature:
         scores = default.outputs["scores"]
-        outputs = {"outputs": Spec("DT_STRING", scores.shape), "scores": scores}
+        outputs = {"outputs": TensorSpec("DT_STRING", scores.shape), "scores": scores}
         if probabilities := default.outputs.get("probabilities"):
             outputs["probabilities"] = probabilities
-            outputs["classes"] = Spec("DT_STRING", probabilities.shape)
+            outputs["classes"] = TensorSpec("DT_STRING", probabilities.shape)
         return Signature(default.inputs, outputs)
 
     def check(self, features: dict[str, list[Any]]) -> None:
         ids = features.get(self.feature)
         if ids is None or (ids and type(ids[0]) is not int):
             raise UserError(f"the Example has no int64 feature {self.feature!r}.")
-        read = ids[: ids.index(EOS_ID)] if EOS_ID in ids else ids
-        size = self._task.vocab_sizes[self.feature]
+        read, size = before_eos(ids), self._task.vocab_sizes[self.feature]
         if read and not 0 <= min(read) <= max(read) < size:
             raise UserError(f"it has an id outside the vocabulary of {size} ids.")
 
     def normalized(self, text: str) -> str:
-        return as_learned(text, self._encoders[self.feature])
+        return normalize_for(text, self._encoders[self.feature])
 
     def encode(self, text: str) -> list[int]:
-        """Returns no EOS."""
+        """Returns the ids without an EOS."""
         try:
             text = text.strip() if self._task.has_inputs or text.isspace() else text
             ids = np.ravel(self._encoders[self.feature].encode(text)).astype(int).tolist()
@@ -78,18 +80,7 @@ class PythonText:
             return None
         return paragraph if is_split else None
 
-    def output_text(self, ids: list[int]) -> str:
-        return str(self._encoders["targets"].decode(ids))
-
-    def output_ids(self, text: str) -> list[int] | None:
-        """Returns None if the vocabulary cannot spell the text."""
-        try:
-            ids = list(map(int, self._encoders["targets"].encode(text)))
-        except (ValueError, KeyError, NotImplementedError):
-            return None
-        return ids if self.output_text(ids) == text else None
-
-    def outputs(self, default: Tensors, input_lengths: list[int]) -> Tensors:
+    def text_outputs(self, default: Tensors, input_lengths: list[int]) -> Tensors:
         """Turns the default signature's outputs into those of `text`."""
         ids, scores = default["outputs"], default["scores"]
         texts = [self._decode(row) for row in ids.reshape(scores.size, -1).tolist()]
@@ -103,11 +94,52 @@ class PythonText:
                 outputs[key][is_blank] = nothing
         return outputs
 
+    def join(self, paragraph: Paragraph, rows: Sequence[Tensors]) -> Tensors:
+        """Joins the outputs of a paragraph's sentences, which may be texts or ids, with beams."""
+        if len(rows) == 1:
+            return rows[0]
+        outputs, scores = rows[0]["outputs"], rows[0]["scores"]
+
+        def joined(to_text: Callable[[Any], str]) -> list[tuple[str, float]]:
+            hypotheses = []
+            for row in rows:
+                beams = row["outputs"].reshape(scores.size, -1).tolist()
+                texts = map(to_text, beams)
+                hypotheses.append(list(zip(texts, row["scores"].ravel().tolist(), strict=True)))
+            return paragraph.join(hypotheses, self._is_sampling)
+
+        if outputs.dtype.hasobject:
+            best = joined(lambda beam: beam[0].decode())
+            whole = np.array([text.encode() for text, _ in best], object).reshape(outputs.shape)
+        else:
+            best = joined(lambda beam: self._output_text(before_eos(beam)))
+            # A vocabulary of words cannot spell a line break. Its ids are simply concatenated.
+            concatenated = joined(lambda beam: " ".join(map(str, before_eos(beam))))
+            ids = [
+                self._output_ids(text) or list(map(int, numbers.split()))
+                for (text, _), (numbers, _) in zip(best, concatenated, strict=True)
+            ]
+            whole = pad_and_stack([np.array([*one, EOS_ID], outputs.dtype) for one in ids])
+            whole = whole.reshape(*scores.shape, -1)
+        totals = np.array([score for _, score in best], scores.dtype).reshape(scores.shape)
+        return rows[0] | {"outputs": whole, "scores": totals}
+
+    def _output_text(self, ids: list[int]) -> str:
+        return str(self._encoders["targets"].decode(ids))
+
+    def _output_ids(self, text: str) -> list[int] | None:
+        """Returns None if the vocabulary cannot spell the text."""
+        try:
+            ids = list(map(int, self._encoders["targets"].encode(text)))
+        except (ValueError, KeyError, NotImplementedError):
+            return None
+        return ids if self._output_text(ids) == text else None
+
     def _decode(self, ids: list[int]) -> bytes:
         is_sequence = not self._task.is_classification
         ids = strip_ids(ids, [PAD_ID]) if is_sequence else ids
         if self._options.get("identity_output"):
             return " ".join(map(str, ids)).encode()
-        if is_sequence and EOS_ID in ids and not self._options.get("skip_eos_postprocess"):
-            ids = strip_ids(ids[: ids.index(EOS_ID)], [PAD_ID])
+        if is_sequence and not self._options.get("skip_eos_postprocess"):
+            ids = before_eos(ids)
         return str(self._encoders["targets"].decode(ids)).encode(errors="replace")
