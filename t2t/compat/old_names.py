@@ -28,10 +28,10 @@ SOURCES = {
         "data_generators.datasets.wikisum.paragraphs",
     ],
     "layers.common_attention": [],
-    "layers.common_hparams": ["hparams_sets.basic", "models.transformer.ranges", "hparams"],
+    "layers.common_hparams": ["models.common_hparams", "hparams"],
     "layers.common_layers": ["compat.common_layers"],
     "layers.modalities": ["data_generators.modality_type"],
-    "models.distillation": ["hparams_sets.distillation"],
+    "models.distillation": ["models.distillation_hparams"],
     "models.image_transformer": [
         "models.image_transformer.hparams",
         "models.image_transformer.hparams_categorical",

@@ -15,7 +15,7 @@ SAME = {
     "data_generators.text_problems:modalities.ModalityType": "modality_type:ModalityType",
     "data_generators.algorithmic:AlgorithmicProblem": "datasets.algorithmic:AlgorithmicProblem",
     "data_generators.cipher:AlgorithmicCipherShift5": (
-        "datasets.algorithmic_cipher:AlgorithmicCipherShift5"
+        "datasets.algorithmic:AlgorithmicCipherShift5"
     ),
 }
 
