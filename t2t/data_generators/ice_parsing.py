@@ -52,18 +52,9 @@ class _Parsing(Text2TextProblem):
 
     default_model = "transformer"
     default_hparams_set = "transformer_treebank"
-
-    @property
-    def is_generate_per_split(self) -> bool:
-        return True
-
-    @property
-    def input_space_id(self) -> int:
-        return SpaceID.ICE_TOK
-
-    @property
-    def target_space_id(self) -> int:
-        return SpaceID.ICE_PARSE_TOK
+    is_generate_per_split = True
+    input_space_id = SpaceID.ICE_TOK
+    target_space_id = SpaceID.ICE_PARSE_TOK
 
     def hparams(self, defaults: HParams, unused_model_hparams: HParams) -> None:
         super().hparams(defaults, unused_model_hparams)
@@ -88,17 +79,9 @@ class _Parsing(Text2TextProblem):
 class ParsingIcelandic16k(_Parsing):
     """Subwords on both sides, from the two `.pairs` files or, without them, from IcePaHC."""
 
-    @property
-    def source_vocab_size(self) -> int:
-        return 2**14
-
-    @property
-    def targeted_vocab_size(self) -> int:
-        return 2**8
-
-    @property
-    def num_shards(self) -> int:
-        return 10
+    source_vocab_size = 2**14
+    targeted_vocab_size = 2**8
+    num_shards = 10
 
     @property
     def dataset_splits(self) -> list[dict[str, Any]]:
@@ -143,9 +126,7 @@ class ParsingIcelandic16k(_Parsing):
 class ParsingIcepahc(_Parsing):
     """IcePaHC with held-out texts. A label is one token, which makes trees far shorter."""
 
-    @property
-    def approx_vocab_size(self) -> int:
-        return 2**12
+    approx_vocab_size = 2**12
 
     @property
     def dataset_splits(self) -> list[dict[str, Any]]:

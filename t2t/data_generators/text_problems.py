@@ -54,6 +54,8 @@ logger = logging.getLogger(__name__)
 class Text2ClassProblem(Text2TextProblem):
     """Define `num_classes`, and let `generate_samples` yield `{"inputs": text, "label": int}`."""
 
+    _text_sides = ("inputs",)
+
     @property
     def num_classes(self) -> int:
         raise self._missing_hook("num_classes")
@@ -93,10 +95,6 @@ class Text2ClassProblem(Text2TextProblem):
     def eval_metrics(self) -> list[str]:
         return Problem.eval_metrics(self)
 
-    @property
-    def _text_sides(self) -> tuple[str, ...]:
-        return ("inputs",)
-
     def _encode_inputs(self, samples: Samples, encoder: Any) -> Samples:
         return encode_samples(samples, {"inputs": (encoder, "")})
 
@@ -123,10 +121,7 @@ class Text2textTmpdir(Text2TextProblem):
 
     TRAIN_FILES = ("inputs.train.txt", "targets.train.txt")
     EVAL_FILES = ("inputs.eval.txt", "targets.eval.txt")
-
-    @property
-    def is_generate_per_split(self) -> bool:
-        return True
+    is_generate_per_split = True
 
     def generate_samples(self, data_dir: str, tmp_dir: str, dataset_split: str) -> Samples:
         def read(names: tuple[str, str]) -> Samples:
@@ -153,13 +148,8 @@ class Text2textTmpdir(Text2TextProblem):
 class Text2textTmpdirTokens(Text2textTmpdir):
     """The same with whole words, which `vocab.txt` in `--tmp_dir` lists one per line."""
 
-    @property
-    def vocab_type(self) -> str:
-        return VocabType.TOKEN
-
-    @property
-    def oov_token(self) -> str:
-        return "<UNK>"
+    vocab_type = VocabType.TOKEN
+    oov_token = "<UNK>"
 
     def generate_samples(self, data_dir: str, tmp_dir: str, dataset_split: str) -> Samples:
         path = os.path.join(data_dir, self.vocab_filename)

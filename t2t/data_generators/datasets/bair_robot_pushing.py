@@ -27,29 +27,15 @@ _ACTION_SIZE = 4
 class VideoBairRobotPushing(VideoProblem):
     """The frames are those of the second camera, which looks from the side."""
 
-    @property
-    def frame_height(self) -> int:
-        return 64
-
-    @property
-    def frame_width(self) -> int:
-        return 64
-
-    @property
-    def is_generate_per_split(self) -> bool:
-        return True
-
-    @property
-    def total_number_of_frames(self) -> int:
-        return 167 * 256 * _CLIP_LENGTH  # Files, and the clips in each.
+    frame_height = 64
+    frame_width = 64
+    is_generate_per_split = True
+    total_number_of_frames = 167 * 256 * _CLIP_LENGTH  # Files, and the clips in each.
+    random_skip = False
 
     @property
     def dataset_splits(self) -> list[dict[str, Any]]:
         return [*super().dataset_splits, {"split": DatasetSplit.TEST, "shards": 1}]
-
-    @property
-    def random_skip(self) -> bool:
-        return False
 
     @property
     def extra_reading_spec(self) -> ReadingSpec:

@@ -109,11 +109,9 @@ class ImageCifar10Tune(Image2ClassProblem):
     """Augmented. Evaluates on the last 4% of the training set, and leaves the test set alone."""
 
     stored_size = (_SIDE, _SIDE)
+    is_small = True
+    train_shards = 10
     _version = "cifar10"
-
-    @property
-    def is_small(self) -> bool:
-        return True
 
     @property
     def class_labels(self) -> list[str]:
@@ -122,10 +120,6 @@ class ImageCifar10Tune(Image2ClassProblem):
     @property
     def num_classes(self) -> int:
         return len(_VERSIONS[self._version].labels)
-
-    @property
-    def train_shards(self) -> int:
-        return 10
 
     def source_files(self, tmp_dir: str) -> list[str]:
         version = _VERSIONS[self._version]

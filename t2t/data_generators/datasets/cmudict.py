@@ -39,18 +39,12 @@ class G2pCmudict(Text2TextProblem):
 
     default_model = "transformer"
     default_hparams_set = "transformer_g2p"
-
-    @property
-    def is_generate_per_split(self) -> bool:
-        return True
+    is_generate_per_split = True
+    vocab_type = VocabType.TOKEN
 
     @property
     def dataset_splits(self) -> list[dict[str, Any]]:
         return splits(train=4, eval=1, test=1)
-
-    @property
-    def vocab_type(self) -> str:
-        return VocabType.TOKEN
 
     def source_files(self, tmp_dir: str) -> list[str]:
         return [_data_file("cmudict.dict"), _data_file("cmudict.phones")]

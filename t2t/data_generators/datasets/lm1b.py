@@ -33,14 +33,8 @@ class LanguagemodelLm1b32k(Text2SelfProblem):
     """A sentence an example. Words outside the benchmark's vocabulary are UNK, as in papers."""
 
     dev_is_test_set = True
-
-    @property
-    def is_generate_per_split(self) -> bool:
-        return True
-
-    @property
-    def max_samples_for_vocab(self) -> int:
-        return 63_000
+    is_generate_per_split = True
+    max_samples_for_vocab = 63_000
 
     def source_files(self, tmp_dir: str) -> list[str]:
         members = (sources.loose_or(tmp_dir, member) for member in _MEMBERS.values())
@@ -70,38 +64,24 @@ class LanguagemodelLm1b32k(Text2SelfProblem):
 
 @registry.register_problem
 class LanguagemodelLm1b8k(LanguagemodelLm1b32k):
-    @property
-    def approx_vocab_size(self) -> int:
-        return 2**13
+    approx_vocab_size = 2**13
 
 
 @registry.register_problem
 class LanguagemodelLm1b32kPacked(LanguagemodelLm1b32k):
-    @property
-    def packed_length(self) -> int:
-        return 256
-
-    @property
-    def vocab_filename(self) -> str:
-        return LanguagemodelLm1b32k().vocab_filename
+    packed_length = 256
+    vocab_filename = LanguagemodelLm1b32k().vocab_filename
 
 
 @registry.register_problem
 class LanguagemodelLm1b8kPacked(LanguagemodelLm1b8k):
-    @property
-    def packed_length(self) -> int:
-        return 256
-
-    @property
-    def vocab_filename(self) -> str:
-        return LanguagemodelLm1b8k().vocab_filename
+    packed_length = 256
+    vocab_filename = LanguagemodelLm1b8k().vocab_filename
 
 
 @registry.register_problem
 class LanguagemodelLm1bCharacters(LanguagemodelLm1b32k):
-    @property
-    def vocab_type(self) -> str:
-        return VocabType.CHARACTER
+    vocab_type = VocabType.CHARACTER
 
     def global_task_id(self) -> int:
         return TaskID.EN_CHR
@@ -109,9 +89,7 @@ class LanguagemodelLm1bCharacters(LanguagemodelLm1b32k):
 
 @registry.register_problem
 class LanguagemodelLm1bCharactersPacked(LanguagemodelLm1bCharacters):
-    @property
-    def packed_length(self) -> int:
-        return 1024
+    packed_length = 1024
 
 
 def _texts(tmp_dir: str, split: str) -> list[str]:

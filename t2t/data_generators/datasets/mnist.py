@@ -34,26 +34,14 @@ class ImageMnistTune(Image2ClassProblem):
     """Evaluates on the last twelfth of the training set, and leaves the test set alone."""
 
     stored_size = (_SIDE, _SIDE)
-
-    @property
-    def num_channels(self) -> int:
-        return 1
-
-    @property
-    def is_small(self) -> bool:
-        return True
-
-    @property
-    def num_classes(self) -> int:
-        return 10
+    num_channels = 1
+    is_small = True
+    num_classes = 10
+    train_shards = 10
 
     @property
     def class_labels(self) -> list[str]:
         return [str(index) for index in range(self.num_classes)]
-
-    @property
-    def train_shards(self) -> int:
-        return 10
 
     def source_files(self, tmp_dir: str) -> list[str]:
         return [self._path(tmp_dir, name) for names in _FILES.values() for name in names]

@@ -26,18 +26,12 @@ class TranslateEndeMulti30k(Text2TextProblem):
 
     default_model = "transformer"
     default_hparams_set = "transformer_multi30k"
-
-    @property
-    def is_generate_per_split(self) -> bool:
-        return True
+    is_generate_per_split = True
+    approx_vocab_size = 2**13
 
     @property
     def dataset_splits(self) -> list[dict[str, Any]]:
         return splits(train=4, eval=1, test=1)
-
-    @property
-    def approx_vocab_size(self) -> int:
-        return 2**13
 
     @property
     def decode_hooks(self) -> list[Any]:

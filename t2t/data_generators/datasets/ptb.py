@@ -31,22 +31,13 @@ class LanguagemodelPtb10k(Text2SelfProblem):
     default_model = "transformer"
     default_hparams_set = "transformer_small_text"
     adds_reserved_tokens = False
-
-    @property
-    def is_generate_per_split(self) -> bool:
-        return True
+    is_generate_per_split = True
+    vocab_type = VocabType.TOKEN
+    vocab_filename = "vocab.lmptb.10000"
 
     @property
     def dataset_splits(self) -> list[dict[str, Any]]:
         return splits(train=10, eval=1, test=1)
-
-    @property
-    def vocab_type(self) -> str:
-        return VocabType.TOKEN
-
-    @property
-    def vocab_filename(self) -> str:
-        return "vocab.lmptb.10000"
 
     def source_files(self, tmp_dir: str) -> list[str]:
         members = (self._member(tmp_dir, split) for split in _PARTS)
@@ -92,9 +83,7 @@ class LanguagemodelPtb10k(Text2SelfProblem):
 class LanguagemodelPtbCharacters(LanguagemodelPtb10k):
     """The bytes of Mikolov's character files, in which a space follows each character."""
 
-    @property
-    def vocab_type(self) -> str:
-        return VocabType.CHARACTER
+    vocab_type = VocabType.CHARACTER
 
     def natural_text(self, decoded: str) -> str:
         return decoded.removesuffix(EOS).replace(" ", "").replace("_", " ")

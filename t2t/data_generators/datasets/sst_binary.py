@@ -23,20 +23,12 @@ _MEMBERS = {DatasetSplit.TRAIN: "SST-2/train.tsv", DatasetSplit.EVAL: "SST-2/dev
 class SentimentSSTBinary(Text2ClassProblem):
     """Phrases of film reviews, with 16k subwords. GLUE's unlabelled test split is unused."""
 
-    @property
-    def num_classes(self) -> int:
-        return 2
+    num_classes = 2
+    approx_vocab_size = 16384
+    is_generate_per_split = True
 
     def class_labels(self, data_dir: str) -> list[str]:
         return ["neg", "pos"]
-
-    @property
-    def approx_vocab_size(self) -> int:
-        return 16384
-
-    @property
-    def is_generate_per_split(self) -> bool:
-        return True
 
     @property
     def dataset_splits(self) -> list[dict[str, Any]]:
@@ -68,9 +60,7 @@ class SentimentSSTBinary(Text2ClassProblem):
 class SentimentSSTBinaryCharacters(SentimentSSTBinary):
     """The same, as UTF-8 bytes."""
 
-    @property
-    def vocab_type(self) -> str:
-        return VocabType.CHARACTER
+    vocab_type = VocabType.CHARACTER
 
 
 @registry.register_problem
@@ -82,10 +72,7 @@ class SentimentSSTBinaryWordpiece(SentimentSSTBinary):
     datagen_options = ("vocab_file",)
 
     vocab_file = "hf://google-bert/bert-base-uncased"
-
-    @property
-    def vocab_type(self) -> str:
-        return own_vocabularies.WORDPIECE
+    vocab_type = own_vocabularies.WORDPIECE
 
     @property
     def vocab_filename(self) -> str:

@@ -23,25 +23,14 @@ _LINES_PER_ROW = (np.arange(8) + 0.5) / 8
 class VideoStochasticShapes10k(VideoProblem):
     """The first frame does not tell the direction. Any two do."""
 
-    @property
-    def frame_height(self) -> int:
-        return 64
-
-    @property
-    def frame_width(self) -> int:
-        return 64
-
-    @property
-    def video_length(self) -> int:
-        return 5
+    frame_height = 64
+    frame_width = 64
+    video_length = 5
+    random_skip = False
 
     @property
     def total_number_of_frames(self) -> int:
         return 10_000 * self.video_length
-
-    @property
-    def random_skip(self) -> bool:
-        return False
 
     @property
     def extra_reading_spec(self) -> ReadingSpec:

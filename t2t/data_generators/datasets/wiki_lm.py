@@ -53,23 +53,10 @@ class LanguagemodelEnWiki32k(Text2SelfProblem):
     """Untokenized text, with lines joined. A language's dump stands in for its absent files."""
 
     train_names_ids, eval_names_ids, test_names_ids = _names_and_ids("en")
-
-    @property
-    def approx_vocab_size(self) -> int:
-        return 32_000
-
-    @property
-    def max_samples_for_vocab(self) -> int:
-        return 128_000
-
-    @property
-    def combine_characters_threshold(self) -> int:
-        """An example has fewer characters than this."""
-        return 4096
-
-    @property
-    def is_generate_per_split(self) -> bool:
-        return True
+    approx_vocab_size = 32_000
+    max_samples_for_vocab = 128_000
+    combine_characters_threshold = 4096  # An example has fewer characters than this.
+    is_generate_per_split = True
 
     @property
     def dataset_splits(self) -> list[dict[str, Any]]:
@@ -116,73 +103,49 @@ class LanguagemodelRoWiki32k(LanguagemodelEnWiki32k):
     train_names_ids, eval_names_ids, test_names_ids = _names_and_ids("ro")
 
 
-class _Vocabulary64k:
-    @property
-    def approx_vocab_size(self) -> int:
-        return 64_000
+@registry.register_problem
+class LanguagemodelEnWiki64k(LanguagemodelEnWiki32k):
+    approx_vocab_size = 64_000
 
 
 @registry.register_problem
-class LanguagemodelEnWiki64k(_Vocabulary64k, LanguagemodelEnWiki32k):
-    pass
+class LanguagemodelDeWiki64k(LanguagemodelDeWiki32k):
+    approx_vocab_size = 64_000
 
 
 @registry.register_problem
-class LanguagemodelDeWiki64k(_Vocabulary64k, LanguagemodelDeWiki32k):
-    pass
+class LanguagemodelFrWiki64k(LanguagemodelFrWiki32k):
+    approx_vocab_size = 64_000
 
 
 @registry.register_problem
-class LanguagemodelFrWiki64k(_Vocabulary64k, LanguagemodelFrWiki32k):
-    pass
-
-
-@registry.register_problem
-class LanguagemodelRoWiki64k(_Vocabulary64k, LanguagemodelRoWiki32k):
-    pass
+class LanguagemodelRoWiki64k(LanguagemodelRoWiki32k):
+    approx_vocab_size = 64_000
 
 
 @registry.register_problem
 class LanguagemodelEnWiki64kShorter(LanguagemodelEnWiki64k):
-    @property
-    def combine_characters_threshold(self) -> int:
-        return 3072
-
-    @property
-    def use_vocab_from_other_problem(self) -> Text2SelfProblem:
-        return LanguagemodelEnWiki64k()
+    combine_characters_threshold = 3072
+    use_vocab_from_other_problem = LanguagemodelEnWiki64k()
 
 
 @registry.register_problem
-class LanguagemodelDeEnFrRoWiki64k(_Vocabulary64k, LanguagemodelEnWiki32k):
+class LanguagemodelDeEnFrRoWiki64k(LanguagemodelEnWiki32k):
     """A sample of each language in turn, so that the vocabulary sees all four."""
 
     train_names_ids, eval_names_ids, test_names_ids = _names_and_ids("de", "fr", "en", "ro")
-
-    @property
-    def max_samples_for_vocab(self) -> int:
-        return 256_000
+    approx_vocab_size = 64_000
+    max_samples_for_vocab = 256_000
 
 
 @registry.register_problem
 class LanguagemodelDeEnFrRoWiki64kFitbPacked1k(LanguagemodelDeEnFrRoWiki64k):
     """Fill in the blanks: the inputs have an X for each run of words that the targets supply."""
 
-    @property
-    def has_inputs(self) -> bool:
-        return True
-
-    @property
-    def use_vocab_from_other_problem(self) -> Text2SelfProblem:
-        return LanguagemodelDeEnFrRoWiki64k()
-
-    @property
-    def packed_length(self) -> int:
-        return 1024
-
-    @property
-    def inputs_prefix(self) -> str:
-        return "wiki fill "
+    has_inputs = True
+    packed_length = 1024
+    inputs_prefix = "wiki fill "
+    use_vocab_from_other_problem = LanguagemodelDeEnFrRoWiki64k()
 
     @property
     def targets_prefix(self) -> str:
@@ -204,9 +167,10 @@ class LanguagemodelWikiDump(LanguagemodelEnWiki32k):
 
     source: str | None = None
     vocab_size: int | None = None
+    combine_characters_threshold = 512
 
     @property
-    def approx_vocab_size(self) -> int:
+    def approx_vocab_size(self) -> int:  # type: ignore[override]
         return self.vocab_size or 2**13
 
     @property
@@ -221,10 +185,6 @@ class LanguagemodelWikiDump(LanguagemodelEnWiki32k):
         return vocabularies.get_or_generate_vocab_inner(
             data_dir, self.vocab_filename, size, texts, self.max_subtoken_length
         )
-
-    @property
-    def combine_characters_threshold(self) -> int:
-        return 512
 
     @property
     def dataset_splits(self) -> list[dict[str, Any]]:

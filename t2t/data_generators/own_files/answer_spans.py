@@ -28,6 +28,7 @@ class AnswerSpans(OwnTextProblem):
 
     default_model = "bert"
     default_hparams_set = "bert_tiny_finetune"
+    _text_sides = ("context", "question")  # The first decides what is held out together.
 
     _usage = "--source=SQUAD_JSON"
     _unit = "passages"
@@ -100,10 +101,6 @@ class AnswerSpans(OwnTextProblem):
         is_inside = (columns[:, :1] >= windows.first) & (columns[:, 1:] <= windows.last)
         targets = tf.ensure_shape(tf.where(is_inside, columns, 0), [None, 2])
         return tf.data.Dataset.from_tensor_slices({"inputs": windows.ids, "targets": targets})
-
-    @property
-    def _text_sides(self) -> tuple[str, ...]:
-        return ("context", "question")  # The first decides what is held out together.
 
     def _notes(self, data_dir: str) -> str:
         return os.path.join(data_dir, f"{self.dataset_filename()}.json")

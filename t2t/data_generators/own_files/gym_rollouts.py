@@ -90,6 +90,8 @@ class GymRollouts(VideoProblem):
     earlier: Description | None = None
 
     _description: Description | None = None
+    is_generate_per_split = True
+    only_keep_videos_from_0th_frame = False
 
     def make_env(self) -> Any:
         """Returns an environment with images as observations, or in render_mode "rgb_array"."""
@@ -137,10 +139,6 @@ class GymRollouts(VideoProblem):
     def total_number_of_frames(self) -> int:
         """Those of the training split, which its shards share."""
         return self.env_frames - self.env_frames // _HELD_OUT_ONE_IN
-
-    @property
-    def is_generate_per_split(self) -> bool:
-        return True
 
     def generate_data(self, data_dir: str, tmp_dir: str, task_id: int | None = -1) -> None:
         if self.env_frames < _HELD_OUT_ONE_IN:
@@ -237,10 +235,6 @@ class GymRollouts(VideoProblem):
         return [int(found[1]), int(found[2])]
 
     # Reading.
-
-    @property
-    def only_keep_videos_from_0th_frame(self) -> bool:
-        return False
 
     @property
     def extra_reading_spec(self) -> ReadingSpec:

@@ -56,14 +56,11 @@ class ImageFolder(MediaFolderProblem, Image2ClassProblem):
     default_model = "resnet"
     default_hparams_set = "resnet_pictures"
     datagen_options = ("source", "dev_source", "image_size")
+    is_small = False
 
     _usage = "--source=FOLDER"
     _labels: Sequence[str] = ()
     _train_count = 0
-
-    @property
-    def is_small(self) -> bool:
-        return False
 
     @property
     def num_classes(self) -> int:

@@ -39,6 +39,7 @@ class OwnTextProblem(Text2TextProblem):
     vocab_file: str | None = None
 
     _usage = "--source=FILE"  # The least that datagen needs.
+    is_generate_per_split = True
     _unit = "texts"
     _default_vocab_type = SUBWORDS
     _has_pairs = False  # Whether each input is two texts, with a tab between them.
@@ -63,10 +64,6 @@ class OwnTextProblem(Text2TextProblem):
     def _indispensable(self) -> Iterable[str]:
         """Texts that must not be held out. Called after one pass over the samples."""
         return ()
-
-    @property
-    def is_generate_per_split(self) -> bool:
-        return True
 
     @property
     def dataset_splits(self) -> list[dict[str, Any]]:

@@ -66,6 +66,7 @@ class VideoFolder(MediaFolderProblem, VideoProblem):
     frame_step: int | None = None
 
     _usage = "--source=CLIPS"
+    only_keep_videos_from_0th_frame = False
 
     @property
     def frame_height(self) -> int:
@@ -74,10 +75,6 @@ class VideoFolder(MediaFolderProblem, VideoProblem):
     @property
     def frame_width(self) -> int:
         return self._shape[1]
-
-    @property
-    def only_keep_videos_from_0th_frame(self) -> bool:
-        return False
 
     @property
     def extra_reading_spec(self) -> ReadingSpec:

@@ -34,10 +34,8 @@ class WikisumBase(Problem):
     fetch_references = False
     allow_private_addresses = False
     seconds_between_requests: float | None = None
-
-    @property
-    def target_vocab_size(self) -> int:
-        return 2**15
+    target_vocab_size = 2**15
+    batch_size_means_tokens = True
 
     @property
     def vocab_filename(self) -> str:
@@ -98,10 +96,6 @@ class WikisumBase(Problem):
         # Or an article's many sections would count as its length.
         del example["section_boundaries"]
         return super().preprocess_example(example, mode, hparams)
-
-    @property
-    def batch_size_means_tokens(self) -> bool:
-        return True
 
     def eval_metrics(self) -> list[str]:
         decoded = [Metrics.ROUGE_L, Metrics.ROUGE_1, Metrics.ROUGE_2]
