@@ -30,7 +30,7 @@ FLAGS = [
     flag.path("event_dir", "Where the scores of --translations_dir go, for TensorBoard."),
     flag.string("tag_suffix", "Added to the tags BLEU_cased and BLEU_uncased.", ""),
     flag.integer(
-        "min_steps", "Skip earlier steps. -1 goes on from the last run into --event_dir.", -1, -1
+        "min_steps", "Skip earlier steps. -1 resumes from the last run into --event_dir.", -1, -1
     ),
     flag.number("wait_minutes", "How long to wait for each new translation.", 0),
     flag.boolean(

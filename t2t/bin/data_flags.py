@@ -31,9 +31,9 @@ GYM_FLAGS = [
 FLAGS = [
     flag.path(
         "source",
-        "For parallel_text: source sentences, one a line. For labeled_text: a table of texts and "
+        "For parallel_text: source sentences, one per line. For labeled_text: a table of texts and "
         "labels. For plain_text: a text file or a folder. For image_folder: a folder with a "
-        "folder of images for each class. For video_folder: a clip, or a folder of clips. For "
+        "folder of images per class. For video_folder: a clip, or a folder of clips. For "
         "answer_spans: questions in SQuAD's JSON.",
     ),
     flag.path("target", "For parallel_text: the translations of --source, line by line."),
@@ -62,12 +62,12 @@ FLAGS = [
     flag.path("target_vocab_file", "For parallel_text: like --vocab_file, for the targets alone."),
     flag.integer(
         "image_size",
-        "For image_folder, video_folder and rollouts: store squares of so many pixels. Default: by "
-        "the data.",
+        "For image_folder, video_folder and rollouts: store squares of this many pixels. Default: "
+        "by the data.",
         minimum=1,
     ),
     flag.string("frame_size", "For video_folder: store frames of HEIGHTxWIDTH pixels, as 48x64."),
-    flag.integer("frame_step", "For video_folder: keep one frame in so many.", minimum=1),
+    flag.integer("frame_step", "For video_folder: keep every nth frame.", minimum=1),
     *GYM_FLAGS,
     flag.path(
         "crawl",
@@ -79,18 +79,21 @@ FLAGS = [
         "seconds_between_requests", "The pause after fetching from a host. Default: 1.", None, 0.001
     ),
 ]
-_TAKERS = "parallel_text labeled_text plain_text image_folder video_folder gym_rollouts".split()
+_OWN_FILE_PROBLEMS = (
+    "parallel_text", "labeled_text", "plain_text", "image_folder", "video_folder", "gym_rollouts",
+)  # fmt: skip
 
 
 def suit_vocabulary(values: flags.FlagValues, model: str | None, pretrained: str | None) -> None:
-    """Unless the flags choose, bert gets the vocabulary of its first weights, or a new one."""
+    """Defaults a WordPiece model's vocabulary to that of its warm start, or else to a new one."""
     from t2t import registry
+    from t2t.models import family
 
     problem = registry.problem(values.problem)
     options = problem.datagen_options
     is_chosen = values.vocab_file or values.vocab_type or (values.vocab_size and pretrained)
     keeps_data = "source" in options and not values.source
-    if (model or problem.default_model) != "bert" or is_chosen or keeps_data:
+    if is_chosen or keeps_data or not family.of(model or problem.default_model).needs_wordpiece:
         return
     if pretrained and "vocab_file" in options:
         is_weights = re.match(r"model\.(ckpt-|safetensors$)", os.path.basename(pretrained))
@@ -119,8 +122,8 @@ def generate_from_flags(
     given = {one.name: values[one.name].value for one in FLAGS if values[one.name].value}
     for name, value in given.items():
         if name not in problem.datagen_options:
-            takers = [one for one in _TAKERS if name in registry.problem(one).datagen_options]
-            hint = f" For your own files, use --problem={' or '.join(takers)}." if takers else ""
+            others = [p for p in _OWN_FILE_PROBLEMS if name in registry.problem(p).datagen_options]
+            hint = f" For your own files, use --problem={' or '.join(others)}." if others else ""
             raise UserError(f"{problem.name} does not take --{name}.{hint}")
         setattr(problem, name, value)
     if problem.datagen_options and not given:

@@ -11,12 +11,12 @@ from t2t.bin.command import Command, discard_output, require
 from t2t.errors import UserError
 
 FLAGS = [
-    flag.string("problem", "Print this problem's examples, decoded, one JSON object a line."),
+    flag.string("problem", "Print this problem's examples, decoded, one JSON object per line."),
     flag.path("data_dir", "The folder that t2t-datagen wrote."),
     flag.choice("split", "Which examples to print.", ["train", "dev", "eval", "test"], "train"),
     flag.string("hparams_set", "Print this hparams set, as one JSON object."),
-    flag.string("hparams", "Changes to that set: a=1,b=[2,3]."),
-    flag.path("t2t_usr_dir", "A Python package that registers your own problems and sets."),
+    flag.string("hparams", "Changes to that hparams set: a=1,b=[2,3]."),
+    flag.path("t2t_usr_dir", "A Python package that registers your own problems and hparams sets."),
 ]
 
 
@@ -32,7 +32,7 @@ def _inspect(values: flags.FlagValues) -> None:
         else:
             _print_hparams(values)
         sys.stdout.flush()
-    except BrokenPipeError:  # Showing is all the work, and `head` has seen enough.
+    except BrokenPipeError:  # A reader such as `head` has seen enough, and no work is lost.
         discard_output(sys.stdout)
 
 

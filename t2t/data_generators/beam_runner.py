@@ -68,7 +68,7 @@ def _receipts_in(folder: str) -> Iterator[str]:
 
 @dataclasses.dataclass(frozen=True)
 class _RemoteCall:
-    """Leaves a receipt for each job, since runners differ in what they tell of an exception."""
+    """Leaves a receipt for each job, since runners differ in how they report an exception."""
 
     set_up: Callable[[], object] | None
     pickled_job: bytes
@@ -102,15 +102,15 @@ def _checked(arguments: Sequence[str]) -> list[str]:
 
     if arguments and not arguments[0].startswith("--"):
         raise UserError(f"Beam's options are written --name=value, not {arguments[0]!r}.")
-    complaint = io.StringIO()
+    stderr = io.StringIO()
     try:
-        with contextlib.redirect_stderr(complaint):
+        with contextlib.redirect_stderr(stderr):
             known = PipelineOptions([]).get_all_options()
             given = PipelineOptions(arguments).get_all_options(retain_unknown_options=True)
         runner = given["runner"] or _LOCAL_RUNNER
         is_local = type(create_runner(runner)).__name__ == _LOCAL_RUNNER
     except (SystemExit, argparse.ArgumentError, ValueError, ImportError) as error:
-        cause = complaint.getvalue().strip().rpartition("error: ")[2] or error
+        cause = stderr.getvalue().strip().rpartition("error: ")[2] or error
         raise UserError(f"Beam refuses its options: {cause}") from error
     # Other runners have options that Beam's Python side only passes on.
     if is_local and (unknown := sorted(given.keys() - known.keys())):

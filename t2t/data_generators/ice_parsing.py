@@ -65,15 +65,6 @@ class _Parsing(Text2TextProblem):
         gives_trees = not (self.was_reversed or self.was_copy)
         return [Metrics.BRACKET_F1 if gives_trees else Metrics.BLEU, *Problem.eval_metrics(self)]
 
-    def _stored(self, data_dir: str, name: str) -> str:
-        path = os.path.join(data_dir or "", name)
-        if not (data_dir and files.exists(path)):
-            raise UserError(
-                f"The vocabulary {path} does not exist. Run: t2t-datagen --problem={self.name} "
-                f"--data_dir={data_dir or 'FOLDER'}"
-            )
-        return path
-
 
 @registry.register_problem
 class ParsingIcelandic16k(_Parsing):
@@ -106,7 +97,9 @@ class ParsingIcelandic16k(_Parsing):
 
     def feature_encoders(self, data_dir: str) -> dict[str, Any]:
         return {
-            side: SubwordTextEncoder(self._stored(data_dir, _vocabulary_name("ice", side, size)))
+            side: SubwordTextEncoder(
+                self._vocab_path(data_dir, _vocabulary_name("ice", side, size))
+            )
             for side, size in self._sizes.items()
         }
 
@@ -168,7 +161,7 @@ class ParsingIcepahc(_Parsing):
         return f"vocab.{self.dataset_filename()}.labels"
 
     def _labels(self, data_dir: str) -> TokenTextEncoder:
-        return TokenTextEncoder(self._stored(data_dir, self._labels_filename))
+        return TokenTextEncoder(self._vocab_path(data_dir, self._labels_filename))
 
 
 def _has_pairs(tmp_dir: str) -> bool:

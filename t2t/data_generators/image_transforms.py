@@ -27,7 +27,7 @@ def resize_by_area(img: Tensor, size: int) -> Tensor:
     return tf.cast(tf.image.resize(img, [size, size], "area"), tf.int64)
 
 
-def middle_square(image: Tensor, size: int) -> Tensor:
+def center_square(image: Tensor, size: int) -> Tensor:
     """Crops the image to a square, and scales that to `size`. The type stays."""
     import tensorflow as tf
 
@@ -65,10 +65,10 @@ def make_multiscale_dilated(
 
 
 def shifted(image: Tensor, rows: int, columns: int) -> Tensor:
-    """Moves the image at random by up to so many pixels each way. Zeros fill the gap."""
+    """Moves the image at random by up to this many pixels each way. Zeros fill the gap."""
     import tensorflow as tf
 
-    down, right = (tf.random.uniform([], -most, most + 1, tf.int32) for most in (rows, columns))
+    down, right = (tf.random.uniform([], -limit, limit + 1, tf.int32) for limit in (rows, columns))
     return _translated(image, down, right)
 
 
@@ -76,8 +76,8 @@ def random_shift(image: Tensor, wsr: float = 0.1, hsr: float = 0.1) -> Tensor:
     """Moves the image at random by up to these shares of its width and height."""
     import tensorflow as tf
 
-    reach = tf.cast(tf.shape(image)[:2], tf.float32) * [hsr, wsr]
-    down, right = tf.unstack(tf.cast(tf.round(tf.random.uniform([2], -reach, reach)), tf.int32))
+    limits = tf.cast(tf.shape(image)[:2], tf.float32) * [hsr, wsr]
+    down, right = tf.unstack(tf.cast(tf.round(tf.random.uniform([2], -limits, limits)), tf.int32))
     return _translated(image, down, right)
 
 

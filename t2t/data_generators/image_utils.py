@@ -1,4 +1,4 @@
-"""All that a problem with images is written with."""
+"""The base classes and the helpers for image problems."""
 
 from collections.abc import Iterable, Iterator, Sequence
 from types import MappingProxyType
@@ -51,7 +51,7 @@ class ImageProblem(Problem):
     stored_size: tuple[int, int] | None = None
     # The values that became 0 and 255, if the images had more than 8 bits.
     pixel_range: tuple[float, float] | None = None
-    # What t2t-inspect shows the stored features as.
+    # The names under which t2t-inspect shows the stored features.
     stored_names = MappingProxyType({ENCODED: "inputs", LABEL: "targets"})
 
     @property
@@ -64,8 +64,8 @@ class ImageProblem(Problem):
 
     def feature_encoders(self, data_dir: str) -> dict[str, Any]:
         height, width = self.stored_size or (None, None)
-        pictures = ImageEncoder(0, height, width, self.num_channels, self.pixel_range)
-        return super().feature_encoders(data_dir) | {"inputs": pictures}
+        encoder = ImageEncoder(0, height, width, self.num_channels, self.pixel_range)
+        return super().feature_encoders(data_dir) | {"inputs": encoder}
 
     def example_reading_spec(self) -> tuple[dict[str, Any], dict[str, Any]]:
         import tensorflow as tf

@@ -20,7 +20,7 @@ def decoded_examples(problem: Problem, data_dir: str, split: str) -> Iterator[di
 
 
 def stored_examples(problem: Problem, data_dir: str, split: str) -> Iterator[dict[str, list[Any]]]:
-    """Yields the features of each example, in the problem's direction and out of their packs."""
+    """Yields the features of each example, in the problem's direction and unpacked."""
     paths = problem.data_files(data_dir, split)
     names = getattr(problem, "stored_names", {})
     for record in itertools.chain.from_iterable(map(tfrecord.read_records, paths)):

@@ -18,20 +18,20 @@ from t2t.text import sentences
 
 logger = logging.getLogger(__name__)
 
-# The values of max_length that sets inherit, and that so say nothing about the data.
+# The values of max_length that hparams sets inherit, which therefore say nothing about the data.
 GENERIC_MAX_LENGTHS = (0, 256)
 
 # Shards are shuffled, so their start is a fair sample.
 _SAMPLE_EXAMPLES, _SAMPLE_IDS, _SAMPLE_TEXTS = 50_000, 20_000_000, 500
-# Attention costs the square of a length. Rare outliers are kept up to the first, and no
-# example beyond the second.
-_CHEAP_LENGTH, _HIGHEST_LENGTH = 1024, 4096
-_MOST_SKIPPED = 0.01
+# The cost of attention is quadratic in the length. Rare outliers are kept up to the first of these
+# lengths, and no example is kept beyond the second.
+_CHEAP_LENGTH, _MAX_LENGTH = 1024, 4096
+_MAX_SKIPPED_SHARE = 0.01
 
 
 @dataclasses.dataclass(frozen=True)
 class Lengths:
-    """Of the examples that training reads, in ids with their EOS."""
+    """The lengths of the examples that training reads, in ids, including the EOS."""
 
     inputs: int  # The longest, or 0 for a language model.
     targets: int
@@ -57,10 +57,11 @@ class Sample:
         kinds = {*task.modalities.values()} - {ModalityType.CLASS_LABEL}
         if task.shapes or task.finds_spans or not all(kind.startswith("symbol") for kind in kinds):
             return None
-        rows, sources, ids = [], [], 0
+        sources: list[list[int]] = []
+        rows, ids = [], 0
         examples = inspection.stored_examples(problem, data_dir, "train")
         for example in itertools.islice(examples, _SAMPLE_EXAMPLES):
-            source = example.get("inputs") if task.has_inputs else []
+            source: list[Any] | None = example.get("inputs") if task.has_inputs else []
             target = example.get("targets")
             if source is None or not target or not isinstance((source or target)[0], int):
                 return None
@@ -90,14 +91,14 @@ class Sample:
         """Makes room for all examples but rare outliers. Refuses data that would be lost."""
         problem, before = self.problem, self.problem.max_length(hparams)
         hook = type(problem).preprocess_example
-        # Such a language model cuts its text into pieces, and such a problem has its own limit.
+        # A language model with its own preprocessing cuts its text into pieces.
         if not self.task.has_inputs and hook is not Problem.preprocess_example:
             return
         if problem.max_length(hparams.replace(max_length=before + 1)) == before:
-            return
+            return  # The problem has a limit of its own.
         longest = self._preprocessed(hparams)[2]
-        usual = _HIGHEST_LENGTH if self.task.is_classification else 2 * np.quantile(longest, 0.999)
-        limit = max(before, int(np.clip(usual, _CHEAP_LENGTH, _HIGHEST_LENGTH)))
+        usual = _MAX_LENGTH if self.task.is_classification else 2 * np.quantile(longest, 0.999)
+        limit = max(before, int(np.clip(usual, _CHEAP_LENGTH, _MAX_LENGTH)))
         if registry.is_built_in(hook):  # A user's hook may shorten what is stored.
             self._refuse_losses(longest, limit)
         if (needed := int(longest[longest <= limit].max(initial=0))) > before:
@@ -119,7 +120,7 @@ class Sample:
         fits = longest <= limit
         _, classes, counts = np.unique(self.labels, return_inverse=True, return_counts=True)
         lost = np.bincount(classes, ~fits) / counts
-        if 1 - fits.mean() > _MOST_SKIPPED or lost.max() > 0.5:
+        if 1 - fits.mean() > _MAX_SKIPPED_SHARE or lost.max() > 0.5:
             raise UserError(
                 f"{(~fits).sum():,} of {len(fits):,} training examples are longer than "
                 f"{limit:,} ids, and training would skip them. With --hparams, "

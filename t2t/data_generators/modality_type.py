@@ -38,6 +38,6 @@ class ModalityType:
     VIDEO_L2_RAW = "video_l2_raw"
     VIDEO_PIXEL_NOISE = "video_pixel_noise"
 
-    # t2t's own: a stretch of the inputs, and one that a model may also declare absent.
+    # t2t's own: a span of the inputs, and a span that a model may also declare absent.
     SPAN = "span"
     SPAN_OR_NONE = "span_or_none"

@@ -39,7 +39,7 @@ def obsolete_hooks(problem_class: Any) -> dict[str, str]:
 
 def check_datagen(problem: Any, data_dir: str) -> None:
     own, obsolete = own_names(type(problem)), obsolete_hooks(type(problem))
-    if not own & obsolete.keys() or "generate_data" in own:  # That may read them itself.
+    if not own & obsolete.keys() or "generate_data" in own:  # It may read them itself.
         return
     for hook in _contradicted(problem, own, data_dir):
         if hook in obsolete and obsolete[hook] not in own:
@@ -47,7 +47,7 @@ def check_datagen(problem: Any, data_dir: str) -> None:
 
 
 def check_training(problem: Any) -> None:
-    """It is for evaluation too, which reads examples in the same way."""
+    """Refuses overrides of Tensor2Tensor's input functions, in training and in evaluation."""
     own = own_names(type(problem))
     is_video = _derives_from(type(problem), "VideoProblem")
     for hook in _INPUT_HOOKS:

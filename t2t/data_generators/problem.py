@@ -42,7 +42,7 @@ class Problem:
     # Whether the dev split is the data set's test set, which must choose no checkpoint or hparam.
     dev_is_test_set = False
 
-    # On the class as well, for subclasses whose __init__ does not call this one.
+    # These are class attributes too, for subclasses whose __init__ does not call this one.
     _was_reversed = False
     _was_copy = False
     _encoders: Any = None
@@ -249,7 +249,6 @@ class Problem:
         max_records: int = -1,
     ) -> Any:
         """Returns one pass over single examples as a `tf.data.Dataset`, for scripts."""
-
         settings = default_model_hparams() if hparams is None else hparams
         folder = data_dir or settings.get("data_dir")
         if not folder:

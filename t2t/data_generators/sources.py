@@ -51,12 +51,12 @@ def loose_or(tmp_dir: str, member: str) -> str:
 
 
 def default_tmp_dir() -> str:
-    """It is the user's own, since datagen trusts the files that it finds there."""
+    """Returns a folder of this user's own, since datagen trusts the files that it finds there."""
     return files.cache_dir("datagen")
 
 
 def writable(tmp_dir: str) -> str:
-    """Returns `tmp_dir` or, if it is read-only, a folder in the user's cache that stands for it."""
+    """Returns `tmp_dir` or, if it is read-only, a folder in the user's cache to use instead."""
     files.make_dirs(tmp_dir)
     return tmp_dir if files.is_writable(tmp_dir) else _in_cache(tmp_dir)
 
@@ -79,7 +79,7 @@ def _unpacked(archive: str) -> str:
     from t2t.io import archives
 
     tmp_dir, name = os.path.split(archive)
-    # In a bucket, a folder that is half there would pass for whole.
+    # A bucket cannot rename a folder atomically, so a partial one would look complete.
     home = _in_cache(tmp_dir) if files.is_remote(tmp_dir) else writable(tmp_dir)
     parent = os.path.join(home, f"{name}.unpacked")
     folder = os.path.join(parent, _digest(f"{files.size(archive)} {files.modified_time(archive)}"))

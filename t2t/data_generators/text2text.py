@@ -46,7 +46,7 @@ class Text2TextProblem(Problem):
 
     @property
     def is_generate_per_split(self) -> bool:
-        """True if each split has its own samples; False to deal one stream over all shards."""
+        """True if each split has its own samples; False to spread one stream over all shards."""
         raise self._missing_hook("is_generate_per_split")
 
     @property
@@ -260,7 +260,7 @@ class Text2SelfProblem(Text2TextProblem):
 
 
 def _started(samples: Samples, problem: Text2TextProblem) -> Iterator[dict[str, Any]]:
-    """Runs a generator up to its first sample, if that is where it may write its token list."""
+    """Runs a generator up to its first sample if it may write a token vocabulary on the way."""
     remaining = iter(samples)
     first = list(itertools.islice(remaining, int(problem.vocab_type == VocabType.TOKEN)))
     return itertools.chain(first, remaining)

@@ -40,7 +40,7 @@ def encode_samples(samples: Iterable[dict[str, Any]], sides: Sides) -> Iterator[
 
 @dataclasses.dataclass(frozen=True)
 class Encoding:
-    """Encoded samples that tell what they are made from, so that other machines can make them."""
+    """Encoded samples together with their source, so that other machines can do the encoding."""
 
     samples: Iterable[dict[str, Any]]
     sides: Sides
@@ -53,7 +53,7 @@ class Encoding:
         return next(self.encoded)
 
     def can_be_moved(self) -> bool:
-        """An encoder of the user's may keep state, or draw random numbers."""
+        """Only built-in encoders qualify, since a user's may keep state or draw random numbers."""
         is_unread = inspect.getgeneratorstate(self.encoded) == inspect.GEN_CREATED
         modules = (type(encoder).__module__ for encoder, _ in self.sides.values())
         return is_unread and all(module.startswith("t2t.text.") for module in modules)

@@ -48,13 +48,9 @@ def paired_samples(source: str, target: str, encoding: str | None = None) -> Ite
 
 def without_empty_sides(samples: Iterable[dict[str, Any]], source: str) -> Iterator[dict[str, Any]]:
     """Leaves out pairs that lack a side, and counts them for datagen's summary."""
-    skipped = 0
-    for sample in samples:
-        if sample["inputs"] and sample["targets"]:
-            yield sample
-        else:
-            skipped += 1
-    session.report_skipped(source, EMPTY_SIDE, skipped)
+    return session.without_skipped(
+        samples, lambda sample: sample["inputs"] and sample["targets"], source, EMPTY_SIDE
+    )
 
 
 def txt_line_iterator(txt_path: str) -> Iterator[str]:

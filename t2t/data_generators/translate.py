@@ -27,7 +27,7 @@ class TranslateProblem(Text2TextProblem):
         raise self._missing_hook("source_data_files")
 
     def vocab_data_files(self) -> list[Corpus]:
-        """The corpora of which about a megabyte a file goes into the vocabulary."""
+        """The corpora of which about one megabyte per file goes into the vocabulary."""
         return self.source_data_files(DatasetSplit.TRAIN)
 
     @property
@@ -169,7 +169,7 @@ def compile_data(
     """Joins corpora into `STEM.lang1` and `STEM.lang2`, and returns STEM.
 
     The two files are written anew each time, unless something other than t2t put them there.
-    Such files stand in for corpora that are absent, and must agree with those that are present.
+    Such files replace corpora that are absent, and must agree with those that are present.
     """
     stem, datasets = os.path.join(tmp_dir, filename), list(datasets)
     if not (foreign := _foreign_files(stem)):

@@ -40,7 +40,8 @@ def longest_first_batch(ids: Any, length: int) -> Any:
 def fit_to_length(example: Features, problem: Any, hparams: HParams, mode: str) -> Features:
     """Applies `max_input_seq_length` to a classifier's WordPiece input, and keeps its EOS.
 
-    BERT also trains on an input above `max_length`, shortened, as it reads one in decoding.
+    A model with a fixed number of positions also trains on inputs over `max_length`, shortened
+    as they are in decoding.
     """
     import tensorflow as tf
 

@@ -42,7 +42,7 @@ class VideoProblem(Problem):
 
     has_windows = True
     record_unit = "frames"
-    # What t2t-inspect shows the stored features as.
+    # The names under which t2t-inspect shows the stored features.
     stored_names = MappingProxyType({ENCODED: "frame"})
     # A folder into which datagen also writes each frame as a PNG.
     debug_dump_frames_path = ""

@@ -22,7 +22,7 @@ _CHANNELS = (1, 3, 4)
 def read(path: str, pixel_range: PixelRange | None = None) -> Iterator[np.ndarray]:
     """Yields arrays of [frames, height, width, channels], from 0 to 255."""
     clips = _load(path)
-    if pixel_range and _follows(clips, pixel_range):
+    if pixel_range and _uses_range(clips, pixel_range):
         for clip in clips:
             frames = [np.asarray(from_values(frame, pixel_range, path)) for frame in clip]
             yield np.reshape(frames, clip.shape)
@@ -48,7 +48,7 @@ def first_shape(path: str) -> tuple[int, int, int]:
 def _load(path: str) -> np.ndarray:
     try:
         with files.open_binary(path) as file:
-            array = _of_archive(path, file) if file.read(2) == b"PK" else _array(path, file)
+            array = _read_npz(path, file) if file.read(2) == b"PK" else _read_npy(path, file)
     except UserError:
         raise
     except Exception as error:  # NumPy, zipfile and zlib each fail in their own ways.
@@ -56,7 +56,7 @@ def _load(path: str) -> np.ndarray:
     return _as_clips(path, array)
 
 
-def _of_archive(path: str, file: IO[bytes]) -> np.ndarray:
+def _read_npz(path: str, file: IO[bytes]) -> np.ndarray:
     with zipfile.ZipFile(file) as archive:
         names = [name[:-4] for name in archive.namelist() if name.endswith(".npy")]
         chosen = [name for name in _NAMES if name in names][:1] or names
@@ -65,10 +65,10 @@ def _of_archive(path: str, file: IO[bytes]) -> np.ndarray:
                 f"{path} must hold one array, or one named 'videos'. It has {names!s:.200}."
             )
         with archive.open(f"{chosen[0]}.npy") as member:
-            return _array(path, member)
+            return _read_npy(path, member)
 
 
-def _array(path: str, file: IO[bytes]) -> np.ndarray:
+def _read_npy(path: str, file: IO[bytes]) -> np.ndarray:
     file.seek(0)
     npy = np.lib.format
     is_short = npy.read_magic(file) == (1, 0)
@@ -95,7 +95,7 @@ def _as_clips(path: str, array: np.ndarray) -> np.ndarray:
     return clips if clips.ndim == 5 else clips[None]
 
 
-def _follows(clips: np.ndarray, pixel_range: PixelRange) -> bool:
+def _uses_range(clips: np.ndarray, pixel_range: PixelRange) -> bool:
     """Bytes keep their own scale, and so do floats from 0 to 1 among data of many more bits."""
     if clips.dtype.kind == "f":
         return not (pixel_range[1] > 255 and 0 <= clips.min() <= clips.max() <= 1)

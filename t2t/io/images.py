@@ -2,12 +2,14 @@
 
 import contextlib
 import io
+import struct
 import warnings
+import zlib
 from collections.abc import Iterator
 from typing import IO, Any
 
 import numpy as np
-from PIL import ExifTags, Image, ImageOps
+from PIL import ExifTags, Image, ImageOps, PngImagePlugin
 
 from t2t.errors import UserError, import_extra
 from t2t.io import files, pixel_ranges
@@ -15,16 +17,20 @@ from t2t.io.pixel_ranges import PixelRange
 
 # A small file can claim any size. This is above the 108 megapixels of phones.
 MAX_PIXELS = 120_000_000
-# Pillow has others, of which some start programs.
+# Pillow reads other formats too, but starts programs for some of them.
 _FORMATS = ("PNG", "JPEG", "BMP", "GIF", "TIFF", "WEBP", "AVIF")
-# Those that Pillow lacks are listed too, so that they are named when they are skipped.
-EXTENSIONS = tuple(".avif .bmp .gif .heic .heif .jfif .jpeg .jpg .png .tif .tiff .webp".split())
+# HEIC, which Pillow cannot read, is listed so that such files are reported when they are skipped.
+EXTENSIONS = (
+    ".avif", ".bmp", ".gif", ".heic", ".heif", ".jfif", ".jpeg", ".jpg", ".png", ".tif", ".tiff",
+    ".webp",
+)  # fmt: skip
 HIDDEN_PREFIXES = (".", "__MACOSX", "@eaDir", "$RECYCLE.BIN")
 _GREY_MODES = ("1", "L", "LA", "La", "I", "I;16", "I;16B", "I;16L", "F")
 _MODES = {1: "L", 3: "RGB"}
 _SIDEWAYS = (5, 6, 7, 8)  # EXIF orientations that exchange height and width.
 _PNG = b"\x89PNG\r\n\x1a\n"
 _PNG_DEPTH_OFFSET = 24
+_PNG_COLOUR_TYPES = {1: 0, 2: 4, 3: 2, 4: 6}  # By the number of channels.
 _TIFFS = (b"II*\0", b"MM\0*", b"II+\0", b"MM\0+")
 _GREY_OR_RGB = (0, 1, 2)  # TIFF's photometric interpretations.
 
@@ -63,7 +69,7 @@ def visible_files(folder: str) -> list[str]:
 
 def shape_of(source: Source) -> Shape:
     """Reads only the header. The shape is that of the upright image, with 1 or 3 channels."""
-    with _reporting(source) as file:
+    with _reporting_damage(source) as file:
         if (page := _deep_tiff_page(file, source)) is not None:
             size = page.imagelength, page.imagewidth
             height, width = size[::-1] if _tiff_orientation(page) in _SIDEWAYS else size
@@ -83,7 +89,7 @@ def read(
 
     `pixel_range` applies if it has more than 8 bits.
     """
-    with _reporting(source) as file:
+    with _reporting_damage(source) as file:
         if (values := _deep_values(file, source)) is not None:
             return fitted(from_values(values, pixel_range, _name(source)), size, channels)
         image = _open(file, source)
@@ -94,7 +100,7 @@ def read(
 
 def deep_values(source: Source) -> np.ndarray | None:
     """Returns the upright [height, width, channels] of an image of more than 8 bits, else None."""
-    with _reporting(source) as file:
+    with _reporting_damage(source) as file:
         return _deep_values(file, source)
 
 
@@ -105,7 +111,7 @@ def extent(source: Source) -> pixel_ranges.Extent | None:
 
 
 def from_values(values: np.ndarray, pixel_range: PixelRange | None, name: str) -> Image.Image:
-    """Takes what `deep_values` returns."""
+    """Scales what `deep_values` returns to 8 bits. `name` stands for the image in errors."""
     expected = pixel_range or pixel_ranges.default(values)
     if not pixel_ranges.fits(values, expected):
         raise BadImageError(
@@ -138,11 +144,14 @@ def to_png(pixels: np.ndarray) -> bytes:
 
 
 def to_deep_png(values: np.ndarray) -> bytes:
-    """Keeps what `deep_values` returns for an export, which alone knows the range to scale from."""
-    if values.dtype == np.uint16 and values.shape[2] > 1:
-        return bytes(import_extra("imagecodecs", "tiff").png_encode(np.ascontiguousarray(values)))
-    if values.dtype == np.uint16:
-        Image.fromarray(values[..., 0]).save(buffer := io.BytesIO(), "PNG")
+    """Encodes `deep_values` without loss, for an export, which knows the range to scale from."""
+    if values.dtype == np.uint16:  # Pillow writes no 16-bit colours.
+        height, width, channels = values.shape
+        header = struct.pack(">IIBB3x", width, height, 16, _PNG_COLOUR_TYPES[channels])
+        rows = b"".join(b"\0" + row.tobytes() for row in values.astype(">u2"))  # 0 is no filter.
+        (buffer := io.BytesIO()).write(_PNG)
+        for name, content in [(b"IHDR", header), (b"IDAT", zlib.compress(rows)), (b"IEND", b"")]:
+            PngImagePlugin.putchunk(buffer, name, content)
         return buffer.getvalue()
     floats = pixel_ranges.colours(values).astype("<f4").tobytes()
     return to_png(pixel_ranges.to_bytes(values, None)) + floats + FLOATS_MARK
@@ -155,13 +164,13 @@ def write_png(path: files.PathLike, pixels: np.ndarray) -> None:
 
 @contextlib.contextmanager
 def opened(source: Source) -> Iterator[Image.Image]:
-    """Whatever fails within the block is reported as a fault of the file."""
-    with _reporting(source) as file:
+    """Yields the image. An exception within the block is reported as damage to the file."""
+    with _reporting_damage(source) as file:
         yield _open(file, source)
 
 
 @contextlib.contextmanager
-def _reporting(source: Source) -> Iterator[IO[bytes]]:
+def _reporting_damage(source: Source) -> Iterator[IO[bytes]]:
     name = _name(source)
     file = io.BytesIO(source) if isinstance(source, bytes) else files.open_binary(source)
     try:
@@ -202,7 +211,7 @@ def _open(file: IO[bytes], source: Source) -> Image.Image:
 
 
 def _deep_values(file: IO[bytes], source: Source) -> np.ndarray | None:
-    """Pillow keeps only the high byte of 16-bit colours, and reads few TIFFs of floats."""
+    """Pillow alone would keep only the high byte of 16-bit colours, and reads few float TIFFs."""
     if (page := _deep_tiff_page(file, source)) is not None:
         # From [samples, depth, height, width, samples], in which one axis of samples has length 1.
         values = np.concatenate(list(page.asarray(squeeze=False)[:, 0]), axis=2)
@@ -216,10 +225,29 @@ def _deep_values(file: IO[bytes], source: Source) -> np.ndarray | None:
     file.seek(_PNG_DEPTH_OFFSET)
     if image.format != "PNG" or file.read(1) != b"\x10":
         return None
-    orientation = image.getexif().get(ExifTags.Base.Orientation)
-    file.seek(0)
-    values = import_extra("imagecodecs", "tiff").png_decode(file.read())
-    return _upright(np.atleast_3d(values), orientation)
+    return _upright(_png_values(file, source), image.getexif().get(ExifTags.Base.Orientation))
+
+
+def _png_values(file: IO[bytes], source: Source) -> np.ndarray:
+    """Returns all 16 bits of a PNG. Pillow gives the low bytes if told that they come first."""
+
+    def decoded(raw_mode: str) -> np.ndarray:
+        image = _open(file, source)
+        image.tile = [image.tile[0]._replace(args=raw_mode)]
+        return np.atleast_3d(np.asarray(image)).astype(np.uint16)
+
+    image = _open(file, source)
+    raw_mode = str(image.tile[0].args)
+    if raw_mode == "I;16B":
+        values = decoded(raw_mode)
+    elif raw_mode == "LA;16B":  # Its four bytes are read as four channels.
+        channels = decoded("RGBA")
+        values = channels[..., ::2] << 8 | channels[..., 1::2]
+    else:
+        values = decoded(raw_mode) << 8 | decoded(raw_mode.replace("16B", "16L"))
+    if (transparent := image.info.get("transparency")) is None:
+        return values
+    return np.dstack([values, (values != transparent).any(axis=2) * np.uint16(65535)])
 
 
 def _deep_tiff_page(file: IO[bytes], source: Source) -> Any:

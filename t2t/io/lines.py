@@ -98,16 +98,16 @@ def unpacked_size(path: files.PathLike) -> int:
 
 
 def is_text(path: files.PathLike, encoding: str | None = None) -> bool:
-    """Tells by its start whether a file is text or, like an image, holds zero bytes."""
+    """Whether a file starts without zero bytes, as text does and an image does not."""
     try:
         return "\0" not in read_start(path, encoding)
     except compression.SeveralFilesError:
         return False
 
 
-def _encoding_error(name: str, line: int, fault: str, likely: str) -> UserError:
+def _encoding_error(name: str, line: int, defect: str, likely: str) -> UserError:
     return UserError(
-        f"{name}, line {line}, {fault}. Name its encoding where the command takes one "
+        f"{name}, line {line}, {defect}. Name its encoding where the command takes one "
         f"(--encoding={likely}), or convert the file (iconv -f {likely.replace('-le', 'le')} "
         "-t utf-8)."
     )

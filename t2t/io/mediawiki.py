@@ -1,17 +1,13 @@
 """Streams the articles of a MediaWiki XML dump, and turns their markup into plain text."""
 
-import bz2
 import codecs
-import contextlib
-import gzip
 import re
-import zlib
 from collections.abc import Iterator
-from typing import Any, NamedTuple
+from typing import NamedTuple
 from xml.parsers import expat
 
 from t2t.errors import UserError
-from t2t.io import files
+from t2t.io import compression, files
 from t2t.io.wikitext import Section, sections
 
 __all__ = ["Article", "Section", "articles", "sections"]
@@ -38,10 +34,10 @@ class Article(NamedTuple):
 def articles(path: files.PathLike) -> Iterator[Article]:
     """Yields the last revision of each page in the main namespace, other than redirects.
 
-    The dump may be plain, bzip2 or gzip under any name, and UTF-8 or UTF-16.
+    The dump may be plain or compressed, under any name, and UTF-8 or UTF-16.
     """
     try:
-        with _opened(path) as stream:
+        with files.open_binary(path) as file, compression.unpacked(file, str(path)) as stream:
             block = stream.read(_BLOCK_BYTES)
             # An editor that saves as UTF-16 leaves the declared encoding as it was.
             is_utf16 = block.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE))
@@ -50,20 +46,8 @@ def articles(path: files.PathLike) -> Iterator[Article]:
                 yield from pages.feed(block)
                 block = stream.read(_BLOCK_BYTES)
             yield from pages.feed(b"")
-    except (OSError, EOFError, zlib.error) as error:
-        raise UserError(f"{path} is damaged or incomplete: {error}.") from error
     except expat.ExpatError as error:
         raise UserError(f"{path} is not a whole MediaWiki XML dump: {error}.") from error
-
-
-@contextlib.contextmanager
-def _opened(path: files.PathLike) -> Iterator[Any]:
-    with files.open_binary(path) as file:
-        head = file.peek(3)  # type: ignore[attr-defined]
-        if head.startswith(b"BZh"):
-            yield bz2.BZ2File(file)
-        else:
-            yield gzip.GzipFile(fileobj=file) if head.startswith(b"\x1f\x8b") else file
 
 
 class _Pages:
@@ -91,16 +75,16 @@ class _Pages:
         except UserError:
             raise
         except (LookupError, ValueError) as error:
-            raise self._fault(f"{error}. Convert the dump to UTF-8") from error
+            raise self._error(f"{error}. Convert the dump to UTF-8") from error
         found, self._found = self._found, []
         return found
 
     def _start(self, tag: str, attributes: object) -> None:
         if not self._open and tag != "mediawiki":
-            raise self._fault(f"a MediaWiki XML dump starts with <mediawiki>, not <{tag}>")
+            raise self._error(f"a MediaWiki XML dump starts with <mediawiki>, not <{tag}>")
         self._open.append(tag)
         if len(self._open) > _MAX_DEPTH:
-            raise self._fault(f"elements are nested over {_MAX_DEPTH} deep")
+            raise self._error(f"elements are nested over {_MAX_DEPTH} deep")
         if tuple(self._open[1:]) in _FIELDS:
             self._pieces, self._size = [], 0
 
@@ -109,7 +93,7 @@ class _Pages:
             self._pieces.append(text)
             self._size += len(text)
             if self._size > _MAX_FIELD_CHARACTERS:
-                raise self._fault(f"a page has over {_MAX_FIELD_CHARACTERS:,} characters")
+                raise self._error(f"a page has over {_MAX_FIELD_CHARACTERS:,} characters")
 
     def _end(self, tag: str) -> None:
         if self._pieces is not None and tuple(self._open[1:]) in _FIELDS:
@@ -135,7 +119,7 @@ class _Pages:
         return not (colon and prefix in self._namespaces)
 
     def _refuse_doctype(self, *declaration: object) -> None:
-        raise self._fault("a MediaWiki XML dump has no DOCTYPE")
+        raise self._error("a MediaWiki XML dump has no DOCTYPE")
 
-    def _fault(self, text: str) -> UserError:
+    def _error(self, text: str) -> UserError:
         return UserError(f"{self._name}, line {self._parser.CurrentLineNumber}: {text}.")

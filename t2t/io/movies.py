@@ -9,7 +9,10 @@ from t2t.errors import import_extra
 from t2t.io import files, images
 from t2t.io.images import BadImageError
 
-EXTENSIONS = tuple(".3gp .avi .flv .m4v .mkv .mov .mp4 .mpeg .mpg .mts .ogv .webm .wmv".split())
+EXTENSIONS = (
+    ".3gp", ".avi", ".flv", ".m4v", ".mkv", ".mov", ".mp4", ".mpeg", ".mpg", ".mts", ".ogv",
+    ".webm", ".wmv",
+)  # fmt: skip
 # FFmpeg also knows playlists, by which a file would make it open other files and addresses.
 _OPTIONS = {
     "format_whitelist": "asf,avi,flv,matroska,mov,mpeg,mpegts,mpegvideo,ogg",

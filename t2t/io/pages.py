@@ -1,4 +1,4 @@
-"""The text of web pages, a paragraph a line."""
+"""The text of web pages, one paragraph per line."""
 
 import functools
 import warnings
@@ -10,7 +10,9 @@ MAX_DEPTH = 128
 
 _HTML_TYPES = ("", "text/html", "application/xhtml+xml")
 # Tensor2Tensor's choice, which decides where WikiSum's paragraphs end.
-_PARAGRAPH_TAGS = frozenset("caption details div h1 h2 h3 h4 h5 h6 li p span td".split())
+_PARAGRAPH_TAGS = frozenset([
+    "caption", "details", "div", "h1", "h2", "h3", "h4", "h5", "h6", "li", "p", "span", "td",
+])  # fmt: skip
 _UNSEEN_TAGS = ("script", "style")
 
 

@@ -17,7 +17,7 @@ _INTEGER_RANGES = tuple((0, 2**bits - 1) for bits in range(8, 33))
 
 
 class Extent(NamedTuple):
-    """The least and the greatest value of one image."""
+    """The minimum and the maximum of one image."""
 
     low: float
     high: float
@@ -30,7 +30,7 @@ def colours(values: np.ndarray) -> np.ndarray:
 
 
 def extent(values: np.ndarray) -> Extent:
-    """Of what is visible. If nothing is, `low` is above `high`."""
+    """Returns the range of the visible pixels. If there are none, `low` is above `high`."""
     shown = colours(values)
     if values.shape[2] in (2, 4):
         shown = shown[values[..., -1] > 0]
@@ -56,16 +56,16 @@ def choose(found: Iterable[Extent | None]) -> PixelRange | None:
             "No one scale suits both. Save them all in the same way."
         )
     usual = _FLOAT_RANGES * bool(of_floats) + _INTEGER_RANGES
-    for least, greatest in usual:
-        if least <= low and high <= greatest:
-            if None in distinct or low == high or 2 * (high - low) >= greatest - least:
-                return float(least), float(greatest)
+    for minimum, maximum in usual:
+        if minimum <= low and high <= maximum:
+            if None in distinct or low == high or 2 * (high - low) >= maximum - minimum:
+                return float(minimum), float(maximum)
             break
     return low, high if high > low else low + 1
 
 
 def default(values: np.ndarray) -> PixelRange:
-    """For a model whose data had no range: 16 bits, unless another type holds less."""
+    """Returns the range for a model whose data had none: 16 bits, or what the values fit."""
     if values.dtype == np.uint16:
         return 0, 65535
     _, high, is_float = extent(values)

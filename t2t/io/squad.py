@@ -22,7 +22,7 @@ class Question(NamedTuple):
     id: str
     text: str
     context: str
-    answers: list[Answer] | None  # Empty if the passage has none, and None if the file is silent.
+    answers: list[Answer] | None  # Empty if there are none, and None if the file does not say.
 
 
 def read_questions(path: str, encoding: str | None = None) -> Iterator[Question]:
@@ -32,8 +32,8 @@ def read_questions(path: str, encoding: str | None = None) -> Iterator[Question]
             number += 1
             try:
                 yield _question(entry, context, number)
-            except _Malformed as fault:
-                raise UserError(f"{path}: question {number:,} {fault}: {entry!r:.200}") from None
+            except _Malformed as error:
+                raise UserError(f"{path}: question {number:,} {error}: {entry!r:.200}") from None
 
 
 class _Malformed(Exception):
@@ -42,11 +42,11 @@ class _Malformed(Exception):
 
 def _documents(path: str, encoding: str | None) -> Iterator[Any]:
     """Yields the file's one value, or that of each line."""
-    text, place = "\n".join(read_lines(path, encoding, MAX_DOCUMENT_CHARACTERS)), 0
+    text, position = "\n".join(read_lines(path, encoding, MAX_DOCUMENT_CHARACTERS)), 0
     decoder, value_start = json.JSONDecoder(strict=False), re.compile(r"[^\s\ufeff]")
-    while start := value_start.search(text, place):
+    while start := value_start.search(text, position):
         try:
-            value, place = decoder.raw_decode(text, start.start())
+            value, position = decoder.raw_decode(text, start.start())
         except json.JSONDecodeError as error:
             raise UserError(
                 f"{path}, line {error.lineno}, column {error.colno}, is not JSON: {error.msg}."
@@ -97,10 +97,10 @@ def _answers(given: Any) -> Iterator[tuple[str, Any]]:
         yield valid_text(str(text)), answer.get("answer_start")
 
 
-def _located(context: str, text: str, told: Any) -> Answer:
+def _located(context: str, text: str, stated_start: Any) -> Answer:
     """Takes the nearest occurrence, since tools count line ends and emoji in different ways."""
     text = text.strip()
-    number = re.fullmatch(r"\s*(\d{1,12})(\.0*)?\s*", str(told))
+    number = re.fullmatch(r"\s*(\d{1,12})(\.0*)?\s*", str(stated_start))
     near = int(number[1]) if number else 0
     wanted, plain = _ODD_SPACE.sub(" ", text), _ODD_SPACE.sub(" ", context)
     around = plain.rfind(wanted, 0, near + len(wanted)), plain.find(wanted, near)

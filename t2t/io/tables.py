@@ -43,7 +43,7 @@ class Table:
 
 
 def open_table(path: str, encoding: str | None = None) -> Table:
-    """Tells the format by the file's extension or else by its start."""
+    """Detects the format from the file's extension or else from its start."""
     extension = compression.plain_extension(path)
     try:
         start = read_start(path, encoding)

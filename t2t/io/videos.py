@@ -15,8 +15,9 @@ from t2t.io.images import BadImageError
 from t2t.io.pixel_ranges import Extent, PixelRange
 
 EXTENSIONS = (".gif", *clip_arrays.EXTENSIONS, *movies.EXTENSIONS)
-MAX_FRAMES = 1_000_000  # Of one clip: nine hours at 30 a second.
+MAX_FRAMES = 1_000_000  # Of one clip: nine hours at 30 per second.
 MAX_BYTES_HELD = 1 << 31
+_IMAGE_SIGNATURE = re.compile(rb"GIF8|\x89PNG|\xff\xd8|.{8}WEBP", re.DOTALL)
 
 Size = tuple[int, int]
 
@@ -48,21 +49,21 @@ def to_gif(frames: np.ndarray, frames_per_second: float) -> bytes:
     """Returns a GIF that loops. A frame of at most 256 colours is kept exactly."""
     if np.ndim(frames) != 4 or not np.size(frames) or not frames_per_second > 0:
         raise UserError(
-            "A GIF needs an array of [frames, height, width, channels] and a rate above 0, not "
-            f"{list(np.shape(frames))} and {frames_per_second}."
+            "A GIF needs an array of [frames, height, width, channels] and a frame rate above 0, "
+            f"not {list(np.shape(frames))} and {frames_per_second}."
         )
-    # In hundredths of a second. Browsers slow down what is faster than two of them.
+    # A GIF counts in steps of 10 ms, and browsers slow down frames of less than 20 ms.
     milliseconds = 10 * min(max(round(100 / frames_per_second), 2), 65535)
-    pictures = [images.from_pixels(frame).convert("RGB").quantize() for frame in frames]
+    pil_frames = [images.from_pixels(frame).convert("RGB").quantize() for frame in frames]
     # Pillow's `save` would merge frames that are the same.
-    parts, _ = GifImagePlugin.getheader(pictures[0].copy(), info={"loop": 0})
-    for picture in pictures:
-        parts += GifImagePlugin.getdata(picture, duration=milliseconds, include_color_table=True)
+    parts, _ = GifImagePlugin.getheader(pil_frames[0].copy(), info={"loop": 0})
+    for image in pil_frames:
+        parts += GifImagePlugin.getdata(image, duration=milliseconds, include_color_table=True)
     return b"".join([*parts, b";"])
 
 
 def read_clips(path: str, size: Size | None = None, channels: int = 3) -> Iterator[np.ndarray]:
-    """Yields the clips of a file, or the one that a folder of frames is.
+    """Yields the clips of a file, or the one clip in a folder of frames.
 
     Frames are scaled and cropped in the middle to `size`, or else to that of the first.
     """
@@ -78,12 +79,12 @@ def stream_clips(
     path: str, size: Size | None, channels: int, pixel_range: PixelRange | None = None
 ) -> Iterator[Iterator[np.ndarray]]:
     """Like `read_clips`, but a clip's frames are read one by one."""
-    for pictures in _images(path, size, pixel_range):
-        yield _fitted(path, pictures, size, channels)
+    for pil_frames in _images(path, size, pixel_range):
+        yield _fitted(path, pil_frames, size, channels)
 
 
 def shape_of(path: str) -> images.Shape:
-    """That of the first frame. Only arrays and folders of frames can have one channel."""
+    """Returns the first frame's shape. Only arrays and folders of frames can have one channel."""
     if files.is_dir(path) and (frames := _frames_in(path)):
         return images.shape_of(frames[0])
     if not files.is_dir(path) and _is_array(path):
@@ -94,7 +95,7 @@ def shape_of(path: str) -> images.Shape:
 
 
 def extents(path: str) -> list[Extent | None]:
-    """Those of a folder's frames or of an array. None stands for 8 bits."""
+    """Returns the extents of a folder's frames or of an array. None stands for 8 bits."""
     if files.is_dir(path):
         return list(map(images.extent, _frames_in(path)))
     return [clip_arrays.extent(path) if _is_array(path) else None]
@@ -108,7 +109,7 @@ def natural_order(path: str) -> list[tuple[int, str]]:
 
 
 def is_frame(path: str) -> bool:
-    """A GIF counts as a clip of its own."""
+    """Whether a file is an image. A GIF is not, since it counts as a clip of its own."""
     name = os.path.basename(path).lower()
     return name.endswith(images.EXTENSIONS) and not (name.startswith(".") or name.endswith(".gif"))
 
@@ -121,10 +122,8 @@ def _images(
         yield map(images.from_pixels, frames)
     elif _is_array(path):
         yield from (map(images.from_pixels, clip) for clip in clip_arrays.read(path, pixel_range))
-    elif (start := _start(path)).startswith((b"GIF8", b"\x89PNG", b"\xff\xd8")) or start[
-        8:12
-    ] == b"WEBP":
-        yield _of_animation(path)
+    elif _IMAGE_SIGNATURE.match(_start(path)):
+        yield _animation_frames(path)
     else:
         yield movies.read(path, size)
 
@@ -143,7 +142,7 @@ def _frames_in(folder: str) -> list[str]:
     return sorted(filter(is_frame, files.list_dir(folder)), key=natural_order)
 
 
-def _of_animation(path: str) -> Iterator[Image.Image]:
+def _animation_frames(path: str) -> Iterator[Image.Image]:
     """Programs merge frames that are the same into a longer one, which is repeated here."""
     with images.opened(path) as image:
         stored = itertools.islice(ImageSequence.Iterator(image), MAX_FRAMES + 1)
@@ -157,18 +156,18 @@ def _of_animation(path: str) -> Iterator[Image.Image]:
 
 
 def _duration(frame: Image.Image) -> float:
-    frame.load()  # Only then does a WebP tell.
+    frame.load()  # A WebP frame has no duration until it is loaded.
     return frame.info.get("duration", 0)
 
 
 def _fitted(
-    path: str, pictures: Iterator[Image.Image], size: Size | None, channels: int
+    path: str, pil_frames: Iterator[Image.Image], size: Size | None, channels: int
 ) -> Iterator[np.ndarray]:
     count = 0
-    for count, picture in enumerate(pictures, 1):
+    for count, image in enumerate(pil_frames, 1):
         if count > MAX_FRAMES:
             raise BadImageError(f"{path} has more than {MAX_FRAMES:,} frames. Cut it into parts.")
-        size = size or (picture.height, picture.width)
-        yield images.fitted(picture, size, channels)
+        size = size or (image.height, image.width)
+        yield images.fitted(image, size, channels)
     if not count:
         raise BadImageError(f"{path} holds no frames.")

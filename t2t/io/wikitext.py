@@ -12,15 +12,16 @@ logger = logging.getLogger(__name__)
 _MAX_UNCLOSED = 500
 _PAIRS = (("{{", "}}"), ("[[", "]]"), ("{|", "|}"), ("<!--", "-->"))
 
-_HIDDEN_TAGS = frozenset(
-    "categorytree ce chem gallery graph hiero imagemap includeonly inputbox mapframe math ref "
-    "references score source syntaxhighlight table templatedata templatestyles timeline".split()
-)
-_LINE_TAGS = frozenset("blockquote br center dd div dt hr li p".split())
+_HIDDEN_TAGS = frozenset([
+    "categorytree", "ce", "chem", "gallery", "graph", "hiero", "imagemap", "includeonly",
+    "inputbox", "mapframe", "math", "ref", "references", "score", "source", "syntaxhighlight",
+    "table", "templatedata", "templatestyles", "timeline",
+])  # fmt: skip
+_LINE_TAGS = frozenset(["blockquote", "br", "center", "dd", "div", "dt", "hr", "li", "p"])
 # Templates cannot be expanded without the wiki. These stand for words of a sentence, and are
 # replaced by their numbered arguments.
-_INLINE_TEMPLATES = {"convert": "1 2", "cvt": "1 2", "lang": "2", "nowrap": "1"}
-_RANGE_WORDS = frozenset("- – and by or to x ×".split())
+_INLINE_TEMPLATES = {"convert": ("1", "2"), "cvt": ("1", "2"), "lang": ("2",), "nowrap": ("1",)}
+_RANGE_WORDS = frozenset(["-", "–", "and", "by", "or", "to", "x", "×"])
 
 _MEDIA_LINK = re.compile(
     r"\s*((category|file|image)\s*:|[^:]+:.*\.(gif|jpe?g|mid|og[agv]|pdf|png|svg|tiff?|web[mp])\s*$)",
@@ -37,7 +38,7 @@ _EMPTIED_BRACKETS = re.compile(r" ?\([ ,;:]*+\)|(?<=\()[ ,;:]++")
 class Section(NamedTuple):
     title: str  # Empty for the lead.
     level: int  # 1 for the lead, 2 under "== Title ==", and so on.
-    text: str  # A paragraph or a list item a line. It may be empty.
+    text: str  # One paragraph or list item per line. It may be empty.
 
 
 def sections(wikitext: str) -> list[Section]:
@@ -92,9 +93,9 @@ def _node_text(node: Any) -> str:
 
 
 def _template_text(template: Any) -> str:
-    names = _INLINE_TEMPLATES.get(str(template.name).strip().lower(), "").split()
+    names = _INLINE_TEMPLATES.get(str(template.name).strip().lower(), ())
     if len(names) > 1 and template.has("2") and template.get("2").value.strip() in _RANGE_WORDS:
-        names += ["3", "4"]
+        names += ("3", "4")
     return " ".join(_shown(template.get(name).value.nodes) for name in names if template.has(name))
 
 

@@ -12,7 +12,7 @@ from t2t.io.summaries import SummaryWriter
 
 logger = logging.getLogger(__name__)
 
-_SECONDS_BETWEEN_LOOKS = 2.0
+_POLL_SECONDS = 2.0
 _LAST_STEP_FILE = "last_evaluated_step.txt"
 _TOKENIZERS_FILE = "tokenizers.json"
 
@@ -27,7 +27,7 @@ def write_curve(
 ) -> None:
     """Records the scores, by tag, that `score_file` gives each translation from `min_steps` on.
 
-    Without `min_steps` it goes on after the last step that it recorded in `event_dir`. It ends when
+    Without `min_steps` it resumes after the last step that it recorded in `event_dir`. It ends when
     no new file has come for `wait_minutes`. `report_zero`, the default when starting at step 0,
     adds a score of 0 there, at the time of the folder's oldest file.
     """
@@ -81,7 +81,7 @@ def _watch(folder: str, min_steps: int, wait_minutes: float) -> Iterator[tuple[i
             if wait_minutes:
                 logger.info("Waiting up to %g minutes for another translation.", wait_minutes)
         elif (left := deadline - time.monotonic()) > 0:
-            time.sleep(min(left, _SECONDS_BETWEEN_LOOKS))
+            time.sleep(min(left, _POLL_SECONDS))
         elif files.is_dir(folder):
             return
         else:

@@ -29,7 +29,7 @@ _DECOMPOSED_SHARE = 1 / 20
 
 
 class _Lines:
-    """Lines that can be read again, even from a pipe. Many of them wait in a temporary file."""
+    """Lines that can be read again, even from a pipe. Large inputs spill to a temporary file."""
 
     def __init__(self, lines: Iterable[str]) -> None:
         self._file = tempfile.SpooledTemporaryFile(_BYTES_IN_MEMORY)  # noqa: SIM115
@@ -63,7 +63,7 @@ class Translation:
 
     @functools.cached_property
     def is_decomposed(self) -> bool:
-        """Judges by the lines that have accents."""
+        """Whether a notable share of the lines with accents has them decomposed (NFD)."""
         forms = collections.Counter(
             (unicodedata.is_normalized("NFC", text), unicodedata.is_normalized("NFD", text))
             for text in self.texts
@@ -174,7 +174,7 @@ def _has_length(one: Translation, length: int, shorter: int) -> bool:
 
 
 def _segments(everything: Sequence[Translation], compose: bool) -> Iterator[Sequence[str]]:
-    """Where a translator has no text, another's stands in, which leaves the score as it is."""
+    """Where a translator has no text, another's is used, which leaves the score as it is."""
     may_lack = [one.is_xml for one in everything[1:]]
     for hypothesis, *texts in zip(*(one.texts for one in everything), strict=False):
         other = max(texts, key=len)

@@ -92,7 +92,7 @@ _WORDS_FOR_COSTS = frozenset(
 
 
 def higher_is_better(name: str) -> bool:
-    """Judges by the words in a name, so that it serves users' metrics and TensorBoard tags too."""
+    """Decides by the words in a name, so that it serves users' metrics and TensorBoard tags too."""
     last = name.rpartition("/")[2].lower()
     words = set((name if name.startswith("losses/") else last).replace("/", "_").split("_"))
     is_negated = not words.isdisjoint({"neg", "negative"})

@@ -1,4 +1,4 @@
-"""How like the true frames predicted ones are. `ssim` imports TensorFlow when it is called.
+"""The similarity of predicted and true frames. `ssim` imports TensorFlow when it is called.
 
 Both take [..., height, width, channels], from 0 to 255, and give a number for each frame.
 """
@@ -8,14 +8,14 @@ import numpy as np
 from t2t.metrics.names import Metrics
 
 # The error of rounding to whole values. It keeps the mean finite if some frames are exact.
-_LEAST_SQUARED_ERROR = 1 / 12
+_MIN_SQUARED_ERROR = 1 / 12
 _SSIM_WINDOW = 11
 
 
 def psnr(predicted: np.ndarray, true: np.ndarray) -> np.ndarray:
     """The peak signal-to-noise ratio in decibels, at most 58.9."""
     error = np.square(np.subtract(predicted, true, dtype="float32")).mean(axis=(-3, -2, -1))
-    return 10 * np.log10(255**2 / np.maximum(error, _LEAST_SQUARED_ERROR))
+    return 10 * np.log10(255**2 / np.maximum(error, _MIN_SQUARED_ERROR))
 
 
 def ssim(predicted: np.ndarray, true: np.ndarray) -> np.ndarray:

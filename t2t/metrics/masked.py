@@ -16,12 +16,12 @@ SummedMetric = Callable[[Tensor, Tensor, Tensor], tuple[Tensor, Tensor]]
 
 
 def accuracy(logits: Outputs, targets: Outputs, mask_id: int | None = 0) -> Tensor:
-    """The share of targets that are the likeliest class."""
+    """The share of targets that are the most likely class."""
     return _mean(_summed_accuracy, logits, targets, mask_id)
 
 
 def sequence_accuracy(logits: Outputs, targets: Outputs, mask_id: int | None = 0) -> Tensor:
-    """The share of sequences in which every target is the likeliest class."""
+    """The share of sequences in which every target is the most likely class."""
     return _mean(_summed_sequence_accuracy, logits, targets, mask_id)
 
 
@@ -77,8 +77,8 @@ def _summed_accuracy(logits: Tensor, targets: Tensor, weights: Tensor) -> tuple[
 def _summed_top5(logits: Tensor, targets: Tensor, weights: Tensor) -> tuple[Tensor, Tensor]:
     from keras import ops
 
-    _, likeliest = ops.top_k(logits, min(5, logits.shape[-1]))
-    return _weighted(ops.any(likeliest == targets[..., None], axis=-1), weights)
+    _, top = ops.top_k(logits, min(5, logits.shape[-1]))
+    return _weighted(ops.any(top == targets[..., None], axis=-1), weights)
 
 
 def _summed_sequence_accuracy(

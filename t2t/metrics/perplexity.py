@@ -17,7 +17,7 @@ class Units(NamedTuple):
     tokens: int
     words: int
     characters: int
-    tokenizer: str = "whitespace"  # What counts the words.
+    tokenizer: str = "whitespace"  # The tokenizer that counts the words.
 
 
 def count_units(ids: Iterable[int], decode: Callable[[list[int]], str]) -> Units:

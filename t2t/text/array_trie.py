@@ -31,7 +31,7 @@ class ArrayTrie:
         np.maximum.at(self._ids, nodes[usable], usable)  # Of two equal entries the later is used.
 
     def match(self, escaped_tokens: Sequence[str]) -> tuple[np.ndarray, np.ndarray] | None:
-        """Returns all tokens' ids in a row and how many each has, or None if one is beyond it."""
+        """Returns all tokens' ids in a row and how many each has, or None if one has no match."""
         codes, starts, lengths = _lay_out(escaped_tokens)
         if lengths.max() > MAX_LENGTH:
             return None

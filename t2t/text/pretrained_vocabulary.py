@@ -24,8 +24,8 @@ _BERT_CLASSES = re.compile(
 )
 _JSON_CLASSES = ("PreTrainedTokenizerFast", "TokenizersBackend")  # They are their tokenizer.json.
 _ROLES = ("pad_token", "unk_token", "cls_token", "sep_token", "mask_token")
-# Settings that change the ids, with the one value that is built.
-_BUILT = {
+# Settings that change the ids, each with the one value that t2t supports.
+_SUPPORTED = {
     **dict(zip(_ROLES, SPECIAL_PIECES, strict=True)),
     "clean_text": True,
     "do_basic_tokenize": True,
@@ -75,23 +75,25 @@ def read(source: str) -> Vocabulary:
         encoder = WordPieceEncoder.from_file(path)
         return Vocabulary(encoder.pieces, encoder.spelling)
 
-    entries, told = _from_json(path) if path.endswith(".json") else (_lines(path), {})
+    entries, options = _from_json(path) if path.endswith(".json") else (_lines(path), {})
     if missing := [piece for piece in SPECIAL_PIECES if piece not in entries]:
         raise UserError(f"{path} is not a vocabulary of BERT: it lacks {missing[0]}.")
-    home = source if is_model else os.path.dirname(path)
-    told |= _settings(home, path)  # As in `transformers`, these come first.
+    model_dir = source if is_model else os.path.dirname(path)
+    options |= _settings(model_dir, path)  # As in `transformers`, these come first.
     has_capitals = any(map(_is_capitalised_word, entries))
-    lowercase = bool(told.get("do_lower_case", not has_capitals))
-    strip_accents = lowercase if told.get("strip_accents") is None else bool(told["strip_accents"])
-    split_cjk = bool(told.get("tokenize_chinese_chars", True))
+    lowercase = bool(options.get("do_lower_case", not has_capitals))
+    strip_accents = (
+        lowercase if options.get("strip_accents") is None else bool(options["strip_accents"])
+    )
+    split_cjk = bool(options.get("tokenize_chinese_chars", True))
     return Vocabulary(entries, Spelling(lowercase, strip_accents, split_cjk))
 
 
-def _settings(home: str, path: str) -> dict[str, Any]:
-    """Returns what a model's files say of its tokenizer, if that is one that t2t builds."""
+def _settings(model_dir: str, path: str) -> dict[str, Any]:
+    """Returns what a model's files say of its tokenizer, if that is one that t2t supports."""
 
     def stored(name: str) -> dict[str, Any]:
-        found = hub.find(home, name, is_rare=name != "tokenizer_config.json")
+        found = hub.find(model_dir, name, is_rare=name != "tokenizer_config.json")
         return _object(files.read_json(found)) if found else {}
 
     settings = stored("tokenizer_config.json")
@@ -99,18 +101,20 @@ def _settings(home: str, path: str) -> dict[str, Any]:
     is_its_json = name in _JSON_CLASSES and path.endswith(".json")
     if name and not (is_its_json or _BERT_CLASSES.fullmatch(str(name))):
         raise UserError(
-            f"{home or path} has tokenizer_class={name}, which splits text in its own way. t2t has "
-            "only BertTokenizer, which would give this model the wrong ids."
+            f"{model_dir or path} has tokenizer_class={name}, which splits text in its own way. "
+            "t2t has only BertTokenizer, which would give this model the wrong ids."
         )
     if settings.get("auto_map"):
-        raise UserError(f"{home or path} has a tokenizer with its own code (auto_map).")
-    told = stored("special_tokens_map.json") | settings
-    added = [*stored("added_tokens.json"), *_object(told.get("added_tokens_decoder")).values()]
+        raise UserError(f"{model_dir or path} has a tokenizer with its own code (auto_map).")
+    options = stored("special_tokens_map.json") | settings
+    added = [*stored("added_tokens.json"), *_object(options.get("added_tokens_decoder")).values()]
     for key in _TOKEN_LISTS:
-        tokens = told.get(key) or []
-        _check_tokens(home or path, key, tokens.values() if isinstance(tokens, dict) else tokens)
-    _check_tokens(home or path, "added tokens", added)
-    _check_values(home or path, told)
+        tokens = options.get(key) or []
+        _check_tokens(
+            model_dir or path, key, tokens.values() if isinstance(tokens, dict) else tokens
+        )
+    _check_tokens(model_dir or path, "added tokens", added)
+    _check_values(model_dir or path, options)
     return {} if is_its_json else settings
 
 
@@ -120,9 +124,9 @@ def _check_tokens(source: str, name: str, tokens: Iterable[Any]) -> None:
 
 
 def _check_values(source: str, settings: dict[str, Any]) -> None:
-    for key, built in _BUILT.items():
-        if (value := _content(settings.get(key))) not in (None, built):
-            raise UserError(f"{source} has {key}={value}, and t2t's tokenizer has {built}.")
+    for key, supported in _SUPPORTED.items():
+        if (value := _content(settings.get(key))) not in (None, supported):
+            raise UserError(f"{source} has {key}={value}, and t2t's tokenizer has {supported}.")
 
 
 def _content(token: Any) -> Any:

@@ -1,7 +1,7 @@
 """Sentence boundaries in text whose language is not known.
 
 sentencex proposes them by its rules for English, which know the punctuation of every script.
-A missed boundary loses a sentence and a false one only harms it, so few are overruled.
+A missed boundary loses a sentence and a false one only degrades it, so few are rejected.
 """
 
 import itertools

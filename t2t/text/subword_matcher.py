@@ -15,7 +15,7 @@ from t2t.text.escaping import ESCAPE_CHARACTERS, escape_token
 from t2t.text.token_table import TokenTable
 
 _MAX_REMEMBERED_TOKENS = 2**19
-_MAX_REMEMBERED_LENGTH = 32
+_MAX_CACHED_LENGTH = 32
 _MANY_TOKENS = 5000
 
 
@@ -54,7 +54,7 @@ class SubwordMatcher(dict[str, bytes]):
 
     def __missing__(self, token: str) -> bytes:
         ids = self._match(escape_token(token, self._alphabet)) or self._match_escaping_more(token)
-        if len(token) <= _MAX_REMEMBERED_LENGTH:
+        if len(token) <= _MAX_CACHED_LENGTH:
             if len(self) >= _MAX_REMEMBERED_TOKENS:
                 self.clear()
             self[token] = ids
@@ -75,7 +75,7 @@ class SubwordMatcher(dict[str, bytes]):
         return ids, np.fromiter(map(len, packed), np.intp) // ids.itemsize
 
     def _match(self, escaped: str) -> bytes:
-        """Returns no ids if it comes to a place where no subword fits."""
+        """Returns no ids if it reaches a position where no subword fits."""
         subwords = self._sorted
         ids = []
         start = 0

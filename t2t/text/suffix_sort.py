@@ -1,6 +1,6 @@
 """Sorts the suffixes of many tokens at once, by prefix doubling.
 
-The tokens lie end to end in `codes`, one positive integer a character. `remaining[p]` counts the
+The tokens lie end to end in `codes`, one positive integer per character. `remaining[p]` counts the
 characters from position p to the end of its token. A token's last character occurs nowhere else in
 it, so no suffix is the beginning of another.
 """
@@ -13,7 +13,7 @@ import numpy as np
 class SortedSuffixes(NamedTuple):
     """The distinct suffixes, in order."""
 
-    position: np.ndarray  # [suffixes], one place where each begins
+    position: np.ndarray  # [suffixes], one position where each begins
     shared: np.ndarray  # [suffixes - 1], the length of the prefix that each shares with the next
     at: np.ndarray  # [positions], which suffix begins there
 

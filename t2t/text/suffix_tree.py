@@ -1,7 +1,7 @@
 """Every substring of many tokens as a compact tree in arrays, with a node where strings fork.
 
-A substring that only ever goes on in one way has no node: wherever it could be used, the longer
-one could too, so it is never chosen as a subword. That leaves under two nodes a character.
+A substring that always continues in the same way has no node. The longer one fits wherever it
+does, so it is never chosen as a subword. That leaves under two nodes per character.
 """
 
 import dataclasses
@@ -21,7 +21,7 @@ class SuffixTree:
 
     parent: np.ndarray  # [nodes]
     length: np.ndarray  # [nodes], of the node's string
-    position: np.ndarray  # [nodes], one place where that string begins
+    position: np.ndarray  # [nodes], one position where that string begins
     level_bounds: np.ndarray  # the first node of each level, and then the root
     node_at: np.ndarray  # [positions], the longest node that begins there
 

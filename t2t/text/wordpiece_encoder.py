@@ -11,7 +11,7 @@ from t2t.text.text_encoder import EOS, TextEncoder, as_text, sample_lines
 
 UNKNOWN, CLASS, SEPARATOR, MASK = "[UNK]", "[CLS]", "[SEP]", "[MASK]"
 SPECIAL_PIECES = ("[PAD]", UNKNOWN, CLASS, SEPARATOR, MASK)
-# Every vocabulary has them in these places, after padding and EOS, so models need not ask.
+# Every vocabulary has them at these ids, after padding and EOS, so models can rely on them.
 UNKNOWN_ID, CLASS_ID, SEPARATOR_ID, MASK_ID, FIRST_PIECE_ID = range(2, 7)
 CONTINUATION = "##"
 MAX_WORD_LENGTH = 100  # In characters. A longer word is unknown.
@@ -76,7 +76,7 @@ class WordPieceEncoder(TextEncoder):
         inner = [one for one in alphabet if len(_words(tokenizer, f"a{one}")) == 1]
         trainer = import_extra("tokenizers.trainers", "bert").WordPieceTrainer(
             vocab_size=max(target_size - FIRST_PIECE_ID, 1),
-            # Else it numbers these at random, and the numbers break ties between merges.
+            # Otherwise it numbers these at random, and the numbers break ties between merges.
             special_tokens=[*alphabet, *(CONTINUATION + one for one in inner)],
             show_progress=False,
         )
@@ -97,9 +97,9 @@ class WordPieceEncoder(TextEncoder):
             return self._encode_one(text, 0)
         if (tab := text.find("\t")) < 0:
             raise UserError(f"{NO_TAB}, not {text[:80]!r}.")
-        first, first_places = self._encode_one(text[:tab], 0)
-        second, second_places = self._encode_one(text[tab + 1 :], tab + 1)
-        return [*first, SEPARATOR_ID, *second], [*first_places, (tab, tab + 1), *second_places]
+        first, first_offsets = self._encode_one(text[:tab], 0)
+        second, second_offsets = self._encode_one(text[tab + 1 :], tab + 1)
+        return [*first, SEPARATOR_ID, *second], [*first_offsets, (tab, tab + 1), *second_offsets]
 
     def decode(self, ids: Iterable[int], strip_extraneous: bool = False) -> str:
         """Gives words and punctuation with spaces between them, in the vocabulary's spelling."""

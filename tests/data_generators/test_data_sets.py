@@ -13,7 +13,7 @@ from t2t.errors import UserError
 PTB = "languagemodel_ptb10k"
 
 
-def test_ptb_reserves_its_ids_and_counts_one_eos_a_line(shared, folders):
+def test_ptb_reserves_its_ids_and_counts_one_eos_per_line(shared, folders):
     folders.generate(PTB, tmp=shared / "data/ptb")
     words = (folders.data / "vocab.lmptb.10000").read_text().split()
     assert words[:4] == ["<pad>", "<EOS>", "the", "<unk>"] and len(words) == 10_001

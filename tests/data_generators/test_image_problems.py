@@ -25,8 +25,8 @@ PIXELS = np.random.default_rng(0).integers(1, 256, (30, 32, 32, 3), "uint8")
 GREY = PIXELS[:, :28, :28, :1]
 
 
-def rows(pictures, *labels):
-    planes = pictures.transpose(0, 3, 1, 2).reshape(len(pictures), -1)
+def rows(arrays, *labels):
+    planes = arrays.transpose(0, 3, 1, 2).reshape(len(arrays), -1)
     return np.column_stack([*labels, planes]).astype("uint8").tobytes()
 
 
@@ -42,8 +42,8 @@ def stored(records):
     }
 
 
-def labeled(pictures, labels):
-    return {one[..., 0].tobytes(): label for one, label in zip(pictures, labels, strict=True)}
+def labeled(arrays, labels):
+    return {one[..., 0].tobytes(): label for one, label in zip(arrays, labels, strict=True)}
 
 
 def split_of(problem, folder, name):
@@ -91,10 +91,10 @@ def test_records_of_cifar10_are_the_originals(shared):
 
 def test_tuning_forms_hold_out_training_images(cifar10):
     write_mnist(cifar10.tmp)
-    for name, pictures, border, end in [("cifar10", PIXELS, 24, 25), ("mnist", GREY, 22, 24)]:
+    for name, arrays, border, end in [("cifar10", PIXELS, 24, 25), ("mnist", GREY, 22, 24)]:
         cifar10.generate(f"image_{name}_tune")
         for split, part in [("train", slice(border)), ("eval", slice(border, end))]:
-            expected = labeled(pictures[part], np.arange(30)[part] % 10)
+            expected = labeled(arrays[part], np.arange(30)[part] % 10)
             assert stored(cifar10.ids(f"image_{name}_tune", split)) == expected
 
 
@@ -158,10 +158,10 @@ def test_evaluation_reads_each_image_once_and_rev_leaves_its_pixels(cifar10):
     batches = list(
         iterate(evaluation_batches(split_of("image_cifar10_plain_rev", cifar10.data, "eval")))
     )
-    pictures, labels = (
+    arrays, labels = (
         np.concatenate([one[key] for one in batches]) for key in ("targets", "inputs")
     )
-    assert labeled(pictures.astype("uint8"), labels[:, 0]) == labeled(PIXELS[25:], range(5, 10))
+    assert labeled(arrays.astype("uint8"), labels[:, 0]) == labeled(PIXELS[25:], range(5, 10))
     batch = next(iterate(evaluation_batches(split_of("image_cifar10_plain", cifar10.data, "eval"))))
     assert (batch["inputs"].mean(), batch["inputs"].std()) == pytest.approx((0, 1), abs=1e-4)
 

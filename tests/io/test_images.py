@@ -2,9 +2,10 @@ import io
 import struct
 import zlib
 
+import imagecodecs
 import numpy as np
 import pytest
-from PIL import Image
+from PIL import Image, PngImagePlugin
 
 from t2t.io import images
 
@@ -71,6 +72,26 @@ def test_16_bits_are_turned_as_8_are(kind, orientation):
     content = saved(grey.astype("uint16") * 257, kind, exif=exif)
     assert images.shape_of(content) == expected.shape
     np.testing.assert_array_equal(images.read(content, channels=1), expected)
+
+
+@pytest.mark.parametrize("channels", [1, 2, 3, 4])
+def test_16_bit_pngs_are_read_and_written_without_the_tiff_extra(channels, monkeypatch):
+    values = np.random.default_rng(0).integers(0, 65536, (5, 7, channels), "uint16")
+    content = bytes(imagecodecs.png_encode(values.squeeze()))
+    monkeypatch.setattr(images, "import_extra", None)
+    np.testing.assert_array_equal(images.deep_values(content), values, strict=True)
+    written = imagecodecs.png_decode(images.to_deep_png(values))
+    np.testing.assert_array_equal(written, values.squeeze())
+
+
+@pytest.mark.parametrize("channels", [1, 3])
+def test_the_transparent_colour_of_a_16_bit_png_becomes_alpha(channels):
+    values = np.array([300, 301], "uint16").reshape(1, 2, 1).repeat(channels, 2)
+    content, chunk = images.to_deep_png(values), io.BytesIO()
+    PngImagePlugin.putchunk(chunk, b"tRNS", (300).to_bytes(2) * channels)
+    found = images.deep_values(content[:33] + chunk.getvalue() + content[33:])
+    np.testing.assert_array_equal(found, np.dstack([values, [[0, 65535]]]))
+    assert found.dtype == np.uint16
 
 
 def test_floats_without_a_range_go_to_1_or_to_255():

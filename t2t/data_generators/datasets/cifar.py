@@ -140,7 +140,7 @@ class ImageCifar10Tune(Image2ClassProblem):
 
 @registry.register_problem
 class ImageCifar10(ImageCifar10Tune):
-    """Augmented. This and all below evaluate on the test set."""
+    """Augmented. This and its subclasses evaluate on the test set."""
 
     dev_is_test_set = True
 

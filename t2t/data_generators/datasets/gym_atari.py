@@ -40,7 +40,7 @@ class AtariRollouts(GymRollouts):
         pace, _, version = self.mode.partition("-")
         is_sticky = version == "v0"
         skip = 3 if self.env == "ALE/SpaceInvaders-v5" else 4  # At 4 its lasers cannot be seen.
-        frameskip, most_steps = {
+        frameskip, max_steps = {
             "": ((2, 5), 10_000 if is_sticky else 100_000),
             "_deterministic": (skip, 100_000),
             "_no_frameskip": (1, skip * 100_000),
@@ -48,7 +48,7 @@ class AtariRollouts(GymRollouts):
         arguments = {
             "frameskip": frameskip,
             "repeat_action_probability": 0.25 if is_sticky else 0.0,
-            "max_episode_steps": most_steps,
+            "max_episode_steps": max_steps,
             "max_num_frames_per_episode": None,
         }
         return gym_recorder.make(self.env, arguments)

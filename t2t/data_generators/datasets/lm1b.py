@@ -30,7 +30,7 @@ _UNKNOWN = "UNK"
 
 @registry.register_problem
 class LanguagemodelLm1b32k(Text2SelfProblem):
-    """A sentence an example. Words outside the benchmark's vocabulary are UNK, as in papers."""
+    """One sentence per example. Words outside the benchmark's vocabulary are UNK, as in papers."""
 
     dev_is_test_set = True
     is_generate_per_split = True
@@ -108,5 +108,5 @@ def _benchmark_words(tmp_dir: str) -> frozenset[str]:
     words = frozenset(text_files.txt_line_iterator(path))
     # With counts after the words, say, the whole corpus would turn into UNK.
     if 2 * sum(len(word.split()) == 1 for word in words) <= len(words):
-        raise UserError(f"{path} is not the benchmark's vocabulary, which has one word a line.")
+        raise UserError(f"{path} is not the benchmark's vocabulary, which has one word per line.")
     return words

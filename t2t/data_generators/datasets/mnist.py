@@ -1,10 +1,8 @@
 """MNIST's digits and Fashion-MNIST's clothes: grey images of 28 by 28 pixels, in IDX files."""
 
-import gzip
 import math
 import os
 import struct
-import zlib
 from collections.abc import Iterable, Iterator
 
 import numpy as np
@@ -14,7 +12,7 @@ from t2t.data_generators import sources
 from t2t.data_generators.image_utils import Image2ClassProblem, Record, image_generator
 from t2t.errors import UserError
 from t2t.hparams import HParams
-from t2t.io import files
+from t2t.io import compression, files
 from t2t.tensors import Features
 
 MNIST_URL = "https://storage.googleapis.com/cvdf-datasets/mnist/"
@@ -22,7 +20,7 @@ FASHION_MNIST_URL = "https://github.com/zalandoresearch/fashion-mnist/raw/master
 DEBIAN_FASHION_MNIST = "/usr/share/datasets/fashion-mnist"
 
 _SIDE = 28
-_MOST_IMAGES = 1_000_000
+_MAX_IMAGES = 1_000_000
 _FILES = {
     True: ("train-images-idx3-ubyte.gz", "train-labels-idx1-ubyte.gz"),
     False: ("t10k-images-idx3-ubyte.gz", "t10k-labels-idx1-ubyte.gz"),
@@ -38,6 +36,7 @@ class ImageMnistTune(Image2ClassProblem):
     is_small = True
     num_classes = 10
     train_shards = 10
+    _url = MNIST_URL
 
     @property
     def class_labels(self) -> list[str]:
@@ -52,8 +51,6 @@ class ImageMnistTune(Image2ClassProblem):
         part = slice(border) if is_training else slice(border, None)
         return image_generator(images[part], labels[part])
 
-    _url = MNIST_URL
-
     def _path(self, tmp_dir: str, name: str) -> str:
         """Where the file is, packed or not, or where it would be downloaded to."""
         path = os.path.join(tmp_dir, name)
@@ -62,13 +59,13 @@ class ImageMnistTune(Image2ClassProblem):
         return next(filter(files.is_file, [path, path[:-3], unpacked]), path)
 
     def _read(self, tmp_dir: str, training: bool) -> tuple[np.ndarray, np.ndarray]:
-        of_images, of_labels = (
+        images_path, labels_path = (
             sources.maybe_download(*os.path.split(self._path(tmp_dir, name)), self._url + name)
             for name in _FILES[training]
         )
-        images, labels = _read_idx(of_images, (_SIDE, _SIDE)), _read_idx(of_labels, ())
+        images, labels = _read_idx(images_path, (_SIDE, _SIDE)), _read_idx(labels_path, ())
         if len(images) != len(labels) or labels.max(initial=0) >= self.num_classes:
-            raise UserError(f"{of_labels} does not hold the labels of {of_images}.")
+            raise UserError(f"{labels_path} does not hold the labels of {images_path}.")
         return images[..., None], labels
 
 
@@ -92,7 +89,7 @@ class ImageFashionMnist(ImageMnist):
         return example
 
     def _path(self, tmp_dir: str, name: str) -> str:
-        """MNIST has the same names, so bare ones count only in a folder named after this set."""
+        """MNIST has the same names, so those without a prefix count only in a "fashion" folder."""
         own, bare = super()._path(tmp_dir, f"fashion-{name}"), super()._path(tmp_dir, name)
         is_own_folder = "fashion" in "".join(files.absolute(tmp_dir).lower().split("/")[-2:])
         candidates = [own, *[bare] * is_own_folder, os.path.join(DEBIAN_FASHION_MNIST, name)]
@@ -102,16 +99,18 @@ class ImageFashionMnist(ImageMnist):
 def mnist_generator(
     tmp_dir: str, training: bool, how_many: int, start_from: int = 0
 ) -> Iterator[Record]:
-    return _some(ImageMnist(), tmp_dir, training, slice(start_from, start_from + how_many))
+    return _slice_of(ImageMnist(), tmp_dir, training, slice(start_from, start_from + how_many))
 
 
 def fashion_mnist_generator(
     tmp_dir: str, training: bool, how_many: int, start_from: int = 0
 ) -> Iterator[Record]:
-    return _some(ImageFashionMnist(), tmp_dir, training, slice(start_from, start_from + how_many))
+    return _slice_of(
+        ImageFashionMnist(), tmp_dir, training, slice(start_from, start_from + how_many)
+    )
 
 
-def _some(problem: ImageMnist, tmp_dir: str, training: bool, part: slice) -> Iterator[Record]:
+def _slice_of(problem: ImageMnist, tmp_dir: str, training: bool, part: slice) -> Iterator[Record]:
     images, labels = problem._read(tmp_dir, training)
     return image_generator(images[part], labels[part])
 
@@ -120,15 +119,12 @@ def _read_idx(path: str, item_shape: tuple[int, ...]) -> np.ndarray:
     """An IDX file of bytes is 0, 0, 8, its rank, each axis's big-endian size, and the values."""
     rank = 1 + len(item_shape)
     damaged = UserError(f"{path} is damaged, or is not this data set's file. Replace or delete it.")
-    with files.open_binary(path) as stored:
-        is_packed = stored.read(2) == b"\x1f\x8b"
-        stored.seek(0)
-        file = gzip.GzipFile(fileobj=stored) if is_packed else stored
+    with files.open_binary(path) as stored, compression.unpacked(stored, path) as file:
         try:
             magic, count, *shape = struct.unpack(f">{rank + 1}I", file.read(4 * (rank + 1)))
-            if magic != 0x800 + rank or tuple(shape) != item_shape or count > _MOST_IMAGES:
+            if magic != 0x800 + rank or tuple(shape) != item_shape or count > _MAX_IMAGES:
                 raise damaged
             values = file.read(count * math.prod(shape) + 1)
             return np.frombuffer(values, np.uint8).reshape(count, *shape)
-        except (struct.error, gzip.BadGzipFile, zlib.error, EOFError, ValueError) as error:
+        except (struct.error, ValueError) as error:
             raise damaged from error

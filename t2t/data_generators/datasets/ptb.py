@@ -22,7 +22,7 @@ _WORD_COUNT = 9999
 
 @registry.register_problem
 class LanguagemodelPtb10k(Text2SelfProblem):
-    """A sentence an example: its words, and one EOS.
+    """One sentence per example: its words, and one EOS.
 
     Tensor2Tensor's vocabulary gave the reserved ids to `the` and `<unk>`. A folder that holds such
     a vocabulary keeps it, and its examples, so that the models trained on them still fit.

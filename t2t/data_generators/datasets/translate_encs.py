@@ -32,7 +32,7 @@ class TranslateEncsWmt32k(TabledProblem):
     _dev_corpora = _ENCS_TEST_DATASETS
 
     def generate_text_for_vocab(self, data_dir: str, tmp_dir: str) -> Iterator[str]:
-        """CzEng has a hundred files, so a sample of all the joined text stands in for theirs."""
+        """CzEng has a hundred files, so the joined text is sampled, not each of them."""
         corpora = self.vocab_data_files()
         if corpora[0][1] == _CZENG[1]:
             stem = files.absolute(self._compile(tmp_dir, DatasetSplit.TRAIN))

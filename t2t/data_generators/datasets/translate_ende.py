@@ -39,7 +39,7 @@ class TranslateEndeWmtCharacters(TranslateEndeWmt8k):
 
 @registry.register_problem
 class TranslateEndeWmt32kPacked(TranslateEndeWmt32k):
-    """Packs of up to 256 subwords a side, on the vocabulary of the unpacked problem."""
+    """Packs of up to 256 subwords per side, on the vocabulary of the unpacked problem."""
 
     use_vocab_from_other_problem = TranslateEndeWmt32k()
     packed_length = 256

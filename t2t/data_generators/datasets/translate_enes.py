@@ -35,7 +35,7 @@ class TranslateEnesWmtClean32k(TranslateEnesWmt32k):
 
 @registry.register_problem
 class TranslateEnesWmt32kPacked(TranslateEnesWmt32k):
-    """Packs of up to 256 subwords a side."""
+    """Packs of up to 256 subwords per side."""
 
     use_vocab_from_other_problem = TranslateEnesWmt32k()
     packed_length = 256

@@ -70,7 +70,7 @@ class TranslateEnfrWmt32k(TranslateEnfrWmtSmall32k):
 
 @registry.register_problem
 class TranslateEnfrWmt32kPacked(TranslateEnfrWmt32k):
-    """The same in packs of up to 256 subwords a side."""
+    """The same in packs of up to 256 subwords per side."""
 
     use_vocab_from_other_problem = TranslateEnfrWmt32k()
     packed_length = 256

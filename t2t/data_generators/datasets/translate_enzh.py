@@ -51,13 +51,13 @@ class TranslateEnzhWmt32k(TabledProblem):
         return f"{self.vocab_filename}.zh"
 
     def get_training_dataset(self, tmp_dir: str) -> list[Corpus]:
-        present = (table for table in self._optional_corpora if _is_at_hand(tmp_dir, table))
+        present = (table for table in self._optional_corpora if _is_present(tmp_dir, table))
         return [*self.source_data_files(DatasetSplit.TRAIN), *(c for one in present for c in one)]
 
     def generate_data(self, data_dir: str, tmp_dir: str, task_id: int | None = -1) -> None:
         for table in self._optional_corpora:
-            if not _is_at_hand(tmp_dir, table):
-                logger.info("Going on without %s, which is not in %s.", table[0][0], tmp_dir)
+            if not _is_present(tmp_dir, table):
+                logger.info("Continuing without %s, which is not in %s.", table[0][0], tmp_dir)
         super().generate_data(data_dir, tmp_dir, task_id)
 
     def generate_encoded_samples(self, data_dir: str, tmp_dir: str, dataset_split: str) -> Samples:
@@ -101,6 +101,6 @@ class TranslateEnzhWmt8k(TranslateEnzhWmt32k):
         return splits(train=10, eval=1)
 
 
-def _is_at_hand(tmp_dir: str, table: list[Corpus]) -> bool:
+def _is_present(tmp_dir: str, table: list[Corpus]) -> bool:
     url, names = table[0]
     return files.exists(sources.origins(tmp_dir, url, names[0])[0])

@@ -21,7 +21,7 @@ _LINES_PER_ROW = (np.arange(8) + 0.5) / 8
 
 @registry.register_problem
 class VideoStochasticShapes10k(VideoProblem):
-    """The first frame does not tell the direction. Any two do."""
+    """The first frame does not reveal the direction, but any two frames do."""
 
     frame_height = 64
     frame_width = 64

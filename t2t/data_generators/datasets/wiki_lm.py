@@ -50,7 +50,7 @@ def _names_and_ids(*languages: str) -> list[NamesAndIds]:
 
 @registry.register_problem
 class LanguagemodelEnWiki32k(Text2SelfProblem):
-    """Untokenized text, with lines joined. A language's dump stands in for its absent files."""
+    """Untokenized text, with lines joined. A language's dump is used if its files are absent."""
 
     train_names_ids, eval_names_ids, test_names_ids = _names_and_ids("en")
     approx_vocab_size = 32_000

@@ -15,10 +15,10 @@ from t2t.io import mediawiki
 
 T = TypeVar("T")
 
-# Of each so many articles, the second is for development and the third for testing. The period
+# In each period of articles, the second is for development and the third for testing. The period
 # grows, so that a small dump has held-out articles and a whole Wikipedia not too many.
 _FIRST_PERIOD, _LATER_PERIOD = 20, 2000
-_HELD_OUT_PLACES = {1: DatasetSplit.EVAL, 2: DatasetSplit.TEST}
+_HELD_OUT_POSITIONS = {1: DatasetSplit.EVAL, 2: DatasetSplit.TEST}
 
 
 def concat_generator(
@@ -42,8 +42,8 @@ def dump_generator(paths: Sequence[str], split: str, up_threshold: int) -> Itera
     """Yields all the prose of a split's articles, in texts that never span two of them."""
     articles = itertools.chain.from_iterable(map(mediawiki.articles, paths))
     for index, article in enumerate(articles):
-        place = index % (_FIRST_PERIOD if index < _LATER_PERIOD else _LATER_PERIOD)
-        if _HELD_OUT_PLACES.get(place, DatasetSplit.TRAIN) == split:
+        position = index % (_FIRST_PERIOD if index < _LATER_PERIOD else _LATER_PERIOD)
+        if _HELD_OUT_POSITIONS.get(position, DatasetSplit.TRAIN) == split:
             for text in _joined(_lines(article, up_threshold - 1), up_threshold):
                 yield {"targets": text}
 
@@ -59,7 +59,7 @@ def mix_generators(generator_list: Iterable[Iterable[T]]) -> Iterator[T]:
 
 
 def random_deinterleave(text: str, separator_symbol: str = "X") -> tuple[str, str]:
-    """Cuts a text at random spaces, and deals the runs of words to two texts in turn.
+    """Cuts a text at random spaces, and gives the runs of words to two texts in turn.
 
     Each has the symbol where the other has a run: "a b c" may give "a X c" and "X b X". The draws
     from the global generator are Tensor2Tensor's, so a seed gives the same blanks.
@@ -89,11 +89,11 @@ def _joined(lines: Iterable[str], limit: int) -> Iterator[str]:
         yield text
 
 
-def _lines(article: mediawiki.Article, longest: int) -> Iterator[str]:
+def _lines(article: mediawiki.Article, max_length: int) -> Iterator[str]:
     sections = [section for section in mediawiki.sections(article.wikitext) if section.text]
     lines = (line for one in sections for line in [one.title, *one.text.split("\n")] if line)
     for line in itertools.chain([article.title] if sections else [], lines):
-        if len(line) <= longest:
+        if len(line) <= max_length:
             yield line
         else:
-            yield from textwrap.wrap(line, longest, break_on_hyphens=False)
+            yield from textwrap.wrap(line, max_length, break_on_hyphens=False)

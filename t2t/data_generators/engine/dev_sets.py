@@ -64,7 +64,7 @@ class WithoutDev:
 
 
 class HeldOut:
-    """Picks texts by their hashes, the lowest first, so that all copies of one go together."""
+    """Holds out the texts with the lowest hashes, so that all copies of a text go together."""
 
     def __init__(self, sides: Sequence[str]) -> None:
         self._side = sides[0]
@@ -91,7 +91,7 @@ class HeldOut:
             for key in sorted(self._candidates)[_MAX_CANDIDATES:]:
                 del self._candidates[key]
 
-    def choose(self, samples: Samples, indispensable: Sequence[str]) -> None:
+    def choose(self, samples: Samples, kept_for_training: Sequence[str]) -> None:
         """Call after `add_candidate` has had all `samples`.
 
         The dev set of the folder's last datagen stays. Once the data has doubled, it is filled up
@@ -99,7 +99,7 @@ class HeldOut:
         """
         state = session.current()
         count = max(1, min(len(self._candidates), _MAX_CANDIDATES) // _HELD_OUT_ONE_IN)
-        free = self._candidates.keys() - set(map(_key, indispensable))
+        free = self._candidates.keys() - set(map(_key, kept_for_training))
         if self._is_translation and 2 * len(shared := self._sharing_a_target(samples)) < len(free):
             free -= shared
         were_dev, were_trained = (_unpack(state.held_out.get(one, "")) for one in ("dev", "train"))
@@ -123,7 +123,7 @@ class HeldOut:
         }
 
     def _sharing_a_target(self, samples: Samples) -> set[bytes]:
-        """Held out, these sources would give `_rev` a dev input that it has been trained on."""
+        """Returns the sources that share a target. Holding one out would leak a `_rev` input."""
         sources = {target: key for key, targets in self._candidates.items() for target in targets}
         shared = {
             target

@@ -25,9 +25,9 @@ T = TypeVar("T")
 Job = list[list[str]]  # For each encoder, its texts.
 Result = list[Iterable[list[int]]]
 
-# Workers take a moment to start, so they pay only for a corpus with more batches than this.
+# Workers take a moment to start, so they are used only for a corpus with more batches than this.
 BATCHES_BEFORE_WORKERS = 4
-# Beyond this, they would wait for the process that feeds them.
+# More workers than this would wait for the process that feeds them.
 _MAX_WORKERS = 4
 
 

@@ -1,4 +1,4 @@
-"""Where the jobs of a datagen run. `beam_runner` has the other kind."""
+"""Where the jobs of a datagen run. `beam_runner` has the runner for Apache Beam."""
 
 import concurrent.futures
 import dataclasses

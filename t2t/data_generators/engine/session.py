@@ -1,4 +1,4 @@
-"""What one datagen shares with helpers whose signatures are fixed: its settings and its tally."""
+"""What one datagen shares with helpers whose signatures are fixed: its settings and its counts."""
 
 import collections
 import contextlib
@@ -23,11 +23,11 @@ class Session:
     seed: int = DEFAULT_SEED
     # By source, so that a file read once for the vocabulary and once for examples counts once.
     skipped_by_source: dict[tuple[str, str], int] = dataclasses.field(default_factory=dict)
-    data_dir: str | None = None  # The real one, where a problem is given a stand-in.
+    data_dir: str | None = None  # The real one, while a problem writes to a staging folder.
     runner: Runner = dataclasses.field(default_factory=LocalRunner)
     tasks: Sequence[int] = ()  # Empty unless only these are wanted.
-    resumes: bool = False  # Shards that exist are t2t's, from an interrupted task.
-    is_job: bool = False  # Other jobs have the other cores.
+    resumes: bool = False  # If so, existing shards are t2t's, from an interrupted task.
+    is_job: bool = False  # If so, other jobs are using the other cores.
     has_run_stages: bool = False
     # `Manifest.held_out`: at first the last datagen's, and then this one's.
     held_out: dict[str, str] = dataclasses.field(default_factory=dict)

@@ -37,9 +37,9 @@ def generate_files(
     *,
     stays_with_previous: Callable[[Mapping[str, Any]], bool] | None = None,
 ) -> None:
-    """Deals examples out to the files in turn, `cycle_every_n` at a time.
+    """Writes examples to the files in turn, `cycle_every_n` at a time.
 
-    `stays_with_previous` is asked of each example. A turn goes on while it holds, as in a clip.
+    `stays_with_previous` keeps an example in the file of the one before, as within a clip.
     """
     examples = itertools.islice((one for one in generator if one is not None), max_cases or None)
     if outputs_exist(output_filenames):
@@ -50,15 +50,15 @@ def generate_files(
             return
     if not output_filenames:
         return
-    # Asking for an example first keeps vocabulary building, with its own progress, out of ours.
+    # The first example may build the vocabulary, which has a progress bar of its own.
     first = list(itertools.islice(examples, 1))
-    written, placed = itertools.tee(itertools.chain(first, examples))
+    written, routed = itertools.tee(itertools.chain(first, examples))
     records = map(example.serialize, written)
-    turns = _turns(placed, cycle_every_n, stays_with_previous)
-    places = (turn % len(output_filenames) for turn in turns)
+    turns = _turns(routed, cycle_every_n, stays_with_previous)
+    shard_indices = (turn % len(output_filenames) for turn in turns)
     stem = os.path.basename(shard_names.shuffled_name(output_filenames[0])).rsplit("-", 3)[0]
     with _unfinished(output_filenames) as unfinished:
-        _deal(track(records, f"Writing {stem}"), places, unfinished)
+        _distribute(track(records, f"Writing {stem}"), shard_indices, unfinished)
         for source, target in zip(unfinished, output_filenames, strict=True):
             files.rename(source, target)
 
@@ -100,7 +100,7 @@ def write_shuffled(
     """Writes one shard, as `generate_files` and then `shuffle_dataset` would."""
     with files.scratch(scratch) as folder:
         unshuffled = os.path.join(folder, "unshuffled")
-        _deal(records, itertools.repeat(0), [unshuffled])
+        _distribute(records, itertools.repeat(0), [unshuffled])
         _shuffle(unshuffled, target, extra_fn)
 
 
@@ -178,7 +178,9 @@ def _shuffled_parts(path: str, order: random.Random) -> Iterator[list[bytes]]:
     count = 2 * (size // MAX_BYTES_SHUFFLED_IN_MEMORY + 1)
     with files.scratch(os.path.dirname(path)) as folder:
         buckets = [os.path.join(folder, str(index)) for index in range(count)]
-        _deal(tfrecord.read_records(path), iter(lambda: order.randrange(count), None), buckets)
+        _distribute(
+            tfrecord.read_records(path), iter(lambda: order.randrange(count), None), buckets
+        )
         for bucket in buckets:
             yield _shuffled(bucket, order)
             files.remove(bucket)
@@ -190,23 +192,25 @@ def _shuffled(path: str, order: random.Random) -> list[bytes]:
     return records
 
 
-def _deal(records: Iterable[bytes], places: Iterable[int], paths: Sequence[str]) -> None:
-    """Writes each record to the file at its place. One is open at a time, so any number works."""
+def _distribute(
+    records: Iterable[bytes], shard_indices: Iterable[int], paths: Sequence[str]
+) -> None:
+    """Writes each record to the file with its index. Only one file is open at a time."""
     for path in paths:
         files.make_dirs(os.path.dirname(path))
         open(path, "wb").close()
     buffers: dict[int, bytearray] = collections.defaultdict(bytearray)
 
     def flush() -> None:
-        for place, buffer in buffers.items():
-            with open(paths[place], "ab") as file:
+        for index, buffer in buffers.items():
+            with open(paths[index], "ab") as file:
                 file.write(buffer)
         buffers.clear()
 
     buffered = 0
-    for record, place in zip(records, places, strict=False):
+    for record, index in zip(records, shard_indices, strict=False):
         framed = tfrecord.frame(record)
-        buffers[place] += framed
+        buffers[index] += framed
         buffered += len(framed)
         if buffered > _BUFFER_BYTES:
             flush()

@@ -24,12 +24,12 @@ class Stage:
 
 
 def work_dir(data_dir: str, dataset: str) -> str:
-    """Where stages keep what they hand on. Unlike a stand-in, it outlives an interruption."""
+    """Returns the folder for intermediate files. Unlike staging, it survives an interruption."""
     return os.path.join(session.current().data_dir or data_dir, f".{dataset}.work")
 
 
 def resume_only(work: str, key: object) -> None:
-    """Empties the folder `work` unless it was begun with this key, which stands for the inputs."""
+    """Empties the folder `work` unless it was begun with this key, which identifies the inputs."""
     marker = os.path.join(work, f"key-{key}")
     is_task = bool(session.current().tasks)  # A whole datagen holds the folder's lock already.
     with locks.in_turn(os.path.dirname(work)) if is_task else contextlib.nullcontext():
@@ -86,13 +86,13 @@ def _run_job_apart(seed: int, *arguments: Any) -> None:
 
 
 def _run_job(stage: Stage, work: str, waits: bool, is_task: bool, index: int) -> None:
-    """Leaves a note of what the job skipped, for the process that sums up, perhaps a rerun."""
-    output, tally = stage.outputs[index], session.current().skipped_by_source
-    earlier = set(tally)
+    """Leaves a note of what the job skipped, for the summary, which a rerun may print."""
+    output, counts = stage.outputs[index], session.current().skipped_by_source
+    earlier = set(counts)
     with _claim(output, work, waits) if is_task else contextlib.nullcontext(True) as is_mine:
         if is_mine:
             stage.job(index)
-    skipped = [[*key, count] for key, count in tally.items() if key not in earlier]
+    skipped = [[*key, count] for key, count in counts.items() if key not in earlier]
     if skipped and not is_task:
         files.write_json(_note(output, work, "skipped"), skipped)
 

@@ -20,8 +20,8 @@ def describe(path: str) -> dict[str, Any]:
 def own_files(manifest: Manifest | None, data_dir: str) -> set[str]:
     """Returns the names of the files that are still as datagen wrote them.
 
-    A vocabulary that was edited or replaced is the user's. A damaged shard is still datagen's,
-    unless no file is as it was: then another program has filled the folder since.
+    A vocabulary that was edited or replaced is the user's. A damaged shard still counts as
+    datagen's, unless no shard is intact, which means that another program has refilled the folder.
     """
     if manifest is None:
         return set()

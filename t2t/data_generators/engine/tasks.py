@@ -59,7 +59,7 @@ def run(
 def check_whole(
     problem: Problem, data_dir: str, tmp_dir: str, manifest: Manifest, seed: int
 ) -> None:
-    """Answers a datagen without tasks in a folder that tasks have written to, or still do."""
+    """Checks that tasks have completed a folder, for a datagen that is run without tasks."""
     _check_same_origin(problem, data_dir, tmp_dir, manifest, seed)
     declared = [entry["split"] for entry in getattr(problem, "dataset_splits", [])]
     for split in declared or ["train"]:

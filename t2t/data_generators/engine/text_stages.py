@@ -1,7 +1,7 @@
-"""A text problem's datagen in stages, with the same bytes in its shards as the plain way gives.
+"""A text problem's datagen in stages, with the same bytes in its shards as one process gives.
 
-`generate_samples` is one stream, so one job reads it and deals it out. A job for each shard then
-encodes, shuffles and packs.
+`generate_samples` is one stream, so one job reads it and splits it by shard. One job per shard
+then encodes, shuffles and packs.
 """
 
 import functools
@@ -22,23 +22,25 @@ def generate(
     pack: shard_writing.RecordsFn | None,
     work: str,
 ) -> None:
-    """Deals each split's examples over its paths. Those named `-unshuffled` are shuffled."""
+    """Spreads each split's examples over its paths. Those named `-unshuffled` are shuffled."""
     if not session.current().tasks:
         files.remove(work)  # Nothing tells whether the samples are still the same.
-    dealt = os.path.join(work, "samples")
+    samples_file = os.path.join(work, "samples")
     paths = list(itertools.chain.from_iterable(paths_by_split.values()))
     read = stages.Stage(
-        "Reading", lambda _: buckets.write(_dealt(examples_of, paths_by_split), dealt), [dealt]
+        "Reading",
+        lambda _: buckets.write(_by_shard(examples_of, paths_by_split), samples_file),
+        [samples_file],
     )
     write = stages.Stage(
         "Writing shards",
-        functools.partial(_write_shard, dealt, paths, pack),
+        functools.partial(_write_shard, samples_file, paths, pack),
         list(map(shard_names.shuffled_name, paths)),
     )
     stages.run([read, write], work)
 
 
-def _dealt(
+def _by_shard(
     examples_of: Callable[[str], shard_writing.Examples],
     paths_by_split: Mapping[str, Sequence[str]],
 ) -> Iterator[tuple[Hashable, Any]]:
@@ -56,15 +58,15 @@ def _dealt(
 
 
 def _write_shard(
-    dealt: str, paths: Sequence[str], pack: shard_writing.RecordsFn | None, index: int
+    samples_file: str, paths: Sequence[str], pack: shard_writing.RecordsFn | None, index: int
 ) -> None:
     name = os.path.basename(paths[index])
-    examples = buckets.read([dealt], name)
-    for sides in buckets.read([dealt], f"{name} sides"):
+    examples = buckets.read([samples_file], name)
+    for sides in buckets.read([samples_file], f"{name} sides"):
         examples = text_encoding.encode_samples(examples, sides)
     records = map(example.serialize, examples)
     target = shard_names.shuffled_name(paths[index])
     if target == paths[index]:
         tfrecord.write_records(records, target)
     else:
-        shard_writing.write_shuffled(records, target, os.path.dirname(dealt), pack)
+        shard_writing.write_shuffled(records, target, os.path.dirname(samples_file), pack)

@@ -1,4 +1,4 @@
-"""`answer_spans`: the user's own questions, each answered by a stretch of a passage or by none."""
+"""`answer_spans`: the user's own questions, each answered by a span of a passage, or by none."""
 
 import os
 from collections.abc import Iterator
@@ -28,26 +28,26 @@ class AnswerSpans(OwnTextProblem):
 
     default_model = "bert"
     default_hparams_set = "bert_tiny_finetune"
-    _text_sides = ("context", "question")  # The first decides what is held out together.
 
     _usage = "--source=SQUAD_JSON"
     _unit = "passages"
     _default_vocab_type = WORDPIECE
     _has_pairs = True
+    _text_sides = ("context", "question")  # The first decides what is held out together.
 
     def source_files(self, tmp_dir: str) -> list[str]:
         if not self.source:
             raise UserError(f"{self.name} needs --source, a JSON file in SQuAD's format.")
-        return self._checked([self.source, self.dev_source])
+        return self._readable_files([self.source, self.dev_source])
 
     def generate_data(self, data_dir: str, tmp_dir: str, task_id: int | None = -1) -> None:
         self._unanswerable = self._longest_answer = 0
         super().generate_data(data_dir, tmp_dir, task_id)
-        notes = {
+        statistics = {
             "has_unanswerable": bool(self._unanswerable),
             "longest_answer": self._longest_answer,
         }
-        files.write_json(self._notes(data_dir), notes)
+        files.write_json(self._statistics_path(data_dir), statistics)
 
     def generate_encoded_samples(self, data_dir: str, tmp_dir: str, dataset_split: str) -> Samples:
         encoder = self._side_encoders["context"]
@@ -55,8 +55,8 @@ class AnswerSpans(OwnTextProblem):
             raise UserError(f"{self.name} needs a WordPiece vocabulary. See docs/models/bert.md.")
         for sample in self.generate_samples(data_dir, tmp_dir, dataset_split):
             text = f"{sample['question']}\t{sample['context']}"
-            ids, places = encoder.encode_with_places(text)
-            first, last = _span(places, sample["answers"], len(sample["question"]) + 1)
+            ids, offsets = encoder.encode_with_places(text)
+            first, last = _span(offsets, sample["answers"], len(sample["question"]) + 1)
             if dataset_split == "train":
                 self._unanswerable += not sample["answers"]
                 self._longest_answer = max(self._longest_answer, last - first + 1)
@@ -75,15 +75,17 @@ class AnswerSpans(OwnTextProblem):
 
     def feature_encoders(self, data_dir: str) -> dict[str, Any]:
         encoder = self._stored_encoders(data_dir)["context"]
-        self._stored_notes = files.read_json(self._notes(data_dir))
+        self._statistics = files.read_json(self._statistics_path(data_dir))
         return {"inputs": encoder, "targets": encoder}
 
     def hparams(self, defaults: HParams, model_hparams: HParams) -> None:
-        notes = self._stored_notes
+        statistics = self._statistics
         if model_hparams.get("max_answer_length") == 0:
-            longest = notes.get("longest_answer", 0)
+            longest = statistics.get("longest_answer", 0)
             model_hparams.max_answer_length = max(longest, passage_windows.USUAL_ANSWER_LENGTH)
-        kind = ModalityType.SPAN_OR_NONE if notes.get("has_unanswerable") else ModalityType.SPAN
+        kind = (
+            ModalityType.SPAN_OR_NONE if statistics.get("has_unanswerable") else ModalityType.SPAN
+        )
         defaults.modality = {"inputs": ModalityType.SYMBOL, "targets": kind}
         defaults.vocab_size = {"inputs": self._encoders["inputs"].vocab_size, "targets": None}
 
@@ -102,15 +104,15 @@ class AnswerSpans(OwnTextProblem):
         targets = tf.ensure_shape(tf.where(is_inside, columns, 0), [None, 2])
         return tf.data.Dataset.from_tensor_slices({"inputs": windows.ids, "targets": targets})
 
-    def _notes(self, data_dir: str) -> str:
+    def _statistics_path(self, data_dir: str) -> str:
         return os.path.join(data_dir, f"{self.dataset_filename()}.json")
 
     def _open(self) -> tuple[Samples, Samples | None]:
         assert self.source
-        train = self._samples(self.source, needs_place=True)
-        return train, self._samples(self.dev_source, needs_place=False) if self.dev_source else None
+        train = self._samples(self.source, needs_start=True)
+        return train, self._samples(self.dev_source, needs_start=False) if self.dev_source else None
 
-    def _samples(self, path: str, needs_place: bool) -> Samples:
+    def _samples(self, path: str, needs_start: bool) -> Samples:
         """A dev question stays even if its answer cannot be found, as the official score has it."""
         usable, empty, misplaced = [], 0, 0
         for question in squad.read_questions(path, self.encoding):
@@ -119,7 +121,7 @@ class AnswerSpans(OwnTextProblem):
             is_misplaced = {answer.start for answer in question.answers} == {None}
             if not (question.text and question.context.strip()):
                 empty += 1
-            elif is_misplaced and needs_place:
+            elif is_misplaced and needs_start:
                 misplaced += 1
             else:
                 usable.append(question)
@@ -133,13 +135,11 @@ class AnswerSpans(OwnTextProblem):
         )
 
 
-def _span(places: list[tuple[int, int]], answers: list[squad.Answer], offset: int) -> list[int]:
+def _span(offsets: list[tuple[int, int]], answers: list[squad.Answer], shift: int) -> list[int]:
     """Returns the first and the last piece that the first answer touches."""
     for text, start in answers:
         if start is not None:
-            first, end = offset + start, offset + start + len(text)
-            if touched := [
-                n for n, place in enumerate(places) if place[1] > first and place[0] < end
-            ]:
+            first, end = shift + start, shift + start + len(text)
+            if touched := [n for n, (a, b) in enumerate(offsets) if b > first and a < end]:
                 return [touched[0], touched[-1]]
     return _NO_SPAN

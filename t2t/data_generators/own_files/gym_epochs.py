@@ -22,7 +22,7 @@ from t2t.io import files, locks, tfrecord
 
 
 class Collector:
-    """Flags of datagen and a seed that are not given are those of the folder's first epoch."""
+    """Records epochs. Flags and a seed that are not given are taken from the first epoch."""
 
     def __init__(
         self, problem: GymRollouts, data_dir: str, flags: Mapping[str, Any], seed: int | None
@@ -57,7 +57,7 @@ class Collector:
             generation.generate(problem, data_dir, data_dir, seed=self._seed)
             return
         with locks.in_turn(data_dir):
-            if epoch == self.epochs:  # Else another run has added it meanwhile.
+            if epoch == self.epochs:  # Otherwise another run has added it meanwhile.
                 self._add(epoch)
 
     def _add(self, epoch: int) -> None:

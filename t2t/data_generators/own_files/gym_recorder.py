@@ -22,10 +22,10 @@ Policy = Callable[[np.ndarray, Any], Any]
 class Step(NamedTuple):
     frame: np.ndarray
     number: int  # In its episode.
-    reward: float  # It came with the frame.
+    reward: float  # The reward that came with the frame.
     terminated: bool
     truncated: bool
-    action: np.ndarray  # It was taken on seeing the frame. Zeros after an episode's end.
+    action: np.ndarray  # The action taken on seeing the frame, or zeros after an episode's end.
 
 
 @contextlib.contextmanager
@@ -62,7 +62,7 @@ def make(name: str, arguments: Mapping[str, Any]) -> Any:
 
 
 class Recorder:
-    """`size_for` takes the height and width of the environment's images to those of frames."""
+    """`size_for` maps the height and width of the environment's images to those of frames."""
 
     def __init__(self, env: Any, size_for: Callable[[int, int], tuple[int, int]]) -> None:
         self._env = env
@@ -102,7 +102,7 @@ class Recorder:
                 observation, reward, terminated, truncated, _ = self._env.step(action)
 
     def _frame(self, observation: Any) -> np.ndarray:
-        """Squeezed and never cropped, since anything at the edge may matter."""
+        """Resizes without cropping, since anything at the edge may matter."""
         image = images.from_pixels(self._pixels(observation))
         height, width, _ = self.shape
         return np.array(image.resize((width, height), Image.Resampling.BOX)).reshape(self.shape)
@@ -112,7 +112,7 @@ class Recorder:
 
 
 def _is_image(space: Any) -> bool:
-    """Boards and maps of symbols have such shapes too, but other bounds."""
+    """Checks the bounds too, since boards and maps of symbols have the shapes of images."""
     shape = space.shape or ()
     is_flat = len(shape) >= 2 and shape[2:] in ((), (1,), (3,))
     return is_flat and space.dtype == np.uint8 and np.max(getattr(space, "high", 0)) == 255

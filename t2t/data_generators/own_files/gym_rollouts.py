@@ -27,8 +27,8 @@ from t2t.io.progress import track
 
 logger = logging.getLogger(__name__)
 
-_USUAL_SIDE = 64
-_MOST_SIDE = 1024
+_DEFAULT_SIDE = 64
+_MAX_SIDE = 1024
 _HELD_OUT_ONE_IN = 11
 
 
@@ -74,9 +74,11 @@ class GymRollouts(VideoProblem):
 
     default_model = "next_frame_basic_deterministic"
     default_hparams_set = "next_frame_basic_deterministic_tiny"
-    datagen_options: tuple[str, ...] = tuple(
-        "env env_kwargs env_frames image_size reward_range".split()
-    )
+    datagen_options: tuple[str, ...] = (
+        "env", "env_kwargs", "env_frames", "image_size", "reward_range",
+    )  # fmt: skip
+    is_generate_per_split = True
+    only_keep_videos_from_0th_frame = False
 
     env: str | None = None
     env_kwargs: str | None = None
@@ -85,13 +87,11 @@ class GymRollouts(VideoProblem):
     reward_range: str | None = None
     policy: gym_recorder.Policy | None = None
     epoch = 0
-    # Set by a loop of epochs.
+    # `gym_epochs.Collector` sets these.
     spare_reward_classes = 0
     earlier: Description | None = None
 
     _description: Description | None = None
-    is_generate_per_split = True
-    only_keep_videos_from_0th_frame = False
 
     def make_env(self) -> Any:
         """Returns an environment with images as observations, or in render_mode "rgb_array"."""
@@ -109,7 +109,7 @@ class GymRollouts(VideoProblem):
         return gym_recorder.make(self.env, arguments)
 
     def default_size(self, height: int, width: int) -> tuple[int, int]:
-        return min(height, _USUAL_SIDE), min(width, _USUAL_SIDE)
+        return min(height, _DEFAULT_SIDE), min(width, _DEFAULT_SIDE)
 
     @property
     def description(self) -> Description:
@@ -137,21 +137,21 @@ class GymRollouts(VideoProblem):
 
     @property
     def total_number_of_frames(self) -> int:
-        """Those of the training split, which its shards share."""
+        """The frames of the training split, which its shards share."""
         return self.env_frames - self.env_frames // _HELD_OUT_ONE_IN
 
     def generate_data(self, data_dir: str, tmp_dir: str, task_id: int | None = -1) -> None:
         if self.env_frames < _HELD_OUT_ONE_IN:
             raise UserError(f"--env_frames must be at least {_HELD_OUT_ONE_IN}.")
-        if not 0 <= (self.image_size or 0) <= _MOST_SIDE:
-            raise UserError(f"--image_size must be from 1 to {_MOST_SIDE}.")
+        if not 0 <= (self.image_size or 0) <= _MAX_SIDE:
+            raise UserError(f"--image_size must be from 1 to {_MAX_SIDE}.")
         bounds = self._reward_bounds()
         with contextlib.ExitStack() as stack:
             stack.enter_context(gym_recorder.without_screen())
             env = stack.enter_context(contextlib.closing(self.make_env()))
             recorder = gym_recorder.Recorder(env, self._size_for)
             described = Description.of(env, recorder.shape, bounds or [-1, 1])
-            # All is played first, since the rewards decide their classes.
+            # All episodes are played first, since the rewards decide their classes.
             self._spools: dict[str, IO[bytes]] = {}
             rewards = []
             for split in (one["split"] for one in self.dataset_splits):
@@ -162,7 +162,9 @@ class GymRollouts(VideoProblem):
                 for step in track(steps, "Playing", count, "frames"):
                     pickle.dump(zlib.compress(pickle.dumps(step), 1), spool)
                     rewards += [step.reward] * bool(step.number)
-            self._description = described if bounds else self._fitted(described, rewards)
+            self._description = (
+                described if bounds else self._with_reward_classes(described, rewards)
+            )
             super().generate_data(data_dir, tmp_dir, task_id)
         stored = {key: one for key, one in dataclasses.asdict(self.description).items() if one}
         files.write_json(os.path.join(data_dir, self.description_name), stored)
@@ -191,7 +193,7 @@ class GymRollouts(VideoProblem):
         is_training = split == DatasetSplit.TRAIN
         return self.total_number_of_frames if is_training else self.env_frames // _HELD_OUT_ONE_IN
 
-    def _fitted(self, description: Description, rewards: list[float]) -> Description:
+    def _with_reward_classes(self, description: Description, rewards: list[float]) -> Description:
         if self.earlier:
             classes = self.earlier.reward_vocab_size
             values = gym_rewards.extended(self.earlier.rewards, classes, rewards)
@@ -225,12 +227,12 @@ class GymRollouts(VideoProblem):
     def _reward_bounds(self) -> list[int] | None:
         if not self.reward_range:
             return None
-        most = gym_rewards.MAX_WHOLE_NUMBERS
+        limit = gym_rewards.MAX_WHOLE_NUMBERS
         found = re.fullmatch(r"[\[(\s]*([+-]?\d+)\s*,\s*([+-]?\d+)[\])\s]*", str(self.reward_range))
-        if not found or not 0 < int(found[2]) - int(found[1]) < most:
+        if not found or not 0 < int(found[2]) - int(found[1]) < limit:
             raise UserError(
-                f"--reward_range takes two whole numbers, the lesser first and fewer than "
-                f"{most:,} apart, such as -1,1. It is {self.reward_range}."
+                f"--reward_range takes two whole numbers, the smaller first and fewer than "
+                f"{limit:,} apart, such as -1,1. It is {self.reward_range}."
             )
         return [int(found[1]), int(found[2])]
 

@@ -85,7 +85,7 @@ class ImageFolder(MediaFolderProblem, Image2ClassProblem):
 
         image, side = example["inputs"], hparams.get("img_len")
         if self._was_reversed:
-            image = image_transforms.middle_square(image, side) if side else image
+            image = image_transforms.center_square(image, side) if side else image
             return example | {"inputs": image}
         scale = side / min(image.shape[:2]) if side else 1
         if scale < 1:

@@ -43,7 +43,7 @@ class LabeledText(OwnTextProblem, Text2ClassProblem):
                 f"{self.name} needs --source, a TSV, CSV, Excel or JSON Lines file of texts and "
                 "labels."
             )
-        return self._checked([self.source, self.dev_source])
+        return self._readable_files([self.source, self.dev_source])
 
     @property
     def num_classes(self) -> int:
@@ -68,7 +68,7 @@ class LabeledText(OwnTextProblem, Text2ClassProblem):
     def _labels(self, data_dir: str) -> str:
         return os.path.join(data_dir, f"vocab.{self.dataset_filename()}.labels")
 
-    def _indispensable(self) -> Iterable[str]:
+    def _kept_for_training(self) -> Iterable[str]:
         return self._first_texts.values()
 
     def _open(self) -> tuple[Samples, Samples | None]:
@@ -80,14 +80,14 @@ class LabeledText(OwnTextProblem, Text2ClassProblem):
         train = Rereadable(
             lambda: _labeled(table, self.source), f"{self.source} holds no text with a label."
         )
-        self._spellings = self._choose_spellings(train)
+        self._classes = self._merge_spellings(train)
         if dev_table is None:
-            return self._respelled(train), None
+            return self._with_merged_labels(train), None
         dev = Rereadable(
             lambda: _labeled(dev_table, self.dev_source),
             f"{self.dev_source} holds no text with a label.",
         )
-        return self._respelled(train), self._respelled(dev)
+        return self._with_merged_labels(train), self._with_merged_labels(dev)
 
     def _check_splits(self) -> None:
         self._count_labels()
@@ -107,8 +107,8 @@ class LabeledText(OwnTextProblem, Text2ClassProblem):
             f"{self.dev_source} holds no text with a label of {self.source}.",
         )
 
-    def _choose_spellings(self, samples: Samples) -> dict[str, str]:
-        """Returns the class of each label and folded label. Look-alikes join the most frequent."""
+    def _merge_spellings(self, samples: Samples) -> dict[str, str]:
+        """Returns the class of each label and folded label. Variants join the most frequent one."""
         counts = collections.Counter[str]()
         for sample in samples:
             counts[sample["label"]] += 1
@@ -121,32 +121,32 @@ class LabeledText(OwnTextProblem, Text2ClassProblem):
             )
         path = self._labels_path
         listed = self.class_labels(os.path.dirname(path)) if files.exists(path) else []
-        spellings = {label: label for label in listed}
+        classes = {label: label for label in listed}
         groups = collections.defaultdict[str, collections.Counter[str]](collections.Counter)
         for label, count in counts.items():
             groups[_folded(label)][label] = count
         for folded, group in groups.items():
-            name = max(group, key=lambda label: (label in spellings, group[label]))
-            if others := [one for one in group if one != name and one not in spellings]:
+            name = max(group, key=lambda label: (label in classes, group[label]))
+            if others := [one for one in group if one != name and one not in classes]:
                 if len(folded) < 2 and not folded.isdigit():  # Such as the letters a and A.
                     raise UserError(
                         f"Are these labels of {self.source} one class: {format_counts(group)}? "
                         f"If so, spell them alike. If not, list all labels in {path}, one per line."
                     )
                 logger.info("These labels are one class, %r: %s.", name, format_counts(group))
-            spellings |= dict.fromkeys([name, *others], name)
-            spellings.setdefault(folded, name)
-        return spellings
+            classes |= dict.fromkeys([name, *others], name)
+            classes.setdefault(folded, name)
+        return classes
 
-    def _respelled(self, samples: Samples) -> Samples:
+    def _with_merged_labels(self, samples: Samples) -> Samples:
         def read() -> Samples:
             for sample in samples:
                 label = sample["label"]
-                known = self._spellings.get(label) or self._spellings.get(_folded(label))
+                known = self._classes.get(label) or self._classes.get(_folded(label))
                 sample["label"] = known or label
                 yield sample
 
-        return Rereadable(read, "")  # `samples` complains if it is empty.
+        return Rereadable(read, "")  # `samples` raises its own error if it is empty.
 
     def _count_labels(self) -> None:
         counts = self._counts = collections.Counter[str]()
@@ -169,21 +169,20 @@ class LabeledText(OwnTextProblem, Text2ClassProblem):
 
 
 def _labeled(table: Any, path: Any) -> Iterator[dict[str, Any]]:
-    skipped = 0
-    for sample in table:
-        label = " ".join(unicodedata.normalize("NFC", sample["label"]).split())
-        if _SCIENTIFIC.fullmatch(label) and float(label).is_integer():
-            label = str(int(float(label)))
-        # Spreadsheets and pandas write 1 as 1.0 in a column that has an empty cell.
-        sample["label"] = number[1] if (number := _WHOLE_NUMBER.fullmatch(label)) else label
-        if "second" in sample:
-            pair = [text.replace("\t", " ") for text in (sample["inputs"], sample.pop("second"))]
-            sample["inputs"] = "\t".join(pair) if all(pair) else ""
-        if sample["inputs"] and label:
-            yield sample
-        else:
-            skipped += 1
-    session.report_skipped(path, "without a text or a label", skipped)
+    samples, reason = map(_normalized, table), "without a text or a label"
+    return session.without_skipped(samples, lambda s: s["inputs"] and s["label"], path, reason)
+
+
+def _normalized(sample: dict[str, Any]) -> dict[str, Any]:
+    label = " ".join(unicodedata.normalize("NFC", sample["label"]).split())
+    if _SCIENTIFIC.fullmatch(label) and float(label).is_integer():
+        label = str(int(float(label)))
+    # Spreadsheets and pandas write 1 as 1.0 in a column that has an empty cell.
+    sample["label"] = number[1] if (number := _WHOLE_NUMBER.fullmatch(label)) else label
+    if "second" in sample:
+        pair = [text.replace("\t", " ") for text in (sample["inputs"], sample.pop("second"))]
+        sample["inputs"] = "\t".join(pair) if all(pair) else ""
+    return sample
 
 
 def _order(label: str) -> tuple[int, int, str]:

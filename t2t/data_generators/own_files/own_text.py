@@ -28,9 +28,9 @@ _SAMPLES_PER_SHARD = 10_000
 class OwnTextProblem(Text2TextProblem):
     """The flags of t2t-datagen arrive as the attributes below."""
 
-    datagen_options: tuple[str, ...] = tuple(
-        "source dev_source encoding vocab_type vocab_size vocab_file".split()
-    )
+    datagen_options: tuple[str, ...] = (
+        "source", "dev_source", "encoding", "vocab_type", "vocab_size", "vocab_file",
+    )  # fmt: skip
     source: str | None = None
     dev_source: str | None = None
     encoding: str | None = None
@@ -38,8 +38,8 @@ class OwnTextProblem(Text2TextProblem):
     vocab_size: int | None = None
     vocab_file: str | None = None
 
-    _usage = "--source=FILE"  # The least that datagen needs.
     is_generate_per_split = True
+    _usage = "--source=FILE"  # The flags that datagen needs.
     _unit = "texts"
     _default_vocab_type = SUBWORDS
     _has_pairs = False  # Whether each input is two texts, with a tab between them.
@@ -61,7 +61,7 @@ class OwnTextProblem(Text2TextProblem):
     def _check_splits(self) -> None:
         """Called once the training samples lack those of the dev set, before the long work."""
 
-    def _indispensable(self) -> Iterable[str]:
+    def _kept_for_training(self) -> Iterable[str]:
         """Texts that must not be held out. Called after one pass over the samples."""
         return ()
 
@@ -85,7 +85,7 @@ class OwnTextProblem(Text2TextProblem):
                 f"Give another dev set, or leave out {self._dev_flags} to have one held out.",
             )
         self._check_splits()
-        self._survey()
+        self._scan()
         self._side_encoders = self._create_vocabularies(data_dir)
         self._lengths = {side: collections.Counter[int]() for side in self._text_sides}
         super().generate_data(data_dir, tmp_dir, task_id)
@@ -132,7 +132,7 @@ class OwnTextProblem(Text2TextProblem):
     def _by_side(self, encoders: dict[str, Any]) -> dict[str, Any]:
         return {side: encoders.get(side) or encoders[SHARED] for side in self._text_sides}
 
-    def _checked(self, paths: Sequence[str | None]) -> list[str]:
+    def _readable_files(self, paths: Sequence[str | None]) -> list[str]:
         """Returns the files that were given, vocabularies included, if all can be read."""
         vocab_files = filter(None, self._given_vocabularies.values())
         given = [*filter(None, paths), *map(own_vocabularies.source_file, vocab_files)]
@@ -144,7 +144,7 @@ class OwnTextProblem(Text2TextProblem):
             files.open_binary(path).close()
         return given
 
-    def _survey(self) -> None:
+    def _scan(self) -> None:
         """Counts the samples and their characters. Without dev samples, it holds some out."""
         self._held_out = dev_sets.HeldOut(self._text_sides)
         self._alphabets = {side: set(string.printable) for side in self._text_sides}
@@ -162,7 +162,7 @@ class OwnTextProblem(Text2TextProblem):
     def _hold_out(self) -> None:
         few = "only one distinct text"
         if self._held_out.has_several_texts:
-            self._held_out.choose(self._train, list(self._indispensable()))
+            self._held_out.choose(self._train, list(self._kept_for_training()))
             few = "only one text for each label"
         if not self._held_out:
             raise UserError(
@@ -217,20 +217,20 @@ class OwnTextProblem(Text2TextProblem):
 
 
 class Rereadable:
-    """Samples that `read` yields anew for each pass, composed. An error if there are none."""
+    """Calls `read` anew for each pass, and normalizes to NFC. Having no samples is an error."""
 
-    def __init__(self, read: Callable[[], Samples], complaint: str) -> None:
-        self._read, self._complaint = read, complaint
+    def __init__(self, read: Callable[[], Samples], message_if_empty: str) -> None:
+        self._read, self._message_if_empty = read, message_if_empty
 
     def __iter__(self) -> Iterator[dict[str, Any]]:
         samples = map(_composed, self._read())
         for first in samples:
             return itertools.chain([first], samples)
-        raise UserError(self._complaint)
+        raise UserError(self._message_if_empty)
 
 
 def _composed(sample: dict[str, Any]) -> dict[str, Any]:
-    """To a model, the two forms of an accent are different text. Keyboards type the composed."""
+    """A model sees the two forms of an accent as different text. Keyboards type the NFC form."""
     for side in ("inputs", "targets"):
         if side in sample:
             sample[side] = unicodedata.normalize("NFC", sample[side])
@@ -240,8 +240,8 @@ def _composed(sample: dict[str, Any]) -> dict[str, Any]:
 def _describe(counts: collections.Counter[int]) -> str:
     lengths = sorted(counts)
     totals = list(itertools.accumulate(counts[length] for length in lengths))
-    median, most = (
+    median, percentile = (
         next(length for length, total in zip(lengths, totals, strict=True) if total >= needed)
         for needed in (0.5 * totals[-1], 0.95 * totals[-1])
     )
-    return f"median {median:,}, 95% up to {most:,}, longest {lengths[-1]:,}"
+    return f"median {median:,}, 95% up to {percentile:,}, longest {lengths[-1]:,}"

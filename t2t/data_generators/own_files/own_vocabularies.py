@@ -70,10 +70,10 @@ def default_size(base: int, alphabet_size: int) -> int:
     return base + alphabet_size if 4 * alphabet_size > base else base
 
 
-def build(stem: str, kind: str, size: int, texts: Iterable[str], of_pairs: bool = False) -> Any:
+def build(stem: str, kind: str, size: int, texts: Iterable[str], takes_pairs: bool = False) -> Any:
     """Learns a vocabulary, stores it under `stem` and returns it.
 
-    `of_pairs` says that each text is two, with a tab between them.
+    `takes_pairs` says that each text is two, with a tab between them.
     """
     texts = track(texts, "Reading text for the vocabulary", unit="lines")
     # A vocabulary file cannot hold a line break, so those are left to be spelled with escapes.
@@ -82,7 +82,7 @@ def build(stem: str, kind: str, size: int, texts: Iterable[str], of_pairs: bool 
     if kind == SUBWORDS:
         encoder = SubwordTextEncoder.build_from_generator(texts, size, _MAX_SUBWORD_LENGTH)
     elif kind == WORDPIECE:
-        encoder = WordPieceEncoder.build_from_generator(texts, size, of_pairs)
+        encoder = WordPieceEncoder.build_from_generator(texts, size, takes_pairs)
     else:
         model_type = "char" if kind == CHARACTERS else "unigram"
         encoder = SentencePieceEncoder.build_from_generator(texts, size, model_type)
@@ -105,11 +105,11 @@ def source_file(given: str) -> str:
     )
 
 
-def adopt(stem: str, given: str, of_pairs: bool = False) -> Any:
+def adopt(stem: str, given: str, takes_pairs: bool = False) -> Any:
     """Copies a user's vocabulary to `stem`, and returns it."""
     if pretrained_vocabulary.is_wordpiece(source_file(given)):
         kind, found = WORDPIECE, pretrained_vocabulary.read(given)
-        encoder = WordPieceEncoder(found.pieces, found.spelling, of_pairs)
+        encoder = WordPieceEncoder(found.pieces, found.spelling, takes_pairs)
         encoder.store_to_file(f"{stem}.{kind}")
     elif (kind := _kind_by_content(given)) == TOKENS:
         write_vocabulary(f"{stem}.{kind}", _words(given))
@@ -133,7 +133,7 @@ def is_copy_of(path: str, given: str) -> bool:
 
 
 def _words(path: str) -> list[str]:
-    """In the composed form, like the text that is looked up in them."""
+    """Returns the words in NFC, like the text that is looked up in them."""
     words = [unicodedata.normalize("NFC", word) for word in read_tokens(path)]
     return vocabularies.with_reserved_tokens(words, path)
 
@@ -150,6 +150,6 @@ def _kind_by_content(path: str) -> str:
         if len(entry.split()) > 1 or (number == 1 and entry.startswith("{")):
             raise UserError(
                 f"{path}, line {number}, is not one token: {entry[:40]!r}. Give subwords, "
-                "a SentencePiece .model, or a word a line without counts or scores."
+                "a SentencePiece .model, or one word per line without counts or scores."
             )
     return TOKENS

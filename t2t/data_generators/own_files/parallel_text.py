@@ -19,7 +19,8 @@ class ParallelText(OwnTextProblem):
     default_hparams_set = "transformer_multi30k"
     datagen_options = (
         *OwnTextProblem.datagen_options,
-        *"target dev_target pairs dev_pairs columns separate_vocabs target_vocab_file".split(),
+        *("target", "dev_target", "pairs", "dev_pairs", "columns"),
+        *("separate_vocabs", "target_vocab_file"),
     )
 
     target: str | None = None
@@ -50,12 +51,12 @@ class ParallelText(OwnTextProblem):
         if self.columns and not (self.pairs or self.dev_pairs):
             raise UserError("--columns chooses from the table that --pairs names.")
         dev_files = [self.dev_source, self.dev_target, self.dev_pairs]
-        return self._checked([self.source, self.target, self.pairs, *dev_files])
+        return self._readable_files([self.source, self.target, self.pairs, *dev_files])
 
     def hparams(self, defaults: HParams, model_hparams: HParams) -> None:
         super().hparams(defaults, model_hparams)
         if self._encoders["inputs"] is not self._encoders["targets"]:
-            # Or two vocabularies that happen to be of one size would share their embeddings.
+            # Otherwise two vocabularies of the same size would share their embeddings.
             for key in ("shared_embedding", "shared_embedding_and_softmax_weights"):
                 if model_hparams.get(key):
                     model_hparams.set_hparam(key, False)

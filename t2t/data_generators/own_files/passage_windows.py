@@ -12,7 +12,7 @@ USUAL_ANSWER_LENGTH = 30  # In pieces, as in BERT's own code.
 class Windows(NamedTuple):
     """A window's column c, counted with [CLS] as 0, holds the id `c + shift` of the whole."""
 
-    ids: Any  # [windows, length]: the question, [SEP], a stretch of the passage, and an EOS.
+    ids: Any  # [windows, length]: the question, [SEP], a part of the passage, and an EOS.
     shifts: Any  # [windows]
     first: Any  # The passage's first column, and its last.
     last: Any
@@ -23,7 +23,7 @@ def answer_length(hparams: HParams) -> int:
 
 
 def question_limit(hparams: HParams) -> int:
-    """The most pieces of a question in decoding. The passage needs the other positions."""
+    """The limit on a question's pieces in decoding. The passage needs the other positions."""
     return (hparams.max_positions - 1) // 2
 
 
@@ -36,18 +36,25 @@ def windows(ids: Any, hparams: HParams, *, decoding: bool = False) -> Windows:
 
     ids, length = tf.cast(ids, tf.int32), hparams.max_length
     separator = tf.argmax(ids == SEPARATOR_ID, output_type=tf.int32)
-    most = question_limit(hparams) if decoding else min(hparams.max_question_length, length // 2)
-    asked = tf.minimum(separator, most)
+    limit = question_limit(hparams) if decoding else min(hparams.max_question_length, length // 2)
+    question_length = tf.minimum(separator, limit)
     passage = ids[separator + 1 : -1]
-    width = tf.minimum(tf.maximum(length, 2 * asked) - asked - 2, tf.size(passage))
+    width = tf.minimum(
+        tf.maximum(length, 2 * question_length) - question_length - 2, tf.size(passage)
+    )
     # Windows overlap by an answer's length, up to half of their own, so that one holds it whole.
-    widest = tf.maximum(width - answer_length(hparams) + 1, width // 2)
-    spare, stride = tf.size(passage) - width, tf.clip_by_value(widest, 1, hparams.doc_stride)
+    max_stride = tf.maximum(width - answer_length(hparams) + 1, width // 2)
+    spare, stride = tf.size(passage) - width, tf.clip_by_value(max_stride, 1, hparams.doc_stride)
     starts = tf.minimum(tf.range(0, spare + stride, stride), spare)
 
     def in_each(part: Any) -> Any:
         return tf.tile([part], [tf.size(starts), 1])
 
-    stretches = tf.gather(passage, starts[:, None] + tf.range(width))
-    rows = [in_each(ids[:asked]), in_each([SEPARATOR_ID]), stretches, in_each([EOS_ID])]
-    return Windows(tf.concat(rows, 1), starts + separator - asked - 1, asked + 2, asked + 1 + width)
+    parts = tf.gather(passage, starts[:, None] + tf.range(width))
+    rows = [in_each(ids[:question_length]), in_each([SEPARATOR_ID]), parts, in_each([EOS_ID])]
+    return Windows(
+        tf.concat(rows, 1),
+        starts + separator - question_length - 1,
+        question_length + 2,
+        question_length + 1 + width,
+    )

@@ -36,7 +36,7 @@ class PlainText(OwnTextProblem, Text2SelfProblem):
         if not self.source:
             raise UserError(f"{self.name} needs --source, a text file or a folder of them.")
         train, dev = self._paths()
-        return self._checked([*train, *dev])
+        return self._readable_files([*train, *dev])
 
     def preprocess_example(self, example: Features, mode: str, hparams: HParams) -> Any:
         import tensorflow as tf
@@ -62,13 +62,8 @@ class PlainText(OwnTextProblem, Text2SelfProblem):
     def _samples(self, paths: list[str], source: str | None) -> Samples:
         def read() -> Iterator[dict[str, Any]]:
             for path in paths:
-                blank = 0
-                for sample in text_files.aligned_samples(self.encoding, targets=path):
-                    if sample["targets"]:
-                        yield sample
-                    else:
-                        blank += 1
-                session.report_skipped(path, "blank", blank)
+                samples = text_files.aligned_samples(self.encoding, targets=path)
+                yield from session.without_skipped(samples, lambda s: s["targets"], path, "blank")
 
         return Rereadable(read, f"{source} holds no text.")
 

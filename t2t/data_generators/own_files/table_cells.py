@@ -3,23 +3,25 @@
 import re
 import unicodedata
 
-TEXT = frozenset(
-    "text texts sentence sentences review comment message tweet content body document utterance "
-    "phrase sms input inputs".split()
-)
-LABEL = frozenset(
-    "label labels class category sentiment polarity target targets intent topic tag rating stars "
-    "y".split()
-)
-SOURCE = frozenset("source src input inputs original question prompt article text".split())
-TARGET = frozenset(
-    "target tgt trg output outputs targets translation reference answer response completion "
-    "summary".split()
-)
+TEXT = frozenset([
+    "text", "texts", "sentence", "sentences", "review", "comment", "message", "tweet", "content",
+    "body", "document", "utterance", "phrase", "sms", "input", "inputs",
+])  # fmt: skip
+LABEL = frozenset([
+    "label", "labels", "class", "category", "sentiment", "polarity", "target", "targets", "intent",
+    "topic", "tag", "rating", "stars", "y",
+])  # fmt: skip
+SOURCE = frozenset([
+    "source", "src", "input", "inputs", "original", "question", "prompt", "article", "text",
+])  # fmt: skip
+TARGET = frozenset([
+    "target", "tgt", "trg", "output", "outputs", "targets", "translation", "reference", "answer",
+    "response", "completion", "summary",
+])  # fmt: skip
 ROW_NUMBER = frozenset(["", "id", "idx", "index", "#", "unnamed: 0"])
 
 # A glossary has rows such as "is, es".
-CODES_THAT_ARE_WORDS = frozenset("am be he hi is it my no so".split())
+CODES_THAT_ARE_WORDS = frozenset(["am", "be", "he", "hi", "is", "it", "my", "no", "so"])
 
 _LANGUAGE_CODES = frozenset(
     "af am ar az be bg bn bs ca cs cy da de el en eo es et eu fa fi fr ga gl gu ha he hi hr hu hy "

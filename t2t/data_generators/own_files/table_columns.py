@@ -24,32 +24,32 @@ class Columns:
     header: Row | None
     names: list[str]  # Empty if the table has none.
     width: int
-    places: list[int]  # One per feature.
+    indices: list[int]  # One per feature.
 
     @property
     def chosen(self) -> list[str]:
         """The features' columns, as --columns would give them."""
-        return [(self.names and self.names[place]) or str(place + 1) for place in self.places]
+        return [(self.names and self.names[index]) or str(index + 1) for index in self.indices]
 
 
 def choose(table: Table, wanted: Sequence[str], is_labeled: bool) -> Columns:
     """Returns the columns of a source and a target, or of one or two texts and a label.
 
-    `wanted` holds their names or their numbers, or nothing if the table is to tell.
+    `wanted` holds their names or their numbers, or nothing to have them detected.
     """
     header = None if table.names else _find_header(table, wanted, is_labeled)
     layout = Layout.of(table, header, wanted, is_labeled)
-    # Where labels stand is plain from the content, so names do no harm if there is no header.
+    # The content shows which column has the labels, so without a header names can be ignored.
     is_plain = is_labeled and len(wanted) == 2
     if wanted and (layout.names or not is_plain or any(map(str.isdecimal, wanted))):
-        places = [layout.find(one) for one in wanted]
+        indices = [layout.find(one) for one in wanted]
     else:
-        places = layout.guess()
-    if len(set(places)) < len(places):
+        indices = layout.guess()
+    if len(set(indices)) < len(indices):
         raise UserError(f"--columns names one column of {table.path} twice. {layout.listing()}")
     if not layout.names and not wanted:
-        _warn_of_possible_header(table.path, places, table.head)
-    return Columns(header, layout.names, len(layout.values), places)
+        _warn_of_possible_header(table.path, indices, table.head)
+    return Columns(header, layout.names, len(layout.values), indices)
 
 
 def _find_header(table: Table, wanted: Sequence[str], is_labeled: bool) -> Row | None:
@@ -92,8 +92,8 @@ def is_only_row_of_names(row: Row, head: list[Row]) -> bool:
 
 def _has_no_label(first: Row, head: list[Row]) -> bool:
     """Whether a row stands out above a column of labels, all of which are numbers or recur."""
-    for place, cell in enumerate(first.cells):
-        below = (one.cells[place : place + 1] for one in head if one.line > first.line)
+    for index, cell in enumerate(first.cells):
+        below = (one.cells[index : index + 1] for one in head if one.line > first.line)
         labels = (label for cells in below for label in cells if label not in table_cells.MISSING)
         counts = collections.Counter(filter(None, labels))
         if cell and counts and cell not in counts and cell not in table_cells.MISSING:
@@ -104,9 +104,9 @@ def _has_no_label(first: Row, head: list[Row]) -> bool:
     return False
 
 
-def _warn_of_possible_header(path: str, places: list[int], head: list[Row]) -> None:
-    first = next((row for row in head if len(row.cells) > max(places)), head[0])
-    cells = [cell for place in places for cell in first.cells[place : place + 1]]
+def _warn_of_possible_header(path: str, indices: list[int], head: list[Row]) -> None:
+    first = next((row for row in head if len(row.cells) > max(indices)), head[0])
+    cells = [cell for index in indices for cell in first.cells[index : index + 1]]
     if all(map(could_be_name, cells)) and is_only_row_of_names(first, head):
         logger.warning(
             "Reading line %d of %s as data. If it is a header, give --columns=%s",
@@ -135,31 +135,33 @@ class Layout:
                 by_key[key] += [cell] * bool(cell)
         if table.names:
             names = list(table.names)
-            for name in (one for one in wanted if not one.isdecimal()):  # It may first come late.
-                spellings = {normal(name), canonical(name)}
-                keys = (k for k in table.all_names() if spellings & {last_part(k), canonical(k)})
+            for name in (
+                one for one in wanted if not one.isdecimal()
+            ):  # A key may first occur late.
+                name_forms = {normal(name), canonical(name)}
+                keys = (k for k in table.all_names() if name_forms & {last_part(k), canonical(k)})
                 names += [key for key in [next(keys, None)] if key and key not in names]
             return cls(table, names, [by_key[name] for name in names], is_labeled)
         names = header.cells if header else []
         widths = collections.Counter(len(row.cells) for row in body if len(row.cells) > 1)
         width = len(names) or max(widths, key=widths.__getitem__, default=1)
-        return cls(table, names, [by_key[place] for place in range(width)], is_labeled)
+        return cls(table, names, [by_key[index] for index in range(width)], is_labeled)
 
     def find(self, wanted: str) -> int:
         if wanted.isdecimal() and len(wanted) < 9 and 1 <= int(wanted) <= len(self.values):
             return int(wanted) - 1
-        spellings: list[Callable[[str], str]] = [str, normal, last_part, canonical]
-        for spell in spellings:
-            name = normal(wanted) if spell is last_part else spell(wanted)
-            if len(places := self._named({name}, spell)) == 1:
-                return places[0]
-            if places:
+        name_forms: list[Callable[[str], str]] = [str, normal, last_part, canonical]
+        for to_form in name_forms:
+            name = normal(wanted) if to_form is last_part else to_form(wanted)
+            if len(indices := self._named({name}, to_form)) == 1:
+                return indices[0]
+            if indices:
                 raise self.error(wanted, "several columns")
         raise self.error(wanted, "no column")
 
-    def error(self, wanted: str, fault: str) -> UserError:
-        hint = did_you_mean(wanted, self.names) * (fault == "no column")
-        return UserError(f"{self.table.path} has {fault} {wanted!r}.{hint} {self.listing()}")
+    def error(self, wanted: str, found: str) -> UserError:
+        hint = did_you_mean(wanted, self.names) * (found == "no column")
+        return UserError(f"{self.table.path} has {found} {wanted!r}.{hint} {self.listing()}")
 
     def guess(self) -> list[int]:
         roles = (
@@ -168,24 +170,24 @@ class Layout:
             else (table_cells.SOURCE, table_cells.TARGET)
         )
         by_role = [self._named(names, last_part) for names in roles]
-        if all(len(places) == 1 for places in by_role):
-            return [places[0] for places in by_role]
-        places = self._candidates()
-        if len(places) != 2:
+        if all(len(indices) == 1 for indices in by_role):
+            return [indices[0] for indices in by_role]
+        indices = self._candidates()
+        if len(indices) != 2:
             what = "the text and the label" if self.is_labeled else "the source and the target"
             raise UserError(
                 f"Cannot tell which columns of {self.table.path} are {what}. {self.listing()}"
             )
         if self.is_labeled:  # Labels recur, and are shorter.
-            places.sort(key=lambda i: -sum(map(len, set(self.values[i]))))
+            indices.sort(key=lambda i: -sum(map(len, set(self.values[i]))))
         elif self.table.names and not self.table.is_by_language:
-            first, second = (self.names[place] for place in places)
+            first, second = (self.names[index] for index in indices)
             logger.warning(
                 "The keys of %s do not tell which is the source, so %s is, as it comes first. "
                 "For the other direction, give --columns=%s,%s",
                 *(self.table.path, first, second, first),
             )
-        return places
+        return indices
 
     def listing(self) -> str:
         shown = (
@@ -202,22 +204,22 @@ class Layout:
 
     def _candidates(self) -> list[int]:
         """The columns that hold something other than the rows' numbers."""
-        places = [i for i, cells in enumerate(self.values) if cells]
-        if not self.is_labeled:  # Any list may hold the labels, but a text has a telling name.
-            places = [i for i in places if not self._is_list(i) or self._has_known_name(i)]
-        if not self.names or (len(places) == 2 and not self.is_labeled):
-            return places
-        places = [i for i in places if last_part(self.names[i]) not in table_cells.ROW_NUMBER]
-        languages = [i for i in places if table_cells.is_language(last_part(self.names[i]))]
-        return languages if len(languages) == 2 and not self.is_labeled else places
+        indices = [i for i, cells in enumerate(self.values) if cells]
+        if not self.is_labeled:  # Any list may hold the labels, but a text has a known name.
+            indices = [i for i in indices if not self._is_list(i) or self._has_known_name(i)]
+        if not self.names or (len(indices) == 2 and not self.is_labeled):
+            return indices
+        indices = [i for i in indices if last_part(self.names[i]) not in table_cells.ROW_NUMBER]
+        languages = [i for i in indices if table_cells.is_language(last_part(self.names[i]))]
+        return languages if len(languages) == 2 and not self.is_labeled else indices
 
-    def _is_list(self, place: int) -> bool:
-        return any(isinstance(cell, ListCell) for cell in self.values[place][:1])
+    def _is_list(self, index: int) -> bool:
+        return any(isinstance(cell, ListCell) for cell in self.values[index][:1])
 
-    def _has_known_name(self, place: int) -> bool:
-        name = last_part(self.names[place])
+    def _has_known_name(self, index: int) -> bool:
+        name = last_part(self.names[index])
         roles = table_cells.SOURCE | table_cells.TARGET
         return table_cells.is_language(name) or not roles.isdisjoint({name, name[:-1]})
 
-    def _named(self, names: set[str] | frozenset[str], spell: Callable[[str], str]) -> list[int]:
-        return [i for i, name in enumerate(self.names) if spell(name) in names]
+    def _named(self, names: set[str] | frozenset[str], to_form: Callable[[str], str]) -> list[int]:
+        return [i for i, name in enumerate(self.names) if to_form(name) in names]

@@ -23,7 +23,7 @@ class Languages:
         elif len(primaries) == 2:
             self.tags = primaries
         else:
-            self.tags = [table.names[place] for place in layout.guess()]
+            self.tags = [table.names[index] for index in layout.guess()]
         if len(set(self.tags)) != 2:
             raise UserError(
                 f"--columns must name two languages of {table.path}. {layout.listing()}"

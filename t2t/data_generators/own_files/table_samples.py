@@ -25,7 +25,7 @@ _MAX_WIDE_SHARE = 0.05
 _LONGEST_KNOWN_NAME = 24
 _TOTAL = re.compile(r"((grand |sub)?totals?|sum|summe|gesamt):?", re.IGNORECASE)
 
-Tally = collections.Counter[str]  # The rows left out, by reason.
+Counts = collections.Counter[str]  # The rows left out, by reason.
 
 
 class TableSamples:
@@ -43,7 +43,7 @@ class TableSamples:
         self._labels = collections.Counter[str]()  # Those in the head.
         self.label_markers: set[str] | None = None  # None unless the table has labels.
         if features[-1] == "label":
-            rows = self._select(iter(table.head), Tally(), is_whole=False)
+            rows = self._select(iter(table.head), Counts(), is_whole=False)
             self._labels.update(row.cells[-1] for row in rows)
             self.label_markers = table_cells.missing_label_markers(set(self._labels))
 
@@ -65,8 +65,8 @@ class TableSamples:
     def __iter__(self) -> Iterator[Sample]:
         path = self._table.path
         paths = dict.fromkeys(self._features, path)
-        skipped = Tally({f"on the sheet {k!r}": n for k, n in self._table.other_sheets.items()})
-        missing, doubtful = Tally(), Tally()
+        skipped = Counts({f"on the sheet {k!r}": n for k, n in self._table.other_sheets.items()})
+        missing, doubtful = Counts(), Counts()
         for line, cells, _ in self._select(self._table.rows(), skipped):
             if self._labels and self._is_total(cells[0], cells[-1]):
                 skipped["holding a total"] += 1
@@ -85,7 +85,7 @@ class TableSamples:
         if missing:
             self._warn(
                 f"{path} has rows marked as missing, which are skipped: {format_counts(missing)}."
-                " If one of these is a real label or text, spell it another way."
+                " If one of these is a real label or text, to_form it another way."
             )
         if doubtful:
             self._warn(
@@ -97,16 +97,16 @@ class TableSamples:
         """Whether a row is the sum that a spreadsheet has below a column of numbers."""
         return self._labels[label] < 2 and label[-1:].isdigit() and bool(_TOTAL.fullmatch(text))
 
-    def _select(self, rows: Iterator[Row], skipped: Tally, is_whole: bool = True) -> Iterator[Row]:
+    def _select(self, rows: Iterator[Row], skipped: Counts, is_whole: bool = True) -> Iterator[Row]:
         """Yields the rows of data, with one cell per feature."""
         if self._languages:
             return self._languages.select(rows, skipped)
         if self._table.names:
             return self._select_by_key(rows)
-        return self._select_by_place(rows, skipped, is_whole)
+        return self._select_by_index(rows, skipped, is_whole)
 
     def _select_by_key(self, rows: Iterator[Row]) -> Iterator[Row]:
-        chosen = [self._columns.names[place] for place in self._columns.places]
+        chosen = [self._columns.names[index] for index in self._columns.indices]
         for line, cells, keys in rows:
             record = dict(zip(keys or (), cells, strict=True))
             for key in chosen:
@@ -117,8 +117,8 @@ class TableSamples:
                     )
             yield Row(line, [record.get(key, "") for key in chosen])
 
-    def _select_by_place(
-        self, rows: Iterator[Row], skipped: Tally, is_whole: bool
+    def _select_by_index(
+        self, rows: Iterator[Row], skipped: Counts, is_whole: bool
     ) -> Iterator[Row]:
         header, columns = self._columns.header, self._columns
         longest = max([_LONGEST_KNOWN_NAME, *map(len, columns.names)])
@@ -135,11 +135,11 @@ class TableSamples:
                 continue
             count += 1
             # An unquoted separator moves text into a later column, even one that is not read.
-            may_be_moved = len(cells) > max(columns.width, usual) > max(columns.places) + 1
+            may_be_moved = len(cells) > max(columns.width, usual) > max(columns.indices) + 1
             if any(cells[columns.width :]) or may_be_moved:
                 wide, first_wide = wide + 1, first_wide or line
                 continue
-            yield Row(line, [cells[i] if i < len(cells) else "" for i in columns.places])
+            yield Row(line, [cells[i] if i < len(cells) else "" for i in columns.indices])
         skipped["with too many cells"] = wide
         if wide and is_whole:
             message = (
@@ -153,7 +153,7 @@ class TableSamples:
     def _later_header(self, row: Row) -> table_columns.Columns | None:
         """Returns the columns from here on, if the row is the header of an appended file."""
         first = self._columns
-        chosen = [canonical(first.names[place]) for place in first.places]
+        chosen = [canonical(first.names[index]) for index in first.indices]
         cells = row.cells if len(row.cells) > 1 else re.split("[\t,;|]", row.cells[0])
         names = [canonical(cell) for cell in cells]
         if cells is row.cells:

@@ -29,7 +29,7 @@ from t2t.text.subword_encoder import SubwordTextEncoder
 Items = Iterator[tuple[Hashable, Any]]
 Joined = tuple[str, list[examples.WikipediaSection], list[str]]
 
-# Each shard opens the output of each job.
+# Limited, since the job of each shard opens the output of every crawl job.
 _MAX_CRAWL_JOBS = 1000
 _VOCABULARY_CHARACTERS = 10**7
 _URLS_PER_FILE = 200  # An interruption loses at most this many fetched pages.

@@ -44,8 +44,8 @@ class WikisumBase(Problem):
     @property
     def dataset_splits(self) -> list[dict[str, Any]]:
         size = sum(map(files.size, _matching("source", self.source)))
-        a_tenth = min(1 + size // (10 * _DUMP_BYTES_PER_SHARD), _MAX_SHARDS // 10)
-        return [{"split": split, "shards": tenths * a_tenth} for split, tenths in _TENTHS.items()]
+        per_tenth = min(1 + size // (10 * _DUMP_BYTES_PER_SHARD), _MAX_SHARDS // 10)
+        return [{"split": split, "shards": tenths * per_tenth} for split, tenths in _TENTHS.items()]
 
     def source_files(self, tmp_dir: str) -> list[str] | None:
         paths = [path for group in self._dumps_and_crawls() for path in group]
@@ -93,7 +93,7 @@ class WikisumBase(Problem):
         return tensors.id_lists(["inputs", "targets", "section_boundaries"]), None
 
     def preprocess_example(self, example: Features, mode: str, hparams: HParams) -> Any:
-        # Or an article's many sections would count as its length.
+        # Otherwise an article's many sections would count as its length.
         del example["section_boundaries"]
         return super().preprocess_example(example, mode, hparams)
 
