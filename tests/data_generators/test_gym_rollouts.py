@@ -198,7 +198,7 @@ gymnasium.register("Talking-v0", Talking)
         (["--env=Talking-v0"], "cannot be recorded"),
         (["--env=Corridor-v0", "--env_kwargs=falls=1"], "must be a JSON object"),
         (["--env=Corridor-v0", '--env_kwargs={"fals": 1}'], "'fals'"),
-        (["--env=Corridor-v0", "--reward_range=1,-1"], "the lesser first"),
+        (["--env=Corridor-v0", "--reward_range=1,-1"], "the smaller first"),
         (["--env=Corridor-v0", '--env_kwargs={"scale": NaN}'], "the reward nan"),
     ],
 )
