@@ -1,7 +1,7 @@
 """Writes what this version stores, for tests/stored: data, a run of each model, and exports.
 
-Run it from the checkout as `python -m tools.make_stored_fixture NAME`, when a format gets a new
-version or a model is added. It never replaces an archive.
+Run it from the checkout as `python -m tools.make_stored_fixture NAME`, before a release that adds
+a model or a version of a format. It never replaces an archive.
 """
 
 import contextlib

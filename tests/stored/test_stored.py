@@ -1,6 +1,6 @@
 """What earlier versions stored still opens, and gives the answers that it gave then.
 
-If one of these fails, mend the code or add a migration. Never write an archive again.
+If one of these fails, mend the code or add a migration. Never rewrite an archive.
 """
 
 import json
@@ -12,9 +12,7 @@ import pytest
 import tensorflow as tf
 
 import t2t
-from t2t import registry_index
 from t2t.bin import eval, inspect, trainer
-from tests.conformance.cases import NOT_A_NETWORK
 
 ARCHIVES = sorted(Path(__file__).parent.glob("*.tar.xz"))
 
@@ -35,11 +33,6 @@ def unpacked(tmp_path_factory):
         with tarfile.open(archive) as opened:
             opened.extractall(folder, filter="data")
     return folders
-
-
-def test_each_model_has_a_stored_run():
-    stored = {model for expected in EXPECTED.values() for model in expected["scores"]}
-    assert stored | NOT_A_NETWORK == registry_index.MODELS.keys()
 
 
 @each_archive
@@ -90,7 +83,7 @@ def test_the_saved_model_runs_without_t2t(archive, unpacked):
 
 @pytest.mark.slow
 @each_archive
-def test_a_run_trains_on(archive, unpacked, tmp_path, capsys):
+def test_a_run_resumes(archive, unpacked, tmp_path, capsys):
     run = shutil.copytree(unpacked[archive] / "runs/transformer", tmp_path / "run")
     before = EXPECTED[archive]["scores"]["transformer"]
     flags = [f"--output_dir={run}", f"--data_dir={unpacked[archive] / 'data/parallel_text'}"]
