@@ -1,16 +1,12 @@
-"""For each registered model: a problem, a set, and what shrinks it."""
+"""For each registered model: a problem, an hparams set, and the hparams that make it tiny."""
 
 import dataclasses
-import json
 import re
 
 import numpy as np
 
-from t2t import settings
 from t2t.bin import datagen
 from t2t.io import images
-from tests.models import images as pictures
-from tests.models import shrunk_basic, shrunk_bert, shrunk_epva, shrunk_glow
 
 WORDS = "red green blue dog cat bird runs sits".split()
 SIDE = 32
@@ -39,38 +35,69 @@ class Case:
         assert datagen.COMMAND.main(flags) == 0
 
 
-def _of_family(family, problem, name, **more):
-    usual, small = settings.build_hparams(name).values(), family.shrunk(name)[1].values()
-    changes = {key: value for key, value in small.items() if usual.get(key) != value}
-    spelled = [f"{key}={json.dumps(one, separators=',:')}" for key, one in changes.items()]
-    return Case(problem, name, ",".join(spelled).replace('"', ""), **more)
-
-
 _TEXT = "hidden_size=8,filter_size=12,num_heads=2,num_hidden_layers=1,batch_size=64"
-_PIXELS = "hidden_size=8,filter_size=8,num_heads=2,num_decoder_layers=2,batch_size=2"
-_EXPERTS = "moe_hidden_sizes=6,moe_num_experts=3,block_length=16"
+_PIXELS = "hidden_size=8,filter_size=8,num_heads=2,batch_size=2"
+_FLOW = "batch_size=2,n_levels=2,depth=1,coupling_width=4,init_batch_size=4"
+_FRAMES = (
+    "batch_size=2,video_num_target_frames=2,hidden_size=8,num_hidden_layers=1,"
+    "num_compress_steps=2,filter_double_steps=1"
+)
+# The warm-ups are over at once, so that the first step reaches every weight.
+_BITS = (
+    f"{_FRAMES},recurrent_state_size=2,posterior_filters=2,latent_predictor_state_size=4,"
+    "discretize_warmup_steps=0,latent_rnn_warmup_steps=0,latent_use_max_probability=1.0"
+)
 
 CASES = {
+    "basic_fc_relu": Case("image_folder", "basic_fc_small", "hidden_size=16,batch_size=2"),
+    "bert": Case(
+        "labeled_text", "bert_tiny", f"{_TEXT},max_positions=40,max_length=39", "wordpiece"
+    ),
+    "cycle_gan": Case("parallel_text", "cycle_gan_cipher", "hidden_size=8,batch_size=64"),
+    "glow": Case("image_folder_rev", "glow_tiny", _FLOW),
+    "imagetransformer": Case(
+        "image_folder_rev", "imagetransformer_minutes", f"{_PIXELS},num_decoder_layers=1"
+    ),
+    "imagetransformer_moe": Case(
+        "image_folder_rev",
+        "imagetransformer_moe_tiny",
+        f"{_PIXELS},num_hidden_layers=2,moe_hidden_sizes=6,moe_num_experts=3,block_length=16",
+    ),
+    "next_frame_basic_deterministic": Case(
+        "video_folder", "next_frame_basic_deterministic_tiny", _FRAMES
+    ),
+    "next_frame_basic_recurrent": Case(
+        "video_folder", "next_frame_basic_recurrent_tiny", f"{_BITS},num_lstm_filters=4"
+    ),
+    "next_frame_basic_stochastic": Case(
+        "video_folder", "next_frame_basic_stochastic_tiny", f"{_FRAMES},num_iterations_1st_stage=0"
+    ),
+    "next_frame_basic_stochastic_discrete": Case(
+        "video_folder", "next_frame_basic_stochastic_discrete_tiny", _BITS
+    ),
+    "next_frame_epva": Case(
+        "video_folder",
+        "next_frame_epva_tiny",
+        "batch_size=2,video_num_target_frames=2,hidden_size=4,enc_size=8,enc_filters=[4,4],"
+        "enc_layers=[1,1],van_filters=4",
+    ),
+    "next_frame_glow": Case(
+        "video_folder", "next_frame_glow_tiny", f"{_FLOW},latent_encoder_width=4"
+    ),
+    "resnet": Case(
+        "image_folder", "resnet_cifar_15", "layer_sizes=[1,1,1],filter_sizes=[4,4,6,8],batch_size=2"
+    ),
+    "revnet": Case(
+        "image_folder",
+        "revnet_38_cifar",
+        "num_channels_init_block=8,num_channels=[4,7],num_layers_per_block=[1,1],batch_size=2",
+    ),
     "transformer": Case("parallel_text", "transformer_tiny", _TEXT),
     "transformer_encoder": Case("labeled_text", "transformer_labels", _TEXT),
     "transformer_revnet": Case("parallel_text", "transformer_revnet_multi30k", _TEXT),
-    "bert": _of_family(shrunk_bert, "labeled_text", "bert_tiny", vocab_type="wordpiece"),
-    "cycle_gan": Case("parallel_text", "cycle_gan_cipher", "hidden_size=8,batch_size=64"),
-    "imagetransformer": Case("image_folder_rev", "imagetransformer_minutes", _PIXELS),
-    "imagetransformer_moe": Case(
-        "image_folder_rev", "imagetransformer_moe_tiny", f"{_PIXELS},{_EXPERTS}"
+    "xception": Case(
+        "image_folder", "xception_tiny", "hidden_size=8,num_hidden_layers=1,dropout=0,batch_size=2"
     ),
-    "glow": _of_family(shrunk_glow, "image_folder_rev", "glow_tiny"),
-    "next_frame_glow": _of_family(shrunk_glow, "video_folder", "next_frame_glow_tiny"),
-    "next_frame_epva": _of_family(shrunk_epva, "video_folder", "next_frame_epva_tiny"),
-    **{
-        model: _of_family(shrunk_basic, "video_folder", f"{model}_tiny")
-        for model in set(shrunk_basic.SETS.values())
-    },
-    **{
-        model: Case("image_folder", name, f"{small},batch_size=2")
-        for model, (name, small) in pictures.TINY.items()
-    },
 }
 # It has no weights of its own. What t2t-distill trains is an ordinary run of its student.
 NOT_A_NETWORK = {"distillation"}

@@ -16,7 +16,7 @@ from t2t.checkpoints import checkpoint, store
 from t2t.io import images
 from tests.conformance.cases import CASES, NOT_A_NETWORK, SIDE
 
-# Adam's first step has the size of the rate whatever the gradient, which would magnify rounding.
+# Adam's first step has the size of the learning rate for any gradient, which magnifies rounding.
 PLAIN_DESCENT = (
     "optimizer=sgd,learning_rate_schedule=constant,learning_rate_constant=0.01,clip_grad_norm=1"
 )
@@ -40,7 +40,7 @@ def data_of(tmp_path_factory):
     return data_dir
 
 
-@pytest.mark.full
+@pytest.mark.slow
 @pytest.mark.parametrize("name", sorted(CASES))
 def test_a_model_conforms(name, data_of, tmp_path, capsys):
     case, run = CASES[name], tmp_path / "run"
@@ -54,7 +54,7 @@ def test_a_model_conforms(name, data_of, tmp_path, capsys):
         assert status == 0, printed.err
         return printed
 
-    # It trains and saves. Two replicas come to what one device does with both their batches.
+    # It trains and saves. Two replicas make the update that one device makes with both batches.
     first_step = [*flags, "--train_steps=1", "--schedule=train", "--noxla_compile"]
     succeed(trainer, *first_step)
     command = [Path(sys.executable).with_name("t2t-trainer"), *first_step, "--locally_shard_to_cpu"]
@@ -93,7 +93,7 @@ def trained(run):
 
 
 def answers(model):
-    """Returns the model's, and how to get the same from a SavedModel."""
+    """Returns the model's answers, and how to get the same from a SavedModel."""
 
     def asking(signature, inputs, key="outputs"):
         return lambda saved: saved.signatures[signature](input=tf.constant(inputs))[key]
