@@ -39,8 +39,7 @@ def build_modalities(task: Task, hparams: HParams) -> dict[str, Modality]:
             modalities[name] = ClassLabelModality(sizes[name], width, initializer, name=name)
         elif ModalityType.IMAGE in task.modalities.values():
             raise UserError(
-                "This model does not work on images. xception, revnet, resnet and basic_fc_relu "
-                "classify them, and imagetransformer generates them. See docs/images.md."
+                "This model does not work on images. docs/images.md lists the models that do."
             )
         else:
             raise UserError(
