@@ -1,18 +1,21 @@
 """Unpacks tar and zip archives into plain files, and never outside the given folder."""
 
-import contextlib
 import gzip
 import logging
 import lzma
-import os
-import tarfile
+import posixpath
+import sys
 import zipfile
 import zlib
 from collections.abc import Iterator
-from typing import IO
 
 from t2t.errors import UserError
 from t2t.io import files
+
+if sys.version_info >= (3, 11, 4):
+    import tarfile
+else:
+    from backports import tarfile  # type: ignore[no-redef]
 
 logger = logging.getLogger(__name__)
 
@@ -26,57 +29,54 @@ _DAMAGE = (
     zlib.error,
     lzma.LZMAError,
     EOFError,
-    RuntimeError,  # An encrypted zip, or a loop of links.
+    RuntimeError,  # An encrypted zip.
 )
 
 
 def unpack(archive: str, folder: str) -> None:
     """Creates `folder`, whole or not at all, with the files of `archive`.
 
-    A link to another member becomes a copy. Other links, devices and permissions are dropped.
+    A link to another member becomes a copy. Other links and devices are dropped.
     """
     logger.info("Unpacking %s", archive)
     limit = max(_ALWAYS_ALLOWED_BYTES, _MAX_EXPANSION * files.size(archive))
-    written = 0
+
+    def check_size(unpacked_bytes: int) -> None:
+        if unpacked_bytes > limit:
+            raise UserError(
+                f"{archive} is refused: it unpacks to more than {limit:,} bytes. "
+                "If you trust it, unpack it by hand in the same folder."
+            )
+
     try:
-        with files.staged(folder) as staging, contextlib.ExitStack() as stack:
+        with files.staged(folder) as staging, files.open_binary(archive) as file:
             files.make_dirs(staging)
-            for name, member in _members(archive, stack):
-                path = os.path.abspath(os.path.join(staging, name))
-                if not path.startswith(os.path.abspath(staging) + os.sep):
-                    raise UserError(f"{archive} is refused: its member {name!r} leaves its folder.")
-                files.make_dirs(os.path.dirname(path))
-                with member, open(path, "wb") as file:
-                    while block := member.read(1 << 20):
-                        written += file.write(block)
-                        if written > limit:
-                            raise UserError(
-                                f"{archive} is refused: it unpacks to more than {limit:,} bytes. "
-                                "If you trust it, unpack it by hand in the same folder."
-                            )
+            if tarfile.is_tarfile(file):
+                with tarfile.open(fileobj=file) as tar:
+                    total = 0
+                    for member in _regular_files(tar):
+                        check_size(total := total + member.size)
+                        tar.extract(member, staging, set_attrs=False, filter="data")
+            else:
+                with zipfile.ZipFile(file) as zipped:
+                    check_size(sum(member.file_size for member in zipped.infolist()))
+                    zipped.extractall(staging)  # It strips ".." and leading slashes from names.
+    except tarfile.OutsideDestinationError as error:
+        name = error.tarinfo.name
+        raise UserError(f"{archive} is refused: its member {name!r} leaves its folder.") from error
     except _DAMAGE as error:
         raise UserError(
             f"{archive} is damaged, or is not a tar or zip archive. Delete or replace it."
         ) from error
 
 
-def _members(archive: str, stack: contextlib.ExitStack) -> Iterator[tuple[str, IO[bytes]]]:
-    file = stack.enter_context(files.open_binary(archive))
-    is_zip = file.read(2) == b"PK"
-    file.seek(0)
-    is_zip = is_zip and not tarfile.is_tarfile(file)
-    file.seek(0)
-    if is_zip:
-        zipped = stack.enter_context(zipfile.ZipFile(file))
-        for entry in zipped.infolist():
-            if not entry.is_dir():
-                yield entry.filename, zipped.open(entry)
-        return
-    tar = stack.enter_context(tarfile.open(fileobj=file))  # noqa: SIM115
-    for info in tar:
-        try:
-            member = tar.extractfile(info)
-        except KeyError:  # A link to something outside the archive.
-            continue
-        if member is not None:
-            yield info.name, member
+def _regular_files(tar: tarfile.TarFile) -> Iterator[tarfile.TarInfo]:
+    """Yields links as copies, since real ones can defeat the filter of older Python versions."""
+    by_name = {}
+    for member in filter(tarfile.TarInfo.isfile, tar):
+        by_name[posixpath.normpath(member.name)] = member
+        yield member
+    for link in filter(lambda member: member.issym() or member.islnk(), tar):
+        start = posixpath.dirname(link.name) if link.issym() else ""
+        if target := by_name.get(posixpath.normpath(posixpath.join(start, link.linkname))):
+            yield target.replace(name=link.name)

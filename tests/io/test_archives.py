@@ -46,9 +46,14 @@ def test_members_are_unpacked(tmp_path, pack):
 @pytest.mark.parametrize("name", ["../escaped", "a/../../escaped", "{tmp}/escaped"])
 def test_no_member_leaves_the_folder(tmp_path, pack, name):
     pack(tmp_path / "archive", {"fine": b"x", name.format(tmp=tmp_path): b"x"})
-    with pytest.raises(UserError, match="leaves its folder"):
+    if pack is pack_tar and ".." in name:
+        with pytest.raises(UserError, match="leaves its folder"):
+            unpack(tmp_path)
+        assert names(tmp_path) == ["archive"]
+    else:
         unpack(tmp_path)
-    assert names(tmp_path) == ["archive"]
+        assert names(tmp_path) == ["archive", "out"]
+        assert len(list((tmp_path / "out").rglob("escaped"))) == 1
 
 
 def test_links_become_copies_or_nothing(tmp_path):
@@ -70,8 +75,9 @@ def test_a_cut_archive_leaves_nothing(tmp_path, pack):
     assert names(tmp_path) == ["archive"]
 
 
-def test_a_bomb_is_refused(tmp_path, monkeypatch):
+@pytest.mark.parametrize("pack", [pack_tar, pack_zip])
+def test_a_bomb_is_refused(tmp_path, pack, monkeypatch):
     monkeypatch.setattr(archives, "_ALWAYS_ALLOWED_BYTES", 0)
-    pack_zip(tmp_path / "archive", {"zeros": bytes(3_000_000)})
+    pack(tmp_path / "archive", {"zeros": bytes(3_000_000)})
     with pytest.raises(UserError, match="unpacks to more than"):
         unpack(tmp_path)
