@@ -4,17 +4,13 @@ import contextlib
 import functools
 import gzip
 import hashlib
-import http.client
 import logging
 import os
 import re
 import time
-import urllib.error
-import urllib.request
 import zipfile
 import zlib
 from collections.abc import Iterator
-from typing import Any
 
 from t2t.errors import UserError
 from t2t.io import files
@@ -22,14 +18,16 @@ from t2t.io.progress import Progress
 
 logger = logging.getLogger(__name__)
 
-SECONDS_BEFORE_RETRIES = (1.0, 3.0, 9.0)
+MAX_RETRIES = 3
+BACKOFF_SECONDS = 2.0
 _ALLOW_MISMATCH = "T2T_ALLOW_CHECKSUM_MISMATCH"
 _HOW_TO_ALLOW = "To use such a file, add --allow_checksum_mismatch"
+_SCHEMES = ("http://", "https://")
 _TIMEOUT_SECONDS = 30
 _BLOCK_SIZE = 1 << 16
 # A failed download of at least this size is kept, hidden, for the next run to resume.
-_BYTES_WORTH_RESUMING = 1 << 24
-_PASSING_STATUSES = {408, 416, 429, 500, 502, 503, 504}
+_MIN_RESUMED_BYTES = 1 << 24
+_TRANSIENT_STATUSES = {408, 429, 500, 502, 503, 504}
 _HTML = re.compile(rb"\s*(<\?xml[^>]*>\s*)?<(!doctype html|html|head|body)\b", re.IGNORECASE)
 _PAGE_EXTENSIONS = {"", ".htm", ".html", ".xhtml", ".php"}
 
@@ -38,13 +36,17 @@ class _WrongContentError(Exception):
     """The server sent something other than the file."""
 
 
+class _CutShortError(OSError):
+    """The transfer began but did not finish."""
+
+
 def is_url(location: str) -> bool:
-    return location.startswith(("http://", "https://"))
+    return location.startswith(_SCHEMES)
 
 
 @contextlib.contextmanager
 def allowing_checksum_mismatch() -> Iterator[None]:
-    """Sets the environment variable for a while, which worker processes inherit."""
+    """Allows it through the environment, so that worker processes inherit the setting."""
     before = os.environ.get(_ALLOW_MISMATCH, "")
     os.environ[_ALLOW_MISMATCH] = "1"
     try:
@@ -73,17 +75,17 @@ def fetch(url: str, path: str, sha256: str | None = None) -> str:
     logger.info("Downloading %s to %s", url, path)
     is_resumable = True
     try:
-        _transfer_with_retries(url, partial, name)
+        _transfer_whole(url, partial, name)
         _check_content(partial, name, sha256)
         files.rename(partial, path)
-    except (OSError, http.client.HTTPException, _WrongContentError) as error:
+    except (OSError, _WrongContentError) as error:
         is_resumable = not isinstance(error, _WrongContentError)
-        reason = error.reason if type(error) is urllib.error.URLError else error
+        reason = getattr(error.args[0], "reason", error)  # requests wraps urllib3's error.
         raise UserError(
             f"Could not download {url}: {reason}.\nFetch the file by hand and put it at {path}"
         ) from error
     finally:
-        if not is_resumable or _size(partial) < _BYTES_WORTH_RESUMING:
+        if not is_resumable or _size(partial) < _MIN_RESUMED_BYTES:
             files.remove(partial)
             files.remove(partial + ".version")
     return path
@@ -102,55 +104,64 @@ def _size(path: str) -> int:
     return files.size(path) if files.exists(path) else 0
 
 
-def _transfer_with_retries(url: str, partial: str, name: str) -> None:
-    """Only failures in a row count: an attempt that gets further than any before renews them."""
-    waits, furthest = iter(SECONDS_BEFORE_RETRIES), _size(partial)
+def _transfer_whole(url: str, partial: str, name: str) -> None:
+    """Resumes a transfer that was cut, until several attempts in a row get no further."""
+    furthest, stalls = _size(partial), 0
     while True:
         try:
             return _transfer(url, partial, name)
-        except (OSError, http.client.HTTPException) as error:
-            if _size(partial) > furthest:
-                waits, furthest = iter(SECONDS_BEFORE_RETRIES), _size(partial)
-            status = error.code if isinstance(error, urllib.error.HTTPError) else None
-            if status == http.HTTPStatus.REQUESTED_RANGE_NOT_SATISFIABLE:
-                files.remove(partial)
-            is_final = isinstance(error, PermissionError) or (
-                status is not None and status not in _PASSING_STATUSES
-            )
-            if is_final or (wait := next(waits, None)) is None:
+        except _CutShortError as error:
+            stalls = 0 if _size(partial) > furthest else stalls + 1
+            furthest = max(furthest, _size(partial))
+            if stalls > MAX_RETRIES:
                 raise
-            logger.info("The download failed (%s). Trying again in %g s.", error, wait)
-            time.sleep(wait)
+            logger.info("Resuming the download, since %s.", error)
+            time.sleep(BACKOFF_SECONDS * stalls)
 
 
 def _transfer(url: str, partial: str, name: str) -> None:
     """Appends to `partial` if the server still has the same version, and starts anew if not."""
+    import requests
+    import urllib3
+
     version_path = partial + ".version"
     version = files.read_bytes(version_path).decode() if files.exists(version_path) else ""
     offset = _size(partial) if version else 0
-    headers = {"User-Agent": "t2t"}
+    headers = {"User-Agent": "t2t", "Accept-Encoding": "identity"}
     if offset:
         headers |= {"Range": f"bytes={offset}-", "If-Range": version}
-    request = urllib.request.Request(url, headers=headers)
-    with urllib.request.urlopen(request, timeout=_TIMEOUT_SECONDS) as response:
-        if response.status != http.HTTPStatus.PARTIAL_CONTENT:
-            offset = 0
-        elif not response.headers.get("Content-Range", "").startswith(f"bytes {offset}-"):
-            raise _WrongContentError("the server sent another part than the one asked for")
-        total = None if response.length is None else offset + response.length
-        with open(partial, "ab" if offset else "wb") as file:
-            files.write_text(version_path, _version(response))
-            with Progress(name, total, "bytes", initial=offset) as progress:
-                while block := response.read1(_BLOCK_SIZE):  # `read` drops a cut block.
-                    file.write(block)
-                    progress.advance(len(block))
-                if total is not None and file.tell() < total:
-                    raise ConnectionError(f"it was cut short at {file.tell():,} of {total:,} bytes")
-
-
-def _version(response: Any) -> str:
-    tag = response.headers.get("ETag", "")
-    return tag if tag.startswith('"') else response.headers.get("Last-Modified", "")
+    retry = urllib3.Retry(
+        MAX_RETRIES,
+        backoff_factor=BACKOFF_SECONDS,
+        status_forcelist=_TRANSIENT_STATUSES,
+        raise_on_status=False,
+        respect_retry_after_header=False,  # It could ask for a silent wait of hours.
+    )
+    with requests.Session() as session:
+        for scheme in _SCHEMES:
+            session.mount(scheme, requests.adapters.HTTPAdapter(max_retries=retry))
+        with session.get(url, headers=headers, stream=True, timeout=_TIMEOUT_SECONDS) as response:
+            if response.status_code == requests.codes.range_not_satisfiable:
+                files.remove(partial)
+                raise _CutShortError("the server has no more of the file")
+            response.raise_for_status()
+            if response.status_code != requests.codes.partial_content:
+                offset = 0
+            elif not response.headers.get("Content-Range", "").startswith(f"bytes {offset}-"):
+                raise _WrongContentError("the server sent another part than the one asked for")
+            length, tag = response.raw.length_remaining, response.headers.get("ETag", "")
+            # A weak ETag, which starts with W/, is not valid in If-Range.
+            version = tag if tag.startswith('"') else response.headers.get("Last-Modified", "")
+            with (
+                open(partial, "ab" if offset else "wb") as file,
+                Progress(name, length and offset + length, "bytes", initial=offset) as progress,
+            ):
+                files.write_text(version_path, version)
+                try:
+                    while block := response.raw.read1(_BLOCK_SIZE):  # `read` drops a cut block.
+                        progress.advance(file.write(block))
+                except urllib3.exceptions.HTTPError as error:
+                    raise _CutShortError(f"it was cut short at {file.tell():,} bytes") from error
 
 
 def _check_content(partial: str, name: str, sha256: str | None) -> None:

@@ -28,6 +28,8 @@ class Handler(http.server.BaseHTTPRequestHandler):
         self.send_response(206 if resumes else 200)
         self.send_header("ETag", self.server.version)
         self.send_header("Content-Range", f"bytes {start}-{len(CONTENT) - 1}/{len(CONTENT)}")
+        if step == "encoded":
+            self.send_header("Content-Encoding", "gzip")
         if step != "cut without a length":
             self.send_header("Content-Length", len(body))
         self.end_headers()
@@ -41,7 +43,8 @@ class Handler(http.server.BaseHTTPRequestHandler):
 def server(monkeypatch):
     monkeypatch.setenv("no_proxy", "127.0.0.1")
     monkeypatch.delenv("T2T_ALLOW_CHECKSUM_MISMATCH", raising=False)
-    monkeypatch.setattr(download, "SECONDS_BEFORE_RETRIES", (0, 0))
+    monkeypatch.setattr(download, "MAX_RETRIES", 2)
+    monkeypatch.setattr(download, "BACKOFF_SECONDS", 0)
     with http.server.HTTPServer(("127.0.0.1", 0), Handler) as server:
         server.script, server.ranges, server.version = ["whole"], [], '"1"'
         server.url = f"http://127.0.0.1:{server.server_port}/data.gz"
@@ -62,7 +65,7 @@ def test_a_file_is_downloaded_once(server, path):
     assert (server.ranges, list(path.parent.iterdir())) == ([None], [path])
 
 
-def test_retries_go_on_where_the_last_try_stopped(server, path):
+def test_retries_resume_where_the_last_try_stopped(server, path):
     server.script = [503, "cut", "whole"]
     download.fetch(server.url, str(path), CHECKSUM)
     assert server.ranges == [None, None, "bytes=50000-"]
@@ -72,7 +75,7 @@ def test_retries_go_on_where_the_last_try_stopped(server, path):
 def test_a_later_run_resumes_a_large_download_of_the_same_version(
     server, path, monkeypatch, version
 ):
-    monkeypatch.setattr(download, "_BYTES_WORTH_RESUMING", 1000)
+    monkeypatch.setattr(download, "_MIN_RESUMED_BYTES", 1000)
     server.script = ["cut", "cut", "cut", 503]
     with pytest.raises(UserError):
         download.fetch(server.url, str(path))
@@ -101,6 +104,12 @@ def test_a_failed_download_caches_nothing(server, path, step, checksum, cause, r
     assert (len(server.ranges), list(path.parent.iterdir())) == (requests, [])
 
 
+def test_a_file_that_is_labelled_as_encoded_is_stored_as_it_is(server, path):
+    server.script = ["encoded"]
+    download.fetch(server.url, str(path), CHECKSUM)
+    assert path.read_bytes() == CONTENT
+
+
 def test_a_host_that_is_gone(server, path):
     server.shutdown()
     server.server_close()
@@ -119,7 +128,7 @@ def test_attempts_run_out_if_each_starts_anew(server, path):
     server.script, server.version = ["cut"], ""
     with pytest.raises(UserError, match="cut short"):
         download.fetch(server.url, str(path))
-    assert (len(server.ranges), list(path.parent.iterdir())) == (3, [])
+    assert (len(server.ranges), list(path.parent.iterdir())) == (4, [])
 
 
 def test_a_file_with_another_checksum_is_refused_unless_allowed(server, path, monkeypatch):
