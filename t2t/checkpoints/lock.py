@@ -22,29 +22,29 @@ _WRITTEN = (
     os.path.join(vocabularies.FOLDER, "*"),
 )
 
-_held: dict[str, os.stat_result] = {}  # The lock file of each local folder that this process has.
+_held: dict[str, os.stat_result] = {}  # The lock file of each local folder that is held.
 
 
 @contextlib.contextmanager
 def hold(folder: str) -> Iterator[None]:
-    """Holds the folder for this process, and clears away what killed trainers were writing."""
+    """Holds the folder for this process, and removes the partial files of killed trainers."""
     with contextlib.ExitStack() as stack:
         if not files.is_dir(folder):
             files.make_dirs(folder)
             stack.callback(files.remove_if_empty, folder)
         lock_path = os.path.join(folder, _LOCK_FILE)
         try:
-            is_alone = stack.enter_context(locks.exclusive(lock_path))
+            stack.enter_context(locks.exclusive(lock_path))
         except locks.Taken as holder:
             raise UserError(
                 f"Another trainer is using {folder}: {holder}. "
                 "Stop it, or choose another --output_dir."
             ) from None
-        if not files.is_remote(folder) and files.exists(lock_path):  # A lease guards a bucket.
+        if not files.is_remote(folder):  # In a bucket, the lease stops the trainer's writes.
             # While the file is open, no new one can get its inode.
             _held[folder] = os.fstat(stack.enter_context(files.open_binary(lock_path)).fileno())
             stack.callback(_held.pop, folder, None)
-        for pattern in _WRITTEN if is_alone else ():
+        for pattern in _WRITTEN:
             inner, name = os.path.split(pattern)
             for path in files.list_dir(os.path.join(folder, inner), f".{name}.????????.partial*"):
                 files.remove(path)

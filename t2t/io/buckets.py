@@ -16,7 +16,7 @@ _OFFSET_BYTES = 8
 
 
 def write(items: Iterable[tuple[Hashable, Any]], path: str) -> None:
-    """Stores each item in the bucket that stands before it."""
+    """Stores (bucket, item) pairs."""
     runs: dict[Hashable, list[bytes]] = collections.defaultdict(list)
     starts: dict[Hashable, list[int]] = collections.defaultdict(list)
     with files.atomic_write(path) as file:

@@ -1,6 +1,6 @@
 """Fetches pages at URLs that strangers wrote: politely, within limits, and from public hosts only.
 
-It uses `http.client` itself, so that the address that was checked is the one that is connected to.
+It uses `http.client` and not requests, in order to connect to the very address that it checked.
 """
 
 import collections
@@ -59,13 +59,13 @@ def in_turns_by_host(urls: Iterable[str]) -> list[str]:
 
 
 class Fetcher:
-    """Sends no cookies or passwords, uses no proxy, and heeds robots.txt."""
+    """Sends no cookies or passwords, uses no proxy, and obeys robots.txt."""
 
     def __init__(self, limits: Limits) -> None:
         self._limits = limits
         self._host_locks: dict[str, threading.Lock] = {}
-        self._next_turns: dict[str, float] = {}
-        self._rules: dict[str, urllib.robotparser.RobotFileParser] = {}
+        self._next_request_times: dict[str, float] = {}
+        self._robots: dict[str, urllib.robotparser.RobotFileParser] = {}
 
     def fetch_all(self, urls: Iterable[str]) -> Iterator[Page | NotFetchedError]:
         """Yields, in order, each page or why there is none."""
@@ -84,17 +84,17 @@ class Fetcher:
 
     def fetch(self, url: str) -> Page:
         """Follows redirects, each under the same rules. The page keeps `url`."""
-        return self._follow(url, heeds_rules=True)._replace(url=url)
+        return self._follow(url, obeys_robots=True)._replace(url=url)
 
-    def _follow(self, url: str, heeds_rules: bool) -> Page:
+    def _follow(self, url: str, obeys_robots: bool) -> Page:
         try:
             for _ in range(_MAX_REDIRECTS + 1):
                 parts = urllib.parse.urlsplit(url)
                 if parts.scheme not in _PORTS or not parts.hostname:
                     raise NotFetchedError("are not on http or https")
-                if heeds_rules and not self._is_allowed(parts):
+                if obeys_robots and not self._is_allowed(parts):
                     raise NotFetchedError("robots.txt forbids")
-                with self._turn(parts.hostname):
+                with self._throttled(parts.hostname):
                     answer = self._request(parts)
                 if isinstance(answer, Page):
                     return answer
@@ -108,24 +108,26 @@ class Fetcher:
     def _is_allowed(self, parts: urllib.parse.SplitResult) -> bool:
         site = f"{parts.scheme}://{parts.netloc}"
         with self._host_locks.setdefault(site, threading.Lock()):
-            if site not in self._rules:
+            if site not in self._robots:
                 lines: list[str] = []
                 with contextlib.suppress(NotFetchedError):
-                    page = self._follow(f"{site}/robots.txt", heeds_rules=False)
+                    page = self._follow(f"{site}/robots.txt", obeys_robots=False)
                     lines = page.content.decode("utf-8-sig", "replace").splitlines()
-                self._rules[site] = urllib.robotparser.RobotFileParser()
-                self._rules[site].parse(lines)
-        return self._rules[site].can_fetch(_AGENT, parts.geturl())
+                self._robots[site] = urllib.robotparser.RobotFileParser()
+                self._robots[site].parse(lines)
+        return self._robots[site].can_fetch(_AGENT, parts.geturl())
 
     @contextlib.contextmanager
-    def _turn(self, host: str) -> Iterator[None]:
+    def _throttled(self, host: str) -> Iterator[None]:
         """Lets a host have one request at a time, with a pause after each."""
         with self._host_locks.setdefault(host, threading.Lock()):
-            time.sleep(max(0.0, self._next_turns.get(host, 0.0) - time.monotonic()))
+            time.sleep(max(0.0, self._next_request_times.get(host, 0.0) - time.monotonic()))
             try:
                 yield
             finally:
-                self._next_turns[host] = time.monotonic() + self._limits.seconds_between_requests
+                self._next_request_times[host] = (
+                    time.monotonic() + self._limits.seconds_between_requests
+                )
 
     def _request(self, parts: urllib.parse.SplitResult) -> Page | str:
         """Returns the page, or where it has moved."""
@@ -166,14 +168,14 @@ class Fetcher:
         if response.status != http.HTTPStatus.OK:
             raise NotFetchedError(f"have the status {response.status // 100}xx")
         content_type = " ".join(response.getheader("Content-Type", "").split())
-        packing = response.getheader("Content-Encoding", "identity").lower()
-        if not has_text(content_type) or packing not in ("identity", "gzip"):
+        encoding = response.getheader("Content-Encoding", "identity").lower()
+        if not has_text(content_type) or encoding not in ("identity", "gzip"):
             raise NotFetchedError("are not HTML or text")
         limit = self._limits.page_bytes
         content = response.read(limit + 1)
         if len(content) <= limit and response.length:
             raise http.client.IncompleteRead(content)
-        if len(content) <= limit and packing == "gzip":
+        if len(content) <= limit and encoding == "gzip":
             content = zlib.decompressobj(zlib.MAX_WBITS | 16).decompress(content, limit + 1)
         if len(content) > limit:
             raise NotFetchedError("are too large")
@@ -189,15 +191,15 @@ def _is_public(text: str) -> bool:
 
 @contextlib.contextmanager
 def _deadline(connection: socket.socket, seconds: float) -> Iterator[None]:
-    """Ends the connection in time. A socket's time-out starts anew with each byte that drips in."""
+    """Ends the connection in time. A socket's own timeout restarts with every byte received."""
     is_late = threading.Event()
 
     def hang_up() -> None:
         is_late.set()
         with contextlib.suppress(OSError):
-            twin.shutdown(socket.SHUT_RDWR)
+            duplicate.shutdown(socket.SHUT_RDWR)
 
-    with connection.dup() as twin:  # TLS takes the first one over.
+    with connection.dup() as duplicate:  # TLS takes the first one over.
         timer = threading.Timer(seconds, hang_up)
         timer.start()
         try:

@@ -1,37 +1,28 @@
-"""The one door to files, on this machine or under `gs://`. Writes land whole or not at all."""
+"""All access to files, on this machine or under `gs://`. Writes are atomic."""
 
 import contextlib
 import errno
 import fnmatch
 import glob as globbing
 import hashlib
-import heapq
-import io
 import json
-import logging
 import os
 import re
 import shutil
-import stat
-import sys
 import tempfile
 import uuid
-from collections.abc import Callable, Iterator
-from typing import IO, Any, TypeVar
+from collections.abc import Iterator
+from typing import IO, Any
 
 from t2t.errors import UserError
+from t2t.io import disk
 from t2t.io.gcs import cache, client, objects
 
-logger = logging.getLogger(__name__)
-
 PathLike = str | os.PathLike[str]
-T = TypeVar("T")
 
-# A bucket cannot rename a folder. Readers take one for whole when these are in it.
+# A bucket cannot rename a folder. Readers treat one as complete once these files are in it.
 _UPLOADED_LAST = ("saved_model.pb", "export.json")
-_BYTES_WORTH_CACHING = 1 << 20
 _WILDCARD = re.compile(r"[*?[\\]")  # TensorFlow also takes a backslash for an escape.
-_MAX_LINK_DEPTH = 40  # As in Linux.
 
 
 def is_remote(path: PathLike) -> bool:
@@ -53,7 +44,7 @@ def user_path(path: PathLike) -> str:
 
 
 def local_path(path: PathLike) -> str:
-    """Is `user_path` for what must be on this machine, such as code."""
+    """Like `user_path`, for what must be on this machine, such as code."""
     if "://" in os.fspath(path):
         raise UserError(f"{path} is not a local path. Copy or mount it on this machine.")
     return user_path(path)
@@ -64,25 +55,25 @@ def absolute(path: PathLike) -> str:
 
 
 def canonical(path: PathLike) -> str:
-    """Is equal for two spellings of one path, through links too."""
+    """Returns the same string for all spellings of a path, through links too."""
     return absolute(path) if is_remote(path) else os.path.realpath(path)
 
 
 def exists(path: PathLike) -> bool:
-    return is_file(path) or is_dir(path) if is_remote(path) else os.path.exists(path)
+    return bool(objects.kind(str(path))) if is_remote(path) else os.path.exists(path)
 
 
 def is_file(path: PathLike) -> bool:
-    """Pipes and devices are not."""
-    return objects.find(str(path)) is not None if is_remote(path) else os.path.isfile(path)
+    """Pipes and devices do not count as files."""
+    return objects.kind(str(path)) == "file" if is_remote(path) else os.path.isfile(path)
 
 
 def is_dir(path: PathLike) -> bool:
-    return objects.is_folder(str(path)) if is_remote(path) else os.path.isdir(path)
+    return objects.kind(str(path)) == "directory" if is_remote(path) else os.path.isdir(path)
 
 
 def is_writable(folder: PathLike) -> bool:
-    """A bucket is taken to be, since only a write would tell."""
+    """A bucket is assumed to be writable, since only a write would tell."""
     return is_remote(folder) or os.access(folder or ".", os.W_OK)
 
 
@@ -104,7 +95,7 @@ def list_dir(folder: PathLike, pattern: str = "*") -> list[str]:
 
 
 def sizes(folder: PathLike) -> dict[str, int]:
-    """Returns the size of each file in `folder`, by name. A bucket is asked once for all."""
+    """Returns the size of each file in `folder`, by name. For a bucket, this is one request."""
     if is_remote(folder):
         return {name: one.size for name, one in objects.entries(str(folder)).items() if one}
     found = {}
@@ -121,24 +112,7 @@ def walk(folder: PathLike) -> list[str]:
     """
     if is_remote(folder):
         return sorted(one.url for one in objects.below(str(folder)).values())
-    top, paths, seen = os.path.join(canonical(folder), ""), [], set()
-    # Callers skip hidden paths, so a folder goes by a visible one: that with the fewest links.
-    queue = [(False, 0, os.fspath(folder))]
-    while queue:
-        is_hidden, links, parent = heapq.heappop(queue)
-        real = os.path.join(canonical(parent), "")
-        if real in seen or (real != top and top.startswith(real)):
-            continue
-        seen.add(real)
-        for entry in _entries(parent, is_hidden):
-            hides = is_hidden or entry.name.startswith(".") or entry.name == "lost+found"
-            if is_dir(entry.path):
-                heapq.heappush(queue, (hides, links + entry.is_symlink(), entry.path))
-            elif is_file(entry.path):
-                paths.append(entry.path)
-            elif entry.is_symlink() and not hides and not exists(entry.path):
-                logger.warning("%s is a link to nothing.", entry.path)
-    return sorted(paths)
+    return sorted(disk.walk(os.fspath(folder)))
 
 
 def split_pattern(pattern: str) -> tuple[str, str]:
@@ -154,7 +128,7 @@ def split_pattern(pattern: str) -> tuple[str, str]:
 def glob(pattern: str, folder: str = "") -> list[str]:
     """Returns the sorted matches. `**` is any depth.
 
-    The name of `folder` is no pattern, and nor is a leading path that exists, as `exp [1]/` may.
+    `folder` is taken literally, and so is a leading path that exists, such as `exp [1]/`.
     """
     if not folder:
         folder, pattern = split_pattern(pattern)
@@ -171,7 +145,9 @@ def glob(pattern: str, folder: str = "") -> list[str]:
 
 def open_binary(path: PathLike) -> IO[bytes]:
     with _reading(path):
-        return _on_newest(str(path), _open_object) if is_remote(path) else open(path, "rb")
+        if is_remote(path):
+            return cache.open_object(str(path), cache_dir("gcs"))
+        return open(path, "rb")
 
 
 def read_bytes(path: PathLike) -> bytes:
@@ -200,12 +176,12 @@ def local_copy(path: PathLike, pattern: str = "*") -> str:
     """
     if not is_remote(path):
         return os.fspath(path)
-    with _reading(path), contextlib.suppress(IsADirectoryError):
-        return _on_newest(str(path), _cached)
-    found = objects.below(str(path))
-    wanted = {name: found[name] for name in fnmatch.filter(found, pattern)}
     with _reading(path):
-        return cache.fetch(wanted, cache_dir("gcs"))
+        if not is_dir(path):
+            return cache.fetch_file(str(path), cache_dir("gcs"))
+        found = objects.below(str(path))
+        wanted = {name: found[name] for name in fnmatch.filter(found, pattern)}
+        return cache.fetch_folder(wanted, cache_dir("gcs"))
 
 
 @contextlib.contextmanager
@@ -227,7 +203,7 @@ def without_wildcards(path: str) -> Iterator[str]:
 
 def make_dirs(folder: PathLike) -> None:
     if is_remote(folder):
-        is_dir(folder)  # There is nothing to make, but a missing bucket is reported early.
+        client.check_bucket(client.split(str(folder))[0])  # There is nothing to create.
         return
     try:
         os.makedirs(folder or ".", exist_ok=True)
@@ -264,17 +240,17 @@ def rename(source: PathLike, target: PathLike) -> None:
 def copy(source: PathLike, target: PathLike) -> None:
     if is_remote(source) and is_remote(target):
         with _reading(source):
-            objects.copy(objects.stat(str(source)).url, str(target))
+            objects.copy(str(source), str(target))
     elif is_remote(target) and is_file(source):
-        with open_binary(source) as reader:
-            objects.upload(reader, str(target))
+        with _reading(source):
+            objects.upload(os.fspath(source), str(target))
     else:
         with open_binary(source) as reader, atomic_write(target) as writer:
             shutil.copyfileobj(reader, writer)
 
 
 def link(source: PathLike, target: PathLike) -> bool:
-    """Makes `target` stand for `source`. Returns False where there are no links."""
+    """Creates a symbolic link to `source`. Returns False where links are not supported."""
     if is_remote(source) or is_remote(target):
         return False
     try:
@@ -293,7 +269,7 @@ def copy_modified_time(source: PathLike, target: PathLike) -> None:
 
 @contextlib.contextmanager
 def scratch(near: PathLike) -> Iterator[str]:
-    """Yields an empty local folder for a while: hidden in the folder `near`, if that is local."""
+    """Yields a temporary local folder, which is hidden in the folder `near` if that is local."""
     parent = None if is_remote(near) else near or "."
     with tempfile.TemporaryDirectory(".partial", ".t2t-", parent) as folder:
         yield folder
@@ -343,7 +319,7 @@ def check_output(path: PathLike | None, *inputs: PathLike | None) -> None:
             )
     if not is_remote(path):
         try:
-            _probe_output(os.fspath(path))
+            disk.check_writable(os.fspath(path))
         except OSError as error:
             raise UserError(f"Cannot write {path}: {error.strerror}.") from error
 
@@ -358,30 +334,15 @@ def atomic_write(path: PathLike) -> Iterator[IO[bytes]]:
     if is_dir(path):
         raise UserError(f"Cannot write the file {path}: it is a folder.")
     if is_remote(path):
-        with tempfile.TemporaryFile() as spool:
-            yield spool
-            objects.upload(spool, str(path))
-        return
-    if (descriptor := _descriptor(path)) is not None:
-        # Opening the path again would empty a file that the shell appends to.
-        sys.stdout.flush()
-        with open(descriptor, "wb", closefd=False) as stream:
+        with scratch(path) as folder:
+            with open(local := os.path.join(folder, "upload"), "wb") as spool:
+                yield spool
+            objects.upload(local, str(path))
+    elif stream := disk.open_stream(os.fspath(path)):
+        with stream:
             yield stream
-        return
-    if exists(path) and not is_file(path):
-        with open(path, "wb") as stream:
-            yield stream
-        return
-    with staged(canonical(path)) as staging:
-        old = os.stat(path) if exists(path) else None
-        mode = 0o600 if old else 0o666
-        try:
-            file = open(staging, "xb", opener=lambda name, flags: os.open(name, flags, mode))  # noqa: SIM115
-        except PermissionError as error:
-            raise UserError(f"Cannot write {path}: {error.strerror}.") from error
-        with file:
-            if old:
-                _copy_permissions(old, file.fileno())
+    else:
+        with staged(canonical(path)) as staging, disk.open_replacement(staging, path) as file:
             yield file
             file.flush()
             os.fsync(file.fileno())
@@ -428,32 +389,8 @@ def _reading(path: PathLike) -> Iterator[None]:
         yield
     except (FileNotFoundError, IsADirectoryError, NotADirectoryError, PermissionError) as error:
         # For a bucket, the fault may be the cache's.
-        where = f" ({error.filename})" * (is_remote(path) and error.filename != path)
+        where = f" ({error.filename})" if is_remote(path) and error.filename != path else ""
         raise UserError(f"Cannot read {path}: {error.strerror}{where}.") from error
-
-
-def _entries(folder: str, is_hidden: bool) -> list[os.DirEntry[str]]:
-    try:
-        return list(os.scandir(folder))
-    except (FileNotFoundError, NotADirectoryError):
-        return []
-    except PermissionError as error:
-        if is_hidden:
-            return []
-        raise UserError(f"Cannot read the folder {folder}: {error.strerror}.") from error
-
-
-def _descriptor(path: PathLike) -> int | None:
-    """Returns N if `path` is /dev/fd/N or a link to it, as /dev/stdout is."""
-    path = os.fspath(path)
-    for _ in range(_MAX_LINK_DEPTH):
-        folder, name = os.path.split(path)
-        if name.isdecimal() and canonical(folder) == canonical("/dev/fd"):
-            return int(name)
-        if not os.path.islink(path):
-            break
-        path = os.path.join(folder, os.readlink(path))
-    return None
 
 
 def _is_same_file(first: PathLike, second: PathLike) -> bool:
@@ -461,58 +398,6 @@ def _is_same_file(first: PathLike, second: PathLike) -> bool:
         return canonical(first) == canonical(second)
     # A terminal is rightly both the input and the output.
     return is_file(first) and is_file(second) and os.path.samefile(first, second)
-
-
-def _probe_output(path: str) -> None:
-    """Raises the error that writing `path` would, and changes nothing."""
-    if (descriptor := _descriptor(path)) is not None:
-        os.write(descriptor, b"")
-        return
-    with contextlib.suppress(FileNotFoundError):
-        mode = os.stat(path).st_mode
-        if not os.access(path, os.W_OK):
-            raise PermissionError(errno.EACCES, os.strerror(errno.EACCES))
-        if not stat.S_ISREG(mode):
-            return
-    folder = os.path.dirname(canonical(path))
-    while not exists(folder):  # Missing folders are made.
-        folder = os.path.dirname(folder)
-    tempfile.TemporaryFile(dir=folder).close()
-
-
-def _copy_permissions(old: os.stat_result, descriptor: int) -> None:
-    for owner in (old.st_uid, -1):  # Only root may give a file away.
-        with contextlib.suppress(OSError):
-            os.fchown(descriptor, owner, old.st_gid)
-            break
-    keeps_group = os.fstat(descriptor).st_gid == old.st_gid
-    with contextlib.suppress(OSError):  # Some mounts have no modes.
-        os.fchmod(descriptor, old.st_mode & (0o777 if keeps_group else 0o707))
-
-
-def _on_newest(url: str, use: Callable[[objects.Object], T]) -> T:
-    """An object may be replaced between looking it up and fetching it."""
-    found = objects.stat(url)
-    while True:
-        try:
-            return use(found)
-        except FileNotFoundError:
-            if (newer := objects.stat(url)) == found:
-                raise
-            found = newer
-
-
-def _open_object(found: objects.Object) -> IO[bytes]:
-    if found.size < _BYTES_WORTH_CACHING:
-        return io.BufferedReader(io.BytesIO(objects.read(found)))
-    if found.size > cache.limit() / 2:
-        return objects.stream(found)
-    return open(_cached(found), "rb")
-
-
-def _cached(found: objects.Object) -> str:
-    name = os.path.basename(absolute(found.url))
-    return os.path.join(cache.fetch({name: found}, cache_dir("gcs")), name)
 
 
 def _copy_all(source: str, target: str) -> None:

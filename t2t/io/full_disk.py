@@ -9,21 +9,21 @@ from t2t.io.gcs.client import Unreachable
 
 logger = logging.getLogger(__name__)
 
-_NO_ROOM = (errno.ENOSPC, errno.EDQUOT, errno.EFBIG)
+_NO_SPACE = (errno.ENOSPC, errno.EDQUOT, errno.EFBIG)
 _failing: set[str] = set()
 
 
 @contextlib.contextmanager
 def tolerated(what: str) -> Iterator[None]:
-    """Ends the block if it finds no room, and warns once for each spell of that."""
+    """Skips the rest of the block if it cannot write. Warns once until a write succeeds again."""
     try:
         yield
     except (OSError, Unreachable) as error:
-        if isinstance(error, OSError) and error.errno not in _NO_ROOM:
+        if isinstance(error, OSError) and error.errno not in _NO_SPACE:
             raise
         if what not in _failing:
             reason = getattr(error, "strerror", str(error).rstrip("."))
-            logger.warning("Cannot write %s: %s. Going on without.", what, reason)
+            logger.warning("Cannot write %s: %s. Continuing without it.", what, reason)
         _failing.add(what)
     else:
         _failing.discard(what)

@@ -20,7 +20,7 @@ def is_address(source: str) -> bool:
 
 
 def user_path(source: str) -> str:
-    """Is `files.user_path` for a flag that also takes hf://."""
+    """Like `files.user_path`, for a flag that also takes hf://."""
     if not is_address(source):
         return files.user_path(source)
     _parse(source)

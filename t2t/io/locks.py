@@ -1,50 +1,43 @@
-"""Locks that end with the process that holds them: at once, or as leases a little later."""
+"""Locks that end with the process that holds them: filelock's on a disk, and leases in a bucket.
+
+A disk without `flock` gets filelock's lease. Its default stand-in, a marker file, would never
+expire after its holder was killed on another machine.
+"""
 
 import contextlib
 import errno
 import logging
 import os
 import socket
+import time
 from collections.abc import Iterator
-from typing import TypeVar
 
 from t2t.errors import UserError
 from t2t.io import files
-from t2t.io.file_lease import FileLease
-from t2t.io.gcs.lease import Lease
+from t2t.io.gcs import lease
 
 logger = logging.getLogger(__name__)
 
 # What `flock` gives on file systems that lack it, such as Lustre mounted without the option.
-_NO_FLOCK = (errno.ENOLCK, errno.ENOSYS, errno.EOPNOTSUPP, errno.EBADF, errno.EINVAL)
-
-AnyLease = TypeVar("AnyLease", Lease, FileLease)
-
-_descriptors: set[int] = set()
+_NO_FLOCK = (errno.ENOLCK, errno.ENOSYS, errno.EOPNOTSUPP, errno.EINVAL)
+_POLL_SECONDS = 0.1
 
 
 class Taken(UserError):
-    """Another process has the lock. The message is its description."""
+    """Another process holds the lock. The message describes that process."""
 
 
 @contextlib.contextmanager
-def exclusive(path: str) -> Iterator[bool]:
-    """Holds the file `path` or raises `Taken`. Yields False for a folder that it cannot write."""
+def exclusive(path: str) -> Iterator[None]:
+    """Holds the lock file `path`, or raises `Taken`. A dead process's lease is waited out."""
     with contextlib.ExitStack() as stack:
-        if files.is_remote(path):
-            stack.enter_context(_leased(Lease(path, _this_process()))).guard_folder()
-        elif not files.is_writable(os.path.dirname(path)):
-            yield False
-            return
-        else:
-            try:
-                stack.enter_context(_flocked(path))
-            except (OSError, ImportError) as error:
-                if not _lacks_flock(error):
-                    raise
-                stack.enter_context(_leased(FileLease(f"{path}.lease", _this_process())))
-                stack.callback(files.remove, path)
-        yield True
+        try:
+            _acquire(path, stack, waits_for_expiry=False, guards_folder=True)
+        except Taken:
+            if files.is_remote(path) or files.exists(f"{path}.lease"):
+                logger.info("Waiting for %s. If its holder died, it expires soon.", path)
+            _acquire(path, stack, waits_for_expiry=True, guards_folder=True)
+        yield
 
 
 @contextlib.contextmanager
@@ -54,111 +47,89 @@ def in_turn(folder: str, waits: bool = True, name: str | None = None) -> Iterato
     Without `waits`, it yields False if another is at work.
     """
     path = os.path.join(folder, name or ".datagen.lock")
+    is_free, has_waited = True, False
     with contextlib.ExitStack() as stack:
-        lease: Lease | FileLease | None = None
-        is_free = True
-        if files.is_remote(folder):
-            lease = Lease(path, _this_process())
-        else:
+        # A read-only folder needs no lock, nor does one that a finished datagen has removed.
+        while is_free and files.is_writable(folder):
             try:
-                is_free = _flock_in_turn(path if name else folder, waits, stack)
-            except FileNotFoundError:
-                pass  # The folder is gone: another process has finished the work.
-            except (OSError, ImportError) as error:
-                if files.is_writable(folder):  # Otherwise, this process can harm no other.
-                    if not _lacks_flock(error):
-                        raise
-                    lease = FileLease(f"{path}.lease", _this_process())
-        while lease and lease.acquire(watches=waits) is not None:
-            if not waits:
-                lease, is_free = None, False
-        if lease:
-            stack.callback(lease.close)
-            if isinstance(lease, Lease) and not name:
-                lease.guard_folder()
+                _acquire(path, stack, waits_for_expiry=has_waited, guards_folder=not name)
+                break
+            except Taken as holder:
+                if waits and not has_waited:
+                    logger.info("Waiting for another datagen, %s, which holds %s.", holder, path)
+                is_free, has_waited = waits, True
+                time.sleep(_POLL_SECONDS if waits else 0)
         yield is_free
 
 
-@contextlib.contextmanager
-def _leased(lease: AnyLease) -> Iterator[AnyLease]:
-    if (rival := lease.acquire()) is not None:
-        raise Taken(rival)
-    with contextlib.closing(lease):
-        yield lease
-
-
-@contextlib.contextmanager
-def _flocked(path: str) -> Iterator[None]:
-    descriptor = _lock(path)
-    _descriptors.add(descriptor)
+def _acquire(
+    path: str, stack: contextlib.ExitStack, waits_for_expiry: bool, guards_folder: bool
+) -> None:
+    """Takes the lock until `stack` closes, or raises `Taken`."""
+    if files.is_remote(path):
+        held = lease.Lease(path, _this_process())
+        if (holder := held.acquire(waits_for_expiry)) is not None:
+            raise Taken(holder)
+        stack.callback(held.release)
+        if guards_folder:
+            held.guard_folder()
+        return
     try:
+        _acquire_flock(path, stack)
+    except FileNotFoundError:
+        raise Taken("a process that has removed the folder") from None
+    except OSError as error:
+        if error.errno not in _NO_FLOCK:
+            raise UserError(f"Cannot lock {path}: {error.strerror}.") from error
+        _acquire_file_lease(path, stack, waits_for_expiry)
+
+
+def _acquire_flock(path: str, stack: contextlib.ExitStack) -> None:
+    import filelock
+
+    def sign(descriptor: int) -> None:
         with contextlib.suppress(OSError):  # The lock holds on a full disk too.
             os.ftruncate(descriptor, 0)
             os.write(descriptor, _this_process().encode())
-        yield
-    finally:
-        if descriptor in _descriptors:
-            _descriptors.remove(descriptor)
-            with contextlib.suppress(OSError):  # The folder may be gone, or another's by now.
-                if os.path.samestat(os.fstat(descriptor), os.stat(path)):
-                    files.remove(path)
-            os.close(descriptor)
 
-
-def _flock_in_turn(path: str, waits: bool, stack: contextlib.ExitStack) -> bool:
-    import fcntl  # Windows has none.
-
-    descriptor = _open(path)
-    stack.callback(os.close, descriptor)
+    # The mode lets another user of a shared folder take over a killed process's file.
+    lock = filelock.FileLock(path, mode=0o666, blocking=False, on_acquired=sign)
     try:
-        fcntl.flock(descriptor, fcntl.LOCK_EX | fcntl.LOCK_NB)
-    except BlockingIOError:
-        if not waits:
-            return False
-        logger.info("Waiting for another datagen, which holds %s.", path)
-        fcntl.flock(descriptor, fcntl.LOCK_EX)
-    return True
+        stack.enter_context(lock)
+    except filelock.Timeout:
+        holder = b""
+        with contextlib.suppress(UserError, OSError):  # It may have been released just now.
+            holder = files.read_bytes(path)
+        raise Taken(holder.decode("utf-8", "replace") or "an unknown process") from None
+    stack.callback(_remove_own, path, os.stat(path), os.getpid())
 
 
-def _open(path: str) -> int:
+def _acquire_file_lease(path: str, stack: contextlib.ExitStack, waits_for_expiry: bool) -> None:
+    import filelock
+
+    lock = filelock.SoftFileLease(
+        f"{path}.lease",
+        lease_duration=lease.EXPIRY_SECONDS,
+        heartbeat_interval=lease.RENEWAL_SECONDS,
+        timeout=lease.EXPIRY_SECONDS + lease.RENEWAL_SECONDS if waits_for_expiry else 0,
+    )
     try:
-        return os.open(path, os.O_RDWR | os.O_CREAT, 0o666)
-    except (PermissionError, IsADirectoryError):  # It is another user's lock, or a folder.
-        return os.open(path, os.O_RDONLY)
+        stack.enter_context(lock)
+    except filelock.Timeout:
+        owner = lock.owner
+        holder = f"process {owner.pid} on {owner.hostname}" if owner else "an unknown process"
+        raise Taken(holder) from None
+    # A trainer tells by this file whether its folder was moved.
+    file = stack.enter_context(open(path, "ab"))  # noqa: SIM115
+    stack.callback(_remove_own, path, os.fstat(file.fileno()), os.getpid())
 
 
-def _lacks_flock(error: Exception) -> bool:
-    return not isinstance(error, OSError) or error.errno in _NO_FLOCK
+def _remove_own(path: str, held: os.stat_result, pid: int) -> None:
+    """filelock leaves its file behind, but allows the holder to remove it before the release."""
+    with contextlib.suppress(OSError):  # The folder may be gone, or another process's by now.
+        if pid == os.getpid() and os.path.samestat(held, os.stat(path)):
+            os.remove(path)
 
 
 def _this_process() -> str:
     return f"process {os.getpid()} on {socket.gethostname()}"
-
-
-def _lock(path: str) -> int:
-    import fcntl  # Windows has none.
-
-    while True:
-        with contextlib.ExitStack() as cleanup:
-            descriptor = _open(path)
-            cleanup.callback(os.close, descriptor)
-            try:
-                fcntl.flock(descriptor, fcntl.LOCK_EX | fcntl.LOCK_NB)
-            except BlockingIOError:
-                holder = os.read(descriptor, 200).decode("utf-8", "replace")
-                raise Taken(holder or "an unknown process") from None
-            # The last holder may have removed the file between the two calls.
-            with contextlib.suppress(FileNotFoundError):
-                if os.path.samestat(os.fstat(descriptor), os.stat(path)):
-                    cleanup.pop_all()
-                    return descriptor
-
-
-def _forget_in_child() -> None:
-    # A forked child would keep the lock after its parent's death.
-    while _descriptors:
-        os.close(_descriptors.pop())
-
-
-if hasattr(os, "register_at_fork"):
-    os.register_at_fork(after_in_child=_forget_in_child)

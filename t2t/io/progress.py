@@ -62,7 +62,7 @@ class Progress:
             logger.info("%s: %s", self._description, self._status(finished=True))
 
     def advance(self, units: int = 1, detail: str | None = None) -> None:
-        """Counts finished units. `detail` stands after the rate until it is replaced."""
+        """Counts finished units. `detail` is shown after the rate until it is replaced."""
         self._count += units
         if detail is not None:
             self._detail = detail
@@ -75,11 +75,11 @@ class Progress:
         if self._bar is None:
             logger.info("%s: %s", self._description, self._status())
         else:
-            done, _ = self._outlook()
+            done, _ = self._estimate()
             total = None if done is None else 1.0
             self._bar.update(self._task, total=total, completed=done, status=self._status())
 
-    def _outlook(self) -> tuple[float | None, float | None]:
+    def _estimate(self) -> tuple[float | None, float | None]:
         """Returns the fraction done and the seconds left, each None if unknown."""
         elapsed = time.monotonic() - self._start
         fractions, waits = [], []
@@ -95,7 +95,7 @@ class Progress:
 
     def _status(self, finished: bool = False) -> str:
         elapsed = time.monotonic() - self._start
-        done, left = self._outlook()
+        done, left = self._estimate()
         count = f"{self._count:,}/{self._total:,}" if self._total else f"{self._count:,}"
         rate = (self._count - self._initial) / max(elapsed, 1e-9)
         parts = [

@@ -19,7 +19,7 @@ _pack_checksum = struct.Struct("<I").pack
 
 
 def frame(record: bytes) -> bytes:
-    """Returns `record` as it stands in a file."""
+    """Returns `record` with its header and checksum."""
     return _header(len(record)) + record + _checksum(record)
 
 
@@ -40,9 +40,9 @@ def read_records(path: files.PathLike) -> Iterator[bytes]:
         while header := file.read(_HEADER_SIZE):
             number += 1
             length = int.from_bytes(header[:8], "little")
-            is_sound = length <= size and header == _header(length)
-            record = file.read(length) if is_sound else b""
-            if not is_sound or file.read(_CHECKSUM_SIZE) != _checksum(record):
+            is_valid = length <= size and header == _header(length)
+            record = file.read(length) if is_valid else b""
+            if not is_valid or file.read(_CHECKSUM_SIZE) != _checksum(record):
                 raise UserError(
                     f"{path} is damaged, cut short or not a TFRecord file: record {number:,} "
                     "fails its checksum."

@@ -1,1 +1,1 @@
-"""Google Cloud Storage, behind `t2t.io.files`. Its library is imported at the first request."""
+"""Google Cloud Storage, behind `t2t.io.files`. gcsfs is imported at the first request."""

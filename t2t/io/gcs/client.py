@@ -1,21 +1,25 @@
-"""The connection to Cloud Storage: credentials, retries, and errors in the user's terms."""
+"""The connection to Cloud Storage through gcsfs: credentials, and errors in the user's terms."""
 
-import contextlib
 import errno
 import functools
+import logging
 import os
 import posixpath
 import re
 import time
-from collections.abc import Callable, Iterator
-from typing import Any
+from collections.abc import Callable
+from typing import Any, TypeVar
 
 from t2t.errors import T2TError, UserError, import_extra
 
+T = TypeVar("T")
+
 SCHEME = "gs://"
-RETRY_SECONDS = 120.0
+# gcsfs gives up after about 30 s. Repeating its attempts for this long makes two minutes in all.
+RETRY_SECONDS = 90.0
 _LOGIN, _KEY_FILE = "T2T_GCS_LOGIN", "GOOGLE_APPLICATION_CREDENTIALS"
 _EMULATOR = "STORAGE_EMULATOR_HOST"
+_SCOPE = "https://www.googleapis.com/auth/devstorage.full_control"
 _HOW_TO_LOG_IN = (
     f"Run `gcloud auth application-default login`, or set {_KEY_FILE} to a key file. On a machine "
     f"of Google Cloud, set {_LOGIN}=machine; for a public bucket, {_LOGIN}=anonymous."
@@ -23,11 +27,7 @@ _HOW_TO_LOG_IN = (
 
 
 class Unreachable(T2TError):
-    """Cloud Storage failed or did not answer, even when asked again."""
-
-
-class Changed(T2TError):
-    """An object is not of the generation that a request counted on."""
+    """Cloud Storage failed or did not answer, even after retries."""
 
 
 def split(url: str) -> tuple[str, str]:
@@ -42,101 +42,106 @@ def normalized(url: str) -> str:
     return SCHEME + "/".join(filter(None, split(url)))
 
 
-@contextlib.contextmanager
-def request(verb: str, url: str) -> Iterator[tuple[Any, str]]:
-    """Yields the library's bucket and the object's name. What is not found is an `OSError`."""
-    bucket, name = split(url)
-    import_extra("google.cloud.storage", "gcs")
-    import requests
-    import urllib3
-    from google.api_core import exceptions
+def call(verb: str, url: str, request: Callable[[Any, str], T]) -> T:
+    """Returns `request(file_system, normalized_url)`, which must be safe to repeat.
+
+    A missing object raises `FileNotFoundError`, and a failed precondition `FileExistsError`.
+    """
+    # A forked process must not share its parent's connections.
+    file_system = _connect(os.getpid(), *map(os.environ.get, (_LOGIN, _KEY_FILE, _EMULATOR)))
+    deadline = None
+    while True:
+        try:
+            return request(file_system, normalized(url))
+        except Exception as error:
+            translated = _translate(error, verb, url)
+            if translated is None:
+                raise
+            deadline = deadline or time.monotonic() + RETRY_SECONDS
+            if not isinstance(translated, Unreachable) or time.monotonic() >= deadline:
+                raise translated from error
+        time.sleep(1)
+
+
+@functools.cache
+def check_bucket(bucket: str) -> None:
+    """Raises if the bucket does not exist."""
+    call("list", SCHEME + bucket, lambda fs, path: fs.ls(path, max_results=1))
+
+
+def _translate(error: Exception, verb: str, url: str) -> Exception | None:
+    """Returns t2t's error for one of gcsfs, or None for any other, such as a full local disk."""
+    from gcsfs import retry
     from google.auth.exceptions import GoogleAuthError, TransportError
-    from google.cloud.storage.exceptions import DataCorruption
 
-    try:
-        # A forked process must not share its parent's connections.
-        settings = map(os.environ.get, (_LOGIN, _KEY_FILE, _EMULATOR))
-        yield _connect(os.getpid(), *settings).bucket(bucket), name
-    except exceptions.NotFound as error:
-        raise FileNotFoundError(errno.ENOENT, os.strerror(errno.ENOENT), url) from error
-    except exceptions.PreconditionFailed as error:
-        raise Changed(f"{url} was changed by another program meanwhile.") from error
-    except exceptions.Forbidden as error:
-        raise UserError(
-            f"No permission to {verb} {url}: {_reason(error)}.\nThe role Storage Object Viewer on "
-            "the bucket allows reading, and Storage Object User writing too."
-        ) from error
-    except exceptions.BadRequest as error:
-        raise UserError(f"Cannot {verb} {url}: {_reason(error)}.") from error
-    except (
-        exceptions.GoogleAPIError,
-        requests.RequestException,
-        urllib3.exceptions.HTTPError,
-        DataCorruption,
-        TransportError,
-    ) as error:
-        raise Unreachable(f"Cannot {verb} {url}: {_reason(error)}.") from error
-    except (GoogleAuthError, exceptions.Unauthorized) as error:
-        raise UserError(
-            f"The credentials for {url} do not work: {_reason(error)}.\n{_HOW_TO_LOG_IN}"
-        ) from error
-
-
-def patience() -> Any:
-    """The policy for a request's retries. All of t2t's requests are safe to repeat."""
-    from google.cloud.storage.retry import DEFAULT_RETRY
-
-    return DEFAULT_RETRY.with_timeout(RETRY_SECONDS)
-
-
-def patience_while(position: Callable[[], int]) -> Any:
-    """The policy for a download, whose time starts anew whenever `position` has advanced."""
-    usual, furthest, since = patience(), 0, time.monotonic()
-
-    def should_retry(error: Exception) -> bool:
-        nonlocal furthest, since
-        if position() > furthest:
-            furthest, since = position(), time.monotonic()
-        # The library has no public name for the errors that it takes to be transient.
-        return usual._predicate(error) and time.monotonic() - since < RETRY_SECONDS
-
-    # The pauses never shrink again, so they are kept short.
-    pause = RETRY_SECONDS / 24
-    return usual.with_timeout(None).with_predicate(should_retry).with_delay(pause / 5, pause)
+    message = str(error) or type(error).__name__
+    reason = message.strip().rpartition("\n")[2].rstrip(".")
+    if isinstance(error, FileNotFoundError) and not error.errno:
+        bucket, name = split(url)
+        if not name:
+            return UserError(f"There is no bucket {SCHEME}{bucket}.")
+        check_bucket(bucket)
+        return FileNotFoundError(errno.ENOENT, os.strerror(errno.ENOENT), url)
+    if message.startswith("Forbidden"):
+        return UserError(
+            f"No permission to {verb} {url}: {reason}.\nThe role Storage Object Viewer on the "
+            "bucket allows reading, and Storage Object User writing too."
+        )
+    if isinstance(error, retry.HttpError) and error.code == 401:
+        return UserError(f"The credentials for {url} do not work: {reason}.\n{_HOW_TO_LOG_IN}")
+    if retry.is_retriable(error) or isinstance(error, TimeoutError | TransportError):
+        return Unreachable(f"Cannot {verb} {url}: {reason}.")
+    if isinstance(error, retry.HttpError | GoogleAuthError | ValueError):
+        return UserError(f"Cannot {verb} {url}: {reason}.")
+    return None
 
 
 @functools.cache
 def _connect(pid: int, login: str | None, key_file: str | None, emulator: str | None) -> Any:
-    from google.cloud import storage
+    # gcsfs can probe the metadata server in three ways, and each is ruled out here: its telemetry,
+    # its search for a token, and the gRPC clients of the subclass that `gcsfs` itself exports.
+    os.environ["GCSFS_NO_TELEMETRY"] = "1"
+    core = import_extra("gcsfs.core", "gcs")
+    import aiohttp
 
-    return storage.Client(project=None, credentials=_credentials(login, key_file, emulator))
+    logging.getLogger("gcsfs").setLevel(logging.CRITICAL)  # It logs the errors that it raises.
+    return core.GCSFileSystem(
+        token=_token(login, key_file, emulator),
+        use_listings_cache=False,  # Other processes write to the same folders.
+        skip_instance_cache=True,
+        requests_timeout=aiohttp.ClientTimeout(sock_connect=30, sock_read=60),
+        # Obey proxy settings, and pass on a gzip-encoded object as it is stored.
+        session_kwargs={
+            "trust_env": True,
+            "auto_decompress": False,
+            "headers": {"Accept-Encoding": "identity"},
+        },
+    )
 
 
-def _credentials(login: str | None, key_file: str | None, emulator: str | None) -> Any:
-    """Google's own search ends with probing the metadata server. Here that must be asked for."""
+def _token(login: str | None, key_file: str | None, emulator: str | None) -> Any:
+    """Returns explicit credentials. Only T2T_GCS_LOGIN=machine leads to the metadata server."""
     import google.auth
-    from google.auth import compute_engine, credentials
+    from google.auth import compute_engine, exceptions
 
     if login not in (None, "", "anonymous", "machine"):
         raise UserError(f"{_LOGIN} must be machine or anonymous, not {login!r}.")
     if login == "anonymous" or emulator:
-        return credentials.AnonymousCredentials()
+        return "anon"
     if login == "machine":
         return compute_engine.Credentials()
     if key_file and not os.path.isfile(key_file):
         raise UserError(f"{_KEY_FILE} names {key_file}, which is not a file.")
     if not key_file and not os.path.isfile(_gcloud_login_file()):
         raise UserError(f"gs:// paths need credentials, and there are none.\n{_HOW_TO_LOG_IN}")
-    return google.auth.default()[0]  # It stops at either file.
+    try:
+        return google.auth.default([_SCOPE])[0]  # Its search stops at either file.
+    except exceptions.GoogleAuthError as error:
+        reason = str(error.args[0]).rstrip(".")
+        raise UserError(f"The credentials do not work: {reason}.\n{_HOW_TO_LOG_IN}") from error
 
 
 def _gcloud_login_file() -> str:
     home = os.environ.get("APPDATA", "") if os.name == "nt" else os.path.expanduser("~/.config")
     folder = os.environ.get("CLOUDSDK_CONFIG", os.path.join(home, "gcloud"))
     return os.path.join(folder, "application_default_credentials.json")
-
-
-def _reason(error: Exception) -> str:
-    cause = getattr(error, "cause", None) or error
-    text = getattr(cause, "message", None) or str(cause.args[0] if cause.args else cause)
-    return re.sub(r"^[A-Z]+ http\S+: ", "", text).strip().partition("\n")[0].rstrip(".")

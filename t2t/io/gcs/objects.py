@@ -1,5 +1,6 @@
-"""A bucket's objects as files. A folder is there as long as something lies in it."""
+"""A bucket's objects as files. A folder exists as long as it holds an object."""
 
+import base64
 import contextlib
 import dataclasses
 import errno
@@ -11,17 +12,19 @@ import re
 from collections.abc import Callable
 from typing import IO, Any
 
+import google_crc32c
+
 from t2t.errors import UserError
 from t2t.io.gcs import client
 
 _MODIFIED = "goog-reserved-file-mtime"  # Where Google's own tools keep a file's time.
 _SHA256 = "t2t-sha256"
-_BLOCK_BYTES = 1 << 22
+_BLOCK_BYTES = 1 << 23
 
-# By the URL of a lease on a folder, a check that raises if this process has lost it.
-guards: dict[str, Callable[[], None]] = {}
+# For the URL of each lease on a folder, a check that raises if this process has lost the lease.
+lease_checks: dict[str, Callable[[], None]] = {}
 if hasattr(os, "register_at_fork"):
-    os.register_at_fork(after_in_child=guards.clear)
+    os.register_at_fork(after_in_child=lease_checks.clear)
 
 
 @dataclasses.dataclass(frozen=True)
@@ -30,195 +33,153 @@ class Object:
     size: int
     generation: int  # Each write gives a new one.
     modified_time: float
-    sha256: str | None  # Known for what t2t uploaded.
+    sha256: str | None = None  # Known for what t2t uploaded.
+    crc32c: str | None = None
 
 
 def find(url: str) -> Object | None:
-    with client.request("read", url) as (bucket, name):
-        blob = bucket.get_blob(name, retry=client.patience()) if name else None
-    return _described(url, blob) if blob else None
+    return _to_object(url, _info(url))
 
 
 def stat(url: str) -> Object:
-    if found := find(url):
+    if found := _to_object(url, info := _info(url)):
         return found
-    code = errno.EISDIR if is_folder(url) else errno.ENOENT
+    code = errno.EISDIR if info else errno.ENOENT
     raise OSError(code, os.strerror(code), url)
 
 
-def is_folder(url: str) -> bool:
-    return bool(_list(url, max_results=1)[0]) or not client.split(url)[1]
+def kind(url: str) -> str | None:
+    """Returns "file", "directory" or None."""
+    return _info(url).get("type")
 
 
-def entries(url: str) -> dict[str, Object | None]:
-    """Returns what lies in a folder, by name. None stands for a folder."""
-    found, folders = _list(url, delimiter="/")
-    return {name: one for name, one in (dict.fromkeys(folders) | found).items() if _is_path(name)}
+def entries(url: str, recursive: bool = False) -> dict[str, Object | None]:
+    """Returns a folder's contents by relative path. None stands for a subfolder."""
+    prefix, listing = client.normalized(url).removeprefix(client.SCHEME) + "/", []
+    with contextlib.suppress(FileNotFoundError):
+        if recursive:
+            listing = client.call("list", url, lambda fs, path: fs.find(path, detail=True).values())
+        else:
+            listing = client.call("list", url, lambda fs, path: fs.ls(path, detail=True))
+    named = {one["name"][len(prefix) :]: one for one in listing}
+    return {
+        name: _to_object(os.path.join(url, name), one)
+        for name, one in named.items()
+        # Objects may have any name: the markers of folders end in "/", and ".." would lead out.
+        if not {"", ".", ".."} & set(re.split(r"[/\\]", name))
+    }
 
 
 def below(url: str) -> dict[str, Object]:
-    """Returns the files in and below a folder, by their paths within it."""
-    return {name: one for name, one in _list(url)[0].items() if _is_path(name)}
+    """Returns the files in and below a folder, by relative path."""
+    return {name: one for name, one in entries(url, recursive=True).items() if one}
 
 
 def glob(folder: str, parts: list[str]) -> list[str]:
-    """Matches the parts of a pattern as the standard `glob` does."""
+    """Matches a pattern's parts as Python's `glob` does. fsspec's would list the whole tree."""
     if not parts:
         return [folder]
     part, *rest = parts
     if rest and not re.search(r"[*?[]", part):
         return glob(os.path.join(folder, part), rest)
-    names = {
-        name: one is None
-        for name, one in entries(folder).items()
-        if part.startswith(".") or not name.startswith(".")
-    }
+    contents = entries(folder)
     found = glob(folder, rest) if part == "**" and rest else []
-    for name in fnmatch.filter(names, part):
-        path = os.path.join(folder, name)
-        found += [path] * (not rest)
-        if names[name] and (rest or part == "**"):
-            found += glob(path, parts if part == "**" else rest)
+    for name in fnmatch.filter(contents, part):
+        if part.startswith(".") or not name.startswith("."):
+            path = os.path.join(folder, name)
+            found += [] if rest else [path]
+            if contents[name] is None and (rest or part == "**"):
+                found += glob(path, parts if part == "**" else rest)
     return found
 
 
-def read(one: Object, start: int | None = None, end: int | None = None) -> bytes:
-    """Reads all of that generation, or up to and including the byte `end`."""
-    content = io.BytesIO()
-    _download(one, content, start, end)
-    return content.getvalue()
+def read(one: Object, start: int, end: int) -> bytes:
+    """Returns a range of this generation's stored bytes. `cat_file` would get gzip decoded."""
+    if start >= min(end, one.size):
+        return b""
+    headers = {"Range": f"bytes={start}-{min(end, one.size) - 1}", "Accept-Encoding": "gzip"}
+    options = {"headers": headers, "generation": one.generation}
+    return client.call("read", one.url, lambda fs, path: fs.call("GET", fs.url(path), **options))[1]
 
 
 def stream(one: Object) -> IO[bytes]:
     """Opens a file that fetches only the parts that are read."""
-    return io.BufferedReader(_Ranges(one), _BLOCK_BYTES)
+    from fsspec.spec import AbstractBufferedFile
+
+    class Stream(AbstractBufferedFile):
+        def _fetch_range(self, start: int, end: int) -> bytes:
+            return read(one, start, end)
+
+    return io.BufferedReader(Stream(None, one.url, size=one.size, cache_type="none"), _BLOCK_BYTES)
 
 
-def download(one: Object, path: str) -> None:
-    with open(path, "wb") as file:
-        _download(one, file)
+def download(one: Object, file: IO[bytes]) -> None:
+    """Fetches block by block, so that each block has its own retries."""
+    checksum = google_crc32c.Checksum()
+    for start in range(0, one.size, _BLOCK_BYTES):
+        file.write(block := read(one, start, start + _BLOCK_BYTES))
+        checksum.update(block)
+    if one.crc32c and checksum.digest() != base64.b64decode(one.crc32c):
+        raise client.Unreachable(f"Cannot read {one.url}: it arrived with a wrong checksum.")
 
 
-def upload(file: IO[bytes], url: str, replacing: int | None = None) -> Object:
-    """The object appears whole. `replacing` is the generation it must have had; 0 means none."""
-    if replacing is None:
-        _check_guards(url)
-    file.seek(0)
-    digest = hashlib.file_digest(file, "sha256").hexdigest()  # type: ignore[call-overload]
-    size = file.seek(0, os.SEEK_END)
-    try:
-        with client.request("write", url) as (bucket, name):
-            blob = bucket.blob(name)
-            blob.metadata = {_SHA256: digest}
-            blob.upload_from_file(
-                file, True, size, if_generation_match=replacing, retry=client.patience()
-            )
-    except FileNotFoundError as error:
-        raise _no_bucket(url) from error
-    return _described(url, blob)
+def upload(source: str, url: str) -> None:
+    """Uploads a local file. The object appears whole or not at all."""
+    _check_leases(url)
+    with open(source, "rb") as file:
+        metadata = {_SHA256: hashlib.file_digest(file, "sha256").hexdigest()}
+    client.call("write", url, lambda fs, path: fs.put_file(source, path, metadata, "md5"))
 
 
 def copy(source: str, target: str) -> None:
     """Copies within Cloud Storage. The bytes do not pass through this machine."""
-    _check_guards(target)
-    with (
-        client.request("read", source) as (source_bucket, source_name),
-        client.request("write", target) as (bucket, name),
-    ):
-        original, blob, token = source_bucket.blob(source_name), bucket.blob(name), None
-        while token := blob.rewrite(original, token, retry=client.patience())[0]:
-            pass
+    _check_leases(target)
+    original = client.normalized(stat(source).url)
+    client.call("write", target, lambda fs, path: fs.cp_file(original, path))
 
 
 def remove(url: str) -> None:
-    """Removes a file or a whole folder, if it is there."""
-    _check_guards(url)
-    with client.request("remove", url) as (bucket, name):
-        if not name:
-            raise UserError(f"t2t does not remove the whole bucket {url}.")
-    for inner in [*(f"{name}/{rest}" for rest in _list(url)[0]), name]:
-        with contextlib.suppress(FileNotFoundError), client.request("remove", url):
-            bucket.delete_blob(inner, retry=client.patience())
+    """Removes a file or a whole folder, if it exists."""
+    _check_leases(url)
+    if not client.split(url)[1]:
+        raise UserError(f"t2t does not remove the whole bucket {url}.")
 
+    def remove_each(fs: Any, path: str) -> None:
+        for name in fs.find(path):  # `rm` would take the path for a glob pattern.
+            with contextlib.suppress(FileNotFoundError):
+                fs.rm_file(name)
 
-def remove_generation(one: Object) -> None:
-    with client.request("remove", one.url) as (bucket, name):
-        bucket.delete_blob(name, if_generation_match=one.generation, retry=client.patience())
+    client.call("remove", url, remove_each)
 
 
 def set_modified_time(url: str, seconds: float) -> None:
-    with client.request("write", url) as (bucket, name):
-        blob = bucket.blob(name)
-        blob.metadata = {_MODIFIED: str(int(seconds))}
-        blob.patch(retry=client.patience())
+    client.call("write", url, lambda fs, path: fs.setxattrs(path, **{_MODIFIED: str(int(seconds))}))
 
 
-class _Ranges(io.RawIOBase):
-    def __init__(self, one: Object) -> None:
-        self._object, self._place = one, 0
-
-    def readable(self) -> bool:
-        return True
-
-    def seekable(self) -> bool:
-        return True
-
-    def seek(self, offset: int, whence: int = os.SEEK_SET) -> int:
-        self._place = offset + (0, self._place, self._object.size)[whence]
-        return self._place
-
-    def readinto(self, buffer: Any) -> int:
-        data = self._take(len(buffer))
-        buffer[: len(data)] = data
-        return len(data)
-
-    def readall(self) -> bytes:
-        return self._take(self._object.size)
-
-    def _take(self, count: int) -> bytes:
-        end = min(self._place + count, self._object.size)
-        data = read(self._object, self._place, end - 1) if self._place < end else b""
-        self._place += len(data)
-        return data
-
-
-def _download(
-    one: Object, file: IO[bytes], start: int | None = None, end: int | None = None
-) -> None:
-    with client.request("read", one.url) as (bucket, name):
-        blob, retry = bucket.blob(name, generation=one.generation), client.patience_while(file.tell)
-        blob.download_to_file(file, start=start, end=end, raw_download=True, retry=retry)
-
-
-def _list(url: str, **options: Any) -> tuple[dict[str, Object], list[str]]:
+def _info(url: str) -> dict[str, Any]:
+    bucket, name = client.split(url)
+    if not name:
+        client.check_bucket(bucket)
+        return {"type": "directory"}
     try:
-        with client.request("list", url) as (bucket, name):
-            prefix = name and f"{name}/"
-            listing = bucket.list_blobs(prefix=prefix, retry=client.patience(), **options)
-            blobs = {blob.name.removeprefix(prefix): blob for blob in listing}
-    except FileNotFoundError as error:
-        raise _no_bucket(url) from error
-    found = {rest: _described(os.path.join(url, rest), blob) for rest, blob in blobs.items()}
-    return found, [folder.removeprefix(prefix).removesuffix("/") for folder in listing.prefixes]
+        info = client.call("read", url, lambda fs, path: fs.info(path))
+    except FileNotFoundError:
+        return {}
+    # gcsfs takes a folder's marker for a file unless it is empty.
+    return {"type": "directory"} if info["name"].endswith("/") else info
 
 
-def _is_path(name: str) -> bool:
-    """Objects may have any name: the markers of folders end in "/", and ".." would lead out."""
-    return not {"", ".", ".."} & set(re.split(r"[/\\]", name))
+def _to_object(url: str, info: dict[str, Any]) -> Object | None:
+    if info.get("type") != "file":
+        return None
+    metadata = info.get("metadata") or {}
+    stored_time = metadata.get(_MODIFIED, "")
+    modified = float(stored_time) if stored_time.isdecimal() else info["mtime"].timestamp()
+    checksums = metadata.get(_SHA256), info.get("crc32c")
+    return Object(url, info["size"], int(info["generation"]), modified, *checksums)
 
 
-def _described(url: str, blob: Any) -> Object:
-    notes = blob.metadata or {}
-    is_dated = notes.get(_MODIFIED, "").isdecimal()
-    modified = float(notes[_MODIFIED]) if is_dated else blob.updated.timestamp()
-    return Object(url, blob.size or 0, blob.generation, modified, notes.get(_SHA256))
-
-
-def _no_bucket(url: str) -> UserError:
-    return UserError(f"There is no bucket {client.SCHEME}{client.split(url)[0]}, for {url}.")
-
-
-def _check_guards(url: str) -> None:
-    for lease, check in list(guards.items()):
+def _check_leases(url: str) -> None:
+    for lease, check in list(lease_checks.items()):
         if client.normalized(url).startswith(f"{os.path.dirname(lease)}/"):
             check()

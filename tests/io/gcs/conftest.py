@@ -14,16 +14,24 @@ from t2t.io.gcs import lease
 
 @pytest.fixture(autouse=True)
 def only_loopback(monkeypatch, tmp_path):
-    """Stops a look-up of any other host before it is made, and hides this machine's logins."""
-    refused, look_up = [], socket.getaddrinfo
+    """Stops any look-up of or connection to another host, and hides this machine's logins."""
+    refused, look_up, connect = [], socket.getaddrinfo, socket.socket.connect
 
-    def guarded(host, *arguments, **options):
+    def allowed(host):
         if host != "127.0.0.1":
             refused.append(host)
-            pytest.fail(f"{host} was asked for")
-        return look_up(host, *arguments, **options)
+            raise PermissionError(f"{host} was asked for")
+        return host
 
-    monkeypatch.setattr(socket, "getaddrinfo", guarded)
+    def guarded_connect(self, address):  # aiohttp does not look up a numeric address.
+        if self.family != socket.AF_UNIX:
+            allowed(address[0])
+        return connect(self, address)
+
+    monkeypatch.setattr(
+        socket, "getaddrinfo", lambda host, *a, **k: look_up(allowed(host), *a, **k)
+    )
+    monkeypatch.setattr(socket.socket, "connect", guarded_connect)
     for name in ("STORAGE_EMULATOR_HOST", "GOOGLE_APPLICATION_CREDENTIALS", "T2T_GCS_LOGIN"):
         monkeypatch.delenv(name, raising=False)
     monkeypatch.setenv("CLOUDSDK_CONFIG", str(tmp_path / "gcloud"))

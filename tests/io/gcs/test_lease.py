@@ -5,7 +5,7 @@ import numpy as np
 import pytest
 
 from t2t.checkpoints import lock, store
-from t2t.checkpoints.snapshot import Snapshot
+from t2t.checkpoints.checkpoint import Snapshot
 from t2t.errors import UserError
 from t2t.io import files, locks
 from t2t.io.gcs import lease, objects
@@ -42,7 +42,7 @@ def test_of_two_claims_on_a_free_lease_one_fails(bucket, monkeypatch):
 
     monkeypatch.setattr(objects, "find", overtaken)
     assert second.acquire() == "first"
-    first.close()
+    first.release()
 
 
 def test_a_holder_that_was_replaced_writes_no_more(bucket, monkeypatch):

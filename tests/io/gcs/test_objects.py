@@ -1,6 +1,5 @@
 import gzip
 import hashlib
-import io
 import os
 import random
 import time
@@ -9,7 +8,7 @@ from pathlib import Path
 import pytest
 
 from t2t.errors import UserError
-from t2t.io import files, journal, lines, tfrecord
+from t2t.io import files, lines, summaries, tfrecord
 from t2t.io.gcs import cache, client, objects
 from t2t.io.summaries import SummaryWriter
 
@@ -22,9 +21,9 @@ NAMES = ["a.txt", "ab", ".hidden", "a b/ü?#%2F+.txt", "d/e/f.txt", "d/g.bin", "
 def downloads(monkeypatch):
     names, download = [], objects.download
 
-    def counted(one, path):
+    def counted(one, file):
         names.append(os.path.basename(one.url))
-        download(one, path)
+        download(one, file)
 
     monkeypatch.setattr(objects, "download", counted)
     return names
@@ -117,14 +116,33 @@ def test_a_large_file_is_cached_or_else_read_in_parts(bucket, downloads, monkeyp
 
 
 def test_objects_of_other_programs(bucket):
-    with client.request("write", bucket) as (library, _):
-        for name in ("in/", "in/empty/", "in/../../out", "in/file"):
-            library.blob(name).upload_from_file(io.BytesIO(b"x"))
+    for name in ("in/", "in/empty/", "in/../../out", "in/file"):
+        client.call(
+            "write", bucket, lambda fs, path, name=name: fs.pipe_file(f"{path}/{name}", b"x")
+        )
     assert files.is_dir(f"{bucket}/in/empty")
     assert files.sizes(f"{bucket}/in") == {"file": 1}
     assert files.sha256(f"{bucket}/in/file") == hashlib.sha256(b"x").hexdigest()
     copy = files.local_copy(f"{bucket}/in")
     assert files.walk(files.cache_dir()) == [f"{copy}/file"]
+
+
+def test_a_name_that_looks_like_a_pattern_is_taken_literally(bucket):
+    for name in ("run [1]/a", "run 1/a", "run [1]x"):
+        files.write_text(f"{bucket}/{name}", name)
+    assert files.glob(f"{bucket}/run [1]/*") == [f"{bucket}/run [1]/a"]
+    files.remove(f"{bucket}/run [1]")
+    assert files.walk(bucket) == [f"{bucket}/run 1/a", f"{bucket}/run [1]x"]
+
+
+def test_a_gzip_encoded_object_is_read_as_it_is_stored(bucket):
+    packed, options = gzip.compress(b"text\n" * 99), {"content_encoding": "gzip"}
+    url = f"{bucket}/a.txt"
+    client.call(
+        "write", url, lambda fs, path: fs.pipe_file(path, packed, fixed_key_metadata=options)
+    )
+    assert files.read_bytes(url) == packed
+    assert list(lines.read_lines(url)) == ["text"] * 99
 
 
 def test_times_carry_over(bucket, tmp_path):
@@ -137,7 +155,7 @@ def test_times_carry_over(bucket, tmp_path):
 
 
 def test_events_arrive_while_the_writer_is_open(bucket, monkeypatch):
-    monkeypatch.setattr(journal, "SECONDS_BETWEEN_UPLOADS", 0.05)
+    monkeypatch.setattr(summaries, "SECONDS_BETWEEN_UPLOADS", 0.05)
 
     def count():
         return sum(map(tfrecord.count_records, files.list_dir(bucket)))
