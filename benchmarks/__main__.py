@@ -11,7 +11,6 @@ from benchmarks import (
     cycle_gan_rows,
     decoding_rows,
     distillation_row,
-    epva_row,
     glow_rows,
     image_generation_rows,
     image_rows,
@@ -49,7 +48,6 @@ ROWS = {
     **image_generation_rows.ROWS,
     **cycle_gan_rows.ROWS,
     **video_rows.ROWS,
-    **epva_row.ROWS,
     **glow_rows.ROWS,
     "world_model": world_model_row.world_model,
     **bert_rows.ROWS,
@@ -81,7 +79,7 @@ def main() -> int:
     if arguments.quick:
         print("\nWith --quick the work is tiny, and these figures mean nothing.")
     if failed:
-        print(f"\nFailed: {', '.join(failed)}.")
+        print(f"\nFailed: {', '.join(failed)}. docs/benchmarks.md lists the inputs under --shared.")
     return 1 if failed else 0
 
 
@@ -94,7 +92,12 @@ def _parse() -> argparse.Namespace:
         formatter_class=argparse.RawDescriptionHelpFormatter,
     )
     parser.add_argument("names", nargs="*", help="rows, or all; default: those before trainer")
-    parser.add_argument("--shared", type=Path, default="../shared", help="data and the reference")
+    parser.add_argument(
+        "--shared",
+        type=Path,
+        default="../shared",
+        help="holds data/ and reference/; default: %(default)s",
+    )
     parser.add_argument("--quick", action="store_true", help="only check that the rows run")
     parser.add_argument(
         "--train_minutes", type=float, default=9.0, help="for quality and later rows; default: 9"
@@ -108,8 +111,6 @@ def _parse() -> argparse.Namespace:
     arguments = parser.parse_args()
     if unknown := set(arguments.names) - {*ROWS, "all"}:
         parser.error(f"there is no row {min(unknown)}. The rows are: {', '.join(ROWS)}")
-    if not (arguments.shared / "reference").is_dir():
-        parser.error(f"{arguments.shared} has no folder reference. Give --shared")
     files.make_dirs(os.path.dirname(arguments.results))
     return arguments
 

@@ -14,6 +14,7 @@ from collections.abc import Iterable
 from pathlib import Path
 from typing import Any
 
+from benchmarks import sources
 from t2t.io import files
 
 _PEER_PACKAGES = ["torch==2.13.0", "sentencepiece", "numpy", "transformers"]
@@ -22,7 +23,7 @@ _SECONDS_BETWEEN_SAMPLES = 0.1
 
 
 class SideError(Exception):
-    """A process that was to be measured failed."""
+    """A row lacks an input, or a process that was to be measured failed."""
 
 
 @dataclasses.dataclass(frozen=True)
@@ -42,7 +43,16 @@ class Bench:
 
     @property
     def reference(self) -> Path:
-        return self.shared / "reference"
+        if not (folder := self.shared / "reference").is_dir():
+            raise SideError(f"It needs the folder {folder}. {sources.REFERENCE}")
+        return folder
+
+    def data(self, name: str) -> Path:
+        """Returns the folder of a data set, or says where to get it."""
+        folder, (contents, source) = self.shared / "data" / name, sources.DATA[name]
+        if not folder.is_dir() or not any(folder.iterdir()):
+            raise SideError(f"It needs the folder {folder}, with {contents}. Source: {source}")
+        return folder
 
     def command(self, side: str, name: str, **flags: object) -> Measure:
         """Times a whole command of "t2t" or of the "original"."""
@@ -82,13 +92,13 @@ class Bench:
         return path
 
     def captions(self, name: str) -> list[str]:
-        return read_lines(self.shared / "data/multi30k" / f"{name}.gz")
+        return read_lines(self.data("multi30k") / f"{name}.gz")
 
     def captions_folder(self) -> Path:
         """A copy of Multi30k for --tmp_dir, so that nothing is downloaded."""
         folder = self.work / "multi30k"
         folder.mkdir()
-        for path in (self.shared / "data/multi30k").glob("*.gz"):
+        for path in self.data("multi30k").glob("*.gz"):
             content = path.read_bytes()
             if self.quick:
                 content = gzip.compress(b"".join(gzip.decompress(content).splitlines(True)[:40]))

@@ -17,7 +17,7 @@ _FINETUNING_MINUTES, _PRETRAINING_MINUTES = 10, 2
 
 def bert_states(bench: Bench) -> Iterator[Result]:
     """Hidden states of bert-base-uncased on pairs of SST-2's sentences, against transformers'."""
-    rows = read_lines(bench.shared / "data/sst2/dev.tsv")[1 : 5 if bench.quick else 129]
+    rows = read_lines(bench.data("sst2") / "dev.tsv")[1 : 5 if bench.quick else 129]
     sentences = [row.partition("\t")[0].title() for row in rows]
     pairs = zip(sentences[::2], sentences[1::2], strict=True)
     job = {"pairs": bench.write_lines("pairs", map("\t".join, pairs))}
@@ -34,7 +34,7 @@ def bert_sst2(bench: Bench) -> Iterator[Result]:
     """Dev accuracy after ten minutes of fine-tuning. Only the last step is evaluated."""
     (bench.work / "SST-2").mkdir()
     for name in ("train.tsv", "dev.tsv"):
-        lines = read_lines(bench.shared / "data/sst2" / name)
+        lines = read_lines(bench.data("sst2") / name)
         bench.write_lines(f"SST-2/{name}", lines[:9] if bench.quick else lines)
     measure = _train(
         bench,

@@ -18,7 +18,7 @@ _WIDTH, _LINES, _DEV_LINES, _STEPS = 31, 25_000, 500, 3000
 
 
 def cycle_gan_step(bench: Bench) -> Iterator[Result]:
-    """A training step of cycle_gan_small, on 2,048 tokens a side."""
+    """A training step of cycle_gan_small, on 2,048 tokens per side."""
     ids = [[4 if bench.quick else 64, 32], 2, 202]
     hparams = "vocab_size=202" + ",hidden_size=8,num_compress_steps=1" * bench.quick
     names = "algorithmic_cipher_shift200", "cycle_gan", "cycle_gan_small"
@@ -66,7 +66,7 @@ def cipher(bench: Bench) -> Iterator[Result]:
 
 
 def _letters(bench: Bench, part: str) -> list[str]:
-    text = gzip.decompress((bench.shared / f"data/multi30k/{part}.en.gz").read_bytes()).lower()
+    text = gzip.decompress((bench.data("multi30k") / f"{part}.en.gz").read_bytes()).lower()
     letters = re.sub(b"[^a-z]+", b"_", text).decode()
     return [letters[start : start + _WIDTH] for start in range(0, len(letters), _WIDTH)]
 

@@ -69,9 +69,9 @@ def sentence(bench: Bench) -> Iterator[Result]:
 def base(bench: Bench) -> Iterator[Result]:
     """32 sentences of 24 tokens at transformer_base size, 32k subwords, beam 4, once loaded.
 
-    The weights are random, so no beam ends, and each side writes 24 tokens a sentence.
+    The weights are random, so no beam ends, and each side writes 24 tokens per sentence.
     """
-    news = read_lines(bench.shared / "data/wmt/news/eng-deu/newstest2014.eng")
+    news = read_lines(bench.data("wmt/news/eng-deu") / "newstest2014.eng")
     lines = [line for line in news if len(line.split()) >= 24][: 2 if bench.quick else 32]
     hparams_set = "transformer_test" if bench.quick else "transformer_base"
     vocabulary, run = bench.reference / NEWS_VOCABULARY, {"output_dir": bench.work / "run"}

@@ -17,11 +17,12 @@ def distillation(bench: Bench) -> Iterator[Result]:
     The teacher is the original's trained model. Where that is absent, and with --quick, it is
     trained here.
     """
-    teacher = bench.reference / "trained"
+    reference = bench.shared / "reference"
+    teacher = reference / "trained"
     data: dict[str, Any] = {
         "problem": "captions_ende",
-        "data_dir": bench.reference / "data/captions",
-        "t2t_usr_dir": bench.reference / "usr_dir",
+        "data_dir": reference / "data/captions",
+        "t2t_usr_dir": reference / "usr_dir",
     }
     training = {"model": "transformer", "hparams_set": "transformer_multi30k", "random_seed": 1}
     training |= {"schedule": "train", "xla_compile": not bench.quick}

@@ -14,7 +14,7 @@ _VIDEO = "next_frame_glow"
 def glow(bench: Bench) -> Iterator[Result]:
     """Bits per dimension of Glow on the test part of the CIFAR-10 sample."""
     data = {"problem": "image_cifar10_plain_gen", "data_dir": bench.work / "data"}
-    bench.command("t2t", "t2t-datagen", **data, tmp_dir=bench.shared / "data/cifar10")
+    bench.command("t2t", "t2t-datagen", **data, tmp_dir=bench.data("cifar10"))
     yield _trained(bench, "glow", "CIFAR-10", _IMAGE_STEPS, data)
 
 
@@ -34,7 +34,7 @@ def next_frame_glow(bench: Bench) -> Iterator[Result]:
 def glow_clips(bench: Bench) -> Iterator[Result]:
     """Bits per dimension of held-out real clips: each frame alone, and given the one before."""
     data = {"problem": "video_folder", "data_dir": bench.work / "data"}
-    bench.command("t2t", "t2t-datagen", **data, source=bench.shared / "data/video")
+    bench.command("t2t", "t2t-datagen", **data, source=bench.data("video"))
     yield _trained(bench, "glow", "real clips", _CLIP_STEPS, data, "batch_size=2")
     yield _trained(bench, _VIDEO, "real clips", _CLIP_STEPS, data)
 

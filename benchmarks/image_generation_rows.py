@@ -37,7 +37,7 @@ def image_sampling(bench: Bench) -> Iterator[Result]:
             measure = bench.call("sampling", "sample", **job, repeats=1 if bench.quick else 5)
             each, cpu_seconds = measure.seconds / side**2 * 1000, measure.details["cpu_seconds"]
             work = f"Sampling {_IMAGES} images of {side} x {side} from {hparams_set}"
-            note = f"{each:.2f} ms a pixel; {cpu_seconds:.3g} CPU-s"
+            note = f"{each:.2f} ms per pixel; {cpu_seconds:.3g} CPU-s"
             yield Result(work, "t2t", measure, "Linear in pixels", note)
 
 
@@ -47,7 +47,7 @@ def generation(bench: Bench) -> Iterator[Result]:
     That is the problem's dev set, so only the last step is evaluated.
     """
     data = {"problem": _PROBLEM, "data_dir": bench.work / "data"}
-    bench.command("t2t", "t2t-datagen", **data, tmp_dir=bench.shared / "data/cifar10")
+    bench.command("t2t", "t2t-datagen", **data, tmp_dir=bench.data("cifar10"))
     names = {"model": "imagetransformer", "hparams_set": "imagetransformer_minutes"}
     measure = bench.train(**data, **names, output_dir=bench.work / "run", train_steps=_RECIPE_STEPS)
     note = "{bits_per_dim:.2f} bits/dim at step {step:,}".format(**measure.details)

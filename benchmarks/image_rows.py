@@ -46,9 +46,7 @@ def image_folder(bench: Bench) -> Iterator[Result]:
     """The default model of image_folder, on the sample of CIFAR-10 as PNG files."""
     for split in ("train", "test"):
         count = 50 if bench.quick else 50_000
-        records = cifar_generator(
-            "cifar10", str(bench.shared / "data/cifar10"), split == "train", count
-        )
+        records = cifar_generator("cifar10", str(bench.data("cifar10")), split == "train", count)
         for number, record in enumerate(records):
             folder = bench.work / "images" / split / str(record["image/class/label"][0])
             folder.mkdir(parents=True, exist_ok=True)

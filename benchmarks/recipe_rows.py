@@ -29,10 +29,10 @@ class Recipe:
 
 
 def ptb(bench: Bench) -> Iterator[Result]:
-    """Test perplexity on the Penn Treebank, a sentence at a time."""
+    """Test perplexity on the Penn Treebank, one sentence at a time."""
     for name in ("ptb.train.txt.gz", "ptb.valid.txt", "ptb.test.txt"):
         source = "ptb.train.txt.gz" if bench.quick else name  # All words must be in train.
-        _lay_out(bench, name.removesuffix(".gz"), read_lines(bench.shared / "data/ptb" / source))
+        _lay_out(bench, name.removesuffix(".gz"), read_lines(bench.data("ptb") / source))
     prompts = ["the", "it is"] if bench.quick else _PROMPTS
     recipe = Recipe("PTB", "languagemodel_ptb10k", _SMALL, ["perplexity"], prompts, "Under 160")
     yield run(bench, recipe)
@@ -44,7 +44,7 @@ def lm1b(bench: Bench) -> Iterator[Result]:
     Of the sample's 24,321 sentences, the last 2,000 are held out. The word list is made by the
     benchmark's rule, from the others: the words that occur at least three times.
     """
-    paths = sorted((bench.shared / "data/lm1b").glob("*.tokens"))
+    paths = sorted(bench.data("lm1b").glob("*.tokens"))
     lines = [line for path in paths for line in read_lines(path)]
     train, held_out = lines[:-2000], lines[-2000:]
     counts = Counter(word for line in train for word in line.split())
@@ -58,7 +58,7 @@ def lm1b(bench: Bench) -> Iterator[Result]:
 def wiki_lm(bench: Bench) -> Iterator[Result]:
     """Per-word perplexity on held-out articles of a shortened Wikipedia dump."""
     pattern = "enwiki-table-*" if bench.quick else "enwiki-latest-*"
-    dump = next((bench.shared / "data/wiki/dumps").glob(pattern))
+    dump = next(bench.data("wiki/dumps").glob(pattern))
     problem, metrics = "languagemodel_wiki_dump", ["word_perplexity", "bits_per_character"]
     recipe = Recipe("a Wikipedia dump", problem, _SMALL, metrics, _PROMPTS)
     yield run(bench, recipe, source=dump, vocab_size=8192)
@@ -66,7 +66,7 @@ def wiki_lm(bench: Bench) -> Iterator[Result]:
 
 def icepahc(bench: Bench) -> Iterator[Result]:
     """Labelled bracket F1 on two held-out texts of IcePaHC, with greedy search."""
-    for path in (bench.shared / "data/icepahc").glob("1883*" if bench.quick else "*.psd"):
+    for path in bench.data("icepahc").glob("1883*" if bench.quick else "*.psd"):
         shutil.copyfile(path, raw_folder(bench) / path.name)
     inputs = ["Hann gekk upp strætið .", "Menn setja lög sín á bækur ."]
     recipe = Recipe("IcePaHC", "parsing_icepahc", "transformer_treebank", ["bracket_f1"], inputs)
@@ -76,7 +76,7 @@ def icepahc(bench: Bench) -> Iterator[Result]:
 def sst2(bench: Bench) -> Iterator[Result]:
     """Accuracy on SST-2's dev set, from scratch. GLUE's test set has no labels."""
     for name in ("train.tsv", "dev.tsv"):
-        _lay_out(bench, name, read_lines(bench.shared / "data/sst2" / name))
+        _lay_out(bench, name, read_lines(bench.data("sst2") / name))
     recipe = Recipe(
         "SST-2",
         "sentiment_sst_binary",

@@ -39,10 +39,10 @@ _MALFORMED = [
 
 
 def serving(bench: Bench) -> Iterator[Result]:
-    """32 clients of t2t-server for --serve_minutes, a caption a request, from a SavedModel.
+    """32 clients of t2t-server for --serve_minutes, a caption per request, from a SavedModel.
 
     Halfway a new version appears. A further client sends malformed requests throughout. Then, for
-    a fifth of the time and on one version, four captions a request, which fill larger batches.
+    a fifth of the time and on one version, four captions per request, which fill larger batches.
     """
     return _compare(bench, "tensorflow", "saved_model")
 

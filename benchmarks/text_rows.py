@@ -78,7 +78,7 @@ def scaling(bench: Bench) -> Iterator[Result]:
         yield Result("t2t-datagen of parallel_text", f"t2t, {9 * times} MB", measure, goal)
 
     draw = random.Random(0)
-    paths = sorted((bench.shared / "data/wmt/news/eng-zho").glob("*.zho"))
+    paths = sorted(bench.data("wmt/news/eng-zho").glob("*.zho"))
     real = [line for path in paths for line in read_lines(path)]
     pairs = (draw.sample(real, 2) for _ in range(200 if bench.quick else 200_000))
     chinese = (first[: len(first) // 2] + second[len(second) // 2 :] for first, second in pairs)
@@ -93,7 +93,7 @@ def scaling(bench: Bench) -> Iterator[Result]:
 
 
 def _news(bench: Bench, pattern: str = "*") -> list[str]:
-    paths = sorted((bench.shared / "data/wmt/news/eng-deu").glob(pattern))
+    paths = sorted(bench.data("wmt/news/eng-deu").glob(pattern))
     return [line for path in paths for line in read_lines(path)[: 4 if bench.quick else None]]
 
 

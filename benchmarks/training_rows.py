@@ -104,7 +104,7 @@ def _weights(measure: Measure) -> str:
 
 
 def _step_flops(rows: int, length: int, size: int) -> int:
-    """A product costs two operations a term, and its two gradients as much again each."""
+    """A product costs two operations per term, and its two gradients as much again each."""
     width = _SMALL["width"]
     attention = 4 * width * width + 2 * length * width
     feed_forward = 2 * width * _SMALL["filter_width"]

@@ -9,9 +9,10 @@ from benchmarks.family_step import compare_steps
 from benchmarks.report import Result
 
 PROBLEM = "video_stochastic_shapes10k"
-GIFS = Path("build/gifs")  # Those in docs/ are copies.
-_RECIPE_STEPS = 3000
-# The model and its set, the frames that it sees and predicts, and the clips of a batch.
+GIFS = Path("build/gifs")  # Those in docs/models/ are copies.
+_RECIPE_STEPS, _EPVA_STEPS = 3000, 4000
+_GOAL = "Beats the last frame in 20 minutes"
+# The model and its hparams set, the frames that it sees and predicts, and the clips of a batch.
 _STEPS = [("next_frame_basic_deterministic", 4, 1, 4), ("next_frame_basic_recurrent", 2, 2, 1)]
 
 
@@ -44,8 +45,13 @@ def shapes_recipe(
 def next_frame(bench: Bench) -> Iterator[Result]:
     """The recurrent model's roll-outs of held-out shapes, beside the baselines."""
     model = "next_frame_basic_recurrent"
-    goal = "Beats the last frame in 20 minutes"
-    yield shapes_recipe(bench, model, f"{model}_tiny", _RECIPE_STEPS, goal)
+    yield shapes_recipe(bench, model, f"{model}_tiny", _RECIPE_STEPS, _GOAL)
+
+
+def epva(bench: Bench) -> Iterator[Result]:
+    """EPVA's roll-outs of held-out shapes, beside the baselines."""
+    model, half_size = "next_frame_epva", "preprocess_resize_frames=[32,32]"
+    yield shapes_recipe(bench, model, f"{model}_tiny", _EPVA_STEPS, _GOAL, half_size)
 
 
 def next_frame_steps(bench: Bench) -> Iterator[Result]:
@@ -57,4 +63,4 @@ def next_frame_steps(bench: Bench) -> Iterator[Result]:
         yield from compare_steps(bench, PROBLEM, model, model, features, hparams)
 
 
-ROWS = {"next_frame": next_frame, "next_frame_steps": next_frame_steps}
+ROWS = {"next_frame": next_frame, "next_frame_steps": next_frame_steps, "epva": epva}

@@ -14,8 +14,8 @@ from t2t.io import mediawiki, warc
 from t2t.io.pages import Page
 from t2t.metrics import rouge
 
-_DUMP = "data/wiki/dumps/enwiki-latest-pages-articles1.xml-p000000010p000030302-shortened.bz2"
-_UNRELATED_PAGES_AN_ARTICLE = 3
+_DUMP = "enwiki-latest-pages-articles1.xml-p000000010p000030302-shortened.bz2"
+_UNRELATED_PAGES_PER_ARTICLE = 3
 _INPUT_IDS, _TARGET_IDS = 400, 100
 _WORDS_SCORED = 80
 
@@ -27,9 +27,10 @@ def wikisum(bench: Bench) -> Iterator[Result]:
     """
     work, run = "Training on its lead sections", bench.work / "run"
     data = {"problem": "wikisum_commoncrawl_lead_section", "data_dir": bench.work / "data"}
-    crawl = write_crawl(bench.shared, bench.work / "crawl.warc.gz", 25 if bench.quick else None)
+    dump = bench.data("wiki/dumps") / _DUMP
+    crawl = write_crawl(bench, dump, bench.work / "crawl.warc.gz", 25 if bench.quick else None)
     measure = bench.command(
-        "t2t", "t2t-datagen", **data, tmp_dir=bench.work, source=bench.shared / _DUMP, crawl=crawl
+        "t2t", "t2t-datagen", **data, tmp_dir=bench.work, source=dump, crawl=crawl
     )
     held_out = []
     for split in ("dev", "test"):
@@ -63,18 +64,18 @@ def wikisum(bench: Bench) -> Iterator[Result]:
     yield Result(work, f"t2t, --train_minutes={bench.train_minutes:g}", measure, note=note)
 
 
-def write_crawl(shared: Path, path: Path, article_count: int | None = None) -> Path:
+def write_crawl(bench: Bench, dump: Path, path: Path, article_count: int | None = None) -> Path:
     """The sample crawl lacks the pages that the sample dump cites, so others stand in for them.
 
     An article's first URL gets its own text after the lead. The next get unrelated saved pages.
     """
-    saved = itertools.cycle(map(Path.read_bytes, sorted((shared / "data/wiki/html").iterdir())))
+    saved = itertools.cycle(map(Path.read_bytes, sorted(bench.data("wiki/html").iterdir())))
 
     def pages() -> Iterator[Page]:
-        for _, wikitext in itertools.islice(mediawiki.articles(shared / _DUMP), article_count):
+        for _, wikitext in itertools.islice(mediawiki.articles(dump), article_count):
             lines = "\n".join(one.text for one in mediawiki.sections(wikitext)[1:]).splitlines()
             body = "".join(f"<p>{html.escape(line)}</p>" for line in lines).encode()
-            contents = [body, *itertools.islice(saved, _UNRELATED_PAGES_AN_ARTICLE)]
+            contents = [body, *itertools.islice(saved, _UNRELATED_PAGES_PER_ARTICLE)]
             for url, content in zip(cited_urls(wikitext), contents, strict=False):
                 yield Page(url, "text/html", content)
 
