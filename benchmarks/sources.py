@@ -16,7 +16,7 @@ DATA = {
     ),
     "ptb": (
         "ptb.train.txt.gz, ptb.valid.txt and ptb.test.txt",
-        "http://www.fit.vutbr.cz/~imikolov/rnnlm/simple-examples.tgz, with the training file gzipped",
+        "http://www.fit.vutbr.cz/~imikolov/rnnlm/simple-examples.tgz; gzip the training file",
     ),
     "lm1b": (
         "1b_benchmark.dev.tokens and 1b_benchmark.test.tokens",
