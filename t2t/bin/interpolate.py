@@ -1,4 +1,4 @@
-"""t2t-interpolate: walks between two frames in the latents of a flow."""
+"""t2t-interpolate: interpolates between two frames in the latents of a flow."""
 
 from absl import flags
 
@@ -15,7 +15,8 @@ _FLAGS = [
     ),
     flag.string(
         "decode_hparams",
-        "How to walk: num_interp=11,level_interp=[0,1],channel_interp=ranked. See docs/models/glow.md.",
+        "How to interpolate: num_interp=11,level_interp=[0,1],channel_interp=ranked. "
+        "See docs/models/glow.md.",
         "",
     ),
     *(one for one in run_flags.SETTINGS if one.name != "decode_hparams"),
@@ -44,10 +45,10 @@ def _interpolate(values: flags.FlagValues) -> None:
     model, _ = loading.open_model(
         [values.output_dir], run_flags.names(values), values.checkpoint_path
     )
-    from t2t.tasks.images import interpolation_files as gif_files
+    from t2t.tasks.video import interpolation
 
     split = "test" if values.eval_use_test_set else "eval"
-    gif_files.interpolate(
+    interpolation.interpolate(
         model, ends if any(ends) else [], split, values.decode_hparams, values.decode_to_file
     )
 

@@ -1,1 +1,1 @@
-"""SavedModel exports and their in-graph tokenizers."""
+"""Exports: their folders, SavedModels, and the tokenizers and image readers in their graphs."""

@@ -1,12 +1,13 @@
 """Writes a model's signatures as a SavedModel, and reads its weights back.
 
-Nothing here knows what a signature takes. Each family of features supplies its own.
+Nothing here knows what a signature takes. Each kind of task supplies its own.
 """
 
 import dataclasses
 import os
 import re
 from collections.abc import Callable, Mapping
+from typing import Self
 
 import tensorflow as tf
 
@@ -35,10 +36,18 @@ class Signature:
 
 @dataclasses.dataclass(frozen=True)
 class Signatures:
-    """What a family can export of a model. `notes` tell what it had to leave out, and why."""
+    """The signatures of a model by name. `notes` tell which are missing, and why."""
 
     signatures: dict[str, Signature]
-    notes: list[str]
+    notes: tuple[str, ...] = ()
+
+    @classmethod
+    def of_strings(
+        cls, default: Callable[..., Features], **others: Callable[..., Features]
+    ) -> Self:
+        """Each function takes a vector of strings, which for the default are `tf.Example`s."""
+        functions = {DEFAULT_SIGNATURE: default, **others}
+        return cls({name: Signature(function) for name, function in functions.items()})
 
 
 def write(model: Model, signatures: Mapping[str, Signature], folder: str) -> None:
@@ -67,7 +76,7 @@ def write(model: Model, signatures: Mapping[str, Signature], folder: str) -> Non
 
 
 def restore(model: Model, folder: str) -> None:
-    """Is strict both ways, as a checkpoint's `restore` is."""
+    """Refuses missing and surplus weights, as a checkpoint's `restore` does."""
     stem = os.path.join(files.local_copy(os.path.join(folder, "variables")), "variables")
     try:
         with files.without_wildcards(stem) as prefix:

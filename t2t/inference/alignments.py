@@ -8,9 +8,83 @@ from typing import Any
 
 import numpy as np
 
+from t2t.checkpoints.experiment import Experiment
 from t2t.errors import UserError
+from t2t.hparams import HParams
+from t2t.inference import batching, paragraphs
+from t2t.inference.encoding import Encoding
+from t2t.inference.engine import Engine, Request
+from t2t.text.text_encoder import EOS_ID
 
 Link = tuple[int, int]  # A word of the input and a word of the output, counted from 0.
+
+_TOKENS_PER_BATCH = 1024
+
+
+class Aligner:
+    def __init__(self, experiment: Experiment, encoding: Encoding, engine: Engine) -> None:
+        task = experiment.task
+        if task.is_classification or not task.has_inputs:
+            kind = "classifier" if task.is_classification else "language model"
+            raise UserError(f"Alignments need an input text and an output text. This is a {kind}.")
+        self._experiment, self._encoding, self._engine = experiment, encoding, engine
+
+    def check(self, options: HParams) -> None:
+        """Raises what aligning would, so that nothing is decoded in vain."""
+        self._cross_attention([Request([EOS_ID], [], 1)], [[EOS_ID]], options)
+
+    def align(
+        self, sources: Sequence[str], targets: Sequence[str], options: HParams, lines: Sequence[int]
+    ) -> list[list[Link]]:
+        """Aligns sentence by sentence if the model decodes so. `lines` number the texts."""
+        if len(sources) != len(targets):
+            raise UserError(f"There are {len(sources)} inputs and {len(targets)} outputs.")
+        self.check(options)
+        splits = paragraphs.splits_sentences(options, self._experiment)
+        parts = [
+            paragraphs.paired(source, target) if splits else [(slice(0, None), slice(0, None))]
+            for source, target in zip(sources, targets, strict=True)
+        ]
+        flat = [(n, *pair) for n, pairs in enumerate(parts) for pair in pairs]
+        numbers = [lines[n] for n, _, _ in flat]
+        inputs = self._encoding.sources([sources[n][part] for n, part, _ in flat], numbers, options)
+        outputs = [self._encoding.ids("targets", targets[n][part], lines[n]) for n, _, part in flat]
+        self._encoding.check_targets(outputs, numbers, options)
+        links = iter(self._align_ids(inputs, outputs, options))
+        return [
+            _joined(source, target, [(*pair, next(links)) for pair in pairs])
+            for source, target, pairs in zip(sources, targets, parts, strict=True)
+        ]
+
+    def _align_ids(
+        self, inputs: Sequence[list[int]], outputs: Sequence[list[int]], options: HParams
+    ) -> list[list[Link]]:
+        def align(batch: list[int]) -> list[list[Link]]:
+            requests = [self._encoding.request(inputs[n]) for n in batch]
+            rows = self._cross_attention(requests, [[*outputs[n], EOS_ID] for n in batch], options)
+            return [
+                link_words(
+                    weights[:, len(request.prefix) :],
+                    words_of_tokens(self._encoding.encoder("inputs"), inputs[n][:-1]),
+                    words_of_tokens(self._encoding.encoder("targets"), outputs[n]),
+                )
+                for n, request, weights in zip(batch, requests, rows, strict=True)
+            ]
+
+        lengths = [max(map(len, pair)) for pair in zip(inputs, outputs, strict=True)]
+        batches = batching.batches_by_length(lengths, options.batch_size, _TOKENS_PER_BATCH)
+        return batching.run_batches(align, batches, workers=1)
+
+    def _cross_attention(
+        self, requests: Sequence[Request], targets: Sequence[list[int]], options: HParams
+    ) -> np.ndarray:
+        weights = self._engine.attention(requests, targets)
+        if "cross" not in weights:
+            raise UserError(
+                f"{self._experiment.model_name} gives no alignments: it has no attention from "
+                "the output to the input."
+            )
+        return choose_layer(weights["cross"], options.alignment_layer)
 
 
 def choose_layer(layers: Sequence[np.ndarray], number: int) -> np.ndarray:
@@ -56,7 +130,7 @@ def link_words(weights: np.ndarray, source: np.ndarray, target: np.ndarray) -> l
     return sorted((int(best), word) for word, best in enumerate(by_word.argmax(axis=1)))
 
 
-def joined(
+def _joined(
     source: str, target: str, parts: Iterable[tuple[slice, slice, list[Link]]]
 ) -> list[Link]:
     """Takes the links within parts of two texts, and counts their words in the whole texts."""

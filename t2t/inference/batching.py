@@ -1,6 +1,6 @@
-"""Runs work in batches of like length, and returns the results in the first order."""
+"""Runs work in batches of similar length, and returns the results in the original order."""
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import AbstractContextManager, nullcontext
 from typing import TypeVar
@@ -11,14 +11,12 @@ Result = TypeVar("Result")
 
 
 def batches_by_length(
-    lengths: Sequence[int], most_items: int, most_tokens: float
+    lengths: Sequence[int], max_items: int, max_tokens: float
 ) -> Iterator[list[int]]:
     """Yields indices, the longest first, so that a lack of memory shows at once."""
     batch: list[int] = []
     for index in sorted(range(len(lengths)), key=lambda index: -lengths[index]):
-        if batch and (
-            len(batch) == most_items or (len(batch) + 1) * lengths[batch[0]] > most_tokens
-        ):
+        if batch and (len(batch) == max_items or (len(batch) + 1) * lengths[batch[0]] > max_tokens):
             yield batch
             batch = []
         batch.append(index)
@@ -26,17 +24,22 @@ def batches_by_length(
         yield batch
 
 
-def progress_of(doing: str, count: int, unit: str) -> AbstractContextManager[Progress | None]:
+def consecutive_batches(count: int, size: int) -> list[list[int]]:
+    return [list(range(count)[start : start + size]) for start in range(0, count, size)]
+
+
+def progress_of(description: str, count: int, unit: str) -> AbstractContextManager[Progress | None]:
     """A single item gets no report."""
-    return Progress(doing, count, unit) if count > 1 else nullcontext()
+    return Progress(description, count, unit) if count > 1 else nullcontext()
 
 
 def run_batches(
     work: Callable[[list[int]], Sequence[Result]],
-    batches: Sequence[list[int]],
+    batches: Iterable[list[int]],
     workers: int,
     progress: Progress | None = None,
 ) -> list[Result]:
+    batches = list(batches)
     results: dict[int, Result] = {}
     pool = ThreadPoolExecutor(workers)
     try:

@@ -3,7 +3,7 @@
 import collections
 import os
 from collections.abc import Callable, Hashable, Iterable, Sequence
-from typing import Any
+from typing import Any, NoReturn
 
 import numpy as np
 
@@ -11,7 +11,7 @@ from t2t import runtime
 from t2t.checkpoints.experiment import Experiment
 from t2t.errors import UserError, import_extra
 from t2t.hparams import HParams
-from t2t.inference.ctranslate2_support import MAX_POSITIONS, check_seed
+from t2t.inference.ctranslate2_convert import MAX_POSITIONS, check_seed
 from t2t.inference.encoding import Encoding
 from t2t.inference.engine import Found, Request, Search
 from t2t.inference.loaded_model import Hypothesis, LoadedModel
@@ -92,6 +92,12 @@ class CTranslate2Engine:
     def classify(self, requests: Sequence[Request]) -> np.ndarray:
         raise UserError("CTranslate2 does not run classifiers. Use the engine tensorflow.")
 
+    def attention(self, requests: Sequence[Request], targets: Sequence[list[int]]) -> NoReturn:
+        raise UserError(
+            "CTranslate2 does not give its attention. For alignments and the attention view, "
+            "use a run folder or a SavedModel export, with the engine tensorflow."
+        )
+
     def _search(self, requests: Sequence[Request], search: Search) -> list[list[Found]]:
         """Takes prefixes of one length, and searches all up to the highest limit."""
         given = len(requests[0].prefix)
@@ -139,7 +145,7 @@ class CTranslate2Model(LoadedModel):
         size = task.table_size("targets", experiment.hparams.vocab_divisor)
         engine = CTranslate2Engine(folder, task.has_inputs, size, spare_workers)
         super().__init__(experiment, engine, step)
-        self._encoding = Encoding(experiment, MAX_POSITIONS - 1)  # One holds the start symbol.
+        self.encoding = Encoding(experiment, MAX_POSITIONS - 1)  # One holds the start symbol.
 
     def decode_ids(
         self, sources: Sequence[list[int]], options: HParams, *others: Any, **named: Any

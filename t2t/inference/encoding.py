@@ -11,17 +11,17 @@ from t2t.checkpoints.experiment import Experiment
 from t2t.errors import UserError
 from t2t.hparams import HParams
 from t2t.inference import limits
+from t2t.inference.engine import Request
 from t2t.inference.prefixes import Prefix, Speller
-from t2t.text.normal_form import as_learned
-from t2t.text.text_encoder import EOS_ID
+from t2t.text.text_encoder import EOS_ID, PAD_ID, normalize_for
 
 
 class Encoding:
-    """`most_positions` is the longest sequence that the engine can hold. Lines count from 0."""
+    """`max_positions` is the longest sequence that the engine can hold. Lines count from 0."""
 
-    def __init__(self, experiment: Experiment, most_positions: int = sys.maxsize) -> None:
+    def __init__(self, experiment: Experiment, max_positions: int = sys.maxsize) -> None:
         self._experiment = experiment
-        self._most_positions = most_positions
+        self._max_positions = max_positions
 
     def sources(
         self, texts: Sequence[str], lines: Sequence[int], options: HParams, is_scoring: bool = False
@@ -38,6 +38,13 @@ class Encoding:
             ids + [EOS_ID] * has_inputs for ids in self._fitted(sources, lines, options, is_scoring)
         ]
 
+    def request(self, source: list[int], forced: Sequence[int] = (), extra: int = 0) -> Request:
+        """Asks an engine for an output that starts with `forced`, within `extra_length`."""
+        if not self._experiment.task.has_inputs:
+            return Request([], [*source, *forced], max(extra, 1))
+        prepended = [*source, PAD_ID] if self._experiment.hparams.prepend_mode != "none" else []
+        return Request(source, [*prepended, *forced], len(source) + extra)
+
     def _fitted(
         self,
         sources: Sequence[list[int]],
@@ -46,15 +53,15 @@ class Encoding:
         is_scoring: bool = False,
     ) -> list[list[int]]:
         limit = limits.input_limit(options, self._experiment, is_scoring)
-        may_cut = limits.cuts_inputs(options, self._experiment) and limit <= self._most_positions
+        may_cut = limits.cuts_inputs(options, self._experiment) and limit <= self._max_positions
         return limits.fit(
-            sources, lines, min(limit, self._most_positions), self._experiment, may_cut
+            sources, lines, min(limit, self._max_positions), self._experiment, may_cut
         )
 
     def check_targets(
         self, targets: Sequence[list[int]], lines: Sequence[int], options: HParams
     ) -> None:
-        limit = min(limits.target_limit(options, self._experiment), self._most_positions)
+        limit = min(limits.target_limit(options, self._experiment), self._max_positions)
         limits.fit(targets, lines, limit, self._experiment, may_cut=False)
 
     def prefix(self, text: str, line: int) -> Prefix:
@@ -65,7 +72,7 @@ class Encoding:
     def prompts(
         self, texts: Sequence[str], forced: Sequence[Prefix], lines: Sequence[int], options: HParams
     ) -> tuple[list[list[int]], list[Prefix]]:
-        """A prompt that no prefix follows is healed as one."""
+        """Returns prompts and prefixes. A prompt without a prefix becomes one, to be healed."""
         prompts = [
             Prefix(text, self.ids("targets", text, line))
             if prefix.text
@@ -86,7 +93,7 @@ class Encoding:
     def ids(self, feature: str, text: str, line: int) -> list[int]:
         encoder = self.encoder(feature)
         try:
-            ids = np.ravel(encoder.encode(as_learned(text, encoder))).astype(int).tolist()
+            ids = np.ravel(encoder.encode(normalize_for(text, encoder))).astype(int).tolist()
         except (ValueError, KeyError) as error:
             raise UserError(f"Cannot encode line {line + 1}: {error}") from error
         size = self._experiment.task.vocab_sizes[feature]

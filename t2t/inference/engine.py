@@ -1,4 +1,4 @@
-"""What an engine, which runs a model on ids, is asked and answers."""
+"""The interface of an engine, which runs a model on token ids."""
 
 import dataclasses
 from collections.abc import Sequence
@@ -8,7 +8,6 @@ import numpy as np
 
 from t2t.hparams import HParams
 
-DEFAULT_INPUT_LIMIT = 1024
 TOKENS_PER_ROW = 48  # Longer inputs make a batch of fewer rows.
 
 
@@ -16,25 +15,23 @@ def asks_to_sample(options: HParams) -> bool:
     return bool(options.temperature or options.top_k or options.top_p < 1)
 
 
-def input_limit(options: HParams, hparams: HParams) -> int:
-    """The most ids of an input, counting its EOS, under these decode hparams and model hparams."""
-    usual = max(DEFAULT_INPUT_LIMIT, hparams.max_length, hparams.max_input_seq_length)
-    limit = options.max_input_size if options.max_input_size > 0 else usual
-    # BERT has no more positions, and [CLS] takes one.
-    return min(limit, hparams.max_positions - 1) if "max_positions" in hparams else limit
-
-
 @dataclasses.dataclass(frozen=True)
 class Request:
     inputs: list[int]  # With their EOS. Empty for a language model.
     prefix: list[int]  # Targets that are given, and that the answer leaves out.
-    limit: int  # The most tokens to add.
+    limit: int  # The maximum number of tokens to add.
     seed: tuple[int, ...] = (0,)  # Decides the sample, whatever else is in the batch.
 
 
 def uniforms(seed: tuple[int, ...], steps: int) -> np.ndarray:
     """The numbers that decide a sample's tokens. More steps only add numbers at the end."""
     return np.random.default_rng(seed).random(steps, "float32")
+
+
+def sample_seeds(seed: int, count: int) -> np.ndarray:
+    """Returns one seed per sample, at random if `seed` is -1. More samples only add at the end."""
+    random = np.random.default_rng(seed if seed >= 0 else None)
+    return random.integers(2**31, size=count, dtype="i4")
 
 
 @dataclasses.dataclass(frozen=True)
@@ -91,4 +88,10 @@ class Engine(Protocol):
 
     def classify(self, requests: Sequence[Request]) -> np.ndarray:
         """Returns probabilities, [requests, classes]."""
+        ...
+
+    def attention(
+        self, requests: Sequence[Request], targets: Sequence[list[int]]
+    ) -> dict[str, list[np.ndarray]]:
+        """Returns what `Model.attention_weights` does. Each target follows its prefix."""
         ...

@@ -7,8 +7,8 @@ from t2t import registry
 from t2t.checkpoints.experiment import Experiment
 from t2t.data_generators import inspection
 from t2t.errors import UserError
+from t2t.inference import task_kind
 from t2t.io import files
-from t2t.tasks.images import kinds
 
 _EXAMPLES_TO_COMPARE = 20_000
 
@@ -27,8 +27,8 @@ def check_member(first: Experiment, other: Experiment) -> None:
 
 
 def _interface(run: Experiment) -> object:
-    images = run.task.shapes and (run.task.shapes, kinds.preprocessing(run))
-    return run.fingerprints, run.hparams.vocab_divisor, run.hparams.prepend_mode != "none", images
+    arrays = run.task.shapes, task_kind.of(run).preprocessing(run)
+    return run.fingerprints, run.hparams.vocab_divisor, run.hparams.prepend_mode != "none", arrays
 
 
 def _task(run: Experiment) -> object:
@@ -46,7 +46,8 @@ def _languages(run: Experiment) -> set[str]:
 def _have_opposite_data(first: Experiment, other: Experiment) -> bool:
     """The same two files in either order give one vocabulary, and one problem's name."""
     folders = {files.canonical(run.data_dir) for run in (first, other) if run.data_dir}
-    is_text = first.task.has_inputs and not (first.task.shapes or first.task.is_classification)
+    task = first.task
+    is_text = task_kind.of(first).reads_text and task.has_inputs and not task.is_classification
     if not is_text or len(folders) < 2 or any(map(files.is_remote, folders)):
         return False
     try:

@@ -21,12 +21,10 @@ from t2t.checkpoints.experiment import Experiment, open_run
 from t2t.checkpoints.run_folder import Names
 from t2t.errors import T2TError, UserError
 from t2t.hparams import HParams
-from t2t.inference import ctranslate2_convert, ctranslate2_support, limits, paragraphs
+from t2t.inference import ctranslate2_convert, limits, paragraphs, task_kind
 from t2t.inference.decode_hparams import decode_hparams
 from t2t.inference.engine import Search
 from t2t.io import files
-from t2t.models import family
-from t2t.tasks.images import kinds
 
 logger = logging.getLogger(__name__)
 
@@ -37,10 +35,11 @@ _FIRST_INPUT_LIMIT = 1024  # Of the graphs of the first release.
 _CHECKS_LENGTHS = "checks_lengths"
 _PATH = re.compile(r"(^|[=,\s])(~?/|\.\.?/|\w+://|[A-Za-z]:\\)[\w.]")
 # The decode hparams that decide an answer. The others concern files and batches.
-_FIXED_OPTIONS = """
-    alpha beam_size extra_length force_decode_length identity_output max_input_size num_frames
-    return_beams seed skip_eos_postprocess split_sentences temperature top_k top_p
-""".split()
+_FIXED_OPTIONS = (
+    *("alpha", "beam_size", "return_beams", "seed", "temperature", "top_k", "top_p"),
+    *("extra_length", "force_decode_length", "max_input_size", "num_frames", "split_sentences"),
+    *("identity_output", "skip_eos_postprocess"),
+)
 
 
 @dataclasses.dataclass(frozen=True)
@@ -50,7 +49,7 @@ class Export:
     format: str
     model_folder: str
     decode_hparams: dict[str, Any]
-    # The first release's graphs cut a long input without a word, so their callers must refuse it.
+    # The first release's graphs truncate a long input silently, so their callers must refuse it.
     cuts_silently: bool = False
 
     @functools.cached_property
@@ -59,29 +58,37 @@ class Export:
 
     @functools.cached_property
     def input_limit(self) -> int:
-        """The most ids of an input that the model reads, counting an EOS."""
+        """The maximum length of an input that the model reads, counting an EOS."""
         limit, hparams = limits.input_limit(self.options, self.experiment), self.experiment.hparams
         if self.format == CTRANSLATE2:
-            return min(limit, ctranslate2_support.MAX_POSITIONS - 1)
+            return min(limit, ctranslate2_convert.MAX_POSITIONS - 1)
         if not self.cuts_silently or self.experiment.task.finds_spans:
             return limit
-        if "max_positions" in hparams:
+        if limits.has_fixed_positions(self.experiment):
             return min(limit, hparams.max_positions - 1)
-        then = max(_FIRST_INPUT_LIMIT, hparams.max_length, hparams.max_input_seq_length)
-        return limit if self.options.max_input_size > 0 else then
+        first_limit = max(_FIRST_INPUT_LIMIT, hparams.max_length, hparams.max_input_seq_length)
+        return limit if self.options.max_input_size > 0 else first_limit
+
+    @property
+    def needs_cutting_by_caller(self) -> bool:
+        """Whether texts must go to the graph as ids that `fit` has cut.
+
+        A graph that cuts silently would cut the wrong end of a prompt, or the wrong text of a
+        pair. But only the graph can fill masks and quote answers as the input spells them.
+        """
+        run = self.experiment
+        copies_input = limits.has_fixed_positions(run) and not run.task.is_classification
+        return self.cuts_silently and not copies_input
 
     def fit(self, ids: list[int]) -> list[int]:
         """Takes an input without its EOS. Cuts it where the decoder would, or else refuses it."""
         if len(ids) < self.input_limit:
             return ids
-        experiment = self.experiment
-        is_bert_classifier = experiment.task.is_classification and (
-            "max_positions" in experiment.hparams
-        )
-        if limits.cuts_inputs(self.options, experiment) or (
-            self.cuts_silently and is_bert_classifier
-        ):
-            return limits.cut(ids, self.input_limit, experiment)
+        run = self.experiment
+        # The graph of such a classifier would truncate the input in the same way.
+        truncates = run.task.is_classification and limits.has_fixed_positions(run)
+        if limits.cuts_inputs(self.options, run) or (self.cuts_silently and truncates):
+            return limits.cut(ids, self.input_limit, run)
         raise UserError(
             f"it has {len(ids) + 1} tokens in one piece, and the export reads at most "
             f"{self.input_limit}. Split or shorten it."
@@ -98,9 +105,7 @@ def write(
 ) -> str:
     """Adds a version, numbered by the time and above all others, and returns its folder."""
     check(experiment, options, format, quantize)
-    samples_images = kinds.makes_images(experiment) and not experiment.task.is_video
-    if samples_images and not options.temperature:
-        options = options.replace(temperature=kinds.temperature(experiment.hparams))
+    options = task_kind.of(experiment).export_options(experiment, options)
     options = options.replace(extra_length=limits.extra_length(options, experiment))
     fixed = {key: options.get(key) for key in _FIXED_OPTIONS}
     number = max([int(time.time()), *(version + 1 for version in _versions(export_dir))])
@@ -138,15 +143,15 @@ def check(
             raise UserError(f"An export gives outputs and scores only. Leave {key} out.")
     paragraphs.splits_sentences(options, experiment)
     if format == CTRANSLATE2:
-        ctranslate2_support.check(experiment)
-        ctranslate2_support.check_seed(options.seed, Search.of(options, experiment.hparams))
+        ctranslate2_convert.check(experiment)
+        ctranslate2_convert.check_seed(options.seed, Search.of(options, experiment.hparams))
     elif quantize:
         raise UserError(f"--quantize={quantize} needs --format=ctranslate2.")
 
 
 @contextlib.contextmanager
 def _staged(folder: str) -> Iterator[str]:
-    """Is `files.staged`, and a failure does not even leave a new `export_dir` behind."""
+    """Like `files.staged`, but a failure also removes an `export_dir` that it created."""
     export_dir = os.path.dirname(folder)
     is_new = not files.exists(export_dir)
     try:
@@ -160,7 +165,7 @@ def _staged(folder: str) -> Iterator[str]:
 
 
 def _remove_paths(folder: str) -> None:
-    """An export is handed to others, so it must not tell where its maker's files are."""
+    """An export is handed to others, so it must not tell where the user's files are."""
     saved = run_folder.read(folder)
     hparams = {key: one for key, one in (saved.hparams or {}).items() if not _is_path(key, one)}
     names = dataclasses.replace(saved.names, data_dir=None)
@@ -182,14 +187,13 @@ def _write_saved_model(
     runtime.import_tensorflow()
     from t2t.checkpoints.restore import restored_model
     from t2t.export import saved_model
-    from t2t.inference import families
 
     model = restored_model(experiment, chosen)
-    offer = families.offer(experiment, model, options)
-    for note in offer.notes:
+    exported = task_kind.of(experiment).signatures(experiment, model, options)
+    for note in exported.notes:
         logger.warning(note)
-    saved_model.write(model, offer.signatures, folder)
-    return {"signatures": list(offer.signatures), "notes": offer.notes, _CHECKS_LENGTHS: True}
+    saved_model.write(model, exported.signatures, folder)
+    return {"signatures": list(exported.signatures), "notes": exported.notes, _CHECKS_LENGTHS: True}
 
 
 def find(path: str) -> str | None:
@@ -213,7 +217,7 @@ def read(folder: str, given: Names) -> Export:
     if not saved.task or saved.hparams is None:
         raise UserError(f"{folder} is not a whole export: its run.json is missing.")
     experiment = open_run(folder, given)
-    fixed = family.of(experiment.model_name, experiment.hparams_set).architecture
+    fixed = experiment.family.architecture
     changed = [
         key
         for key in sorted(fixed & saved.hparams.keys())

@@ -16,11 +16,11 @@ logger = logging.getLogger(__name__)
 
 T = TypeVar("T")
 
-EXTRA_LENGTH = 100  # Tensor2Tensor's, and the least by default.
+EXTRA_LENGTH = 100  # Tensor2Tensor's, and the lowest default.
 _LENGTH_MARGIN = 1.5  # New inputs may be longer than any in the training data.
-_MOST_IDS_TO_REWRITE = 1024  # Far past its training data, a model leaves out most of an input.
-_MOST_IDS_TO_READ = 4096  # To score, classify or continue. Attention costs the square of it.
-_MOST_IDS_FOR_BERT = 16_384  # It fits any input to its positions itself.
+_MAX_IDS_TO_REWRITE = 1024  # Far past its training data, a model leaves out most of an input.
+_MAX_IDS_TO_READ = 4096  # To score, classify or continue. Attention costs the square of it.
+_MAX_IDS_TO_WINDOW = 16_384  # See `has_fixed_positions`.
 
 
 class TooLongError(UserError):
@@ -42,25 +42,30 @@ class TooLongError(UserError):
         return type(self), (self.tokens, self.limit)
 
 
+def has_fixed_positions(experiment: Experiment) -> bool:
+    """Such a model fits any input to its `max_positions` itself, by truncation or in windows."""
+    return "max_positions" in experiment.hparams
+
+
 def input_limit(options: HParams, experiment: Experiment, is_scoring: bool = False) -> int:
-    """The most ids of an input or a prompt, counting an EOS."""
+    """The maximum length of an input or a prompt, counting an EOS."""
     if options.max_input_size > 0:
         return options.max_input_size
     task, hparams = experiment.task, experiment.hparams
-    if "max_positions" in hparams:
-        return _MOST_IDS_FOR_BERT
+    if has_fixed_positions(experiment):
+        return _MAX_IDS_TO_WINDOW
     rewrites = task.has_inputs and not (task.is_classification or is_scoring)
-    least = _MOST_IDS_TO_REWRITE if rewrites else _MOST_IDS_TO_READ
+    usual = _MAX_IDS_TO_REWRITE if rewrites else _MAX_IDS_TO_READ
     lengths = experiment.lengths
     seen = (lengths.inputs if task.has_inputs else lengths.targets) if lengths else 0
-    return max(least, hparams.max_length, hparams.max_input_seq_length, _with_margin(seen))
+    return max(usual, hparams.max_length, hparams.max_input_seq_length, _with_margin(seen))
 
 
 def target_limit(options: HParams, experiment: Experiment) -> int:
-    """The most ids of a given target or prefix, counting an EOS. Those are never cut."""
+    """The maximum length of a given target or prefix, counting an EOS. Those are never cut."""
     seen = experiment.lengths.targets if experiment.lengths else 0
     return max(
-        _MOST_IDS_TO_READ, options.max_input_size, experiment.hparams.max_length, _with_margin(seen)
+        _MAX_IDS_TO_READ, options.max_input_size, experiment.hparams.max_length, _with_margin(seen)
     )
 
 
@@ -99,9 +104,9 @@ def without_refused(
     work: Callable[..., list[T]], *columns: Sequence[str]
 ) -> tuple[list[T | None], TooLongError | None]:
     """Runs `work` with the lines that it refuses left empty. Their results are None."""
-    refusal = None
+    refusal: TooLongError | None = None
     while True:
-        refused = refusal.tokens if refusal else {}
+        refused: dict[int, int] = refusal.tokens if refusal else {}
         kept = [["" if n in refused else text for n, text in enumerate(one)] for one in columns]
         try:
             return [None if n in refused else one for n, one in enumerate(work(*kept))], refusal
@@ -114,7 +119,7 @@ def without_refused(
 
 
 def extra_length(options: HParams, experiment: Experiment) -> int:
-    """The most ids by which an output is longer than its input, or that follow a prompt."""
+    """By how many ids an output may exceed its input, or how many may follow a prompt."""
     if options.extra_length >= 0:
         return options.extra_length
     task, lengths = experiment.task, experiment.lengths

@@ -6,28 +6,29 @@ import logging
 import math
 import secrets
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from typing import Any, NamedTuple
+from typing import TYPE_CHECKING, Any, NamedTuple, Self
 
 import numpy as np
 
 from t2t.checkpoints.experiment import Experiment
 from t2t.errors import UserError
 from t2t.hparams import HParams
-from t2t.inference import alignments, batching, limits, paragraphs
-from t2t.inference.alignments import Link
-from t2t.inference.attention import AttendingEngine, Attention
+from t2t.inference import batching, limits, paragraphs
+from t2t.inference.alignments import Aligner, Link
 from t2t.inference.decode_hparams import decode_hparams
 from t2t.inference.encoding import Encoding
-from t2t.inference.engine import TOKENS_PER_ROW, Engine, Found, Request, Search
+from t2t.inference.engine import TOKENS_PER_ROW, Engine, Request, Search
 from t2t.inference.paragraphs import Paragraph
 from t2t.inference.prefixes import Prefix, heal
 from t2t.io.progress import Progress
 from t2t.text.text_encoder import EOS_ID, PAD_ID, strip_ids
 
+if TYPE_CHECKING:
+    from t2t.pipeline.examples import Split
+
 logger = logging.getLogger(__name__)
 
 _TOKENS_PER_SCORED_BATCH = 2048
-_TOKENS_PER_ALIGNED_BATCH = 1024
 
 
 class Hypothesis(NamedTuple):
@@ -35,15 +36,42 @@ class Hypothesis(NamedTuple):
     score: float  # A log-probability or, for a class, a probability.
 
 
+NO_OUTPUT = Hypothesis("", 0.0)  # For an input that is blank or was refused.
+
+
+class Attention(NamedTuple):
+    """The attention of one example."""
+
+    inputs: list[int]  # With their EOS. Empty for a language model.
+    targets: list[int]  # All that the decoder predicts, a prompt included.
+    output: str
+    # Those of `encoder`, `decoder` and `cross` that exist: each layer's [heads, queries, keys].
+    weights: dict[str, list[np.ndarray]]
+
+
 class LoadedModel:
-    """What `t2t.load` returns. Keyword options are the decode hparams of docs/decoding.md."""
+    """What `t2t.load` returns. Keyword options are the decode hparams of docs/decoding.md.
+
+    This class decodes and classifies text. Other kinds of task subclass it.
+    """
+
+    purpose = ""  # What a subclass does instead, for messages: "This model predicts frames."
+    writes_lines = True  # Otherwise t2t-decoder writes a file per output.
 
     def __init__(self, experiment: Experiment, engine: Engine, step: int) -> None:
         self.step = step
         self.experiment = experiment
         self.defaults: dict[str, Any] = {}  # The decode hparams that an export was written with.
-        self._engine = engine
-        self._encoding = Encoding(experiment)
+        self.engine = engine
+        self.encoding = Encoding(experiment)
+
+    @classmethod
+    def of_models(
+        cls, run: Experiment, models: Sequence[Any], step: int, use_xla: bool = False
+    ) -> Self:
+        from t2t.inference.tensorflow_engine import TensorFlowEngine  # CTranslate2 does without.
+
+        return cls(run, TensorFlowEngine(models, use_xla), step)
 
     def decode(
         self, inputs: Iterable[str], *, prefixes: Iterable[str] | None = None, **options: Any
@@ -75,12 +103,8 @@ class LoadedModel:
             if self.experiment.task.has_inputs:
                 raise UserError("This model scores targets given inputs: score(inputs, targets).")
             sources, targets = [""] * len(sources), sources
-        return [
-            total
-            for total, _ in self.score_texts(
-                sources, _texts(targets), decode_hparams("", self.defaults)
-            )
-        ]
+        scored = self.score_texts(sources, _texts(targets), decode_hparams("", self.defaults))
+        return [total for total, _ in scored]
 
     def align(
         self, inputs: Iterable[str], outputs: Iterable[str], **options: Any
@@ -89,9 +113,8 @@ class LoadedModel:
 
         Words are those of `str.split`, counted from 0. Outputs need not be the model's own.
         """
-        return self.align_texts(
-            _texts(inputs), _texts(outputs), decode_hparams("", self.defaults, **options)
-        )
+        sources, settings = _texts(inputs), decode_hparams("", self.defaults, **options)
+        return self.aligner().align(sources, _texts(outputs), settings, range(len(sources)))
 
     # The rest serves t2t's commands, and may change.
 
@@ -99,31 +122,29 @@ class LoadedModel:
         self, texts: Sequence[str], prefixes: Sequence[str] | None, options: HParams
     ) -> list[list[Hypothesis]]:
         task = self.experiment.task
-        if prefixes is not None and (len(prefixes) != len(texts) or task.is_classification):
-            raise UserError(
-                "A classifier takes no prefixes."
-                if task.is_classification
-                else f"There are {len(texts)} inputs and {len(prefixes)} prefixes."
-            )
+        if prefixes is not None and task.is_classification:
+            raise UserError("A classifier takes no prefixes.")
+        if prefixes is not None and len(prefixes) != len(texts):
+            raise UserError(f"There are {len(texts)} inputs and {len(prefixes)} prefixes.")
         # An empty prompt asks a language model for a free sample. Anything else empty stays so.
-        is_sampling = self._search(options).temperature > 0
+        is_sampling = Search.of(options, self.experiment.hparams).temperature > 0
         keeps_empty = not task.has_inputs and is_sampling
         lines = [line for line, text in enumerate(texts) if text.strip() or keeps_empty]
         splits = paragraphs.splits_sentences(options, self.experiment)
         parts = [Paragraph.of(texts[n], splits, prefixes[n] if prefixes else "") for n in lines]
-        # From here on, each list has an item per sentence.
-        owners = [line for line, one in zip(lines, parts, strict=True) for _ in one.sentences]
+        # From here on, each list has an item per sentence. `numbers` holds its line.
+        numbers = [line for line, one in zip(lines, parts, strict=True) for _ in one.sentences]
         sentences = [sentence for one in parts for sentence in one.sentences]
         starts = [start for one in parts for start in one.prefixes]
-        forced = [self._encoding.prefix(*pair) for pair in zip(starts, owners, strict=True)]
-        self._encoding.check_targets([one.ids for one in forced], owners, options)
+        forced = [self.encoding.prefix(*pair) for pair in zip(starts, numbers, strict=True)]
+        self.encoding.check_targets([one.ids for one in forced], numbers, options)
         if task.has_inputs:
-            sources = self._encoding.sources(sentences, owners, options)
+            sources = self.encoding.sources(sentences, numbers, options)
         else:
-            sources, forced = self._encoding.prompts(sentences, forced, owners, options)
+            sources, forced = self.encoding.prompts(sentences, forced, numbers, options)
 
-        found = iter(self.decode_ids(sources, options, forced, owners))
-        results = [[Hypothesis("", 0.0)] for _ in texts]
+        found = iter(self.decode_ids(sources, options, forced, numbers))
+        results = [[NO_OUTPUT] for _ in texts]
         for line, one in zip(lines, parts, strict=True):
             joined = one.join([next(found) for _ in one.sentences], is_sampling)
             results[line] = [Hypothesis(*pair) for pair in joined]
@@ -142,14 +163,14 @@ class LoadedModel:
         lines = lines or range(len(sources))
         extra = limits.extra_length(options, self.experiment)
         requests = [
-            self._request(source, prefix.ids, extra)
+            self.encoding.request(source, prefix.ids, extra)
             for source, prefix in zip(sources, forced, strict=True)
         ]
         if self.experiment.task.is_classification:
-            rows = self._run(self._engine.classify, requests, options, 1, quiet)
-            return [self._classes(row, options) for row in rows]
+            rows = self._run(self.engine.classify, requests, options, 1, quiet)
+            return [self._ranked_classes(row, options) for row in rows]
 
-        search = self._search(options)
+        search = Search.of(options, self.experiment.hparams)
         draws = options.beam_size if search.temperature and options.return_beams else 1
         seed = options.seed if options.seed >= 0 else secrets.randbits(63)
         requests = [
@@ -162,26 +183,26 @@ class LoadedModel:
             requests,
             starts,
             search,
-            lambda asked: self._run(self._engine.next_log_probs, asked, options, 1, quiet=True),
+            lambda asked: self._run(self.engine.next_log_probs, asked, options, 1, quiet=True),
         )
         found = self._run(
-            lambda batch: self._engine.search(batch, search),
+            lambda batch: self.engine.search(batch, search),
             healed,
             options,
             search.beam_size,
             quiet,
         )
-        if search.stop_at_eos and not quiet:
-            _warn_of_cuts({lines[n // draws] for n, one in enumerate(found) if _is_cut(one[0])})
+        cut = {lines[n // draws] for n, one in enumerate(found) if one[0].ids[-1:] != [EOS_ID]}
+        if cut and search.stop_at_eos and not quiet:
+            logger.warning(
+                "The output reached the length limit, which extra_length raises, on line %s.",
+                limits.listed(sorted(cut)),
+            )
         results = []
         for prefix, asked, request, hypotheses in zip(starts, requests, healed, found, strict=True):
             given = request.prefix[len(asked.prefix) - len(prefix.ids) :]
-            results.append(
-                [
-                    Hypothesis(self._output(prefix, given, one.ids, options), one.score)
-                    for one in hypotheses
-                ]
-            )
+            outputs = [(self._output(prefix, given, one.ids, options), one) for one in hypotheses]
+            results.append([Hypothesis(text, one.score) for text, one in outputs])
         if draws == 1:
             return results
         return [
@@ -196,11 +217,10 @@ class LoadedModel:
         if len(sources) != len(targets):
             raise UserError(f"There are {len(sources)} inputs and {len(targets)} targets.")
         lines = range(len(sources))
-        requests = [
-            self._request(one) for one in self._encoding.sources(sources, lines, options, True)
-        ]
-        ids = [self._encoding.ids("targets", text, line) for line, text in enumerate(targets)]
-        self._encoding.check_targets(ids, lines, options)
+        encoded = self.encoding.sources(sources, lines, options, is_scoring=True)
+        requests = [self.encoding.request(source) for source in encoded]
+        ids = [self.encoding.ids("targets", text, line) for line, text in enumerate(targets)]
+        self.encoding.check_targets(ids, lines, options)
         ids = ids if self.experiment.task.is_classification else [[*one, EOS_ID] for one in ids]
         lengths = [
             max(len(r.inputs), len(r.prefix) + len(t)) for r, t in zip(requests, ids, strict=True)
@@ -208,75 +228,28 @@ class LoadedModel:
         batches = batching.batches_by_length(lengths, options.batch_size, _TOKENS_PER_SCORED_BATCH)
 
         def score(batch: list[int]) -> list[float]:
-            return self._engine.score([requests[n] for n in batch], [ids[n] for n in batch])
+            return self.engine.score([requests[n] for n in batch], [ids[n] for n in batch])
 
         with Progress("Scoring", len(ids), "lines") as progress:
-            totals = batching.run_batches(score, list(batches), 1, progress)
+            totals = batching.run_batches(score, batches, 1, progress)
         return list(zip(totals, map(len, ids), strict=True))
 
-    def align_texts(
-        self,
-        sources: Sequence[str],
-        targets: Sequence[str],
-        options: HParams,
-        lines: Sequence[int] | None = None,
-    ) -> list[list[Link]]:
-        if len(sources) != len(targets):
-            raise UserError(f"There are {len(sources)} inputs and {len(targets)} outputs.")
-        self.check_alignments(options)
-        splits = paragraphs.splits_sentences(options, self.experiment)
-        pieces = [
-            paragraphs.paired(source, target) if splits else [(slice(0, None), slice(0, None))]
-            for source, target in zip(sources, targets, strict=True)
-        ]
-        flat = [(n, *pair) for n, pairs in enumerate(pieces) for pair in pairs]
-        owners = [lines[n] if lines else n for n, _, _ in flat]
-        inputs = self._encoding.sources([sources[n][part] for n, part, _ in flat], owners, options)
-        requests = [self._request(one) for one in inputs]
-        ids = [
-            self._encoding.ids("targets", targets[n][part], line)
-            for (n, _, part), line in zip(flat, owners, strict=True)
-        ]
-        self._encoding.check_targets(ids, owners, options)
-
-        def link(batch: list[int]) -> list[list[Link]]:
-            rows = self._cross_attention(
-                [requests[n] for n in batch], [[*ids[n], EOS_ID] for n in batch], options
-            )
-            return [
-                alignments.link_words(
-                    weights[:, len(requests[n].prefix) :],
-                    alignments.words_of_tokens(
-                        self._encoding.encoder("inputs"), requests[n].inputs[:-1]
-                    ),
-                    alignments.words_of_tokens(self._encoding.encoder("targets"), ids[n]),
-                )
-                for n, weights in zip(batch, rows, strict=True)
-            ]
-
-        lengths = [max(len(r.inputs), len(t)) for r, t in zip(requests, ids, strict=True)]
-        batches = batching.batches_by_length(lengths, options.batch_size, _TOKENS_PER_ALIGNED_BATCH)
-        found = iter(batching.run_batches(link, list(batches), 1))
-        return [
-            alignments.joined(source, target, [(*pair, next(found)) for pair in pairs])
-            for source, target, pairs in zip(sources, targets, pieces, strict=True)
-        ]
-
-    def check_alignments(self, options: HParams) -> None:
-        """Raises what aligning would, so that nothing is decoded in vain."""
-        task = self.experiment.task
-        if task.is_classification or not task.has_inputs:
-            kind = "classifier" if task.is_classification else "language model"
-            raise UserError(f"Alignments need an input text and an output text. This is a {kind}.")
-        self._cross_attention([Request([EOS_ID], [], 1)], [[EOS_ID]], options)
+    def aligner(self) -> Aligner:
+        if self.purpose:
+            raise UserError(f"Alignments link the words of two texts. This model {self.purpose}.")
+        return Aligner(self.experiment, self.encoding, self.engine)
 
     def attend(self, text: str, target: str | None, options: HParams, limit: int) -> Attention:
         """Runs the model over `target`, or over its own output, of at most `limit` tokens."""
-        task, engine = self.experiment.task, self._attending_engine()
-        [source] = self._encoding.sources([text], [0], options)
+        if self.purpose:
+            raise UserError(
+                "The attention view shows models of text that write an output or a label. "
+                f"This model {self.purpose}."
+            )
+        [source] = self.encoding.sources([text], [0], options)
         _check_length("input", len(source), limit)
-        request = self._request(source)
-        if task.is_classification:
+        request = self.encoding.request(source)
+        if self.experiment.task.is_classification:
             if target is not None:
                 raise UserError("A classifier's attention does not depend on a target. Give none.")
             ids, output = [0], self.decode_ids([source], options)[0][0].text
@@ -285,9 +258,9 @@ class LoadedModel:
             ids = list(map(int, found.text.split()))  # The output's text may encode otherwise.
             output = self.text(ids, options)
         else:
-            ids, output = [*self._encoding.ids("targets", target, 0), EOS_ID], target
+            ids, output = [*self.encoding.ids("targets", target, 0), EOS_ID], target
         _check_length("output", len(request.prefix + ids), limit)
-        batch = engine.attention([request], [ids])
+        batch = self.engine.attention([request], [ids])
         weights = {kind: [layer[0] for layer in layers] for kind, layers in batch.items()}
         return Attention(request.inputs, request.prefix + ids, output, weights)
 
@@ -296,43 +269,22 @@ class LoadedModel:
         if options.identity_output:
             return " ".join(map(str, ids))
         if self.experiment.task.is_classification and feature == "targets":
-            return str(self._encoding.encoder(feature).decode(ids))
+            return str(self.encoding.encoder(feature).decode(ids))
         if EOS_ID in ids and not options.skip_eos_postprocess:
             ids = ids[: ids.index(EOS_ID)]
-        return self._encoding.encoder(feature).decode(strip_ids(ids, [PAD_ID]))
+        return self.encoding.encoder(feature).decode(strip_ids(ids, [PAD_ID]))
 
-    def _attending_engine(self) -> AttendingEngine:
-        if not isinstance(self._engine, AttendingEngine):
-            raise UserError(
-                "CTranslate2 does not give its attention. For alignments and the attention view, "
-                "use a run folder or a SavedModel export, with the engine tensorflow."
-            )
-        return self._engine
+    def split(self, name: str, **changes: Any) -> "Split":
+        """Returns a split of the run's data, read with these changes to the hparams."""
+        from t2t.pipeline.examples import Split  # It imports TensorFlow.
 
-    def _cross_attention(
-        self, requests: Sequence[Request], targets: Sequence[list[int]], options: HParams
-    ) -> np.ndarray:
-        weights = self._attending_engine().attention(requests, targets)
-        if "cross" not in weights:
-            raise UserError(
-                f"{self.experiment.model_name} gives no alignments: it has no attention from "
-                "the output to the input."
-            )
-        return alignments.choose_layer(weights["cross"], options.alignment_layer)
+        run, hparams = self.experiment, self.experiment.hparams.replace(**changes)
+        return Split(run.problem, run.task, hparams, run.data_dir or "", name)
 
-    def _classes(self, probabilities: np.ndarray, options: HParams) -> list[Hypothesis]:
+    def _ranked_classes(self, probabilities: np.ndarray, options: HParams) -> list[Hypothesis]:
         real = probabilities[: self.experiment.task.vocab_sizes["targets"]]
         ranked = np.argsort(-real, kind="stable")[: None if options.return_beams else 1]
         return [Hypothesis(self.text([label], options), float(real[label])) for label in ranked]
-
-    def _search(self, options: HParams) -> Search:
-        return Search.of(options, self.experiment.hparams)
-
-    def _request(self, source: list[int], forced: Sequence[int] = (), extra: int = 0) -> Request:
-        if not self.experiment.task.has_inputs:
-            return Request([], [*source, *forced], max(extra, 1))
-        prepended = [*source, PAD_ID] if self.experiment.hparams.prepend_mode != "none" else []
-        return Request(source, [*prepended, *forced], len(source) + extra)
 
     def _output(self, prefix: Prefix, given: list[int], found: list[int], options: HParams) -> str:
         """`given` stands for the prefix, after healing. A prompt is no part of the output."""
@@ -353,20 +305,16 @@ class LoadedModel:
         beams: int,
         quiet: bool,
     ) -> list[Any]:
-        a_share = math.ceil(len(requests) / self._engine.workers)  # No worker stays idle.
-        most_items = options.batch_size or max(
-            min(self._engine.rows_per_batch // beams, a_share), 1
-        )
-        most_tokens = math.inf if options.batch_size else self._tokens_per_batch(beams)
+        rows = self.engine.rows_per_batch
+        per_worker = math.ceil(len(requests) / self.engine.workers)  # No worker stays idle.
+        max_items = options.batch_size or max(min(rows // beams, per_worker), 1)
+        max_tokens = math.inf if options.batch_size else rows * TOKENS_PER_ROW // beams
         lengths = [len(request.inputs) + len(request.prefix) for request in requests]
-        batches = list(batching.batches_by_length(lengths, most_items, most_tokens))
+        batches = batching.batches_by_length(lengths, max_items, max_tokens)
         with batching.progress_of("Decoding", 0 if quiet else len(requests), "lines") as bar:
             return batching.run_batches(
-                lambda batch: work([requests[n] for n in batch]), batches, self._engine.workers, bar
+                lambda batch: work([requests[n] for n in batch]), batches, self.engine.workers, bar
             )
-
-    def _tokens_per_batch(self, beams: int) -> int:
-        return self._engine.rows_per_batch * TOKENS_PER_ROW // beams
 
 
 def _texts(texts: Iterable[str]) -> list[str]:
@@ -381,21 +329,9 @@ def _check_length(side: str, tokens: int, limit: int) -> None:
         raise UserError(f"The {side} has {tokens} tokens, and the view shows at most {limit}.")
 
 
-def _is_cut(found: Found) -> bool:
-    return found.ids[-1:] != [EOS_ID]
-
-
 def _numbered(lines: Sequence[int]) -> Iterator[tuple[int, ...]]:
     """Yields each line's number and, after its first sentence, the sentence's too."""
     seen: collections.Counter[int] = collections.Counter()
     for line in lines:
         yield (line, seen[line]) if seen[line] else (line,)
         seen[line] += 1
-
-
-def _warn_of_cuts(lines: set[int]) -> None:
-    if lines:
-        logger.warning(
-            "The output reached the length limit, which extra_length raises, on line %s.",
-            limits.listed(sorted(lines)),
-        )

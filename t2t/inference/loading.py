@@ -1,4 +1,4 @@
-"""`t2t.load`."""
+"""`t2t.load`: opens a run folder, an ensemble or an export."""
 
 import logging
 import os
@@ -10,7 +10,7 @@ from t2t.checkpoints.checkpoint import Checkpoint
 from t2t.checkpoints.experiment import Experiment, open_run
 from t2t.checkpoints.run_folder import Names
 from t2t.errors import UserError
-from t2t.inference import ctranslate2_convert, ensembles, exports, limits
+from t2t.inference import ctranslate2_convert, ensembles, exports, limits, task_kind
 from t2t.inference.ctranslate2_engine import CTranslate2Model
 from t2t.inference.loaded_model import LoadedModel
 from t2t.io import files
@@ -106,27 +106,25 @@ def load_members(
         return CTranslate2Model(experiment, folder, chosen.step)
     runtime.import_tensorflow(experiment.suits_onednn)
     from t2t.checkpoints.restore import restored_model
-    from t2t.inference import families
 
     models = [restored_model(*member) for member in members]
-    return families.loaded(experiment, models, chosen.step, use_xla)
+    return task_kind.of(experiment).load(experiment, models, chosen.step, use_xla)
 
 
 def _load_export(export: exports.Export, use_xla: bool) -> LoadedModel:
-    """A SavedModel lends only its weights, so that any search can run on them."""
+    """Only the weights of a SavedModel are read, so that any search can run on them."""
+    run = export.experiment
     loaded: LoadedModel
     if export.format == exports.CTRANSLATE2:
-        loaded = CTranslate2Model(export.experiment, export.model_folder, export.step)
+        loaded = CTranslate2Model(run, export.model_folder, export.step)
     else:
-        runtime.import_tensorflow(export.experiment.suits_onednn)
+        runtime.import_tensorflow(run.suits_onednn)
         from t2t.export import saved_model
-        from t2t.inference import families
 
-        model = export.experiment.build_model()
+        model = run.build_model()
         saved_model.restore(model, export.model_folder)
-        loaded = families.loaded(export.experiment, [model], export.step, use_xla)
+        loaded = task_kind.of(run).load(run, [model], export.step, use_xla)
     loaded.defaults = dict(export.decode_hparams)
-    is_old = not export.experiment.stored_lengths
-    if is_old and loaded.defaults.get("extra_length") == limits.EXTRA_LENGTH:
-        del loaded.defaults["extra_length"]  # It was the default then, and nobody's choice.
+    if not run.stored_lengths and loaded.defaults.get("extra_length") == limits.EXTRA_LENGTH:
+        del loaded.defaults["extra_length"]  # It was the first release's default.
     return loaded

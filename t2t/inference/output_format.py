@@ -1,13 +1,12 @@
-"""How t2t-decoder spells its outputs, and names their files."""
+"""How t2t-decoder formats its outputs, and names their files."""
 
 import dataclasses
 import logging
 from collections.abc import Sequence
 
-from t2t.errors import UserError
 from t2t.hparams import HParams
 from t2t.inference.alignments import pharaoh
-from t2t.inference.loaded_model import Hypothesis, LoadedModel
+from t2t.inference.loaded_model import NO_OUTPUT, Hypothesis, LoadedModel
 from t2t.inference.records import flat
 
 logger = logging.getLogger(__name__)
@@ -15,18 +14,10 @@ logger = logging.getLogger(__name__)
 
 @dataclasses.dataclass(frozen=True)
 class OutputOptions:
-    """Where Tensor2Tensor's scripts expect what newcomers would not."""
+    """Conventions of Tensor2Tensor's decoder, which old scripts rely on."""
 
     named_files: bool = False  # Also write `<name>.<model>.<set>.<problem>.beam4.alpha0.6.decodes`.
     bare_labels: bool = False  # Print a class without its probability.
-
-
-def check_alignments(model: LoadedModel, options: HParams) -> None:
-    """Refuses `return_alignments` where it cannot be honoured."""
-    for key in ("decode_reference", "identity_output", "skip_eos_postprocess"):
-        if options.get(key):
-            raise UserError(f"return_alignments does not go with {key}.")
-    model.check_alignments(options)
 
 
 def format_records(
@@ -34,16 +25,16 @@ def format_records(
     texts: Sequence[str],
     results: Sequence[Sequence[Hypothesis]],
     options: HParams,
-    habits: OutputOptions,
+    output: OutputOptions,
 ) -> list[str]:
     if not options.return_alignments:
-        return [format_record(model, hypotheses, options, habits) for hypotheses in results]
+        return [format_record(model, hypotheses, options, output) for hypotheses in results]
     lines = [line for line, hypotheses in enumerate(results) for _ in hypotheses]
     outputs = [flat(text, options.delimiter) for hypotheses in results for text, _ in hypotheses]
-    links = iter(model.align_texts([texts[line] for line in lines], outputs, options, lines))
+    links = iter(model.aligner().align([texts[line] for line in lines], outputs, options, lines))
     return [
         format_record(
-            model, hypotheses, options, habits, [pharaoh(next(links)) for _ in hypotheses]
+            model, hypotheses, options, output, [pharaoh(next(links)) for _ in hypotheses]
         )
         for hypotheses in results
     ]
@@ -53,14 +44,14 @@ def format_record(
     model: LoadedModel,
     hypotheses: Sequence[Hypothesis],
     options: HParams,
-    habits: OutputOptions,
+    output: OutputOptions,
     alignments: Sequence[str] = (),
 ) -> str:
-    if hypotheses == [Hypothesis("", 0.0)]:
+    if hypotheses == [NO_OUTPUT]:
         return ""
     is_class = model.experiment.task.is_classification
-    has_scores = options.write_beam_scores if options.return_beams else False
-    has_scores |= is_class and (options.write_beam_scores or not habits.bare_labels)
+    has_scores = options.write_beam_scores and options.return_beams
+    has_scores |= is_class and (options.write_beam_scores or not output.bare_labels)
     if not has_scores and not alignments and len(hypotheses) == 1:
         return flat(hypotheses[0].text, options.delimiter)
     fields = []
@@ -74,6 +65,7 @@ def format_record(
 
 
 def original_name(base: str, model: LoadedModel, options: HParams) -> str:
+    """The name that Tensor2Tensor gave to an output file."""
     run = model.experiment
     search = f"beam{options.beam_size}.alpha{options.alpha}"
     return f"{base}.{run.model_name}.{run.hparams_set}.{run.problem_name}.{search}"

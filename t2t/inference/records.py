@@ -1,4 +1,4 @@
-"""Files of inputs and of outputs, in which a line or another delimiter ends each."""
+"""The decoder's input and output files. A line break or another delimiter ends each record."""
 
 import logging
 import re
@@ -16,7 +16,7 @@ _LINE_BREAKS = re.compile(r"\r\n|[\n\r\v\f\x1c-\x1e\x85\u2028\u2029]")
 
 
 def flat(text: str, delimiter: str = "\n") -> str:
-    """An output must not hold what separates outputs."""
+    """Replaces each delimiter inside an output with a space."""
     if delimiter == "\n":
         return _LINE_BREAKS.sub(" ", text)
     return text.replace(delimiter, " ")
@@ -42,7 +42,7 @@ def is_stream(path: str) -> bool:
 def check_outputs(options: HParams, *others: str | None, path: str | None = None) -> None:
     """Refuses a `decode_to_file`, or `path`, that cannot be written or would replace an input."""
     sources = [one for one in (options.decode_from_file, options.decode_reference, *others) if one]
-    if target := path or (options.decode_to_file and shard_of(options.decode_to_file, options)):
+    if target := path or output_path(options):
         files.check_output(target, *sources, *(shard_of(one, options) for one in sources))
         if options.decode_reference and is_stream(target):
             raise UserError(f"--decode_reference is compared with a file, and {target} is none.")
@@ -67,6 +67,19 @@ def shard_of(path: str, options: HParams) -> str:
     return path + (
         f"-{shard:05d}-of-{options.shards:05d}" if options.shard_google_format else f"{shard:03d}"
     )
+
+
+def output_path(options: HParams) -> str:
+    """This shard's `decode_to_file`, or "" for standard output."""
+    return options.decode_to_file and shard_of(options.decode_to_file, options)
+
+
+def refuse_skipped(errors: Sequence[str]) -> None:
+    """Ends a command, after it has written its other results, if some inputs got none."""
+    if errors:
+        raise UserError(
+            f"{len(errors):,} of the inputs got no result; the others were written. {errors[0]}"
+        )
 
 
 def without_blank_end(lines: Sequence[str]) -> Sequence[str]:

@@ -26,7 +26,7 @@ class TensorFlowEngine:
     rows_per_batch = 256
 
     def __init__(self, models: Sequence[Model], use_xla: bool = False) -> None:
-        self._models = models
+        self.models = models
         self._use_xla = use_xla
         self._graphs: dict[Hashable, Any] = {}
         self._tracing = threading.Lock()
@@ -51,8 +51,8 @@ class TensorFlowEngine:
         kind = dataclasses.replace(
             search, alpha=0, temperature=float(search.temperature > 0), top_p=search.top_p // 1
         )
-        graph = functools.partial(search_batch, self._models, kind, self._use_xla)
-        ids, lengths, scores = self._run(kind, graph, features, numbers)
+        graph = functools.partial(search_batch, self.models, kind, self._use_xla)
+        ids, lengths, scores = self.run(kind, graph, features, numbers)
         return [
             [
                 Found(row[:length].tolist(), float(score))
@@ -65,7 +65,7 @@ class TensorFlowEngine:
         pairs = list(zip(requests, targets, strict=True))
         features = self._inputs(requests)
         features["targets"] = self._padded([request.prefix + ids for request, ids in pairs])
-        log_probs = self._run("score", self._target_log_probs, features)
+        log_probs = self.run("score", self._target_log_probs, features)
         return [
             float(row[len(request.prefix) :][: len(ids)].sum())
             for row, (request, ids) in zip(log_probs, pairs, strict=True)
@@ -73,9 +73,9 @@ class TensorFlowEngine:
 
     def next_log_probs(self, requests: Sequence[Request]) -> np.ndarray:
         def graph(features: Features) -> Tensor:
-            return tf.nn.log_softmax(loop.first_logits(*_started(self._models, features)))
+            return tf.nn.log_softmax(loop.first_logits(*_started(self.models, features)))
 
-        return self._run("next", graph, self._with_prefixes(requests))
+        return self.run("next", graph, self._with_prefixes(requests))
 
     def attention(
         self, requests: Sequence[Request], targets: Sequence[list[int]]
@@ -83,17 +83,18 @@ class TensorFlowEngine:
         """Returns the first model's `attention_weights`. Each target follows its prefix."""
         rows = [request.prefix + ids for request, ids in zip(requests, targets, strict=True)]
         features = self._inputs(requests) | {"targets": self._padded(rows)}
-        return self._run("attention", self._models[0].attention_weights, features)
+        return self.run("attention", self.models[0].attention_weights, features)
 
     def classify(self, requests: Sequence[Request]) -> np.ndarray:
-        graph = functools.partial(class_probabilities, self._models)
-        return self._run("classify", graph, self._inputs(requests))
+        graph = functools.partial(class_probabilities, self.models)
+        return self.run("classify", graph, self._inputs(requests))
 
     def _target_log_probs(self, features: Features) -> Tensor:
-        labels, logits = features["targets"], _logits(self._models, features)
+        labels, logits = features["targets"], _logits(self.models, features)
         return -tf.nn.sparse_softmax_cross_entropy_with_logits(labels, logits)
 
-    def _run(self, kind: Hashable, function: Callable[..., Any], *arguments: Features) -> Any:
+    def run(self, kind: Hashable, function: Callable[..., Any], *arguments: Features) -> Any:
+        """Calls `function` as a graph, which is traced once per `kind` and set of features."""
         key = kind, tuple(name for group in arguments for name in sorted(group))
         with self._tracing:
             if key not in self._graphs:
@@ -105,7 +106,7 @@ class TensorFlowEngine:
         return tf.nest.map_structure(lambda tensor: tensor.numpy(), results)
 
     def _inputs(self, requests: Sequence[Request]) -> dict[str, np.ndarray]:
-        if not self._models[0].task.has_inputs:
+        if not self.models[0].task.has_inputs:
             return {"rows": np.zeros(len(requests), "int32")}  # Tells the size of the batch.
         return {"inputs": self._padded([request.inputs for request in requests])}
 

@@ -20,7 +20,7 @@ MAX_TOKENS = 256  # On each side. The page grows with the square of that.
 
 _UNSEEN = ("Cc", "Cf", "Cs", "Zl", "Zp")  # Controls, marks of direction, line separators.
 _JOINERS = "\u200c\u200d"  # Persian and emoji are spelled with these.
-_PIXELS_PER_TOKEN, _PIXELS_OF_CONTROLS, _MOST_PIXELS = 22, 300, 900
+_PIXELS_PER_TOKEN, _PIXELS_OF_CONTROLS, _MAX_PIXELS = 22, 300, 900
 
 
 @dataclasses.dataclass(frozen=True)
@@ -36,7 +36,7 @@ class AttentionPage:
 
     def _repr_html_(self) -> str:
         # A frame keeps the styles and the scripts of several pages in one notebook apart.
-        height = min(_PIXELS_OF_CONTROLS + _PIXELS_PER_TOKEN * self._rows, _MOST_PIXELS)
+        height = min(_PIXELS_OF_CONTROLS + _PIXELS_PER_TOKEN * self._rows, _MAX_PIXELS)
         return (
             f'<iframe title="Attention" sandbox="allow-scripts" srcdoc="{html.escape(self.html)}" '
             f'style="width: 100%; height: {height}px; border: 0; resize: vertical"></iframe>'
@@ -51,7 +51,7 @@ class AttentionPage:
         text: str,
         output: str,
     ) -> Self:
-        """`weights` are as in `inference.attention.Attention`, and may run on into padding."""
+        """`weights` are as in `loaded_model.Attention`, and may run on into padding."""
         inputs, outputs = _without_padding(inputs), _without_padding(outputs)
         if max(len(inputs), len(outputs)) > MAX_TOKENS:
             raise UserError(f"The view shows at most {MAX_TOKENS} tokens on each side.")

@@ -11,7 +11,7 @@ from t2t.data_generators.own_files.answer_spans import AnswerSpans
 from t2t.errors import UserError
 from t2t.io.squad import Answer, Question, read_questions
 from t2t.metrics.answers import answer_scores
-from t2t.models.bert import graphs
+from t2t.tasks.spans.answer_finder import best_answer
 from t2t.text.wordpiece_encoder import CLASS_ID, SEPARATOR_ID
 from tests.bert.cases import experiment, write_json
 
@@ -111,5 +111,5 @@ def test_the_best_allowed_span_of_all_windows_wins(kind, starts, ends, wanted):
         embeddings=run.build_model().embeddings,
         span_logits=lambda ids: tf.transpose(tf.gather(table, ids), [0, 2, 1]),
     )
-    (start, end), _ = graphs.best_answer(model, IDS)
+    (start, end), _ = best_answer(model, IDS)
     assert IDS[start:end].numpy().tolist() == wanted

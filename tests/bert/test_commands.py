@@ -138,7 +138,7 @@ def test_pretraining_learns_fills_masks_and_is_built_on(tmp_path, capsys, object
     later = tmp_path / "later"
     flags = {"warm_start_from": tmp_path / "run", "train_steps": 0, "schedule": "train"}
     assert train(later, "labeled_text", tmp_path / "labels", **flags) == 0
-    [before], [after] = model._engine._models, t2t.load(later / "run")._engine._models
+    [before], [after] = model.engine.models, t2t.load(later / "run").engine.models
     ids = np.int32([[3, 9, 10, 4]])
     np.testing.assert_array_equal(after.hidden_states(ids), before.hidden_states(ids))
 

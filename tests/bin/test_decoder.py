@@ -48,6 +48,19 @@ def test_a_pipe_gives_only_results_on_standard_output(toy_run):
     assert (result.returncode, result.stdout.decode()) == (0, "über 狗\n")
 
 
+def test_flags_that_ask_for_the_dev_set_never_wait_for_standard_input(decode, toy, monkeypatch):
+    reader, writer = os.pipe()
+    flags = f"--data_dir={toy.data_dir}", "--decode_hparams=num_samples=2,beam_size=1"
+    with open(reader) as stdin, open(writer, "w") as pipe:
+        monkeypatch.setattr(sys, "stdin", stdin)
+        output = decode(*flags)
+        assert [line.count("\t") for line in output.out.splitlines()] == [2, 2]
+        assert "--decode_from_file=-" in output.err
+        pipe.write("red dog\n")
+        pipe.close()
+        assert decode(*flags, "--decode_from_file=-").out == "dog red\n"
+
+
 def test_the_dev_set_is_printed_or_written_with_its_inputs_and_targets(decode, toy, tmp_path):
     flags = [f"--data_dir={toy.data_dir}", "--decode_hparams=num_samples=5,beam_size=1"]
     rows = [line.split("\t") for line in decode(*flags).out.splitlines()]

@@ -17,7 +17,7 @@ from t2t.compat.usr_dir import import_usr_dir
 from t2t.data_generators.modality_type import ModalityType
 from t2t.data_generators.task import Task
 from t2t.errors import UserError
-from t2t.inference import ctranslate2_convert, ctranslate2_support
+from t2t.inference import ctranslate2_convert
 from t2t.inference.ctranslate2_engine import CTranslate2Engine
 from t2t.inference.engine import Request, Search
 from t2t.inference.tensorflow_engine import TensorFlowEngine
@@ -191,12 +191,12 @@ def test_long_inputs_are_not_cut_silently(both):
 )
 def test_what_it_cannot_express_is_refused_by_name(overrides):
     with pytest.raises(UserError, match=overrides.split("=")[0]):
-        ctranslate2_support.check(describe(overrides))
+        ctranslate2_convert.check(describe(overrides))
 
 
 def test_other_models_are_refused():
     with pytest.raises(UserError, match="transformer_encoder"):
-        ctranslate2_support.check(describe(model="transformer_encoder"))
+        ctranslate2_convert.check(describe(model="transformer_encoder"))
 
 
 def test_conversion_is_strict_and_cached_by_weights_and_settings(tmp_path):

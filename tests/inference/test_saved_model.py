@@ -21,13 +21,12 @@ from t2t.checkpoints.snapshot import Snapshot
 from t2t.compat.usr_dir import import_usr_dir
 from t2t.data_generators.task import Task
 from t2t.errors import UserError
-from t2t.inference import exports, loading
+from t2t.inference import exports, loading, task_kind
 from t2t.inference.decode_hparams import decode_hparams
 from t2t.inference.tensorflow_engine import TensorFlowEngine
 from t2t.io.example import serialize
 from t2t.models.model import Model
 from t2t.models.weights import named_weights
-from t2t.tasks.text import signatures as text_signatures
 from t2t.text.class_label_encoder import ClassLabelEncoder
 from t2t.text.token_encoder import TokenTextEncoder
 
@@ -64,8 +63,10 @@ def signatures(folder, options, *arguments):
     """Returns the signatures, unsaved and so sooner, and the decoder's model."""
     experiment, chosen = write_run(folder, *arguments)
     loaded = loading.load_members([(experiment, chosen)])
-    offer = text_signatures.offer(experiment, loaded._engine._models[0], decode_hparams(options))
-    return {name: one.function for name, one in offer.signatures.items()}, loaded
+    exported = task_kind.of(experiment).signatures(
+        experiment, loaded.engine.models[0], decode_hparams(options)
+    )
+    return {name: one.function for name, one in exported.signatures.items()}, loaded
 
 
 def examples(rows, feature="inputs"):

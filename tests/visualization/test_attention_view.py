@@ -9,6 +9,7 @@ import pytest
 
 import t2t
 from t2t.bin import visualize as command
+from t2t.checkpoints.experiment import Experiment
 from t2t.errors import UserError
 from t2t.inference.loaded_model import LoadedModel
 from t2t.inference.tensorflow_engine import TensorFlowEngine
@@ -32,7 +33,7 @@ def loaded(task, changes=""):
     model = tiny_model(task, changes)
     targets = ClassLabelEncoder(["x", "y", "z"]) if task.is_classification else TextEncoder()
     encoders = {"inputs": TextEncoder(), "targets": targets}
-    run = SimpleNamespace(task=task, hparams=model.hparams, encoders=encoders)
+    run = Experiment("", "toy", "transformer", None, model.hparams, None, task, encoders)
     return LoadedModel(run, TensorFlowEngine([model]), 0), model
 
 

@@ -12,17 +12,20 @@ import tensorflow as tf
 from t2t.errors import UserError
 from t2t.hparams import HParams
 from t2t.inference.decode_hparams import decode_hparams
-from t2t.inference.loaded_model import Hypothesis
-from t2t.inference.tensorflow_engine import traced
-from t2t.tasks.images import graphs, kinds
-from t2t.tasks.images.loaded_model import ImageModel, listed
-from t2t.tasks.images.reading import Image
+from t2t.inference.loaded_model import NO_OUTPUT, Hypothesis
+from t2t.inference.tensorflow_engine import class_probabilities, traced
+from t2t.models.model import Model
+from t2t.tasks.images import properties
+from t2t.tasks.images.loaded_model import Image, ImageModel, listed
+from t2t.tensors import Tensor
 
 logger = logging.getLogger(__name__)
 
 
 class ImageClassifier(ImageModel):
     """`decode`, `nbest` and `score` take images where those of a model of text take inputs."""
+
+    purpose = "labels images"
 
     def nbest(
         self, inputs: Iterable[Image], *, prefixes: Iterable[str] | None = None, **options: Any
@@ -31,7 +34,7 @@ class ImageClassifier(ImageModel):
         settings = decode_hparams("", self.defaults, **{"return_beams": True, **options})
         _refuse_prefixes(prefixes)
         rows = self._probabilities(listed(inputs), settings, self.read)
-        return [self._classes(row, settings) for row in rows]
+        return [self._ranked_classes(row, settings) for row in rows]
 
     def score(self, inputs: Iterable[Image], targets: Iterable[str] | None = None) -> list[float]:
         """Returns the log-probability of each image's label."""
@@ -49,25 +52,25 @@ class ImageClassifier(ImageModel):
     ) -> list[list[Hypothesis]]:
         """Takes paths. One that is blank or cannot be read gets an empty answer."""
         _refuse_prefixes(prefixes)
-        faults = {}
+        errors = {}
 
         def read(line: int) -> np.ndarray:
             try:
                 return self.read(texts[line].strip())
             except UserError as error:
-                faults[line] = error
-                return np.zeros(kinds.stored_shape(self.experiment), np.uint8)
+                errors[line] = str(error)
+                return np.zeros(properties.stored_shape(self.experiment), np.uint8)
 
         lines = [line for line, text in enumerate(texts) if text.strip()]
         rows = dict(zip(lines, self._probabilities(lines, options, read), strict=True))
-        if lines and len(faults) == len(lines):
-            raise UserError(f"No image can be read. {faults[lines[0]]}")
-        for line, fault in sorted(faults.items()):
-            logger.warning("%s It gets no label.", fault)
-            self.skipped.append(str(fault))
+        if lines and len(errors) == len(lines):
+            raise UserError(f"No image can be read. {errors[lines[0]]}")
+        for line, message in sorted(errors.items()):
+            logger.warning("%s It gets no label.", message)
+            self.skipped.append(message)
             del rows[line]
         return [
-            self._classes(rows[line], options) if line in rows else [Hypothesis("", 0.0)]
+            self._ranked_classes(rows[line], options) if line in rows else [NO_OUTPUT]
             for line in range(len(texts))
         ]
 
@@ -75,7 +78,7 @@ class ImageClassifier(ImageModel):
         self, images: Sequence[np.ndarray], options: HParams
     ) -> list[list[Hypothesis]]:
         rows = self._classify(tf.constant(np.stack(images), tf.float32)).numpy()
-        return [self._classes(row, options) for row in rows]
+        return [self._ranked_classes(row, options) for row in rows]
 
     def score_texts(
         self, sources: Sequence[Any], targets: Sequence[str], options: HParams
@@ -84,13 +87,13 @@ class ImageClassifier(ImageModel):
             raise UserError(f"There are {len(sources)} images and {len(targets)} labels.")
         labels = [self.label_id(label) for label in targets]
         rows = self._probabilities(sources, options, self.read)
-        chances = [max(row[n], np.finfo("f").tiny) for row, n in zip(rows, labels, strict=True)]
-        return [(math.log(chance), 1) for chance in chances]
+        tiny = np.finfo("f").tiny
+        return [(math.log(max(row[n], tiny)), 1) for row, n in zip(rows, labels, strict=True)]
 
     @functools.cached_property
     def _classify(self) -> Any:
         spec = tf.TensorSpec([None, *self.experiment.task.shapes["inputs"]])
-        return traced(functools.partial(graphs.probabilities, self._models), spec)
+        return traced(functools.partial(probabilities, self.models), spec)
 
     def _probabilities(
         self, sources: Sequence[Any], options: HParams, read: Callable[[Any], np.ndarray]
@@ -102,6 +105,12 @@ class ImageClassifier(ImageModel):
             return classify(preprocess(tf.constant(stored))).numpy()
 
         return self._in_batches(work, len(sources), options, "Labelling")
+
+
+def probabilities(models: Sequence[Model], images: Tensor) -> Tensor:
+    """Returns [batch, classes] for preprocessed images."""
+    found = class_probabilities(models, {"inputs": images})
+    return found[:, : models[0].task.vocab_sizes["targets"]]
 
 
 def _refuse_prefixes(prefixes: Iterable[str] | None) -> None:

@@ -1,7 +1,5 @@
 """Finds the images that a flag names."""
 
-from collections.abc import Sequence
-
 from t2t.data_generators.own_files import image_listing as image_folders
 from t2t.errors import UserError
 from t2t.io import files, images
@@ -23,11 +21,3 @@ def images_at(source: str) -> list[str]:
     if found := list(filter(is_named_as_image, image_folders.below(source))):
         return found
     raise UserError(f"{source} holds no images, such as files that end in .png or .jpg.")
-
-
-def refuse_skipped(faults: Sequence[str]) -> None:
-    """Ends a command, after it has written its other results, if some inputs got none."""
-    if faults:
-        raise UserError(
-            f"{len(faults):,} of the inputs got no result; the others were written. {faults[0]}"
-        )

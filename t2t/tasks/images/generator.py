@@ -2,6 +2,7 @@
 
 import functools
 import math
+import os
 from collections.abc import Iterable, Sequence
 from typing import Any, NoReturn
 
@@ -12,34 +13,41 @@ from t2t.checkpoints.experiment import Experiment
 from t2t.errors import UserError
 from t2t.hparams import HParams
 from t2t.inference.decode_hparams import decode_hparams
-from t2t.inference.tensorflow_engine import traced
+from t2t.inference.engine import Search, sample_seeds
+from t2t.inference.task_kind import OutputEvaluator
+from t2t.inference.tensorflow_engine import search_batch, traced
+from t2t.io.summaries import SummaryWriter
 from t2t.models.model import Model
-from t2t.tasks.images import graphs, kinds
+from t2t.tasks.images import properties
 from t2t.tasks.images.interpolation import Interpolator
-from t2t.tasks.images.loaded_model import ImageModel, listed
-from t2t.tasks.images.reading import Image
+from t2t.tasks.images.loaded_model import Image, ImageModel, listed
+from t2t.tensors import Tensor
 
-MOST_SAMPLES = 100_000
+MAX_SAMPLES = 100_000
 _VALUES_WORTH_COMPILING = 512
+_MIN_TEMPERATURE = 1e-6  # Sampling at this temperature takes the likeliest value.
 
 
 class ImageGenerator(ImageModel):
     """Gives uint8, [images, height, width, channels]. Keyword options are decode hparams."""
+
+    purpose = "generates images"
+    writes_lines = False
 
     def __init__(self, run: Experiment, models: Sequence[Model], step: int) -> None:
         if len(models) > 1:
             raise UserError("Images are drawn from one model, not from an ensemble.")
         super().__init__(run, models, step)
         [self.model] = models
-        self.shape = kinds.generated_shape(run)
-        self.defaults = {"temperature": kinds.temperature(run.hparams)}
+        self.shape = properties.generated_shape(run)
+        self.defaults = {"temperature": properties.temperature(run.hparams)}
 
     def sample(self, labels: Iterable[str] | None = None, **options: Any) -> np.ndarray:
-        """Draws `num_samples` images of each label. Without any, the classes take turns."""
+        """Draws `num_samples` images of each label. Without any, it cycles through the classes."""
         settings = decode_hparams("", self.defaults, **options)
         count = max(settings.num_samples, 1)
         if labels is None:
-            return self.draw(self.in_turn(count), None, settings)
+            return self.draw(self.cycled_labels(count), None, settings)
         ids = self.label_ids(listed(labels))
         check_count(len(ids) * count)
         return self.draw(np.repeat(ids, count), None, settings)
@@ -58,7 +66,7 @@ class ImageGenerator(ImageModel):
         return self.draw(np.repeat(ids, count), given, settings)
 
     def interpolate(self, first: Image, last: Image, **options: Any) -> np.ndarray:
-        """Returns `num_interp` images on a line through a flow's latents. See docs/models/glow.md."""
+        """Returns `num_interp` images on a line through a flow's latents."""
         interpolator = Interpolator(self.model)
         settings = interpolator.options(**options)
         return interpolator.between(self.as_target(first), self.as_target(last), settings)
@@ -72,7 +80,7 @@ class ImageGenerator(ImageModel):
     def score(self, *_: Any, **__: Any) -> NoReturn:
         self.score_texts()
 
-    def in_turn(self, count: int) -> np.ndarray:
+    def cycled_labels(self, count: int) -> np.ndarray:
         check_count(count)
         return np.arange(count) % max(len(self.classes), 1)
 
@@ -90,14 +98,14 @@ class ImageGenerator(ImageModel):
 
     def draw(self, labels: np.ndarray, given: np.ndarray | None, options: HParams) -> np.ndarray:
         check_sampling(options)
-        if given is not None and kinds.is_flow(self.experiment.hparams):
+        if given is not None and properties.is_flow(self.experiment.hparams):
             raise UserError(
                 "A flow draws all pixels at once, so it cannot complete an image. "
                 "t2t-interpolate walks between two."
             )
         height, width, _ = self.shape
         kept = 0 if given is None else min(round(options.given_share * height), height - 1) * width
-        seeds, graph = graphs.seeds(options.seed, len(labels)), self._sample
+        seeds, graph = sample_seeds(options.seed, len(labels)), self._sample
 
         def work(batch: list[int]) -> np.ndarray:
             start = np.zeros((len(batch), *self.shape), np.uint8) if given is None else given[batch]
@@ -109,20 +117,66 @@ class ImageGenerator(ImageModel):
 
     @functools.cached_property
     def _sample(self) -> Any:
-        each, images = (
-            tf.TensorSpec([None], tf.int32),
-            tf.TensorSpec([None, *self.shape], "uint8"),
-        )
+        each = tf.TensorSpec([None], tf.int32)
+        images = tf.TensorSpec([None, *self.shape], "uint8")
         specs = each, images, tf.TensorSpec([], tf.int32), tf.TensorSpec([]), each
-        # XLA takes a seventh of the time a step. A language model's search has no fixed shapes.
+        # XLA takes a seventh of the time per step. A language model's search has no fixed shapes.
         gains = hasattr(self.model, "sample") and self.model.suits_xla_on_cpu
         use_xla = gains and math.prod(self.shape) >= _VALUES_WORTH_COMPILING
-        return traced(functools.partial(graphs.sample, self.model), *specs, use_xla=use_xla)
+        return traced(functools.partial(sample_images, self.model), *specs, use_xla=use_xla)
+
+
+class SampleEvaluator(OutputEvaluator):
+    """Shows a generator's samples. Seeds and classes are fixed, so only training changes them."""
+
+    def record_samples(self, step: int, count: int) -> None:
+        run, seeds = self.evaluation.run, np.arange(count, dtype="int32")
+        if not hasattr(self.evaluation.model, "sample"):
+            return
+        labels = seeds % run.task.vocab_sizes.get("inputs", 1)
+        blank = np.zeros((count, *run.task.shapes["targets"]), "uint8")
+        temperature = np.float32(properties.temperature(run.hparams))
+        images = self._sample(labels, blank, 0 * seeds, temperature, seeds).numpy()
+        with SummaryWriter(os.path.join(run.folder, "eval")) as writer:
+            writer.image("samples", np.concatenate(images, axis=1), step)
+
+    @functools.cached_property
+    def _sample(self) -> Any:
+        model = self.evaluation.model
+        return tf.function(model.sample, autograph=False, jit_compile=model.suits_xla_on_cpu)
+
+
+def sample_images(
+    model: Model, labels: Tensor, given: Tensor, count: Tensor, temperature: Tensor, seeds: Tensor
+) -> Tensor:
+    """Keeps the first `count` pixels of each of `given`, and draws the rest. Both are uint8."""
+    if hasattr(model, "sample"):
+        return model.sample(labels, given, count + tf.zeros_like(seeds), temperature, seeds)
+    if len(model.task.shapes["targets"]) != 1:
+        raise UserError(f"The model {model.name} has no method `sample` to draw images with.")
+
+    # A language model of pixels continues the given values.
+    length, kept = math.prod(given.shape[1:]), count * given.shape[-1]
+    values, zeros = tf.cast(tf.reshape(given, [-1, length]), tf.int32), tf.zeros_like(seeds)
+    features = {"rows": zeros, "prefix": values[:, : kept + 1], "prefix_lengths": zeros + kept}
+    numbers = {
+        "limits": zeros + length - kept,
+        "temperature": tf.maximum(temperature, _MIN_TEMPERATURE),
+        "uniforms": tf.map_fn(
+            lambda seed: tf.random.stateless_uniform([length], [seed, 0]),
+            seeds,
+            fn_output_signature=tf.TensorSpec([length]),
+        ),
+    }
+    search = Search(temperature=1.0, stop_at_eos=False)
+    drawn = search_batch([model], search, False, features, numbers).ids[:, 0]
+    whole = tf.concat([values[:, :kept], drawn], axis=1)
+    return tf.cast(tf.reshape(whole, [-1, *given.shape[1:]]), tf.uint8)
 
 
 def check_count(images: int) -> None:
-    if images > MOST_SAMPLES:
-        raise UserError(f"{images:,} images are asked for. The limit is {MOST_SAMPLES:,}.")
+    if images > MAX_SAMPLES:
+        raise UserError(f"{images:,} images are asked for. The limit is {MAX_SAMPLES:,}.")
 
 
 def check_sampling(options: HParams) -> None:

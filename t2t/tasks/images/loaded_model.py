@@ -1,39 +1,45 @@
-"""What the loaded classifiers and generators of images share."""
+"""What loaded classifiers and generators share: reading, preprocessing and batching images."""
 
 import functools
 import math
 import os
 from collections.abc import Callable, Iterable, Sequence
-from typing import Any, NoReturn
+from typing import Any
 
 import numpy as np
 import tensorflow as tf
 
+from t2t import registry
 from t2t.checkpoints.experiment import Experiment
 from t2t.errors import UserError, did_you_mean
 from t2t.hparams import HParams
 from t2t.inference import batching
 from t2t.inference.loaded_model import LoadedModel
 from t2t.inference.tensorflow_engine import TensorFlowEngine, traced
+from t2t.io import files, images
+from t2t.io.pixel_ranges import PixelRange
 from t2t.models.model import Model
-from t2t.tasks.images import graphs, kinds
-from t2t.tasks.images.reading import Image, read_image
+from t2t.tasks.images import properties
+from t2t.tensors import Tensor
 
 _PIXELS_PER_BATCH = 2**16
+
+# A path, the bytes of a file, or values from 0 to 255 as [height, width] or with channels.
+Image = str | os.PathLike[str] | bytes | np.ndarray
 
 
 class ImageModel(LoadedModel):
     def __init__(self, run: Experiment, models: Sequence[Model], step: int) -> None:
         super().__init__(run, TensorFlowEngine(models), step)
-        self.classes = kinds.class_names(run)
-        self._models = models
+        self.classes = properties.class_names(run)
+        self.models = models
 
     # The rest serves t2t's commands, and may change.
 
     def read(self, image: Image) -> np.ndarray:
         """Returns the image as datagen would have stored it."""
         run = self.experiment
-        return read_image(image, kinds.stored_shape(run), kinds.pixel_range(run))
+        return read_image(image, properties.stored_shape(run), properties.pixel_range(run))
 
     def label_id(self, label: str) -> int:
         if label not in self.classes:
@@ -41,27 +47,21 @@ class ImageModel(LoadedModel):
             raise UserError(f"{label!r} is not one of the {len(self.classes)} classes.{hint}")
         return self.classes.index(label)
 
-    def check_alignments(self, options: HParams) -> NoReturn:
-        raise UserError("Alignments link the words of two texts. This is a model of images.")
-
-    def attend(self, text: str, target: str | None, options: HParams, limit: int) -> NoReturn:
-        raise UserError("The attention view shows models of text. This is a model of images.")
-
     @functools.cached_property
     def _preprocess(self) -> Any:
-        spec = tf.TensorSpec([None, *kinds.stored_shape(self.experiment)], tf.uint8)
-        return traced(functools.partial(graphs.preprocessed, self.experiment), spec)
+        spec = tf.TensorSpec([None, *properties.stored_shape(self.experiment)], tf.uint8)
+        return traced(functools.partial(preprocessed, self.experiment), spec)
 
     def _in_batches(
-        self, work: Callable[[list[int]], Any], count: int, options: HParams, doing: str
+        self, work: Callable[[list[int]], Any], count: int, options: HParams, description: str
     ) -> list[Any]:
         [shape] = self.experiment.task.shapes.values()
         pixels = math.prod(shape[:2])
-        a_share = math.ceil(count / self._engine.workers)  # No worker stays idle.
-        size = options.batch_size or max(min(_PIXELS_PER_BATCH // pixels, a_share), 1)
-        batches = [list(range(count)[start : start + size]) for start in range(0, count, size)]
-        with batching.progress_of(doing, count, "images") as bar:
-            return batching.run_batches(work, batches, self._engine.workers, bar)
+        per_worker = math.ceil(count / self.engine.workers)  # No worker stays idle.
+        size = options.batch_size or max(min(_PIXELS_PER_BATCH // pixels, per_worker), 1)
+        batches = batching.consecutive_batches(count, size)
+        with batching.progress_of(description, count, "images") as bar:
+            return batching.run_batches(work, batches, self.engine.workers, bar)
 
 
 def listed(items: Iterable[Any]) -> list[Any]:
@@ -69,3 +69,41 @@ def listed(items: Iterable[Any]) -> list[Any]:
     if is_one or (isinstance(items, np.ndarray) and items.ndim == 3 and items.shape[2] <= 4):
         raise UserError('Give a list, such as ["cat.png"], even of one.')
     return list(items)
+
+
+def read_image(
+    image: Image, shape: tuple[int, ...], pixel_range: PixelRange | None = None
+) -> np.ndarray:
+    """Returns the image as datagen would have stored it in that shape.
+
+    With a `pixel_range`, an array of any type but uint8 is on the scale of the data.
+    """
+    height, width, channels = shape
+    if not isinstance(image, str | os.PathLike | bytes):
+        array = np.asarray(image)
+        has_shape = array.size and array.ndim in (2, 3) and array.shape[2:] <= (4,)
+        if has_shape and pixel_range and array.dtype.kind in "iuf" and array.dtype != np.uint8:
+            array = np.asarray(images.from_values(np.atleast_3d(array), pixel_range, "The array"))
+        if not (has_shape and array.dtype.kind in "iu" and 0 <= array.min() <= array.max() <= 255):
+            raise UserError(
+                "An image's array must hold integers from 0 to 255, as [height, width, "
+                f"channels]. This one is {array.dtype}, {list(array.shape)}."
+            )
+        image = images.to_png(array)
+    source = image if isinstance(image, bytes) else files.user_path(image)
+    return images.read(source, (height, width), channels, pixel_range)
+
+
+def preprocessed(run: Experiment, stored: Tensor) -> Tensor:
+    """Runs the problem's `preprocess_example` on each image, as evaluation does."""
+    problem = registry.problem(run.problem_name)
+    shape = run.task.shapes["targets" if properties.generates_images(run) else "inputs"]
+
+    def one(pixels: Tensor) -> Tensor:
+        example = {"inputs": pixels, "targets": tf.zeros([1], tf.int64)}
+        result = problem.preprocess_example(example, "infer", run.hparams)
+        if not isinstance(result, dict):
+            raise UserError(f"To decode, {problem.name} must preprocess an image into one example.")
+        return tf.ensure_shape(tf.cast(result["inputs"], tf.float32), shape)
+
+    return tf.map_fn(one, stored, fn_output_signature=tf.TensorSpec(shape))

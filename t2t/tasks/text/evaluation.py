@@ -2,29 +2,31 @@
 
 import functools
 import itertools
-from collections.abc import Sequence
 
 from t2t import settings
 from t2t.inference.decode_hparams import decode_hparams
-from t2t.inference.loaded_model import LoadedModel
+from t2t.inference.task_kind import Evaluation, OutputEvaluator
 from t2t.metrics.corpus import TEXT_METRICS
 from t2t.metrics.tokenizers import Scripts
-from t2t.pipeline.examples import Split
 
 _REFERENCES_FOR_TOKENIZER = 10_000
 
 
-class TextEvaluator:
-    """Decodes greedily, unless `decode_overrides` or gin say otherwise."""
+def evaluator(evaluation: Evaluation) -> OutputEvaluator:
+    decodes = any(name in TEXT_METRICS for name in evaluation.metrics)
+    return _TextEvaluator(evaluation) if decodes else OutputEvaluator(evaluation)
 
-    def __init__(
-        self, decoder: LoadedModel, names: Sequence[str], split: Split, decode_overrides: str
-    ) -> None:
-        self.names = names
-        self.headline: str | None = names[0]
-        self._decoder, self._split = decoder, split
-        self._options = decode_hparams(decode_overrides, return_beams=False)
-        given = decode_overrides + str(list(settings.gin_decode_hparams()))
+
+class _TextEvaluator(OutputEvaluator):
+    """Decodes greedily, unless the decode hparams or gin say otherwise."""
+
+    def __init__(self, evaluation: Evaluation) -> None:
+        super().__init__(evaluation)
+        self.names = [name for name in evaluation.metrics if name in TEXT_METRICS]
+        self.headline = self.names[0]
+        self._decoder, self._split = evaluation.make_decoder(), evaluation.split
+        self._options = decode_hparams(evaluation.decode_overrides, return_beams=False)
+        given = evaluation.decode_overrides + str(list(settings.gin_decode_hparams()))
         if "beam_size" not in given:
             self._options.beam_size = 1
 
@@ -35,8 +37,8 @@ class TextEvaluator:
         scripts = Scripts.of(self._decoder.text(one["targets"], self._options) for one in examples)
         return {name: TEXT_METRICS[name].choose_tokenizer(scripts) for name in self.names}
 
-    def measure(self, most_examples: int | None) -> dict[str, float]:
-        examples = list(itertools.islice(self._split.unpacked_examples(), most_examples))
+    def measure(self, max_examples: int | None) -> dict[str, float]:
+        examples = list(itertools.islice(self._split.unpacked_examples(), max_examples))
         sources = [example["inputs"].tolist() for example in examples]
         found = self._decoder.decode_ids(sources, self._options, quiet=True)
         outputs = [hypotheses[0].text for hypotheses in found]
@@ -46,5 +48,6 @@ class TextEvaluator:
             for name, tokenizer in self.tokenizers.items()
         }
 
-    def record_samples(self, step: int, count: int) -> None:
-        """t2t-decoder shows the outputs."""
+
+def TextEvaluator(decoder, names, split, overrides):
+    return _TextEvaluator(Evaluation(None, None, split, overrides, names, lambda: decoder))

@@ -1,10 +1,11 @@
-"""Decoding as one graph from ids to ids, with its settings fixed: `LoadedModel`, for an export."""
+"""The search of an export: one graph from ids to ids, with its decode hparams fixed."""
 
 from collections.abc import Callable
 
 import numpy as np
 import tensorflow as tf
 
+from t2t.export.graph_requests import longest
 from t2t.hparams import HParams
 from t2t.inference import engine, tensorflow_engine
 from t2t.models.model import Model
@@ -33,17 +34,17 @@ class FixedSearch:
         limits = self._limits(lengths)
         steps = longest(limits)
 
-        def search(places: Tensor) -> Features:
-            features = self._features(*_take(sources, lengths, places))
+        def search(indices: Tensor) -> Features:
+            features = self._features(*take_rows(sources, lengths, indices))
             numbers = {
-                "limits": tf.gather(limits, places),
+                "limits": tf.gather(limits, indices),
                 **{
                     name: tf.constant(getattr(self.search, name), tf.float32)
                     for name in ("alpha", "temperature", "top_p")
                 },
             }
             if self.search.temperature:
-                numbers["uniforms"] = self._uniforms(places % draws, steps)
+                numbers["uniforms"] = self._uniforms(indices % draws, steps)
             found = tensorflow_engine.search_batch(
                 [self._model], self.search, False, features, numbers
             )
@@ -53,7 +54,7 @@ class FixedSearch:
         ones = tf.ones([batch * draws, self.hypotheses // draws], tf.int32)
         ends = EOS_ID * tf.one_hot(0 * ones, steps, dtype=tf.int32)
         empty = Hypotheses(ends, ones, tf.zeros_like(ones, tf.float32))._asdict()
-        found = _in_batches(search, lengths, wanted, self.search.beam_size, empty)
+        found = in_batches(search, lengths, wanted, self.search.beam_size, empty)
 
         shape = [batch, self.hypotheses]
         ids = tf.reshape(found["ids"], [*shape, steps])[..., : longest(found["lengths"])]
@@ -62,18 +63,6 @@ class FixedSearch:
             order = tf.math.top_k(best.scores, draws).indices
             best = Hypotheses(*(tf.gather(one, order, batch_dims=1) for one in best))
         return best
-
-    def classify(self, sources: Tensor, lengths: Tensor, wanted: Tensor) -> Tensor:
-        """Returns probabilities, [batch, classes], and zeros where a row is not `wanted`."""
-        classes = self._model.task.vocab_sizes["targets"]
-
-        def classify(places: Tensor) -> Features:
-            features = {"inputs": _take(sources, lengths, places)[0]}
-            found = tensorflow_engine.class_probabilities([self._model], features)
-            return {"probabilities": found[:, :classes]}
-
-        empty = {"probabilities": tf.zeros([tf.shape(sources)[0], classes])}
-        return _in_batches(classify, lengths, wanted, 1, empty)["probabilities"]
 
     def _limits(self, lengths: Tensor) -> Tensor:
         extra = self._options.extra_length
@@ -92,19 +81,19 @@ class FixedSearch:
         options = self._options
         if options.seed < 0:  # Unlike tf.random.uniform, this ignores the seed of a training.
             return tf.raw_ops.RandomUniform(shape=[tf.size(draws), steps], dtype=tf.float32)
-        most = self._input_limit + options.extra_length
-        table = [engine.uniforms((options.seed, 0, n), most) for n in range(self.hypotheses)]
+        max_steps = self._input_limit + options.extra_length
+        table = [engine.uniforms((options.seed, 0, n), max_steps) for n in range(self.hypotheses)]
         return tf.gather(tf.constant(np.stack(table))[:, :steps], draws)
 
 
-def _in_batches(
+def in_batches(
     work: Callable[[Tensor], Features],
     lengths: Tensor,
     wanted: Tensor,
     beams: int,
     results: Features,
 ) -> Features:
-    """Fills in the `wanted` rows of `results`, in batches of like length, as `batching` does.
+    """Fills in the `wanted` rows of `results`, in batches of similar length, as `batching` does.
 
     So one long input does not pad all the others, and no request is too large for the memory.
     """
@@ -116,10 +105,10 @@ def _in_batches(
     def advance(start: Tensor, results: Features) -> tuple[Tensor, Features]:
         width = tf.maximum(ordered[start], engine.TOKENS_PER_ROW)
         count = tf.maximum(rows * engine.TOKENS_PER_ROW // beams // width, 1)
-        places = order[start : start + count]
-        found = work(places)
+        indices = order[start : start + count]
+        found = work(indices)
         return start + count, {
-            name: tf.tensor_scatter_nd_update(results[name], places[:, None], found[name])
+            name: tf.tensor_scatter_nd_update(results[name], indices[:, None], found[name])
             for name in results
         }
 
@@ -131,11 +120,6 @@ def _in_batches(
     )[1]
 
 
-def _take(sources: Tensor, lengths: Tensor, places: Tensor) -> tuple[Tensor, Tensor]:
-    lengths = tf.gather(lengths, places)
-    return tf.gather(sources, places)[:, : longest(lengths)], lengths
-
-
-def longest(lengths: Tensor) -> Tensor:
-    """At least 1, even in an empty batch."""
-    return tf.maximum(tf.reduce_max(lengths), 1)
+def take_rows(sources: Tensor, lengths: Tensor, indices: Tensor) -> tuple[Tensor, Tensor]:
+    lengths = tf.gather(lengths, indices)
+    return tf.gather(sources, indices)[:, : longest(lengths)], lengths

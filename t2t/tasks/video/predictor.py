@@ -13,23 +13,28 @@ from t2t.errors import UserError
 from t2t.hparams import HParams
 from t2t.inference import batching
 from t2t.inference.decode_hparams import decode_hparams
+from t2t.inference.engine import asks_to_sample, sample_seeds
 from t2t.inference.loaded_model import LoadedModel
 from t2t.inference.tensorflow_engine import TensorFlowEngine, traced
 from t2t.models.video.video_model import VideoModel
-from t2t.tasks.images import kinds
-from t2t.tasks.images.graphs import seeds
+from t2t.tasks.images import properties
 from t2t.tasks.images.interpolation import Interpolator
-from t2t.tasks.images.reading import Image, read_image
-from t2t.tasks.video import graphs
+from t2t.tasks.images.loaded_model import Image, read_image
 
-MOST_VALUES = 2**32  # Of one call's predictions, which are all in memory.
+MAX_VALUES = 2**32  # Of one call's predictions, which are all in memory.
 _PIXELS_PER_BATCH = 2**16
 
 Arrays = Mapping[str, np.ndarray]
 
 
 class VideoPredictor(LoadedModel):
-    def __init__(self, run: Experiment, models: Sequence[VideoModel], step: int) -> None:
+    purpose = "predicts frames"
+    writes_lines = False
+
+    def __init__(
+        self, run: Experiment, models: Sequence[VideoModel], step: int, use_xla: bool = False
+    ) -> None:
+        check_model(models[0])
         if len(models) > 1:
             raise UserError("Frames are predicted by one model, not by an ensemble.")
         super().__init__(run, TensorFlowEngine(models), step)
@@ -58,21 +63,21 @@ class VideoPredictor(LoadedModel):
         )
         if count == 0:
             raise UserError("Predict at least one frame.")
-        count, clips = graphs.frame_count(self.model, options), self._checked_frames(frames)
+        count, clips = frame_count(self.model, options), self._checked_frames(frames)
         lead, seen = clips.shape[:-4], clips.shape[-4]
         context = {"inputs": clips.reshape(-1, seen, *self.frame_shape)}
-        beside = {"input_action": (actions, seen + count - 1), "input_reward": (rewards, seen)}
-        for name, (values, length) in beside.items():
+        others = {"input_action": (actions, seen + count - 1), "input_reward": (rewards, seen)}
+        for name, (values, length) in others.items():
             if name in self.experiment.task.shapes:
                 context[name] = self._checked(name, values, lead, length)
             elif values is not None:
                 raise UserError(f"This model was trained without {name.partition('_')[2]}s.")
         context = {name: one[:, seen - self.context_length :] for name, one in context.items()}
-        made = self.roll_out(context, count, seeds(options.seed, len(context["inputs"])))
+        made = self.roll_out(context, count, sample_seeds(options.seed, len(context["inputs"])))
         return made["frames"].reshape(*lead, count, *self.frame_shape)
 
     def interpolate(self, first: Image, last: Image, **options: Any) -> np.ndarray:
-        """Returns `num_interp` frames on a line through a flow's latents. See docs/models/glow.md."""
+        """Returns `num_interp` frames on a line through a flow's latents."""
         interpolator = Interpolator(self.model)
         settings = interpolator.options(**options)
         return interpolator.between(self.as_target(first), self.as_target(last), settings)
@@ -80,32 +85,34 @@ class VideoPredictor(LoadedModel):
     # The rest serves t2t's commands, and may change.
 
     def as_target(self, image: Image) -> np.ndarray:
-        return read_image(image, self.frame_shape, kinds.pixel_range(self.experiment))
+        return read_image(image, self.frame_shape, properties.pixel_range(self.experiment))
+
+    def windows(self, split_name: str, options: HParams) -> tf.data.Dataset:
+        """Returns the split's examples, with as many targets as are to be predicted."""
+        count = frame_count(self.model, options)
+        return self.split(split_name, video_num_target_frames=count).examples("eval")
 
     def roll_out(self, context: Arrays, count: int, seeds: np.ndarray) -> Arrays:
         """Runs `VideoModel.roll_out` in batches. `context` may be whole examples."""
-        if len(seeds) * count * math.prod(self.frame_shape) > MOST_VALUES:
+        if len(seeds) * count * math.prod(self.frame_shape) > MAX_VALUES:
             raise UserError(
                 f"{len(seeds) * count:,} frames are asked for, which are more than "
-                f"{MOST_VALUES // 2**30} GB. Ask for fewer at a time."
+                f"{MAX_VALUES // 2**30} GB. Ask for fewer at a time."
             )
         context = dict(context)
         if "target_action" in context:
             actions = context["input_action"], context["target_action"]
             context["input_action"] = np.concatenate(actions, axis=1)
-        graph, specs = self._graph, graphs.context_specs(self.model)
+        graph, specs = self._graph, context_specs(self.model)
 
         def work(rows: list[int]) -> list[Arrays]:
             batch = {name: tf.cast(context[name][rows], one.dtype) for name, one in specs.items()}
             made = graph(batch, tf.constant(count), tf.constant(seeds[rows], tf.int32))
             return [tf.nest.map_structure(np.asarray, made)] * len(rows)
 
-        size, clips = (
-            max(_PIXELS_PER_BATCH // math.prod(self.frame_shape[:2]), 1),
-            range(len(seeds)),
-        )
-        batches = [list(clips[start : start + size]) for start in clips[::size]]
-        parts = batching.run_batches(work, batches, self._engine.workers)[::size]
+        size = max(_PIXELS_PER_BATCH // math.prod(self.frame_shape[:2]), 1)
+        batches = batching.consecutive_batches(len(seeds), size)
+        parts = batching.run_batches(work, batches, self.engine.workers)[::size]
         return {name: np.concatenate([one[name] for one in parts]) for name in parts[0]}
 
     def decode_texts(self, *_: Any, **__: Any) -> NoReturn:
@@ -120,16 +127,10 @@ class VideoPredictor(LoadedModel):
     def score(self, *_: Any, **__: Any) -> NoReturn:
         self.score_texts()
 
-    def check_alignments(self, options: HParams) -> NoReturn:
-        raise UserError("Alignments link the words of two texts. This is a model of video.")
-
-    def attend(self, text: str, target: str | None, options: HParams, limit: int) -> NoReturn:
-        raise UserError("The attention view shows models of text. This is a model of video.")
-
     @functools.cached_property
     def _graph(self) -> Any:
         numbers = tf.TensorSpec([], tf.int32), tf.TensorSpec([None], tf.int32)
-        return traced(self.model.roll_out, graphs.context_specs(self.model), *numbers)
+        return traced(self.model.roll_out, context_specs(self.model), *numbers)
 
     def _checked_frames(self, frames: Any) -> np.ndarray:
         clips = _as_array(frames, "frames")
@@ -161,6 +162,34 @@ class VideoPredictor(LoadedModel):
         if not (is_class if classes else np.isfinite(values).all()):
             raise UserError(f"{need} These go from {values.min()} to {values.max()}.")
         return values.reshape(-1, length, size)
+
+
+def check_model(model: Any) -> None:
+    if not isinstance(model, VideoModel):
+        raise UserError(f"To predict frames, {model.name} must be a subclass of VideoModel.")
+
+
+def context_specs(model: VideoModel) -> dict[str, tf.TensorSpec]:
+    """The arguments of `roll_out`, with all actions under `input_action`."""
+    task, seen = model.task, model.context_length
+    lengths = {"inputs": seen, "input_action": None, "input_reward": seen}
+    return {
+        name: tf.TensorSpec(
+            [None, length, *task.shapes[name]], tf.int32 if name in task.vocab_sizes else tf.float32
+        )
+        for name, length in lengths.items()
+        if name in task.shapes
+    }
+
+
+def frame_count(model: VideoModel, options: HParams) -> int:
+    """How many frames to predict. Also refuses the options of a search."""
+    if asks_to_sample(options) or options.return_beams:
+        raise UserError(
+            "temperature, top_k, top_p and return_beams do not apply to video. A model that "
+            "samples has its temperature in --hparams."
+        )
+    return options.num_frames or model.hparams.video_num_target_frames
 
 
 def _as_array(values: Any, word: str) -> np.ndarray:

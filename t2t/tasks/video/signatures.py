@@ -3,20 +3,21 @@
 import tensorflow as tf
 
 from t2t.checkpoints.experiment import Experiment
+from t2t.export import graph_requests
 from t2t.export.graph_text import rows
 from t2t.export.saved_model import DEFAULT_SIGNATURE, Signature, Signatures
 from t2t.hparams import HParams
 from t2t.models.video.video_model import VideoModel
-from t2t.tasks.images.graphs import request_seeds
-from t2t.tasks.video import graphs
+from t2t.tasks.video.predictor import check_model, context_specs, frame_count
 from t2t.tensors import Features, Tensor
 
 _FEATURES = {"actions": "input_action", "rewards": "input_reward"}
 
 
-def offer(run: Experiment, model: VideoModel, options: HParams) -> Signatures:
+def build(run: Experiment, model: VideoModel, options: HParams) -> Signatures:
     """`input` is float32, as in Tensor2Tensor's exports."""
-    count, specs = graphs.frame_count(model, options), graphs.context_specs(model)
+    check_model(model)
+    count, specs = frame_count(model, options), context_specs(model)
     lengths = {"actions": model.context_length + count - 1, "rewards": model.context_length}
     further = {
         key: tf.TensorSpec([None, lengths[key], *specs[name].shape[2:]], specs[name].dtype)
@@ -24,22 +25,23 @@ def offer(run: Experiment, model: VideoModel, options: HParams) -> Signatures:
         if name in specs
     }
 
-    def predict(frames: Tensor, **beside: Tensor) -> Features:
+    def predict(frames: Tensor, **others: Tensor) -> Features:
         _refuse_outside(frames, 256, "A frame's values")
         context = {"inputs": tf.cast(tf.round(frames), tf.int32)}
-        for key, values in beside.items():
+        for key, values in others.items():
             context[_FEATURES[key]] = values
             if classes := run.task.vocab_sizes.get(_FEATURES[key]):
                 _refuse_outside(values, classes, f"The {key}")
-        made = model.roll_out(context, count, request_seeds(options.seed, tf.shape(frames)[0]))
+        seeds = graph_requests.seeds(options.seed, tf.shape(frames)[0])
+        made = model.roll_out(context, count, seeds)
         outputs = tf.ensure_shape(made.pop("frames"), [None, count, *model.frame_shape])
         return made | {"outputs": tf.cast(outputs, tf.int32)}
 
     signature = Signature(predict, tuple(specs["inputs"].shape), tf.float32, further)
-    return Signatures({DEFAULT_SIGNATURE: signature}, [])
+    return Signatures({DEFAULT_SIGNATURE: signature})
 
 
 def _refuse_outside(values: Tensor, classes: int, subject: str) -> None:
     flat = tf.reshape(values, [-1])
-    fault = f"{subject} must be from 0 to {classes - 1}, not"
-    rows.refuse(flat, ~((flat >= 0) & (flat <= classes - 1)), fault)
+    message = f"{subject} must be from 0 to {classes - 1}, not"
+    rows.refuse(flat, ~((flat >= 0) & (flat <= classes - 1)), message)

@@ -5,8 +5,8 @@ from PIL import Image
 
 from t2t import registry, settings
 from t2t.checkpoints import store
+from t2t.checkpoints.checkpoint import Snapshot
 from t2t.checkpoints.experiment import Experiment
-from t2t.checkpoints.snapshot import Snapshot
 from t2t.data_generators.image_utils import image_record
 from t2t.data_generators.task import Task
 from t2t.io import tfrecord

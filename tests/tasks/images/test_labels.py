@@ -27,7 +27,7 @@ def test_paths_bytes_and_arrays_give_the_models_own_probabilities(model, tmp_pat
     [path] = write_images(tmp_path, "a.png")
     pixels = image(0)
     features = {"inputs": ((pixels - pixels.mean()) / pixels.std())[None].astype("f")}
-    odds = np.exp(model._models[0](features | {"targets": np.zeros((1, 1), "i4")}).logits[0, 0])
+    odds = np.exp(model.models[0](features | {"targets": np.zeros((1, 1), "i4")}).logits[0, 0])
     expected = dict(zip(model.classes, odds / odds.sum(), strict=True))
     for found in model.nbest([path, Path(path), Path(path).read_bytes(), pixels], batch_size=3):
         assert dict(found) == pytest.approx(expected, abs=1e-5)

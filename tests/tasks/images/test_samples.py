@@ -9,7 +9,7 @@ from t2t.bin import decoder
 from t2t.data_generators.datasets.cifar import ImageCifar10PlainGenFlat
 from t2t.errors import UserError
 from t2t.io import images
-from t2t.tasks.images.contact_sheet import contact_sheet
+from t2t.tasks.images.sample_files import contact_sheet
 from tests.tasks.images.runs import SMALL, image, write_dev_split, write_images, write_run
 
 
@@ -23,10 +23,10 @@ def written(rows):
 
 
 def test_a_sheet_has_each_image_in_its_place():
-    pictures = np.arange(3 * 4 * 5).reshape(3, 4, 5, 1)
-    sheet = contact_sheet(pictures)
-    assert sheet.shape == (14, 16, 1) and (sheet == 255).sum() == sheet.size - pictures.size
-    np.testing.assert_array_equal([sheet[2:6, 2:7], sheet[2:6, 9:14], sheet[8:12, 2:7]], pictures)
+    pixels = np.arange(3 * 4 * 5).reshape(3, 4, 5, 1)
+    sheet = contact_sheet(pixels)
+    assert sheet.shape == (14, 16, 1) and (sheet == 255).sum() == sheet.size - pixels.size
+    np.testing.assert_array_equal([sheet[2:6, 2:7], sheet[2:6, 9:14], sheet[8:12, 2:7]], pixels)
 
 
 @pytest.mark.slow

@@ -18,7 +18,7 @@ from t2t.io.example import serialize
 from tests.browser import browser  # noqa: F401
 from tests.serving.server.conftest import Running, until  # noqa: F401
 from tests.serving.server.test_page import shown
-from tests.tasks.images.runs import picture, write_images
+from tests.tasks.images.runs import image, write_images
 
 pytestmark = pytest.mark.slow
 
@@ -51,11 +51,11 @@ def drawing(generator, tmp_path_factory):
 
 
 def test_both_signatures_of_a_classifier_give_the_decoders_answer(classifier, export):
-    pictures, served = [picture(seed) for seed in range(3)], tf.saved_model.load(export)
-    expected = t2t.load(classifier).nbest(pictures)
-    assert t2t.load(export).nbest(pictures) == expected
-    found = served.signatures["image"](input=tf.constant(list(map(images.to_png, pictures))))
-    records = [serialize(image_record(one, 0)) for one in pictures]
+    pixels, served = [image(seed) for seed in range(3)], tf.saved_model.load(export)
+    expected = t2t.load(classifier).nbest(pixels)
+    assert t2t.load(export).nbest(pixels) == expected
+    found = served.signatures["image"](input=tf.constant(list(map(images.to_png, pixels))))
+    records = [serialize(image_record(one, 0)) for one in pixels]
     default = served.signatures["serving_default"](input=tf.constant(records))
     classes = [one.decode() for one in found["classes"].numpy()[0]]
     for row, ranked in enumerate(expected):

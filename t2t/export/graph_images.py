@@ -82,19 +82,19 @@ def _scaled(values: Tensor, pixel_range: PixelRange) -> Tensor:
     values = tf.where(tf.abs(values) < NO_DATA, values - low, tf.zeros([], tf.float64))
     values *= 255 / (high - low)
     far_share = tf.reduce_mean(tf.cast((values < -255) | (values > 510), tf.float32))
-    fault = (
+    message = (
         "The image has most of its values far outside the range of the training data, "
         f"{low:g} to {high:g}."
     )
-    return _only_if(far_share <= 0.5, tf.saturate_cast(tf.round(values), tf.uint8), fault)
+    return _only_if(far_share <= 0.5, tf.saturate_cast(tf.round(values), tf.uint8), message)
 
 
-def _jpeg(content: Tensor, least_side: int) -> Tensor:
+def _jpeg(content: Tensor, min_side: int) -> Tensor:
     """A large one decodes faster at a half, a quarter or an eighth of its size."""
     size = tf.io.extract_jpeg_shape(content)[:2]
     content = _within_limit(content, size)
     decode = functools.partial(tf.io.decode_jpeg, content, 3, dct_method="INTEGER_ACCURATE")
-    halvings = tf.math.count_nonzero(tf.reduce_min(size) // least_side >= [2, 4, 8], dtype="int32")
+    halvings = tf.math.count_nonzero(tf.reduce_min(size) // min_side >= [2, 4, 8], dtype="int32")
     image = tf.switch_case(halvings, [functools.partial(decode, ratio=2**n) for n in range(4)])
     return _upright(image, tf.strings.substr(content, 0, _EXIF_REACH), _JPEG_EXIF)
 
@@ -129,8 +129,8 @@ def _orientation(block: Tensor) -> Tensor:
     values = tf.cast(tf.io.decode_raw(block, tf.uint8, fixed_length=2**16 + 1), tf.int32)
     is_little_endian = values[0] == ord("I")
 
-    def short(places: Tensor) -> Tensor:
-        first, second = (tf.gather(values, tf.minimum(places + n, 2**16)) for n in (0, 1))
+    def short(offsets: Tensor) -> Tensor:
+        first, second = (tf.gather(values, tf.minimum(offsets + n, 2**16)) for n in (0, 1))
         return tf.where(is_little_endian, first + 256 * second, 256 * first + second)
 
     directory = short(tf.where(is_little_endian, 4, 6))  # The low half of a 32-bit offset.
@@ -156,9 +156,9 @@ def _within_limit(content: Tensor, size: Tensor) -> Tensor:
     return _only_if(is_small, content, f"The image has more than {MAX_PIXELS:,} pixels.")
 
 
-def _only_if(holds: Tensor, value: Tensor, fault: str) -> Tensor:
+def _only_if(holds: Tensor, value: Tensor, message: str) -> Tensor:
     """Nothing that uses the result starts before the check."""
-    with tf.control_dependencies([tf.raw_ops.Assert(condition=holds, data=[fault])]):
+    with tf.control_dependencies([tf.raw_ops.Assert(condition=holds, data=[message])]):
         return tf.identity(value)
 
 

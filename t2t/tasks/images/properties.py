@@ -1,17 +1,21 @@
-"""What a run does with images. Nothing here imports TensorFlow."""
+"""The properties of a run's images, classes and sampling. Nothing here imports TensorFlow."""
 
 from t2t.checkpoints.experiment import Experiment
+from t2t.data_generators.modality_type import ModalityType
 from t2t.errors import UserError
 from t2t.hparams import HParams
 from t2t.io.pixel_ranges import PixelRange
 from t2t.text.image_encoder import ImageEncoder
 
 
-def has_images(run: Experiment) -> bool:
-    return bool(run.task.shapes)
+def matches(run: Experiment) -> bool:
+    task = run.task
+    has_encoder = any(isinstance(encoder, ImageEncoder) for encoder in run.encoders.values())
+    has_images = has_encoder or ModalityType.IMAGE in task.modalities.values()
+    return bool(task.shapes) and has_images and not task.is_video
 
 
-def makes_images(run: Experiment) -> bool:
+def generates_images(run: Experiment) -> bool:
     return "targets" in run.task.shapes
 
 
@@ -20,21 +24,27 @@ def is_flow(hparams: HParams) -> bool:
 
 
 def temperature(hparams: HParams) -> float:
-    """That of a generator's samples, unless a decode hparam says otherwise."""
+    """The temperature of a generator's samples, unless a decode hparam says otherwise."""
     return hparams.temperature if is_flow(hparams) else hparams.sampling_temp
+
+
+def export_options(run: Experiment, options: HParams) -> HParams:
+    if generates_images(run) and not options.temperature:
+        return options.replace(temperature=temperature(run.hparams))
+    return options
 
 
 def check(run: Experiment) -> None:
     task = run.task
-    from_class = not task.has_inputs or task.modalities["inputs"] == "class_label"
-    if not (from_class if makes_images(run) else task.is_classification):
+    from_class = not task.has_inputs or task.modalities["inputs"] == ModalityType.CLASS_LABEL
+    if not (from_class if generates_images(run) else task.is_classification):
         kinds = " to ".join(kind for _, kind in sorted(task.modalities.items()))
         raise UserError(f"t2t labels images and generates them, but this problem is {kinds}.")
 
 
 def stored_shape(run: Experiment) -> tuple[int, int, int]:
-    """That of an image before the problem's `preprocess_example`."""
-    side = "targets" if makes_images(run) else "inputs"
+    """The shape of an image before the problem's `preprocess_example`."""
+    side = "targets" if generates_images(run) else "inputs"
     encoder, shape = run.encoders.get(side), run.task.shapes[side]
     if isinstance(encoder, ImageEncoder) and encoder.height and encoder.width:
         return encoder.height, encoder.width, encoder.channels
@@ -44,13 +54,12 @@ def stored_shape(run: Experiment) -> tuple[int, int, int]:
 
 
 def pixel_range(run: Experiment) -> PixelRange | None:
-    """That of the run's data, if its images had more than 8 bits."""
+    """The range of the run's data, if its images had more than 8 bits."""
     encoders = (one for one in run.encoders.values() if isinstance(one, ImageEncoder))
     return next((one.pixel_range for one in encoders), None)
 
 
 def preprocessing(run: Experiment) -> object:
-    """Is equal for two runs whose models get the same values from one image."""
     return run.problem_name, bool(run.hparams.get("integer_standardization"))
 
 
@@ -62,7 +71,7 @@ def generated_shape(run: Experiment) -> tuple[int, ...]:
 
 def class_names(run: Experiment) -> list[str]:
     """The labels that a classifier gives or a generator takes. An unconditional one has none."""
-    side = "inputs" if makes_images(run) else "targets"
+    side = "inputs" if generates_images(run) else "targets"
     is_unconditional = run.hparams.get("unconditional") or is_flow(run.hparams)
     if side not in run.task.modalities or (side == "inputs" and is_unconditional):
         return []

@@ -10,16 +10,16 @@ import pytest
 import tensorflow as tf
 from PIL import ExifTags, Image
 
+from t2t.export import graph_images
 from t2t.io import images
-from t2t.tasks.images import graph_files
-from tests.tasks.images.runs import picture
+from tests.tasks.images.runs import image as smooth_image
 
 COLOUR, GREY = (12, 16, 3), (9, 9, 1)
 
 
 @functools.cache
 def reader(shape):
-    read = functools.partial(graph_files.read, shape=shape)
+    read = functools.partial(graph_images.read, shape=shape)
     return tf.function(read, [tf.TensorSpec([], tf.string)], autograph=False)
 
 
@@ -52,13 +52,15 @@ def test_an_image_of_the_stored_size_is_read_exactly(format):
     ],
 )
 def test_others_differ_by_rounding(format, mode, size):
-    content = saved(picture(0, *size), format, mode)
+    content = saved(smooth_image(0, *size), format, mode)
     assert max(largest_difference(content, shape) for shape in (COLOUR, GREY)) <= 2
 
 
 def test_alpha_and_16_bits():
-    colours = picture(0, 12, 16)
-    assert largest_difference(saved(np.dstack([colours, picture(1, 12, 16)[..., 0]]), "PNG")) <= 1
+    colours = smooth_image(0, 12, 16)
+    assert (
+        largest_difference(saved(np.dstack([colours, smooth_image(1, 12, 16)[..., 0]]), "PNG")) <= 1
+    )
     assert largest_difference(saved(colours, "PNG", "P", transparency=110)) == 0
     assert largest_difference(saved(colours[..., 0].astype("uint16") * 257, "PNG")) == 0
 
@@ -86,7 +88,7 @@ def test_pngs_of_under_8_bits(depth, has_palette, has_key):
 
 def test_an_orientation_in_xmp_counts_too():
     xmp = b'<x:xmpmeta><rdf:Description tiff:Orientation="6"/></x:xmpmeta>'
-    assert largest_difference(saved(picture(0, 30, 40), "JPEG", xmp=xmp)) <= 2
+    assert largest_difference(saved(smooth_image(0, 30, 40), "JPEG", xmp=xmp)) <= 2
 
 
 @pytest.mark.parametrize("format", ["JPEG", "PNG"])
@@ -96,15 +98,15 @@ def test_a_photograph_is_turned_upright(orientation, endian, format):
     exif = Image.Exif()
     exif.endian = endian
     exif.update({ExifTags.Base.Make: "camera", ExifTags.Base.Orientation: orientation})
-    assert largest_difference(saved(picture(0, 30, 40), format, exif=exif)) <= 2
+    assert largest_difference(saved(smooth_image(0, 30, 40), format, exif=exif)) <= 2
 
 
 def test_bad_files_are_refused_before_they_are_decoded():
-    png, jpeg = (saved(picture(0), format) for format in ("PNG", "JPEG"))
+    png, jpeg = (saved(smooth_image(0), format) for format in ("PNG", "JPEG"))
     frame = jpeg.index(b"\xff\xc0") + 5
     for content, fault in [
         (b"", "neither a PNG nor a JPEG"),
-        (saved(picture(0), "GIF"), "neither a PNG nor a JPEG"),
+        (saved(smooth_image(0), "GIF"), "neither a PNG nor a JPEG"),
         (png[:16] + struct.pack(">2I", 70_000, 70_000) + png[24:], "more than 50,000,000 pixels"),
         (jpeg[:frame] + struct.pack(">2H", 9000, 9000) + jpeg[frame + 4 :], "more than 50,000,000"),
         (png[:10], "PNG"),

@@ -12,14 +12,13 @@ from t2t.inference import exports, records
 from t2t.inference.loaded_model import LoadedModel
 from t2t.io import files, videos
 from t2t.io.summaries import SummaryWriter
-from t2t.pipeline.examples import Split
 from t2t.tasks.images.generator import ImageGenerator
 from t2t.tasks.images.interpolation import Interpolator, no_flow
-from t2t.tasks.video.gif_files import gif_paths
+from t2t.tasks.video.gifs import gif_paths
 from t2t.tasks.video.predictor import VideoPredictor
 
-_USUAL_PAIRS = 4
-_MOST_PAIRS = 10_000
+_DEFAULT_PAIRS = 4
+_MAX_PAIRS = 10_000
 
 Flow = ImageGenerator | VideoPredictor
 Pair = tuple[np.ndarray, np.ndarray]
@@ -58,17 +57,16 @@ def interpolate(
 
 def _stored_pairs(loaded: Flow, split_name: str, options: HParams) -> list[Pair]:
     run, count = loaded.experiment, options.num_samples
-    if count > _MOST_PAIRS:
-        raise UserError(f"num_samples={count} exceeds the limit of {_MOST_PAIRS:,} pairs.")
-    split = Split(run.problem, run.task, run.hparams, run.data_dir or "", split_name)
-    examples = split.unpacked_examples()
+    if count > _MAX_PAIRS:
+        raise UserError(f"num_samples={count} exceeds the limit of {_MAX_PAIRS:,} pairs.")
+    examples = loaded.split(split_name).unpacked_examples()
     found: Iterator[Pair]
     if run.task.is_video:
         found = ((one["inputs"][0], one["targets"][-1]) for one in examples)
     else:
         images = (one["targets"] for one in examples)
         found = zip(images, images, strict=False)
-    if pairs := list(itertools.islice(found, _USUAL_PAIRS if count < 0 else count)):
+    if pairs := list(itertools.islice(found, _DEFAULT_PAIRS if count < 0 else count)):
         return pairs
     raise UserError(f"The {split_name} data gives no pair to interpolate. Is num_samples 0?")
 

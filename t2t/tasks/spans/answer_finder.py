@@ -1,47 +1,58 @@
-"""From ids to answers and to the pieces under masks, for decoding and exports alike."""
+"""What `t2t.load` returns for a model that finds answers in passages."""
 
+import functools
 import math
+from collections.abc import Iterator
+from typing import Any
 
 import tensorflow as tf
 
 from t2t.data_generators.modality_type import ModalityType
 from t2t.data_generators.own_files import passage_windows
+from t2t.errors import UserError
+from t2t.hparams import HParams
+from t2t.inference.loaded_model import Hypothesis
+from t2t.inference.tensorflow_engine import traced
 from t2t.models.bert.model import Bert
+from t2t.tasks.text.unbatched import UnbatchedModel
 from t2t.tensors import Tensor
-from t2t.text.wordpiece_encoder import FIRST_PIECE_ID, MASK_ID
+from t2t.text.wordpiece_encoder import SEPARATOR_ID
 
 _WINDOWS_AT_ONCE = 4
 
 
-def likeliest_pieces(model: Bert, ids: Tensor, count: Tensor) -> tuple[Tensor, Tensor]:
-    """Takes one text with its EOS. Returns ids and log-probabilities, [masks, count].
+class AnswerFinder(UnbatchedModel):
+    """Takes a question, a tab and a passage. Returns a span of the passage, or "" for none."""
 
-    A text beyond the positions is read in windows, and each mask in the one that it is most
-    central to.
-    """
-    size = tf.size(ids) - 1
-    width = tf.minimum(size, model.embeddings.length - 2)
-    # Some kernels fail on no rows, so [CLS] is scored too, at -1.
-    places = tf.pad(tf.cast(tf.where(ids == MASK_ID)[:, 0], tf.int32), [[1, 0]], constant_values=-1)
-    stride = tf.maximum(width // 2, 1)
-    starts = tf.clip_by_value((places - width // 4) // stride * stride, 0, size - width)
-    distinct, windows = tf.unique(starts)
+    purpose = "finds answers"
 
-    def read(start: Tensor) -> Tensor:
-        window = tf.concat([ids[start : start + width], ids[-1:]], 0)
-        return model.piece_states(model.embeddings.framed(window[None]))[0]
+    def stored_texts(self, split_name: str) -> Iterator[tuple[str, list[str]]]:
+        """A question that decoding would refuse is shortened, so that it still counts."""
+        max_length = passage_windows.question_limit(self.experiment.hparams)
+        for text, answers in self.experiment.problem.cases(self.experiment.data_dir, split_name):
+            question, _, passage = text.partition("\t")
+            _, offsets = self._pieces.encode_with_places(f"{question}\t")
+            kept = question[: offsets[max_length][0]] if len(offsets) > max_length + 1 else question
+            yield f"{kept}\t{passage}", answers
 
-    states = tf.map_fn(
-        read,
-        distinct,
-        fn_output_signature=model.compute_dtype,
-        parallel_iterations=_WINDOWS_AT_ONCE,
-    )
-    at_masks = tf.gather_nd(states, tf.stack([windows, places - starts + 1], axis=1))
-    logits = model.piece_head(at_masks, model.embeddings.pieces)[1:]
-    log_probs = tf.nn.log_softmax(logits)[:, FIRST_PIECE_ID:]
-    best = tf.math.top_k(log_probs, tf.minimum(count, tf.shape(log_probs)[1]))
-    return best.indices + FIRST_PIECE_ID, best.values
+    def _check(self, ids: list[int], line: int) -> None:
+        max_length = passage_windows.question_limit(self.experiment.hparams)
+        if len(ids) > 1 and SEPARATOR_ID not in ids[: max_length + 1]:
+            raise UserError(
+                f"The question on line {line + 1} leaves no room for its passage. It may have "
+                f"{max_length} tokens, and fewer than max_input_size."
+            )
+
+    def _trace(self) -> Any:
+        return traced(functools.partial(best_answer, self.model), tf.TensorSpec([None], tf.int32))
+
+    def _decode(
+        self, text: str, ids: list[int], offsets: list[Any], options: HParams
+    ) -> list[Hypothesis]:
+        span, probability = self._graph(tf.constant(ids))
+        start, end = span.numpy()
+        answer = text[offsets[start][0] : offsets[end - 1][1]] if start < end else ""
+        return [Hypothesis(answer, float(probability))]
 
 
 def best_answer(model: Bert, ids: Tensor) -> tuple[Tensor, Tensor]:

@@ -3,120 +3,141 @@
 import itertools
 import logging
 import os
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 
 import numpy as np
 
 from t2t.errors import UserError
 from t2t.hparams import HParams
 from t2t.inference import exports, records
+from t2t.inference.engine import sample_seeds
+from t2t.inference.output_format import OutputOptions
 from t2t.io import files, videos
 from t2t.io.progress import Progress
 from t2t.io.summaries import SummaryWriter
 from t2t.metrics import frames
 from t2t.pipeline.examples import iterate
-from t2t.tasks.images import finding
-from t2t.tasks.images.graphs import seeds
-from t2t.tasks.video import clips, graphs
-from t2t.tasks.video.comparison import side_by_side
-from t2t.tasks.video.predictor import Arrays, VideoPredictor
+from t2t.tasks.images import properties
+from t2t.tasks.video.gifs import gif_paths, side_by_side
+from t2t.tasks.video.predictor import Arrays, VideoPredictor, frame_count
 
 logger = logging.getLogger(__name__)
 
-_USUAL_WINDOWS = 10
+_DEFAULT_WINDOWS = 10
 _CLIPS_AT_ONCE = 16
 
 
-def decode(predictor: VideoPredictor, split: str, options: HParams) -> None:
+def decode_file(
+    predictor: VideoPredictor, options: HParams, output: OutputOptions, prefix_file: None = None
+) -> None:
+    _decode(predictor, "", options)
+
+
+def decode_split(
+    predictor: VideoPredictor, split: str | None, options: HParams, output: OutputOptions
+) -> None:
+    _decode(predictor, split or "eval", options.replace(decode_from_file=""))
+
+
+def _decode(predictor: VideoPredictor, split: str, options: HParams) -> None:
     """Prints a line for each GIF: its path, its source, and any scores."""
     if options.decode_reference:
         raise UserError("--decode_reference scores text. A clip's own frames are the reference.")
     skipped: list[str] = []
     named = _examples(predictor, split, options, skipped)
     paths = gif_paths(len(named), options)
-    count, draws = graphs.frame_count(predictor.model, options), options.num_decodes
-    all_seeds = seeds(options.seed, len(named) * draws).reshape(-1, draws)
+    count, draws = frame_count(predictor.model, options), options.num_decodes
+    all_seeds = sample_seeds(options.seed, len(named) * draws).reshape(-1, draws)
     shown: list[bytes] = []
     scores: list[Arrays] = []
     with Progress("Predicting", len(named), "clips") as progress:
         for start in range(0, len(named), _CLIPS_AT_ONCE):
             part = slice(start, start + _CLIPS_AT_ONCE)
             made = _predict(predictor, [one for _, one in named[part]], count, all_seeds[part])
-            for (name, example), path, guesses in zip(named[part], paths[part], made, strict=True):
-                gif = _gif(example, guesses, options)
+            for (name, example), path, samples in zip(named[part], paths[part], made, strict=True):
+                gif = _gif(example, samples, options)
                 with files.atomic_write(path) as file:
                     file.write(gif)
                 shown += [gif] * (len(shown) < options.max_display_outputs)
-                found = _scores(example, guesses)
+                found = _scores(example, samples)
                 scores += [found] * (len(example["targets"]) == count)
                 figures = [f"{key}={values.mean():.4f}" for key, values in found.items()]
                 records.write_records(None, [records.flat("\t".join([path, name, *figures]))])
             progress.advance(len(made))
     tag = options.summaries_log_dir + ("" if options.decode_from_file else f"_{split}")
     _record(predictor, tag, shown, scores)
-    finding.refuse_skipped(skipped)
+    records.refuse_skipped(skipped)
 
 
 def _examples(
     predictor: VideoPredictor, split: str, options: HParams, skipped: list[str]
 ) -> list[tuple[str, Arrays]]:
-    source, most = options.decode_from_file, options.num_samples
+    source, limit = options.decode_from_file, options.num_samples
     if source:
-        named = clips.beginnings(predictor, source, options, skipped)
+        named = _first_frames(predictor, source, options, skipped)
     else:
-        windows = iterate(clips.windows(predictor, split, options))
+        windows = iterate(predictor.windows(split, options))
         named = ((f"{split} window {number}", one) for number, one in enumerate(windows))
-        most = _USUAL_WINDOWS if most < 0 else most
+        limit = _DEFAULT_WINDOWS if limit < 0 else limit
     share = itertools.islice(named, options.shard_id, None, options.shards)
-    if examples := list(itertools.islice(share, None if most < 0 else most)):
+    if examples := list(itertools.islice(share, None if limit < 0 else limit)):
         return examples
     raise UserError(f"{source or f'The {split} data'} gives no clip to predict from.")
 
 
-def gif_paths(count: int, options: HParams) -> list[str]:
-    target, source = options.decode_to_file or "predictions", options.decode_from_file
-    if target.lower().endswith(".gif"):
-        stem = records.shard_of(target[: -len(".gif")], options)
-        paths = [f"{stem}-{n:05d}.gif" for n in range(count)] if count > 1 else [f"{stem}.gif"]
-    elif target == "-" or files.is_file(target):
-        raise UserError(f"{target} cannot take GIFs. Name a folder, or a file such as x.gif.")
-    else:
-        folder = records.shard_of(target, options)
-        paths = [os.path.join(folder, f"{n:05d}.gif") for n in range(count)]
-    folder = os.path.dirname(paths[0]) or "."
-    if source and files.canonical(source) in map(files.canonical, [folder, *paths]):
-        raise UserError("The outputs could replace the inputs. Give another --decode_to_file.")
-    files.make_dirs(folder)
-    return paths
+def _first_frames(
+    predictor: VideoPredictor, source: str, options: HParams, skipped: list[str]
+) -> Iterator[tuple[str, Arrays]]:
+    """Yields each clip's name with its first frames. It may have too few `targets`, or none.
+
+    A clip that is too short for the context is named in `skipped`.
+    """
+    model = predictor.model
+    if model.has_actions or model.has_rewards:
+        raise UserError(
+            "This model reads actions or rewards, which a video file lacks. Leave "
+            "--decode_from_file out to predict the dev set, or call predict in Python."
+        )
+    seen, count = model.context_length, frame_count(model, options)
+    height, width, channels = model.frame_shape
+    pixel_range = properties.pixel_range(predictor.experiment)
+    for path in videos.clips_at(source):
+        for clip in videos.stream_clips(path, (height, width), channels, pixel_range):
+            frames = np.array(list(itertools.islice(clip, seen + count)))
+            if len(frames) < seen:
+                skipped.append(f"A clip of {path} has fewer than {seen} frames.")
+                logger.warning("%s It is skipped.", skipped[-1])
+            else:
+                yield path, {"inputs": frames[:seen], "targets": frames[seen:]}
 
 
 def _predict(
-    predictor: VideoPredictor, examples: Sequence[Arrays], count: int, own_seeds: np.ndarray
+    predictor: VideoPredictor, examples: Sequence[Arrays], count: int, seeds: np.ndarray
 ) -> np.ndarray:
     """Takes seeds as [examples, draws], and returns [examples, draws, count, ...]."""
     context = {
-        name: np.repeat([one[name] for one in examples], own_seeds.shape[1], axis=0)
+        name: np.repeat([one[name] for one in examples], seeds.shape[1], axis=0)
         for name in examples[0].keys() - {"targets"}
     }
-    made = predictor.roll_out(context, count, own_seeds.ravel())["frames"]
-    return made.reshape(*own_seeds.shape, *made.shape[1:])
+    made = predictor.roll_out(context, count, seeds.ravel())["frames"]
+    return made.reshape(*seeds.shape, *made.shape[1:])
 
 
-def _gif(example: Arrays, guesses: np.ndarray, options: HParams) -> bytes:
-    """Where the truth ends before the prediction, it goes on in black."""
-    panels, known = list(guesses[: options.max_display_decodes]), len(example["targets"])
+def _gif(example: Arrays, samples: np.ndarray, options: HParams) -> bytes:
+    """Where the truth ends before the prediction, it continues in black."""
+    panels, known = list(samples[: options.max_display_decodes]), len(example["targets"])
     if known:
-        panels.insert(0, np.concatenate([example["targets"], np.zeros_like(guesses[0, known:])]))
+        panels.insert(0, np.concatenate([example["targets"], np.zeros_like(samples[0, known:])]))
     clip = side_by_side(example["inputs"], panels, options)
     return videos.to_gif(clip, options.frames_per_second)
 
 
-def _scores(example: Arrays, guesses: np.ndarray) -> Arrays:
+def _scores(example: Arrays, samples: np.ndarray) -> Arrays:
     """Each is [draws, frames], or [1, frames] for the baseline."""
     if not (known := len(example["targets"])):
         return {}
     return frames.beside_baseline(
-        example["inputs"][None], guesses[:, :known], example["targets"][None]
+        example["inputs"][None], samples[:, :known], example["targets"][None]
     )
 
 

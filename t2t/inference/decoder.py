@@ -1,0 +1,162 @@
+"""What t2t-decoder does with a loaded model: it chooses the input, and scores or decodes it."""
+
+import dataclasses
+import logging
+import os
+import re
+import stat
+import sys
+
+from t2t.checkpoints.checkpoint import Checkpoint
+from t2t.errors import UserError
+from t2t.hparams import HParams
+from t2t.inference import limits, records, task_kind
+from t2t.inference.decode_hparams import decode_hparams
+from t2t.inference.loaded_model import LoadedModel
+from t2t.inference.output_format import OutputOptions, format_records
+from t2t.io import files
+from t2t.io.lines import read_lines
+
+logger = logging.getLogger(__name__)
+
+_PREFIXES_NEED_A_FILE = "--decode_prefix_file goes with --decode_from_file or standard input."
+
+
+@dataclasses.dataclass(frozen=True)
+class DecodeJob:
+    """The flags of t2t-decoder."""
+
+    options: HParams
+    overrides: str  # --decode_hparams, as it was typed.
+    split: str | None  # None unless --data_dir or --eval_use_test_set asks for one.
+    score_file: str
+    prefix_file: str | None
+    interactive: bool
+    keep_timestamp: bool
+
+    def check(self) -> None:
+        """Refuses the mistakes that show before the model is loaded."""
+        shard, shards = self.options.shard_id, self.options.shards
+        if not 0 <= shard < max(shards, 1):
+            raise UserError(f"Shard {shard} is not among {shards}, counted from 0.")
+        if self.prefix_file and (self.score_file or self.interactive):
+            raise UserError(_PREFIXES_NEED_A_FILE)
+        if not files.is_dir(self.options.decode_to_file):  # A folder may be meant for images.
+            self._check_outputs()
+
+    def run(self, model: LoadedModel, checkpoint: Checkpoint, output: OutputOptions) -> None:
+        if model.writes_lines:
+            self._check_outputs()
+        elif self.interactive:
+            raise UserError("This model writes images, so --decode_interactive shows nothing.")
+        options = self._with_defaults(model)
+        if options.return_alignments:
+            self._check_alignments(model, options)
+        if self.score_file:
+            score_file(model, self.score_file, options)
+            return
+        if self.interactive:
+            decode_interactively(model, options, output)
+            return
+
+        kind = task_kind.of(model.experiment)
+        if not kind.reads_text and (self.prefix_file or self.keep_timestamp):
+            raise UserError("--decode_prefix_file and --keep_timestamp are for models of text.")
+        # A generator needs no input, so it reads standard input only under --decode_from_file=-.
+        may_read = model.writes_lines and not output.named_files
+        if not options.decode_from_file and may_read and self._reads_standard_input():
+            options = options.replace(decode_from_file="-")
+        if options.decode_from_file:
+            written = kind.decode_file(model, options, output, self.prefix_file)
+            if written and self.keep_timestamp and not records.is_stream(written):
+                files.copy_modified_time(checkpoint.main_file, written)
+        elif self.prefix_file:
+            raise UserError(_PREFIXES_NEED_A_FILE)
+        else:
+            kind.decode_split(model, self.split, options, output)
+
+    def _check_outputs(self) -> None:
+        stdin = None if self.options.decode_from_file or self.score_file else "-"
+        records.check_outputs(self.options, self.score_file, self.prefix_file, stdin)
+
+    def _with_defaults(self, model: LoadedModel) -> HParams:
+        """A model's defaults, such as an export's search, hold unless a flag replaces them."""
+        if not model.defaults:
+            return self.options
+        merged = decode_hparams(self.overrides, model.defaults)
+        keys = model.defaults.keys() - ({"seed"} if self.options.seed >= 0 else set())
+        return self.options.replace(**{key: merged.get(key) for key in keys})
+
+    def _check_alignments(self, model: LoadedModel, options: HParams) -> None:
+        if self.score_file:
+            raise UserError("return_alignments does not go with --score_file.")
+        for key in ("decode_reference", "identity_output", "skip_eos_postprocess"):
+            if options.get(key):
+                raise UserError(f"return_alignments does not go with {key}.")
+        model.aligner().check(options)
+
+    def _reads_standard_input(self) -> bool:
+        """Jobs often inherit a pipe that never closes, so flags that ask for a split win."""
+        try:
+            if stat.S_ISCHR(os.fstat(sys.stdin.fileno()).st_mode):  # A terminal, or /dev/null.
+                return False
+        except (AttributeError, OSError):  # It is closed.
+            return False
+        if self.split:
+            logger.info("Decoding stored examples. For standard input, give --decode_from_file=-.")
+        return not self.split
+
+
+def decode_interactively(model: LoadedModel, options: HParams, output: OutputOptions) -> None:
+    print(
+        "Type a line to decode. dl=N sets extra_length, ns=N the number of tries; q quits.",
+        file=sys.stderr,
+    )
+    tries = max(options.num_samples, 1)
+    while True:
+        print("> ", end="", file=sys.stderr, flush=True)
+        line = sys.stdin.readline()
+        if not line or line.strip() == "q":
+            return
+        if setting := re.fullmatch(r"(dl|ns)=(\d{1,4})\s*", line):
+            if setting[1] == "dl":
+                options = options.replace(extra_length=int(setting[2]))
+            else:
+                tries = max(int(setting[2]), 1)
+            continue
+        texts = [line.rstrip("\r\n")] * tries
+        try:
+            results = model.decode_texts(texts, None, options)
+        except UserError as error:
+            print(error, file=sys.stderr)
+        else:
+            records.write_records(None, format_records(model, texts, results, options, output))
+
+
+def score_file(model: LoadedModel, path: str, options: HParams) -> None:
+    """Writes the mean loss per token of each line `input<tab>target`, as Tensor2Tensor does."""
+    task = model.experiment.task
+    sources, targets = [], []
+    lines = list(read_lines(path))
+    kept = records.without_blank_end(lines) if task.has_inputs else lines
+    for number, line in enumerate(kept, 1):
+        # A spreadsheet may add empty columns.
+        *source, target = re.sub(r"^([^\t]*\t[^\t]*)\t\s*$", r"\1", line).split("\t")
+        if task.is_classification and len(source) == 2:  # A pair of texts.
+            source = ["\t".join(source)]
+        if len(source) > 1 or (task.has_inputs and not source):
+            raise UserError(
+                f"{path}, line {number}: expected an input, one tab and a target, but found "
+                f"{len(source) or 'no'} tabs."
+            )
+        sources.append(source[0] if task.has_inputs else "")
+        targets.append(target.strip())
+
+    def score(inputs: list[str], texts: list[str]) -> list[tuple[float, int]]:
+        return model.score_texts(inputs, targets if task.is_classification else texts, options)
+
+    scores, refusal = limits.without_refused(score, sources, targets)
+    losses = [f"{-one[0] / one[1] * task.loss_multiplier:.6f}" if one else "nan" for one in scores]
+    records.write_records(options.decode_to_file, losses)
+    if refusal:
+        raise UserError(f"{refusal}\nSuch a line has the score nan. The others are written.")
