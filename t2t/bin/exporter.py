@@ -17,8 +17,9 @@ _FLAGS = [
     run_flags.CHECKPOINT,
     flag.path("export_dir", "Where to add a numbered version. Default: export in the run folder."),
     flag.choice("format", "What to write.", ["saved_model", "ctranslate2"], "saved_model"),
-    flag.choice("quantize", "For ctranslate2: int8 weights, in a quarter of the room.", ["int8"]),
+    flag.choice("quantize", "For ctranslate2: int8 weights, at a quarter of the size.", ["int8"]),
     flag.obsolete("as_text", True, "The graph is saved_model.pb, which every loader reads."),
+    flag.obsolete("worker_id", 0, "It only affects training."),
     flag.refused(
         "export_as_tfhub",
         False,

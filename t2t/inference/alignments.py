@@ -31,7 +31,8 @@ class Aligner:
 
     def check(self, options: HParams) -> None:
         """Raises what aligning would, so that nothing is decoded in vain."""
-        self._cross_attention([Request([EOS_ID], [], 1)], [[EOS_ID]], options)
+        ids = [EOS_ID, EOS_ID]  # Keras warns of a softmax over one position.
+        self._cross_attention([Request(ids, [], 1)], [ids], options)
 
     def align(
         self, sources: Sequence[str], targets: Sequence[str], options: HParams, lines: Sequence[int]

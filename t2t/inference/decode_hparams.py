@@ -15,7 +15,7 @@ MAX_BEAM_SIZE = 256
 MAX_EXTRA_LENGTH = 65_536
 MAX_FRAMES = 10_000
 
-_HONOURED = {
+DEFAULTS = {
     "alignment_layer": 0,
     "alpha": 0.6,
     "batch_size": 0,
@@ -59,7 +59,7 @@ _HONOURED = {
     "top_p": 1.0,
     "write_beam_scores": False,
 }
-_INERT: dict[str, dict[str, Any]] = {
+INERT: dict[str, dict[str, Any]] = {
     "Tensor2Tensor's Transformer did not read it either.": {
         "block_size": 0,
         "eos_penalty": 0.0,
@@ -80,7 +80,7 @@ _INERT: dict[str, dict[str, Any]] = {
     },
     "It belongs to Estimator's exports.": {"export_extra_infer_outputs": ""},
 }
-_BOUNDS: dict[str, tuple[Callable[[Any], bool], str]] = {
+BOUNDS: dict[str, tuple[Callable[[Any], bool], str]] = {
     "alignment_layer": (lambda value: value >= 0, "a layer, counted from 1, or 0 for the default"),
     "alpha": (lambda value: 0 <= value <= 10, "from 0 to 10"),
     "batch_size": (lambda value: value >= 0, "0, which batches by tokens, or more"),
@@ -112,18 +112,18 @@ def decode_hparams(
     overrides: str = "", defaults: dict[str, Any] | None = None, /, **values: Any
 ) -> HParams:
     """Applies an export's `defaults`, then gin's, then the `a=1,b=2` overrides, then `values`."""
-    inert = {key: default for group in _INERT.values() for key, default in group.items()}
-    options = HParams(**_HONOURED, **inert, multiproblem_task_id=-1)
+    inert = {key: default for group in INERT.values() for key, default in group.items()}
+    options = HParams(**DEFAULTS, **inert, multiproblem_task_id=-1)
     earlier = (defaults or {}) | settings.gin_decode_hparams()
     for key in [*earlier, *parse_assignments(overrides or ""), *values]:
         if key not in options:
-            raise UnknownNameError(f"Unknown decode hparam {key}.{did_you_mean(key, _HONOURED)}")
+            raise UnknownNameError(f"Unknown decode hparam {key}.{did_you_mean(key, DEFAULTS)}")
     options.override_from_dict(earlier)
     options.parse(overrides or "").override_from_dict(values)
-    for key, (holds, rule) in _BOUNDS.items():
+    for key, (holds, rule) in BOUNDS.items():
         if not holds(options.get(key)):
             raise UserError(f"The decode hparam {key} must be {rule}, not {options.get(key)!r}.")
-    for reason, group in _INERT.items():
+    for reason, group in INERT.items():
         for key in (key for key, default in group.items() if options.get(key) != default):
             logger.warning("The decode hparam %s has no effect. %s", key, reason)
     return options

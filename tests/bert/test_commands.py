@@ -13,9 +13,9 @@ from t2t.errors import UserError
 from t2t.inference import exports
 from t2t.io.example import serialize
 from t2t.serving.client.codec import codec_for
+from t2t.serving.protocol import RequestError
 from t2t.serving.server import loading
 from t2t.serving.server.options import Options
-from t2t.serving.server.refusal import Refusal
 from tests.bert.cases import BERT, SMALL, squad, write_json
 
 ANIMALS = {"dog": "barks", "cat": "mews", "cow": "moos", "owl": "hoots"}
@@ -60,9 +60,9 @@ def check_served(folder, texts, refused=None):
     by_ids = ask("serving_default", [codec.encode(texts[0]).SerializeToString()])
     assert by_ids["scores"][0] == pytest.approx(wanted[0].score, abs=1e-4)
     if refused:
-        with pytest.raises(Refusal, match="two texts with a tab"):
+        with pytest.raises(RequestError, match="two texts with a tab"):
             ask("text", [refused])
-    with pytest.raises(Refusal, match="outside the vocabulary"):
+    with pytest.raises(RequestError, match="outside the vocabulary"):
         ask("serving_default", [serialize({"inputs": [4, 999, 1], "targets": [999]})])
     return codec.decode(by_ids["outputs"][0])
 

@@ -11,9 +11,9 @@ from t2t.checkpoints.run_folder import Names
 from t2t.errors import UserError
 from t2t.inference import exports
 from t2t.pipeline.examples import Split, iterate
+from t2t.serving.protocol import RequestError
 from t2t.serving.server import loading
 from t2t.serving.server.options import Options
-from t2t.serving.server.refusal import Refusal
 from tests.bert.cases import BERT, batch, experiment, pieces, squad, write_json
 from tests.bert.test_commands import check_served, main, train
 
@@ -94,5 +94,5 @@ def test_a_question_is_read_whole_or_refused_and_long_answers_can_be_given(tmp_p
     version = exports.find(str(tmp_path / "export"))
     servable = loading.load(version, Options(version))
     for text in too_long:
-        with pytest.raises(Refusal, match="limit"):
+        with pytest.raises(RequestError, match="limit"):
             servable.run(servable.split("text", {"input": np.array([text.encode()], object)}))

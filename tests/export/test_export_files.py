@@ -8,11 +8,11 @@ import sys
 from pathlib import Path
 
 import pytest
-from tests.inference.test_saved_model import LABELS, write_run
 
 import t2t
 from t2t.bin import exporter
 from t2t.io import files
+from tests.inference.test_saved_model import LABELS, write_run
 
 pytestmark = pytest.mark.slow
 

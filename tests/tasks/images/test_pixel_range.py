@@ -41,11 +41,11 @@ def test_decoding_and_serving_use_the_range_of_the_data(tmp_path, command):
     with pytest.raises(UserError, match="0 to 4095"):
         model.decode([far])
 
-    from t2t.serving.client.images import as_file
+    from t2t.serving.client.codec import image_file
 
     command(exporter, output_dir=run, export_dir=tmp_path / "exports")
     served = tf.saved_model.load(str(next((tmp_path / "exports").iterdir())))
-    found = served.signatures["image"](input=[bytes(as_file(path)) for path in (png, tiff)])
+    found = served.signatures["image"](input=[bytes(image_file(path)) for path in (png, tiff)])
     assert found["scores"].numpy() == pytest.approx([expected[0].score] * 2, abs=1e-5)
     with pytest.raises(tf.errors.InvalidArgumentError, match="0 to 4095"):
         served.signatures["image"](input=[far.read_bytes()])
