@@ -53,7 +53,7 @@ def test_pages_and_examples_use_only_public_names(public):
 
 @each_page
 def test_links_lead_to_a_file_and_a_heading(page):
-    links = re.findall(r"\]\((?!http)([^)#]*)#?([^)]*)\)", prose(page))
+    links = re.findall(r"\]\((?!http)([^)#]*)#?([^)]*)\)", re.sub("`.*?`", "", prose(page)))
     broken = [
         f"{name}#{anchor}"
         for name, anchor in links

@@ -208,8 +208,8 @@ def _inert_table(by_reason: Mapping[str, Iterable[str]]) -> str:
 
 def _decode_hparams() -> list[str]:
     rows = [
-        [f"`{key}`", f"`{value!r}`", decode_hparams._BOUNDS.get(key, (None, ""))[1]]
-        for key, value in sorted(decode_hparams._HONOURED.items())
+        [f"`{key}`", f"`{value!r}`", decode_hparams.BOUNDS.get(key, (None, ""))[1]]
+        for key, value in sorted(decode_hparams.DEFAULTS.items())
     ]
     return [
         "## Decode hparams",
@@ -219,7 +219,7 @@ def _decode_hparams() -> list[str]:
             "[interpolation](models/glow.md#interpolation)."
         ),
         _table(["Key", "Default", "Allowed values"], rows),
-        _inert_table(decode_hparams._INERT),
+        _inert_table(decode_hparams.INERT),
     ]
 
 
