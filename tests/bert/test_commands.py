@@ -51,8 +51,9 @@ def check_served(folder, texts, refused=None):
     servable, codec = loading.load(version, Options(version)), codec_for(version)
 
     def ask(signature, strings):
-        instances = servable.split(signature, {"input": np.array(strings, object)})
-        return servable.join(signature, instances, servable.run(instances))
+        parts = servable.split(signature, {"input": np.array(strings, object)})
+        rows = servable.run([one for part in parts for one in part.instances])
+        return servable.join(signature, parts, rows)
 
     found = ask("text", [text.encode() for text in texts])
     assert [text.decode() for text in found["outputs"]] == [one.text for one in wanted]

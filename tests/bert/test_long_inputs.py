@@ -95,4 +95,5 @@ def test_a_question_is_read_whole_or_refused_and_long_answers_can_be_given(tmp_p
     servable = loading.load(version, Options(version))
     for text in too_long:
         with pytest.raises(RequestError, match="limit"):
-            servable.run(servable.split("text", {"input": np.array([text.encode()], object)}))
+            [part] = servable.split("text", {"input": np.array([text.encode()], object)})
+            servable.run(part.instances)
