@@ -148,8 +148,8 @@ def _keep_foreign_shards(
             return
         is_random = fresh != _fresh_digest(problem, data_dir, tmp_dir, seed + 1)
         obstacle = "its examples are random" if is_random else ""
-    except (UserError, OSError) as error:  # The source need not be on this machine.
-        obstacle = f"its source cannot be read ({error})"
+    except Exception as error:  # The source, or a library that reads it, may be on another machine.
+        obstacle = f"generating the data failed ({error})"
     if not obstacle:
         raise UserError(
             f"The shards of {problem.name} in {data_dir} do not hold the examples that its source "
@@ -168,7 +168,7 @@ def _fresh_digest(problem: Problem, data_dir: str, tmp_dir: str, seed: int) -> i
     with staging.staging_dir(data_dir, problem.dataset_filename(), hidden, copies=True) as folder:
         _run(problem, folder, tmp_dir, session.Session(seed))
         if not (shards := _all_shards(problem, folder)):
-            raise UserError("the problem wrote no shards")
+            raise UserError("it wrote no shards")
         return shard_digests.digest(shards)
 
 

@@ -82,22 +82,14 @@ class TranslateProblem(Text2TextProblem):
 class TabledProblem(TranslateProblem):
     """A built-in language pair, which gives its corpora as two tables."""
 
-    @property
-    def additional_training_datasets(self) -> Sequence[Corpus]:
-        return []
+    _train_corpora: Sequence[Corpus]
+    _dev_corpora: Sequence[Corpus]
+    additional_training_datasets: Sequence[Corpus] = ()
 
     def source_data_files(self, dataset_split: str) -> list[Corpus]:
         if dataset_split != DatasetSplit.TRAIN:
             return list(self._dev_corpora)
         return [*self._train_corpora, *self.additional_training_datasets]
-
-    @property
-    def _train_corpora(self) -> Sequence[Corpus]:
-        raise self._missing_hook("_train_corpora")
-
-    @property
-    def _dev_corpora(self) -> Sequence[Corpus]:
-        raise self._missing_hook("_dev_corpora")
 
 
 class TranslateDistillProblem(TranslateProblem):

@@ -4,11 +4,10 @@ import functools
 import itertools
 import math
 import re
-from collections.abc import Callable, Iterable, Sequence, Sized
+from collections.abc import Callable, Iterable, Sequence
 from typing import NamedTuple
 
 from t2t.errors import UserError
-from t2t.metrics.tokenizers import Scripts
 from t2t.text import characters
 from t2t.text.text_encoder import split_words
 
@@ -28,23 +27,6 @@ class _Counts(NamedTuple):
     longest_reference: int
 
 
-def corpus_bleu(
-    hypotheses: Sequence[str],
-    references: Sequence[Sequence[str]],
-    tokenize: str | None = None,
-    case_sensitive: bool = True,
-) -> float:
-    """Returns BLEU from 0 to 100. Each of `references` is a whole translation of the corpus.
-
-    `tokenize="t2t"` gives Tensor2Tensor's score, and the others give sacreBLEU's. The default is
-    the one of sacreBLEU's that suits the references.
-    """
-    _check_sizes(hypotheses, *references)
-    chosen = tokenize or Scripts.of(itertools.chain(*references)).bleu_tokenizer()
-    segments = zip(hypotheses, *references, strict=True)
-    return segments_bleu(segments, chosen, case_sensitive, fit_order=not tokenize)
-
-
 def segments_bleu(
     segments: Iterable[Sequence[str]],
     tokenize: str,
@@ -53,6 +35,7 @@ def segments_bleu(
 ) -> float:
     """Returns BLEU from 0 to 100, in constant memory. A segment is a hypothesis and its references.
 
+    `tokenize="t2t"` gives Tensor2Tensor's score, and the other tokenizers give sacreBLEU's.
     sacreBLEU gives 0 to any output if no reference has four tokens. `fit_order` then counts n-grams
     only up to the length of the longest one.
     """
@@ -89,7 +72,8 @@ def compute_bleu(
         [[numbers.setdefault(token, str(len(numbers))) for token in tokens] for tokens in corpus]
         for corpus in (translation_corpus, reference_corpus)
     ]
-    _check_sizes(*corpora)
+    if len(corpora[0]) != len(corpora[1]):
+        raise UserError(f"BLEU got corpora of different sizes: {list(map(len, corpora))}.")
     return _tensor2tensor_score(_count(zip(*corpora, strict=True), max_order), use_bp)
 
 
@@ -110,12 +94,6 @@ def _tokenizer_rules() -> list[tuple[re.Pattern[str], str]]:
         (re.compile(f"({mark})([^{digit}])"), r" \1 \2"),
         (re.compile(f"[{characters.regex_class(characters.SYMBOLS)}]"), r" \g<0> "),
     ]
-
-
-def _check_sizes(hypotheses: Sized, *references: Sized) -> None:
-    sizes = [len(reference) for reference in references]
-    if set(sizes) != {len(hypotheses)}:
-        raise UserError(f"BLEU got {len(hypotheses)} hypotheses, but references of sizes {sizes}.")
 
 
 def _tokenizer(name: str) -> Callable[[str], list[str]]:

@@ -7,7 +7,7 @@ import sacrebleu
 
 from t2t.errors import UserError
 from t2t.metrics.answers import answer_scores
-from t2t.metrics.bleu import corpus_bleu
+from t2t.metrics.bleu import segments_bleu
 from t2t.metrics.corpus import ID_METRICS, TEXT_METRICS, higher_is_better
 from t2t.metrics.perplexity import count_units
 
@@ -17,7 +17,8 @@ ORIGINAL = json.loads((Path(__file__).parent / "fixtures/original_scores.json").
 @pytest.mark.parametrize("case", ORIGINAL["texts"])
 @pytest.mark.parametrize("variant", ["cased", "uncased"])
 def test_bleu_equals_the_originals(case, variant):
-    score = corpus_bleu(case["hypotheses"], [case["references"]], "t2t", variant == "cased")
+    segments = zip(case["hypotheses"], case["references"], strict=True)
+    score = segments_bleu(segments, "t2t", variant == "cased")
     assert score / 100 == pytest.approx(case[variant], abs=1e-6)
 
 
@@ -51,7 +52,7 @@ def test_empty_and_unequal_corpora(metric):
 
 def test_only_tokenizers_that_need_no_download():
     with pytest.raises(UserError, match="13a"):
-        corpus_bleu(["a"], [["a"]], "flores200")
+        segments_bleu([("a", "a")], "flores200")
 
 
 def test_directions():

@@ -1,10 +1,9 @@
 """English to French: WMT14's corpora or, in the small problems, OpenNMT's million pairs."""
 
-from collections.abc import Sequence
-
 from t2t import registry
 from t2t.data_generators.corpora import aligned
 from t2t.data_generators.datasets import wmt
+from t2t.data_generators.problem import DatasetSplit
 from t2t.data_generators.text2text import VocabType
 from t2t.data_generators.translate import Corpus, TabledProblem
 
@@ -31,13 +30,12 @@ class TranslateEnfrWmtSmall8k(TabledProblem):
     approx_vocab_size = 2**13
     use_small_dataset = True
 
-    @property
-    def _train_corpora(self) -> Sequence[Corpus]:
-        return _ENFR_TRAIN_SMALL_DATA if self.use_small_dataset else _ENFR_TRAIN_LARGE_DATA
-
-    @property
-    def _dev_corpora(self) -> Sequence[Corpus]:
-        return _ENFR_TEST_SMALL_DATA if self.use_small_dataset else _ENFR_TEST_LARGE_DATA
+    def source_data_files(self, dataset_split: str) -> list[Corpus]:
+        small = self.use_small_dataset
+        if dataset_split != DatasetSplit.TRAIN:
+            return list(_ENFR_TEST_SMALL_DATA if small else _ENFR_TEST_LARGE_DATA)
+        corpora = _ENFR_TRAIN_SMALL_DATA if small else _ENFR_TRAIN_LARGE_DATA
+        return [*corpora, *self.additional_training_datasets]
 
 
 @registry.register_problem

@@ -9,6 +9,8 @@ import unicodedata
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from typing import Any
 
+import numpy as np
+
 from t2t.data_generators import vocabularies
 from t2t.data_generators.engine import dev_sets, session
 from t2t.data_generators.own_files import own_vocabularies
@@ -238,10 +240,6 @@ def _composed(sample: dict[str, Any]) -> dict[str, Any]:
 
 
 def _describe(counts: collections.Counter[int]) -> str:
-    lengths = sorted(counts)
-    totals = list(itertools.accumulate(counts[length] for length in lengths))
-    median, percentile = (
-        next(length for length, total in zip(lengths, totals, strict=True) if total >= needed)
-        for needed in (0.5 * totals[-1], 0.95 * totals[-1])
-    )
-    return f"median {median:,}, 95% up to {percentile:,}, longest {lengths[-1]:,}"
+    lengths, weights = list(counts), list(counts.values())
+    median, high = np.quantile(lengths, [0.5, 0.95], method="inverted_cdf", weights=weights)
+    return f"median {median:,.0f}, 95% up to {high:,.0f}, longest {max(lengths):,}"
