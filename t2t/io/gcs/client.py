@@ -1,5 +1,6 @@
 """The connection to Cloud Storage through gcsfs: credentials, and errors in the user's terms."""
 
+import contextlib
 import errno
 import functools
 import logging
@@ -28,6 +29,10 @@ _HOW_TO_LOG_IN = (
 
 class Unreachable(T2TError):
     """Cloud Storage failed or did not answer, even after retries."""
+
+
+class _Forbidden(UserError):
+    """The credentials work, but lack a permission."""
 
 
 def split(url: str) -> tuple[str, str]:
@@ -66,7 +71,8 @@ def call(verb: str, url: str, request: Callable[[Any, str], T]) -> T:
 @functools.cache
 def check_bucket(bucket: str) -> None:
     """Raises if the bucket does not exist."""
-    call("list", SCHEME + bucket, lambda fs, path: fs.ls(path, max_results=1))
+    with contextlib.suppress(_Forbidden):  # A user may have access to only some of its folders.
+        call("list", SCHEME + bucket, lambda fs, path: fs.ls(path, max_results=1))
 
 
 def _translate(error: Exception, verb: str, url: str) -> Exception | None:
@@ -83,7 +89,7 @@ def _translate(error: Exception, verb: str, url: str) -> Exception | None:
         check_bucket(bucket)
         return FileNotFoundError(errno.ENOENT, os.strerror(errno.ENOENT), url)
     if message.startswith("Forbidden"):
-        return UserError(
+        return _Forbidden(
             f"No permission to {verb} {url}: {reason}.\nThe role Storage Object Viewer on the "
             "bucket allows reading, and Storage Object User writing too."
         )

@@ -149,6 +149,12 @@ def test_refusals_name_their_cause(serve, answer, message, caplog):
     assert not caplog.records
 
 
+def test_access_to_one_folder_is_enough(serve):
+    serve(lambda request: empty_bucket(request) if "mine" in request.path else reply(403))
+    files.make_dirs("gs://bucket/mine")
+    assert not files.exists("gs://bucket/mine/a")
+
+
 def test_retries_outlast_those_of_gcsfs(serve, monkeypatch):
     statuses = [503] * 8
     serve(lambda request: reply(statuses.pop()) if statuses else empty_bucket(request))
