@@ -4,11 +4,8 @@ import ctypes
 import importlib
 import os
 import platform
-import sys
-import tempfile
 
 _M_TRIM_THRESHOLD, _M_MMAP_MAX, _M_ARENA_MAX = -1, -4, -8  # From glibc's malloc.h.
-_BANNERS = (b"before absl::InitializeLog()", b"oneDNN custom operations are on")
 
 
 def cores() -> int:
@@ -28,22 +25,13 @@ def share_cores_among_workers() -> None:
 
 
 def import_tensorflow(with_onednn: bool = False) -> None:
-    """Imports it, and drops the banners that it writes whatever the log level."""
+    """Imports it with t2t's settings. No setting keeps it from announcing that oneDNN is on."""
     prepare_process()
     if with_onednn and platform.machine() == "x86_64":
         # TensorFlow uses oneDNN only with AVX-512, but it halves a convolution's time with AVX2,
-        # and takes a third off BERT's step.
+        # and takes a third off the step of a large encoder.
         os.environ.setdefault("TF_ENABLE_ONEDNN_OPTS", "1")
-    if "tensorflow" in sys.modules or sys.__stderr__ is None:
-        return
-    with tempfile.TemporaryFile() as held, open(os.dup(2), "wb") as stderr:
-        os.dup2(held.fileno(), 2)
-        try:
-            importlib.import_module("tensorflow")
-        finally:
-            os.dup2(stderr.fileno(), 2)
-            held.seek(0)
-            stderr.writelines(line for line in held if not any(one in line for one in _BANNERS))
+    importlib.import_module("tensorflow")
 
 
 def prepare_imports() -> None:
