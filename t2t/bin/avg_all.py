@@ -32,7 +32,7 @@ COMMAND = Command(
     [
         flag.path("model_dir", "The run folder to read."),
         flag.path("output_dir", "The run folder to write.", "avg/"),
-        flag.integer("n", "How many checkpoints each mean is of.", 8, minimum=1),
+        flag.integer("n", "How many checkpoints go into each mean.", 8, minimum=1),
         flag.integer("min_steps", "Leave out the checkpoints before this step.", 0),
         flag.number("wait_minutes", "How long to wait for a further checkpoint.", 0),
         *run_flags.NAMES,

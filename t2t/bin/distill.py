@@ -7,6 +7,7 @@ from absl import flags
 from t2t.bin import flag, trainer
 from t2t.bin.command import Command
 from t2t.errors import UserError
+from t2t.training.options import SERVER_SCHEDULE, TRAINING_SCHEDULES
 
 _FLAGS = [
     flag.path("teacher_dir", "The teacher's run folder. Default: OUTPUT_DIR/teacher."),
@@ -23,13 +24,12 @@ def _distill(values: flags.FlagValues) -> None:
     )
     if not trainer.set_up(values, COMMAND, student):
         return
-    from t2t.training import schedules
     from t2t.training.distillation import phases
 
-    if values.schedule not in (*schedules.TRAINING, schedules.SERVING):
+    if values.schedule not in (*TRAINING_SCHEDULES, SERVER_SCHEDULE):
         raise UserError(
             f"t2t-distill has no --schedule={values.schedule}. It has: "
-            f"{', '.join(schedules.TRAINING)}. Its two folders are ordinary runs for t2t-trainer."
+            f"{', '.join(TRAINING_SCHEDULES)}. Its two folders are ordinary runs for t2t-trainer."
         )
     generate_data = trainer.data_generator(values)
     request = phases.Request(**{one.name: getattr(values, one.name) for one in _FLAGS})

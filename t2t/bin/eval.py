@@ -4,16 +4,17 @@ from absl import flags
 
 from t2t.bin import device_flags, flag, legacy_flags, run_flags, trainer
 from t2t.bin.command import Command
+from t2t.training.options import TrainingOptions
 
 _FLAGS = [
     *run_flags.SETTINGS,
     run_flags.CHECKPOINT,
-    flag.integer("eval_steps", "The most batches to read. Default: all.", 0),
-    flag.integer("eval_decode_examples", "The most examples to decode. Default: all.", 0),
-    flag.integer("eval_samples", "With a time-out: the images to draw for TensorBoard.", 4),
+    flag.integer("eval_steps", "The maximum number of batches to read. Default: all.", 0),
+    flag.integer("eval_decode_examples", "The maximum number to decode. Default: all.", 0),
+    flag.integer("eval_samples", "With a timeout: how many generated samples TensorBoard gets.", 4),
     flag.number(
         "eval_timeout_mins",
-        "Go on with new checkpoints, waiting so long for each. -1 is for ever.",
+        "Keep evaluating new checkpoints, and wait this long for each. -1 is forever.",
         0,
         -1,
     ),
@@ -23,8 +24,7 @@ _FLAGS = [
 def _evaluate(values: flags.FlagValues) -> None:
     if not run_flags.set_up(values):
         return
-    from t2t.training import schedules
-    from t2t.training.options import TrainingOptions
+    from t2t.training import jobs
 
     run_flags.require_run(values)
     options = TrainingOptions(
@@ -37,7 +37,7 @@ def _evaluate(values: flags.FlagValues) -> None:
         eval_timeout_mins=values.eval_timeout_mins,
         devices=device_flags.options(values),
     )
-    job = schedules.Job(
+    job = jobs.Job(
         values.output_dir,
         run_flags.names(values),
         options,
@@ -46,7 +46,7 @@ def _evaluate(values: flags.FlagValues) -> None:
         checkpoint_path=values.checkpoint_path,
         backend=device_flags.backend(values),
     )
-    schedules.evaluate_checkpoints(job, options.eval_split, records=bool(values.eval_timeout_mins))
+    jobs.evaluate_checkpoints(job, options.eval_split, records=bool(values.eval_timeout_mins))
 
 
 COMMAND = Command(

@@ -10,21 +10,21 @@ import gin
 from absl import flags
 
 from t2t.bin.flag import Flag
-from t2t.checkpoints import checkpoint, run_folder, saved_flags
+from t2t.checkpoints import checkpoint, run_folder
 from t2t.errors import UserError
 from t2t.hparams import parse_assignments
 from t2t.io import files
 
 logger = logging.getLogger(__name__)
 
-_LIMITS = ("train_steps", "train_minutes")
-_OF_METRIC = ("eval_early_stopping_metric_delta", "eval_early_stopping_metric_minimize")
-_RETENTION = ("keep_checkpoint_max", "keep_checkpoint_every_n_hours")
-# All others describe one command or one machine, or are saved as names and hparams.
+_LIMIT_FLAGS = ("train_steps", "train_minutes")
+_METRIC_FLAGS = ("eval_early_stopping_metric_delta", "eval_early_stopping_metric_minimize")
+_RETENTION_FLAGS = ("keep_checkpoint_max", "keep_checkpoint_every_n_hours")
+# All other flags describe one command or one machine, or are saved as names and hparams.
 _REMEMBERED = (
-    *_LIMITS,
-    *_RETENTION,
-    *_OF_METRIC,
+    *_LIMIT_FLAGS,
+    *_RETENTION_FLAGS,
+    *_METRIC_FLAGS,
     "decode_hparams",
     "eval_decode_examples",
     "eval_early_stopping_metric",
@@ -47,31 +47,34 @@ _REMEMBERED = (
 )
 # Tensor2Tensor saved its defaults too. This one stood for "never".
 _ORIGINAL_NEVER = ("keep_checkpoint_every_n_hours", "10000")
-# Each of these hparams chooses what a gin binding would take the place of.
-_GIN_RIVALS = {"optimizer": "training.optimizer", "learning_rate_schedule": "training.schedule"}
+# Each of these hparams is overruled by a gin binding, which a new value must therefore drop.
+_GIN_ALTERNATIVES = {
+    "optimizer": "training.optimizer",
+    "learning_rate_schedule": "training.schedule",
+}
 
 
 def recall_flags(values: flags.FlagValues, known: Iterable[Flag], folder: str) -> None:
-    """Fills in the flags that were not given. A run without a checkpoint binds nobody."""
+    """Fills in the flags that were not given, if the run has a checkpoint."""
     if values.t2t_usr_dir:
         values["t2t_usr_dir"].value = files.absolute(values.t2t_usr_dir)
         with contextlib.suppress(OSError, UserError):  # Then the flag must be given each time.
-            files.write_text(_trust_mark(values.t2t_usr_dir), "")
+            files.write_text(_trust_marker(values.t2t_usr_dir), "")
     if not checkpoint.newest(folder):
         return
-    original = saved_flags.read_original(folder).items() - {_ORIGINAL_NEVER}
-    saved = {name: text for name, text in original if name in _RETENTION}
-    saved |= saved_flags.read(folder)
+    original = run_folder.read_original_flags(folder).items() - {_ORIGINAL_NEVER}
+    saved = {name: text for name, text in original if name in _RETENTION_FLAGS}
+    saved |= run_folder.read_flags(folder)
 
     names = {one.name for one in known if one.name in _REMEMBERED and not one.is_refused}
     given = {name for name in names if values[name].present}
     names -= given
-    if given & set(_LIMITS):
-        names -= set(_LIMITS)
+    if given & set(_LIMIT_FLAGS):
+        names -= set(_LIMIT_FLAGS)
     if values.eval_early_stopping_metric not in (None, saved.get("eval_early_stopping_metric")):
-        names -= set(_OF_METRIC)
+        names -= set(_METRIC_FLAGS)
     usr_dir = saved.get("t2t_usr_dir") if "t2t_usr_dir" in names else None
-    if usr_dir and not (files.exists(_trust_mark(usr_dir)) and files.is_dir(usr_dir)):
+    if usr_dir and not (files.exists(_trust_marker(usr_dir)) and files.is_dir(usr_dir)):
         logger.info(
             "The run was trained with --t2t_usr_dir=%s. If it needs that code, give the flag once "
             "more: t2t imports only folders that you have named on this machine.",
@@ -97,11 +100,11 @@ def recall_flags(values: flags.FlagValues, known: Iterable[Flag], folder: str) -
 
 def recall_gin(values: flags.FlagValues, folder: str) -> None:
     """Puts the run's bindings beneath those of the command, which are already loaded."""
-    if not checkpoint.newest(folder) or not (path := saved_flags.gin_path(folder)):
+    if not checkpoint.newest(folder) or not (path := run_folder.gin_path(folder)):
         return
     hparams, given = run_folder.read(folder).hparams or {}, parse_assignments(values.hparams)
     dropped = [r"hparams\.\w+"]  # They are in hparams.json, which also has later changes.
-    for key, binding in _GIN_RIVALS.items():
+    for key, binding in _GIN_ALTERNATIVES.items():
         if key in given and given[key] != hparams.get(key):
             dropped.append(re.escape(binding))
     text = files.read_bytes(path).decode("utf-8-sig", "replace")
@@ -117,7 +120,7 @@ def recall_gin(values: flags.FlagValues, folder: str) -> None:
     gin.parse_config(own)
 
 
-def _trust_mark(usr_dir: str) -> str:
+def _trust_marker(usr_dir: str) -> str:
     """A run folder may be a download, so its word alone must not make t2t run any code."""
     name = hashlib.sha256(files.canonical(usr_dir).encode("utf-8", "replace")).hexdigest()
     return files.cache_dir("usr_dirs", name)

@@ -9,86 +9,61 @@ from absl import flags
 from t2t.bin import data_flags, device_flags, flag, legacy_flags, run_flags
 from t2t.bin.command import Command, require
 from t2t.errors import UserError, did_you_mean
-from t2t.training import rejoin
-from t2t.training.options import TRAINING_SCHEDULES, TrainingOptions
+from t2t.training import cluster
+from t2t.training.options import (
+    DECODE_SCHEDULES,
+    EVAL_SCHEDULES,
+    SERVER_SCHEDULE,
+    TRAINING_SCHEDULES,
+    TrainingOptions,
+)
 
 if TYPE_CHECKING:
-    from t2t.training.schedules import Job
+    from t2t.training.jobs import Job
 
-_DEFAULT = TrainingOptions()
-
-TRAINING_FLAGS = [
-    flag.string(
-        "schedule",
-        "What to do: train, evaluate, continuous_eval... See docs/training.md.",
-        _DEFAULT.schedule,
-    ),
-    flag.integer("train_steps", "The step at which training ends.", _DEFAULT.train_steps),
-    flag.number(
-        "train_minutes", "End this command's training after so many minutes.", minimum=1e-6
-    ),
-    flag.boolean("generate_data", "Run datagen first."),
+_FLAGS = [
+    flag.string("schedule", "What to do: train, evaluate, continuous_eval and so on."),
+    flag.integer("train_steps", "The step at which training ends."),
+    flag.number("train_minutes", "End training after this many minutes.", minimum=1e-6),
+    flag.boolean("generate_data", "Run t2t-datagen first."),
     *data_flags.DOWNLOAD_FLAGS,
     flag.path_or_hub(
         "warm_start_from",
-        "A run folder or a checkpoint to take the first weights from. For bert, also a pretrained "
-        "model's folder, or hf://OWNER/NAME.",
+        "A run folder or a checkpoint to take the first weights from. For a family that has "
+        "pretrained models, also the folder of one, or hf://OWNER/NAME.",
     ),
-    flag.boolean("warm_start_optimizer", "Take its step and its optimizer's state too."),
-    flag.integer(
-        "local_eval_frequency",
-        "Save and evaluate every so many steps.",
-        _DEFAULT.local_eval_frequency,
-    ),
-    flag.number("eval_throttle_seconds", "Skip evaluations that come sooner than this.", 0),
-    flag.integer(
-        "eval_steps", "The most batches an evaluation reads. 0 is all.", _DEFAULT.eval_steps
-    ),
-    flag.integer(
-        "eval_decode_examples", "The most examples that it decodes.", _DEFAULT.eval_decode_examples
-    ),
-    flag.integer(
-        "eval_samples", "The images that it draws for TensorBoard.", _DEFAULT.eval_samples
-    ),
-    flag.number(
-        "eval_timeout_mins",
-        "How long to wait for a checkpoint. -1 is for ever.",
-        _DEFAULT.eval_timeout_mins,
-        -1,
-    ),
-    flag.integer("eval_early_stopping_steps", "Stop after so many steps without improvement."),
+    flag.boolean("warm_start_optimizer", "Also take the step and the optimizer's state from it."),
+    flag.integer("local_eval_frequency", "The steps between checkpoints with their evaluations."),
+    flag.number("eval_throttle_seconds", "Skip an evaluation that comes sooner after the last."),
+    flag.integer("eval_steps", "The maximum number of batches per evaluation. 0 is all."),
+    flag.integer("eval_decode_examples", "The maximum number of examples decoded per evaluation."),
+    flag.integer("eval_samples", "How many generated samples an evaluation gives TensorBoard."),
+    flag.number("eval_timeout_mins", "How long to wait for a checkpoint. -1 is forever.", None, -1),
+    flag.integer("eval_early_stopping_steps", "Stop after this many steps without improvement."),
     flag.string(
         "eval_early_stopping_metric",
-        "What must improve (default: loss). It also picks the best checkpoint.",
+        "The metric that must improve (default: loss). It also picks the best checkpoint.",
     ),
     flag.number(
-        "eval_early_stopping_metric_delta",
-        "How much it must improve by. Default: any gain counts.",
-        _DEFAULT.eval_early_stopping_metric_delta,
+        "eval_early_stopping_metric_delta", "The smallest gain that counts. Default: any gain."
     ),
     flag.boolean(
         "eval_early_stopping_metric_minimize",
         "Whether lower is better. Default: by the metric's name.",
-        None,
     ),
-    flag.number("save_checkpoints_secs", "Also save every so many seconds.", 0),
-    flag.integer(
-        "keep_checkpoint_max",
-        "How many recent checkpoints stay. 0 is all.",
-        _DEFAULT.keep_checkpoint_max,
-    ),
-    flag.number("keep_checkpoint_every_n_hours", "Also keep one checkpoint for each such period."),
-    flag.integer(
-        "log_step_count_steps",
-        "Write to TensorBoard every so many steps.",
-        _DEFAULT.log_step_count_steps,
-    ),
-    flag.boolean(
-        "pack_examples", "Fill rows with several examples, where that changes no loss.", True
-    ),
+    flag.number("save_checkpoints_secs", "Also save a checkpoint at this interval, in seconds."),
+    flag.integer("keep_checkpoint_max", "How many recent checkpoints to keep. 0 is all."),
+    flag.number("keep_checkpoint_every_n_hours", "Also keep one checkpoint per this many hours."),
+    flag.integer("log_step_count_steps", "The steps between two summaries for TensorBoard."),
+    flag.boolean("pack_examples", "Fill rows with several examples, where that changes no loss."),
     flag.boolean("export_saved_model", "At the end, export the best checkpoint to export/best."),
-    flag.boolean("run_eagerly", "Run each operation at once, for debugging. It is slow."),
+    flag.boolean("run_eagerly", "Run without a graph, for debugging. It is slow."),
     flag.boolean("profile", "Record steps 10 to 20 for TensorBoard's profiler."),
+]
+# Each flag that is a field of `TrainingOptions` takes its default from there.
+TRAINING_FLAGS = [
+    dataclasses.replace(one, default=getattr(TrainingOptions, one.name, one.default))
+    for one in _FLAGS
 ]
 
 
@@ -99,7 +74,7 @@ def training_options(values: flags.FlagValues) -> TrainingOptions:
 
 
 def set_up(values: flags.FlagValues, command: Command, folder: str) -> bool:
-    """Is `run_flags.set_up`, with the settings that the run in `folder` remembers."""
+    """Calls `run_flags.set_up`, with the settings that the run in `folder` remembers."""
     from t2t.bin import resume
 
     if not folder or values.schedule not in TRAINING_SCHEDULES:
@@ -111,7 +86,7 @@ def set_up(values: flags.FlagValues, command: Command, folder: str) -> bool:
 
 
 def job(values: flags.FlagValues, command: Command) -> "Job":
-    from t2t.training.schedules import Job
+    from t2t.training.jobs import Job
 
     return Job(
         values.output_dir,
@@ -119,7 +94,7 @@ def job(values: flags.FlagValues, command: Command) -> "Job":
         training_options(values),
         run_flags.decode_options(values),
         values.decode_hparams,
-        run_flags.habits(values),
+        run_flags.output_options(values),
         values.checkpoint_path,
         flags_text="".join(
             values[one.name].serialize() + "\n"
@@ -150,19 +125,19 @@ def data_generator(values: flags.FlagValues) -> Callable[[], None] | None:
 def _train(values: flags.FlagValues) -> None:
     if not set_up(values, COMMAND, values.output_dir):
         return
-    from t2t.training import schedules
+    from t2t.training.jobs import run_job
 
-    if values.schedule != schedules.SERVING:
+    if values.schedule != SERVER_SCHEDULE:
         require(values, "output_dir")
-    known = [*schedules.TRAINING, *schedules.EVALUATING, *schedules.DECODING, schedules.SERVING]
+    known = [*TRAINING_SCHEDULES, *EVAL_SCHEDULES, *DECODE_SCHEDULES, SERVER_SCHEDULE]
     if values.schedule not in known:
         hint = did_you_mean(values.schedule, known) or f" t2t has: {', '.join(known)}."
         raise UserError(f"There is no --schedule={values.schedule}.{hint}")
     generate_data = data_generator(values)
     try:
-        schedules.run_schedule(job(values, COMMAND), generate_data)
-    except rejoin.ClusterBroken as cause:
-        rejoin.start_again(cause)
+        run_job(job(values, COMMAND), generate_data)
+    except cluster.ClusterBroken as cause:
+        cluster.restart_process(cause)
 
 
 COMMAND = Command(

@@ -42,13 +42,13 @@ def _tune(values: flags.FlagValues) -> None:
     print(search.tune(trainer.job(values, COMMAND), request, launcher, generate_data))
 
 
-def _trial_command(values: flags.FlagValues, changes: dict[str, Any], place: int) -> list[str]:
+def _trial_command(values: flags.FlagValues, changes: dict[str, Any], slot: int) -> list[str]:
     given = {
         one.name: values[one.name].value
         for one in _TRAINER_FLAGS
         if values[one.name].value != one.default and one.name not in _DONE_ONCE
     }
-    given |= changes | _share_of_machine(values, place)
+    given |= changes | _resource_flags(values, slot)
     arguments = [
         f"--{name}={item}"
         for name, value in given.items()
@@ -58,14 +58,16 @@ def _trial_command(values: flags.FlagValues, changes: dict[str, Any], place: int
     return [sys.executable, "-P", "-m", "t2t.bin.tune_trial", *arguments]
 
 
-def _share_of_machine(values: flags.FlagValues, place: int) -> dict[str, Any]:
+def _resource_flags(values: flags.FlagValues, slot: int) -> dict[str, Any]:
     count, share = values.autotune_parallel_trials, {}
     if count > 1 and not values.intra_op_parallelism_threads:
         share["intra_op_parallelism_threads"] = str(max(runtime.cores() // count, 1))
     if gpus := values.gpu_order.replace(",", " ").split():
         # `set_up` has hidden all other GPUs, so a trial counts these from 0.
-        each = min(values.worker_gpu, len(gpus))
-        share["gpu_order"] = " ".join(str((place * each + n) % len(gpus)) for n in range(each))
+        per_trial = min(values.worker_gpu, len(gpus))
+        share["gpu_order"] = " ".join(
+            str((slot * per_trial + n) % len(gpus)) for n in range(per_trial)
+        )
     return share
 
 

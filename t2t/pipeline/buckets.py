@@ -10,7 +10,7 @@ import numpy as np
 _COARSE_STEP = 1.5
 # Packed rows hold no padding, so their buckets only bound the cost of attention.
 _PACKED_STEP = 4
-_SHORTEST_PACKED_ROW = 32
+_MIN_PACKED_LENGTH = 32
 
 
 @dataclasses.dataclass(frozen=True)
@@ -26,12 +26,12 @@ def fine_buckets(
 
     These are Tensor2Tensor's batches, so that `--eval_steps` reads the examples that it read.
     """
-    ladder = _buckets({"": 1.0}, tokens, first, step, max_length)
-    bounds = [bucket.widths[""] for bucket in ladder]
-    most_rows = [max(tokens // bound, 1) for bound in bounds]
-    # It rounded each number of rows down to a divisor of one number that has many.
-    whole = _richest_in_divisors(3 * most_rows[0])
-    rows = [next(n for n in range(most, 0, -1) if whole % n == 0) for most in most_rows]
+    geometric = _buckets({"": 1.0}, tokens, first, step, max_length)
+    bounds = [bucket.widths[""] for bucket in geometric]
+    max_rows = [max(tokens // bound, 1) for bound in bounds]
+    # Tensor2Tensor rounded each number of rows down to a divisor of one highly composite number.
+    whole = _highly_composite(3 * max_rows[0])
+    rows = [next(n for n in range(limit, 0, -1) if whole % n == 0) for limit in max_rows]
     widths = [bound - 1 for bound in bounds[:-1]] + [2**31 - 1]
     return [Bucket(dict.fromkeys(names, w), n) for w, n in zip(widths, rows, strict=True)]
 
@@ -49,7 +49,7 @@ def padded_buckets(
 def packed_buckets(lengths: Mapping[str, np.ndarray], tokens: int, max_length: int) -> list[Bucket]:
     """Rows as short as will hold nearly any example, since attention costs their square."""
     shares, scaled = _proportions(lengths)
-    usual = max(np.quantile(scaled, 0.98), _SHORTEST_PACKED_ROW)
+    usual = max(np.quantile(scaled, 0.98), _MIN_PACKED_LENGTH)
     first = max(usual, scaled.max()) if scaled.max() <= 2 * usual else usual
     # Lengthen the rows until a whole number of them fills the batch.
     first = tokens // max(tokens // math.ceil(first), 1)
@@ -83,7 +83,8 @@ def _buckets(
         length = max(length + 1, int(length * step))
 
 
-def _richest_in_divisors(highest: int) -> int:
+def _highly_composite(highest: int) -> int:
+    """Returns the number up to `highest` that has the most divisors."""
     divisors = np.zeros(highest + 1, "int32")
     for divisor in range(1, highest + 1):
         divisors[divisor::divisor] += 1

@@ -1,6 +1,6 @@
-"""Cuts the endless training data into stretches, each of which can be read without the others.
+"""Cuts the endless training data into chunks, each of which can be read without the others.
 
-A place in the data is then two numbers, and going back to one reads at most a stretch again.
+A position in the data is then two numbers, and resuming reads at most one chunk again.
 """
 
 import dataclasses
@@ -14,7 +14,7 @@ import tensorflow as tf
 from t2t.data_generators import tensors
 from t2t.io import files
 
-_STRETCH_BYTES = 16 * 2**20  # Less data than this is read several times in a stretch.
+_CHUNK_BYTES = 16 * 2**20  # Less data than this is read several times per chunk.
 _INTERLEAVED_FILES = 8
 _SHUFFLED_RECORDS = 10_000
 
@@ -24,17 +24,17 @@ class Chunk:
     paths: Sequence[str]
     passes: int
     seed: int
-    share: tuple[int, int] = (0, 1)  # Of each pass, record i of every n.
+    shard: tuple[int, int] = (0, 1)  # (i, n) reads record i of every n, in each pass.
 
     def records(self) -> tf.data.Dataset:
         paths = tensors.local_paths(self.paths, self.seed)
         records = paths.interleave(tf.data.TFRecordDataset, _INTERLEAVED_FILES)
-        index, count = self.share
+        index, count = self.shard
         records = records.shard(count, index) if count > 1 else records
         return records.shuffle(_SHUFFLED_RECORDS, self.seed).repeat(self.passes)
 
 
-class Stretches:
+class Chunks:
     """Worker `shard[0]` of `shard[1]` gets its own part of each pass over the files."""
 
     def __init__(self, paths: Sequence[str], seed: int, shard: tuple[int, int] = (0, 1)) -> None:
@@ -42,20 +42,20 @@ class Stretches:
         sizes = {folder: files.sizes(folder) for folder in set(map(os.path.dirname, paths))}
         size = sum(sizes[folder][name] for folder, name in map(os.path.split, paths))
         workers = shard[1]
-        has_own_files = len(paths) >= workers and size >= workers * _STRETCH_BYTES
-        self._file_share, self._record_share = (shard, (0, 1)) if has_own_files else ((0, 1), shard)
-        own_size, own_files = max(size // workers, 1), len(paths) // self._file_share[1]
-        self._groups = min(own_size // _STRETCH_BYTES, math.ceil(own_files / _INTERLEAVED_FILES))
+        has_own_files = len(paths) >= workers and size >= workers * _CHUNK_BYTES
+        self._file_shard, self._record_shard = (shard, (0, 1)) if has_own_files else ((0, 1), shard)
+        own_size, own_files = max(size // workers, 1), len(paths) // self._file_shard[1]
+        self._groups = min(own_size // _CHUNK_BYTES, math.ceil(own_files / _INTERLEAVED_FILES))
         self._groups = max(self._groups, 1)
-        self._passes = math.ceil(_STRETCH_BYTES / own_size)
+        self._passes = math.ceil(_CHUNK_BYTES / own_size)
 
     def __getitem__(self, number: int) -> Chunk:
         epoch, group = divmod(number, self._groups)
         paths = self._own_paths(epoch)[group :: self._groups]
         seed = int(np.random.default_rng([self._seed, number, 1]).integers(2**31))
-        return Chunk(paths, self._passes, seed, self._record_share)
+        return Chunk(paths, self._passes, seed, self._record_shard)
 
     def _own_paths(self, epoch: int) -> list[str]:
-        index, count = self._file_share
+        index, count = self._file_shard
         order = np.random.default_rng([self._seed, epoch]).permutation(len(self._paths))
         return [self._paths[number] for number in order[index::count]]

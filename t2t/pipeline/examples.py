@@ -10,12 +10,12 @@ from t2t.data_generators import overrides, tensors, truncation
 from t2t.data_generators.modality_type import ModalityType
 from t2t.data_generators.problem import Problem
 from t2t.data_generators.task import Task
-from t2t.data_generators.video_utils import VideoProblem
-from t2t.data_generators.window_reading import Shuffle, read_windows
 from t2t.errors import T2TError, UserError
 from t2t.hparams import HParams
 from t2t.pipeline.chunks import Chunk
 from t2t.tensors import Features, Tensor
+
+Batch = dict[str, np.ndarray]
 
 
 @dataclasses.dataclass(frozen=True)
@@ -39,15 +39,18 @@ class Split:
     def paths(self) -> list[str]:
         return self.problem.data_files(self.data_dir, self.name)
 
-    def examples(self, mode: str, stretch: Chunk | None = None) -> tf.data.Dataset:
-        """Returns a shuffled stretch, or else one pass in file order."""
-        if isinstance(self.problem, VideoProblem):
-            return self._windows(self.problem, mode, stretch).with_options(_one_thread())
-        records = stretch.records() if stretch else tensors.records(self.paths)
+    def examples(self, mode: str, chunk: Chunk | None = None) -> tf.data.Dataset:
+        """Returns a shuffled chunk, or else one pass in file order."""
+        paths = chunk.paths if chunk else self.paths
+        shuffle = tensors.Shuffle(chunk.seed, chunk.passes, chunk.shard) if chunk else None
+        windows = self.problem.read_windows(paths, mode, self.hparams, self.task, shuffle)
+        if windows is not None:  # The problem's examples span several records.
+            return windows.with_options(_one_thread())
+        records = chunk.records() if chunk else tensors.records(paths)
 
         def read(record: Tensor) -> Features | tf.data.Dataset:
-            if stretch:  # Random preprocessing repeats when the stretch is read again.
-                tf.compat.v1.get_default_graph().seed = stretch.seed + stretch.share[0]
+            if chunk:  # Random preprocessing repeats when the chunk is read again.
+                tf.compat.v1.get_default_graph().seed = chunk.seed + chunk.shard[0]
             example = self.problem.decode_example(record)
             if self.task.is_classification and self.task.has_inputs:
                 example = truncation.fit_to_length(example, self.problem, self.hparams, mode)
@@ -64,37 +67,18 @@ class Split:
             examples = examples.flat_map(lambda pieces: pieces)
         return examples.with_options(_one_thread())
 
-    def unpacked_examples(self) -> Iterator[dict[str, np.ndarray]]:
-        """Yields the stored inputs and targets of each example, as decoding needs them."""
+    def unpacked_examples(self) -> Iterator[Batch]:
+        """Yields single examples as decoding needs them: not packed, and with nothing prepended."""
         plain = dataclasses.replace(self, hparams=self.hparams.replace(prepend_mode="none"))
         for example in iterate(plain.examples("infer")):
-            names = [name for name in ("inputs", "targets") if name in example]
-            if self.task.is_video:
+            if "targets_segmentation" not in example:
                 yield example
                 continue
-            if "targets_segmentation" not in example:
-                yield {name: example[name] for name in names}
-                continue
+            sides = [name for name in ("inputs", "targets") if name in example]
             for segment in range(1, example["targets_segmentation"].max(initial=0) + 1):
                 yield {
-                    name: example[name][example[f"{name}_segmentation"] == segment]
-                    for name in names
+                    one: example[one][example[f"{one}_segmentation"] == segment] for one in sides
                 }
-
-    def _windows(self, problem: VideoProblem, mode: str, stretch: Chunk | None) -> tf.data.Dataset:
-        def for_model(window: Features) -> Features:
-            features = {}
-            for name, value in window.items():
-                if name in self.task.shapes:
-                    shape = [value.shape[0], *self.task.shapes[name]]
-                    is_frames = len(shape) > 2
-                    value = tf.ensure_shape(value, shape) if is_frames else tf.reshape(value, shape)
-                features[name] = tf.cast(value, tf.int32 if value.dtype.is_integer else tf.float32)
-            return features
-
-        shuffle = Shuffle(stretch.seed, stretch.passes, stretch.share) if stretch else None
-        paths = stretch.paths if stretch else self.paths
-        return read_windows(problem, paths, mode, self.hparams, shuffle).map(for_model)
 
     def _for_model(self, example: Features) -> Features:
         if self.hparams.prepend_mode == "none":
@@ -127,7 +111,7 @@ def _one_thread() -> tf.data.Options:
     return options
 
 
-def iterate(dataset: tf.data.Dataset) -> Iterator[dict[str, np.ndarray]]:
+def iterate(dataset: tf.data.Dataset) -> Iterator[Batch]:
     """Yields NumPy elements. A damaged or ill-fitting record becomes a `UserError`."""
     try:
         yield from dataset.as_numpy_iterator()
@@ -139,22 +123,3 @@ def iterate(dataset: tf.data.Dataset) -> Iterator[dict[str, np.ndarray]]:
 
 def _cause(error: tf.errors.OpError) -> str:
     return error.message.rpartition("}} ")[2].splitlines()[0]
-
-
-def sequence_names(dataset: tf.data.Dataset) -> list[str]:
-    """Returns the features whose length varies."""
-    specs = dataset.element_spec.items()
-    return sorted(name for name, spec in specs if spec.shape.rank and spec.shape[0] is None)
-
-
-def within(dataset: tf.data.Dataset, shortest: int, longest: int | None) -> tf.data.Dataset:
-    """Keeps the examples whose longest sequence is within the bounds."""
-    names = sequence_names(dataset)
-    if not names or not (shortest or longest):
-        return dataset
-
-    def fits(example: Features) -> Tensor:
-        length = tf.reduce_max([tf.shape(example[name])[0] for name in names])
-        return (length >= shortest) & (length <= (longest or length))
-
-    return dataset.filter(fits)

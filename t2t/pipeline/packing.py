@@ -9,7 +9,7 @@ from t2t.pipeline.buckets import Bucket
 from t2t.tensors import Features, Tensor
 
 _BATCHES_PER_WINDOW = 8
-_MOST_EXAMPLES_PER_WINDOW = 4096
+_MAX_EXAMPLES_PER_WINDOW = 4096
 
 
 def pack(
@@ -23,7 +23,7 @@ def pack(
     names = sorted(examples.element_spec)
     widths = np.array([[bucket.widths[name] for name in names] for bucket in buckets], "int32")
     examples_per_batch = buckets[0].rows * widths[0].max() / mean_length
-    window = min(int(_BATCHES_PER_WINDOW * examples_per_batch) + 1, _MOST_EXAMPLES_PER_WINDOW)
+    window = min(int(_BATCHES_PER_WINDOW * examples_per_batch) + 1, _MAX_EXAMPLES_PER_WINDOW)
 
     def with_lengths(example: Features) -> tuple[Features, Tensor]:
         return example, tf.stack([tf.size(example[name]) for name in names])
@@ -52,7 +52,7 @@ def pack(
     return windows.map(pack_window).unbatch().map(to_features)
 
 
-def place(lengths: np.ndarray, widths: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+def first_fit(lengths: np.ndarray, widths: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
     """Puts examples, the longest first, into the first row with room in every feature.
 
     `lengths` are [examples, features] and `widths` are [buckets, features]. Returns each
@@ -77,7 +77,7 @@ def _fill(
     sequences: Sequence[np.ndarray], lengths: np.ndarray, widths: np.ndarray, seed: tuple[int, int]
 ) -> tuple[np.ndarray, np.ndarray]:
     """Returns ids, segments and positions as [rows, features, 3, width], and the rows' widths."""
-    rows, offsets, row_widths = place(lengths, widths)
+    rows, offsets, row_widths = first_fit(lengths, widths)
     order = np.lexsort((offsets.sum(axis=1), rows))
     segments = np.empty_like(rows)
     segments[order] = 1 + np.arange(len(rows)) - np.searchsorted(rows[order], rows[order])
@@ -87,6 +87,6 @@ def _fill(
         example, position = np.nonzero(np.arange(ids.shape[1]) < lengths[:, side, None])
         parts = np.stack([ids[example, position], segments[example], position], axis=1)
         packed[rows[example], side, :, offsets[example, side] + position] = parts
-    # Placing sorted the rows by the length of their examples.
+    # `first_fit` sorted the rows by the length of their examples.
     shuffled = np.random.default_rng(seed).permutation(len(packed))
     return packed[shuffled], row_widths[shuffled]

@@ -1,1 +1,1 @@
-"""The training loop, its optimizers and schedules, and evaluation."""
+"""The training loop and its step, optimizers, evaluation, distillation and tuning."""

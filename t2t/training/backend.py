@@ -1,41 +1,46 @@
-"""Makes the things that compute for a schedule."""
+"""Makes the parts that compute for a job: devices, training step, evaluator and decoder."""
 
 from collections.abc import Sequence
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 from t2t.checkpoints.experiment import Experiment
-from t2t.inference import loading
+from t2t.inference import loading, task_kind
 from t2t.inference.loaded_model import LoadedModel
 from t2t.training.options import TrainingOptions
 
 if TYPE_CHECKING:
     from t2t.models.model import Model
+    from t2t.training.devices import Devices
     from t2t.training.evaluation import Evaluator
-    from t2t.training.trainer import Trainer
+    from t2t.training.train_step import TrainStep
 
 
 class Backend:
-    """A subclass runs the same schedules by other means. Each method imports TensorFlow."""
+    """A subclass runs the same jobs by other means. Each method imports TensorFlow."""
 
-    def trainer(
-        self, run: Experiment, options: TrainingOptions, evaluates: bool, decode_overrides: str
-    ) -> "Trainer":
-        from t2t.training.trainer import Trainer
+    needs_fixed_shapes = False  # Whether all training batches must have one shape, on any device.
 
-        return Trainer(run, options, evaluates=evaluates, decode_overrides=decode_overrides)
+    def devices(self, run: Experiment, options: TrainingOptions) -> "Devices":
+        from t2t.training.strategies import choose_devices
+
+        return choose_devices(options.devices)
+
+    def train_step(self, *args: Any, **kwargs: Any) -> "TrainStep":
+        """Takes the arguments of `TrainStep`."""
+        from t2t.training.train_step import TrainStep
+
+        return TrainStep(*args, **kwargs)
 
     def evaluator(
         self, run: Experiment, model: "Model", split: str, decode_overrides: str
     ) -> "Evaluator":
         from t2t.training.evaluation import Evaluator
 
-        return Evaluator(run, model, split, decode_overrides)
+        return Evaluator(run, model, split, decode_overrides, lambda: self.decoder(run, model))
 
     def decoder(self, run: Experiment, model: "Model") -> LoadedModel:
         """Decodes with the weights that the model has at the time."""
-        from t2t.inference import families
-
-        return families.loaded(run, [model], step=0)
+        return task_kind.of(run).load(run, [model], 0)
 
     def load(self, members: Sequence[loading.Member]) -> LoadedModel:
         return loading.load_members(members)

@@ -1,23 +1,35 @@
-"""The machines of a training, as the variable TF_CONFIG describes them."""
+"""The machines of a training, as TF_CONFIG describes them, and recovery from a lost one."""
 
+import contextlib
 import dataclasses
 import json
+import logging
 import os
 import re
+import sys
+import time
 from collections.abc import Iterator, Sequence
-from typing import Any
+from typing import Any, NoReturn
 
-from t2t.errors import UserError
+from t2t.errors import T2TError, UserError
 from t2t.training.options import DeviceOptions
+
+logger = logging.getLogger(__name__)
 
 LISTEN_FLAG = "--listen_on_all_interfaces"
 _JOBS = ("chief", "master", "worker", "ps", "evaluator")
-_HOW = "t2t-make-tf-configs prints the right value and flags for each machine."
+_HINT = "t2t-make-tf-configs prints the right value and flags for each machine."
+_RESTARTS_VARIABLE = "T2T_RESTARTED_AT"  # The times of recent restarts must outlive the process.
+_MAX_RESTARTS, _RESTARTS_WINDOW_SECONDS = 10, 600
+
+
+class ClusterBroken(T2TError):
+    """Another machine no longer answers."""
 
 
 @dataclasses.dataclass(frozen=True)
 class Cluster:
-    """Without parameter servers, workers train in step. With them, the chief directs the rest."""
+    """Without parameter servers, workers are synchronous. With them, the chief directs all."""
 
     workers: Sequence[str]  # The chief comes first.
     servers: Sequence[str]
@@ -34,7 +46,7 @@ class Cluster:
 
     @property
     def jobs(self) -> dict[str, list[str]]:
-        """By TensorFlow's names."""
+        """The addresses of each job, by TensorFlow's names."""
         jobs = {"chief": self.workers[:1], "worker": self.workers[1:], "ps": self.servers}
         return {name: list(addresses) for name, addresses in jobs.items() if addresses}
 
@@ -55,9 +67,9 @@ def find_cluster(options: DeviceOptions) -> Cluster | None:
     for name, (given, listed) in counts.items():
         if given not in (getattr(DeviceOptions, name), listed):
             found = f"lists {listed}" if cluster else "describes no cluster"
-            raise UserError(f"--{name}={given}, but TF_CONFIG {found}. {_HOW}")
+            raise UserError(f"--{name}={given}, but TF_CONFIG {found}. {_HINT}")
     if options.master and not cluster and not options.use_tpu:
-        raise UserError(f"--master needs --use_tpu or TF_CONFIG. {_HOW}")
+        raise UserError(f"--master needs --use_tpu or TF_CONFIG. {_HINT}")
     if cluster and cluster.servers and options.sync and len(cluster.workers) > 1:
         raise UserError(
             "With --sync, one master directs the parameter servers. For several workers that "
@@ -110,17 +122,59 @@ def config_lines(
         yield line("ps", number, ["--schedule=run_std_server"])
 
 
+@contextlib.contextmanager
+def reporting_lost_machines() -> Iterator[None]:
+    import tensorflow as tf
+
+    errors = tf.errors
+    try:
+        yield
+    except (
+        errors.AbortedError,
+        errors.CancelledError,
+        errors.DeadlineExceededError,
+        errors.FailedPreconditionError,
+        errors.InternalError,
+        errors.UnavailableError,
+    ) as error:
+        # A graph's message starts with the stack that traced it.
+        lines = [line for line in error.message.splitlines() if line and not line[0].isspace()]
+        causes = [line for line in lines if not line.startswith(("Graph exec", "Detected at"))]
+        raise ClusterBroken(f"The cluster broke. {' '.join(causes[:2])[:400]}") from error
+
+
+def restart_process(cause: ClusterBroken) -> NoReturn:
+    """Runs this command again, which waits for the lost machine and resumes from a checkpoint.
+
+    TensorFlow cannot repair its connections within a process.
+    """
+    now = time.time()
+    times = [float(one) for one in os.environ.get(_RESTARTS_VARIABLE, "").split()]
+    times = [one for one in times if now - one < _RESTARTS_WINDOW_SECONDS]
+    if len(times) >= _MAX_RESTARTS:
+        raise T2TError(f"{cause}\nThat happened {len(times)} times in a row, so training stops.")
+    logger.warning(
+        "%s\nStart the missing machine's command again. Training then resumes from the last "
+        "checkpoint.",
+        cause,
+    )
+    os.environ[_RESTARTS_VARIABLE] = " ".join(map(str, [*times, now]))
+    sys.stdout.flush()
+    time.sleep(len(times))
+    os.execv(sys.executable, sys.orig_argv)
+
+
 def _parse(text: str) -> Cluster | None:
     try:
         config = json.loads(text)
     except (json.JSONDecodeError, RecursionError) as error:
-        raise UserError(f"TF_CONFIG is not valid JSON: {error}. {_HOW}") from error
+        raise UserError(f"TF_CONFIG is not valid JSON: {error}. {_HINT}") from error
     match config:
         case {"cluster": dict(jobs), "task": {"type": str(job), "index": int(index)}} if jobs:
             return _cluster(jobs, job, index)
         case dict() if not config.get("cluster"):
             return None
-    raise UserError(f'TF_CONFIG needs a "cluster", and a "task" with "type" and "index". {_HOW}')
+    raise UserError(f'TF_CONFIG needs a "cluster", and a "task" with "type" and "index". {_HINT}')
 
 
 def _cluster(jobs: dict[str, Any], job: str, index: int) -> Cluster | None:
@@ -136,7 +190,7 @@ def _cluster(jobs: dict[str, Any], job: str, index: int) -> Cluster | None:
     workers = [address for name in _JOBS[:3] for address in jobs.get(name, [])]
     servers = jobs.get("ps", [])
     if not workers:
-        raise UserError(f"TF_CONFIG's cluster has no chief, master or worker. {_HOW}")
+        raise UserError(f"TF_CONFIG's cluster has no chief, master or worker. {_HINT}")
     if len(workers) + len(servers) == 1:
         return None
     _check_addresses(workers + servers)

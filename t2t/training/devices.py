@@ -2,7 +2,7 @@
 
 import dataclasses
 import functools
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 from typing import Any
 
 import numpy as np
@@ -17,10 +17,10 @@ class Devices:
 
     strategy: tf.distribute.Strategy = dataclasses.field(default_factory=tf.distribute.get_strategy)
     description: str = "one device"
-    batches_per_replica: int = 1  # Above 1, a replica stands in for GPUs that are not there.
-    worker: tuple[int, int] = (0, 1)  # This process, among those that run the training loop.
+    batches_per_replica: int = 1  # More than 1 if fewer GPUs are present than were asked for.
+    worker: tuple[int, int] = (0, 1)  # This process's index, and how many run the training loop.
     is_tpu: bool = False
-    # For asynchronous training: what hands steps to the workers, and how many those are.
+    # For asynchronous training: what hands steps to the workers, and how many workers there are.
     coordinator: Any = None
     asynchronous_workers: int = 1
 
@@ -37,23 +37,26 @@ class Devices:
         return self.replicas // self.worker[1]
 
     @property
+    def batches_per_step(self) -> int:
+        return self.replicas * self.batches_per_replica
+
+    @property
     def local_batches(self) -> int:
-        """How many batches this process gives to a step."""
+        """How many of a step's batches this process supplies."""
         return self.local_replicas * self.batches_per_replica
 
-    def deal(self, items: Sequence[Any]) -> Any:
-        """Gives each of this process's replicas an equal run of the items."""
-        each = len(items) // self.local_replicas
+    def distribute(self, items: list[Any]) -> Any:
+        """Gives each of this process's replicas an equal slice of the items."""
         if self.replicas == 1:
-            return list(items)
+            return items
+        size = len(items) // self.local_replicas
 
-        def share(context: tf.distribute.experimental.ValueContext) -> list[Any]:
-            first = context.replica_id_in_sync_group % self.local_replicas * each
-            return list(items[first : first + each])
+        def own_items(context: tf.distribute.experimental.ValueContext) -> list[Any]:
+            return items[context.replica_id_in_sync_group % self.local_replicas * size :][:size]
 
-        return self.strategy.experimental_distribute_values_from_function(share)
+        return self.strategy.experimental_distribute_values_from_function(own_items)
 
-    def add_up(self, values: Any) -> Any:
+    def all_reduce(self, values: Any) -> Any:
         """On a replica, returns the sums over all replicas of a nest of float32 tensors."""
         all_reduce = tf.distribute.get_replica_context().all_reduce
         if self.worker[1] == 1:
@@ -65,29 +68,27 @@ class Devices:
         sums = [tf.reshape(flat, one.shape) for flat, one in zip(sums, parts, strict=True)]
         return tf.nest.pack_sequence_as(values, sums)
 
-    def first(self, value: Any) -> Any:
-        """Returns the part of a value that belongs to this process's first replica."""
-        return self.strategy.experimental_local_results(value)[0]
-
-    def copies(self, variable: tf.Variable) -> np.ndarray:
-        """Returns each replica's value of a variable, stacked. All workers must call this."""
-        own = [one.numpy() for one in self.strategy.experimental_local_results(variable)]
-        return self.exchange(own).reshape(self.replicas, *own[0].shape).astype(own[0].dtype)
-
-    def assign_copies(self, variable: tf.Variable, values: np.ndarray) -> None:
-        own = values[self.worker[0] * self.local_replicas :]
-        for copy, value in zip(
-            self.strategy.experimental_local_results(variable), own, strict=False
-        ):
-            copy.assign(value)
-
-    def exchange(self, numbers: Any) -> np.ndarray:
-        """Returns each worker's numbers, stacked, once all have called this."""
+    def all_gather(self, numbers: Any) -> np.ndarray:
+        """Returns each worker's numbers, stacked, once all workers have called this."""
         own = np.asarray(numbers, "float64")
         if self.worker[1] == 1:
             return own[None]
         gathered = self._gather(own.ravel()).numpy()[:: self.local_replicas]
         return gathered.reshape(-1, *own.shape)
+
+    def first(self, value: Any) -> Any:
+        """Returns the part of a value that belongs to this process's first replica."""
+        return self.strategy.experimental_local_results(value)[0]
+
+    def replica_values(self, variable: tf.Variable) -> np.ndarray:
+        """Returns each replica's value of a variable, stacked. All workers must call this."""
+        own = [one.numpy() for one in self.strategy.experimental_local_results(variable)]
+        return self.all_gather(own).reshape(self.replicas, *own[0].shape).astype(own[0].dtype)
+
+    def assign_replica_values(self, variable: tf.Variable, values: np.ndarray) -> None:
+        copies = self.strategy.experimental_local_results(variable)
+        for index, copy in enumerate(copies, self.worker[0] * self.local_replicas):
+            copy.assign(values[index])
 
     @functools.cached_property
     def _gather(self) -> Callable[[Tensor], Tensor]:

@@ -1,9 +1,11 @@
 """Measures a model on a split of its data."""
 
 import collections
-import functools
 import itertools
-from collections.abc import Callable, Iterator, Sequence
+import logging
+import math
+import os
+from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 from typing import Any
 
 import numpy as np
@@ -12,10 +14,11 @@ import tensorflow as tf
 from t2t import settings
 from t2t.checkpoints.experiment import Experiment
 from t2t.data_generators.engine import manifest
-from t2t.errors import UserError
+from t2t.errors import UserError, did_you_mean
 from t2t.hparams import parse_assignments
+from t2t.inference import task_kind
 from t2t.inference.loaded_model import LoadedModel
-from t2t.inference.tensorflow_engine import TensorFlowEngine
+from t2t.io.summaries import SummaryWriter
 from t2t.metrics.corpus import ID_METRICS, TEXT_METRICS
 from t2t.metrics.masked import SUMMED_METRICS
 from t2t.metrics.names import Metrics
@@ -23,164 +26,131 @@ from t2t.metrics.perplexity import LIKELIHOOD_METRICS, count_units
 from t2t.metrics.tokenizers import ENGLISH_TOKENIZERS
 from t2t.models.model import Model, Output
 from t2t.pipeline.batches import evaluation_batches
-from t2t.pipeline.examples import Split, iterate
-from t2t.tasks.text.evaluation import TextEvaluator
+from t2t.pipeline.examples import Batch, Split, iterate
 from t2t.tensors import Features, Tensor
-from t2t.training.metric_choice import PIXEL_METRICS, choose_metrics
-from t2t.training.output_evaluators import OutputEvaluator, output_evaluator_of
+
+logger = logging.getLogger(__name__)
+
+Scores = Mapping[str, float]
 
 _ACCURACIES = {Metrics.ACC, Metrics.ACC_TOP5, Metrics.ACC_PER_SEQ}
+# For targets that are arrays: each of these is a factor times the mean log-probability per value.
+_ARRAY_METRICS = {Metrics.BITS_PER_DIM: -1 / math.log(2), Metrics.DMOL_PERPLEXITY: 1.0}
+_ALWAYS_REPORTED = (Metrics.NEG_LOG_PERPLEXITY, Metrics.ACC, Metrics.BITS_PER_DIM)
 
 
 class Evaluator:
-    """Sums metrics over batches with given targets, and adds those of the model's judge."""
-
-    _batches_per_step = 1
+    """Sums metrics over teacher-forced batches, and adds those of the model's own outputs."""
 
     def __init__(
-        self, experiment: Experiment, model: Model, split_name: str, decode_overrides: str = ""
+        self,
+        experiment: Experiment,
+        model: Model,
+        split_name: str,
+        decode_overrides: str,
+        make_decoder: Callable[[], LoadedModel],
+        *,
+        fixed_shapes: bool = False,
+        batches_per_step: int = 1,
     ) -> None:
-        problem = experiment.problem
-        self._experiment, self._model = experiment, model
-        self._split = Split(
-            problem, experiment.task, experiment.hparams, experiment.data_dir or "", split_name
-        )
-        self._batches = evaluation_batches(self._split)
+        problem, data_dir = experiment.problem, experiment.data_dir or ""
+        self.model, self._experiment, self._batches_per_step = model, experiment, batches_per_step
+        self._split = Split(problem, experiment.task, experiment.hparams, data_dir, split_name)
+        self._batches = evaluation_batches(self._split, fixed_shapes=fixed_shapes)
         self._reads_logits = bool(model.modalities) and not model.own_metrics
-        self._custom: dict[str, Callable[..., Any]] = {}
+        self._custom = problem.eval_metric_fns(experiment.hparams) if self._reads_logits else {}
         self.names = ["loss", *model.own_metrics]
         if self._reads_logits:
-            self._custom = problem.eval_metric_fns(experiment.hparams)
-            self.names += choose_metrics(model, problem.eval_metrics(), self._custom)
-        self._output_evaluator: OutputEvaluator | None
-        if decoded := [name for name in self.names if name in TEXT_METRICS]:
-            self._output_evaluator = TextEvaluator(
-                self._make_decoder(), decoded, self._split, decode_overrides
+            self.names += _choose_metrics(model, problem.eval_metrics(), self._custom)
+        self._outputs = task_kind.of(experiment).evaluator(
+            task_kind.Evaluation(
+                experiment, model, self._split, decode_overrides, tuple(self.names), make_decoder
             )
-        else:
-            self._output_evaluator = output_evaluator_of(
-                experiment, model, self._split, decode_overrides
-            )
-            self.names += self._output_evaluator.names if self._output_evaluator else []
+        )
+        self.names += [name for name in self._outputs.names if name not in self.names]
         self._needs_ids = bool({*ID_METRICS, *LIKELIHOOD_METRICS} & set(self.names))
-        measure = functools.partial(self._sums, model)
-        self._measure = tf.function(measure, [self._batches.element_spec], autograph=False)
-        self._decode_overrides = decode_overrides
+        self._graph = tf.function(self.measure_batch, [self._batches.element_spec], autograph=False)
+        self.decode_settings = settings.gin_decode_hparams() | parse_assignments(decode_overrides)
         # Examples with a label that training lacks are not stored. No model gets them right.
         self.known_label_share = manifest.known_label_share(
-            self._split.data_dir, problem.dataset_filename(), split_name
+            data_dir, problem.dataset_filename(), split_name
         )
         self._word_tokenizer: dict[str, str] = {}
         self._has_more_batches = False
         # If the last evaluation left examples out: how many it read, and how many it decoded.
-        self.partial: dict[str, int] = {}
+        self._partial: dict[str, int] = {}
 
     @property
     def tokenizers(self) -> dict[str, str]:
-        """Those of the metrics of text, by metric."""
-        return {
-            **(self._output_evaluator.tokenizers if self._output_evaluator else {}),
-            **self._word_tokenizer,
-        }
+        """The tokenizer of each metric of text."""
+        return {**self._outputs.tokenizers, **self._word_tokenizer}
 
     @property
     def details(self) -> dict[str, Any]:
-        """What a reader of the last scores must know, under the keys that results give it."""
+        """What qualifies the last scores, under the keys that printed results give it."""
         unusual = {
             f"{metric}_tokenizer": name
             for metric, name in self.tokenizers.items()
             if name not in ENGLISH_TOKENIZERS
         }
-        return unusual | ({"partial": True, **self.partial} if self.partial else {})
-
-    @property
-    def decode_settings(self) -> dict[str, Any]:
-        """What the flag and gin change in the judge's decoding."""
-        return settings.gin_decode_hparams() | parse_assignments(self._decode_overrides)
+        return unusual | ({"partial": True, **self._partial} if self._partial else {})
 
     @property
     def headline(self) -> str | None:
         """The metric that chooses the best checkpoint, unless a flag names one."""
-        if self._model.headline_metric is None:
+        if self.model.headline_metric is None:
             return None
-        if self._output_evaluator and self._output_evaluator.headline:
-            return self._output_evaluator.headline
-        if self._model.own_metrics:
-            return self._model.headline_metric
-        return Metrics.ACC if self._model.task.is_classification else "loss"
+        if self._outputs.headline:
+            return self._outputs.headline
+        if self.model.own_metrics:
+            return self.model.headline_metric
+        return Metrics.ACC if self.model.task.is_classification else "loss"
 
     def evaluate(
-        self, most_batches: int | None = None, most_decoded: int | None = None
+        self, max_steps: int | None = None, max_decoded: int | None = None
     ) -> dict[str, float]:
         totals: dict[str, np.ndarray] = collections.defaultdict(lambda: np.zeros(2))
-        predicted, wanted, examples = [], [], 0
-        for sums, predictions, weights, targets in self._measured(most_batches):
+        predicted, expected, examples = [], [], 0
+        for sums, predictions, weights, targets in self.measure(self._first_batches(max_steps)):
             for name, pair in sums.items():
                 totals[name] += pair
             examples += len(weights)
             if self._needs_ids:
                 for guess, truth, counted in zip(predictions, targets, weights > 0, strict=True):
                     predicted.append(guess[counted])
-                    wanted.append(truth.ravel()[counted])
+                    expected.append(truth.ravel()[counted])
         if not examples:
             raise UserError(
                 f"The {self._split.name} data in {self._split.data_dir} has no examples."
             )
 
-        results = {name: total / max(count, 1e-9) for name, (total, count) in totals.items()}
-        results |= {
-            name: results[name] * self.known_label_share for name in _ACCURACIES & {*results}
-        }
-        results |= {
-            name: ID_METRICS[name](predicted, wanted) for name in self.names if name in ID_METRICS
-        }
+        scores = {name: total / max(count, 1e-9) for name, (total, count) in totals.items()}
+        scores |= {name: scores[name] * self.known_label_share for name in _ACCURACIES & {*scores}}
+        for name in ID_METRICS.keys() & set(self.names):
+            scores[name] = ID_METRICS[name](predicted, expected)
         if self._reads_logits and Metrics.NEG_LOG_PERPLEXITY in totals:
-            mean = results[Metrics.NEG_LOG_PERPLEXITY]
-            results |= {name: mean * factor for name, factor in PIXEL_METRICS.items()}
-            results |= self._likelihood_metrics(-totals[Metrics.NEG_LOG_PERPLEXITY][0], wanted)
-        most_decoded = most_decoded or (examples if self._has_more_batches else None)
-        if self._output_evaluator:
-            results |= self._output_evaluator.measure(most_decoded)
-        self.partial = self._counts_if_partial(examples, most_decoded)
-        return {name: float(results[name]) for name in self.names}
+            mean = scores[Metrics.NEG_LOG_PERPLEXITY]
+            scores |= {name: mean * factor for name, factor in _ARRAY_METRICS.items()}
+            scores |= self._likelihood_metrics(-totals[Metrics.NEG_LOG_PERPLEXITY][0], expected)
+        max_decoded = max_decoded or (examples if self._has_more_batches else None)
+        scores |= self._outputs.measure(max_decoded)
+        self._partial = self._counts_if_partial(examples, max_decoded)
+        return {name: float(scores[name]) for name in self.names}
 
-    def record_samples(self, step: int, count: int) -> None:
-        """If the model generates images or frames, TensorBoard gets some."""
-        if self._output_evaluator and count:
-            self._output_evaluator.record_samples(step, count)
+    def measure(self, batches: Iterator[Batch]) -> Iterator[tuple[Any, ...]]:
+        """Yields what `measure_batch` returns for each batch, and its targets, all in NumPy."""
+        for batch in batches:
+            yield *tf.nest.map_structure(np.asarray, self._graph(batch)), batch["targets"]
 
-    def _counts_if_partial(self, examples: int, most_decoded: int | None) -> dict[str, int]:
-        is_partial, counts = self._has_more_batches, {"examples": examples}
-        may_have_more = is_partial or self._split.problem.packed_length
-        decodes = self._output_evaluator and self._output_evaluator.names
-        if decodes and most_decoded and (may_have_more or examples > most_decoded):
-            head = itertools.islice(self._split.unpacked_examples(), most_decoded + 1)
-            found = sum(1 for _ in head)
-            counts["decoded_examples"] = min(found, most_decoded)
-            is_partial |= found > most_decoded
-        return counts if is_partial else {}
-
-    def _first_batches(self, most_steps: int | None) -> Iterator[dict[str, np.ndarray]]:
-        batches = iterate(self._batches)
-        yield from itertools.islice(batches, most_steps and most_steps * self._batches_per_step)
-        self._has_more_batches = next(batches, None) is not None
-
-    def _make_decoder(self) -> LoadedModel:
-        return LoadedModel(self._experiment, TensorFlowEngine([self._model]), step=0)
-
-    def _measured(self, most_batches: int | None) -> Iterator[tuple[Any, ...]]:
-        """Yields what `_sums` returns for each batch, and its targets, all in NumPy."""
-        for batch in self._first_batches(most_batches):
-            yield *tf.nest.map_structure(np.asarray, self._measure(batch)), batch["targets"]
-
-    def _sums(self, model: Model, batch: Features) -> tuple[Features, Tensor, Tensor]:
-        output: Output = model(batch, training=False)
+    def measure_batch(self, batch: Features) -> tuple[Features, Tensor, Tensor]:
+        """Returns a sum and a count per metric, the likeliest ids, and the targets' weights."""
+        output: Output = self.model(batch, training=False)
         logits, weights = output.logits, output.weights
         sums = {"loss": (tf.add_n(list(output.losses.values())), tf.reduce_sum(weights))}
         if not self._reads_logits:
-            sums |= {name: output.measures[name] for name in model.own_metrics}
+            sums |= {name: output.measures[name] for name in self.model.own_metrics}
             return {name: tf.stack(pair) for name, pair in sums.items()}, weights, weights
-        modality = model.modalities["targets"]
+        modality = self.model.modalities["targets"]
         targets = modality.by_position(batch["targets"])
         for name in self.names:
             if name in self._custom:
@@ -193,6 +163,41 @@ class Evaluator:
         predictions = tf.math.top_k(logits, 1).indices[..., 0] if self._needs_ids else targets
         return {name: tf.stack(pair) for name, pair in sums.items()}, predictions, weights
 
+    def log_scores(self, step: int, scores: Scores) -> None:
+        notes = {metric: f" (tokenizer {name})" for metric, name in self.tokenizers.items()}
+        listing = ", ".join(f"{key} {one:.4f}{notes.get(key, '')}" for key, one in scores.items())
+        counts = ", ".join(f"{n:,} {key.replace('_', ' ')}" for key, n in self._partial.items())
+        note = f" This is a partial evaluation, of {counts}." if counts else ""
+        logger.info("Evaluation at step %d: %s.%s", step, listing, note)
+
+    def record_scores(self, step: int, scores: Scores) -> None:
+        """Writes them for TensorBoard, under Tensor2Tensor's tags."""
+        run, subfolder = self._experiment, "eval_train" if self._split.name == "train" else "eval"
+        problem = run.hparams.get("overload_eval_metric_name") or run.problem_name
+        tags = {key: key if key == "loss" else f"metrics-{problem}/targets/{key}" for key in scores}
+        with SummaryWriter(os.path.join(run.folder, subfolder)) as writer:
+            writer.scalars({tags[key]: value for key, value in scores.items()}, step)
+
+    def record_samples(self, step: int, count: int) -> None:
+        """Writes some of the model's outputs for TensorBoard, if they suit it."""
+        if count:
+            self._outputs.record_samples(step, count)
+
+    def _first_batches(self, max_steps: int | None) -> Iterator[Batch]:
+        batches = iterate(self._batches)
+        yield from itertools.islice(batches, max_steps and max_steps * self._batches_per_step)
+        self._has_more_batches = next(batches, None) is not None
+
+    def _counts_if_partial(self, examples: int, max_decoded: int | None) -> dict[str, int]:
+        is_partial, counts = self._has_more_batches, {"examples": examples}
+        may_have_more = is_partial or self._split.problem.packed_length
+        if self._outputs.names and max_decoded and (may_have_more or examples > max_decoded):
+            head = itertools.islice(self._split.unpacked_examples(), max_decoded + 1)
+            found = sum(1 for _ in head)
+            counts["decoded_examples"] = min(found, max_decoded)
+            is_partial |= found > max_decoded
+        return counts if is_partial else {}
+
     def _likelihood_metrics(self, nats: float, targets: Sequence[np.ndarray]) -> dict[str, float]:
         names = LIKELIHOOD_METRICS.keys() & set(self.names) - self._custom.keys()
         if not names:
@@ -204,6 +209,30 @@ class Evaluator:
         if Metrics.WORD_PERPLEXITY in names:
             self._word_tokenizer = {Metrics.WORD_PERPLEXITY: units.tokenizer}
         return {name: LIKELIHOOD_METRICS[name](nats, units) for name in names}
+
+
+def _choose_metrics(model: Model, listed: Sequence[str], custom: Collection[str]) -> list[str]:
+    """Returns the metrics that gin names, or else the problem's, if they suit the targets."""
+    known = {*SUMMED_METRICS, *ID_METRICS, *TEXT_METRICS, *LIKELIHOOD_METRICS, *_ARRAY_METRICS}
+    known.update(custom)
+    from_gin = settings.TrainingParts().metrics
+    wanted = [*listed, *custom] if from_gin is None else from_gin
+    for name in wanted:
+        if name not in known and from_gin:
+            raise UserError(f"Unknown metric {name!r}.{did_you_mean(name, known)}")
+        if name not in known:
+            logger.warning("t2t lacks the metric %s, and leaves it out.", name)
+    task = model.task
+    targets_are_arrays = "targets" in task.shapes
+    if task.is_classification or task.shapes or not task.has_inputs:
+        known -= TEXT_METRICS.keys()
+    if task.is_classification or targets_are_arrays:
+        known -= LIKELIHOOD_METRICS.keys() - set(custom)
+    if not targets_are_arrays:
+        known -= _ARRAY_METRICS.keys()
+    if not model.modalities["targets"].is_categorical:
+        known &= {Metrics.NEG_LOG_PERPLEXITY, *_ARRAY_METRICS, *custom}
+    return [name for name in dict.fromkeys([*_ALWAYS_REPORTED, *wanted]) if name in known]
 
 
 def _custom_metric(

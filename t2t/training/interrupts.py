@@ -13,19 +13,19 @@ def deferred_interrupts() -> Iterator[list[signal.Signals]]:
     """Yields a list that receives the first SIGINT or SIGTERM. A second one acts as usual."""
     received: list[signal.Signals] = []
     is_main = threading.current_thread() is threading.main_thread()
-    usual = {one: signal.getsignal(one) for one in _SIGNALS if is_main}
+    previous = {one: signal.getsignal(one) for one in _SIGNALS if is_main}
 
     def restore() -> None:
-        for number, handler in usual.items():
+        for number, handler in previous.items():
             signal.signal(number, signal.SIG_DFL if handler is None else handler)
 
-    def note(number: int, _frame: object) -> None:
+    def record(number: int, _frame: object) -> None:
         received.append(signal.Signals(number))
         restore()
         signal.signal(signal.SIGTERM, signal.SIG_DFL)  # It must work while TensorFlow waits.
 
-    for number in usual:
-        signal.signal(number, note)
+    for number in previous:
+        signal.signal(number, record)
     try:
         yield received
     finally:
@@ -36,9 +36,9 @@ def deferred_interrupts() -> Iterator[list[signal.Signals]]:
 def immediate_interrupts() -> Iterator[None]:
     """Lets a signal end the process while TensorFlow waits, when no Python handler can run."""
     is_main = threading.current_thread() is threading.main_thread()
-    usual = {one: signal.signal(one, signal.SIG_DFL) for one in _SIGNALS if is_main}
+    previous = {one: signal.signal(one, signal.SIG_DFL) for one in _SIGNALS if is_main}
     try:
         yield
     finally:
-        for number, handler in usual.items():
+        for number, handler in previous.items():
             signal.signal(number, handler or signal.SIG_DFL)

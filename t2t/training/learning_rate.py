@@ -3,29 +3,33 @@
 import math
 
 from t2t.errors import UserError
-from t2t.hparams import HParams
-from t2t.hparams_sets import keys
-from t2t.hparams_sets.rules import schedule_factors
+from t2t.hparams import HParams, keys
+from t2t.hparams.rules import schedule_factors
 
 
 def learning_rate(hparams: HParams, step: float, train_steps: int, spent: float = 0.0) -> float:
-    """Returns the rate after `step` steps. `spent` is the used share of `--train_minutes`."""
+    """Returns the learning rate after `step` steps.
+
+    `spent` is the share of `--train_minutes` that has passed.
+    """
     steps = max(train_steps, 1)
-    rise = hparams.get("learning_rate_warmup_share", keys.OPTIONAL["learning_rate_warmup_share"])
-    of_budget = {
+    share = hparams.get("learning_rate_warmup_share", keys.OPTIONAL["learning_rate_warmup_share"])
+    budget_factors = {
         "budget_decay": 1 - min(max(step / steps, spent), 1),
-        "budget_warmup": min(max((step + 1) / steps, spent) / rise, 1) if rise else 1,
+        "budget_warmup": min(max((step + 1) / steps, spent) / share, 1) if share else 1,
     }
     # Under accumulation the schedule counts updates, though `train_steps` counts batches.
     step /= hparams.optimizer_multistep_accumulate_steps or 1
     return math.prod(
-        of_budget[name] if name in of_budget else _factor(name, hparams, step, train_steps)
+        budget_factors[name]
+        if name in budget_factors
+        else _factor(name, hparams, step, train_steps)
         for name in schedule_factors(hparams)
     )
 
 
 def _factor(name: str, hparams: HParams, step: float, train_steps: int) -> float:
-    warmup, span = hparams.learning_rate_warmup_steps, hparams.learning_rate_decay_steps
+    warmup, decay_steps = hparams.learning_rate_warmup_steps, hparams.learning_rate_decay_steps
     after_warmup = max(step - warmup, 0)
     match name:
         case "constant":
@@ -33,15 +37,15 @@ def _factor(name: str, hparams: HParams, step: float, train_steps: int) -> float
         case "linear_warmup":
             return min(step / warmup, 1) if warmup else 1
         case "linear_decay":
-            return min(max((train_steps - step) / span, 0), 1)
+            return min(max((train_steps - step) / decay_steps, 0), 1)
         case "cosdecay":
-            return _half_cosine(step / span) if after_warmup else 1
+            return _half_cosine(step / decay_steps) if after_warmup else 1
         case "single_cycle_cos_decay":
             if train_steps <= warmup:
                 raise UserError(f"{name} needs --train_steps above the {warmup} steps of warm-up.")
             return _half_cosine(after_warmup / (train_steps - warmup))
         case "multi_cycle_cos_decay":
-            return _half_cosine(after_warmup / span)
+            return _half_cosine(after_warmup / decay_steps)
         case "rsqrt_decay":
             return max(step, warmup, 1) ** -0.5
         case "rsqrt_normalized_decay":
@@ -51,7 +55,7 @@ def _factor(name: str, hparams: HParams, step: float, train_steps: int) -> float
         case "rsqrt_hidden_size":
             return hparams.hidden_size**-0.5
         case "legacy":
-            # Old releases saved the name as "Adam".
+            # Early releases of Tensor2Tensor saved the name as "Adam".
             correction = 0.002 if "adam" in hparams.optimizer.lower() else 1
             return hparams.learning_rate * correction * _legacy(hparams, step)
     raise UserError(f"Unknown factor {name!r} in learning_rate_schedule.")

@@ -1,4 +1,4 @@
-"""How a training runs, apart from its hparams. Each field is the flag of the same name."""
+"""How a job runs, apart from its hparams. Each field is the flag of the same name."""
 
 import dataclasses
 
@@ -9,6 +9,21 @@ TRAINING_SCHEDULES = (
     "train",
     "test",
 )
+SERVER_SCHEDULE = "run_std_server"
+# Each of the other schedules reads one split, or with None, --decode_from_file.
+EVAL_SCHEDULES = {
+    "evaluate": "eval",
+    "evaluate_on_train_data": "train",
+    "continuous_eval": "eval",
+    "continuous_eval_on_train_data": "train",
+}
+DECODE_SCHEDULES = {
+    "decode": "eval",
+    "continuous_decode": "eval",
+    "continuous_decode_on_eval_data": "eval",
+    "continuous_decode_on_train_data": "train",
+    "continuous_decode_from_file": None,
+}
 
 
 @dataclasses.dataclass(frozen=True)
@@ -29,6 +44,13 @@ class DeviceOptions:
     cloud_tpu_name: str | None = None
     master: str = ""
     tpu_num_shards: int = 8
+
+    @property
+    def tpu_address(self) -> str:
+        """For TensorFlow's resolver, which asks Google's services only if it is given a name."""
+        address = self.master or self.cloud_tpu_name or "local"
+        needs_scheme = self.master and "://" not in address and address != "local"
+        return f"grpc://{address}" if needs_scheme else address
 
 
 @dataclasses.dataclass(frozen=True)

@@ -26,20 +26,20 @@ def choose_devices(options: DeviceOptions) -> Devices:
         return _tpu(options)
     cluster = find_cluster(options)
     if cluster is None:
-        return _this_machine(options)
+        return _single_machine(options)
     logger.info("Waiting for all machines of TF_CONFIG to be up.")
     _wait_for([*cluster.servers, *cluster.workers[1:]] if cluster.servers else [])
     with immediate_interrupts():
         if not cluster.servers:
-            return _workers_in_step(options, cluster)
+            return _multi_worker(options, cluster)
         os.environ["GRPC_FAIL_FAST"] = "use_caller"  # So that a lost machine is reported.
         if len(cluster.workers) == 1:
-            return _servers_in_step(options, cluster)
-        return _asynchronous(options, cluster)
+            return _synchronous_servers(options, cluster)
+        return _asynchronous_workers(options, cluster)
 
 
 def serve(cluster: Cluster) -> None:
-    """Lends this machine to the chief, until the process is ended."""
+    """Runs a TensorFlow server for the chief to use, until the process is ended."""
     os.environ["GRPC_FAIL_FAST"] = "use_caller"
     job, index = cluster.task
     try:
@@ -60,46 +60,48 @@ def _wait_for(addresses: Sequence[str]) -> None:
             time.sleep(0.5)
 
 
-def _this_machine(options: DeviceOptions) -> Devices:
+def _single_machine(options: DeviceOptions) -> Devices:
     wanted = max(options.worker_gpu, 1)
     if options.locally_shard_to_cpu:
         wanted = max(wanted, 2)
         names = _logical_cpus(wanted)
     else:
         gpus = [device.name for device in tf.config.list_logical_devices("GPU")]
-        names = gpus[: _usable(len(gpus), wanted)]
+        names = gpus[: _usable_devices(len(gpus), wanted)]
     _report_missing("--worker_gpu", wanted, max(len(names), 1))
     if len(names) < 2:
         description = "GPU:0" if names else f"CPU ({runtime.cores()} cores)"
         return Devices(description=description, batches_per_replica=wanted)
-    adder = tf.distribute.ReductionToOneDevice() if options.locally_shard_to_cpu else None
+    cross_device_ops = (
+        tf.distribute.ReductionToOneDevice() if options.locally_shard_to_cpu else None
+    )
     listing = ", ".join(name.removeprefix("/device:") for name in names)
     return Devices(
-        tf.distribute.MirroredStrategy(names, adder),
+        tf.distribute.MirroredStrategy(names, cross_device_ops),
         f"{listing} (MirroredStrategy)",
         wanted // len(names),
     )
 
 
-def _workers_in_step(options: DeviceOptions, cluster: Cluster) -> Devices:
+def _multi_worker(options: DeviceOptions, cluster: Cluster) -> Devices:
     if options.locally_shard_to_cpu:
         raise UserError("--locally_shard_to_cpu is for one machine, and TF_CONFIG lists several.")
     wanted, gpus = max(options.worker_gpu, 1), tf.config.list_physical_devices("GPU")
-    gpus = gpus[: _usable(len(gpus), wanted)]
+    gpus = gpus[: _usable_devices(len(gpus), wanted)]
     tf.config.set_visible_devices(gpus, "GPU")
-    each = max(len(gpus), 1)
-    _report_missing("--worker_gpu", wanted, each)
+    replicas = max(len(gpus), 1)
+    _report_missing("--worker_gpu", wanted, replicas)
     strategy = tf.distribute.MultiWorkerMirroredStrategy(_resolver(cluster, len(gpus)))
     return Devices(
         strategy,
-        f"{len(cluster.workers)} workers with {each} {'GPU' if gpus else 'CPU'} each, of which "
+        f"{len(cluster.workers)} workers with {replicas} {'GPU' if gpus else 'CPU'} each, of which "
         f"this is number {cluster.index} (MultiWorkerMirroredStrategy)",
-        wanted // each,
+        wanted // replicas,
         (cluster.index, len(cluster.workers)),
     )
 
 
-def _servers_in_step(options: DeviceOptions, cluster: Cluster) -> Devices:
+def _synchronous_servers(options: DeviceOptions, cluster: Cluster) -> Devices:
     """Tensor2Tensor's --sync: the so-called parameter servers compute, a replica on each device."""
     tf.config.experimental_connect_to_cluster(
         tf.train.ClusterSpec(cluster.jobs), "chief", make_master_device_default=False
@@ -108,7 +110,7 @@ def _servers_in_step(options: DeviceOptions, cluster: Cluster) -> Devices:
     gpus = [device.name for device in tf.config.list_logical_devices("GPU")]
     wanted = max(options.ps_gpu, 1)
     fewest = min(sum(name.startswith(task) for name in gpus) for task in tasks)
-    count = _usable(fewest, options.ps_gpu)
+    count = _usable_devices(fewest, options.ps_gpu)
     kinds = [f"GPU:{number}" for number in range(count)] or ["CPU:0"]
     _report_missing("--ps_gpu", wanted, len(kinds))
     names = [f"{task}device:{kind}" for task in tasks for kind in kinds]
@@ -121,7 +123,7 @@ def _servers_in_step(options: DeviceOptions, cluster: Cluster) -> Devices:
     )
 
 
-def _asynchronous(options: DeviceOptions, cluster: Cluster) -> Devices:
+def _asynchronous_workers(options: DeviceOptions, cluster: Cluster) -> Devices:
     """Each worker has one replica. It takes a machine's first GPU, if there is one."""
     strategy = tf.distribute.ParameterServerStrategy(_resolver(cluster, 0))
     workers = len(cluster.workers) - 1
@@ -136,10 +138,7 @@ def _asynchronous(options: DeviceOptions, cluster: Cluster) -> Devices:
 
 
 def _tpu(options: DeviceOptions) -> Devices:
-    # Only a name makes the resolver ask Google's services for an address.
-    address = options.master or options.cloud_tpu_name or "local"
-    if options.master and "://" not in address and address != "local":
-        address = f"grpc://{address}"
+    address = options.tpu_address
     try:
         resolver = tf.distribute.cluster_resolver.TPUClusterResolver(address)
         tf.config.experimental_connect_to_cluster(resolver, make_master_device_default=False)
@@ -181,8 +180,8 @@ def _logical_cpus(count: int) -> list[str]:
     return [device.name for device in tf.config.list_logical_devices("CPU")[:count]]
 
 
-def _usable(present: int, wanted: int) -> int:
-    """The most devices that can share the wanted number of batches equally."""
+def _usable_devices(present: int, wanted: int) -> int:
+    """Returns the largest number of devices that can share `wanted` batches equally."""
     return max((n for n in range(1, min(present, wanted) + 1) if wanted % n == 0), default=0)
 
 

@@ -1,4 +1,4 @@
-"""All the variables that a training step changes, and their way into and out of a checkpoint."""
+"""All the variables that a training step changes, and how a checkpoint stores them."""
 
 import logging
 from collections.abc import Mapping
@@ -6,70 +6,67 @@ from collections.abc import Mapping
 import numpy as np
 import tensorflow as tf
 
-from t2t.checkpoints.snapshot import Snapshot
+from t2t.checkpoints.checkpoint import Snapshot
 from t2t.models import weights as model_weights
 from t2t.models.model import Model
 from t2t.training.devices import Devices
-from t2t.training.loss_scale import LossScale
 from t2t.training.optimizers import Optimizer, Variables
 
 logger = logging.getLogger(__name__)
 
 LOCAL_SGD_STEPS = "optimizer_local_sgd_steps"
-# Prefixes in a checkpoint's state: weights where their averages took their place, and variables
-# with each replica's value, for a checkpoint between two meetings of the replicas.
-_RAW, _COPIES = "unaveraged/", "replicas/"
+# In a checkpoint's state, this prefix marks each replica's value of a variable in which the
+# replicas differ: between two updates, or between two averages of local SGD.
+_PER_REPLICA = "replicas/"
 
 
 class TrainingState:
     def __init__(self, model: Model, optimizer: Optimizer, devices: Devices) -> None:
         self._optimizer, self._devices, hparams = optimizer, devices, model.hparams
         self.steps_per_update = hparams.optimizer_multistep_accumulate_steps or 1
-        self.updates_per_average = hparams.get(LOCAL_SGD_STEPS, 0) if devices.replicas > 1 else 0
+        self.local_sgd_updates = hparams.get(LOCAL_SGD_STEPS, 0) if devices.replicas > 1 else 0
         self.weights = model_weights.named_weights(model)
         self.trainable = {name: one.value for name, one in self.weights.items() if one.trainable}
-        self.sums: Variables = {}
-        self.loss_scale = None
+        self.accumulated_gradients: Variables = {}
+        self.loss_scale: tf.Variable | None = None
+        self._accumulators: Variables = {}
+        optimizer.set_layer_depths(model.layer_depths(self.trainable))
         with devices.strategy.scope():
             optimizer.build(self.trainable)
+            self._slots = dict(optimizer.state)
             if model.compute_dtype == "float16" and hparams.mixed_precision_optimizer_loss_scaler:
-                initial = hparams.mixed_precision_optimizer_init_loss_scale
-                self.loss_scale = LossScale(initial, hparams.batch_size)
+                initial = float(hparams.mixed_precision_optimizer_init_loss_scale)
+                self.loss_scale = self._slots["loss_scale/value"] = _variable(initial)
+                self.finite_updates = self._slots["loss_scale/calm_updates"] = _variable(0.0)
             if self.steps_per_update > 1:
-                self.count = tf.Variable(0.0, trainable=False)
                 for name, weight in self.trainable.items():
-                    self.sums[name] = tf.Variable(tf.zeros(weight.shape), trainable=False)
+                    self.accumulated_gradients[name] = total = _variable(tf.zeros(weight.shape))
+                    self._accumulators[f"accumulated/sum/{name}"] = total
+                self.accumulated_targets = self._accumulators["accumulated/count"] = _variable(0.0)
 
-        self._accumulated = {f"accumulated/sum/{name}": one for name, one in self.sums.items()}
-        self._accumulated |= {"accumulated/count": self.count} if self.sums else {}
-        self._lasting = optimizer.state | (self.loss_scale.state if self.loss_scale else {})
-        self._raw = {_RAW + name: self.trainable[name] for name in optimizer.averages}
-
-    @property
-    def variables(self) -> Variables:
-        """All of them, each once, by a name that is the same in any process."""
-        weights = {f"weights/{name}": one.value for name, one in self.weights.items()}
-        return weights | self._lasting | self._accumulated
+        self.updated = self.trainable | self._slots  # What an update changes.
+        # Where a checkpoint's weights are moving averages, its state has the trained ones.
+        unaveraged = {f"unaveraged/{name}": self.trainable[name] for name in optimizer.averages}
+        self._stored_state = self._slots | self._accumulators | unaveraged
 
     @property
-    def averaged(self) -> list[tf.Variable]:
-        """What local SGD averages."""
-        return [*self.trainable.values(), *self._lasting.values()]
+    def variables(self) -> list[tf.Variable]:
+        weights = [one.value for one in self.weights.values()]
+        return [*weights, *self._slots.values(), *self._accumulators.values()]
 
     def snapshot(self, step: int) -> Snapshot:
         """All workers must call this."""
         weights = self.weights | self._optimizer.averages
-        state = self._lasting | self._accumulated | self._raw
-        snapshot = Snapshot(step, _values(weights), _values(state))
-        for name, variable in self._differing(step).items():
-            snapshot.state[_COPIES + name] = copies = self._devices.copies(variable)
+        snapshot = Snapshot(step, _values(weights), _values(self._stored_state))
+        for name, variable in self._unsynchronized(step).items():
+            snapshot.state[_PER_REPLICA + name] = values = self._devices.replica_values(variable)
             if name in self.trainable and name not in self._optimizer.averages:
-                snapshot.weights[name] = copies.mean(axis=0)
+                snapshot.weights[name] = values.mean(axis=0)
         return snapshot
 
     def restore(self, stored: Mapping[str, np.ndarray], step: int) -> None:
-        """Restores each group of variables that is whole. The model has its weights already."""
-        state = self._lasting | self._accumulated | self._raw
+        """Restores each group of variables that is complete. The model has its weights already."""
+        state = self._stored_state
         for group in sorted({name.split("/")[0] for name in state}):
             variables = {name: one for name, one in state.items() if name.startswith(group + "/")}
             values = {name: stored[name] for name in variables if name in stored}
@@ -77,19 +74,23 @@ class TrainingState:
                 model_weights.assign(variables, values, "The checkpoint")
             elif group == self._optimizer.name:
                 logger.warning("The checkpoint has no state for %s, which starts afresh.", group)
-        for name, variable in self._differing(step).items():
-            copies = stored.get(_COPIES + name)
-            if copies is not None and copies.shape == (self._devices.replicas, *variable.shape):
-                self._devices.assign_copies(variable, copies)
+        for name, variable in self._unsynchronized(step).items():
+            stack = stored.get(_PER_REPLICA + name)
+            if stack is not None and stack.shape == (self._devices.replicas, *variable.shape):
+                self._devices.assign_replica_values(variable, stack)
 
-    def _differing(self, step: int) -> Variables:
-        """The variables in which the replicas differ after this step."""
-        differing: Variables = {}
+    def _unsynchronized(self, step: int) -> Variables:
+        """Returns the variables in which the replicas differ after this step."""
+        variables: Variables = {}
         if self._devices.replicas > 1 and step % self.steps_per_update:
-            differing |= self._accumulated
-        if self.updates_per_average and step % (self.steps_per_update * self.updates_per_average):
-            differing |= self.trainable | self._lasting
-        return differing
+            variables |= self._accumulators
+        if self.local_sgd_updates and step % (self.steps_per_update * self.local_sgd_updates):
+            variables |= self.updated
+        return variables
+
+
+def _variable(value: object) -> tf.Variable:
+    return tf.Variable(value, trainable=False)
 
 
 def _values(variables: Variables) -> dict[str, np.ndarray]:

@@ -8,7 +8,7 @@ import pytest
 
 import t2t
 from t2t.bin import avg_all, decoder, exporter, trainer
-from t2t.checkpoints import tf1_files
+from t2t.checkpoints import tf1
 from t2t.compat.tf1 import gfile
 from t2t.serving.server import loading
 from t2t.serving.server.options import Options
@@ -42,10 +42,10 @@ def test_old_checkpoints_are_averaged_in_a_folder_of_any_name(tmp_path, name):
         (tmp_path / folder).mkdir()
         for step in (1, 3):
             tensors = {"w": np.float32([step + offset]), "global_step": np.int64(step)}
-            tf1_files.write(f"{tmp_path}/{folder}/model.ckpt-{step}", tensors)
+            tf1.write_tensors(f"{tmp_path}/{folder}/model.ckpt-{step}", tensors)
     flags = [f"--model_dir={tmp_path / name}", f"--output_dir={tmp_path}/mean [1]", "--n=2"]
     assert avg_all.COMMAND.main(flags) == 0
-    assert tf1_files.read(f"{tmp_path}/mean [1]/model.ckpt-3")["w"] == [2]
+    assert tf1.read_tensors(f"{tmp_path}/mean [1]/model.ckpt-3")["w"] == [2]
 
 
 @pytest.mark.slow

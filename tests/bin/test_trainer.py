@@ -81,7 +81,7 @@ def test_a_seed_repeats_a_run_which_says_what_it_does(toy, tmp_path, capsys):
     assert "\x1b" not in log
 
 
-def test_a_run_goes_on_from_its_folder_alone(run_copy):
+def test_a_run_resumes_from_its_folder_alone(run_copy):
     flags = [f"--output_dir={run_copy}", "--train_steps=602", "--noxla_compile", "--schedule=train"]
     assert trainer.COMMAND.main([*flags, "--keep_checkpoint_max=2"]) == 0
     assert steps(run_copy) == [600, 602]
@@ -109,14 +109,14 @@ def test_the_best_checkpoint_is_kept_and_used_and_training_stops_early(
 
 def test_minutes_end_a_run_and_seconds_space_its_checkpoints(toy, tmp_path, capsys, monkeypatch):
     clock = [0.0]
-    real_step = train_step.TrainStep.several
+    real_step = train_step.TrainStep.run_steps
 
     def step_of_ten_seconds(*arguments):
         clock[0] += 10
         return real_step(*arguments)
 
     monkeypatch.setattr("time.monotonic", lambda: clock[0])
-    monkeypatch.setattr(train_step.TrainStep, "several", step_of_ten_seconds)
+    monkeypatch.setattr(train_step.TrainStep, "run_steps", step_of_ten_seconds)
     flags = ["--train_minutes=1", "--save_checkpoints_secs=25", "--log_step_count_steps=1"]
     assert (
         toy.train(tmp_path, "--schedule=train", *flags, hparams="learning_rate_warmup_steps=0") == 0
@@ -194,7 +194,7 @@ def test_a_mistake_is_named_before_anything_is_written(toy, tmp_path, capsys, fl
     assert not (tmp_path / "run").exists()
 
 
-def test_settings_come_from_the_set_then_gin_then_flags(toy, tmp_path, capsys):
+def test_settings_come_from_the_hparams_set_then_gin_then_flags(toy, tmp_path, capsys):
     (tmp_path / "a.gin").write_text(
         "hparams.relu_dropout = 0.3\nhparams.label_smoothing = 0.2\nhparams.filter_size = 8\n"
         "training.metrics = ['sequence_error_rate']\n"
@@ -235,7 +235,7 @@ def test_a_warm_start_reports_and_starts_afresh_unless_asked(toy, toy_run, tmp_p
     assert toy.train(tmp_path / "c", *flags, hparams="filter_size=8") == 2
 
 
-def test_averages_are_means_and_training_goes_on_from_them(toy, toy_run, tmp_path):
+def test_averages_are_means_and_training_resumes_from_them(toy, toy_run, tmp_path):
     folder = tmp_path / "average"
     assert avg_all.COMMAND.main([f"--model_dir={toy_run}", f"--output_dir={folder}", "--n=2"]) == 0
     assert steps(folder) == [400, 600]
@@ -317,14 +317,14 @@ def test_the_best_checkpoint_is_exported_when_training_ends(toy, run_copy):
 
 
 def test_a_signal_saves_the_step_before_training_ends(toy, tmp_path, capsys, monkeypatch):
-    real_step = train_step.TrainStep.several
+    real_step = train_step.TrainStep.run_steps
 
     def step_with_signal(self, batches, step, rate):
         if step == 2:
             os.kill(os.getpid(), signal.SIGTERM)
         return real_step(self, batches, step, rate)
 
-    monkeypatch.setattr(train_step.TrainStep, "several", step_with_signal)
+    monkeypatch.setattr(train_step.TrainStep, "run_steps", step_with_signal)
     assert toy.train(tmp_path, "--schedule=train", "--train_steps=50") == 1
     assert "SIGTERM ended training at step 3" in capsys.readouterr().err
     assert steps(tmp_path) == [3]
@@ -337,7 +337,7 @@ import t2t
 from t2t.bin import decoder, trainer
 assert trainer.COMMAND.main(["--registry_help"]) == decoder.COMMAND.main(["--help"]) == 0
 assert trainer.COMMAND.main(["--problem=g2p_cmudict", "--output_dir=x", "--hp_num_heads=5"]) == 2
-for folder in ["io", "text", "metrics", "hparams_sets", "data_generators", "bin"]:
+for folder in ["io", "text", "metrics", "hparams", "data_generators", "bin"]:
     for module in pkgutil.iter_modules([f"{t2t.__path__[0]}/{folder}"]):
         __import__(f"t2t.{folder}.{module.name}")
 assert not {"tensorflow", "keras"} & set(sys.modules)

@@ -12,8 +12,7 @@ import pytest
 from t2t import registry, settings
 from t2t.bin import tune
 from t2t.checkpoints import checkpoint, run_folder
-from t2t.hparams import RangedHParams
-from t2t.hparams_sets import rules
+from t2t.hparams import RangedHParams, rules
 from t2t.io.summaries import SummaryWriter
 from t2t.models import family
 from t2t.training.tuning import search
@@ -25,7 +24,7 @@ RANGE = "--hparams_range=transformer_base_range"
 
 
 def study_of(folder, name, hparams_set="transformer_base", maximize=False):
-    space = Space(name, settings.build_hparams(hparams_set), set(), family.TRANSFORMER)
+    space = Space(name, settings.build_hparams(hparams_set), set(), family.of("transformer"))
     return Study(str(folder), space, maximize, {}, seed=1)
 
 
@@ -48,7 +47,7 @@ def test_each_proposal_lies_in_the_range_and_can_train(name, tmp_path):
     assert len(proposals) == 12
     for proposal in proposals:
         hparams = settings.build_hparams("transformer_base", proposal)
-        rules.check_hparams(hparams)
+        rules.check_hparams(hparams, family.of("transformer"))
         rules.check_training_hparams(hparams)
         for key, one in ranged.ranges.items():
             if f",{key}=" not in f",{proposal}":  # It has no effect.
@@ -77,7 +76,7 @@ def test_scales_and_lists(tmp_path, forget_range):
     name = "distill_resnet_32_to_15_cifar20x5"
     hparams = settings.build_hparams(name).replace(relu_dropout=0.0)
     study = Study(
-        str(tmp_path), Space("own_range", hparams, set(), family.TRANSFORMER), False, {}, 1
+        str(tmp_path), Space("own_range", hparams, set(), family.of("transformer")), False, {}, 1
     )
     drawn = [hparams.replace().parse(study.propose().hparams) for _ in range(15)]
     assert sorted(one.relu_dropout for one in drawn)[7] < 0.2
@@ -123,7 +122,7 @@ class Pretended(TrainerProcess):
             writer.scalars({"loss": self.gain, "metrics-p/targets/bleu": self.gain}, self.step)
         return None
 
-    def last_words(self):
+    def error_message(self):
         return self.failure[1]
 
     def stop(self):
@@ -161,7 +160,7 @@ def test_the_best_hparams_are_printed_and_laggards_pruned(pretend, tmp_path, cap
     assert {(one["state"], len(one["scores"])) for one in found} == {("complete", 3), ("pruned", 1)}
 
 
-def test_a_search_goes_on_as_if_it_had_not_stopped(pretend, tmp_path, capsys):
+def test_a_search_resumes_as_if_it_had_not_stopped(pretend, tmp_path, capsys):
     assert pretend("--autotune_max_trials=3") == pretend("--autotune_max_trials=7") == 0
     assert pretend("--autotune_max_trials=7", f"--output_dir={tmp_path / 'whole'}") == 0
     assert trials(tmp_path) == trials(tmp_path / "whole")
@@ -256,7 +255,7 @@ def test_real_trials_survive_the_end_of_the_search(toy, tmp_path, capsys, ending
     after = trials(tmp_path)
     assert [(one["state"], one["scores"][-1][0]) for one in after] == [("complete", 40)] * 2
     assert after[0]["hparams"] == before["hparams"] != after[1]["hparams"]
-    assert "Going on from" in (tmp_path / "trial-0.log").read_text()
+    assert "Resuming from" in (tmp_path / "trial-0.log").read_text()
 
     best = max(after, key=lambda one: max(value for _, value in one["scores"]))
     printed = settings.build_hparams("transformer_multi30k", capsys.readouterr().out.strip())

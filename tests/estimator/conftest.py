@@ -35,10 +35,7 @@ class Runs:
 
     @staticmethod
     def same_batches():
-        from t2t.compat.estimator.trainer import EstimatorTrainer
-        from t2t.training.trainer import Trainer
-
-        return mock.patch.object(Trainer, "_make_batches", EstimatorTrainer._make_batches)
+        return mock.patch("t2t.training.backend.Backend.needs_fixed_shapes", True)
 
     @staticmethod
     def newest(folder):

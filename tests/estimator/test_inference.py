@@ -39,7 +39,7 @@ def calls(monkeypatch):
 
 def test_evaluation_equals_the_ordinary_one(learned, capsys, calls):
     def scores(*flags):
-        # Seven rows a batch leave the last one short.
+        # Seven rows per batch leave the last one short.
         more = ["--hparams=batch_size=7,use_fixed_batch_size=True", *flags]
         assert evaluator.COMMAND.main([f"--output_dir={learned}", *more]) == 0
         return json.loads(capsys.readouterr().out.splitlines()[-1])

@@ -149,9 +149,10 @@ def test_two_cores_equal_one_device_on_both_batches(learned, monkeypatch):
     batches[1]["targets"][:, 2:] = 0  # So the mean of the cores' means would be wrong.
     spec = {side: tf.TensorSpec([3, 4], tf.int32) for side in batches[0]}
 
-    def make(kind, *more, **named):
+    def make(kind, *more):
         model = restored_model(*member)
-        return kind(model, build_optimizer(model.hparams), spec, *more, eagerly=True, **named)
+        optimizer, devices = build_optimizer(model.hparams), Devices(batches_per_replica=2)
+        return kind(*more, model, optimizer, spec, devices=devices, eagerly=True)
 
     barrier, offered = threading.Barrier(2, timeout=120), {}
 
@@ -166,12 +167,12 @@ def test_two_cores_equal_one_device_on_both_batches(learned, monkeypatch):
     monkeypatch.setattr(tf.compat.v1.tpu, "cross_replica_sum", cross_replica_sum)
     cores = [make(EstimatorStep, Target(True, 2)) for _ in range(2)]
     with concurrent.futures.ThreadPoolExecutor(2) as pool:
-        inputs = tf.nest.map_structure(tf.constant, cores[0].dealt(batches, 5, 0.1))
-        outputs = list(pool.map(EstimatorStep.on_core, cores, inputs))
-    ordinary = make(TrainStep, devices=Devices(batches_per_replica=2))
+        inputs = tf.nest.map_structure(tf.constant, cores[0].core_inputs(batches, 5, 0.1))
+        outputs = list(pool.map(EstimatorStep.core_fn, cores, inputs))
+    ordinary = make(TrainStep)
     report = ordinary(batches, 5, 0.1)
     for core, output in zip(cores, outputs, strict=True):
-        assert core.reports([output["report"]]) == [pytest.approx(report)]
+        assert core.parse_reports([output["report"]]) == [pytest.approx(report)]
         for name, weight in ordinary.state.weights.items():
             found = core.state.weights[name].numpy()
             np.testing.assert_allclose(found, weight.numpy(), atol=1e-6, err_msg=name)

@@ -42,7 +42,7 @@ def test_a_run_passes_between_trainers_and_processes(runs, six_ordinary_steps, t
     runs.assert_same(tmp_path, six_ordinary_steps)
 
 
-def test_the_originals_run_goes_on(shared, runs, tmp_path):
+def test_the_originals_run_resumes(shared, runs, tmp_path):
     from t2t.bin import trainer
 
     reference = shared / "reference"
@@ -60,14 +60,14 @@ def test_the_originals_run_goes_on(shared, runs, tmp_path):
 def test_a_signal_saves_first(runs, six_ordinary_steps, tmp_path, monkeypatch, capsys):
     from t2t.compat.estimator.train_step import EstimatorStep
 
-    several = EstimatorStep.several
+    run_steps = EstimatorStep.run_steps
 
     def disturbed(steps, batches, first_step, rates):
         if first_step == 5:
             os.kill(os.getpid(), signal.SIGTERM)
-        return several(steps, batches, first_step, rates)
+        return run_steps(steps, batches, first_step, rates)
 
-    monkeypatch.setattr(EstimatorStep, "several", disturbed)
+    monkeypatch.setattr(EstimatorStep, "run_steps", disturbed)
     assert runs.estimator(tmp_path, 100) == 1
     assert "SIGTERM ended training at step 6, which is saved" in capsys.readouterr().err
     runs.assert_same(tmp_path, six_ordinary_steps)
@@ -99,3 +99,19 @@ def test_a_cluster_is_refused(runs, tmp_path, capsys, monkeypatch):
     monkeypatch.setenv("TF_CONFIG", '{"cluster": {"worker": ["localhost:1", "localhost:2"]}}')
     assert runs.estimator(tmp_path, 1) == 2
     assert "a cluster in TF_CONFIG" in capsys.readouterr().err
+
+
+def test_no_private_method_of_t2t_is_overridden():
+    from t2t.compat.estimator import backend, decoder, evaluator, train_step
+
+    modules = backend, decoder, evaluator, train_step
+    classes = {one for module in modules for one in vars(module).values() if isinstance(one, type)}
+    own = [one for one in classes if one.__module__.startswith("t2t.compat.estimator")]
+    overridden = {
+        name
+        for one in own
+        for name, member in vars(one).items()
+        if callable(member) and any(name in vars(base) for base in one.__mro__[1:])
+    }
+    assert {"train_step", "run_steps", "measure"} <= overridden
+    assert [name for name in overridden if name.startswith("_") and name != "__init__"] == []

@@ -14,7 +14,6 @@ from t2t.errors import UserError
 from t2t.pipeline import packing
 from t2t.pipeline.batches import Shapes, TrainingBatches, evaluation_batches
 from t2t.pipeline.examples import Split, iterate
-from t2t.pipeline.stream import DataPosition
 
 RNG = np.random.default_rng(0)
 # Short sentences, a tail of long ones, and targets half as long as their inputs.
@@ -46,11 +45,7 @@ def split(tmp_path):
 def first(split, count, seed=1, may_pack=False, few_shapes=True):
     tf.random.set_seed(0)  # Shuffles mix this seed with their own, and earlier tests set it.
     wish = Shapes.FEW if few_shapes else Shapes.MANY
-    return (
-        TrainingBatches(split, seed, may_pack=may_pack, shapes=wish)
-        .stream(DataPosition())
-        .take(count)
-    )
+    return TrainingBatches(split, seed, may_pack=may_pack, shapes=wish).stream().take(count)
 
 
 def shapes(batches):
@@ -122,7 +117,7 @@ def test_ids_beyond_the_vocabulary_and_damaged_shards_are_refused(split, tmp_pat
 @given(st.lists(st.tuples(st.integers(0, 20), st.integers(0, 12)), min_size=1, max_size=40))
 def test_placed_examples_stay_inside_their_rows_and_apart(pairs):
     lengths = np.array(pairs, "int32")
-    rows, offsets, widths = packing.place(lengths, np.array([[6, 4], [20, 12]], "int32"))
+    rows, offsets, widths = packing.first_fit(lengths, np.array([[6, 4], [20, 12]], "int32"))
     assert (offsets + lengths <= widths[rows]).all()
     cells = [
         (row, side, cell)

@@ -8,10 +8,9 @@ from t2t import settings
 from t2t.data_generators.generator_utils import generate_files
 from t2t.data_generators.problem import Problem
 from t2t.data_generators.task import Task
-from t2t.pipeline import chunks as stretches
+from t2t.pipeline import chunks
 from t2t.pipeline.batches import Shapes, TrainingBatches, evaluation_batches
 from t2t.pipeline.examples import Split, iterate
-from t2t.pipeline.stream import DataPosition
 
 COUNT = 200
 EXAMPLES = [{"inputs": [n + 2] * (3 + n % 17), "targets": [1] * (2 + n % 5)} for n in range(COUNT)]
@@ -36,53 +35,51 @@ def split(tmp_path_factory):
 
 
 @pytest.fixture(autouse=True)
-def short_stretches(monkeypatch):
-    monkeypatch.setattr(stretches, "_STRETCH_BYTES", 2000)
+def short_chunks(monkeypatch):
+    monkeypatch.setattr(chunks, "_CHUNK_BYTES", 2000)
 
 
-def stream(split, place=(), may_pack=False, shapes=Shapes.FEW, **options):
-    return TrainingBatches(split, 3, may_pack=may_pack, shapes=shapes, **options).stream(
-        DataPosition(*place)
-    )
+def stream(split, position=None, may_pack=False, shapes=Shapes.FEW, **options):
+    return TrainingBatches(split, 3, may_pack=may_pack, shapes=shapes, **options).stream(position)
 
 
 def numbers(batches):
     return [row[0] - 2 for batch in batches for row in batch["inputs"] if row[0]]
 
 
-def of_stretches(source, count):
+def of_chunks(source, count):
     batches = []
-    while (batch := source.take(1)[0]) and source.place.stretch < count:
+    while (batch := source.take(1)[0]) and source.position.chunk < count:
         batches.append(batch)
     return batches
 
 
 @pytest.mark.parametrize("may_pack", [False, True])
-def test_a_place_gives_the_same_batches_with_the_same_random_preprocessing(split, may_pack):
+def test_a_position_gives_the_same_batches_with_the_same_random_preprocessing(split, may_pack):
     first = stream(split, may_pack=may_pack)
     first.take(11)
-    second = stream(split, first.place, may_pack)
-    place, batches = first.place, first.take(12)
-    assert first.place.stretch > place.stretch > 0
+    second = stream(split, first.position, may_pack)
+    position, batches = first.position, first.take(12)
+    assert first.position.chunk > position.chunk > 0
     np.testing.assert_equal(second.take(12), batches)
 
 
-def test_the_stretches_of_an_epoch_hold_each_example_once_in_few_shapes(split):
-    batches = of_stretches(stream(split), 6)
+def test_the_chunks_of_an_epoch_hold_each_example_once_in_few_shapes(split):
+    batches = of_chunks(stream(split), 6)
     assert collections.Counter(numbers(batches)) == dict.fromkeys(range(COUNT), 2)
     assert numbers(batches)[:COUNT] != numbers(batches)[COUNT:]
     assert len({batch["inputs"].shape for batch in batches}) <= 4
     assert all(np.array_equal(one["is_example"], one["inputs"][:, 0] > 0) for one in batches)
 
 
-@pytest.mark.parametrize(("stretch_bytes", "an_epoch"), [(2000, 2), (9000, 1)])
-def test_workers_share_an_epoch_by_files_or_by_records(split, monkeypatch, stretch_bytes, an_epoch):
-    monkeypatch.setattr(stretches, "_STRETCH_BYTES", stretch_bytes)
+@pytest.mark.parametrize(("chunk_bytes", "per_epoch"), [(2000, 2), (9000, 1)])
+def test_workers_share_an_epoch_by_files_or_by_records(split, monkeypatch, chunk_bytes, per_epoch):
+    monkeypatch.setattr(chunks, "_CHUNK_BYTES", chunk_bytes)
     first, second = (
-        collections.Counter(numbers(of_stretches(stream(split, shard=(n, 2)), an_epoch)))
+        collections.Counter(numbers(of_chunks(stream(split, shard=(n, 2)), per_epoch)))
         for n in range(2)
     )
-    passes = stretches.Stretches(split.paths, 3, (0, 2))[0].passes
+    passes = chunks.Chunks(split.paths, 3, (0, 2))[0].passes
     assert first.total() == second.total()
     assert first + second == dict.fromkeys(range(COUNT), passes)
 
@@ -91,7 +88,7 @@ def test_workers_share_an_epoch_by_files_or_by_records(split, monkeypatch, stret
 def test_batches_for_a_tpu_have_one_shape_known_beforehand(split, may_pack):
     batches = TrainingBatches(split, 3, may_pack=may_pack, shapes=Shapes.ONE)
     assert all(spec.shape.is_fully_defined() for spec in batches.spec.values())
-    found = of_stretches(batches.stream(DataPosition()), 3)
+    found = of_chunks(batches.stream(), 3)
     assert {batch["inputs"].shape for batch in found} == {(4, 32)}
     assert sum((batch["inputs"] > 0).sum() for batch in found) == sum(
         len(example["inputs"]) for example in EXAMPLES

@@ -2,12 +2,11 @@ import numpy as np
 import pytest
 import tensorflow as tf
 
-from t2t.data_generators import video_utils, window_reading
+from t2t.data_generators import video_utils, windows
 from t2t.errors import UserError
-from t2t.pipeline import chunks as stretches
+from t2t.pipeline import chunks
 from t2t.pipeline.batches import Shapes, TrainingBatches, evaluation_batches
 from t2t.pipeline.chunks import Chunk
-from t2t.pipeline.stream import DataPosition
 from tests.data_generators.clips import Counting, generated, stacked
 
 LENGTHS = [3, 1, 30, 2, 7, 4]
@@ -15,8 +14,8 @@ LENGTHS = [3, 1, 30, 2, 7, 4]
 
 @pytest.fixture(autouse=True)
 def small_blocks(monkeypatch):
-    monkeypatch.setattr(window_reading, "_BLOCK_BYTES", 1)
-    monkeypatch.setattr(stretches, "_STRETCH_BYTES", 10_000)
+    monkeypatch.setattr(windows, "_BLOCK_BYTES", 1)
+    monkeypatch.setattr(chunks, "_CHUNK_BYTES", 10_000)
 
 
 def starts(windows):
@@ -50,9 +49,9 @@ def test_windows_lie_within_clips(tmp_path, hooks, mode, step):
     assert starts(stacked(split.examples(mode))) == every(step)
 
 
-def test_a_window_does_not_go_on_into_the_next_shard(tmp_path):
+def test_a_window_does_not_continue_into_the_next_shard(tmp_path):
     class Misleading(Counting):
-        """Its numbers go on from clip to clip."""
+        """Its numbers continue from clip to clip."""
 
         def generate_data(self, data_dir, tmp_dir, task_id=-1):
             records = self.generate_encoded_samples(data_dir, tmp_dir, "train")
@@ -81,13 +80,13 @@ def test_training_repeats_by_its_seed_and_resumes(tmp_path):
     split = generated(Shaky(LENGTHS), tmp_path, batch_size=16)
     batches = training(split)
     assert batches.unit == "examples" and batches.spec["inputs"].shape == (16, 2, 2, 4, 3)
-    stream = batches.stream(DataPosition())
+    stream = batches.stream()
     stream.take(2)
-    place, wanted = stream.place, stream.take(5)
-    assert stream.place.stretch > place.stretch
-    np.testing.assert_equal(training(split).stream(place).take(5), wanted)
+    position, wanted = stream.position, stream.take(5)
+    assert stream.position.chunk > position.chunk
+    np.testing.assert_equal(training(split).stream(position).take(5), wanted)
     assert not np.array_equal(
-        training(split, 2).stream(place).take(1)[0]["inputs"], wanted[0]["inputs"]
+        training(split, 2).stream(position).take(1)[0]["inputs"], wanted[0]["inputs"]
     )
     assert len({float(draw) for batch in wanted for draw in batch["target_draw"][:, 0]}) > 36
 
@@ -137,7 +136,7 @@ def test_without_numbers_a_shard_is_a_clip(tmp_path, caplog):
             return ({"frame": one["frame"]} for one in super().generate_samples(*folders))
 
     split = generated(Unnumbered([4, 4]), tmp_path, batch_size=4)
-    batches = training(split).stream(DataPosition()).take(3)
+    batches = training(split).stream().take(3)
     assert {at for batch in batches for at in starts(batch)} == {(0, 0), (0, 1), (1, 0), (1, 1)}
     assert "no frame_number" in caplog.text
 

@@ -10,7 +10,7 @@ from safetensors.numpy import load_file
 
 from t2t import settings
 from t2t.bin import eval
-from t2t.hparams_sets import keys
+from t2t.hparams import keys
 from t2t.models.transformer.model import Transformer
 from t2t.training.optimizers import build_optimizer
 from t2t.training.options import DeviceOptions
@@ -42,14 +42,14 @@ def train_step(changes, devices=None, eagerly=True):
 
 def replicas_weights(train):
     """[replicas, all numbers]"""
-    copies = [train._devices.copies(one) for one in train.state.trainable.values()]
+    copies = [train.devices.replica_values(one) for one in train.state.trainable.values()]
     return np.concatenate([one.reshape(len(one), -1) for one in copies], axis=1)
 
 
 def test_compiled_replicas_equal_one_device_on_the_joined_batch():
     two, one = train_step("", TWO, eagerly=False), train_step("")
     before = replicas_weights(one)
-    found = two.several([PARTS] * 2, 0, [0.1, 0.05])
+    found = two.run_steps([PARTS] * 2, 0, [0.1, 0.05])
     assert found == [pytest.approx(one(JOINED, *at), rel=1e-5) for at in [(0, 0.1), (1, 0.05)]]
     assert np.abs(replicas_weights(one) - before).max() > 0.02
     tiny.assert_close(replicas_weights(two), np.repeat(replicas_weights(one), 2, axis=0), 1e-5)

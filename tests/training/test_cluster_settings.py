@@ -102,7 +102,7 @@ def test_flags_choose_the_gpus(monkeypatch, shown, flags, visible):
     ("present", "wanted", "used"), [(8, 4, 4), (3, 4, 2), (4, 7, 1), (0, 2, 0), (2, 0, 0)]
 )
 def test_too_few_gpus_share_the_batches_equally(present, wanted, used):
-    assert strategies._usable(present, wanted) == used
+    assert strategies._usable_devices(present, wanted) == used
 
 
 def test_a_machine_without_a_tpu_says_so():

@@ -10,9 +10,8 @@ from safetensors.numpy import load_file
 
 from t2t.bin import eval
 from t2t.checkpoints import checkpoint
-from t2t.pipeline.batches import TrainingBatches
-from t2t.pipeline.stream import DataPosition
-from t2t.training import trainer
+from t2t.pipeline.batches import DataPosition, Shapes, TrainingBatches
+from t2t.training import strategies, trainer
 from t2t.training.devices import Devices
 from tests.training.clusters import Machines, wait_until
 
@@ -39,22 +38,22 @@ def on_both_shares(monkeypatch):
     """Makes a trainer in this process take, for each step, the batches of two workers."""
 
     class Both:
-        place = DataPosition()
+        position = DataPosition()
 
-        def __init__(self, self_trainer, split):
-            options = {"may_pack": True, "shapes": trainer.Shapes.MANY}
+        def __init__(self, split, *_, **__):
+            options = {"may_pack": True, "shapes": Shapes.MANY}
             shares = [TrainingBatches(split, 1, shard=(n, 2), **options) for n in range(2)]
             self.spec, self.unit, self.is_packed = shares[0].spec, "tokens", True
-            self.streams = [share.stream(DataPosition()) for share in shares]
+            self.streams = [share.stream() for share in shares]
 
-        def stream(self, place):
+        def stream(self, position):
             return self
 
         def take(self, count):
             return [stream.take(1)[0] for stream in self.streams]
 
-    monkeypatch.setattr(trainer.Trainer, "_make_batches", lambda *given: Both(*given))
-    monkeypatch.setattr(trainer, "choose_devices", lambda _: Devices(batches_per_replica=2))
+    monkeypatch.setattr(trainer, "TrainingBatches", Both)
+    monkeypatch.setattr(strategies, "choose_devices", lambda _: Devices(batches_per_replica=2))
 
 
 @pytest.mark.full
@@ -73,7 +72,7 @@ def test_two_workers_equal_one_device_though_one_is_killed_and_rejoins(
         other = machines.start(1, flags)
         log, other_log = chief.finish(), other.finish()
     assert "2 workers with 1 CPU each" in log
-    assert re.search("The cluster broke.*Going on from .*model.ckpt", log, re.S)
+    assert re.search("The cluster broke.*Resuming from .*model.ckpt", log, re.S)
     assert "Evaluation at step" not in other_log
     assert len(list((tmp_path / "run").glob("events.*"))) == log.count("Device:")
 

@@ -39,14 +39,14 @@ def outcome(folder):
 
 
 def before_step(monkeypatch, number, action):
-    real = TrainStep.several
+    real = TrainStep.run_steps
 
-    def several(self, batches, step, rates):
+    def run_steps(self, batches, step, rates):
         if step == number:
             action()
         return real(self, batches, step, rates)
 
-    monkeypatch.setattr(TrainStep, "several", several)
+    monkeypatch.setattr(TrainStep, "run_steps", run_steps)
 
 
 @pytest.fixture(scope="module")
@@ -87,7 +87,7 @@ def test_a_full_disk_costs_checkpoints_but_not_the_run(toy, tmp_path, capsys, mo
     monkeypatch.setattr(native_file, "write", write)
     assert train(toy, tmp_path) == 1
     log = capsys.readouterr().err
-    assert log.count("Step 2 stays saved. Training goes on.") == 2, log
+    assert log.count("Step 2 stays saved. Training continues.") == 2, log
     assert log.endswith("No space left on device. Step 2 stays saved.\n")
     assert checkpoint.read_best(str(tmp_path)).step == 2
 
@@ -128,8 +128,8 @@ def test_averaged_weights_are_what_is_evaluated_and_stored(undisturbed, capsys):
     assert json.loads(capsys.readouterr().out) == pytest.approx(history[-1])
 
 
-def test_an_interrupted_command_goes_on_with_the_rest_of_its_minutes(toy, tmp_path, monkeypatch):
-    clock, real = [0.0], TrainStep.several
+def test_an_interrupted_command_resumes_with_the_rest_of_its_minutes(toy, tmp_path, monkeypatch):
+    clock, real = [0.0], TrainStep.run_steps
 
     def step_of_ten_seconds(self, batches, step, rates):
         clock[0] += 10
@@ -138,7 +138,7 @@ def test_an_interrupted_command_goes_on_with_the_rest_of_its_minutes(toy, tmp_pa
         return real(self, batches, step, rates)
 
     monkeypatch.setattr("time.monotonic", lambda: clock[0])
-    monkeypatch.setattr(TrainStep, "several", step_of_ten_seconds)
+    monkeypatch.setattr(TrainStep, "run_steps", step_of_ten_seconds)
     for status, step in [(1, 2), (0, 3), (0, 6)]:
         flags = ["--train_steps=99", "--train_minutes=0.5", "--schedule=train"]
         assert train(toy, tmp_path, *flags) == status

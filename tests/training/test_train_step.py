@@ -4,7 +4,6 @@ import numpy as np
 import pytest
 import tensorflow as tf
 
-from t2t.training import loss_scale
 from t2t.training.devices import Devices
 from t2t.training.optimizers import build_optimizer
 from t2t.training.train_step import TrainStep
@@ -34,7 +33,7 @@ def test_several_steps_in_one_call_equal_eager_steps_one_by_one():
         train_step(changes + "summarize_grads=True", eagerly=e) for e in (False, True)
     )
     rates = [0.1, 0.2, 0.3]
-    reports = looped.several([[batch] for batch in BATCHES], 5, rates)
+    reports = looped.run_steps([[batch] for batch in BATCHES], 5, rates)
     for number, report in enumerate(reports):
         assert report == pytest.approx(single([BATCHES[number]], 5 + number, rates[number]), 1e-4)
     assert [len(report) > 3 for report in reports] == [True, False, True]  # Updates have norms.
@@ -50,7 +49,7 @@ def test_dropout_follows_from_the_seed_and_the_step():
 
 
 def test_an_overflow_skips_the_update_and_halves_the_loss_scale(monkeypatch):
-    monkeypatch.setattr(loss_scale, "_UPDATES_TO_DOUBLE", 2)
+    monkeypatch.setattr("t2t.training.train_step._LOSS_SCALE_GROWTH_INTERVAL", 2)
     changes = "optimizer=sgd,batch_size=1,mixed_precision_optimizer_init_loss_scale=131072"
     half, single = train_step(f"{changes},activation_dtype=float16"), train_step(changes)
     before, scale = weights(half), 2.0**17
@@ -62,7 +61,7 @@ def test_an_overflow_skips_the_update_and_halves_the_loss_scale(monkeypatch):
     single(BATCHES[:1], 0, 0.1)
     assert np.abs(weights(single) - before).max() > 0.02
     assert_close(weights(half), weights(single), 2e-3)
-    half.state.loss_scale.value.assign(1.0)
+    half.state.loss_scale.assign(1.0)
     scales = [half(BATCHES[:1], 2, 0.0)["loss_scale/value"] for _ in range(4)]
     assert scales[-1] == 4.0
     assert half.state.snapshot(3).state["loss_scale/value"] == 4.0
@@ -93,7 +92,7 @@ def test_for_a_tpu_the_whole_step_compiles_with_fixed_shapes(changes):
     """A TPU compiles what a replica runs. Here XLA gets the whole step, on a CPU."""
     options = {"shape": (1, 3), "devices": Devices(is_tpu=True)}
     train, plain = (train_step(f"{changes},relu_dropout=0.1", **options) for _ in range(2))
-    step = tf.function(train._step, jit_compile=True, autograph=False)
+    step = tf.function(lambda *args: train.step_fn(*args), jit_compile=True, autograph=False)
     arguments = [BATCHES[2]], tf.constant(1, tf.int64), tf.constant(0.1)
     program = step.experimental_get_compiler_ir(*arguments)(stage="hlo")
     assert "<=" not in program  # How XLA writes a dynamic size.

@@ -2,32 +2,52 @@
 
 import logging
 from collections.abc import Sequence
+from typing import Any
 
 from t2t.checkpoints.experiment import Experiment
 from t2t.checkpoints.restore import restored_model
 from t2t.compat.estimator.decoder import EstimatorDecoder
 from t2t.compat.estimator.evaluator import EstimatorEvaluator
 from t2t.compat.estimator.target import Target
-from t2t.compat.estimator.trainer import EstimatorTrainer
+from t2t.compat.estimator.train_step import EstimatorStep
 from t2t.errors import UserError
 from t2t.inference.loading import Member
 from t2t.models.model import Model
 from t2t.training.backend import Backend
+from t2t.training.devices import Devices
 from t2t.training.options import TrainingOptions
+from t2t.training.training_state import LOCAL_SGD_STEPS
 
 logger = logging.getLogger(__name__)
 
 
 class EstimatorBackend(Backend):
+    needs_fixed_shapes = True
+
     def __init__(self, target: Target, xla_compile: bool | None = None) -> None:
         self._target, self._decodes_with_xla = target, bool(xla_compile)
 
-    def trainer(
-        self, run: Experiment, options: TrainingOptions, evaluates: bool, decode_overrides: str
-    ) -> EstimatorTrainer:
-        return EstimatorTrainer(
-            run, options, self._target, evaluates=evaluates, decode_overrides=decode_overrides
+    def devices(self, run: Experiment, options: TrainingOptions) -> Devices:
+        """To the training loop, all cores are one device that takes one batch per core."""
+        target = self._target
+        if options.run_eagerly:
+            raise UserError(
+                "--run_eagerly does not go with --use_tpu_estimator, which runs graphs."
+            )
+        if target.use_tpu and options.profile:
+            raise UserError("--profile does not reach a TPU under --use_tpu_estimator.")
+        if target.replicas > 1 and run.hparams.get(LOCAL_SGD_STEPS):
+            raise UserError(
+                f"{LOCAL_SGD_STEPS} does not go with --use_tpu_estimator, whose cores share one "
+                "copy of the weights."
+            )
+        batches = target.replicas if target.use_tpu else max(options.devices.worker_gpu, 1)
+        return Devices(
+            description=target.description, batches_per_replica=batches, is_tpu=target.use_tpu
         )
+
+    def train_step(self, *args: Any, **kwargs: Any) -> EstimatorStep:
+        return EstimatorStep(self._target, *args, **kwargs)
 
     def evaluator(
         self, run: Experiment, model: Model, split: str, decode_overrides: str

@@ -53,11 +53,11 @@ class _Predictor(TensorFlowEngine):
         self.workers, self.rows = 1, _ROWS_PER_REPLICA
         self._target, self._compiles = target, use_xla
 
-    def _run(self, kind: Hashable, function: Callable[..., Any], *arguments: Features) -> Any:
+    def run(self, kind: Hashable, function: Callable[..., Any], *arguments: Features) -> Any:
         if kind == "classify":
             return self._predict(lambda batch: {"classes": function(batch)}, *arguments)["classes"]
         if not isinstance(kind, Search):
-            return super()._run(kind, function, *arguments)
+            return super().run(kind, function, *arguments)
         features, numbers = arguments
 
         def search(batch: Features) -> Features:
@@ -66,7 +66,7 @@ class _Predictor(TensorFlowEngine):
                 for name, value in numbers.items()
             }
             inputs = {name: batch[name] for name in features}
-            return search_batch(self._models, kind, True, inputs, own)._asdict()
+            return search_batch(self.models, kind, True, inputs, own)._asdict()
 
         by_row = {name: value for name, value in numbers.items() if np.ndim(value)}
         return Hypotheses(**self._predict(search, features | by_row))
@@ -83,7 +83,7 @@ class _Predictor(TensorFlowEngine):
             if self._compiles
             else function,
             {name: value[:rows] for name, value in filled.items()},
-            (one.value for one in self._models[0].variables),
+            (one.value for one in self.models[0].variables),
         )
 
         def input_fn(params: Mapping[str, Any]) -> tf.data.Dataset:

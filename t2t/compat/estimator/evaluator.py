@@ -13,8 +13,7 @@ from t2t.compat.estimator.feed import Feed
 from t2t.compat.estimator.program import Program
 from t2t.compat.estimator.target import Target
 from t2t.models.model import Model
-from t2t.pipeline.batches import evaluation_batches
-from t2t.pipeline.stream import Batch
+from t2t.pipeline.examples import Batch
 from t2t.tensors import Features, Tensor
 from t2t.training.evaluation import Evaluator
 
@@ -22,30 +21,28 @@ _STEPS_PER_CALL = 1000  # A call's batches are all in memory.
 
 
 class EstimatorEvaluator(Evaluator):
-    """`most_batches` counts steps, in each of which every replica reads a batch."""
+    """In each step of an evaluation, every replica reads one batch."""
 
     def __init__(
         self, run: Experiment, model: Model, split_name: str, decode_overrides: str, target: Target
     ) -> None:
-        self._target, self._batches_per_step = target, target.replicas
-        super().__init__(run, model, split_name, decode_overrides)
-        self._batches = evaluation_batches(self._split, fixed_shapes=True)
+        self._target = target
+        super().__init__(
+            run, model, split_name, decode_overrides, lambda: EstimatorDecoder(run, model, target),
+            fixed_shapes=True, batches_per_step=target.replicas,
+        )  # fmt: skip
 
-    def _make_decoder(self) -> EstimatorDecoder:
-        return EstimatorDecoder(self._experiment, self._model, self._target)
-
-    def _measured(self, most_batches: int | None) -> Iterator[tuple[Any, ...]]:
+    def measure(self, batches: Iterator[Batch]) -> Iterator[tuple[Any, ...]]:
         replicas = self._target.replicas
-        remaining = self._first_batches(most_batches)
-        while batches := list(itertools.islice(remaining, _STEPS_PER_CALL * replicas)):
-            filler = tf.nest.map_structure(np.zeros_like, batches[0])
-            found = self._evaluate([*batches, *[filler] * (-len(batches) % replicas)])
-            for number, batch in enumerate(batches):
+        while group := list(itertools.islice(batches, _STEPS_PER_CALL * replicas)):
+            filler = tf.nest.map_structure(np.zeros_like, group[0])
+            found = self._run_estimator([*group, *[filler] * (-len(group) % replicas)])
+            for number, batch in enumerate(group):
                 own, rows = {name: one[number] for name, one in found.items()}, batch["is_example"]
                 sums = {name: own[f"sum/{name}"] for name in self.names if f"sum/{name}" in own}
                 yield sums, own["predictions"][rows], own["weights"][rows], batch["targets"][rows]
 
-    def _evaluate(self, batches: list[Batch]) -> dict[str, np.ndarray]:
+    def _run_estimator(self, batches: list[Batch]) -> dict[str, np.ndarray]:
         """Returns the outputs of all batches, stacked."""
 
         def keep_all(**outputs: Tensor) -> dict[str, tuple[Tensor, tf.Operation]]:
@@ -65,20 +62,22 @@ class EstimatorEvaluator(Evaluator):
                 scaffold_fn=program.scaffold,
             )
 
-        program = Program(self._outputs, batches[0], (one.value for one in self._model.variables))
+        program = Program(
+            self._flat_outputs, batches[0], (one.value for one in self.model.variables)
+        )
         feed = Feed(batches[0])
         with self._target.estimator(model_fn, len(batches[0]["targets"])) as estimator:
             steps = len(batches) // self._target.replicas
-            found = estimator.evaluate(feed.input_fn, steps, [_Fill(feed, batches)])
+            found = estimator.evaluate(feed.input_fn, steps, [_FeedHook(feed, batches)])
         return {name: one for name, one in found.items() if name not in ("loss", "global_step")}
 
-    def _outputs(self, batch: Features) -> Features:
-        sums, predictions, weights = self._sums(self._model, batch)
+    def _flat_outputs(self, batch: Features) -> Features:
+        sums, predictions, weights = self.measure_batch(batch)
         outputs = {f"sum/{name}": pair for name, pair in sums.items()}
         return outputs | {"predictions": predictions, "weights": weights}
 
 
-class _Fill(tf.compat.v1.train.SessionRunHook):
+class _FeedHook(tf.compat.v1.train.SessionRunHook):
     def __init__(self, feed: Feed, batches: list[Batch]) -> None:
         self._feed, self._batches = feed, batches
 

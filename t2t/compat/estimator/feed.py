@@ -6,14 +6,14 @@ from typing import Any
 import numpy as np
 import tensorflow as tf
 
-from t2t.pipeline.stream import Batch
+from t2t.pipeline.examples import Batch
 
 
 class Feed:
     """A queue on each host of the TPU, which `put` fills through the session.
 
-    A remote host can neither run Python nor read this machine's files. Fed so, it needs neither,
-    and the batches are exactly those that an ordinary run would take.
+    A remote host can neither run Python nor read this machine's files. With a queue it needs
+    neither, and the batches are exactly those that an ordinary run would take.
     """
 
     def __init__(self, example: Mapping[str, np.ndarray]) -> None:
@@ -43,9 +43,9 @@ class Feed:
         return endless.map(lambda _: queue.dequeue()).with_options(options)
 
     def put(self, session: tf.compat.v1.Session, batches: Sequence[Batch]) -> None:
-        """Batch i goes to replica i, counted round and round. Give whole rounds."""
+        """Deals the batches to the replicas in turn. Each replica must get equally many."""
         hosts = np.arange(len(batches)) // self._replicas_per_host % len(self._queues)
         for host, (stacks, enqueue) in enumerate(self._queues):
-            own = [batch for batch, its in zip(batches, hosts, strict=True) if its == host]
+            own = [batch for batch, owner in zip(batches, hosts, strict=True) if owner == host]
             values = {stack: np.stack([one[name] for one in own]) for name, stack in stacks.items()}
             session.run(enqueue, values)

@@ -11,15 +11,15 @@ from t2t.tensors import Features, Tensor
 
 _BYTES_PER_CALL = 2**29  # A message to a remote session holds under 2 GB.
 
-_Pair = tuple[tf.Variable, tf.Variable]  # An eager variable, and its twin in the graph.
+_Pair = tuple[tf.Variable, tf.Variable]  # An eager variable, and its copy in the graph.
 
 
 class Program:
-    """Is traced out here, and then called in the graph on twins of the variables that it uses.
+    """Is traced outside the Estimator, and called in its graph on copies of the variables.
 
     Building the model in `model_fn` would give it TensorFlow 1's rules, by which `ids == 0` is
     simply False. It would also need names to find its variables again, and Keras numbers unnamed
-    layers, optimizers and seed generators across the process. Twins are paired by identity.
+    layers, optimizers and seed generators across the process. Copies are paired by identity.
     """
 
     def __init__(
@@ -57,13 +57,13 @@ class Program:
         return tf.nest.pack_sequence_as(traced.structured_outputs, list(outputs))
 
     def scaffold(self) -> tf.compat.v1.train.Scaffold:
-        """Starts each twin with its variable's value."""
+        """Starts each copy with its variable's value."""
 
         def load(_scaffold: Any, session: tf.compat.v1.Session) -> None:
             for pairs in self._parts():
                 with tf.__internal__.eager_context.eager_mode():
-                    values = {twin.initializer.inputs[1]: own.numpy() for own, twin in pairs}
-                session.run([twin.initializer for _, twin in pairs], values)
+                    values = {copy.initializer.inputs[1]: own.numpy() for own, copy in pairs}
+                session.run([copy.initializer for _, copy in pairs], values)
 
         step = tf.compat.v1.train.get_global_step()
         saver = tf.compat.v1.train.Saver([step])  # Estimator insists on one. It is never used.
@@ -71,7 +71,7 @@ class Program:
 
     def read_back(self, session: tf.compat.v1.Session) -> None:
         for pairs in self._parts():
-            values = session.run([twin for _, twin in pairs])
+            values = session.run([copy for _, copy in pairs])
             for (own, _), value in zip(pairs, values, strict=True):
                 own.assign(value)
 
@@ -79,15 +79,15 @@ class Program:
         if captured.dtype != tf.resource:
             return tf.constant(captured.numpy())
         own = self._by_handle[id(captured)]
-        twin = tf.Variable(tf.compat.v1.placeholder(own.dtype, own.shape), trainable=False)
-        self._pairs.append((own, twin))
-        return twin.handle
+        copy = tf.Variable(tf.compat.v1.placeholder(own.dtype, own.shape), trainable=False)
+        self._pairs.append((own, copy))
+        return copy.handle
 
     def _parts(self) -> Iterator[list[_Pair]]:
         pairs: list[_Pair] = []
         size = 0
-        for own, twin in self._pairs:
-            pairs.append((own, twin))
+        for own, copy in self._pairs:
+            pairs.append((own, copy))
             size += own.shape.num_elements() * own.dtype.size
             if size >= _BYTES_PER_CALL:
                 yield pairs

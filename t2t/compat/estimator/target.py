@@ -40,7 +40,10 @@ class Target:
             num_shards=self.replicas if self.use_tpu else None,
             per_host_input_for_training=tpu.InputPipelineConfig.PER_HOST_V2,
         )
-        with tempfile.TemporaryDirectory(prefix="t2t-estimator-") as scratch, self.explained():
+        with (
+            tempfile.TemporaryDirectory(prefix="t2t-estimator-") as scratch,
+            self.explaining_errors(),
+        ):
             config = tpu.RunConfig(
                 tpu_config=tpu_config,
                 cluster=self.resolver,
@@ -60,8 +63,8 @@ class Target:
             )
 
     @contextlib.contextmanager
-    def explained(self) -> Iterator[None]:
-        """TPUEstimator meets the TPU only once it runs, and tells of a wrong one in these ways."""
+    def explaining_errors(self) -> Iterator[None]:
+        """TPUEstimator contacts the TPU only when it runs, and reports a wrong one so."""
         try:
             yield
         except (RuntimeError, ValueError) as error:
@@ -80,17 +83,15 @@ class Target:
 
 
 def choose_target(options: DeviceOptions) -> Target:
-    tf.get_logger().setLevel(logging.ERROR)  # Estimator narrates each call, and its deprecation.
+    tf.get_logger().setLevel(logging.ERROR)  # Estimator logs each call, and its deprecation.
     if not options.use_tpu:
         return Target()
     # Before maintenance, TPUEstimator would have the TPU's host write to this machine's folder.
     os.environ.setdefault("TF_TPU_GRACEFUL_SHUTDOWN_MODE", "")
-    address = options.master or options.cloud_tpu_name or "local"
+    address = options.tpu_address
     if address == "local":
         return Target(True, options.tpu_num_shards)
-    if options.master and "://" not in address:
-        address = f"grpc://{address}"
-    try:  # Only a name makes the resolver ask Google's services for an address.
+    try:
         resolver = tf.distribute.cluster_resolver.TPUClusterResolver(address)
         hosts = resolver.cluster_spec().num_tasks(resolver.task_type)
     except (ImportError, OSError, RuntimeError, ValueError) as error:

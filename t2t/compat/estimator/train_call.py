@@ -15,7 +15,7 @@ from t2t.compat.estimator.feed import Feed
 from t2t.compat.estimator.program import Program
 from t2t.compat.estimator.target import Target
 from t2t.errors import T2TError
-from t2t.pipeline.stream import Batch
+from t2t.pipeline.examples import Batch
 from t2t.tensors import Features, Tensor
 
 _NO_END = 2**31 - 1
@@ -25,7 +25,7 @@ tpu_estimator.InstallSignalHandlerHook = tf.compat.v1.train.SessionRunHook
 
 
 class TrainCall(tf.compat.v1.train.SessionRunHook):
-    """Estimator wants to own the loop. So it gets a thread, where this hook holds it between loops.
+    """Estimator insists on owning the loop, so it gets a thread, which this hook pauses.
 
     That leaves checkpoints, signals and stopping to the ordinary trainer. The program returns a
     `loss` and a `report`.
@@ -33,33 +33,33 @@ class TrainCall(tf.compat.v1.train.SessionRunHook):
 
     def __init__(self, target: Target, program: Program, example: Batch) -> None:
         self._target, self._program, self._feed = target, program, Feed(example)
-        self._goes_on: queue.SimpleQueue[bool] = queue.SimpleQueue()
+        self._continues: queue.SimpleQueue[bool] = queue.SimpleQueue()
         self._thread = threading.Thread(target=self._train, daemon=True)
         self._session: Any = None
 
-    def take(self, steps: Sequence[Sequence[Batch]]) -> np.ndarray:
+    def run_loop(self, steps: Sequence[Sequence[Batch]]) -> np.ndarray:
         """Runs one loop, on each replica's input for each step. Returns the steps' reports."""
         self._steps = steps
-        self._answer: concurrent.futures.Future[np.ndarray] = concurrent.futures.Future()
+        self._result: concurrent.futures.Future[np.ndarray] = concurrent.futures.Future()
         if self._thread.ident is None:
             self._thread.start()
         else:
-            self._goes_on.put(True)
-        return self._answer.result()
+            self._continues.put(True)
+        return self._result.result()
 
     def read_back(self) -> None:
-        with self._target.explained():
+        with self._target.explaining_errors():
             self._program.read_back(self._session)
 
     def close(self) -> None:
-        self._goes_on.put(False)
-        if self._answer.done():  # Else a second Ctrl-C came in the middle of a loop.
+        self._continues.put(False)
+        if self._result.done():  # Else a second Ctrl-C came in the middle of a loop.
             self._thread.join()
 
     def after_create_session(self, session: tf.compat.v1.Session, coord: Any) -> None:
-        if self._session is not None:  # Estimator would go on from weights that are out of date.
+        if self._session is not None:  # Estimator would continue from weights that are out of date.
             raise T2TError(
-                "The connection to the TPU was lost. The same command goes on from the last "
+                "The connection to the TPU was lost. The same command resumes from the last "
                 "checkpoint."
             )
         self._session = session
@@ -71,8 +71,8 @@ class TrainCall(tf.compat.v1.train.SessionRunHook):
             variable.load(len(self._steps), self._session)
 
     def after_run(self, run_context: Any, run_values: Any) -> None:
-        self._answer.set_result(self._session.run(self._reports, {self._count: len(self._steps)}))
-        if not self._goes_on.get():
+        self._result.set_result(self._session.run(self._reports, {self._count: len(self._steps)}))
+        if not self._continues.get():
             run_context.request_stop()
 
     def _train(self) -> None:
@@ -85,8 +85,8 @@ class TrainCall(tf.compat.v1.train.SessionRunHook):
                 estimator.train(self._feed.input_fn, hooks=[self], max_steps=_NO_END)
             raise T2TError("TPUEstimator ended before training did.")
         except Exception as error:
-            if not self._answer.done():
-                self._answer.set_exception(error)
+            if not self._result.done():
+                self._result.set_exception(error)
 
     def _model_fn(self, features: Features, mode: str, params: Mapping[str, Any]) -> Any:
         outputs = self._program(features)

@@ -14,12 +14,11 @@ from t2t.checkpoints import checkpoint, experiment, run_folder, store
 from t2t.checkpoints.experiment import Experiment
 from t2t.checkpoints.run_folder import Names
 from t2t.errors import UserError
-from t2t.hparams import HParams, parse_assignments
-from t2t.hparams_sets import keys
+from t2t.hparams import HParams, keys, parse_assignments
 from t2t.io import files
-from t2t.training import schedules
 from t2t.training.cluster import find_cluster
 from t2t.training.distillation import sequences
+from t2t.training.jobs import Job, run_job
 from t2t.training.options import DeviceOptions
 
 logger = logging.getLogger(__name__)
@@ -28,10 +27,10 @@ _TEACHER_KEYS = ("teacher_model", "teacher_hparams")
 _PLAN_KEYS = {*keys.DISTILLATION_PLAN, *_TEACHER_KEYS, "distill_phase", "num_classes"}
 _STUDENT_KEYS = ("task_balance", "distill_temperature")
 _TEACHER_FILE, _WEIGHTS = "teacher.json", "teacher_weights"  # In the student's folder.
-# The starts of the keys that a distillation set imposes on both runs.
-_TRAINING_KEYS = tuple(
-    """batch_ clip_grad_norm grad_noise_scale initializer learning_rate optimizer
-    use_fixed_batch_size weight_decay""".split()
+# The prefixes of the keys that a distillation hparams set imposes on both runs.
+_TRAINING_KEYS = (
+    *("batch_", "clip_grad_norm", "grad_noise_scale", "initializer", "learning_rate"),
+    *("optimizer", "use_fixed_batch_size", "weight_decay"),
 )
 
 
@@ -59,14 +58,12 @@ class Phase:
         with self.applied():
             return experiment.plan_training(self.folder, self.names)
 
-    def run(self, job: schedules.Job) -> None:
+    def run(self, job: Job) -> None:
         with self.applied():
-            schedules.run_schedule(dataclasses.replace(job, folder=self.folder, names=self.names))
+            run_job(dataclasses.replace(job, folder=self.folder, names=self.names))
 
 
-def distill(
-    job: schedules.Job, request: Request, generate_data: Callable[[], None] | None = None
-) -> None:
+def distill(job: Job, request: Request, generate_data: Callable[[], None] | None = None) -> None:
     """Checks both runs' settings before either starts."""
     teacher, student = plan_phases(job, request)
     planned = student.plan()
@@ -88,21 +85,23 @@ def distill(
         names = dataclasses.replace(teacher.names, problem=run.problem_name, data_dir=run.data_dir)
         dataclasses.replace(teacher, names=names).run(dataclasses.replace(job, options=options))
     chosen = store.choose_intact(teacher.folder, prefer_best=True)
-    lesson = {_WEIGHTS: store.weights_digest(chosen)[:12]}
+    teacher_record = {_WEIGHTS: store.weights_digest(chosen)[:12]}
     if request.distill_sequences:
         decoding = run, teacher.folder, job.decode_options, request.engine
         outputs = student.values["distill_data_dir"] = sequences.outputs_folder(*decoding)
-        _refuse_stale_student(run, lesson | {"distill_data_dir": outputs}, job.options.train_steps)
+        _refuse_stale_student(
+            run, teacher_record | {"distill_data_dir": outputs}, job.options.train_steps
+        )
         sequences.decode_training_set(*decoding, outputs)
     else:
-        _refuse_stale_student(run, lesson, job.options.train_steps)
+        _refuse_stale_student(run, teacher_record, job.options.train_steps)
     logger.info("Training the student in %s.", student.folder)
     student.run(job)
-    files.write_json(os.path.join(student.folder, _TEACHER_FILE), lesson)
+    files.write_json(os.path.join(student.folder, _TEACHER_FILE), teacher_record)
 
 
-def plan_phases(job: schedules.Job, request: Request) -> tuple[Phase, Phase]:
-    """Returns the teacher's and the student's."""
+def plan_phases(job: Job, request: Request) -> tuple[Phase, Phase]:
+    """Returns the teacher's phase and the student's."""
     teacher_dir, student_dir = _folders(job.folder, request)
     given = job.names
     own = registry.hparams(given.hparams_set).values() if given.hparams_set else {}
@@ -118,7 +117,7 @@ def plan_phases(job: schedules.Job, request: Request) -> tuple[Phase, Phase]:
     if given.model == "distillation" or "student_hparams" in own:
         if not (hparams.student_model and hparams.student_hparams):
             raise UserError("The model distillation needs student_model and student_hparams.")
-        teacher_names, for_both = names, _imposed(own) | from_gin
+        teacher_names, for_both = names, _training_hparams(own) | from_gin
         names = dataclasses.replace(
             names, model=hparams.student_model, hparams_set=hparams.student_hparams
         )
@@ -138,23 +137,25 @@ def plan_phases(job: schedules.Job, request: Request) -> tuple[Phase, Phase]:
     if request.distill_sequences and is_first:
         for_student["task_balance"] = 1.0
     for_student |= {key: own[key] for key in _STUDENT_KEYS if key in own} | for_both | from_gin
-    for_student |= _rate(hparams.student_learning_rate)
+    for_student |= _learning_rate(hparams.student_learning_rate)
     for_student |= {key: hparams.get(key) for key in _TEACHER_KEYS if hparams.get(key)}
     for_student["teacher_dir"] = files.absolute(teacher_dir)
     return (
-        Phase(teacher_dir, teacher_names, for_both | _rate(hparams.teacher_learning_rate)),
+        Phase(teacher_dir, teacher_names, for_both | _learning_rate(hparams.teacher_learning_rate)),
         Phase(student_dir, names, for_student),
     )
 
 
-def _refuse_stale_student(run: Experiment, lesson: dict[str, str], train_steps: int) -> None:
-    """Other settings must have an effect, or the old result would pass for theirs."""
+def _refuse_stale_student(
+    run: Experiment, teacher_record: dict[str, str], train_steps: int
+) -> None:
+    """Refuses new settings for a finished student, whose old result would pass for theirs."""
     newest, saved = checkpoint.newest(run.folder), run_folder.read(run.folder).hparams
     if not (newest and saved):
         return
     path = os.path.join(run.folder, _TEACHER_FILE)
     before = keys.OPTIONAL | saved | (files.read_json(path) if files.exists(path) else {})
-    after = keys.OPTIONAL | json.loads(run.hparams.to_json()) | lesson
+    after = keys.OPTIONAL | json.loads(run.hparams.to_json()) | teacher_record
     # A teacher that has moved is the same one, which its weights tell.
     ignored = {*_TEACHER_KEYS, *(["teacher_dir"] if _WEIGHTS in before else [])}
     changed = [
@@ -166,7 +167,7 @@ def _refuse_stale_student(run: Experiment, lesson: dict[str, str], train_steps: 
             f"The student in {run.folder} has had its {newest.step:,} steps with other settings:\n"
             f"{listing}Choose a new --student_dir, or raise --train_steps to train on with these."
         )
-    keeps_outputs = after["distill_data_dir"] and "distill_data_dir" not in lesson
+    keeps_outputs = after["distill_data_dir"] and "distill_data_dir" not in teacher_record
     if keeps_outputs and {_WEIGHTS, "teacher_dir"}.intersection(changed):
         raise UserError(
             f"The student in {run.folder} trains on the outputs of another teacher. Add "
@@ -176,7 +177,7 @@ def _refuse_stale_student(run: Experiment, lesson: dict[str, str], train_steps: 
 
 
 def _refuse_other_teacher(teacher: Phase) -> None:
-    """For a teacher that trains no further, so that nothing would follow these settings."""
+    """Refuses new settings for a teacher that trains no further, as they would have no effect."""
     saved = run_folder.read(teacher.folder)
     rate = (saved.hparams or {}).get("learning_rate")
     is_overridden = "learning_rate" in parse_assignments(teacher.names.hparams)
@@ -206,16 +207,16 @@ def _check_devices(devices: DeviceOptions, trains_teacher: bool, decodes: bool) 
     if decodes and (is_spread or devices.locally_shard_to_cpu):
         raise UserError(
             "--distill_sequences decodes on one device. Run it there with --train_steps=1, and "
-            "then go on without that flag: the student keeps to the teacher's outputs."
+            "then continue without that flag: the student keeps to the teacher's outputs."
         )
 
 
-def _imposed(values: dict[str, Any]) -> dict[str, Any]:
+def _training_hparams(values: dict[str, Any]) -> dict[str, Any]:
     chosen = (key for key in keys.ADJUSTABLE if key.startswith(_TRAINING_KEYS))
     return {key: values[key] for key in chosen if values.get(key) is not None}
 
 
-def _rate(rate: float | None) -> dict[str, float]:
+def _learning_rate(rate: float | None) -> dict[str, float]:
     return {"learning_rate": rate} if rate else {}
 
 

@@ -17,7 +17,12 @@ from t2t.hparams import HParams
 from t2t.inference import loading
 from t2t.inference.engine import asks_to_sample
 from t2t.io import files
-from t2t.training.distillation.teacher import check_knowledge, is_stranger, open_teacher, texts_of
+from t2t.training.distillation.teacher import (
+    check_direction,
+    learned_other_data,
+    open_teacher,
+    texts_of,
+)
 
 if TYPE_CHECKING:
     from t2t.pipeline.examples import Split
@@ -97,8 +102,8 @@ def outputs_folder(
         [files.sha256(path) for path in student.problem.data_files(student.data_dir, "train")],
         [student.hparams.get(key) for key in ("max_input_seq_length", "max_target_seq_length")],
     )
-    mark = hashlib.sha256(repr(origin).encode()).hexdigest()[:12]
-    return files.absolute(os.path.join(student.folder, f"teacher_outputs-{mark}"))
+    digest = hashlib.sha256(repr(origin).encode()).hexdigest()[:12]
+    return files.absolute(os.path.join(student.folder, f"teacher_outputs-{digest}"))
 
 
 def decode_training_set(
@@ -112,8 +117,8 @@ def decode_training_set(
     from t2t.checkpoints.restore import restored_model
     from t2t.pipeline.examples import Split
 
-    if is_stranger(teacher, student):
-        check_knowledge(teacher, restored_model(teacher, chosen), student)
+    if learned_other_data(teacher, student):
+        check_direction(teacher, restored_model(teacher, chosen), student)
     split = Split(student.problem, student.task, student.hparams, student.data_dir or "", "train")
     model = loading.load_members([(teacher, chosen)], engine)
     examples = split.unpacked_examples()

@@ -21,7 +21,7 @@ from t2t.text.text_encoder import EOS_ID, PAD_ID, strip_ids
 logger = logging.getLogger(__name__)
 
 _SIDES = ("inputs", "targets")
-_TRIED_PAIRS, _TRIED_LENGTH = 16, 64
+_PROBE_PAIRS, _PROBE_LENGTH = 16, 64
 _CLEARLY_LOWER = 0.7
 
 
@@ -43,8 +43,8 @@ def build_student(run: Experiment) -> Any:
     complete = dataclasses.replace(run, hparams=settings.with_optional_keys(hparams))
     student = complete.build_model(Distillation.of(registry.model(run.model_name)))
     trained = restored_model(teacher, chosen)
-    if is_stranger(teacher, run):
-        check_knowledge(teacher, trained, run)
+    if learned_other_data(teacher, run):
+        check_direction(teacher, trained, run)
     student.learn_from(trained)
     logger.info(
         "Learning from %s, with task_balance=%g and distill_temperature=%g.",
@@ -54,27 +54,30 @@ def build_student(run: Experiment) -> Any:
 
 
 def open_teacher(folder: str, student: Experiment) -> loading.Member:
-    """Takes its best checkpoint, or else its newest."""
+    """Returns the teacher with its best checkpoint, or else its newest."""
     if not checkpoint.newest(folder):
         raise UserError(
             f"The teacher's folder {folder} holds no checkpoint. Name another with t2t-distill "
             "--teacher_dir, or train on alone with t2t-trainer --hparams=teacher_dir="
         )
     saved, hparams = run_folder.read(folder), student.hparams
-    told = saved.names
-    is_apart = told.problem not in (None, student.problem_name)
-    problems = (told.problem or student.problem_name, student.problem_name)
-    if is_apart and len({registry.parse_problem_name(one).base_name for one in problems}) == 1:
+    stored = saved.names
+    has_other_problem = stored.problem not in (None, student.problem_name)
+    problems = (stored.problem or student.problem_name, student.problem_name)
+    if (
+        has_other_problem
+        and len({registry.parse_problem_name(one).base_name for one in problems}) == 1
+    ):
         raise UserError(
-            f"The teacher in {folder} learned {told.problem}, and the student is to learn "
+            f"The teacher in {folder} learned {stored.problem}, and the student is to learn "
             f"{student.problem_name}, which is another direction."
         )
     # A folder of Tensor2Tensor has no vocabulary, and its data may have moved.
-    has_data = is_apart and told.data_dir and files.is_dir(told.data_dir)
+    has_data = has_other_problem and stored.data_dir and files.is_dir(stored.data_dir)
     names = Names(
-        told.problem or student.problem_name,
-        told.model or hparams.get("teacher_model"),
-        None if saved.hparams else told.hparams_set or hparams.get("teacher_hparams"),
+        stored.problem or student.problem_name,
+        stored.model or hparams.get("teacher_model"),
+        None if saved.hparams else stored.hparams_set or hparams.get("teacher_hparams"),
         data_dir=None if has_data else student.data_dir,
     )
     if not names.model or not (saved.hparams or names.hparams_set):
@@ -83,36 +86,36 @@ def open_teacher(folder: str, student: Experiment) -> loading.Member:
         )
     with settings.in_place_of_gin_hparams({}):
         teacher, chosen = loading.find_member(folder, names)
-    if is_apart:
-        logger.info("The teacher learned %s, not %s.", told.problem, student.problem_name)
+    if has_other_problem:
+        logger.info("The teacher learned %s, not %s.", stored.problem, student.problem_name)
     return teacher, chosen
 
 
-def is_stranger(teacher: Experiment, student: Experiment) -> bool:
-    """Whether it learned from other data than a student of text that is yet to start."""
+def learned_other_data(teacher: Experiment, student: Experiment) -> bool:
+    """Whether a text teacher learned from other data than a student that has yet to start."""
     has_texts = all(
         run.task.modalities.get(side) == ModalityType.SYMBOL and side in run.encoders
         for run in (teacher, student)
         for side in _SIDES
     )
-    told = run_folder.read(teacher.folder).names
-    folders = {files.canonical(one or "") for one in (told.data_dir, student.data_dir)}
-    is_other = told.problem != student.problem_name or len(folders) > 1
+    stored = run_folder.read(teacher.folder).names
+    folders = {files.canonical(one or "") for one in (stored.data_dir, student.data_dir)}
+    is_other = stored.problem != student.problem_name or len(folders) > 1
     is_plain = teacher.hparams.prepend_mode == "none" and not teacher.task.shapes
     return has_texts and is_other and is_plain and not checkpoint.newest(student.folder)
 
 
-def check_knowledge(teacher: Experiment, model: Any, student: Experiment) -> None:
+def check_direction(teacher: Experiment, model: Any, student: Experiment) -> None:
     """Tries the teacher on the student's data, since names need not tell a direction."""
     from t2t.pipeline.examples import Split
 
     split = Split(student.problem, student.task, student.hparams, student.data_dir or "", "train")
-    examples = list(itertools.islice(split.unpacked_examples(), _TRIED_PAIRS))
+    examples = list(itertools.islice(split.unpacked_examples(), _PROBE_PAIRS))
     sources, targets = (texts_of(student, side, examples) for side in _SIDES)
     try:
         forward = _loss(teacher, model, sources, targets)
         backward = _loss(teacher, model, targets, sources)
-    except KeyError:  # A list of words that cannot spell the other language has no such doubt.
+    except KeyError:  # A word list that cannot encode the other language settles the direction.
         return
     guessing = math.log(teacher.task.vocab_sizes["targets"])
     if backward < _CLEARLY_LOWER * min(forward, guessing):
@@ -136,21 +139,23 @@ def texts_of(student: Experiment, side: str, examples: list[dict[str, Any]]) -> 
 def _loss(teacher: Experiment, model: Any, sources: list[str], targets: list[str]) -> float:
     features = {}
     for side, texts in zip(_SIDES, (sources, targets), strict=True):
-        rows = [[*teacher.encoders[side].encode(text), EOS_ID][:_TRIED_LENGTH] for text in texts]
+        rows = [[*teacher.encoders[side].encode(text), EOS_ID][:_PROBE_LENGTH] for text in texts]
         features[side] = np.array(
-            [row + [PAD_ID] * (_TRIED_LENGTH - len(row)) for row in rows], "int32"
+            [row + [PAD_ID] * (_PROBE_LENGTH - len(row)) for row in rows], "int32"
         )
     output = model(features, training=False)
     return float(output.losses["targets"] / np.sum(output.weights)) / teacher.task.loss_multiplier
 
 
 def _difference(teacher: Experiment, student: Experiment) -> str | None:
-    def traits(run: Experiment) -> dict[str, object]:
+    def properties(run: Experiment) -> dict[str, object]:
         return {
             "their features": run.task.modalities,
             "their vocabularies or classes": (run.task.vocab_sizes, run.fingerprints),
             "prepend_mode": run.hparams.prepend_mode,
         }
 
-    theirs = traits(teacher)
-    return next((name for name, value in traits(student).items() if theirs[name] != value), None)
+    theirs = properties(teacher)
+    return next(
+        (name for name, value in properties(student).items() if theirs[name] != value), None
+    )

@@ -6,7 +6,7 @@ import gin
 import tensorflow as tf
 
 from t2t.tensors import Features, Tensor
-from t2t.training.optimizers.optimizer import Optimizer, Variables, blend
+from t2t.training.optimizers.optimizer import Optimizer, Variables, moving_average
 
 
 @gin.register(module="t2t")
@@ -56,7 +56,7 @@ class Adafactor(Optimizer):
                 tf.maximum(_root_mean_square(weight), 1e-3) if self.is_relative else 1
             )
             if self.beta1:
-                change = blend(self.slot("momentum", name), change, self.beta1)
+                change = moving_average(self.slot("momentum", name), change, self.beta1)
             weight.assign_sub(change)
 
     def _factors(self, weight: tf.Variable) -> bool:
@@ -67,9 +67,9 @@ class Adafactor(Optimizer):
     ) -> Tensor:
         squares = tf.square(gradient) + 1e-30
         if not self._factors(weight):
-            return tf.math.rsqrt(blend(self.slot("variance", name), squares, decay))
-        rows = blend(self.slot("rows", name), tf.reduce_mean(squares, -1), decay)
-        columns = blend(self.slot("columns", name), tf.reduce_mean(squares, -2), decay)
+            return tf.math.rsqrt(moving_average(self.slot("variance", name), squares, decay))
+        rows = moving_average(self.slot("rows", name), tf.reduce_mean(squares, -1), decay)
+        columns = moving_average(self.slot("columns", name), tf.reduce_mean(squares, -2), decay)
         rows /= tf.reduce_mean(rows, -1, keepdims=True)
         return tf.math.rsqrt(rows)[..., :, None] * tf.math.rsqrt(columns)[..., None, :]
 

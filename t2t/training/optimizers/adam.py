@@ -1,13 +1,13 @@
-"""Adam, and Adam with decoupled weight decay."""
+"""Adam, AdamW and LAMB."""
 
-import re
 from collections.abc import Collection, Mapping
 
 import gin
 import tensorflow as tf
 
+from t2t.errors import UserError
 from t2t.tensors import Features, Tensor
-from t2t.training.optimizers.optimizer import Optimizer, Variables
+from t2t.training.optimizers.optimizer import Optimizer, Variables, moving_average, trust_ratio
 
 
 @gin.register(module="t2t")
@@ -56,9 +56,9 @@ class Adam(Optimizer):
 class AdamW(Adam):
     """Loshchilov and Hutter (2019). Each update first shrinks the weights.
 
-    `weight_decay` is multiplied by the rate, as in Keras. `fixed_decay` is not, as in
-    Tensor2Tensor. Without `decays_vectors`, biases and norms do not shrink. With a
-    `layer_rate_decay`, each layer of an encoder gets that share of the rate of the one above.
+    `weight_decay` is multiplied by the learning rate, as in Keras. `fixed_decay` is not, as in
+    Tensor2Tensor. Without `decays_vectors`, biases and norms do not shrink. Each layer's learning
+    rate is `layer_rate_decay` times that of the layer above it.
     """
 
     def __init__(
@@ -87,18 +87,49 @@ class AdamW(Adam):
     def _rates(self, names: Collection[str], rate: Tensor) -> Features:
         if self.layer_rate_decay == 1:
             return super()._rates(names, rate)
-        return {name: rate * self.layer_rate_decay**n for name, n in _depths(names).items()}
+        if not self.layer_depths:
+            raise UserError("AdamW's layer_rate_decay needs a model that defines layer_depths.")
+        return {name: rate * self.layer_rate_decay ** self.layer_depths[name] for name in names}
 
 
-def _depths(names: Collection[str]) -> dict[str, int]:
-    """Counts down from a head, at 0, through the encoder's layers to its embeddings."""
-    layers = {
-        name: int(found[1])
-        for name in names
-        if (found := re.match(r"encoder/stack/layer_(\d+)/", name))
-    }
-    top = max(layers.values(), default=-1) + 1
-    below = ("embeddings/", "encoder/projection/")
-    return {
-        name: top + 1 if name.startswith(below) else top - layers.get(name, top) for name in names
-    }
+@gin.register(module="t2t")
+class Lamb(Optimizer):
+    """You et al. (2020): Adam's step, scaled to the norm of each matrix, for large batches.
+
+    Biases and norms are neither scaled nor decayed, as in the paper's code. Keras's LAMB differs:
+    it leaves the decay out of the trust ratio.
+    """
+
+    def __init__(
+        self,
+        beta1: float = 0.9,
+        beta2: float = 0.999,
+        epsilon: float = 1e-6,
+        weight_decay: float = 0.0,
+    ) -> None:
+        super().__init__("lamb")
+        self.betas = beta1, beta2
+        self.epsilon = epsilon
+        self.weight_decay = weight_decay
+
+    def build(self, weights: Mapping[str, tf.Variable]) -> None:
+        # Not `updates`: a run may change to this optimizer midway.
+        self.count = self.add_state("count", tf.constant(0))
+        for name, weight in weights.items():
+            self.add_state(f"mean/{name}", tf.zeros(weight.shape))
+            self.add_state(f"variance/{name}", tf.zeros(weight.shape))
+
+    def apply(self, weights: Variables, gradients: Features, rate: Tensor, updates: Tensor) -> None:
+        self.count.assign_add(1)
+        beta1, beta2 = self.betas
+        debias1, debias2 = (1 - beta ** tf.cast(self.count, tf.float32) for beta in self.betas)
+        for name, weight in weights.items():
+            mean = moving_average(self.slot("mean", name), gradients[name], beta1) / debias1
+            variance = (
+                moving_average(self.slot("variance", name), gradients[name] ** 2, beta2) / debias2
+            )
+            change = mean / (tf.sqrt(variance) + self.epsilon)
+            if weight.shape.rank > 1:
+                change += self.weight_decay * weight
+                change *= trust_ratio(tf.norm(weight), tf.norm(change))
+            weight.assign_sub(rate * change)

@@ -2,22 +2,20 @@
 
 from t2t import settings
 from t2t.errors import UserError
-from t2t.hparams import HParams
-from t2t.hparams_sets import rules
+from t2t.hparams import HParams, rules
 from t2t.training.optimizers.adafactor import Adafactor
-from t2t.training.optimizers.adam import Adam, AdamW
-from t2t.training.optimizers.followers import Lookahead, WeightAverage
+from t2t.training.optimizers.adam import Adam, AdamW, Lamb
 from t2t.training.optimizers.keras_optimizer import KerasOptimizer
-from t2t.training.optimizers.layerwise import Lamb, Lars
-from t2t.training.optimizers.momentum import Momentum
+from t2t.training.optimizers.momentum import Lars, Momentum
 from t2t.training.optimizers.muon import Muon
 from t2t.training.optimizers.optimizer import Optimizer
+from t2t.training.optimizers.wrappers import Lookahead, WeightAverage
 
 
 def build_optimizer(hparams: HParams) -> Optimizer:
-    """Returns gin's optimizer or else the named one, under what the hparams put on top."""
+    """Returns gin's optimizer or else the named one, in the wrappers that the hparams ask for."""
     hparams = settings.with_optional_keys(hparams)
-    chosen = settings.TrainingParts().optimizer or _named
+    chosen = settings.TrainingParts().optimizer or _from_hparams
     optimizer = chosen(hparams) if callable(chosen) and not isinstance(chosen, type) else chosen
     if not isinstance(optimizer, Optimizer):
         raise UserError(
@@ -33,7 +31,7 @@ def build_optimizer(hparams: HParams) -> Optimizer:
     return optimizer
 
 
-def _named(hparams: HParams) -> Optimizer:
+def _from_hparams(hparams: HParams) -> Optimizer:
     adam = (
         hparams.optimizer_adam_beta1,
         hparams.optimizer_adam_beta2,

@@ -11,9 +11,11 @@ from t2t.errors import UserError, did_you_mean
 from t2t.tensors import Features, Tensor
 from t2t.training.optimizers.optimizer import Optimizer, Variables
 
-# Keras does these in `apply`, which cannot be used: it would sum over the replicas once more.
-_OUTSIDE_THE_RULE = """clipnorm clipvalue global_clipnorm gradient_accumulation_steps
-    loss_scale_factor use_ema weight_decay""".split()
+# Keras applies these in `apply`, which cannot be used: it would sum over the replicas again.
+_UNSUPPORTED_OPTIONS = (
+    *("clipnorm", "clipvalue", "global_clipnorm", "gradient_accumulation_steps"),
+    *("loss_scale_factor", "use_ema", "weight_decay"),
+)
 
 
 @gin.register(module="t2t")
@@ -56,7 +58,7 @@ class KerasOptimizer(Optimizer):
             self._rule = rule_class(learning_rate=lambda: 0.0, name=self.name, **self.arguments)
         except (TypeError, ValueError) as error:
             raise UserError(f"Cannot make Keras's {self.kind}: {error}") from error
-        for option in _OUTSIDE_THE_RULE:
+        for option in _UNSUPPORTED_OPTIONS:
             if getattr(self._rule, option):
                 raise UserError(f"t2t does not apply the {option} of Keras's {self.kind}.")
         self._rule.build(list(weights.values()))

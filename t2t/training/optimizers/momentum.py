@@ -1,4 +1,4 @@
-"""Gradient descent with momentum."""
+"""Gradient descent with momentum, and LARS."""
 
 from collections.abc import Mapping
 
@@ -6,12 +6,12 @@ import gin
 import tensorflow as tf
 
 from t2t.tensors import Features, Tensor
-from t2t.training.optimizers.optimizer import Optimizer, Variables
+from t2t.training.optimizers.optimizer import Optimizer, Variables, trust_ratio
 
 
 @gin.register(module="t2t")
 class Momentum(Optimizer):
-    """The velocity sums gradients. Keras's sums steps, which differs once the rate changes."""
+    """The velocity sums gradients. Keras's sums steps, which differs as the rate changes."""
 
     def __init__(self, momentum: float = 0.9, nesterov: bool = False) -> None:
         super().__init__("momentum")
@@ -32,3 +32,31 @@ class Momentum(Optimizer):
                 momentum=float(self.momentum),
                 use_nesterov=self.nesterov,
             )
+
+
+@gin.register(module="t2t")
+class Lars(Optimizer):
+    """You, Gitman and Ginsburg (2017). Biases and norms are neither scaled nor decayed."""
+
+    def __init__(
+        self, momentum: float = 0.9, weight_decay: float = 0.0, trust: float = 0.001
+    ) -> None:
+        super().__init__("lars")
+        self.momentum = momentum
+        self.weight_decay = weight_decay
+        self.trust = trust
+
+    def build(self, weights: Mapping[str, tf.Variable]) -> None:
+        for name, weight in weights.items():
+            self.add_state(f"velocity/{name}", tf.zeros(weight.shape))
+
+    def apply(self, weights: Variables, gradients: Features, rate: Tensor, updates: Tensor) -> None:
+        for name, weight in weights.items():
+            change = gradients[name]
+            if weight.shape.rank > 1:
+                size = tf.norm(weight)
+                scale = trust_ratio(self.trust * size, tf.norm(change) + self.weight_decay * size)
+                change = scale * (change + self.weight_decay * weight)
+            velocity = self.momentum * self.slot("velocity", name) + rate * change
+            self.slot("velocity", name).assign(velocity)
+            weight.assign_sub(velocity)

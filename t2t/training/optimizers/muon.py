@@ -8,18 +8,18 @@ import tensorflow as tf
 
 from t2t.tensors import Features, Tensor
 from t2t.training.optimizers.adam import Adam
-from t2t.training.optimizers.optimizer import Optimizer, Variables, blend
+from t2t.training.optimizers.optimizer import Optimizer, Variables, moving_average
+
+_MOMENTUM = 0.95
 
 
 @gin.register(module="t2t")
 class Muon(Optimizer):
-    """Jordan et al. (2024): a dense or convolving layer follows its momentum, made orthogonal.
+    """Jordan et al. (2024): dense and convolutional kernels follow their orthogonalized momentum.
 
     Embeddings, biases and norms follow Adam. Updates are scaled to the size of Adam's, as in
-    Liu et al. (2025), so that one rate serves both. All matrices decay as in AdamW.
+    Liu et al. (2025), so that one learning rate serves both. All matrices decay as in AdamW.
     """
-
-    _MOMENTUM = 0.95
 
     def __init__(self, adam: Adam | None = None, weight_decay: float = 0.0) -> None:
         super().__init__("muon")
@@ -27,36 +27,39 @@ class Muon(Optimizer):
         self.weight_decay = weight_decay
         self.by_shape: dict[tuple[int, ...], list[str]] = {}
 
+    def set_layer_depths(self, depths: Mapping[str, int]) -> None:
+        self.adam.set_layer_depths(depths)
+
     def build(self, weights: Mapping[str, tf.Variable]) -> None:
         for name, weight in weights.items():
             if name.endswith("kernel") and weight.shape.rank in (2, 4):
                 self.by_shape.setdefault(tuple(weight.shape), []).append(name)
                 self.add_state(f"momentum/{name}", tf.zeros(weight.shape))
-        self.adam.build(self._others(weights))
+        self.adam.build(self._adam_weights(weights))
         self.state |= {f"{self.name}/{name}": one for name, one in self.adam.state.items()}
 
     def apply(self, weights: Variables, gradients: Features, rate: Tensor, updates: Tensor) -> None:
         for weight in weights.values():
             if self.weight_decay and weight.shape.rank > 1:
                 weight.assign(weight * (1 - rate * self.weight_decay))
-        self.adam.apply(self._others(weights), gradients, rate, updates)
+        self.adam.apply(self._adam_weights(weights), gradients, rate, updates)
         for shape, names in self.by_shape.items():
             directions = []
             for name in names:  # Nesterov's form.
-                momentum = blend(self.slot("momentum", name), gradients[name], self._MOMENTUM)
-                directions.append(momentum + (1 - self._MOMENTUM) * (gradients[name] - momentum))
+                momentum = moving_average(self.slot("momentum", name), gradients[name], _MOMENTUM)
+                directions.append(momentum + (1 - _MOMENTUM) * (gradients[name] - momentum))
             sides = math.prod(shape[:-1]), shape[-1]
-            matrices = _orthogonalised(tf.reshape(tf.stack(directions), [len(names), *sides]))
+            matrices = _orthogonalize(tf.reshape(tf.stack(directions), [len(names), *sides]))
             changes = tf.reshape(matrices, [len(names), *shape]) * (0.2 * max(sides) ** 0.5 * rate)
             for name, change in zip(names, tf.unstack(changes), strict=True):
                 weights[name].assign_sub(change)
 
-    def _others(self, weights: Mapping[str, tf.Variable]) -> Variables:
+    def _adam_weights(self, weights: Mapping[str, tf.Variable]) -> Variables:
         own = {name for names in self.by_shape.values() for name in names}
         return {name: weight for name, weight in weights.items() if name not in own}
 
 
-def _orthogonalised(matrices: Tensor) -> Tensor:
+def _orthogonalize(matrices: Tensor) -> Tensor:
     """Newton-Schulz steps that take each singular value near 1. [count, rows, columns]."""
     is_tall = matrices.shape[1] > matrices.shape[2]
     x = tf.linalg.matrix_transpose(matrices) if is_tall else matrices

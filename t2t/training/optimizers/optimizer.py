@@ -1,4 +1,4 @@
-"""What every optimizer offers to the training step."""
+"""The base class of optimizers."""
 
 from collections.abc import Mapping
 
@@ -20,12 +20,17 @@ class Optimizer:
         self.name = name
         self.state: Variables = {}  # Checkpoints store these.
         self.averages: Variables = {}  # By weight name: what evaluation and decoding use instead.
+        self.layer_depths: Mapping[str, int] = {}
+
+    def set_layer_depths(self, depths: Mapping[str, int]) -> None:
+        """Takes the model's `layer_depths`. An optimizer that wraps another passes them on."""
+        self.layer_depths = depths
 
     def build(self, weights: Mapping[str, tf.Variable]) -> None:
         """Creates the state, with `add_state`."""
 
     def apply(self, weights: Variables, gradients: Features, rate: Tensor, updates: Tensor) -> None:
-        """Changes the weights. `updates` is how many updates came before, as a float."""
+        """Updates the weights. `rate` is the learning rate, and `updates` counts earlier ones."""
         raise NotImplementedError
 
     def add_state(self, name: str, value: Tensor) -> tf.Variable:
@@ -37,8 +42,13 @@ class Optimizer:
         return self.state[f"{self.name}/{kind}/{weight_name}"]
 
 
-def blend(average: tf.Variable, value: Tensor, decay: Tensor) -> Tensor:
-    """Moves a running average towards `value`, and returns it."""
-    blended = decay * average + (1 - decay) * value
-    average.assign(blended)
-    return blended
+def moving_average(average: tf.Variable, value: Tensor, decay: Tensor) -> Tensor:
+    """Moves an exponential moving average towards `value`, and returns it."""
+    moved = decay * average + (1 - decay) * value
+    average.assign(moved)
+    return moved
+
+
+def trust_ratio(weight_norm: Tensor, step_norm: Tensor) -> Tensor:
+    """Is 1 where either norm is 0, so that a layer which starts at zero can leave it."""
+    return tf.where((weight_norm > 0) & (step_norm > 0), weight_norm / step_norm, 1.0)

@@ -48,7 +48,7 @@ class TrainerProcess:
                 continue
         return sorted(found.items())
 
-    def last_words(self) -> str:
+    def error_message(self) -> str:
         """Returns the trainer's message of failure, or else the last line that it wrote."""
         log = files.read_bytes(self._log_path)[self._log_start :].decode("utf-8", "replace")
         if (status := self.status()) and status < 0:

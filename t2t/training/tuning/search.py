@@ -10,15 +10,17 @@ from collections.abc import Callable, Iterator, Sequence
 from typing import Any
 
 from t2t import settings
-from t2t.checkpoints import checkpoint, experiment, selection
+from t2t.checkpoints import checkpoint, experiment
 from t2t.errors import T2TError, UserError, import_extra
 from t2t.hparams import parse_assignments
 from t2t.io import files, locks
 from t2t.metrics.corpus import higher_is_better
 from t2t.models import family
-from t2t.training import dev_set, schedules
 from t2t.training.cluster import find_cluster
 from t2t.training.interrupts import deferred_interrupts
+from t2t.training.jobs import Job
+from t2t.training.model_selection import describe_dev_set, reason_not_to_select
+from t2t.training.options import TRAINING_SCHEDULES
 from t2t.training.tuning.process import TrainerProcess
 from t2t.training.tuning.space import Space
 from t2t.training.tuning.study import FILE, Study, Trial, searched_keys
@@ -28,7 +30,7 @@ logger = logging.getLogger(__name__)
 _SECONDS_BETWEEN_POLLS = 0.2
 _SAME_REFUSALS = 3
 
-# From the flags that a trial sets, and its place among those that run at once, to its command.
+# From the flags that a trial sets, and its slot among those that run at once, to its command.
 Launcher = Callable[[dict[str, Any], int], Sequence[str]]
 
 
@@ -45,7 +47,7 @@ class Request:
 
 
 def tune(
-    job: schedules.Job,
+    job: Job,
     request: Request,
     launcher: Launcher,
     generate_data: Callable[[], None] | None = None,
@@ -55,24 +57,20 @@ def tune(
     _check(job)
     names, hparams = experiment.plan_training(job.folder, job.names)
     fixed = {*parse_assignments(job.names.hparams), *settings.gin_hparams()}
-    meanings = family.of(names.model, names.hparams_set)
     space = Space(
         request.hparams_range,
         settings.with_optional_keys(hparams),
         fixed,
-        meanings,
+        family.of(names.model, names.hparams_set),
         searched_keys(job.folder),
     )
     if generate_data:
         generate_data()
     run = experiment.start_training(job.folder, names, hparams)
-    if objection := dev_set.objection(run, job.options):
+    if objection := reason_not_to_select(run, job.options):
         raise UserError(f"{objection} Tune on a dev set, such as that of a _tune problem.")
-    if run.model_name in selection.MODELS_WITHOUT_MEASURE and not request.autotune_objective:
-        raise UserError(
-            f"The dev scores of {run.model_name} need not show how good it is. If one does on your "
-            "data, name it with --autotune_objective."
-        )
+    if not (run.family.has_headline_metric or request.autotune_objective):
+        raise UserError(reason_not_to_select(run, job.options, "--autotune_objective"))
 
     metric = (request.autotune_objective or "loss").rpartition("/")[2]
     maximize = request.autotune_maximize
@@ -88,11 +86,11 @@ def tune(
         "--autotune_objective": metric,
         **run.fingerprints,
     }
-    measure = dev_set.describe(run, job.options) | {
+    measure = describe_dev_set(run, job.options) | {
         "--decode_hparams": job.decode_overrides,
         "gin's decode hparams": repr(sorted(settings.gin_decode_hparams().items())),
     }
-    with _held(job.folder):
+    with _locked(job.folder):
         study = Study(job.folder, space, maximize, comparable, job.options.random_seed, measure)
         search = _Search(job, request, study, launcher, metric, maximize)
         search.run()
@@ -108,7 +106,7 @@ def tune(
 
 @dataclasses.dataclass
 class _Search:
-    job: schedules.Job
+    job: Job
     request: Request
     study: Study
     launcher: Launcher
@@ -127,20 +125,20 @@ class _Search:
         with deferred_interrupts() as interrupts:
             try:
                 while not interrupts:
-                    for place in range(self.request.autotune_parallel_trials):
-                        if place not in self.running and (trial := next(waiting, None)):
-                            self._start(trial, place)
+                    for slot in range(self.request.autotune_parallel_trials):
+                        if slot not in self.running and (trial := next(waiting, None)):
+                            self._start(trial, slot)
                     if not self.running:
                         return
                     time.sleep(_SECONDS_BETWEEN_POLLS)
-                    for place in list(self.running):
-                        self._watch(place, is_ending=bool(interrupts))
+                    for slot in list(self.running):
+                        self._watch(slot, is_ending=bool(interrupts))
             finally:
                 for _, process in self.running.values():
                     process.stop()
                 for _, process in self.running.values():
                     process.wait()
-        raise T2TError(f"{interrupts[0].name} ended the search. The same command goes on with it.")
+        raise T2TError(f"{interrupts[0].name} ended the search. The same command resumes it.")
 
     def _trials_to_run(self) -> Iterator[Trial]:
         yield from [trial for trial in self.study.trials if trial.state == "running"]
@@ -151,7 +149,7 @@ class _Search:
             self.study.save()
             yield trial
 
-    def _start(self, trial: Trial, place: int) -> None:
+    def _start(self, trial: Trial, slot: int) -> None:
         folder = self.folder(trial)
         logger.info("Trial %d runs with %s", trial.number, trial.hparams)
         flags: dict[str, Any] = {"output_dir": folder, "hparams": self.hparams(trial)}
@@ -159,18 +157,18 @@ class _Search:
             # So the objective picks the best checkpoint, and a wrong name is refused at once.
             flags["eval_early_stopping_metric"] = self.metric
             flags["eval_early_stopping_metric_minimize"] = not self.maximize
-        process = TrainerProcess(self.launcher(flags, place), folder, f"{folder}.log")
-        self.running[place] = trial, process
+        process = TrainerProcess(self.launcher(flags, slot), folder, f"{folder}.log")
+        self.running[slot] = trial, process
 
-    def _watch(self, place: int, is_ending: bool) -> None:
-        trial, process = self.running[place]
+    def _watch(self, slot: int, is_ending: bool) -> None:
+        trial, process = self.running[slot]
         status = process.status()  # First, so that a trainer that has ended has all its scores.
         scores = [one for one in process.scores(self.metric) if math.isfinite(one[1])]
-        is_news, trial.scores = scores != trial.scores, scores
+        has_new_scores, trial.scores = scores != trial.scores, scores
         if status is None:
             is_midway = scores and scores[-1][0] < self.job.options.train_steps
-            may_prune = is_news and is_midway and self.request.autotune_prune
-            if not (may_prune and self.study.is_hopeless(trial)):
+            may_prune = has_new_scores and is_midway and self.request.autotune_prune
+            if not (may_prune and self.study.should_prune(trial)):
                 return
             trial.state = "pruned"
             process.stop()
@@ -180,10 +178,10 @@ class _Search:
             return
         else:
             trial.state = "failed"
-            trial.error = process.last_words() if status else f"It gave no finite {self.metric}."
+            trial.error = process.error_message() if status else f"It gave no finite {self.metric}."
         self.study.save()
         process.wait()
-        del self.running[place]
+        del self.running[slot]
         outcome = trial.error or f"{self.metric} {self.study.score(trial):.4f}"
         logger.info("Trial %d is %s: %s", trial.number, trial.state, outcome)
         if status == 2:
@@ -201,8 +199,8 @@ class _Search:
         raise UserError(f"The trainer refused each trial: {error}")
 
 
-def _check(job: schedules.Job) -> None:
-    if job.options.schedule not in set(schedules.TRAINING) - {"train"}:
+def _check(job: Job) -> None:
+    if job.options.schedule not in set(TRAINING_SCHEDULES) - {"train"}:
         raise UserError(f"--schedule={job.options.schedule} does not both train and evaluate.")
     if find_cluster(job.options.devices) or files.is_remote(job.folder):
         raise UserError("t2t-tune runs on one machine, without TF_CONFIG, in a local --output_dir.")
@@ -211,7 +209,7 @@ def _check(job: schedules.Job) -> None:
 
 
 @contextlib.contextmanager
-def _held(folder: str) -> Iterator[None]:
+def _locked(folder: str) -> Iterator[None]:
     files.make_dirs(folder)
     with contextlib.ExitStack() as stack:
         try:

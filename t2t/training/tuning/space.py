@@ -8,8 +8,7 @@ from typing import Any
 
 from t2t import registry
 from t2t.errors import UserError, import_extra
-from t2t.hparams import HParams, Range, RangedHParams
-from t2t.hparams_sets import keys, rules
+from t2t.hparams import HParams, Range, RangedHParams, keys, rules
 from t2t.models.family import Family
 
 logger = logging.getLogger(__name__)
@@ -19,7 +18,7 @@ _DIGITS = 4
 
 @dataclasses.dataclass(frozen=True)
 class Dimension:
-    """Ordered choices are drawn by their place, and a reverse log scale from its upper end."""
+    """Ordered choices are drawn by their index, and a reverse log scale from its upper end."""
 
     range: Range
 
@@ -57,7 +56,7 @@ class Space:
         name: str,
         hparams: HParams,
         fixed: set[str],
-        meanings: Family,
+        family: Family,
         begun: Collection[str] = (),
     ) -> None:
         ranged = RangedHParams()
@@ -68,13 +67,13 @@ class Space:
                 logger.info("%s is not searched, since it is given.", key)
                 continue
             try:
-                dimension = Dimension(_usable(key, one, hparams, meanings))
+                dimension = Dimension(_usable(key, one, hparams, family))
                 dimension.distribution()
             except ValueError as error:
                 raise UserError(f"The range {name} cannot search {key}: {error}") from error
             names = [f"{key}[{n}]" for n in range(one.length)] if one.length else [key]
             self.dimensions |= dict.fromkeys(names, dimension)
-        for key in _idle_keys(set(self.dimensions).difference(begun), hparams, meanings):
+        for key in _keys_without_effect(set(self.dimensions).difference(begun), hparams, family):
             del self.dimensions[key]
         if not self.dimensions:
             raise UserError(f"The range {name} leaves nothing to search.")
@@ -90,39 +89,39 @@ class Space:
         return {f"range of {name}": repr(one.range) for name, one in self.dimensions.items()}
 
 
-def _usable(key: str, one: Range, hparams: HParams, meanings: Family) -> Range:
+def _usable(key: str, one: Range, hparams: HParams, family: Family) -> Range:
     for value in one.values:  # An unknown key or a wrong type would fail every trial.
         hparams.replace().parse(
             f"{key}[{one.length - 1}]={value}" if one.length else f"{key}={value}"
         )
     if one.kind == "discrete":
         return dataclasses.replace(one, values=tuple(sorted(one.values)))
-    choices = keys.OPTIMIZERS if key == "optimizer" else meanings.choices.get(key)
+    choices = keys.OPTIMIZERS if key == "optimizer" else family.choices.get(key)
     if one.kind != "categorical" or choices is None:
         return one
 
-    def is_built(value: Any) -> bool:
+    def is_supported(value: Any) -> bool:
         is_optimizer = key == "optimizer"
         return (
             rules.optimizer_name(HParams(optimizer=value)) if is_optimizer else value
         ) in choices
 
-    if lacking := [str(value) for value in one.values if not is_built(value)]:
+    if lacking := [str(value) for value in one.values if not is_supported(value)]:
         logger.warning("The search leaves out %s=%s, which t2t lacks.", key, " and ".join(lacking))
-    return dataclasses.replace(one, values=tuple(filter(is_built, one.values)))
+    return dataclasses.replace(one, values=tuple(filter(is_supported, one.values)))
 
 
-def _idle_keys(names: set[str], hparams: HParams, meanings: Family) -> list[str]:
-    if inert := sorted(names & meanings.inert.keys()):
+def _keys_without_effect(names: set[str], hparams: HParams, family: Family) -> list[str]:
+    if inert := sorted(names & family.inert.keys()):
         logger.warning(
             "The search leaves out keys without effect on this model: %s.", ", ".join(inert)
         )
     is_legacy = "legacy" in rules.schedule_factors(hparams) or "learning_rate_schedule" in names
-    idle = [] if is_legacy else sorted(names & {"learning_rate", "learning_rate_decay_scheme"})
-    if idle:
+    unread = [] if is_legacy else sorted(names & {"learning_rate", "learning_rate_decay_scheme"})
+    if unread:
         logger.warning(
             "Only learning_rate_schedule=legacy reads %s, which the search leaves out. Give that "
             "schedule, or use a range with learning_rate_constant, such as transformer_rate_range.",
-            " and ".join(idle),
+            " and ".join(unread),
         )
-    return list({*inert, *idle})
+    return list({*inert, *unread})

@@ -26,7 +26,7 @@ class Trial:
 
 
 def searched_keys(folder: str) -> set[str]:
-    """Returns those of a search that has begun in the folder."""
+    """Returns the hparams keys of a search that has begun in the folder."""
     path = os.path.join(folder, FILE)
     match files.read_json(path) if files.exists(path) else None:
         case {"trials": [{"drawn": dict(drawn)}, *_]}:
@@ -35,7 +35,7 @@ def searched_keys(folder: str) -> set[str]:
 
 
 class Study:
-    """The file is the only memory: Optuna is told all trials anew for each question."""
+    """The file holds all state. Each proposal builds Optuna's study from it anew."""
 
     def __init__(
         self,
@@ -46,7 +46,7 @@ class Study:
         seed: int | None,
         measure: dict[str, Any] | None = None,
     ) -> None:
-        """A stored search must have the same `settings` and, if it tells it, the same `measure`."""
+        """A stored search must have the same `settings` and, if it has one, the same `measure`."""
         self._optuna = import_extra("optuna", "tune")
         self._optuna.logging.set_verbosity(self._optuna.logging.ERROR)
         self._path = os.path.join(folder, FILE)
@@ -66,13 +66,13 @@ class Study:
             seed=(self._seed * 100_003 + number) % 2**32,
             constant_liar=True,  # Keeps away from the trials that are running.
         )
-        drawn = self._told(sampler).ask(self._space.distributions()).params
+        drawn = self._optuna_study(sampler).ask(self._space.distributions()).params
         self.trials.append(Trial(number, self._space.overrides(drawn), drawn))
         return self.trials[-1]
 
-    def is_hopeless(self, trial: Trial) -> bool:
+    def should_prune(self, trial: Trial) -> bool:
         """Whether its best score is below the median of the complete trials at its last step."""
-        study = self._told()
+        study = self._optuna_study()
         pruner = self._optuna.pruners.MedianPruner(n_startup_trials=UNPRUNED_TRIALS)
         return pruner.prune(study, study.trials[trial.number])
 
@@ -111,7 +111,7 @@ class Study:
             )
         self.trials, self._seed = trials, seed
 
-    def _told(self, sampler: Any = None) -> Any:
+    def _optuna_study(self, sampler: Any = None) -> Any:
         optuna, distributions = self._optuna, self._space.distributions()
         direction = "maximize" if self._maximize else "minimize"
         study = optuna.create_study(sampler=sampler, direction=direction)

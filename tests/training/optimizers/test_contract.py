@@ -8,7 +8,9 @@ import tensorflow as tf
 
 from t2t import settings
 from t2t.errors import UserError
-from t2t.hparams_sets import keys
+from t2t.hparams import keys
+from t2t.training.optimizers.adam import AdamW
+from t2t.training.optimizers.wrappers import Lookahead, WeightAverage
 from tests.training.optimizers.updates import (
     GRADIENTS,
     RATES,
@@ -118,3 +120,17 @@ def test_what_gin_cannot_build_is_refused(bindings, message, configure):
     configure("training.optimizer = @KerasOptimizer()", *bindings)
     with pytest.raises(UserError, match=message):
         trained("")
+
+
+def test_layer_rate_decay_reaches_a_wrapped_optimizer_and_needs_depths():
+    def change(decay, depths):
+        optimizer = WeightAverage(Lookahead(AdamW(layer_rate_decay=decay)))
+        optimizer.set_layer_depths(depths)
+        after = update(optimizer, built(optimizer), range(1))
+        return {name: after[name] - START[name] for name in START}
+
+    depths = {name: depth for depth, name in enumerate(START)}
+    undecayed = change(1.0, {})
+    assert_same(change(0.5, depths), {k: one * 0.5 ** depths[k] for k, one in undecayed.items()})
+    with pytest.raises(UserError, match="defines layer_depths"):
+        change(0.5, {})

@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 from numpy.linalg import norm
 
-from t2t.hparams_sets import keys
+from t2t.hparams import keys
 from tests.training.optimizers.updates import (
     GRADIENTS,
     RATES,

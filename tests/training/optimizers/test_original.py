@@ -9,7 +9,7 @@ import tensorflow as tf
 
 from t2t import registry
 from t2t.errors import UserError
-from t2t.hparams_sets import rules
+from t2t.hparams import rules
 from t2t.training.learning_rate import learning_rate
 from t2t.training.optimizers import build_optimizer
 

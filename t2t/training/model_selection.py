@@ -1,4 +1,4 @@
-"""Follows dev scores: records them, keeps the best, and says when to stop."""
+"""Uses the dev scores to choose the best checkpoint, and to stop early."""
 
 import hashlib
 import json
@@ -7,55 +7,70 @@ import math
 import os
 import re
 from collections.abc import Mapping
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import t2t
-from t2t.checkpoints import checkpoint, selection, store
+from t2t.checkpoints import checkpoint, store
 from t2t.checkpoints.checkpoint import Best, Checkpoint
 from t2t.checkpoints.experiment import Experiment
 from t2t.errors import UserError, did_you_mean
-from t2t.hparams_sets import keys
+from t2t.hparams import keys
 from t2t.io import files, full_disk
-from t2t.io.summaries import SummaryWriter
 from t2t.metrics.corpus import higher_is_better
-from t2t.training import dev_set
-from t2t.training.evaluation import Evaluator
 from t2t.training.options import TrainingOptions
+
+if TYPE_CHECKING:
+    from t2t.training.evaluation import Evaluator
 
 logger = logging.getLogger(__name__)
 
 _HISTORY_FILE = "evaluations.json"
-_HPARAMS_OF_TRAINING_ALONE = re.compile(
+_TRAINING_ONLY_HPARAMS = re.compile(
     "learning_rate|optimizer|dropout|weight_decay|clip_grad_norm|grad_noise|summarize_"
 )
 
 Scores = Mapping[str, float]
 
 
-def log_scores(step: int, scores: Scores, evaluator: Evaluator) -> None:
-    notes = {metric: f" (tokenizer {name})" for metric, name in evaluator.tokenizers.items()}
-    listing = ", ".join(f"{key} {value:.4f}{notes.get(key, '')}" for key, value in scores.items())
-    counts = ", ".join(f"{n:,} {key.replace('_', ' ')}" for key, n in evaluator.partial.items())
-    note = f" This is a partial evaluation, of {counts}." if counts else ""
-    logger.info("Evaluation at step %d: %s.%s", step, listing, note)
+def describe_dev_set(run: Experiment, options: TrainingOptions) -> dict[str, Any]:
+    """Identifies the dev set by its content, and says how much of it an evaluation reads."""
+    paths = run.problem.data_files(run.data_dir, options.eval_split)
+    return {
+        "dev_set": hashlib.sha256("".join(map(files.sha256, paths)).encode()).hexdigest(),
+        "eval_steps": options.eval_steps,
+        "eval_decode_examples": options.eval_decode_examples,
+    }
 
 
-def record_scores(experiment: Experiment, scores: Scores, step: int, name: str = "eval") -> None:
-    """Writes them for TensorBoard, under Tensor2Tensor's tags."""
-    problem = experiment.hparams.get("overload_eval_metric_name") or experiment.problem_name
-    tags = {key: key if key == "loss" else f"metrics-{problem}/targets/{key}" for key in scores}
-    with SummaryWriter(os.path.join(experiment.folder, name)) as writer:
-        writer.scalars({tags[key]: value for key, value in scores.items()}, step)
+def reason_not_to_select(
+    run: Experiment, options: TrainingOptions, metric_flag: str | None = None
+) -> str | None:
+    """Says why the scores must choose no checkpoint and no trial, if that is so.
+
+    `metric_flag` is given if no metric is sound by default, and is the flag that names one.
+    """
+    if options.eval_use_test_set:
+        return "--eval_use_test_set evaluates on the test set, whose scores must choose nothing."
+    if run.problem.dev_is_test_set:
+        return (
+            f"The dev set of {run.problem_name} is its test set, whose scores must choose nothing."
+        )
+    if metric_flag:
+        return (
+            f"The dev scores of {run.model_name} need not show how good it is. If one does on your "
+            f"data, name it with {metric_flag}."
+        )
+    return None
 
 
-class ScoreTracker:
+class ModelSelector:
     """Reads the run's evaluations up to `step`, so that it decides as if it had never stopped.
 
-    It compares only scores that have one setup: the same dev set, measured in the same way.
+    It compares only scores with the same setup: the same dev set, measured in the same way.
     """
 
     def __init__(
-        self, experiment: Experiment, options: TrainingOptions, evaluator: Evaluator, step: int
+        self, experiment: Experiment, options: TrainingOptions, evaluator: "Evaluator", step: int
     ) -> None:
         self._folder, self._options, self._evaluator = experiment.folder, options, evaluator
         # Old scripts give whole tags, such as metrics-NAME/targets/accuracy.
@@ -69,7 +84,8 @@ class ScoreTracker:
         self._stopping_metric = named or "loss"
         self._history = [one for one in _read_history(self._folder) if one["step"] <= step]
 
-        objection = dev_set.objection(experiment, options, has_measure=bool(self._best_metric))
+        metric_flag = None if self._best_metric else "--eval_early_stopping_metric"
+        objection = reason_not_to_select(experiment, options, metric_flag)
         if objection and options.eval_early_stopping_steps:
             raise UserError(
                 f"{objection} For no early stopping, give --eval_early_stopping_steps=0."
@@ -77,7 +93,7 @@ class ScoreTracker:
         if objection:
             logger.info("%s Decoding will take the newest checkpoint.", objection)
         self._setup = None if objection else self._describe_setup(experiment)
-        self._selection = selection.read(self._folder)
+        self._selection = checkpoint.read_selection(self._folder)
         self.best = self._stored_best() if self.is_current else None
         self.reason_to_stop = self._reason_to_stop()
 
@@ -97,19 +113,19 @@ class ScoreTracker:
         if best is None or best.step >= step:
             return None
         found = [one for one in checkpoint.list_checkpoints(self._folder) if one.step == best.step]
-        if rival := next(store.only_intact(reversed(found)), None):
+        if former_best := next(store.only_intact(reversed(found)), None):
             logger.info(
                 "Step %d was the best by another measure, so it is scored again.", best.step
             )
-        return rival
+        return former_best
 
     def update(self, step: int, scores: Scores, rescored: tuple[int, Scores] | None = None) -> None:
         """Takes the scores of a saved step, and the step and scores of `best_to_rescore`."""
         if self._setup is None:
-            selection.update(self._folder, first_step=step + 1, is_outdated=True)
+            checkpoint.update_selection(self._folder, first_step=step + 1, is_outdated=True)
         else:
             self._select([*([rescored] if rescored else []), (step, scores)])
-        self._selection = selection.read(self._folder)
+        self._selection = checkpoint.read_selection(self._folder)
 
         finite = {name: value for name, value in scores.items() if math.isfinite(value)}
         self._history = [one for one in self._history if one["step"] < step]
@@ -125,17 +141,21 @@ class ScoreTracker:
             logger.info(
                 "The dev set is new. Step %d was the best before, and is kept.", stored.step
             )
-            selection.update(self._folder, kept_steps=[*self._selection.kept_steps, stored.step])
+            checkpoint.update_selection(
+                self._folder, kept_steps=[*self._selection.kept_steps, stored.step]
+            )
         self.best = self._best_of(
             [self.best, *(Best(n, metric, s[metric]) for n, s in evaluations)]
         )
         if self.best != stored:
             checkpoint.write_best(self._folder, self.best)
         first_step = min(self._selection.first_step, step) if self.is_current else step
-        selection.update(self._folder, setup=self._setup, first_step=first_step, is_outdated=False)
+        checkpoint.update_selection(
+            self._folder, setup=self._setup, first_step=first_step, is_outdated=False
+        )
 
     def _stored_best(self) -> Best | None:
-        """If its checkpoint is gone, the best of the others takes its place."""
+        """If its checkpoint is gone, the best of the remaining checkpoints replaces it."""
         metric = self._best_metric
         candidates = [Best(one["step"], metric, one[metric]) for one in self._comparable(metric)]
         if (stored := checkpoint.read_best(self._folder)) and stored.metric == metric:
@@ -146,7 +166,7 @@ class ScoreTracker:
     def _best_of(self, candidates: list[Best | None]) -> Best | None:
         finite = (one for one in candidates if one and math.isfinite(one.value))
         # A tie goes to the later step: BLEU, for one, stays at 0 while a model starts to learn.
-        return max(finite, key=lambda c: (self._merit(c.metric, c.value), c.step), default=None)
+        return max(finite, key=lambda c: (self._signed(c.metric, c.value), c.step), default=None)
 
     def _comparable(self, metric: str) -> list[dict[str, Any]]:
         history = self._history if self.is_current else []
@@ -163,11 +183,11 @@ class ScoreTracker:
         hparams = {
             key: value
             for key, value in json.loads(experiment.hparams.to_json()).items()
-            if key not in keys.COMMAND_KEYS and not _HPARAMS_OF_TRAINING_ALONE.search(key)
+            if key not in keys.COMMAND_KEYS and not _TRAINING_ONLY_HPARAMS.search(key)
         }
-        setup = dev_set.describe(experiment, self._options) | {
+        setup = describe_dev_set(experiment, self._options) | {
             "metric": self._best_metric,
-            "higher_is_better": self._merit(self._best_metric, 1) > 0,
+            "higher_is_better": self._signed(self._best_metric, 1) > 0,
             "known_label_share": self._evaluator.known_label_share,
             "tokenizers": self._evaluator.tokenizers,
             "decode_hparams": self._evaluator.decode_settings,
@@ -181,9 +201,9 @@ class ScoreTracker:
         patience, measured = self._options.eval_early_stopping_steps, self._comparable(metric)
         if not patience or not measured:
             return None
-        gain = measured[0]  # The last real one.
+        gain = measured[0]  # The last evaluation that improved by more than `delta`.
         for one in measured:
-            if self._merit(metric, one[metric]) > self._merit(metric, gain[metric]) + delta:
+            if self._signed(metric, one[metric]) > self._signed(metric, gain[metric]) + delta:
                 gain = one
         if measured[-1]["step"] - gain["step"] < patience:
             return None
@@ -193,7 +213,8 @@ class ScoreTracker:
             "To train on, give --eval_early_stopping_steps=0"
         )
 
-    def _merit(self, metric: str, value: float) -> float:
+    def _signed(self, metric: str, value: float) -> float:
+        """Returns the value with the sign that makes higher better."""
         minimize = self._options.eval_early_stopping_metric_minimize
         if minimize is None or metric != self._stopping_metric:
             minimize = not higher_is_better(metric)

@@ -11,12 +11,15 @@ from t2t.training.optimizers.optimizer import Optimizer, Variables
 
 
 class _OptimizerWrapper(Optimizer):
-    """Its state is a group apart from the inner optimizer's, so a run can gain it midway."""
+    """Its state is stored apart from the inner optimizer's, so a run can turn it on midway."""
 
     def __init__(self, inner: Optimizer, group: str) -> None:
         super().__init__(inner.name)
         self.inner = inner
         self.own = Optimizer(group)
+
+    def set_layer_depths(self, depths: Mapping[str, int]) -> None:
+        self.inner.set_layer_depths(depths)
 
     def build(self, weights: Mapping[str, tf.Variable]) -> None:
         self.inner.build(weights)
@@ -35,16 +38,16 @@ class _OptimizerWrapper(Optimizer):
         self.inner.apply(weights, gradients, rate, updates)
         self.count.assign_add(1)
         for name, weight in weights.items():
-            self.copies[name].assign(self.follow(copies[name], weight))
+            self.copies[name].assign(self.update_copy(copies[name], weight))
 
-    def follow(self, copy: Tensor, weight: tf.Variable) -> Tensor:
+    def update_copy(self, copy: Tensor, weight: tf.Variable) -> Tensor:
         """Returns the new copy of a weight that was just updated."""
         raise NotImplementedError
 
 
 @gin.register(module="t2t")
 class Lookahead(_OptimizerWrapper):
-    """Zhang et al. (2019): every `steps` updates, the weights keep only `share` of their way."""
+    """Zhang et al. (2019): every `steps` updates, the weights keep `share` of their change."""
 
     def __init__(self, inner: Optimizer, steps: int = 5, share: float = 0.5) -> None:
         super().__init__(inner, "lookahead")
@@ -53,7 +56,7 @@ class Lookahead(_OptimizerWrapper):
         self.steps = steps
         self.share = share
 
-    def follow(self, copy: Tensor, weight: tf.Variable) -> Tensor:
+    def update_copy(self, copy: Tensor, weight: tf.Variable) -> Tensor:
         is_due = tf.equal(self.count % self.steps, 0)
         slow = tf.where(is_due, copy + self.share * (weight - copy), copy)
         weight.assign(tf.where(is_due, slow, weight))
@@ -77,6 +80,6 @@ class WeightAverage(_OptimizerWrapper):
         super().build(weights)
         self.averages = self.copies
 
-    def follow(self, copy: Tensor, weight: tf.Variable) -> Tensor:
+    def update_copy(self, copy: Tensor, weight: tf.Variable) -> Tensor:
         count = tf.cast(self.count, tf.float32)
         return weight + tf.minimum((count + 1) / (count + 10), self.decay) * (copy - weight)
