@@ -17,11 +17,10 @@ def illustrate(run: str, gif: str, most: int) -> dict[str, Any]:
     from t2t.inference.decode_hparams import decode_hparams
     from t2t.io import videos
     from t2t.metrics.frames import FRAME_METRICS
-    from t2t.tasks.video import clips
-    from t2t.tasks.video.comparison import side_by_side
+    from t2t.tasks.video.gifs import side_by_side
 
     options = decode_hparams("")
-    windows = list(clips.windows(model, "dev", options).take(most).as_numpy_iterator())
+    windows = list(model.windows("dev", options).take(most).as_numpy_iterator())
     panels = []
     for seed, window in enumerate(windows[:_SHOWN]):
         predicted = model.predict(window["inputs"], seed=seed)

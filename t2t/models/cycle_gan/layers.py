@@ -29,9 +29,9 @@ class SequenceConvolution(Layer):
     It is one matrix product over stacked neighbours, which XLA runs faster than a convolution.
     """
 
-    def __init__(self, width: int, size: int, initializer: keras.Initializer, *, name: str) -> None:
+    def __init__(self, size: int, hparams: HParams, *, name: str) -> None:
         super().__init__(name=name)
-        self.size = size
+        self.size, width, initializer = size, hparams.hidden_size, initializer_of(hparams)
         self.linear = Linear(size * width, width, initializer, use_bias=False, name="linear")
         self.norm = LayerNorm(width)
 
@@ -48,10 +48,7 @@ class SequenceConvolution(Layer):
 
 
 class StridedConvolution(SequenceConvolution):
-    """Has a kernel and a stride of 2. The result's mask is `present[:, ::2]`."""
-
-    def __init__(self, width: int, initializer: keras.Initializer, *, name: str) -> None:
-        super().__init__(width, 2, initializer, name=name)
+    """For a `size` of 2, which is also its stride. The result's mask is `present[:, ::2]`."""
 
     def _windows(self, x: Tensor) -> Tensor:
         return concatenate_pairs(x)
@@ -60,15 +57,12 @@ class StridedConvolution(SequenceConvolution):
 class ResidualConvolutions(Layer):
     """Adds to its input the result of a layer norm, three convolutions and dropout."""
 
-    def __init__(
-        self, width: int, size: int, dropout: float, initializer: keras.Initializer, *, name: str
-    ) -> None:
+    def __init__(self, hparams: HParams, *, name: str) -> None:
         super().__init__(name=name)
+        width, size = hparams.hidden_size, hparams.kernel_height
         self.norm = LayerNorm(width)
-        self.convolutions = [
-            SequenceConvolution(width, size, initializer, name=f"conv_{n}") for n in range(3)
-        ]
-        self.dropout = Dropout(dropout)
+        self.convolutions = [SequenceConvolution(size, hparams, name=f"conv_{n}") for n in range(3)]
+        self.dropout = Dropout(hparams.dropout)
         self.radius = len(self.convolutions) * (size // 2)  # On either side of a position.
 
     def call(self, x: Tensor, present: Tensor, training: bool = False) -> Tensor:
@@ -82,7 +76,6 @@ class _Network(Layer):
     def __init__(self, vocab_size: int, hparams: HParams, *, name: str) -> None:
         super().__init__(name=name, autocast=False)
         self.width = hparams.hidden_size
-        self.initializer = initializer_of(hparams)
         normal = keras.initializers.RandomNormal(stddev=1.0)
         self.table = self.add_weight((vocab_size, self.width), normal, autocast=False, name="table")
 
@@ -93,9 +86,7 @@ class _Network(Layer):
 class Generator(_Network):
     def __init__(self, vocab_size: int, output_size: int, hparams: HParams, *, name: str) -> None:
         super().__init__(vocab_size, hparams, name=name)
-        self.block = ResidualConvolutions(
-            self.width, hparams.kernel_height, hparams.dropout, self.initializer, name="block"
-        )
+        self.block = ResidualConvolutions(hparams, name="block")
         # Near-uniform at first, or the cycle loss would lock in a random mapping.
         small = keras.initializers.RandomNormal(stddev=0.1 * self.width**-0.5)
         self.projection = Linear(self.width, output_size, small, name="projection")
@@ -114,18 +105,10 @@ class Discriminator(_Network):
 
     def __init__(self, vocab_size: int, hparams: HParams, *, name: str) -> None:
         super().__init__(vocab_size, hparams, name=name)
-        steps, size = hparams.num_compress_steps, hparams.kernel_height
-        self.blocks = [
-            ResidualConvolutions(
-                self.width, size, hparams.dropout, self.initializer, name=f"block_{n}"
-            )
-            for n in range(steps)
-        ]
-        self.downsamplings = [
-            StridedConvolution(self.width, self.initializer, name=f"halving_{n}")
-            for n in range(steps)
-        ]
-        self.head = Linear(self.width, 1, self.initializer, name="verdict")
+        steps = hparams.num_compress_steps
+        self.blocks = [ResidualConvolutions(hparams, name=f"block_{n}") for n in range(steps)]
+        self.strided = [StridedConvolution(2, hparams, name=f"halving_{n}") for n in range(steps)]
+        self.head = Linear(self.width, 1, initializer_of(hparams), name="verdict")
         self.patch_size, self.radius = 2**steps, sum(block.radius for block in self.blocks)
 
     def call(self, ids: Tensor, training: bool = False) -> tuple[Tensor, Tensor]:
@@ -134,7 +117,7 @@ class Discriminator(_Network):
         for block in self.blocks:
             vectors = block(vectors, present, training=training)
         counts = full(ids >= NUM_RESERVED_TOKENS)[..., None]
-        for downsample in self.downsamplings:
+        for downsample in self.strided:
             vectors, present = downsample(vectors, present), present[:, ::2]
             counts = ops.sum(concatenate_pairs(counts), axis=-1, keepdims=True)
         return full(self.head(vectors))[..., 0], counts[..., 0]

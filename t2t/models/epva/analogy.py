@@ -3,18 +3,21 @@
 From a first image, its code and a later code, it generates the image of the later code.
 """
 
+import math
 from collections.abc import Sequence
 from typing import NamedTuple
 
 import keras
 from keras import ops
 
+from t2t.hparams import HParams
 from t2t.layers.convolution import TransposedConvolution
 from t2t.layers.dropout import Dropout
 from t2t.layers.layer import Layer
 from t2t.layers.linear import Linear
 from t2t.layers.normalization import GlobalLayerNorm
 from t2t.layers.precision import full
+from t2t.modalities.initializer import initializer_of
 from t2t.models.epva.layers import VggStage, conv3x3
 from t2t.tensors import Tensor
 
@@ -24,30 +27,19 @@ _GRID_CELL = 16  # A code unfolds into a grid, with one cell per 16 x 16 pixels.
 class VisualAnalogy(Layer):
     """Images are float32 [batch, *shape], from 0 to 1.
 
-    The layers are 1 to 4 times `filters` wide, except the last hidden one, at full resolution.
+    The layers are 1 to 4 times `van_filters` wide, except the last hidden one.
     """
 
-    def __init__(
-        self,
-        shape: Sequence[int],
-        code_size: int,
-        filters: int,
-        dropout: float,
-        initializer: keras.Initializer,
-        *,
-        last_filters: int,
-        name: str,
-    ) -> None:
-        super().__init__(name=name, autocast=False)
+    def __init__(self, shape: Sequence[int], hparams: HParams) -> None:
+        super().__init__(name="van", autocast=False)
         self.image_shape = tuple(shape)
-        self.grid = -(-shape[0] // _GRID_CELL), -(-shape[1] // _GRID_CELL)
-        self.from_code = _CodeFeatures(code_size, self.grid, filters, initializer, name="code")
-        self.from_image = _ImageFeatures(shape[2], filters, dropout, initializer, name="picture")
-        wide = 4 * filters
-        self.difference = conv3x3(wide, wide, initializer, "difference")
-        self.analogy = _Analogy(wide, initializer, name="analogy")
-        widths = filters, last_filters, shape[2] + 1
-        self.decoder = _Decoder(widths, dropout, initializer, name="decoder")
+        filters, initializer = hparams.get("van_filters", 64), initializer_of(hparams)
+        grid = -(-shape[0] // _GRID_CELL), -(-shape[1] // _GRID_CELL)
+        self.from_code = _CodeFeatures((*grid, filters), hparams)
+        self.from_image = _ImageFeatures(shape[2], filters, hparams)
+        self.difference = conv3x3(4 * filters, 4 * filters, initializer, "difference")
+        self.analogy = _Analogy(4 * filters, hparams)
+        self.decoder = _Decoder(filters, shape[2] + 1, hparams)
 
     def appearance(self, image: Tensor, code: Tensor, training: bool = False) -> Tensor:
         """Encodes what the first image shows beyond its code. One result serves all later codes."""
@@ -81,19 +73,10 @@ class _ConvSpec(NamedTuple):
 
 
 class _CodeFeatures(Layer):
-    def __init__(
-        self,
-        code_size: int,
-        grid: tuple[int, int],
-        filters: int,
-        initializer: keras.Initializer,
-        *,
-        name: str,
-    ) -> None:
-        super().__init__(name=name)
-        self.grid_shape = (*grid, filters)
-        size = grid[0] * grid[1] * filters
-        self.unfold = Linear(code_size, size, initializer, name="unfold")
+    def __init__(self, grid_shape: tuple[int, int, int], hparams: HParams) -> None:
+        super().__init__(name="code")
+        self.grid_shape, filters, size = grid_shape, grid_shape[2], math.prod(grid_shape)
+        self.unfold = Linear(hparams.enc_size, size, initializer_of(hparams), name="unfold")
         self.norm = GlobalLayerNorm(size, name="norm")
         specs = [
             _ConvSpec(filters, norm=True),
@@ -101,7 +84,7 @@ class _CodeFeatures(Layer):
             _ConvSpec(2 * filters, norm=True),
             _ConvSpec(4 * filters),
         ]
-        self.chain = _ConvStack(filters, specs, 0.0, initializer)
+        self.chain = _ConvStack(filters, specs, hparams)
 
     def call(self, code: Tensor) -> Tensor:
         x = self.norm(ops.relu(self.unfold(ops.relu(code))))
@@ -109,16 +92,9 @@ class _CodeFeatures(Layer):
 
 
 class _ImageFeatures(Layer):
-    def __init__(
-        self,
-        channels: int,
-        filters: int,
-        dropout: float,
-        initializer: keras.Initializer,
-        *,
-        name: str,
-    ) -> None:
-        super().__init__(name=name)
+    def __init__(self, channels: int, filters: int, hparams: HParams) -> None:
+        super().__init__(name="picture")
+        initializer = initializer_of(hparams)
         self.entry = conv3x3(channels, filters, initializer, "entry")
         plan = [(filters, filters, 1), (filters, 2 * filters, 2), (2 * filters, 4 * filters, 3)]
         self.norms = [GlobalLayerNorm(plan[n][0], name=f"norm_{n}") for n in range(3)]
@@ -126,7 +102,7 @@ class _ImageFeatures(Layer):
             VggStage((before, after), count, initializer, name=f"stage_{number}")
             for number, (before, after, count) in enumerate(plan)
         ]
-        self.dropout = Dropout(dropout)
+        self.dropout = Dropout(1 - hparams.van_keep_prob)
 
     def call(self, image: Tensor, training: bool = False) -> Tensor:
         x = self.stages[0](self.norms[0](ops.relu(self.entry(image))))
@@ -136,27 +112,20 @@ class _ImageFeatures(Layer):
 
 
 class _Analogy(Layer):
-    def __init__(self, width: int, initializer: keras.Initializer, *, name: str) -> None:
-        super().__init__(name=name)
-        self.entry = conv3x3(width, width, initializer, "entry")
+    def __init__(self, width: int, hparams: HParams) -> None:
+        super().__init__(name="analogy")
+        self.entry = conv3x3(width, width, initializer_of(hparams), "entry")
         specs = [_ConvSpec(width, norm=True), _ConvSpec(width), _ConvSpec(width)]
-        self.chain = _ConvStack(2 * width, specs, 0.0, initializer)
+        self.chain = _ConvStack(2 * width, specs, hparams)
 
     def call(self, appearance: Tensor, features: Tensor) -> Tensor:
         return self.chain(ops.concatenate([appearance, ops.relu(self.entry(features))], -1))
 
 
 class _Decoder(Layer):
-    def __init__(
-        self,
-        widths: tuple[int, int, int],
-        dropout: float,
-        initializer: keras.Initializer,
-        *,
-        name: str,
-    ) -> None:
-        super().__init__(name=name)
-        filters, last_filters, channels = widths
+    def __init__(self, filters: int, channels: int, hparams: HParams) -> None:
+        super().__init__(name="decoder")
+        last_filters = hparams.get("van_last_filters", channels)
         specs = [
             _ConvSpec(4 * filters, upsamples=True, norm=True),
             _ConvSpec(4 * filters),
@@ -165,7 +134,7 @@ class _Decoder(Layer):
             _ConvSpec(filters, norm=True),
             _ConvSpec(last_filters, upsamples=True),
         ]
-        self.chain = _ConvStack(4 * filters, specs, dropout, initializer)
+        self.chain = _ConvStack(4 * filters, specs, hparams, 1 - hparams.van_keep_prob)
         # Large initial outputs would be corrected fastest by ReLUs that die.
         near_zero = keras.initializers.TruncatedNormal(stddev=1e-2)
         self.exit = conv3x3(last_filters, channels, near_zero, "exit")
@@ -176,10 +145,10 @@ class _Decoder(Layer):
 
 class _ConvStack(Layer):
     def __init__(
-        self, width: int, specs: Sequence[_ConvSpec], dropout: float, initializer: keras.Initializer
+        self, width: int, specs: Sequence[_ConvSpec], hparams: HParams, dropout: float = 0.0
     ) -> None:
         super().__init__(name="chain")
-        self.specs = tuple(specs)
+        self.specs, initializer = tuple(specs), initializer_of(hparams)
         self.convolutions, self.norms = [], []
         for number, spec in enumerate(specs):
             make = _transposed_conv3x3 if spec.upsamples else conv3x3

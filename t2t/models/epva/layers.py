@@ -6,6 +6,7 @@ from typing import NamedTuple
 import keras
 from keras import ops
 
+from t2t.hparams import HParams
 from t2t.layers.conv_lstm import LSTMState
 from t2t.layers.convolution import Convolution
 from t2t.layers.dropout import Dropout
@@ -15,6 +16,8 @@ from t2t.layers.linear import Linear
 from t2t.layers.normalization import LayerNorm
 from t2t.tensors import Tensor
 
+_VGG16_FILTERS = (64, 128, 256, 512, 512)
+_VGG16_LAYERS = (2, 2, 3, 3, 3)
 _DENSE_STDDEV = 1e-2
 _LSTM_STDDEV = 1e-4
 _EPSILON = 1e-12  # With weights so small, the usual one would outweigh the variance.
@@ -44,28 +47,21 @@ class VggStage(Layer):
 
 
 class VggEncoder(Layer):
-    """Turns [batch, *shape] into [batch, code_size]. `stages` holds each one's width and count."""
+    """Turns images, [batch, *shape], into codes, [batch, enc_size]."""
 
-    def __init__(
-        self,
-        shape: Sequence[int],
-        stages: Sequence[tuple[int, int]],
-        code_size: int,
-        dropout: float,
-        *,
-        name: str,
-    ) -> None:
-        super().__init__(name=name)
+    def __init__(self, shape: Sequence[int], hparams: HParams) -> None:
+        super().__init__(name="encoder")
+        widths = hparams.get("enc_filters", _VGG16_FILTERS)
+        counts = hparams.get("enc_layers", _VGG16_LAYERS)
         height, width, channels = shape
         glorot = NamedInitializer("xavier")
         self.stages = []
-        for number, (filters, count) in enumerate(stages):
+        for number, (filters, count) in enumerate(zip(widths, counts, strict=True)):
             self.stages.append(VggStage((channels, filters), count, glorot, name=f"stage_{number}"))
             height, width, channels = -(-height // 2), -(-width // 2), filters
         self.flat_size = height * width * channels
-        self.dropout = Dropout(dropout)
-        near_zero = _normal(1e-4)
-        self.to_code = Linear(self.flat_size, code_size, near_zero, name="code")
+        self.dropout = Dropout(1 - hparams.enc_keep_prob)
+        self.to_code = Linear(self.flat_size, hparams.enc_size, _normal(1e-4), name="code")
 
     def call(self, x: Tensor, training: bool = False) -> Tensor:
         for stage in self.stages:
@@ -102,15 +98,12 @@ class Memory(NamedTuple):
 
 
 class DeepLSTM(Layer):
-    """One LSTM, and `depth` more in residual pairs. The second of a pair sees the input again.
+    """One LSTM, and `pred_depth` more in residual pairs, whose second one also reads the input."""
 
-    `widths` are those of the input, of the LSTMs and of the output.
-    """
-
-    def __init__(self, widths: tuple[int, int, int], depth: int, *, name: str) -> None:
-        super().__init__(name=name)
-        input_width, self.width, output_width = widths
-        width = self.width
+    def __init__(self, input_width: int, hparams: HParams) -> None:
+        super().__init__(name="predictor")
+        self.width = width = hparams.enc_size + hparams.hidden_size
+        depth = hparams.get("pred_depth", 20)
         self.entry = Linear(input_width, width, _normal(_DENSE_STDDEV), name="entry")
         self.first_feedback = self.add_weight(
             (2 * width,), _normal(_DENSE_STDDEV), name="first_feedback"
@@ -120,7 +113,7 @@ class DeepLSTM(Layer):
             for number, multiple in enumerate([3, *[1, 2] * (depth // 2)])
         ]
         self.norms = [LayerNorm(width, _EPSILON, name=f"norm_{n}") for n in range(0, depth + 1, 2)]
-        self.exit = Linear(width, output_width, _normal(_DENSE_STDDEV), name="exit")
+        self.exit = Linear(width, hparams.enc_size, _normal(_DENSE_STDDEV), name="exit")
 
     def initial_memory(self, batch: Tensor) -> Memory:
         zeros = ops.zeros((batch, self.width), self.compute_dtype)

@@ -9,15 +9,12 @@ from t2t.data_generators.task import Task
 from t2t.hparams import HParams
 from t2t.layers.noise import Noise
 from t2t.layers.precision import full
-from t2t.modalities.initializer import initializer_of
 from t2t.models.epva.analogy import VisualAnalogy
 from t2t.models.epva.layers import DeepLSTM, Memory, VggEncoder
 from t2t.models.model import Output, per_example
 from t2t.models.video.video_model import Prediction, VideoModel
 from t2t.tensors import Features, Tensor
 
-_VGG16_FILTERS = (64, 128, 256, 512, 512)
-_VGG16_LAYERS = (2, 2, 3, 3, 3)
 _IMAGENET_MEANS = (123.68, 116.78, 103.94)
 
 
@@ -38,29 +35,12 @@ class NextFrameEpva(VideoModel):
 
     def __init__(self, hparams: HParams, task: Task) -> None:
         super().__init__(hparams, task)
-        size = hparams.enc_size
-        filters = hparams.get("enc_filters", _VGG16_FILTERS)
-        stages = list(zip(filters, hparams.get("enc_layers", _VGG16_LAYERS), strict=True))
-        self.encoder = VggEncoder(
-            self.frame_shape, stages, size, 1 - hparams.enc_keep_prob, name="encoder"
-        )
+        self.encoder = VggEncoder(self.frame_shape, hparams)
         self.action_count = task.vocab_sizes.get("input_action")  # None if they are not discrete.
         action_shape = task.shapes.get("input_action", (0,))
         self.action_size = action_shape[0] * (self.action_count or 1)
-        self.predictor = DeepLSTM(
-            (size + self.action_size, size + hparams.hidden_size, size),
-            hparams.get("pred_depth", 20),
-            name="predictor",
-        )
-        self.van = VisualAnalogy(
-            self.frame_shape,
-            size,
-            hparams.get("van_filters", 64),
-            1 - hparams.van_keep_prob,
-            initializer_of(hparams),
-            last_filters=hparams.get("van_last_filters", self.frame_shape[2] + 1),
-            name="van",
-        )
+        self.predictor = DeepLSTM(hparams.enc_size + self.action_size, hparams)
+        self.van = VisualAnalogy(self.frame_shape, hparams)
 
     def call(self, features: Features, training: bool = False) -> Output:
         frames = full(ops.concatenate([features["inputs"], features["targets"]], axis=1)) / 255

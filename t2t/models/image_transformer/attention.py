@@ -8,6 +8,7 @@ import numpy as np
 import tensorflow as tf
 from keras import ops
 
+from t2t.hparams import HParams
 from t2t.layers import attention_bias
 from t2t.layers.attention import Attention
 from t2t.layers.dropout import Dropout
@@ -15,7 +16,11 @@ from t2t.layers.layer import Layer
 from t2t.layers.linear import Linear, project
 from t2t.layers.positions import RelativePositions
 from t2t.layers.precision import full
+from t2t.modalities.initializer import initializer_of
+from t2t.models.transformer_parts import attention_widths
 from t2t.tensors import Features, Tensor
+
+_DISTANCES_IN_BLOCKS = 4  # The size of Tensor2Tensor's table. A window reaches half as far.
 
 
 @dataclasses.dataclass(frozen=True)
@@ -111,30 +116,31 @@ class WindowAttention(Attention):
     """Compares a block of queries with the keys of its window alone.
 
     Memory thus grows with the length, not with its square. The cache is a ring buffer of
-    `window.span` slots. `filter_sizes` above 1 make the query, and the key and value,
-    projections convolutions. `relative_keys` needs a window without gaps.
+    `window.span` slots. `is_relative` needs a window without gaps.
     """
 
-    def __init__(
-        self,
-        sizes: tuple[int, int, int, int],  # The width, heads, key width and value width.
-        initializer: keras.Initializer,
-        dropout: Dropout,
-        window: Window,
-        filter_sizes: tuple[int, int] = (1, 1),
-        relative_keys: RelativePositions | None = None,
-        *,
-        name: str = "attention",
-    ) -> None:
+    def __init__(self, hparams: HParams, window: Window, is_relative: bool, name: str) -> None:
+        initializer, heads = initializer_of(hparams), hparams.num_heads
+        key_width, value_width = attention_widths(hparams)
+        relative_keys = None
+        if is_relative:
+            distances = range(1 - _DISTANCES_IN_BLOCKS * hparams.block_length, 1)
+            tables = None if hparams.shared_rel else heads
+            relative_keys = RelativePositions(
+                distances, key_width // heads, None, clip=False, heads=tables
+            )
+
         def projection(input_width: int, output_width: int, name: str) -> keras.Layer:
-            size = filter_sizes[name != "query"]
+            size = hparams.q_filter_width if name == "query" else hparams.kv_filter_width
             if size == 1:
                 return Linear(input_width, output_width, initializer, use_bias=False, name=name)
             return CausalConvolution((input_width, output_width), size, initializer, name=name)
 
+        sizes = hparams.hidden_size, heads, key_width, value_width
+        dropout = Dropout(hparams.attention_dropout)
         super().__init__(*sizes, initializer, dropout, projection=projection, name=name)
         self.window = window
-        self.history = max(filter_sizes) - 1
+        self.history = max(hparams.q_filter_width, hparams.kv_filter_width) - 1
         self.relative_keys = relative_keys
 
     def empty_cache(self, rows: Tensor) -> Features:

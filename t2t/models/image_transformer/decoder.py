@@ -11,18 +11,16 @@ from t2t.hparams import HParams
 from t2t.layers.dropout import Dropout
 from t2t.layers.feed_forward import FeedForward
 from t2t.layers.layer import Layer
-from t2t.layers.positions import RelativePositions, SinusoidalPositions
+from t2t.layers.positions import SinusoidalPositions
 from t2t.layers.transformer_stack import TransformerBlock, TransformerStack
 from t2t.modalities.initializer import initializer_of
 from t2t.models.image_transformer.attention import SplitAttention, Window, WindowAttention
 from t2t.models.image_transformer.experts import Experts, Routing
 from t2t.models.image_transformer.hparams import whole_numbers
-from t2t.models.transformer_parts import attention_widths, build_residual, stack_blocks
+from t2t.models.transformer_parts import build_residual, stack_blocks
 from t2t.tensors import Tensor
 
 logger = logging.getLogger(__name__)
-
-_DISTANCES_IN_BLOCKS = 4  # The size of Tensor2Tensor's table. A window reaches half as far.
 
 
 def build_decoder(hparams: HParams, layers: int, rows: int, columns: int) -> TransformerStack:
@@ -65,33 +63,11 @@ def _window(hparams: HParams, length: int, layer: int) -> Window:
 def _attention(hparams: HParams, window: Window) -> keras.Layer:
     is_relative = hparams.dec_attention_type == "rel_local_1d"
     if not (hparams.local_and_global_att or hparams.dec_attention_type == "global_local"):
-        return _window_attention(hparams, window, is_relative, "attention")
+        return WindowAttention(hparams, window, is_relative, "attention")
     half = hparams.replace(hidden_size=hparams.hidden_size // 2, num_heads=hparams.num_heads // 2)
     return SplitAttention(
-        _window_attention(half, Window.whole(window.length), False, "global"),
-        _window_attention(half, window, is_relative, "local"),
-    )
-
-
-def _window_attention(
-    hparams: HParams, window: Window, is_relative: bool, name: str
-) -> WindowAttention:
-    heads, (key_width, value_width) = hparams.num_heads, attention_widths(hparams)
-    relative_keys = None
-    if is_relative:
-        distances = range(1 - _DISTANCES_IN_BLOCKS * hparams.block_length, 1)
-        tables = None if hparams.shared_rel else heads
-        relative_keys = RelativePositions(
-            distances, key_width // heads, None, clip=False, heads=tables
-        )
-    return WindowAttention(
-        (hparams.hidden_size, heads, key_width, value_width),
-        initializer_of(hparams),
-        Dropout(hparams.attention_dropout),
-        window,
-        (hparams.q_filter_width, hparams.kv_filter_width),
-        relative_keys,
-        name=name,
+        WindowAttention(half, Window.whole(window.length), False, "global"),
+        WindowAttention(half, window, is_relative, "local"),
     )
 
 

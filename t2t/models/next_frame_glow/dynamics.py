@@ -1,6 +1,6 @@
 """Priors on a level's latents, given those of earlier frames (Kumar et al., 2020)."""
 
-import dataclasses
+import functools
 from collections.abc import Sequence
 from typing import Any
 
@@ -25,25 +25,16 @@ from t2t.models.glow.multiscale import Shape
 from t2t.tensors import Tensor
 
 
-@dataclasses.dataclass(frozen=True)
-class DynamicsConfig:
-    """The settings that all kinds of dynamics share."""
-
-    name: str
-    shape: Shape
-    window: int  # How many earlier frames a prediction reads.
-    is_top: bool  # The other levels also read their single-frame prior.
-    skips: bool  # Whether the last latents are added to the mean.
-    noise: float  # The standard deviation of the noise on a network's input in training.
-
-
 class Dynamics(Layer):
     """A subclass supplies `predict`, or `over_time` if it has a state."""
 
-    def __init__(self, config: DynamicsConfig) -> None:
-        super().__init__(name=config.name)
-        self.config, self.channels = config, config.shape[2]
-        self.seeds = keras.random.SeedGenerator(name="seeds") if config.noise else None
+    def __init__(self, hparams: HParams, level: int, shape: Shape) -> None:
+        super().__init__(name=f"dynamics_{level}")
+        self.hparams, self.shape, self.channels = hparams, shape, shape[2]
+        self.window = hparams.num_cond_latents + hparams.cond_first_frame  # The frames it reads.
+        # The other levels also read their single-frame prior.
+        self.is_top = level == hparams.n_levels - 1
+        self.seeds = keras.random.SeedGenerator(name="seeds") if hparams.latent_noise else None
 
     def initial_state(self, batch: Tensor) -> Any:
         return ()
@@ -57,7 +48,7 @@ class Dynamics(Layer):
         distributions lack the axis of the window.
         """
         prior, state = self.over_time(windows, frame_prior, state, training)
-        if self.config.skips:
+        if self.hparams.latent_skip:
             prior = prior._replace(mean=prior.mean + windows[:, :, -1])
         return prior, state
 
@@ -71,16 +62,17 @@ class Dynamics(Layer):
         raise NotImplementedError
 
     def _input_width(self, frames: int) -> int:
-        return self.channels * (frames + (not self.config.is_top))
+        return self.channels * (frames + (not self.is_top))
 
     def _network_input(self, mean: Tensor, latents: Sequence[Tensor], training: bool) -> Tensor:
-        parts = [*latents] if self.config.is_top else [mean, *latents]
+        parts = [*latents] if self.is_top else [mean, *latents]
         return self._noisy(ops.concatenate(parts, axis=-1), training)
 
     def _noisy(self, x: Tensor, training: bool) -> Tensor:
         if self.seeds is None or not training:
             return x
-        return x + keras.random.normal(ops.shape(x), stddev=self.config.noise, seed=self.seeds)
+        stddev = self.hparams.latent_noise
+        return x + keras.random.normal(ops.shape(x), stddev=stddev, seed=self.seeds)
 
 
 class PointwiseDynamics(Dynamics):
@@ -89,33 +81,33 @@ class PointwiseDynamics(Dynamics):
     Its scale is learned for each element, or is the single-frame prior's, or else is 1.
     """
 
-    def __init__(self, config: DynamicsConfig, *, learns_scale: bool, inherits_scale: bool) -> None:
-        super().__init__(config)
-        self.inherits_scale = inherits_scale
-        self.multiplier = self.add_weight(config.shape, "ones", name="multiplier")
+    def __init__(self, hparams: HParams, level: int, shape: Shape) -> None:
+        super().__init__(hparams, level, shape)
+        top_scale = "prev_step" if hparams.learn_top_scale else "normal"
+        scale = top_scale if self.is_top else hparams.level_scale
+        self.inherits_scale = scale == "prev_level"
+        self.multiplier = self.add_weight(shape, "ones", name="multiplier")
         self.log_scale = None
-        if learns_scale:
-            self.log_scale = self.add_weight(config.shape, "zeros", name="log_scale")
+        if scale == "prev_step":
+            self.log_scale = self.add_weight(shape, "zeros", name="log_scale")
 
     def predict(self, window: Tensor, frame_prior: Gaussian, training: bool) -> Gaussian:
         mean = self._noisy(window[:, -1], training) * self.multiplier
         log_scale = frame_prior.log_scale if self.inherits_scale else ops.zeros_like(mean)
         if self.log_scale is not None:
             log_scale += LOG_GAIN * self.log_scale.value
-        return Gaussian(mean if self.config.is_top else mean + frame_prior.mean, log_scale)
+        return Gaussian(mean if self.is_top else mean + frame_prior.mean, log_scale)
 
 
 class ConvolutionalDynamics(Dynamics):
     """Reads the window's frames as channels, through residual networks or plain hidden layers."""
 
-    def __init__(
-        self, config: DynamicsConfig, stages: Sequence[HiddenConfig], *, is_residual: bool
-    ) -> None:
-        super().__init__(config)
-        self.is_residual, self.stages = is_residual, []
-        width = self._input_width(config.window)
-        for number, hidden in enumerate(stages):
-            if is_residual:
+    def __init__(self, hparams: HParams, level: int, shape: Shape) -> None:
+        super().__init__(hparams, level, shape)
+        self.is_residual, self.stages = hparams.latent_architecture == "glow_resnet", []
+        width = self._input_width(self.window)
+        for number, hidden in enumerate(_stages(hparams)):
+            if self.is_residual:
                 self.stages.append(Network((width, width), hidden, name=f"stage_{number}"))
             else:
                 self.stages.append(HiddenLayers(width, hidden, name=f"stage_{number}"))
@@ -133,30 +125,25 @@ class ConvolutionalDynamics(Dynamics):
 class Convolutional3DDynamics(Dynamics):
     """Residual stages that convolve over time too, each with a network for every dilation."""
 
-    def __init__(
-        self, config: DynamicsConfig, hidden: HiddenConfig, depth: int, dilations: Sequence[int]
-    ) -> None:
-        super().__init__(config)
+    def __init__(self, hparams: HParams, level: int, shape: Shape) -> None:
+        super().__init__(hparams, level, shape)
         width = self._input_width(1)
+        is_gated = hparams.latent_activation == "gatu"
+        hidden = HiddenConfig(hparams.latent_encoder_width, is_gated, hparams.latent_dropout)
+        network = functools.partial(Network, (width, width), hidden, frames=self.window)
         self.stages = [
             [
-                Network(
-                    (width, width),
-                    hidden,
-                    frames=config.window,
-                    dilation=dilation,
-                    name=f"stage_{stage}_branch_{branch}",
-                )
-                for branch, dilation in enumerate(dilations)
+                network(dilation=dilation, name=f"stage_{stage}_branch_{branch}")
+                for branch, dilation in enumerate(_dilations(hparams, shape[0]))
             ]
-            for stage in range(depth)
+            for stage in range(hparams.latent_encoder_depth)
         ]
         self.head = GaussianHead((width, self.channels), size=1)
 
     def predict(self, window: Tensor, frame_prior: Gaussian, training: bool) -> Gaussian:
         x = window
-        if not self.config.is_top:
-            x = ops.concatenate([x, ops.stack([frame_prior.mean] * self.config.window, axis=1)], -1)
+        if not self.is_top:
+            x = ops.concatenate([x, ops.stack([frame_prior.mean] * self.window, axis=1)], -1)
         x = self._noisy(x, training)
         for branches in self.stages:
             x += sum(branch(x, training=training) for branch in branches)
@@ -166,67 +153,44 @@ class Convolutional3DDynamics(Dynamics):
 class RecurrentDynamics(Dynamics):
     """A ConvLSTM, which remembers all earlier frames."""
 
-    def __init__(self, config: DynamicsConfig, width: int, initializer: keras.Initializer) -> None:
-        super().__init__(config)
+    def __init__(self, hparams: HParams, level: int, shape: Shape) -> None:
+        super().__init__(hparams, level, shape)
+        width, initializer = hparams.latent_encoder_width, initializer_of(hparams)
         self.lstm = ConvLSTM((self._input_width(1), width), 3, initializer, name="lstm")
         self.head = GaussianHead((width, self.channels))
 
     def initial_state(self, batch: Tensor) -> Any:
-        return self.lstm.initial_state(batch, *self.config.shape[:2])
+        return self.lstm.initial_state(batch, *self.shape[:2])
 
     def over_time(
         self, windows: Tensor, frame_prior: Gaussian, state: Any, training: bool
     ) -> tuple[Gaussian, Any]:
         outputs = []
-        for x in ops.unstack(
-            self._network_input(frame_prior.mean, [windows[:, :, -1]], training), axis=1
-        ):
+        inputs = self._network_input(frame_prior.mean, [windows[:, :, -1]], training)
+        for x in ops.unstack(inputs, axis=1):
             state = self.lstm(x, state)
             outputs.append(state.hidden)
         found = self.head(merge_time(ops.stack(outputs, axis=1)))
         return Gaussian(*(split_time(one, len(outputs)) for one in found)), state
 
 
-def build_dynamics(hparams: HParams, level: int, shape: Shape) -> Dynamics:
-    config = DynamicsConfig(
-        name=f"dynamics_{level}",
-        shape=shape,
-        window=hparams.num_cond_latents + hparams.cond_first_frame,
-        is_top=level == hparams.n_levels - 1,
-        skips=hparams.latent_skip,
-        noise=hparams.latent_noise,
-    )
-    match hparams.latent_dist_encoder:
-        case "pointwise":
-            top_scale = "prev_step" if hparams.learn_top_scale else "normal"
-            scale = top_scale if config.is_top else hparams.level_scale
-            return PointwiseDynamics(
-                config, learns_scale=scale == "prev_step", inherits_scale=scale == "prev_level"
-            )
-        case "conv_net":
-            is_residual = hparams.latent_architecture == "glow_resnet"
-            return ConvolutionalDynamics(config, _stages(hparams), is_residual=is_residual)
-        case "conv3d_net":
-            is_gated = hparams.latent_activation == "gatu"
-            hidden = HiddenConfig(hparams.latent_encoder_width, is_gated, hparams.latent_dropout)
-            return Convolutional3DDynamics(
-                config, hidden, hparams.latent_encoder_depth, _dilations(hparams, shape[0])
-            )
-    initializer = initializer_of(hparams)
-    return RecurrentDynamics(config, hparams.latent_encoder_width, initializer)
+DYNAMICS: dict[str, type[Dynamics]] = {
+    "pointwise": PointwiseDynamics,
+    "conv_net": ConvolutionalDynamics,
+    "conv3d_net": Convolutional3DDynamics,
+    "conv_lstm": RecurrentDynamics,
+}
 
 
 def _stages(hparams: HParams) -> list[HiddenConfig]:
     depth = hparams.latent_encoder_depth
     match hparams.latent_architecture:
         case "glow_resnet":
-            return [
-                HiddenConfig(hparams.latent_encoder_width, dropout=hparams.coupling_dropout)
-            ] * depth
+            hidden = HiddenConfig(hparams.latent_encoder_width, dropout=hparams.coupling_dropout)
+            return [hidden] * depth
         case "glow_nn":
-            return [HiddenConfig(hparams.latent_pre_output_channels >> n) for n in range(depth)][
-                ::-1
-            ]
+            last_width = hparams.latent_pre_output_channels  # Each stage doubles the width.
+            return [HiddenConfig(last_width >> n) for n in reversed(range(depth))]
     return []
 
 

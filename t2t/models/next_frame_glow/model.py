@@ -11,7 +11,7 @@ from t2t.layers.noise import Noise
 from t2t.models.glow.layers import Gaussian, merge_time, split_time
 from t2t.models.glow.model import FrameGlow
 from t2t.models.glow.multiscale import Encoding
-from t2t.models.next_frame_glow.dynamics import build_dynamics
+from t2t.models.next_frame_glow.dynamics import DYNAMICS
 from t2t.models.video.video_model import Prediction, State
 from t2t.tensors import Tensor
 
@@ -30,7 +30,10 @@ class NextFrameGlow(FrameGlow):
     def __init__(self, hparams: HParams, task: Task) -> None:
         super().__init__(hparams, task)
         shapes = self.flow.latent_shapes if hparams.gen_mode == "conditional" else []
-        self.dynamics = [build_dynamics(hparams, *numbered) for numbered in enumerate(shapes)]
+        self.dynamics = [
+            DYNAMICS[hparams.latent_dist_encoder](hparams, *numbered)
+            for numbered in enumerate(shapes)
+        ]
 
     @property
     def scores_frames_alone(self) -> bool:

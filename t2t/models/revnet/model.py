@@ -1,8 +1,8 @@
 """RevNet (Gomez et al., 2017): a ResNet whose backward pass rebuilds the activations."""
 
 import functools
+import itertools
 
-import keras
 from keras import ops
 
 from t2t import registry
@@ -15,12 +15,12 @@ from t2t.layers.normalization import BatchNorm
 from t2t.layers.precision import full
 from t2t.layers.recomputation import Branch
 from t2t.layers.reversible import reversible
+from t2t.modalities.initializer import initializer_of
 from t2t.models.image_classifier import ImageClassifier
 from t2t.tensors import Features, Tensor
 
 _BOTTLENECK_RATIO = 4
 _norm = functools.partial(BatchNorm, momentum=0.99, epsilon=1e-3)
-_convolution = functools.partial(Convolution, use_bias=True)
 
 
 @registry.register_model
@@ -33,26 +33,13 @@ class Revnet(ImageClassifier):
         if hparams.init_maxpool and min(sides) <= 2 * hparams.init_stride:
             raise UserError(f"Images of {min(sides)} pixels are too small for init_maxpool.")
         width = hparams.num_channels_init_block
-        self.stem = _convolution(
-            (channels, width),
-            hparams.init_kernel_size,
-            self.initializer,
-            stride=hparams.init_stride,
-            name="stem",
-        )
+        size, stride = hparams.init_kernel_size, hparams.init_stride
+        self.stem = _convolution((channels, width), size, hparams, stride, "stem")
         self.stem_norm = _norm(width, name="stem_norm")
         widths = [width // 2, *self._half_widths]
         self.stages = [
-            _ReversibleStage(
-                (widths[number], widths[number + 1]),
-                blocks,
-                self.initializer,
-                stride=hparams.strides[number],
-                is_bottleneck=hparams.bottleneck,
-                first_norm=hparams.first_batch_norm[number],
-                name=f"stage_{number}",
-            )
-            for number, blocks in enumerate(hparams.num_layers_per_block)
+            _ReversibleStage(pair, number, hparams)
+            for number, pair in enumerate(itertools.pairwise(widths))
         ]
         self.final_norm = _norm(self.output_width, name="final_norm")
 
@@ -79,32 +66,35 @@ class Revnet(ImageClassifier):
         ]
 
 
+def _convolution(
+    widths: tuple[int, int], size: int, hparams: HParams, stride: int, name: str
+) -> Layer:
+    initializer = initializer_of(hparams)
+    return Convolution(widths, size, initializer, stride=stride, use_bias=True, name=name)
+
+
 class _ResidualFunction(Layer):
     """Batch norm, ReLU and a convolution: twice, or three times around a bottleneck."""
 
     def __init__(
         self,
         widths: tuple[int, int],
-        initializer: keras.Initializer,
-        is_bottleneck: bool,
-        *,
+        hparams: HParams,
+        name: str,
         stride: int = 1,
         first_norm: bool = True,
-        name: str,
     ) -> None:
         super().__init__(name=name)
         before, after = widths
         inner = after // _BOTTLENECK_RATIO
-        sizes, outputs = (
-            ([1, 3, 1], [inner, inner, after]) if is_bottleneck else ([3, 3], [after] * 2)
-        )
+        plan = [(1, inner), (3, inner), (1, after)] if hparams.bottleneck else [(3, after)] * 2
         self.first_norm = first_norm
         self.norms, self.convolutions = [], []
-        for n, (size, output) in enumerate(zip(sizes, outputs, strict=True)):
+        for n, (size, output) in enumerate(plan):
             if n or first_norm:
                 self.norms.append(_norm(before, name=f"norm_{n}"))
             self.convolutions.append(
-                _convolution((before, output), size, initializer, stride=stride, name=f"conv_{n}")
+                _convolution((before, output), size, hparams, stride, f"conv_{n}")
             )
             before, stride = output, 1
 
@@ -133,28 +123,22 @@ class _PaddingShortcut(Layer):
 class _ReversibleStage(Layer):
     """One downsampling block, which is not invertible, and then reversible blocks."""
 
-    def __init__(
-        self,
-        widths: tuple[int, int],
-        blocks: int,
-        initializer: keras.Initializer,
-        *,
-        stride: int,
-        is_bottleneck: bool,
-        first_norm: bool,
-        name: str,
-    ) -> None:
-        super().__init__(name=name, autocast=False)
-        residual = functools.partial(
-            _ResidualFunction, initializer=initializer, is_bottleneck=is_bottleneck
-        )
-        projection = functools.partial(_convolution, size=1, initializer=initializer)
-        shortcut = projection if is_bottleneck else _PaddingShortcut
-        kept = widths[1], widths[1]
-        self.shortcuts = [shortcut(widths, stride=stride, name=f"{n}_shortcut") for n in "fg"]
-        self.f = residual(widths, stride=stride, first_norm=first_norm, name="f")
-        self.g = residual(kept, name="g")
-        self.branches = [residual(kept, name=f"block_{n}_{s}") for n in range(blocks) for s in "fg"]
+    def __init__(self, widths: tuple[int, int], number: int, hparams: HParams) -> None:
+        super().__init__(name=f"stage_{number}", autocast=False)
+        stride, kept = hparams.strides[number], (widths[1], widths[1])
+        self.shortcuts = [
+            _convolution(widths, 1, hparams, stride, name)
+            if hparams.bottleneck
+            else _PaddingShortcut(widths, stride=stride, name=name)
+            for name in ("f_shortcut", "g_shortcut")
+        ]
+        self.f = _ResidualFunction(widths, hparams, "f", stride, hparams.first_batch_norm[number])
+        self.g = _ResidualFunction(kept, hparams, "g")
+        self.branches = [
+            _ResidualFunction(kept, hparams, f"block_{block}_{half}")
+            for block in range(hparams.num_layers_per_block[number])
+            for half in "fg"
+        ]
 
     def call(self, x1: Tensor, x2: Tensor, training: bool = False) -> tuple[Tensor, Tensor]:
         x1 = full(self.shortcuts[0](x1)) + full(self.f(x2, training=training))
