@@ -12,7 +12,9 @@ EXAMPLES = Path(__file__).parents[1] / "examples"
 def test_the_custom_model_learns_and_decodes(toy, tmp_path):
     flags = [f"--t2t_usr_dir={EXAMPLES / 'custom_model'}", "--model=gru_attention"]
     flags += ["--hparams_set=gru_attention_small", "--hparams=batch_size=256", "--train_steps=400"]
-    assert toy.train(tmp_path, *flags, "--schedule=train") == 0
+    flags += ["--problem=parallel_text", f"--data_dir={toy.data_dir}", f"--output_dir={tmp_path}"]
+    flags += ["--random_seed=1", "--noxla_compile", "--schedule=train"]
+    assert trainer.COMMAND.main(flags) == 0
     texts = toy.sources[:20]
     outputs = t2t.load(tmp_path).decode(texts, extra_length=3)
     assert (

@@ -15,8 +15,7 @@ import safetensors.numpy
 
 from t2t.errors import UserError
 from t2t.io import hub
-from t2t.models.bert import hub_names as huggingface
-from t2t.models.bert import pretrained
+from t2t.models.bert import hub_names, pretrained
 from t2t.text.wordpiece_encoder import Spelling, WordPieceEncoder
 from tests.bert.cases import BERT, FIXTURES, batch, experiment, pieces
 
@@ -76,7 +75,7 @@ def test_older_names_and_half_precision_are_read(copy):
         for name, one in stored.items()
     }
     safetensors.numpy.save_file(older, copy / "model.safetensors")
-    ours, wanted = huggingface.read_weights(str(copy)), huggingface.read_weights(BERT)
+    ours, wanted = hub_names.read_weights(str(copy)), hub_names.read_weights(BERT)
     assert ours.keys() == wanted.keys()
     for name, value in wanted.items():
         assert ours[name].dtype == "float32"
@@ -104,17 +103,17 @@ def test_a_model_that_is_no_bert_is_refused(copy, change):
     config = json.loads((copy / "config.json").read_text())
     (copy / "config.json").write_text(json.dumps(config | change))
     with pytest.raises(UserError, match=next(iter(change.values()))):
-        huggingface.architecture(str(copy))
+        hub_names.architecture(str(copy))
 
 
 def test_a_pickle_or_a_cut_file_is_refused(copy):
     weights = copy / "model.safetensors"
     weights.write_bytes(weights.read_bytes()[:-100])
     with pytest.raises(UserError, match="damaged"):
-        huggingface.read_weights(str(copy))
+        hub_names.read_weights(str(copy))
     weights.rename(copy / "pytorch_model.bin")
     with pytest.raises(UserError, match=r"has no model\.safetensors"):
-        huggingface.read_weights(str(copy))
+        hub_names.read_weights(str(copy))
 
 
 @pytest.mark.parametrize("address", ["hf://", "hf://a/b/c", "hf://a/..", "hf://a/b?c", "hf://a b"])
@@ -150,16 +149,16 @@ class Hub(http.server.BaseHTTPRequestHandler):
 
 FETCH = f"""
 import pytest
-from t2t.checkpoints import huggingface
+from t2t.models.bert import hub_names
 from t2t.errors import UserError
 from t2t.io import hub
-ours, wanted = map(huggingface.read_weights, ["hf://toy/bert", {BERT!r}])
+ours, wanted = map(hub_names.read_weights, ["hf://toy/bert", {BERT!r}])
 assert all((ours[name] == value).all() for name, value in wanted.items())
 assert hub.find("hf://toy/bert", "vocab.txt") is None
 """
 MISSING = """
 with pytest.raises(UserError, match="has no hf://toy/other"):
-    huggingface.architecture("hf://toy/other")
+    hub_names.architecture("hf://toy/other")
 """
 
 
@@ -217,4 +216,4 @@ def test_a_weight_that_the_encoder_would_lose_is_refused(copy):
     stored["bert.encoder.LayerNorm.weight"] = np.ones(16, "float32")
     safetensors.numpy.save_file(stored, copy / "model.safetensors")
     with pytest.raises(UserError, match=r"bert\.encoder\.LayerNorm\.weight"):
-        huggingface.read_weights(str(copy))
+        hub_names.read_weights(str(copy))
