@@ -231,7 +231,7 @@ def _max_length_follows_data(names: Names, hparams: HParams, saved: Saved, is_wa
     """`max_length` follows the data unless the user chose it, or it sizes existing weights."""
     if "max_length" in {*parse_assignments(names.hparams), *settings.gin_hparams()}:
         return False
-    if family.of(names.model).has_fixed_max_length:
+    if "max_positions" in hparams:  # Such a model cannot read more than its hparams set allows.
         return False
     if rules.max_length_sizes_weights(hparams) and (is_warm or saved.hparams is not None):
         return False

@@ -151,7 +151,7 @@ class SourceRun:
         told = self.saved.names.data_dir
         folders = [told] if told else []
         if told and not (files.is_remote(self.folder) or files.is_remote(told)):
-            home = pathlib.Path(files.absolute(self.folder))
+            home = pathlib.PurePath(files.absolute(self.folder))
             folders = [*(str(above / told) for above in home.parents), told]
         for folder in dict.fromkeys([*folders, self._experiment.data_dir or ""]):
             if files.is_dir(folder) and not self._has_later_vocabulary(folder):

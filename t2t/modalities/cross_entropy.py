@@ -43,12 +43,13 @@ def _smoothed(
 def _log_partition(vectors: Tensor, table: Tensor) -> Tensor:
     logits = tf.matmul(vectors, table, transpose_b=True)  # [positions, vocabulary]
     peak = tf.reduce_max(logits, axis=1, keepdims=True)
-    odds = tf.exp(logits - peak)
-    partition = tf.reduce_sum(odds, axis=1, keepdims=True)
+    exponentials = tf.exp(logits - peak)
+    partition = tf.reduce_sum(exponentials, axis=1, keepdims=True)
 
     def gradient(upstream: Tensor) -> tuple[Tensor, Tensor]:
         # Normalising the small factors spares a pass over the large one.
         scale = upstream / partition
-        return tf.matmul(odds, table) * scale, tf.matmul(odds, vectors * scale, transpose_a=True)
+        by_table = tf.matmul(exponentials, vectors * scale, transpose_a=True)
+        return tf.matmul(exponentials, table) * scale, by_table
 
     return tf.math.log(partition) + peak, gradient

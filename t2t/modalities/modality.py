@@ -11,7 +11,7 @@ from t2t.tensors import Tensor
 
 
 class Modality(Layer):
-    # Whether logits score classes, as accuracy needs. Else they are a distribution's parameters.
+    # Whether logits score classes, as accuracy needs. If not, they are parameters.
     is_categorical = True
 
     def embed(self, feature: Tensor, training: bool = False) -> Tensor:
@@ -23,7 +23,7 @@ class Modality(Layer):
         raise NotImplementedError
 
     def ready_for_steps(self) -> contextlib.AbstractContextManager[None]:
-        """Around a decoding loop. Does once what `logits` would else do in each step."""
+        """Wraps a decoding loop, to do once what `logits` would otherwise do in each step."""
         return contextlib.nullcontext()
 
     def by_position(self, feature: Tensor) -> Tensor:
@@ -43,3 +43,11 @@ class Modality(Layer):
     def training_loss(self, vectors: Tensor, targets: Tensor, smoothing: float) -> Tensor:
         """Returns the loss of each target."""
         return cross_entropy.from_logits(self.logits(vectors), targets, smoothing)
+
+
+class PixelInputs(Modality):
+    """Images as a model's input."""
+
+    def embed(self, feature: Tensor, training: bool = False) -> Tensor:
+        """Returns the values as they are, [batch, height, width, channels]."""
+        return ops.cast(feature, self.compute_dtype)

@@ -63,7 +63,7 @@ class SymbolModality(Modality):
 
     @contextlib.contextmanager
     def ready_for_steps(self) -> Iterator[None]:
-        # On a CPU, few rows times a table that is yet to be transposed take up to 5 times as long.
+        # On a CPU, transposing within a product of few rows makes it up to 5 times slower.
         table = ops.transpose(ops.cast(self._softmax_table, self.compute_dtype))
         token = _transposed.set(_transposed.get({}) | {id(self): table})
         try:

@@ -54,7 +54,6 @@ class Family:
     has_headline_metric: bool = True  # False if the models' `headline_metric` is None.
     suits_onednn: bool = False  # This is asked only for text. Models of images and video all do.
     needs_wordpiece: bool = False
-    has_fixed_max_length: bool = False  # If so, `max_length` is never raised to fit the data.
     # Tensor2Tensor's version modelled a problem's input images, whereas t2t's models its targets.
     reverses_image_problems: bool = False
 
@@ -147,8 +146,6 @@ def of(model: str | None, hparams_set: str | None = None) -> Family:
 
 def of_module(module: str) -> Family | None:
     """Returns the family in whose folder a module of t2t lies, if there is one."""
-    if module == "t2t.models.glow.next_frame":
-        module = "t2t.models.next_frame_glow.model"
     if not module.startswith("t2t.models."):
         return None
     return getattr(importlib.import_module(module.rpartition(".")[0]), "FAMILY", None)

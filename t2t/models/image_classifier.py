@@ -5,8 +5,7 @@ from t2t.errors import UserError
 from t2t.layers.initializer import NamedInitializer
 from t2t.modalities.class_label import ClassLabelModality
 from t2t.modalities.initializer import initializer_of
-from t2t.modalities.modality import Modality
-from t2t.modalities.pixels import PixelInputs
+from t2t.modalities.modality import Modality, PixelInputs
 from t2t.models.model import Model
 
 

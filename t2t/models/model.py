@@ -13,7 +13,6 @@ from t2t.data_generators.task import Task
 from t2t.errors import UserError
 from t2t.hparams import HParams
 from t2t.layers import attention, precision
-from t2t.layers.cache import write_slot
 from t2t.modalities.build import build_modalities
 from t2t.modalities.modality import Modality
 from t2t.models.family import BASE, Family, of_module
@@ -193,17 +192,17 @@ class Model(keras.Model, metaclass=_RestoresPolicy):
         self, ids: Tensor, index: Tensor, memory: Any, cache: Any
     ) -> tuple[Tensor, Any]:
         """Reads the last token of each row and returns the next one's logits. See `search.loop`."""
-        cache = write_slot(cache, ids[:, None, None], index)
+        cache = attention.write_slot(cache, ids[:, None, None], index)
         beams = ops.shape(ids)[0] // ops.shape(memory["prefix"])[0]
         features = {name: ops.repeat(value, beams, axis=0) for name, value in memory.items()}
         prefix, lengths = features.pop("prefix"), features.pop("prefix_lengths")[:, None]
 
         # Slot 0 holds the start symbol, and slot n the nth token after the prefix.
         pieces = ops.concatenate([prefix, ops.roll(cache[..., 0], -1, axis=1)], axis=1)
-        places = ops.arange(ops.shape(pieces)[1])[None]
-        sources = ops.where(places < lengths, places, places - lengths + ops.shape(prefix)[1])
-        targets = ops.take_along_axis(pieces, ops.minimum(sources, places[:, -1:]), axis=1)
-        features["targets"] = ops.where(places < lengths + index, targets, 0)
+        columns = ops.arange(ops.shape(pieces)[1])[None]
+        sources = ops.where(columns < lengths, columns, columns - lengths + ops.shape(prefix)[1])
+        targets = ops.take_along_axis(pieces, ops.minimum(sources, columns[:, -1:]), axis=1)
+        features["targets"] = ops.where(columns < lengths + index, targets, 0)
 
         vectors, _ = self._run_body(features, training=False)
         last = ops.take_along_axis(vectors, (lengths + index)[..., None], axis=1)

@@ -63,5 +63,4 @@ FAMILY = BASE.but(
     task_kind=_task_kind,
     suits_onednn=True,
     needs_wordpiece=True,
-    has_fixed_max_length=True,
 )  # fmt: skip
