@@ -92,6 +92,7 @@ CASES = {
         "revnet_38_cifar",
         "num_channels_init_block=8,num_channels=[4,7],num_layers_per_block=[1,1],batch_size=2",
     ),
+    "text_cnn": Case("labeled_text", "text_cnn_base", "hidden_size=8,num_filters=4,batch_size=64"),
     "transformer": Case("parallel_text", "transformer_tiny", _TEXT),
     "transformer_encoder": Case("labeled_text", "transformer_labels", _TEXT),
     "transformer_revnet": Case("parallel_text", "transformer_revnet_multi30k", _TEXT),
