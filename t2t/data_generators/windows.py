@@ -200,9 +200,6 @@ def offsets_in_clip(numbers: np.ndarray, before: Position) -> np.ndarray:
     return indices - np.maximum.accumulate(starts)
 
 
-ages_of = offsets_in_clip
-
-
 def _frame_positions(paths: Sequence[str]) -> Iterator[tuple[np.ndarray, np.ndarray]]:
     """Yields the numbers of up to 1,000 frames at a time, and their offsets in their clips."""
     for path in paths:

@@ -17,9 +17,8 @@ from t2t.data_generators.datasets import cifar, mnist
 from t2t.data_generators.task import Task
 from t2t.errors import UserError
 from t2t.io import example, images, tfrecord
-from t2t.pipeline.batches import Shapes, TrainingBatches, evaluation_batches
+from t2t.pipeline.batches import DataPosition, Shapes, TrainingBatches, evaluation_batches
 from t2t.pipeline.examples import Split, iterate
-from t2t.pipeline.stream import DataPosition
 
 PIXELS = np.random.default_rng(0).integers(1, 256, (30, 32, 32, 3), "uint8")
 GREY = PIXELS[:, :28, :28, :1]
@@ -169,10 +168,10 @@ def test_evaluation_reads_each_image_once_and_rev_leaves_its_pixels(cifar10):
 def test_augmentation_follows_the_seed(cifar10):
     cifar10.generate("image_cifar10")
 
-    def second_batch(seed, place):
+    def second_batch(seed, position):
         split = split_of("image_cifar10_rev", cifar10.data, "train")
         batches = TrainingBatches(split, seed, may_pack=True, shapes=Shapes.MANY)
-        return batches.stream(place).take(2 - place.batches)[-1]["targets"]
+        return batches.stream(position).take(2 - position.batches)[-1]["targets"]
 
     first = second_batch(1, DataPosition())
     np.testing.assert_array_equal(first, second_batch(1, DataPosition(0, 1)))
