@@ -19,7 +19,7 @@ class MissingExtraError(UserError, ImportError):
 
 
 def did_you_mean(name: str, known: Iterable[str], prefix: str = "") -> str:
-    """Returns a sentence, led by a space, that offers the nearest known names; or nothing."""
+    """Returns a sentence that suggests the nearest known names, after a space, or nothing."""
     nearest = difflib.get_close_matches(name, sorted(known), n=3, cutoff=0.6)
     if not nearest:
         return ""

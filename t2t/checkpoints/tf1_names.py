@@ -88,6 +88,18 @@ def look_up(table: Mapping[str, str], name: str) -> str | None:
     return None
 
 
+def fill_in(table: Mapping[str, str], words: Mapping[str, str], name: str) -> str:
+    """Like `look_up`, for templates with `{group}` fields. `words` translates what they match.
+
+    A name that matches no pattern stays as it is.
+    """
+    for pattern, template in table.items():
+        if found := re.fullmatch(pattern, name):
+            groups = found.groupdict().items()
+            return template.format_map({key: words.get(word, word) for key, word in groups})
+    return name
+
+
 def _translate_family_names(tensors: Tensors, task: Task, family: Family) -> Tensors:
     def has_name(pattern: str) -> bool:
         return any(re.match(pattern, name) for name in tensors)
@@ -120,11 +132,7 @@ def _shared_layer_name(name: str, input_table_size: int | None) -> str:
         is_input = scope == "input_emb" or (scope == "shared" and size == input_table_size)
         role = "softmax" if scope == "softmax" else "embedding"
         return f"{'inputs' if is_input else 'targets'}/{role}/table"
-    for pattern, template in _TABLE.items():
-        if found := re.fullmatch(pattern, name):
-            words = {key: _WORDS.get(word, word) for key, word in found.groupdict().items()}
-            return template.format(**words)
-    return name
+    return fill_in(_TABLE, _WORDS, name)
 
 
 def _input_table_size(names: Iterable[str], task: Task) -> int | None:

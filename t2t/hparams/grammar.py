@@ -7,7 +7,7 @@ from types import NoneType
 from typing import Any
 
 from t2t.errors import UserError
-from t2t.hparams.kinds import RULES, mismatch
+from t2t.hparams.value_types import DESCRIPTIONS, mismatch
 
 _ASSIGNMENT = re.compile(
     r"\s*+(?P<name>[A-Za-z][\w.]*+)(?:\[\s*+(?P<index>[0-9]{1,9})\s*+\])?\s*+=\s*+"
@@ -71,7 +71,7 @@ def _read(name: str, kind: type, text: str) -> Any:
         return _spelled(text)
     if kind is bool and text.strip() in _BOOLEANS:
         return _BOOLEANS[text.strip()]
-    if kind not in RULES:
+    if kind not in DESCRIPTIONS:
         raise UserError(f"The hparam {name} holds a {kind.__name__}, which only code can set.")
     try:
         return bool(int(text)) if kind is bool else kind(text)

@@ -57,12 +57,6 @@ _TABLES = {
 _BY_PIECE = ("embeddings/pieces", "pieces/bias")
 
 
-def model_at(source: str) -> str | None:
-    from t2t.checkpoints.restore import _hub_model_at
-
-    return _hub_model_at(source)
-
-
 def architecture(source: str) -> dict[str, Any]:
     """Returns the hparams that the weights were trained with."""
     path = hub.find(source, _CONFIG)
@@ -110,7 +104,7 @@ def read_weights(source: str) -> dict[str, np.ndarray]:
                 "float32", copy=False
             )
         elif short.startswith(("embeddings.", "encoder.")) and not short.endswith("_ids"):
-            raise UserError(f"{source} has the weight {theirs}, for which t2t's bert has no place.")
+            raise UserError(f"{source} has the weight {theirs}, which t2t's bert lacks.")
     output = stored.get("cls.predictions.decoder.weight")
     table = weights.get("embeddings/pieces")
     if output is not None and table is not None and not np.array_equal(output, table):

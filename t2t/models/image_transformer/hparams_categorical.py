@@ -166,15 +166,7 @@ def imagetransformer1d_base_8l_64by64() -> HParams:
 
 @registry.register_hparams
 def imagetransformer1d_base_12l_64by64() -> HParams:
-    return image_transformer_base().replace(
-        batch_size=1,
-        block_length=512,
-        block_width=768,
-        filter_size=2048,
-        layer_prepostprocess_dropout=0.1,
-        max_length=14000,
-        unconditional=0,
-    )
+    return imagetransformer1d_base_8l_64by64().replace(num_decoder_layers=12)
 
 
 @registry.register_hparams
@@ -203,9 +195,7 @@ def imagetransformer_sep_channels_16l_16h_imgnet_lrg_loc() -> HParams:
 
 @registry.register_hparams
 def imagetransformer_sep_channels_16l_16h_imgnet_lrg_loc_128() -> HParams:
-    return imagetransformer_sep_channels_12l_16h_imagenet_large().replace(
-        block_length=128, local_attention=True, num_hidden_layers=16
-    )
+    return imagetransformer_sep_channels_16l_16h_imgnet_lrg_loc().replace(block_length=128)
 
 
 @registry.register_hparams
@@ -222,9 +212,7 @@ def imagetransformer_base_10l_16h_big_uncond_dr01_imgnet() -> HParams:
 
 @registry.register_hparams
 def imagetransformer_base_10l_16h_big_dr01_imgnet() -> HParams:
-    return imagetransformer_base_14l_8h_big_dr01().replace(
-        filter_size=4096, hidden_size=1024, num_decoder_layers=10, num_heads=16
-    )
+    return imagetransformer_base_10l_16h_big_uncond_dr01_imgnet()
 
 
 @registry.register_hparams

@@ -44,9 +44,7 @@ def imagetransformer_sep_channels_8l_tpu() -> HParams:
 
 @registry.register_hparams
 def imagetransformer_b10l_4h_big_uncond_dr03_tpu() -> HParams:
-    return _for_tpu(imagetransformer_bas8l_8h_big_uncond_dr03_imgnet()).replace(
-        block_length=128, filter_size=1024, learning_rate=0.2, num_decoder_layers=10, num_heads=4
-    )
+    return imagetransformer_base_tpu().replace(filter_size=1024, num_decoder_layers=10)
 
 
 @registry.register_hparams
@@ -63,9 +61,7 @@ def imagetransformer_b10l_4h_big_uncond_dr03_lr025_tpu() -> HParams:
 
 @registry.register_hparams
 def imagetransformer_b12l_4h_big_uncond_dr03_tpu() -> HParams:
-    return _for_tpu(imagetransformer_bas8l_8h_big_uncond_dr03_imgnet()).replace(
-        block_length=128, filter_size=1024, num_decoder_layers=12, num_heads=4
-    )
+    return imagetransformer_base_tpu().replace(filter_size=1024, learning_rate=0.1)
 
 
 @registry.register_hparams
@@ -95,9 +91,7 @@ def imagetransformer_b12l_4h_b256_uncond_dr03_rel_tpu() -> HParams:
 
 @registry.register_hparams
 def imagetransformer_b12l_4h_b128_h512_uncond_dr03_tpu() -> HParams:
-    return _for_tpu(imagetransformer_bas8l_8h_big_uncond_dr03_imgnet()).replace(
-        block_length=128, learning_rate=0.2, num_decoder_layers=12, num_heads=4
-    )
+    return imagetransformer_base_tpu()
 
 
 @registry.register_hparams

@@ -1,10 +1,10 @@
 """The names of the Image Transformer's weights in Tensor2Tensor, and in t2t."""
 
 import math
-import re
 
 import numpy as np
 
+from t2t.checkpoints.tf1_names import fill_in
 from t2t.data_generators.task import Task
 
 MARK = "body/output_conv/"
@@ -54,15 +54,7 @@ _WORDS = {
 def convert(tensors: dict[str, np.ndarray], task: Task) -> dict[str, np.ndarray]:
     if _ROWS in tensors and "targets" in task.shapes:
         tensors = tensors | _used_positions(tensors, task.shapes["targets"])
-    return {_name(name): value for name, value in tensors.items()}
-
-
-def _name(name: str) -> str:
-    for pattern, template in _NAMES.items():
-        if found := re.fullmatch(pattern, name):
-            words = {key: _WORDS.get(word, word) for key, word in found.groupdict().items()}
-            return template.format_map(words)
-    return name
+    return {fill_in(_NAMES, _WORDS, name): value for name, value in tensors.items()}
 
 
 def _used_positions(

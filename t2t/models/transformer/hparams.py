@@ -319,3 +319,16 @@ def transformer_ada_lmpackedbase() -> HParams:
 def transformer_ada_lmpackedbase_relative() -> HParams:
     """The same values as its parent: despite the name, attention is not relative."""
     return transformer_ada_lmpackedbase()
+
+
+@registry.register_hparams
+def transformer_revnet_base() -> HParams:
+    """For `transformer_revnet`, whose sublayers read half of `hidden_size`."""
+    return transformer_big().replace(learning_rate=0.4)
+
+
+@registry.register_hparams
+def transformer_revnet_big() -> HParams:
+    return transformer_revnet_base().replace(
+        batch_size=4096, hidden_size=2048, num_heads=32, num_hidden_layers=7
+    )

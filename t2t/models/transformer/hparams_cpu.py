@@ -63,3 +63,11 @@ def transformer_treebank() -> HParams:
         filter_size=256,
         layer_prepostprocess_dropout=0.1,
     )
+
+
+@registry.register_hparams
+def transformer_revnet_multi30k() -> HParams:
+    """For `transformer_revnet`. Its attention is as wide as `transformer_multi30k`'s."""
+    return transformer_multi30k().replace(
+        attention_key_channels=128, attention_value_channels=128, layer_prepostprocess_dropout=0.1
+    )

@@ -1,4 +1,4 @@
-"""A mutable bag of typed values."""
+"""`HParams`, a mutable collection of typed values."""
 
 import copy
 import json
@@ -9,7 +9,7 @@ from typing import Any, Self
 
 from t2t.errors import UserError, did_you_mean
 from t2t.hparams.grammar import parse_assignments
-from t2t.hparams.kinds import cast, type_of
+from t2t.hparams.value_types import cast, type_of
 
 
 class UnknownNameError(UserError, KeyError):
@@ -35,7 +35,7 @@ class HParams:
     """Named values, read and written as attributes.
 
     Assigning an attribute sets or adds a key, unchecked. `set_hparam`, `parse` and the other ways
-    to override hold a value to its key's type. A key that is None takes any type.
+    to override check a value against its key's type. A key that is None takes any type.
     """
 
     _hparam_types: dict[str, tuple[type, bool]]
@@ -137,7 +137,7 @@ class HParams:
             raise UserError(f"{name} is reserved, and cannot name an hparam.")
         if not name.startswith("_"):
             old, new = self._hparam_types.get(name), type_of(value)
-            # `dropout = 0` leaves a key a float, and a key that began as None stays open.
+            # `dropout = 0` leaves a key a float, and a key that began as None takes any type.
             keeps_type = old == (NoneType, False) or (old == (float, new[1]) and new[0] is int)
             self._hparam_types[name] = old if old and keeps_type else new
         vars(self)[name] = value

@@ -6,7 +6,7 @@ from typing import Any
 
 from t2t.errors import UserError
 
-RULES: dict[type, str] = {
+DESCRIPTIONS: dict[type, str] = {
     bool: "true or false",
     int: "a whole number",
     float: "a number",
@@ -19,18 +19,18 @@ def type_of(value: object) -> tuple[type, bool]:
     if isinstance(value, list | tuple):
         return (type_of(value[0])[0] if value else NoneType), True
     # NumPy's scalars count as the plain types.
-    plain = (kind for kind in RULES if _fits(kind, value))
+    plain = (kind for kind in DESCRIPTIONS if _fits(kind, value))
     return next(plain, type(value)), False
 
 
 def cast(name: str, kind: type, value: Any) -> Any:
     if not _fits(kind, value):
         raise mismatch(name, kind, value)
-    return kind(value) if kind in RULES else value
+    return kind(value) if kind in DESCRIPTIONS else value
 
 
 def mismatch(name: str, kind: type, value: object) -> UserError:
-    rule = RULES.get(kind, f"a {kind.__name__}")
+    rule = DESCRIPTIONS.get(kind, f"a {kind.__name__}")
     return UserError(f"The hparam {name} must be {rule}, not {value!r:.60}.")
 
 
@@ -40,4 +40,4 @@ def _fits(kind: type, value: object) -> bool:
     if isinstance(value, bool):
         return kind is bool
     wider = {int: numbers.Integral, float: numbers.Real}.get(kind, kind)
-    return isinstance(value, wider) or (kind not in RULES and callable(value))
+    return isinstance(value, wider) or (kind not in DESCRIPTIONS and callable(value))
