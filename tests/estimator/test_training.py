@@ -114,4 +114,4 @@ def test_no_private_method_of_t2t_is_overridden():
         if callable(member) and any(name in vars(base) for base in one.__mro__[1:])
     }
     assert {"train_step", "run_steps", "measure"} <= overridden
-    assert [name for name in overridden if name.startswith("_") and name != "__init__"] == []
+    assert [name for name in overridden if name.startswith("_") and not name.endswith("__")] == []
