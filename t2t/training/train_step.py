@@ -102,7 +102,10 @@ class TrainStep:
 
         self._specs = [dict(batch_spec)] * devices.local_batches
         step_spec = tf.TensorSpec([], tf.int64)
-        self._one_step = graph(self.step_fn, [self._specs, step_spec, tf.TensorSpec([])])
+        self._one_step = graph(  # A traced graph would not fill in the default of `offset`.
+            lambda batches, step, learning_rate: self.step_fn(batches, step, learning_rate),
+            [self._specs, step_spec, tf.TensorSpec([])],
+        )
         self._one_step_traced: Any = None
         ragged_specs = tf.nest.map_structure(_ragged_spec, self._specs)
         self._many_steps = graph(self._loop_fn, [ragged_specs, step_spec, tf.TensorSpec([None])])
