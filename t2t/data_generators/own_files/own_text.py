@@ -240,6 +240,8 @@ def _composed(sample: dict[str, Any]) -> dict[str, Any]:
 
 
 def _describe(counts: collections.Counter[int]) -> str:
-    lengths, weights = list(counts), list(counts.values())
-    median, high = np.quantile(lengths, [0.5, 0.95], method="inverted_cdf", weights=weights)
-    return f"median {median:,.0f}, 95% up to {high:,.0f}, longest {max(lengths):,}"
+    # `np.quantile` takes no weights in NumPy 1, which TPUEstimator's environment has.
+    lengths = sorted(counts)
+    totals = np.cumsum([counts[length] for length in lengths])
+    median, high = (lengths[np.searchsorted(totals, q * totals[-1])] for q in (0.5, 0.95))
+    return f"median {median:,}, 95% up to {high:,}, longest {lengths[-1]:,}"
