@@ -37,12 +37,12 @@ def _loop(values: flags.FlagValues) -> None:
     if not trainer.set_up(values, COMMAND, values.output_dir):
         return
     from t2t.rl import loop
-    from t2t.training import schedules
     from t2t.training.cluster import find_cluster
+    from t2t.training.options import TRAINING_SCHEDULES
 
     require(values, "output_dir")
     job = trainer.job(values, COMMAND)
-    known = [one for one in schedules.TRAINING if one != "test"]
+    known = [one for one in TRAINING_SCHEDULES if one != "test"]
     if values.schedule not in known:
         raise UserError(f"--schedule must be one of those that train: {', '.join(known)}.")
     devices = job.options.devices

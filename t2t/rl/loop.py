@@ -17,7 +17,7 @@ from t2t.errors import UserError
 from t2t.inference.decode_hparams import decode_hparams
 from t2t.io import files, locks
 from t2t.rl.restarter import Restarter
-from t2t.training import schedules
+from t2t.training import jobs
 from t2t.training.options import TrainingOptions
 
 logger = logging.getLogger(__name__)
@@ -56,12 +56,12 @@ def train_world_model(
         "image_size": image_size,
         "reward_range": ",".join(map(str, reward_range)) if reward_range else None,
     }
-    job = schedules.Job(files.user_path(output_dir), names, options, decode_hparams(""))
+    job = jobs.Job(files.user_path(output_dir), names, options, decode_hparams(""))
     run(job, recording, epochs, steps_per_epoch, policy)
 
 
 def run(
-    job: schedules.Job,
+    job: jobs.Job,
     recording: Mapping[str, Any],
     epochs: int,
     steps_per_epoch: int,
@@ -98,7 +98,7 @@ def run(
         files.remove_if_empty(job.folder)
 
 
-def _train(job: schedules.Job, local_step: int, stage: str) -> None:
+def _train(job: jobs.Job, local_step: int, stage: str) -> None:
     restarter = Restarter("world_model", job.folder, local_step)
     if restarter.target_global_step is None:
         logger.info("%s is done already.", stage)
@@ -108,4 +108,4 @@ def _train(job: schedules.Job, local_step: int, stage: str) -> None:
         checkpoint.write_best(job.folder, None)
     options = dataclasses.replace(job.options, train_steps=restarter.target_global_step)
     with restarter.training_loop():
-        schedules.run_schedule(dataclasses.replace(job, options=options))
+        jobs.run_job(dataclasses.replace(job, options=options))

@@ -90,11 +90,13 @@ def test_the_generator_samples_ordinary_pieces_by_their_odds():
     assert shares == pytest.approx([0] * FIRST_PIECE_ID + [0.1, 0.3, 0.6], abs=0.015)
 
 
-def test_rates_fall_layer_by_layer_and_only_matrices_decay():
+def test_learning_rates_fall_layer_by_layer_and_only_matrices_decay():
     run = experiment("class_label", optimizer_layer_rate_decay=0.5, optimizer_adam_w_weight_decay=2)
-    names = named_weights(run.build_model())
+    model = run.build_model()
+    names = named_weights(model)
     weights = {name: tf.Variable(tf.ones(one.shape)) for name, one in names.items()}
     optimizer = build_optimizer(run.hparams)
+    optimizer.set_layer_depths(model.layer_depths(weights))
     optimizer.build(weights)
     ones = {name: tf.ones_like(one) for name, one in weights.items()}
     optimizer.apply(weights, ones, tf.constant(0.1), tf.constant(0.0))

@@ -11,8 +11,8 @@ from t2t.hparams import rules
 from t2t.models import family
 from t2t.models.revnet import model as revnet
 from t2t.models.weights import named_weights
-from t2t.training import gradients
 from t2t.training.learning_rate import learning_rate
+from t2t.training.train_step import compute_gradients
 from tests.models.images import TINY, classifier, image_task, step_of, stripes
 from tests.models.tiny import PAIRS, assert_close
 
@@ -35,7 +35,7 @@ SHRUNK = {
 
 def gradients_of(model, batch):
     trainable = {name: one.value for name, one in named_weights(model).items() if one.trainable}
-    return gradients.summed_gradients(model, trainable, batch)[0]
+    return compute_gradients(model, trainable, batch)[0]
 
 
 def statistics_of(model):

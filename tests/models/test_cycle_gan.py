@@ -18,7 +18,7 @@ from t2t.inference.tensorflow_engine import TensorFlowEngine
 from t2t.models import family
 from t2t.models.cycle_gan import losses as gan_losses
 from t2t.models.weights import named_weights
-from t2t.training import gradients
+from t2t.training.train_step import compute_gradients, reseed
 from tests.models.tiny import LABELS, TEXT, assert_close, eagerly, padded, train_step
 
 SIZES = {"inputs": 7, "targets": 9}
@@ -51,8 +51,8 @@ def weights_of(model, start=""):
 
 def gradients_of(model, x=X, y=Y, extra=0):
     batch = {"inputs": padded(x, extra), "targets": padded(y, extra)}
-    gradients.reseed(model, 1, 0)
-    return gradients.summed_gradients(model, weights_of(model), batch)[0]
+    reseed(model, 1, 0)
+    return compute_gradients(model, weights_of(model), batch)[0]
 
 
 def always_sample(model, choose):

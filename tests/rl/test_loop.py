@@ -46,7 +46,7 @@ def saved_steps(monkeypatch):
             files.write_text(checkpoint.native_path(job.folder, step + 1), "")
             log.append((step + 1, len(stored(job.names.data_dir, "epoch"))))
 
-    monkeypatch.setattr(loop.schedules, "run_schedule", train)
+    monkeypatch.setattr(loop.jobs, "run_job", train)
     monkeypatch.setattr(os, "fsync", lambda _: None)
     return log
 
@@ -110,7 +110,7 @@ def test_a_crash_at_any_write_neither_repeats_nor_skips_a_stage(tmp_path, saved_
     assert moment > 30
 
 
-def test_more_epochs_go_on_with_the_folders_settings_and_a_new_policy(tmp_path, saved_steps):
+def test_more_epochs_resume_with_the_folders_settings_and_a_new_policy(tmp_path, saved_steps):
     learn(tmp_path, epochs=1, image_size=4)
 
     def rightwards(frame, observation):
