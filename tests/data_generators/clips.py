@@ -7,8 +7,8 @@ import numpy as np
 
 from t2t.data_generators import generation, video_utils
 from t2t.data_generators.task import Task
-from t2t.hparams_sets.basic import basic_params1
 from t2t.io import example, tfrecord
+from t2t.models.common_hparams import basic_params1
 
 
 class Counting(video_utils.VideoProblem):
