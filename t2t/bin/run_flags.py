@@ -128,9 +128,6 @@ def output_options(values: flags.FlagValues, is_native: bool = True) -> "OutputO
     return OutputOptions(named_files=is_old_command, bare_labels=not is_native)
 
 
-habits = output_options
-
-
 def _visible_gpus(values: flags.FlagValues) -> str | None:
     if values.worker_gpu == 0:
         return "-1"

@@ -60,7 +60,7 @@ def test_the_usual_imports():
     assert text_encoder.native_to_unicode(b"\xc3\xa9\xff") == "é"
 
 
-def test_star_import_and_a_set_that_wraps_its_namesake(load):
+def test_star_import_and_an_hparams_set_that_wraps_its_namesake(load):
     load("""
         from tensor2tensor.models.transformer import *
         from tensor2tensor.utils import registry

@@ -1,4 +1,4 @@
-"""TF Serving's gRPC API, on its own messages. Importing those imports TensorFlow."""
+"""TF Serving's gRPC API. It uses TF Serving's own messages, which import TensorFlow."""
 
 import asyncio
 import functools
@@ -12,8 +12,9 @@ import tensorflow as tf
 from google.protobuf import json_format, message
 from grpc_health.v1 import health_pb2
 from tensorflow_serving.apis import get_model_metadata_pb2 as metadata_pb2
-from tensorflow_serving.apis import get_model_status_pb2 as status_pb2
-from tensorflow_serving.apis import predict_pb2
+from tensorflow_serving.apis.get_model_status_pb2 import GetModelStatusRequest as StatusRequest
+from tensorflow_serving.apis.get_model_status_pb2 import GetModelStatusResponse as StatusResponse
+from tensorflow_serving.apis.predict_pb2 import PredictRequest, PredictResponse
 
 from t2t.serving.protocol import DEFAULT_SIGNATURE, Code, RequestError
 from t2t.serving.server.backend import Signature, Tensors
@@ -62,27 +63,23 @@ class GrpcApi:
     async def _predict(self, content: bytes, context: Any) -> Any:
         service = self._service
         with service.track_request("grpc"):
-            request, spec = await self._authorize(predict_pb2.PredictRequest, content, context)
+            request, spec = await self._parse(PredictRequest, content, context)
             version = service.find(spec)
             name = request.model_spec.signature_name or DEFAULT_SIGNATURE
             known = version.servable.signature(name).outputs
             if unknown := set(request.output_filter) - known.keys():
-                raise RequestError(
-                    f"The signature's outputs are {list(known)}, not {sorted(unknown)}."
-                )
+                raise RequestError(f"The outputs are {list(known)}, not {sorted(unknown)}.")
             size = max(len(content), sum(map(self._size, request.inputs.values())))
             with service.reserve_bytes(size):
                 read = functools.partial(_inputs, request)
                 outputs = await service.predict(version, name, read, size)
-            response = predict_pb2.PredictResponse(model_spec=_model_spec(spec, version, name))
+            response = PredictResponse(model_spec=_model_spec(spec, version, name))
             for key in set(request.output_filter) or outputs:
                 _fill_tensor(response.outputs[key], outputs[key])
             return response
 
     async def _metadata(self, content: bytes, context: Any) -> Any:
-        request, spec = await self._authorize(
-            metadata_pb2.GetModelMetadataRequest, content, context
-        )
+        request, spec = await self._parse(metadata_pb2.GetModelMetadataRequest, content, context)
         if set(request.metadata_field) != {"signature_def"}:
             raise RequestError('The metadata_field must be "signature_def".')
         version = self._service.find(spec)
@@ -92,10 +89,8 @@ class GrpcApi:
         return response
 
     async def _status(self, content: bytes, context: Any) -> Any:
-        _, spec = await self._authorize(status_pb2.GetModelStatusRequest, content, context)
-        return json_format.ParseDict(
-            self._service.status(spec), status_pb2.GetModelStatusResponse()
-        )
+        _, spec = await self._parse(StatusRequest, content, context)
+        return json_format.ParseDict(self._service.status(spec), StatusResponse())
 
     async def _check_health(self, content: bytes, context: Any) -> Any:
         """Needs no token, like /health."""
@@ -123,7 +118,7 @@ class GrpcApi:
             return _Health.NOT_SERVING
         return _Health.SERVING
 
-    async def _authorize(self, kind: Any, content: bytes, context: Any) -> tuple[Any, ModelSpec]:
+    async def _parse(self, kind: Any, content: bytes, context: Any) -> tuple[Any, ModelSpec]:
         """Checks the token, and only then parses the request."""
         metadata = dict(context.invocation_metadata() or ())
         self._service.check_token(metadata.get("authorization", ""))

@@ -1,7 +1,7 @@
 "use strict";
 // All that a user or the model wrote enters the page through textContent, never as markup.
 
-const MOST_CLASSES = 5;
+const MAX_CLASSES = 5;
 const PROMPTS = {
   text: "Text, one input a line",
   image: "Images to label, as PNG or JPEG",
@@ -84,7 +84,7 @@ function answers({ outputs, scores, classes, probabilities }) {
     return classes
       .map((name, index) => [name, probabilities[index]])
       .sort((a, b) => b[1] - a[1])
-      .slice(0, MOST_CLASSES)
+      .slice(0, MAX_CLASSES)
       .map(([name, probability]) => [name, `${(100 * probability).toFixed(1)}%`]);
   }
   return [outputs].flat().map((text, index) => [text, [scores].flat()[index]?.toFixed(2)]);

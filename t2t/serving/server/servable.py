@@ -62,14 +62,7 @@ class Servable:
         self._max_tokens = limits.max_input_length or max(
             _DEFAULT_INPUT_LIMIT, export.input_limit if export and self._codec else 0
         )
-        # Such a graph would cut the wrong end of a prompt, and the wrong text of a pair. But only
-        # the graph can fill masks and quote answers in the spelling of the input.
-        self._cuts_before_graph = False
-        if export and export.cuts_silently:
-            run = export.experiment
-            self._cuts_before_graph = (
-                run.task.is_classification or "max_positions" not in run.hparams
-            )
+        self._cuts_before_graph = bool(export and export.needs_cutting_by_caller)
 
     def signature(self, name: str) -> Signature:
         name = name or DEFAULT_SIGNATURE

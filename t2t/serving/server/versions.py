@@ -1,4 +1,4 @@
-"""Watches the base path, and keeps its highest good version loaded."""
+"""Watches the base path, and keeps its highest working version loaded."""
 
 import asyncio
 import contextlib
@@ -63,11 +63,7 @@ class Versions:
         """Loads the first version, or says why there is none."""
         await self.poll()
         if not self.current:
-            reason = (
-                self.states[max(self.states)].error
-                if self.states
-                else "It changed while it was being read."
-            )
+            reason = self.states[max(self.states)].error if self.states else "Its files changed."
             raise UserError(f"No version in {self._options.model_base_path} loads. {reason}")
 
     async def watch(self) -> None:
@@ -110,43 +106,39 @@ class Versions:
 
     async def _switch(self, number: int, folder: str, fingerprint: Fingerprint) -> bool:
         old = self.current
-        is_reload = old is not None and old.number == number
-        if not is_reload:
-            self._set_state(number, State("LOADING"))
+        self._set_state(number, "LOADING")
         try:
             servable = await asyncio.to_thread(loading.load, folder, self._options)
         except Exception as error:
             reason = str(error) if isinstance(error, T2TError | OSError) else repr(error)
             logger.warning("Version %d is skipped for now. %s", number, reason)
             self._failures.setdefault((number, fingerprint), []).append(time.monotonic())
-            if not is_reload:
-                self._set_state(number, State("END", reason))
+            self._set_state(number, "END", reason)
             return False
         limits, workers = self._options.limits, servable.backend.workers
         batcher = Batcher(servable.run, workers, limits, self._observe_batch_size)
         self.current = Version(number, fingerprint, servable, batcher)
-        self._set_state(number, State("AVAILABLE"))
-        logger.info(
-            "Serving version %d, with %s.", number, " and ".join(sorted(servable.signatures))
-        )
+        self._set_state(number, "AVAILABLE")
+        signatures = " and ".join(sorted(servable.signatures))
+        logger.info("Serving version %d, with %s.", number, signatures)
         if old:
-            await self._retire(old, is_reload)
+            await self._retire(old)
             del old
             _release_memory()
         return True
 
-    async def _retire(self, version: Version, is_reload: bool) -> None:
-        if not is_reload:
-            self._set_state(version.number, State("UNLOADING"))
+    async def _retire(self, version: Version) -> None:
+        self._set_state(version.number, "UNLOADING")
         while version.users:
             await asyncio.sleep(0.02)
         await version.batcher.close()
         await asyncio.to_thread(version.servable.close)
-        if not is_reload:
-            self._set_state(version.number, State("END"))
+        self._set_state(version.number, "END")
 
-    def _set_state(self, number: int, state: State) -> None:
-        self.states[number] = state
+    def _set_state(self, number: int, name: str, error: str = "") -> None:
+        """A version that is being served stays available while changed files are reloaded."""
+        is_served = self.current and self.current.number == number
+        self.states[number] = State("AVAILABLE") if is_served else State(name, error)
         ended = sorted(number for number, one in self.states.items() if one.name == "END")
         for forgotten in ended[:-_MAX_STATES]:
             del self.states[forgotten]

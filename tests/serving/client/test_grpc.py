@@ -51,7 +51,7 @@ def test_an_unknown_certificate_fails_at_once(grpc_server, certificate, pauses):
     assert pauses == server.requests == []
 
 
-def test_only_passing_faults_are_retried(grpc_server, pauses):
+def test_only_transient_failures_are_retried(grpc_server, pauses):
     refusal = "NOT_FOUND", "Servable not found for request: Latest(m)"
     server = grpc_server(
         ("UNAVAILABLE", "Draining."), ("RESOURCE_EXHAUSTED", "Busy."), HELLO, refusal

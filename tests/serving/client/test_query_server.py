@@ -36,7 +36,7 @@ def test_the_output_has_the_originals_layout(query, http_server):
     assert "Output (Scores [-1.000,-2.500]):\n['a', 'b']\n" in query(server, "--inputs_once=x").out
 
 
-def test_the_prompt_outlasts_an_error(query, http_server, monkeypatch):
+def test_the_prompt_continues_after_an_error(query, http_server, monkeypatch):
     monkeypatch.setattr(sys, "stdin", io.StringIO("one\n\ntwo\n"))
     printed = query(http_server((400, {"error": "Not that."})))
     assert ("Not that." in printed.err, printed.out.count("Output"), "TWO" in printed.out) == (
@@ -46,7 +46,7 @@ def test_the_prompt_outlasts_an_error(query, http_server, monkeypatch):
     )
 
 
-def test_a_file_gives_a_line_for_a_line(query, http_server, tmp_path):
+def test_a_file_gives_one_line_per_line(query, http_server, tmp_path):
     (tmp_path / "in").write_text("a\r\n\r\nlong\u2028one\r\n  \r\nbb", encoding="utf-16")
     (tmp_path / "token").write_text("secret\r\n", encoding="utf-8-sig")
     server, flags = http_server(), [f"--decode_from_file={tmp_path / 'in'}", "--batch_size=2"]

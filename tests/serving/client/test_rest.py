@@ -91,7 +91,7 @@ def test_many_inputs_are_split_and_keep_their_order(http_server):
     assert [len(one.json["instances"]) for one in server.requests] == [256, 256, 88]
 
 
-def test_passing_faults_are_retried_with_growing_pauses(http_server, pauses):
+def test_transient_failures_are_retried_with_growing_pauses(http_server, pauses):
     server = http_server(None, (502, b"<html>"), (503, {}), (429, {}, ("Retry-After", "7")))
     assert ask(server) == [("A", -0.5)]
     assert 0.125 <= pauses[0] <= 0.25 <= pauses[1] <= 0.5 <= pauses[2] <= 1
@@ -126,7 +126,7 @@ def test_retries_end_with_their_number_or_at_the_deadline(http_server, pauses):
         ((200, {"predictions": [{"outputs": [5]}]}), "not text", False),
     ],
 )
-def test_lasting_faults_give_the_reason_at_once(http_server, answer, message, is_mistake):
+def test_permanent_failures_give_the_reason_at_once(http_server, answer, message, is_mistake):
     server = http_server(answer)
     with pytest.raises(ServerError, match=message) as caught:
         ask(server)

@@ -38,7 +38,7 @@ def run_requests(requests, workers=1, **limits):
     return asyncio.run(main()), [batch for batch in batches if batch != [0]]
 
 
-def test_like_lengths_share_a_batch_and_answers_keep_their_order():
+def test_similar_lengths_share_a_batch_and_answers_keep_their_order():
     answers, batches = run_requests([[20, 40, 21], [39], [22, 38]], max_batch_size=3)
     assert batches == [[40, 39, 38], [21, 22, 20]]
     assert [[row["length"] for row in rows] for rows in answers] == [[20, 40, 21], [39], [22, 38]]

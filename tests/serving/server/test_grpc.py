@@ -161,7 +161,7 @@ def test_work_past_its_deadline_is_dropped(serve, export, until):
     assert first.result().outputs and begun == [1]
 
 
-def test_stopping_answers_what_has_come(serve, export, until):
+def test_stopping_finishes_the_requests_in_progress(serve, export, until):
     server = serve(export, grpc=True)
     predict, rest = stub(server).Predict, server.connect()
     with server.held() as begun:

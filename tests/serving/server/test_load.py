@@ -50,7 +50,7 @@ def peak_memory_of(work):
 
 @pytest.mark.parametrize("form", ["instances", "inputs", "parameters"])
 @pytest.mark.parametrize("part", [b"[],", b"{},", b"0.5,", b'"ab",', b'[[["\\""]]],'])
-def test_a_body_of_countless_parts_is_refused_unparsed(serve, export, form, part):
+def test_a_body_of_too_many_parts_is_refused_unparsed(serve, export, form, part):
     server = serve(export)
     body = b'{"%s": [%s0]}' % (form.encode(), part * (MEGABYTES // len(part)))
     (status, answer), peak = peak_memory_of(lambda: server.predict(body))
@@ -87,20 +87,20 @@ def in_tensor(content):
     ],
     ids=["strings", "variants", "integers", "filters"],
 )
-def test_a_message_of_countless_fields_is_refused_unparsed(server, content):
+def test_a_message_of_too_many_fields_is_refused_unparsed(server, content):
     predict = channel(server).unary_unary("/tensorflow.serving.PredictionService/Predict")
     code, reason = refusal(predict, request().SerializeToString() + content)
     assert code == grpc.StatusCode.INVALID_ARGUMENT and "holds more than" in reason
 
 
-def test_an_example_of_countless_ids_is_refused_unparsed(serve, export):
+def test_an_example_of_too_many_ids_is_refused_unparsed(serve, export):
     server, record = serve(export), serialize({"inputs": [3] * MEGABYTES})
     body = json.dumps({"instances": [{"b64": base64.b64encode(record).decode()}]}).encode()
     (status, _), peak = peak_memory_of(lambda: server.predict(body))
     assert status == 400 and peak < 9 * MEGABYTES
 
 
-def test_a_model_of_arrays_takes_many_numbers_but_not_countless_lists(serve, tmp_path):
+def test_a_model_of_arrays_takes_many_numbers_but_not_too_many_lists(serve, tmp_path):
     @tf.function(input_signature=[tf.TensorSpec([None, None, 3], name="pixels")], autograph=False)
     def total(pixels):
         return {"total": tf.reduce_sum(pixels, [1, 2])}

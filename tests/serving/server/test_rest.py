@@ -250,7 +250,7 @@ def test_a_request_ends_at_its_deadline(serve, export):
         assert server.waiting == 0
 
 
-def test_a_fault_of_the_server_is_logged_and_not_told(serve, export, caplog):
+def test_a_fault_of_the_server_is_logged_and_not_sent_to_the_client(serve, export, caplog):
     server = serve(export)
     server.service.versions.current.servable.backend.run = lambda *_: {}["a secret"]
     status, answer = server.predict(text("a"))

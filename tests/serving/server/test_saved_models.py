@@ -29,7 +29,7 @@ def examples(*rows):
 
 
 @pytest.fixture(scope="module")
-def pictures(tmp_path_factory):
+def image_model(tmp_path_factory):
     """A model of other types and shapes than text has."""
 
     @tf.function(input_signature=[tf.TensorSpec([None], tf.string, "input")], autograph=False)
@@ -50,8 +50,8 @@ def pictures(tmp_path_factory):
     return base
 
 
-def test_bytes_go_in_and_out_and_a_bad_image_fails_alone(serve, pictures, until):
-    server = serve(pictures)
+def test_bytes_go_in_and_out_and_a_bad_image_fails_alone(serve, image_model, until):
+    server = serve(image_model)
     pixels = np.arange(6, dtype="uint8").reshape(2, 3, 1)
     good, bad = (
         {"signature_name": "mirror", "instances": [b64(content)]}
@@ -69,8 +69,8 @@ def test_bytes_go_in_and_out_and_a_bad_image_fails_alone(serve, pictures, until)
     assert begun == [1, 2, 1, 1]
 
 
-def test_several_inputs_of_numbers(serve, pictures):
-    server = serve(pictures, grpc=True)
+def test_several_inputs_of_numbers(serve, image_model):
+    server = serve(image_model, grpc=True)
     rows = [{"pixels": [1, 2.0], "gain": 0.1}, {"pixels": [0, 255], "gain": 2}]
     assert server.predict({"instances": rows})[1]["predictions"] == [
         {"values": [0.1, 0.2], "is_dark": True},
@@ -93,8 +93,8 @@ def test_several_inputs_of_numbers(serve, pictures):
     assert outputs["is_dark"].bool_val == [False]
 
 
-def test_a_closed_version_leaves_no_graph(pictures):
-    servable = loading.load(str(pictures / "1"), Options(""))
+def test_a_closed_version_leaves_no_graph(image_model):
+    servable = loading.load(str(image_model / "1"), Options(""))
     graph = weakref.ref(servable.backend._session.graph)
     servable.backend.close()
     del servable
@@ -102,10 +102,10 @@ def test_a_closed_version_leaves_no_graph(pictures):
     assert graph() is None
 
 
-def test_what_cannot_be_served_is_named(pictures, tmp_path):
+def test_what_cannot_be_served_is_named(image_model, tmp_path):
     with pytest.raises(UserError, match="Give --decode_hparams to t2t-exporter"):
-        loading.load(str(pictures / "1"), Options("", decode_hparams="beam_size=1"))
-    (tmp_path / "saved_model.pb").write_bytes((pictures / "1/saved_model.pb").read_bytes()[:999])
+        loading.load(str(image_model / "1"), Options("", decode_hparams="beam_size=1"))
+    (tmp_path / "saved_model.pb").write_bytes((image_model / "1/saved_model.pb").read_bytes()[:999])
     with pytest.raises(UserError, match="TensorFlow cannot load"):
         loading.load(str(tmp_path), Options(""))
 

@@ -65,7 +65,7 @@ def test_a_half_copied_version_waits_until_it_is_whole(serve, base, decoded, unt
     until(lambda: server.states() == {2: "AVAILABLE", 1: "END"})
 
 
-def test_a_failure_that_passes_does_not_bar_a_version(serve, base, until, monkeypatch):
+def test_a_version_is_retried_after_a_transient_failure(serve, base, until, monkeypatch):
     server, load = serve(base, load_retry_interval_micros=0), loading.load
     loaders = iter([lambda *_: files.read_bytes(base / "a lost connection"), load])
     monkeypatch.setattr(loading, "load", lambda *arguments: next(loaders)(*arguments))
@@ -74,7 +74,7 @@ def test_a_failure_that_passes_does_not_bar_a_version(serve, base, until, monkey
     assert not list(loaders)
 
 
-def test_the_start_passes_over_a_broken_version(serve, base):
+def test_a_broken_version_is_skipped_at_the_start(serve, base):
     (base / "2").mkdir()
     (base / "notes.txt").touch()
     assert serve(base).states() == {2: "END", 1: "AVAILABLE"}
@@ -93,3 +93,12 @@ def test_a_bucket_is_watched_too(serve, base, decoded, until, bucket):  # noqa: 
     until(lambda: server.states() == {2: "AVAILABLE", 1: "END"})
     assert server.texts("g")[0][0].isdecimal()
     server.close()
+
+
+def test_a_version_whose_files_change_is_reloaded_and_stays_available(serve, base, until):
+    server = serve(base)
+    (stage(base) / "export.json").replace(base / "1/export.json")
+    until(lambda: server.states() == {1: "AVAILABLE"} and server.texts("g")[0][0].isdecimal())
+    (base / "1/export.json").write_text("{")
+    until(lambda: server.service.versions._failures)
+    assert server.states() == {1: "AVAILABLE"} and server.texts("g")[0][0].isdecimal()

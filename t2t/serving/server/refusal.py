@@ -1,1 +1,0 @@
-from t2t.serving.protocol import RequestError as Refusal  # noqa: F401
