@@ -3,9 +3,9 @@
 
 const MAX_CLASSES = 5;
 const PROMPTS = {
-  text: "Text, one input a line",
+  text: "Text, one input per line",
   image: "Images to label, as PNG or JPEG",
-  sample: "Classes to draw, one a line (any word, if the model has none)",
+  sample: "Classes to sample, one per line (any word, if the model has none)",
 };
 const element = (id) => document.getElementById(id);
 const model = new URL(`v1/models/${encodeURIComponent(document.body.dataset.model)}`, location);
@@ -113,7 +113,7 @@ function showCommand(body) {
   const header = token ? ' -H "Authorization: Bearer $T2T_SERVER_TOKEN"' : "";
   const address = quoted(`${model}:predict`);
   element("curl").textContent = `curl ${address}${header} \\\n  --data-raw ${quoted(body)}`;
-  element("command").hidden = signature === "image"; // Megabytes of base64 help nobody.
+  element("command").hidden = signature === "image"; // It would be megabytes of base64.
 }
 
 function asBase64(file) {

@@ -42,11 +42,11 @@ class Service:
         self._held_bytes = 0
         self.metrics = registry = prometheus.CollectorRegistry()
         prometheus.ProcessCollector(registry=registry)
-        counter, gauge, histogram = (
-            functools.partial(kind, registry=registry)
-            for kind in (prometheus.Counter, prometheus.Gauge, prometheus.Histogram)
+        gauge = functools.partial(prometheus.Gauge, registry=registry)
+        histogram = functools.partial(prometheus.Histogram, registry=registry)
+        self._requests = prometheus.Counter(
+            "t2t_requests", "Predict requests, by outcome.", ["api", "code"], registry=registry
         )
-        self._requests = counter("t2t_requests", "Predict requests, by outcome.", ["api", "code"])
         self._seconds = histogram(
             "t2t_request_seconds", "Latency of answered requests.", ["api"], buckets=_SECONDS
         )
