@@ -37,7 +37,7 @@ def within_vocabulary(ids: Rows, size: int) -> Rows:
     rows.refuse(ids.values, is_outside, f"An id is outside the vocabulary of {size} ids:")
     # The assertion runs concurrently with what follows, which must not fail first.
     inside = tf.where(is_outside, tf.zeros_like(ids.values), ids.values)
-    return ids.holding(tf.cast(inside, tf.int32))
+    return ids.with_values(tf.cast(inside, tf.int32))
 
 
 def within_limit(ids: Rows, limit: int) -> Rows:
@@ -45,7 +45,7 @@ def within_limit(ids: Rows, limit: int) -> Rows:
     message = f"An input has more than the limit of {limit} tokens. Its index is"
     rows.refuse(tf.range(ids.size), ids.lengths() >= limit, message)
     # The assertion runs concurrently with what follows, which must not exhaust the memory.
-    return ids.select(tf.gather(ids.lengths() < limit, ids.owners))
+    return ids.select(tf.gather(ids.lengths() < limit, ids.row_ids))
 
 
 def valid_texts(texts: Tensor, max_ids: int) -> Tensor:
@@ -57,19 +57,19 @@ def valid_texts(texts: Tensor, max_ids: int) -> Tensor:
 
 
 def before_eos(ids: Rows) -> Rows:
-    indices = tf.range(tf.size(ids.owners))
+    indices = tf.range(tf.size(ids.row_ids))
     ends = tf.where(ids.values == EOS_ID, indices, tf.int32.max)
-    firsts = tf.math.unsorted_segment_min(ends, ids.owners, ids.size)
-    return ids.select(indices < tf.gather(firsts, ids.owners))
+    firsts = tf.math.unsorted_segment_min(ends, ids.row_ids, ids.size)
+    return ids.select(indices < tf.gather(firsts, ids.row_ids))
 
 
 def without_padding(ids: Rows) -> Rows:
     """Drops the zeros at the end of each row."""
-    indices = tf.range(tf.size(ids.owners))
+    indices = tf.range(tf.size(ids.row_ids))
     lasts = tf.math.unsorted_segment_max(
-        tf.where(ids.values != PAD_ID, indices, -1), ids.owners, ids.size
+        tf.where(ids.values != PAD_ID, indices, -1), ids.row_ids, ids.size
     )
-    return ids.select(indices <= tf.gather(lasts, ids.owners))
+    return ids.select(indices <= tf.gather(lasts, ids.row_ids))
 
 
 def longest(lengths: Tensor) -> Tensor:

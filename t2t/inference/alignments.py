@@ -53,7 +53,7 @@ class Aligner:
         self._encoding.check_targets(outputs, numbers, options)
         links = iter(self._align_ids(inputs, outputs, options))
         return [
-            _joined(source, target, [(*pair, next(links)) for pair in pairs])
+            _joined(source, target, [(left, right, next(links)) for left, right in pairs])
             for source, target, pairs in zip(sources, targets, parts, strict=True)
         ]
 

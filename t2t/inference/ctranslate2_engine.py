@@ -13,7 +13,7 @@ from t2t.errors import UserError, import_extra
 from t2t.hparams import HParams
 from t2t.inference.ctranslate2_convert import MAX_POSITIONS, check_seed
 from t2t.inference.encoding import Encoding
-from t2t.inference.engine import Found, Request, Search
+from t2t.inference.engine import Request, ScoredIds, Search
 from t2t.inference.loaded_model import Hypothesis, LoadedModel
 from t2t.io import files
 from t2t.text.text_encoder import EOS_ID, PAD_ID
@@ -41,10 +41,10 @@ class CTranslate2Engine:
                 f"CTranslate2 cannot load {folder} ({error}). Remove it, and convert again."
             ) from error
 
-    def search(self, requests: Sequence[Request], search: Search) -> list[list[Found]]:
+    def search(self, requests: Sequence[Request], search: Search) -> list[list[ScoredIds]]:
         for request in requests:
             _check_length(max(len(request.inputs), len(request.prefix) + 1))
-        found: dict[int, list[Found]] = {}
+        found: dict[int, list[ScoredIds]] = {}
         # One call has one limit, which counts the prefix. The rare answer that reaches its own
         # limit is searched for again.
         too_long = []
@@ -59,7 +59,7 @@ class CTranslate2Engine:
             if search.temperature:  # Drawing again would favour short samples.
                 cuts = [found[n][0].ids[: requests[n].limit] for n in group]
                 scores = self.score([requests[n] for n in group], cuts)
-                again = [[Found(*pair)] for pair in zip(cuts, scores, strict=True)]
+                again = [[ScoredIds(*pair)] for pair in zip(cuts, scores, strict=True)]
             else:
                 again = self._search([requests[n] for n in group], search)
             found.update(zip(group, again, strict=True))
@@ -98,7 +98,7 @@ class CTranslate2Engine:
             "use a run folder or a SavedModel export, with the engine tensorflow."
         )
 
-    def _search(self, requests: Sequence[Request], search: Search) -> list[list[Found]]:
+    def _search(self, requests: Sequence[Request], search: Search) -> list[list[ScoredIds]]:
         """Takes prefixes of one length, and searches all up to the highest limit."""
         given = len(requests[0].prefix)
         limit = min(max(request.limit for request in requests), MAX_POSITIONS - given)
@@ -145,7 +145,7 @@ class CTranslate2Model(LoadedModel):
         size = task.table_size("targets", experiment.hparams.vocab_divisor)
         engine = CTranslate2Engine(folder, task.has_inputs, size, spare_workers)
         super().__init__(experiment, engine, step)
-        self.encoding = Encoding(experiment, MAX_POSITIONS - 1)  # One holds the start symbol.
+        self.encoding = Encoding(experiment, MAX_POSITIONS - 1)  # One is for the start symbol.
 
     def decode_ids(
         self, sources: Sequence[list[int]], options: HParams, *others: Any, **named: Any
@@ -173,10 +173,10 @@ def _options(search: Search, vocabulary_size: int) -> dict[str, Any]:
 
 def _ranked(
     sequences: Sequence[list[int]], log_probs: Sequence[float], given: int, alpha: float
-) -> list[Found]:
-    """Orders by score, with those that were cut after all that ended."""
+) -> list[ScoredIds]:
+    """Orders by score. Hypotheses that the limit cut come after all that ended."""
     found = [
-        Found(ids, log_prob / ((5 + given + len(ids)) / 6) ** alpha)
+        ScoredIds(ids, log_prob / ((5 + given + len(ids)) / 6) ** alpha)
         for ids, log_prob in zip(sequences, log_probs, strict=True)
     ]
     return sorted(found, key=lambda one: (one.ids[-1:] != [EOS_ID], -one.score))

@@ -12,7 +12,7 @@ from t2t.errors import UserError
 from t2t.hparams import HParams
 from t2t.inference import limits
 from t2t.inference.engine import Request
-from t2t.inference.prefixes import Prefix, Speller
+from t2t.inference.prefixes import Prefix, PrefixEncoder
 from t2t.text.text_encoder import EOS_ID, PAD_ID, normalize_for
 
 
@@ -67,7 +67,7 @@ class Encoding:
     def prefix(self, text: str, line: int) -> Prefix:
         if not text:
             return Prefix()
-        return self._speller.prefix(text, lambda part: self.ids("targets", part, line))
+        return self._prefix_encoder.prefix(text, lambda part: self.ids("targets", part, line))
 
     def prompts(
         self, texts: Sequence[str], forced: Sequence[Prefix], lines: Sequence[int], options: HParams
@@ -81,14 +81,14 @@ class Encoding:
         ]
         sources = self._fitted([one.ids for one in prompts], lines, options)
         pairs = [
-            (ids, prefix) if prefix.text else ([], self._speller.as_prompt(prompt, len(ids)))
+            (ids, prefix) if prefix.text else ([], self._prefix_encoder.as_prompt(prompt, len(ids)))
             for ids, prompt, prefix in zip(sources, prompts, forced, strict=True)
         ]
         return [ids for ids, _ in pairs], [prefix for _, prefix in pairs]
 
     @functools.cached_property
-    def _speller(self) -> Speller:
-        return Speller(self.encoder("targets"))
+    def _prefix_encoder(self) -> PrefixEncoder:
+        return PrefixEncoder(self.encoder("targets"))
 
     def ids(self, feature: str, text: str, line: int) -> list[int]:
         encoder = self.encoder(feature)

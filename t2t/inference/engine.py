@@ -64,7 +64,7 @@ class Search:
 
 
 @dataclasses.dataclass(frozen=True)
-class Found:
+class ScoredIds:
     ids: list[int]  # They end in EOS unless the limit cut them.
     score: float  # The log-probability, which beam search divides by its length penalty.
 
@@ -74,7 +74,7 @@ class Engine(Protocol):
     workers: int
     rows_per_batch: int
 
-    def search(self, requests: Sequence[Request], search: Search) -> list[list[Found]]:
+    def search(self, requests: Sequence[Request], search: Search) -> list[list[ScoredIds]]:
         """Returns the hypotheses of each request, the best first."""
         ...
 

@@ -44,7 +44,7 @@ def _languages(run: Experiment) -> set[str]:
 
 
 def _have_opposite_data(first: Experiment, other: Experiment) -> bool:
-    """The same two files in either order give one vocabulary, and one problem's name."""
+    """Swapping source and target changes neither the vocabulary nor the problem's name."""
     folders = {files.canonical(run.data_dir) for run in (first, other) if run.data_dir}
     task = first.task
     is_text = task_kind.of(first).reads_text and task.has_inputs and not task.is_classification
@@ -52,7 +52,7 @@ def _have_opposite_data(first: Experiment, other: Experiment) -> bool:
         return False
     try:
         ours, theirs = _pairs(first), _pairs(other)
-    except UserError:  # The data is no longer at hand.
+    except UserError:  # The data is no longer available.
         return False
     return len(ours & {pair[::-1] for pair in theirs}) > 2 * len(ours & theirs)
 

@@ -44,7 +44,7 @@ def splits_sentences(options: HParams, experiment: Experiment) -> bool:
 
 
 def _was_learned_from_paragraphs(encoder: object) -> bool:
-    """Subwords are sorted by frequency, and a stop inside a text is one with its space."""
+    """Compares how frequent a full stop is inside a text, where a space follows, and at its end."""
     if not isinstance(encoder, SubwordTextEncoder):
         return False
     subwords = encoder.all_subtoken_strings
@@ -62,8 +62,8 @@ class Paragraph:
 
     sentences: list[str]
     gaps: list[str]  # The white space after each sentence but the last.
-    prefixes: list[str]  # With what each sentence's output must start.
-    head: str = ""  # The output for earlier sentences, which a prefix gave whole.
+    prefixes: list[str]  # What each sentence's output must start with.
+    head: str = ""  # The output for the earlier sentences that the prefix covers in full.
 
     @classmethod
     def of(cls, text: str, splits: bool = True, prefix: str = "") -> Self:
@@ -94,7 +94,7 @@ class Paragraph:
         best: list[tuple[tuple, float]] = [((), 0.0)] * (count if are_samples else 1)
         draw = random.Random(0)
         for hypotheses in outputs:
-            if are_samples:  # They come sorted, and the likeliest must not always meet.
+            if are_samples:  # They come sorted, and the likeliest must not always be combined.
                 shuffled = draw.sample([*hypotheses] * (count // len(hypotheses)), count)
                 pairs = list(zip(best, shuffled, strict=True))
             else:

@@ -20,8 +20,8 @@ from t2t.text.text_encoder import NUM_RESERVED_TOKENS
 from t2t.text.token_encoder import TokenTextEncoder
 from t2t.text.wordpiece_encoder import WordPieceEncoder
 
-# Who gives "Ein" does not want "Eine". A word goes on only if that is likelier by this much, in
-# log-probability.
+# A user who gives "Ein" rarely wants "Eine". So a word is extended only if that raises the
+# log-probability by this much.
 _WHOLE_WORD_BONUS = 3.5
 _REQUESTS_AT_ONCE = 256  # Each holds a few rows as long as the vocabulary.
 _SPECIAL_PIECE = re.compile(r"<(0x..|unk|/?s)>")
@@ -46,8 +46,8 @@ class Prefix:
         return rest.removeprefix(" ") if lost_space else rest
 
 
-class Speller:
-    """Finds the tokens that start with some text. Bytes and characters need none."""
+class PrefixEncoder:
+    """Encodes a prefix, and finds the other tokens that it may end in (never for bytes)."""
 
     def __init__(self, encoder: Any) -> None:
         self._encoder = encoder
@@ -136,9 +136,9 @@ def heal(
 ) -> list[Request]:
     """Each request's `prefix` ends in the ids of its Prefix. Returns them with the best ending."""
     healed = list(requests)
-    doubtful = [n for n, prefix in enumerate(prefixes) if prefix.endings]
-    for start in range(0, len(doubtful), _REQUESTS_AT_ONCE):
-        group = doubtful[start : start + _REQUESTS_AT_ONCE]
+    ambiguous = [n for n, prefix in enumerate(prefixes) if prefix.endings]
+    for start in range(0, len(ambiguous), _REQUESTS_AT_ONCE):
+        group = ambiguous[start : start + _REQUESTS_AT_ONCE]
         asked = [
             _shortened(requests[n], prefixes[n], kept) for n in group for kept in _span(prefixes[n])
         ]
@@ -162,15 +162,15 @@ def _shortened(request: Request, prefix: Prefix, kept: int, *tokens: int) -> Req
 def _choose(
     request: Request, prefix: Prefix, rows: dict[int, np.ndarray], search: Search
 ) -> Request:
-    places, totals, so_far = [], [], 0.0
+    choices, totals, so_far = [], [], 0.0
     for kept, row in rows.items():
         if kept in prefix.endings:
-            places += [(kept, int(token)) for token in prefix.endings[kept]]
+            choices += [(kept, int(token)) for token in prefix.endings[kept]]
             totals.append(so_far + row[prefix.endings[kept]])
         so_far += row[prefix.ids[kept]] if kept < len(prefix.ids) else 0.0
     scores = np.concatenate([*totals, [so_far + prefix.bonus]])
     best = _draw(scores, search, request.seed) if search.temperature else int(scores.argmax())
-    return _shortened(request, prefix, *places[best]) if best < len(places) else request
+    return _shortened(request, prefix, *choices[best]) if best < len(choices) else request
 
 
 def _draw(scores: np.ndarray, search: Search, seed: tuple[int, ...]) -> int:

@@ -11,9 +11,10 @@ import numpy as np
 import tensorflow as tf
 
 from t2t import runtime
-from t2t.inference.engine import Found, Request, Search, uniforms
+from t2t.inference.engine import Request, ScoredIds, Search, uniforms
 from t2t.models.model import Model
-from t2t.search import beam, ensemble, loop, sampling
+from t2t.search import beam, ensemble, loop
+from t2t.search.sampling import Sampler, sample
 from t2t.tensors import Features, Tensor
 from t2t.text.text_encoder import EOS_ID
 
@@ -32,12 +33,12 @@ class TensorFlowEngine:
         self._tracing = threading.Lock()
         self.workers = 1 if tf.config.list_logical_devices("GPU") else runtime.decoding_workers()
 
-    def search(self, requests: Sequence[Request], search: Search) -> list[list[Found]]:
+    def search(self, requests: Sequence[Request], search: Search) -> list[list[ScoredIds]]:
         count = len(requests)
         if self._use_xla:
             requests = [*requests, *[requests[0]] * (2 ** (count - 1).bit_length() - count)]
         features = self._with_prefixes(requests)
-        limits = _integers([request.limit for request in requests])
+        limits = np.array([request.limit for request in requests], "int32")
         steps = self._width(int(limits.max()))
         numbers = {
             "limits": limits,
@@ -55,7 +56,7 @@ class TensorFlowEngine:
         ids, lengths, scores = self.run(kind, graph, features, numbers)
         return [
             [
-                Found(row[:length].tolist(), float(score))
+                ScoredIds(row[:length].tolist(), float(score))
                 for row, length, score in zip(*found, strict=True)
             ]
             for found in zip(ids[:count], lengths[:count], scores[:count], strict=True)
@@ -113,8 +114,9 @@ class TensorFlowEngine:
     def _with_prefixes(self, requests: Sequence[Request]) -> dict[str, np.ndarray]:
         features = self._inputs(requests)
         if any(request.prefix for request in requests):
-            features["prefix"] = self._padded([request.prefix for request in requests])
-            features["prefix_lengths"] = _integers([len(request.prefix) for request in requests])
+            prefixes = [request.prefix for request in requests]
+            features["prefix"] = self._padded(prefixes)
+            features["prefix_lengths"] = np.array(list(map(len, prefixes)), "int32")
         return features
 
     def _padded(self, sequences: Sequence[list[int]]) -> np.ndarray:
@@ -140,10 +142,29 @@ def search_batch(
 ) -> loop.Hypotheses:
     """The graph of a search. `numbers` are as `TensorFlowEngine.search` makes them."""
     step, start = _started(models, features)
+    limits = numbers["limits"]
+    max_steps = numbers["steps"] if fixed_shapes else None
     with contextlib.ExitStack() as stack:
         for model in models:
             stack.enter_context(model.modalities["targets"].ready_for_steps())
-        return _search(step, start, search, fixed_shapes, features, numbers)
+        if search.beam_size > 1:
+            return beam.beam_search(
+                step,
+                start,
+                limits,
+                features.get("prefix_lengths", tf.zeros_like(limits)),
+                beam_size=search.beam_size,
+                alpha=numbers["alpha"],
+                eos_id=EOS_ID,
+                best_only=not search.return_beams,
+                max_steps=max_steps,
+            )
+        sampler = None
+        if search.temperature:
+            top_p = numbers["top_p"] if search.top_p < 1 else None
+            sampler = Sampler(numbers["uniforms"], numbers["temperature"], search.top_k, top_p)
+        eos_id = EOS_ID if search.stop_at_eos else None
+        return sample(step, start, limits, eos_id=eos_id, sampler=sampler, max_steps=max_steps)
 
 
 def _started(models: Sequence[Model], features: Features) -> tuple[loop.Step, loop.Start]:
@@ -151,36 +172,6 @@ def _started(models: Sequence[Model], features: Features) -> tuple[loop.Step, lo
         [model.decoding_step for model in models],
         [model.start_decoding(features) for model in models],
     )
-
-
-def _search(
-    step: loop.Step,
-    start: loop.Start,
-    search: Search,
-    fixed_shapes: bool,
-    features: Features,
-    numbers: Features,
-) -> loop.Hypotheses:
-    limits = numbers["limits"]
-    max_steps = numbers["steps"] if fixed_shapes else None
-    if search.beam_size > 1:
-        return beam.beam_search(
-            step,
-            start,
-            limits,
-            features.get("prefix_lengths", tf.zeros_like(limits)),
-            beam_size=search.beam_size,
-            alpha=numbers["alpha"],
-            eos_id=EOS_ID,
-            best_only=not search.return_beams,
-            max_steps=max_steps,
-        )
-    sampler = None
-    if search.temperature:
-        top_p = numbers["top_p"] if search.top_p < 1 else None
-        sampler = sampling.Sampler(numbers["uniforms"], numbers["temperature"], search.top_k, top_p)
-    eos_id = EOS_ID if search.stop_at_eos else None
-    return sampling.sample(step, start, limits, eos_id=eos_id, sampler=sampler, max_steps=max_steps)
 
 
 def class_probabilities(models: Sequence[Model], features: Features) -> Tensor:
@@ -192,7 +183,3 @@ def class_probabilities(models: Sequence[Model], features: Features) -> Tensor:
 
 def _logits(models: Sequence[Model], features: Features) -> Tensor:
     return ensemble.mean_probabilities([model(features).logits for model in models])
-
-
-def _integers(values: Sequence[int]) -> np.ndarray:
-    return np.array(values, "int32")

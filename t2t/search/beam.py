@@ -6,7 +6,7 @@ from t2t.search import loop
 from t2t.search.likeliest import likeliest
 from t2t.tensors import Features, Tensor
 
-# Hypotheses are ranked by score. Below all those that ended rank those cut at the length limit.
+# Hypotheses are ranked by score. Those cut at the length limit rank below all that ended.
 _CUT_RANK = -1e6
 _ABSENT = -1e9
 
@@ -69,8 +69,8 @@ def beam_search(
         state |= {"open_ids": _pick(ids, kept), "open_log_probs": open_log_probs}
 
         longest = state["prefix_lengths"] + state["limits"]
-        best_hope = open_log_probs[:, 0] / length_penalty(longest, alpha)
-        done = at_limit | (state["ranks"][:, 0 if best_only else -1] > best_hope)
+        best_possible = open_log_probs[:, 0] / length_penalty(longest, alpha)
+        done = at_limit | (state["ranks"][:, 0 if best_only else -1] > best_possible)
         return loop.Choice(state, _pick(tokens, kept), _pick(parents, kept), done)
 
     final = loop.decode(step_fn, start, choose, state, beam_size, steps, max_steps is not None)
@@ -84,8 +84,8 @@ def _best_extensions(log_probs: Tensor, logits: Tensor) -> tuple[Tensor, Tensor,
     per_beam = min(2 * beams, logits.shape[1])
     top, tokens = likeliest(logits, per_beam)  # [sentences * beams, per_beam]
     totals = tf.reshape(top + tf.reshape(log_probs, [-1, 1]), [-1, beams * per_beam])
-    best, places = tf.math.top_k(totals, 2 * beams)
-    return best, places // per_beam, _pick(tf.reshape(tokens, [-1, beams * per_beam]), places)
+    best, indices = tf.math.top_k(totals, 2 * beams)
+    return best, indices // per_beam, _pick(tf.reshape(tokens, [-1, beams * per_beam]), indices)
 
 
 def _pick(values: Tensor, indices: Tensor) -> Tensor:

@@ -1,4 +1,4 @@
-"""The likeliest next tokens. Done plainly, finding them takes longer than computing the logits."""
+"""The likeliest next tokens. A plain top-k would take longer than computing the logits."""
 
 import math
 
@@ -29,5 +29,5 @@ def _top_k(logits: Tensor, count: int) -> tuple[Tensor, Tensor]:
     # Of equal logits the lower id wins, so the groups keep their order.
     chosen = tf.sort(tf.math.top_k(tf.reduce_max(groups, axis=2), count).indices)
     candidates = tf.reshape(tf.gather(groups, chosen, batch_dims=1), [-1, count * group])
-    top, places = tf.math.top_k(candidates, count)
-    return top, tf.gather(chosen, places // group, batch_dims=1) * group + places % group
+    top, indices = tf.math.top_k(candidates, count)
+    return top, tf.gather(chosen, indices // group, batch_dims=1) * group + indices % group

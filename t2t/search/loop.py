@@ -13,7 +13,7 @@ _SLOTS_PER_GROWTH = 4
 
 
 class Start(NamedTuple):
-    """Where a model stands before its first step."""
+    """A model's decoding state before its first step."""
 
     ids: Tensor  # [batch]: what the first step reads.
     index: Tensor  # A scalar: how many slots of the cache a prefix has filled.
@@ -27,7 +27,7 @@ Step = Callable[[Tensor, Tensor, Any, Any], tuple[Tensor, Any]]
 
 
 class Choice(NamedTuple):
-    state: Features  # The search's own record, each tensor [sentences, ...].
+    state: Features  # The state of the search, each tensor [sentences, ...].
     ids: Tensor  # [sentences, width]: the next input of each beam.
     parents: Tensor | None  # [sentences, width]: the beam that each one continues.
     done: Tensor  # [sentences]
@@ -45,10 +45,10 @@ class Hypotheses(NamedTuple):
     scores: Tensor  # [batch, hypotheses]
 
 
-class _Work(NamedTuple):
+class _Active(NamedTuple):
     """The sentences that are still being decoded."""
 
-    places: Tensor  # Where each stands in the batch.
+    indices: Tensor  # The index of each in the batch.
     ids: Tensor
     memory: Any
     state: Features
@@ -70,42 +70,54 @@ def decode(
     """
     nest = tf.nest
     batch = tf.shape(start.ids)[0]
-    work = _Work(tf.range(batch), tf.repeat(start.ids[:, None], width, 1), start.memory, state)
+    active = _Active(tf.range(batch), tf.repeat(start.ids[:, None], width, 1), start.memory, state)
     cache = nest.map_structure(lambda x: tf.repeat(x, width, axis=0), start.cache)
     if fixed_shapes:
         cache = _grow(cache, max_steps)
 
-    def advance(step: Tensor, work: _Work, cache: Any, results: Features, closed: Tensor) -> Any:
+    def advance(
+        step: Tensor, active: _Active, cache: Any, results: Features, closed: Tensor
+    ) -> Any:
         if not fixed_shapes:
             is_full = step % _SLOTS_PER_GROWTH == 0
             cache = tf.cond(is_full, lambda: _grow(cache, _SLOTS_PER_GROWTH), lambda: cache)
-        logits, cache = step_fn(tf.reshape(work.ids, [-1]), start.index + step, work.memory, cache)
-        choice = choose(work.state, logits, step)
-        work = work._replace(ids=choice.ids, state=choice.state)
-        rows = width * tf.range(tf.shape(work.ids)[0])[:, None]
+        logits, cache = step_fn(
+            tf.reshape(active.ids, [-1]), start.index + step, active.memory, cache
+        )
+        choice = choose(active.state, logits, step)
+        active = active._replace(ids=choice.ids, state=choice.state)
+        rows = width * tf.range(tf.shape(active.ids)[0])[:, None]
         if choice.parents is not None:
             rows += choice.parents
 
         if fixed_shapes:
-            results = nest.map_structure(lambda *pair: _select(closed, *pair), results, work.state)
+            results = nest.map_structure(
+                lambda *pair: _select(closed, *pair), results, active.state
+            )
             closed |= choice.done
         else:
-            work, rows, results = tf.cond(
+            active, rows, results = tf.cond(
                 tf.reduce_any(choice.done),
-                lambda: _retire(work, rows, results, choice.done),
-                lambda: (work, rows, results),
+                lambda: _retire(active, rows, results, choice.done),
+                lambda: (active, rows, results),
             )
-            closed = tf.zeros_like(work.places, tf.bool)
-        return step + 1, work, _gather(cache, tf.reshape(rows, [-1])), results, closed
+            closed = tf.zeros_like(active.indices, tf.bool)
+        return step + 1, active, _gather(cache, tf.reshape(rows, [-1])), results, closed
 
-    variables = (tf.constant(0), work, cache, state, tf.zeros([batch], tf.bool))
+    variables = (tf.constant(0), active, cache, state, tf.zeros([batch], tf.bool))
     invariants = nest.map_structure(lambda x: x.shape, variables)
     if not fixed_shapes:
-        open_work = nest.map_structure(lambda x: tf.TensorShape([None, *x.shape[1:]]), work)
-        open_cache = nest.map_structure(
+        active_shapes = nest.map_structure(lambda x: tf.TensorShape([None, *x.shape[1:]]), active)
+        cache_shapes = nest.map_structure(
             lambda x: tf.TensorShape([None, *x.shape[1:-2], None, x.shape[-1]]), cache
         )
-        invariants = (invariants[0], open_work, open_cache, invariants[3], tf.TensorShape([None]))
+        invariants = (
+            invariants[0],
+            active_shapes,
+            cache_shapes,
+            invariants[3],
+            tf.TensorShape([None]),
+        )
     return tf.while_loop(
         lambda *variables: ~tf.reduce_all(variables[-1]),
         advance,
@@ -120,15 +132,15 @@ def first_logits(step_fn: Step, start: Start) -> Tensor:
 
 
 def _retire(
-    work: _Work, rows: Tensor, results: Features, done: Tensor
-) -> tuple[_Work, Tensor, Features]:
-    places = work.places[done][:, None]
+    active: _Active, rows: Tensor, results: Features, done: Tensor
+) -> tuple[_Active, Tensor, Features]:
+    indices = active.indices[done][:, None]
     results = {
-        name: tf.tensor_scatter_nd_update(results[name], places, work.state[name][done])
+        name: tf.tensor_scatter_nd_update(results[name], indices, active.state[name][done])
         for name in results
     }
-    work, rows = _gather((work, rows), tf.where(~done)[:, 0])
-    return work, rows, results
+    active, rows = _gather((active, rows), tf.where(~done)[:, 0])
+    return active, rows, results
 
 
 def _gather(tensors: Any, indices: Tensor) -> Any:

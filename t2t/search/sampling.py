@@ -31,8 +31,8 @@ class Sampler(NamedTuple):
             probabilities = tf.where(before < self.top_p, probabilities, 0.0)
         cumulative = tf.cumsum(probabilities, axis=1)
         is_below = cumulative < (1.0 - uniforms[:, None]) * cumulative[:, -1:]
-        places = tf.reduce_sum(tf.cast(is_below, tf.int32), axis=1)
-        return places if tokens is None else tf.gather(tokens, places, batch_dims=1)
+        indices = tf.reduce_sum(tf.cast(is_below, tf.int32), axis=1)
+        return indices if tokens is None else tf.gather(tokens, indices, batch_dims=1)
 
 
 def sample(

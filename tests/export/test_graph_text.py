@@ -74,8 +74,8 @@ class Pair:
 
     def decode(self, lists):
         values = [id_ for ids in lists for id_ in ids]
-        owners = [owner for owner, ids in enumerate(lists) for _ in ids]
-        found = self._decode(*(tf.constant(one, tf.int32) for one in (values, owners, len(lists))))
+        row_ids = [owner for owner, ids in enumerate(lists) for _ in ids]
+        found = self._decode(*(tf.constant(one, tf.int32) for one in (values, row_ids, len(lists))))
         return [text.decode() for text in found.numpy()]
 
     def check_decoding(self, lists):

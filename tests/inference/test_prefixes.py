@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 
 from t2t.inference.engine import Request, Search
-from t2t.inference.prefixes import Speller, heal
+from t2t.inference.prefixes import PrefixEncoder, heal
 from t2t.text.byte_encoder import ByteTextEncoder
 from t2t.text.sentencepiece_encoder import SentencePieceEncoder
 from t2t.text.subword_encoder import SubwordTextEncoder
@@ -24,7 +24,7 @@ ENCODERS = {
 @pytest.mark.parametrize("kind", ENCODERS)
 def test_a_healed_prefix_lies_on_the_path_that_the_model_prefers(kind):
     encoder = ENCODERS[kind]()
-    path, speller = encoder.encode(TEXT), Speller(encoder)
+    path, speller = encoder.encode(TEXT), PrefixEncoder(encoder)
 
     def next_log_probs(requests):
         rows = np.full((len(requests), encoder.vocab_size), -20.0)

@@ -68,11 +68,11 @@ class _Tokens:
         rows.refuse(
             words.values, ids < 0, "The vocabulary has no entry for unknown tokens, and lacks"
         )
-        return self._ordered(words.holding(ids))
+        return self._ordered(words.with_values(ids))
 
     def decode(self, ids: Rows) -> Tensor:
         tokens = rows.look_up(self._tokens, ids.values, _placeholders(ids.values))
-        return self._ordered(ids.holding(tokens)).spaced()
+        return self._ordered(ids.with_values(tokens)).spaced()
 
     def _ordered(self, sequences: Rows) -> Rows:
         return sequences.reversed() if self._is_reversed else sequences
@@ -85,11 +85,11 @@ class _Bytes:
 
     def encode(self, texts: Tensor) -> Rows:
         data = rows.utf8_bytes(texts)
-        return data.holding(data.values + self._first)
+        return data.with_values(data.values + self._first)
 
     def decode(self, ids: Rows) -> Tensor:
         pieces = rows.look_up(self._pieces, ids.values, "\ufffd")
-        return rows.valid_utf8(ids.holding(pieces).joined(), "replace")
+        return rows.valid_utf8(ids.with_values(pieces).joined(), "replace")
 
 
 class _Characters:
@@ -111,13 +111,13 @@ class _Characters:
 
     def encode(self, texts: Tensor) -> Rows:
         text = rows.code_points(texts)
-        places, is_known = rows.find(self._codes, text.values)
-        ids = tf.gather(self._ids, places)
+        positions, is_known = rows.find(self._codes, text.values)
+        ids = tf.gather(self._ids, positions)
         return text.flatten(Rows.where(ids, is_known[:, None] & (ids > 0)))
 
     def decode(self, ids: Rows) -> Tensor:
         otherwise = tf.where(ids.values < 0, "", _placeholders(ids.values))
-        return ids.holding(rows.look_up(self._letters, ids.values, otherwise)).joined()
+        return ids.with_values(rows.look_up(self._letters, ids.values, otherwise)).joined()
 
 
 class _Integers:
@@ -130,11 +130,11 @@ class _Integers:
         is_number = tf.strings.regex_full_match(words.values, "[+-]?[0-9]{1,18}")
         rows.refuse(words.values, ~is_number, "Expected integers with spaces between them, but got")
         digits = tf.strings.regex_replace(tf.where(is_number, words.values, "0"), r"\+", "")
-        return words.holding(tf.strings.to_number(digits, tf.int64) + self._first)
+        return words.with_values(tf.strings.to_number(digits, tf.int64) + self._first)
 
     def decode(self, ids: Rows) -> Tensor:
         numbers = tf.strings.as_string(tf.cast(ids.values, tf.int64) - self._first)
-        return ids.holding(rows.look_up(self._names, ids.values, numbers)).spaced()
+        return ids.with_values(rows.look_up(self._names, ids.values, numbers)).spaced()
 
 
 def _hash(words: Tensor) -> Tensor:

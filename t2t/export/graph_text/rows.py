@@ -14,13 +14,13 @@ class Rows(NamedTuple):
     """A `tf.RaggedTensor` without the checks, which would outnumber the work in a graph."""
 
     values: Tensor  # [total]
-    owners: Tensor  # [total], rising: the row of each value.
+    row_ids: Tensor  # [total], sorted: the row of each value.
     size: Tensor  # The number of rows.
 
     @classmethod
     def of(cls, ragged: tf.RaggedTensor) -> Self:
-        owners = tf.cast(ragged.value_rowids(), tf.int32)
-        return cls(ragged.values, owners, tf.cast(ragged.nrows(), tf.int32))
+        row_ids = tf.cast(ragged.value_rowids(), tf.int32)
+        return cls(ragged.values, row_ids, tf.cast(ragged.nrows(), tf.int32))
 
     @classmethod
     def where(cls, table: Tensor, present: Tensor) -> Self:
@@ -28,39 +28,41 @@ class Rows(NamedTuple):
         cells = tf.cast(tf.where(present), tf.int32)
         return cls(tf.gather_nd(table, cells), cells[:, 0], tf.shape(table)[0])
 
-    def holding(self, values: Tensor) -> Self:
+    def with_values(self, values: Tensor) -> Self:
         return self._replace(values=values)
 
     def select(self, kept: Tensor) -> Self:
-        places = tf.where(kept)[:, 0]
-        return type(self)(tf.gather(self.values, places), tf.gather(self.owners, places), self.size)
+        indices = tf.where(kept)[:, 0]
+        return type(self)(
+            tf.gather(self.values, indices), tf.gather(self.row_ids, indices), self.size
+        )
 
     def flatten(self, parts: "Rows") -> Self:
-        """Puts a row of `parts` in the place of each value."""
-        return type(self)(parts.values, tf.gather(self.owners, parts.owners), self.size)
+        """Puts a row of `parts` in place of each value."""
+        return type(self)(parts.values, tf.gather(self.row_ids, parts.row_ids), self.size)
 
     def lengths(self) -> Tensor:
-        return tf.math.unsorted_segment_sum(tf.ones_like(self.owners), self.owners, self.size)
+        return tf.math.unsorted_segment_sum(tf.ones_like(self.row_ids), self.row_ids, self.size)
 
     def columns(self) -> Tensor:
-        """Each value's place in its row."""
+        """Each value's position in its row."""
         starts = tf.cumsum(self.lengths(), exclusive=True)
-        return tf.range(tf.size(self.owners)) - tf.gather(starts, self.owners)
+        return tf.range(tf.size(self.row_ids)) - tf.gather(starts, self.row_ids)
 
     def reversed(self) -> Self:
-        shifts = tf.gather(self.lengths(), self.owners) - 1 - 2 * self.columns()
-        return self.holding(tf.gather(self.values, tf.range(tf.size(shifts)) + shifts))
+        shifts = tf.gather(self.lengths(), self.row_ids) - 1 - 2 * self.columns()
+        return self.with_values(tf.gather(self.values, tf.range(tf.size(shifts)) + shifts))
 
     def padded(self, width: Tensor) -> Tensor:
-        cells = tf.stack([self.owners, self.columns()], axis=1)
+        cells = tf.stack([self.row_ids, self.columns()], axis=1)
         return tf.scatter_nd(cells, self.values, [self.size, width])
 
     def joined(self) -> Tensor:
-        return tf.strings.unsorted_segment_join(self.values, self.owners, self.size)
+        return tf.strings.unsorted_segment_join(self.values, self.row_ids, self.size)
 
     def spaced(self) -> Tensor:
         """Joins with a space between neighbours, even empty ones."""
-        return self.holding(tf.where(self.columns() > 0, " ", "") + self.values).joined()
+        return self.with_values(tf.where(self.columns() > 0, " ", "") + self.values).joined()
 
 
 def before(values: Tensor, first: object) -> Tensor:
@@ -87,8 +89,8 @@ def utf8_bytes(texts: Tensor) -> Rows:
     values = tf.io.decode_raw(tf.strings.reduce_join(texts), tf.uint8)
     size = tf.size(texts)
     ends = tf.cumsum(tf.strings.length(texts))
-    owners = tf.searchsorted(ends, tf.range(tf.size(values)), side="right")
-    return Rows(tf.cast(tf.reshape(values, [-1]), tf.int32), owners, size)
+    row_ids = tf.searchsorted(ends, tf.range(tf.size(values)), side="right")
+    return Rows(tf.cast(tf.reshape(values, [-1]), tf.int32), row_ids, size)
 
 
 def valid_utf8(texts: Tensor, errors: str = "ignore") -> Tensor:
@@ -116,9 +118,9 @@ def is_alphanumeric(codes: Tensor) -> Tensor:
 
 
 def find(keys: Tensor, wanted: Tensor) -> tuple[Tensor, Tensor]:
-    """Returns a place in the sorted `keys` for each of `wanted`, and whether it is there."""
-    places = tf.minimum(tf.searchsorted(keys, wanted), tf.size(keys) - 1)
-    return places, tf.gather(keys, places) == wanted
+    """Returns a position in the sorted `keys` for each of `wanted`, and whether it is there."""
+    indices = tf.minimum(tf.searchsorted(keys, wanted), tf.size(keys) - 1)
+    return indices, tf.gather(keys, indices) == wanted
 
 
 def look_up(table: Tensor, ids: Tensor, otherwise: Tensor) -> Tensor:

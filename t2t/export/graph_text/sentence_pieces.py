@@ -49,22 +49,22 @@ class SentencePieces:
         if self._adds_space:
             texts = tf.where(texts == "", "", " " + texts)
         text = rows.code_points(texts)
-        text = text.holding(tf.where(text.values == ord(" "), ord(_SPACE), text.values))
+        text = text.with_values(tf.where(text.values == ord(" "), ord(_SPACE), text.values))
         candidates = self._candidates(text)
         lengths = self._last_lengths(text, candidates)
 
         # The best path, backwards from each text's end.
-        places = tf.range(tf.size(lengths))
-        jumps = tf.where(lengths > text.columns(), places, places - lengths)
-        ends = follow(text.owners != after(text.owners, -1), jumps)
-        ids = tf.gather_nd(candidates, tf.stack([places - lengths + 1, lengths - 1], axis=1))
-        path = text.holding(ids).select(ends)
+        positions = tf.range(tf.size(lengths))
+        jumps = tf.where(lengths > text.columns(), positions, positions - lengths)
+        ends = follow(text.row_ids != after(text.row_ids, -1), jumps)
+        ids = tf.gather_nd(candidates, tf.stack([positions - lengths + 1, lengths - 1], axis=1))
+        path = text.with_values(ids).select(ends)
 
-        # An unknown character becomes its bytes. A known piece gets one byte as a stand-in.
+        # An unknown character becomes its bytes. A known piece gets one byte as a placeholder.
         data = rows.utf8_bytes(rows.characters(tf.where(ids < 0, text.values, 0)[ends]))
-        ids = tf.gather(path.values, data.owners)
+        ids = tf.gather(path.values, data.row_ids)
         return path.flatten(
-            data.holding(tf.where(ids < 0, tf.gather(self._byte_ids, data.values), ids))
+            data.with_values(tf.where(ids < 0, tf.gather(self._byte_ids, data.values), ids))
         )
 
     def decode(self, ids: Rows) -> Tensor:
@@ -76,25 +76,25 @@ class SentencePieces:
         sizes = tf.gather(self._sizes, ids.values)
 
         # Each byte that is not part of a valid character becomes a replacement character.
-        whole, next_pieces, next_owners = pieces, pieces, ids.owners
+        whole, next_pieces, next_row_ids = pieces, pieces, ids.row_ids
         for distance in range(1, 4):
-            next_pieces, next_owners = after(next_pieces, ""), after(next_owners, -1)
-            whole += tf.where((sizes > distance) & (next_owners == ids.owners), next_pieces, "")
+            next_pieces, next_row_ids = after(next_pieces, ""), after(next_row_ids, -1)
+            whole += tf.where((sizes > distance) & (next_row_ids == ids.row_ids), next_pieces, "")
         is_valid = rows.valid_utf8(whole) == whole
         reach = tf.where(is_valid, sizes, 0)
         for distance in range(1, 4):
             reach = before(reach, 0)
             is_valid |= reach > distance
-        return ids.holding(tf.where(is_valid, pieces, "\ufffd")).joined()
+        return ids.with_values(tf.where(is_valid, pieces, "\ufffd")).joined()
 
     def _candidates(self, text: Rows) -> Tensor:
-        """Returns the id of the piece of each length at each place, or -1: [total, longest]."""
-        spread = tf.range(tf.size(text.owners)) + text.owners  # A STOP follows each text.
-        total = tf.size(text.owners) + text.size
+        """Returns the id of the piece of each length at each position, or -1: [total, longest]."""
+        spread = tf.range(tf.size(text.row_ids)) + text.row_ids  # A STOP follows each text.
+        total = tf.size(text.row_ids) + text.size
         codes = tf.tensor_scatter_nd_update(tf.fill([total], STOP), spread[:, None], text.values)
 
-        def note(table: Tensor, places: Tensor, length: Tensor, ids: Tensor) -> Tensor:
-            cells = tf.stack([places, tf.zeros_like(places) + length - 1], axis=1)
+        def note(table: Tensor, positions: Tensor, length: Tensor, ids: Tensor) -> Tensor:
+            cells = tf.stack([positions, tf.zeros_like(positions) + length - 1], axis=1)
             return tf.tensor_scatter_nd_update(table, cells, ids)
 
         return tf.gather(self._trie.walk(codes, note, tf.fill([total, self._longest], -1)), spread)
@@ -105,7 +105,7 @@ class SentencePieces:
         Scores are summed in SentencePiece's order and precision, since rounding breaks ties.
         """
         if self._longest == 1:
-            return tf.ones_like(text.owners)
+            return tf.ones_like(text.row_ids)
         absent = [self._unknown_score] + [-math.inf] * (self._longest - 1)
         scores = rows.look_up(self._scores, candidates, absent)
         sizes = text.lengths()
@@ -113,7 +113,7 @@ class SentencePieces:
 
         # `best` and `lengths` are [texts, longest], for the characters from `step` on.
         def advance(step: Tensor, so_far: Tensor, best: Tensor, lengths: Tensor, found: Any) -> Any:
-            here = tf.minimum(starts + step, tf.size(text.owners) - 1)
+            here = tf.minimum(starts + step, tf.size(text.row_ids) - 1)
             totals = so_far + tf.gather(scores, here)
             lengths = tf.where(totals > best, tf.range(1, self._longest + 1), lengths)
             best = tf.maximum(totals, best)
@@ -129,7 +129,7 @@ class SentencePieces:
         found = tf.TensorArray(tf.int32, steps + 1).write(steps, sizes)  # Never empty.
         start = 0, tf.zeros([text.size, 1]), tf.fill(tf.shape(window), -math.inf), window, found
         found = tf.while_loop(lambda step, *_: step < steps, advance, start)[-1]
-        return tf.gather_nd(found.stack(), tf.stack([text.columns(), text.owners], axis=1))
+        return tf.gather_nd(found.stack(), tf.stack([text.columns(), text.row_ids], axis=1))
 
 
 def _supported_model(encoder: SentencePieceEncoder) -> Any:

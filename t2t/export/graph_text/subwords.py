@@ -29,9 +29,9 @@ class Subwords:
         tokens, letters = _tokenize(rows.code_points(texts))
         ids = self._match(_escape(letters, _is_among(letters.values, self._alphabet)))
         if self._single != self._alphabet:  # See `SubwordMatcher._match_escaping_more`.
-            is_stuck = tf.math.unsorted_segment_min(ids.values, ids.owners, ids.size) < 0
+            is_stuck = tf.math.unsorted_segment_min(ids.values, ids.row_ids, ids.size) < 0
             is_plain = tf.where(
-                tf.gather(is_stuck, letters.owners),
+                tf.gather(is_stuck, letters.row_ids),
                 _is_among(letters.values, self._single),
                 _is_among(letters.values, self._alphabet),
             )
@@ -41,45 +41,45 @@ class Subwords:
                 lambda: ids,
             )
         ids = tokens.flatten(ids)
-        rows.refuse(ids.owners, ids.values < 0, "The vocabulary cannot spell the text at index")
+        rows.refuse(ids.row_ids, ids.values < 0, "The vocabulary cannot spell the text at index")
         return ids
 
     def decode(self, ids: Rows) -> Tensor:
         escaped = rows.split(
-            ids.holding(rows.look_up(self._subwords, ids.values, "")).joined(), "_"
+            ids.with_values(rows.look_up(self._subwords, ids.values, "")).joined(), "_"
         )
         escaped = escaped.select(escaped.values != "")
         tokens = _unescape(escaped.values)
         initials = rows.code_points(tf.strings.substr(tokens, 0, 1, unit="UTF8_CHAR"))
         is_word = rows.is_alphanumeric(initials.values)
         needs_space = is_word & before(is_word, False) & (escaped.columns() > 0)
-        return escaped.holding(tf.where(needs_space, " ", "") + tokens).joined()
+        return escaped.with_values(tf.where(needs_space, " ", "") + tokens).joined()
 
     def _match(self, escaped: Rows) -> Rows:
         """Covers each token from the left. Where no subword fits, the id is -1."""
         codes = escaped.values
 
-        def keep_longer(best: Tensor, places: Tensor, length: Tensor, ids: Tensor) -> Tensor:
+        def keep_longer(best: Tensor, positions: Tensor, length: Tensor, ids: Tensor) -> Tensor:
             found = tf.stack([ids, tf.zeros_like(ids) + length], axis=1)
-            return tf.tensor_scatter_nd_update(best, places[:, None], found)
+            return tf.tensor_scatter_nd_update(best, positions[:, None], found)
 
         best = self._trie.walk(codes, keep_longer, tf.tile([[-1, 1]], [tf.size(codes), 1]))
-        places = tf.range(tf.size(codes))
-        ends = places + best[:, 1]
-        jumps = tf.where(tf.gather(codes, ends - 1) == _END, places, ends)
-        return escaped.holding(best[:, 0]).select(follow(before(codes, _END) == _END, jumps))
+        positions = tf.range(tf.size(codes))
+        ends = positions + best[:, 1]
+        jumps = tf.where(tf.gather(codes, ends - 1) == _END, positions, ends)
+        return escaped.with_values(best[:, 0]).select(follow(before(codes, _END) == _END, jumps))
 
 
 def _tokenize(text: Rows) -> tuple[Rows, Rows]:
     """Returns each text's tokens, as their first characters, and each token's characters."""
     is_word = rows.is_alphanumeric(text.values)
-    is_first = text.owners != before(text.owners, -1)
+    is_first = text.row_ids != before(text.row_ids, -1)
     is_last = after(is_first, True)
     starts = is_first | (is_word != before(is_word, False))
     kept = ~((text.values == ord(" ")) & starts & after(starts, True) & ~is_first & ~is_last)
     tokens = text.select(starts & kept)
     numbers = tf.cumsum(tf.cast(starts & kept, tf.int32)) - 1
-    return tokens, Rows(text.values, numbers, tf.size(tokens.owners)).select(kept)
+    return tokens, Rows(text.values, numbers, tf.size(tokens.row_ids)).select(kept)
 
 
 def _is_among(codes: Tensor, alphabet: Iterable[str]) -> Tensor:
@@ -99,7 +99,7 @@ def _escape(letters: Rows, is_plain: Tensor) -> Rows:
         (tf.where(codes == _END, ord("u"), codes), ~is_number),
         (leading % 10 + ord("0"), is_number & is_digit),
         (ones * ord(";"), is_number),
-        (ones * _END, (letters.owners != after(letters.owners, -1))[:, None]),
+        (ones * _END, (letters.row_ids != after(letters.row_ids, -1))[:, None]),
     ]
     table, present = (tf.concat(part, axis=1) for part in zip(*columns, strict=True))
     return letters.flatten(Rows.where(table, present))
@@ -108,12 +108,12 @@ def _escape(letters: Rows, is_plain: Tensor) -> Rows:
 def _unescape(tokens: Tensor) -> Tensor:
     # Tokens hold no underscore, so it can fence the escapes off: every second piece is one.
     pieces = rows.split(tf.strings.regex_replace(tokens, r"\\(u|\\|[0-9]+;)", r"_\1_"), "_")
-    places = tf.where(pieces.columns() % 2 == 1)
-    escapes = tf.gather_nd(pieces.values, places)
+    positions = tf.where(pieces.columns() % 2 == 1)
+    escapes = tf.gather_nd(pieces.values, positions)
     digits = tf.strings.substr(tf.strings.regex_replace(escapes, "^0+|[^0-9]", ""), 0, 8)
     codes = tf.strings.to_number("0" + digits, tf.int32)
     is_void = (codes > 0x10FFFF) | ((codes >= 0xD800) & (codes <= 0xDFFF))
     codes = tf.where(is_void, _NO_CHARACTER, codes)
     codes = tf.where(escapes == "u", _END, tf.where(escapes == "\\", _BACKSLASH, codes))
-    spelled = tf.tensor_scatter_nd_update(pieces.values, places, rows.characters(codes))
-    return pieces.holding(spelled).joined()
+    spelled = tf.tensor_scatter_nd_update(pieces.values, positions, rows.characters(codes))
+    return pieces.with_values(spelled).joined()

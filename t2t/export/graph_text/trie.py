@@ -1,4 +1,4 @@
-"""Finds a vocabulary's entries in a text, at all places at once."""
+"""Finds a vocabulary's entries in a text, at all positions at once."""
 
 from collections.abc import Callable, Mapping
 
@@ -11,7 +11,7 @@ from t2t.tensors import Tensor
 _SYMBOLS = 0x110001
 STOP = _SYMBOLS - 1  # No entry holds it.
 
-# (record, places, length, ids) -> record, for the entries of one length and where they start.
+# (record, positions, length, ids) -> record, for the entries of one length and where they start.
 Visit = Callable[[Tensor, Tensor, Tensor, Tensor], Tensor]
 
 
@@ -27,22 +27,22 @@ class Trie:
         self._ids = tf.constant(np.array([ids.get(prefix, -1) for prefix in ordered], "int32"))
 
     def walk(self, codes: Tensor, visit: Visit, record: Tensor) -> Tensor:
-        """Shows `visit` every entry that stands anywhere in `codes`, the shortest first."""
+        """Calls `visit` for every entry that occurs in `codes`, the shortest first."""
         text = tf.cast(tf.concat([codes, [STOP]], 0), tf.int64)
 
-        def descend(depth: Tensor, places: Tensor, nodes: Tensor, record: Tensor) -> Tensor:
-            wanted = tf.cast(nodes, tf.int64) * _SYMBOLS + tf.gather(text, places + depth)
+        def descend(depth: Tensor, positions: Tensor, nodes: Tensor, record: Tensor) -> Tensor:
+            wanted = tf.cast(nodes, tf.int64) * _SYMBOLS + tf.gather(text, positions + depth)
             edges, exist = rows.find(self._edges, wanted)
             alive = tf.where(exist)[:, 0]
-            places, edges = tf.gather(places, alive), tf.gather(edges, alive)
+            positions, edges = tf.gather(positions, alive), tf.gather(edges, alive)
             ids = tf.gather(self._ids, edges)
             whole = tf.where(ids >= 0)[:, 0]
-            record = visit(record, tf.gather(places, whole), depth + 1, tf.gather(ids, whole))
-            return depth + 1, places, edges + 1, record
+            record = visit(record, tf.gather(positions, whole), depth + 1, tf.gather(ids, whole))
+            return depth + 1, positions, edges + 1, record
 
         vector = tf.TensorShape([None])
         return tf.while_loop(
-            lambda _depth, places, *_: tf.size(places) > 0,
+            lambda _depth, positions, *_: tf.size(positions) > 0,
             descend,
             (0, tf.range(tf.size(codes)), tf.zeros_like(codes), record),
             shape_invariants=(tf.TensorShape([]), vector, vector, record.shape),
@@ -50,9 +50,9 @@ class Trie:
 
 
 def follow(starts: Tensor, jumps: Tensor) -> Tensor:
-    """Marks the places that `jumps` lead through from `starts`. A jump to itself ends a path.
+    """Marks the positions that `jumps` lead through from `starts`. A jump to itself ends a path.
 
-    Each round doubles the reach of the jumps, so a path of 100,000 places takes 17 rounds.
+    Each round doubles the reach of the jumps, so a path of 100,000 positions takes 17 rounds.
     """
 
     def double(_: Tensor, marks: Tensor, jumps: Tensor) -> Tensor:

@@ -40,41 +40,41 @@ class WordPieces:
     def encode_with_places(self, texts: Tensor) -> tuple[Rows, Tensor, Tensor]:
         """Also returns the start and the end of each piece among its text's characters."""
         text, origins = self._words(self._marked(texts))
-        places, is_start = tf.range(tf.size(origins)), text.values == _SPACE
+        positions, is_start = tf.range(tf.size(origins)), text.values == _SPACE
 
         def note(longest: Tensor, starts: Tensor, length: Tensor, ids: Tensor) -> Tensor:
             found = tf.stack([ids, tf.zeros_like(ids) + length], axis=1)
             return tf.tensor_scatter_nd_update(longest, starts[:, None], found)
 
-        nothing = tf.tile([[-1, 1]], [tf.size(places), 1])
+        nothing = tf.tile([[-1, 1]], [tf.size(positions), 1])
         ids, lengths = tf.unstack(self._trie.walk(text.values, note, nothing), 2, axis=1)
         words = tf.cumsum(tf.cast(is_start, tf.int32)) - 1
 
-        def most_in_word(values: Tensor) -> Tensor:
+        def max_in_word(values: Tensor) -> Tensor:
             return tf.gather(tf.math.unsorted_segment_max(values, words, tf.size(words)), words)
 
-        lasts, word_lasts = places + lengths - 1, most_in_word(places)
-        is_taken = follow(is_start, tf.where(lasts < word_lasts, lasts + 1, places))
-        is_unknown = most_in_word(tf.cast(is_taken & (ids < 0), tf.int32)) > 0
-        is_unknown |= most_in_word(word_lasts - places) > pieces.MAX_WORD_LENGTH
+        lasts, word_lasts = positions + lengths - 1, max_in_word(positions)
+        is_taken = follow(is_start, tf.where(lasts < word_lasts, lasts + 1, positions))
+        is_unknown = max_in_word(tf.cast(is_taken & (ids < 0), tf.int32)) > 0
+        is_unknown |= max_in_word(word_lasts - positions) > pieces.MAX_WORD_LENGTH
         kept = tf.where(is_unknown, is_start, is_taken)
-        firsts = places + tf.cast(is_start, tf.int32)
+        firsts = positions + tf.cast(is_start, tf.int32)
         lasts = tf.where(is_unknown, word_lasts, lasts)
-        found = text.holding(tf.where(is_unknown, pieces.UNKNOWN_ID, ids)).select(kept)
+        found = text.with_values(tf.where(is_unknown, pieces.UNKNOWN_ID, ids)).select(kept)
         ends = tf.gather(origins, lasts[kept]) + tf.where(
             found.values == pieces.MASK_ID, len(MASK), 1
         )
         return found, tf.gather(origins, firsts[kept]), ends
 
     def decode(self, ids: Rows) -> Tensor:
-        text = ids.holding(self.as_written(ids.values)).joined()
+        text = ids.with_values(self.as_written(ids.values)).joined()
         return tf.strings.regex_replace(text, "(^|\t) ", r"\1")
 
     def as_written(self, ids: Tensor) -> Tensor:
         return rows.look_up(self._written, ids, "")
 
     def _marked(self, texts: Tensor) -> Tensor:
-        """Puts in the stand-ins. Each character keeps its place."""
+        """Replaces [MASK] and the tab with their placeholders. Each character keeps its offset."""
         marked = tf.strings.regex_replace(texts, f"[{_MASK}{_TAB}]", _DROPPED)
         marked = tf.strings.regex_replace(marked, re.escape(MASK), _MASK.ljust(len(MASK), _DROPPED))
         if not self._takes_pairs:
@@ -94,7 +94,7 @@ class WordPieces:
         parts = Rows.where(table, table > 0)
         kept = (parts.values != _SPACE) | (after(parts.values, _SPACE) != _SPACE)
         parts = parts.select(kept)
-        return text.flatten(parts), tf.gather(text.columns(), parts.owners) - 1
+        return text.flatten(parts), tf.gather(text.columns(), parts.row_ids) - 1
 
 
 @functools.cache

@@ -4,7 +4,7 @@ import functools
 import math
 import os
 from collections.abc import Iterable, Sequence
-from typing import Any, NoReturn
+from typing import Any
 
 import numpy as np
 import tensorflow as tf
@@ -20,7 +20,7 @@ from t2t.io.summaries import SummaryWriter
 from t2t.models.model import Model
 from t2t.tasks.images import properties
 from t2t.tasks.images.interpolation import Interpolator
-from t2t.tasks.images.loaded_model import Image, ImageModel, listed
+from t2t.tasks.images.loaded_model import Image, ImageModel, WithoutTextOutput, listed
 from t2t.tensors import Tensor
 
 MAX_SAMPLES = 100_000
@@ -28,11 +28,11 @@ _VALUES_WORTH_COMPILING = 512
 _MIN_TEMPERATURE = 1e-6  # Sampling at this temperature takes the likeliest value.
 
 
-class ImageGenerator(ImageModel):
+class ImageGenerator(WithoutTextOutput, ImageModel):
     """Gives uint8, [images, height, width, channels]. Keyword options are decode hparams."""
 
     purpose = "generates images"
-    writes_lines = False
+    usage = "Call its sample or its complete."
 
     def __init__(self, run: Experiment, models: Sequence[Model], step: int) -> None:
         if len(models) > 1:
@@ -70,15 +70,6 @@ class ImageGenerator(ImageModel):
         interpolator = Interpolator(self.model)
         settings = interpolator.options(**options)
         return interpolator.between(self.as_target(first), self.as_target(last), settings)
-
-    def decode_texts(self, *_: Any, **__: Any) -> NoReturn:
-        raise UserError("This model generates images. Call its sample or its complete.")
-
-    def score_texts(self, *_: Any, **__: Any) -> NoReturn:
-        raise UserError("This model generates images. t2t-eval gives their likelihood.")
-
-    def score(self, *_: Any, **__: Any) -> NoReturn:
-        self.score_texts()
 
     def cycled_labels(self, count: int) -> np.ndarray:
         check_count(count)

@@ -4,7 +4,7 @@ import functools
 import math
 import os
 from collections.abc import Callable, Iterable, Sequence
-from typing import Any
+from typing import Any, NoReturn
 
 import numpy as np
 import tensorflow as tf
@@ -62,6 +62,21 @@ class ImageModel(LoadedModel):
         batches = batching.consecutive_batches(count, size)
         with batching.progress_of(description, count, "images") as bar:
             return batching.run_batches(work, batches, self.engine.workers, bar)
+
+
+class WithoutTextOutput(LoadedModel):
+    """A model that writes images or frames."""
+
+    usage: str
+    writes_lines = False
+
+    def decode_texts(self, *_: Any, **__: Any) -> NoReturn:
+        raise UserError(f"This model {self.purpose}. {self.usage}")
+
+    def score_texts(self, *_: Any, **__: Any) -> NoReturn:
+        raise UserError(f"This model {self.purpose}. t2t-eval measures it.")
+
+    nbest, score = decode_texts, score_texts
 
 
 def listed(items: Iterable[Any]) -> list[Any]:

@@ -24,10 +24,10 @@ class MaskSignatures(UnbatchedSignatures):
         filled, scores = self._predict(self._fitted(ids))
         # The nth mask of a text follows its nth part. Those past max_input_size stay masks.
         parts = rows.split(texts, MASK)
-        cells = tf.stack([ids.owners, ids.columns()], axis=1)[ids.values == MASK_ID]
+        cells = tf.stack([ids.row_ids, ids.columns()], axis=1)[ids.values == MASK_ID]
         width = graph_requests.longest(ids.lengths())
         whole = tf.pad(filled, [[0, 0], [0, width]], constant_values=MASK_ID)
-        is_followed = parts.owners == rows.after(parts.owners, -1)
+        is_followed = parts.row_ids == rows.after(parts.row_ids, -1)
         written = tf.tensor_scatter_nd_update(
             tf.fill(tf.shape(parts.values), " "),
             tf.where(is_followed),
@@ -40,7 +40,7 @@ class MaskSignatures(UnbatchedSignatures):
             parts.values + tf.strings.regex_replace(written, "^ ", ""),
             tf.strings.regex_replace(parts.values, " +$", "") + written,
         )
-        outputs = tf.where(rows.strip(texts) == "", "", parts.holding(joined).joined())
+        outputs = tf.where(rows.strip(texts) == "", "", parts.with_values(joined).joined())
         return {"outputs": outputs, "scores": scores}
 
     def _predict_one(self, ids: Tensor, width: Tensor) -> tuple[Tensor, Tensor]:

@@ -19,7 +19,7 @@ class AnswerSignatures(UnbatchedSignatures):
         message = "No [SEP] follows the question in the Example at index"
         rows.refuse(tf.range(ids.size), separators == 0, message)
         spans, scores = self._predict(ids)
-        start, end = tf.unstack(tf.gather(spans, ids.owners), 2, axis=1)
+        start, end = tf.unstack(tf.gather(spans, ids.row_ids), 2, axis=1)
         answers = ids.select((ids.columns() >= start) & (ids.columns() < end))
         outputs = answers.padded(graph_requests.longest(answers.lengths()) + 1)
         outputs = graph_requests.with_eos(outputs, answers.lengths())

@@ -14,10 +14,10 @@ _REFERENCES_FOR_TOKENIZER = 10_000
 
 def evaluator(evaluation: Evaluation) -> OutputEvaluator:
     decodes = any(name in TEXT_METRICS for name in evaluation.metrics)
-    return _TextEvaluator(evaluation) if decodes else OutputEvaluator(evaluation)
+    return TextEvaluator(evaluation) if decodes else OutputEvaluator(evaluation)
 
 
-class _TextEvaluator(OutputEvaluator):
+class TextEvaluator(OutputEvaluator):
     """Decodes greedily, unless the decode hparams or gin say otherwise."""
 
     def __init__(self, evaluation: Evaluation) -> None:
@@ -47,7 +47,3 @@ class _TextEvaluator(OutputEvaluator):
             name: TEXT_METRICS[name](outputs, references, tokenizer)
             for name, tokenizer in self.tokenizers.items()
         }
-
-
-def TextEvaluator(decoder, names, split, overrides):
-    return _TextEvaluator(Evaluation(None, None, split, overrides, names, lambda: decoder))

@@ -83,7 +83,7 @@ class TextSignatures:
         if not self._cuts:
             ids = graph_requests.within_limit(ids, self.limit)
         elif not has_inputs:
-            ids = ids.select(tf.gather(ids.lengths(), ids.owners) - ids.columns() < self.limit)
+            ids = ids.select(tf.gather(ids.lengths(), ids.row_ids) - ids.columns() < self.limit)
         elif not self._takes_pairs:
             ids = ids.select(ids.columns() < self.limit - 1)
         lengths = ids.lengths() + int(has_inputs)
@@ -126,7 +126,7 @@ class SearchSignatures(TextSignatures):
 
     def _decode(self, ids: Rows) -> Tensor:
         if self.options.identity_output:
-            return ids.holding(tf.strings.as_string(ids.values)).spaced()
+            return ids.with_values(tf.strings.as_string(ids.values)).spaced()
         if not self.options.skip_eos_postprocess:
             ids = graph_requests.before_eos(ids)
         return self.encoders["targets"].decode(graph_requests.without_padding(ids))
@@ -144,6 +144,6 @@ def _graph_encoders(run: Experiment, source: str) -> dict[str, GraphEncoder]:
         raise NotImplementedError(f"the problem has no encoder for {min(missing)}")
     # Features with one vocabulary share its tables.
     fingerprints = {name: run.fingerprints[f"{name} vocabulary"] for name in sorted(needed)}
-    owners = {fingerprint: name for name, fingerprint in fingerprints.items()}
-    built = {one: in_graph(run.encoders[name]) for one, name in owners.items()}
+    features = {fingerprint: name for name, fingerprint in fingerprints.items()}
+    built = {one: in_graph(run.encoders[name]) for one, name in features.items()}
     return {name: built[fingerprint] for name, fingerprint in fingerprints.items()}

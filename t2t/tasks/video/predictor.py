@@ -3,7 +3,7 @@
 import functools
 import math
 from collections.abc import Mapping, Sequence
-from typing import Any, NoReturn
+from typing import Any
 
 import numpy as np
 import tensorflow as tf
@@ -14,12 +14,11 @@ from t2t.hparams import HParams
 from t2t.inference import batching
 from t2t.inference.decode_hparams import decode_hparams
 from t2t.inference.engine import asks_to_sample, sample_seeds
-from t2t.inference.loaded_model import LoadedModel
 from t2t.inference.tensorflow_engine import TensorFlowEngine, traced
 from t2t.models.video.video_model import VideoModel
 from t2t.tasks.images import properties
 from t2t.tasks.images.interpolation import Interpolator
-from t2t.tasks.images.loaded_model import Image, read_image
+from t2t.tasks.images.loaded_model import Image, WithoutTextOutput, read_image
 
 MAX_VALUES = 2**32  # Of one call's predictions, which are all in memory.
 _PIXELS_PER_BATCH = 2**16
@@ -27,9 +26,9 @@ _PIXELS_PER_BATCH = 2**16
 Arrays = Mapping[str, np.ndarray]
 
 
-class VideoPredictor(LoadedModel):
+class VideoPredictor(WithoutTextOutput):
     purpose = "predicts frames"
-    writes_lines = False
+    usage = "Call its predict."
 
     def __init__(
         self, run: Experiment, models: Sequence[VideoModel], step: int, use_xla: bool = False
@@ -114,18 +113,6 @@ class VideoPredictor(LoadedModel):
         batches = batching.consecutive_batches(len(seeds), size)
         parts = batching.run_batches(work, batches, self.engine.workers)[::size]
         return {name: np.concatenate([one[name] for one in parts]) for name in parts[0]}
-
-    def decode_texts(self, *_: Any, **__: Any) -> NoReturn:
-        raise UserError("This model predicts frames. Call its predict.")
-
-    def score_texts(self, *_: Any, **__: Any) -> NoReturn:
-        raise UserError("This model predicts frames. t2t-eval measures it.")
-
-    def nbest(self, *_: Any, **__: Any) -> NoReturn:
-        self.decode_texts()
-
-    def score(self, *_: Any, **__: Any) -> NoReturn:
-        self.score_texts()
 
     @functools.cached_property
     def _graph(self) -> Any:
