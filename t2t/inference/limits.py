@@ -10,6 +10,7 @@ from t2t.checkpoints.experiment import Experiment
 from t2t.data_generators import truncation
 from t2t.errors import UserError
 from t2t.hparams import HParams
+from t2t.inference.decode_hparams import MAX_EXTRA_LENGTH
 from t2t.text.wordpiece_encoder import WordPieceEncoder
 
 logger = logging.getLogger(__name__)
@@ -122,6 +123,11 @@ def extra_length(options: HParams, experiment: Experiment) -> int:
     """By how many ids an output may exceed its input, or how many may follow a prompt."""
     if options.extra_length >= 0:
         return options.extra_length
+    # An export stores the result as a decode hparam, so it must be a valid one.
+    return min(_default_extra_length(experiment), MAX_EXTRA_LENGTH)
+
+
+def _default_extra_length(experiment: Experiment) -> int:
     task, lengths = experiment.task, experiment.lengths
     if lengths:
         return max(
