@@ -95,6 +95,7 @@ def both(request):
 @settings(max_examples=60)
 @given(st.lists(st.tuples(TEXTS, TEXTS).map("\t".join), max_size=3))
 @example(["a" * 100 + "\t" + "a" * 101, "", " "])
+@example(["\tD\U0010fffe D\U0010fffd"])
 def test_the_graph_gives_the_same_ids_and_places(both, texts):
     encoder, run = both
     ids, row_ids, starts, ends, decoded = (x.numpy() for x in run(tf.constant(texts, tf.string)))

@@ -87,7 +87,9 @@ class WordPieces:
     def _words(self, texts: Tensor) -> tuple[Rows, Tensor]:
         """Returns the normalised characters, with one space before each word, and their origins."""
         text = rows.code_points(" " + texts)
-        codes = tf.where(text.values < _PRIVATE_PLANES, text.values, ord(_DROPPED))
+        # The last two code points of a plane are not for private use, and BERT keeps them.
+        is_private = (text.values >= _PRIVATE_PLANES) & (text.values % 0x10000 < 0xFFFE)
+        codes = tf.where(is_private, ord(_DROPPED), text.values)
         entries, is_changed = rows.find(self._codes, codes)
         same = tf.pad(codes[:, None], [[0, 0], [0, self._spellings.shape[1] - 1]])
         table = tf.where(is_changed[:, None], tf.gather(self._spellings, entries), same)
