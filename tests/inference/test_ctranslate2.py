@@ -11,8 +11,8 @@ import pytest
 import t2t
 from t2t import settings
 from t2t.checkpoints import store
+from t2t.checkpoints.checkpoint import Snapshot
 from t2t.checkpoints.experiment import Experiment
-from t2t.checkpoints.snapshot import Snapshot
 from t2t.compat.usr_dir import import_usr_dir
 from t2t.data_generators.modality_type import ModalityType
 from t2t.data_generators.task import Task

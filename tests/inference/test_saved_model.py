@@ -16,8 +16,8 @@ import t2t
 from t2t import registry, settings
 from t2t.bin import decoder, exporter
 from t2t.checkpoints import checkpoint, store
+from t2t.checkpoints.checkpoint import Snapshot
 from t2t.checkpoints.experiment import Experiment
-from t2t.checkpoints.snapshot import Snapshot
 from t2t.compat.usr_dir import import_usr_dir
 from t2t.data_generators.task import Task
 from t2t.errors import UserError
