@@ -56,6 +56,6 @@ def generation(bench: Bench) -> Iterator[Result]:
 
 ROWS = {
     "generation_steps": generation_steps,
-    "image_sampling": image_sampling,
+    "picture_sampling": image_sampling,
     "generation": generation,
 }

@@ -93,7 +93,7 @@ class _CodeFeatures(Layer):
 
 class _ImageFeatures(Layer):
     def __init__(self, channels: int, filters: int, hparams: HParams) -> None:
-        super().__init__(name="picture")
+        super().__init__(name="picture")  # Checkpoints store this name.
         initializer = initializer_of(hparams)
         self.entry = conv3x3(channels, filters, initializer, "entry")
         plan = [(filters, filters, 1), (filters, 2 * filters, 2), (2 * filters, 4 * filters, 3)]
