@@ -35,7 +35,7 @@ def train(folder, name, steps, **flags):
 
 
 @pytest.fixture(scope="module")
-def pictures(tmp_path_factory):
+def stills(tmp_path_factory):
     folder = tmp_path_factory.mktemp("images")
     (folder / "source").mkdir()
     for number, image in enumerate(ramps(60)):
@@ -58,36 +58,36 @@ def clips(tmp_path_factory):
     return folder
 
 
-def test_glow_learns_and_tensorboard_shows_its_samples(pictures):
-    events = EventAccumulator(str(pictures / "run/eval")).Reload()
+def test_glow_learns_and_tensorboard_shows_its_samples(stills):
+    events = EventAccumulator(str(stills / "run/eval")).Reload()
     [tag] = [one for one in events.Tags()["scalars"] if one.endswith("bits_per_dim")]
     assert events.Scalars(tag)[-1].value < 6
     assert events.Images("samples")[-1].width == 16
 
 
 @pytest.mark.parametrize("warm_start", [True, False])
-def test_actnorms_are_fitted_to_data_only_once(warm_start, pictures, tmp_path):
-    before = named_weights(t2t.load(pictures / "run").model)[NORM].numpy()
+def test_actnorms_are_fitted_to_data_only_once(warm_start, stills, tmp_path):
+    before = named_weights(t2t.load(stills / "run").model)[NORM].numpy()
     assert before.min() > 0.3  # It scales pixels up to a deviation of 1.
-    flags = {"data_dir": pictures / "data", "schedule": "train"}
+    flags = {"data_dir": stills / "data", "schedule": "train"}
     flags["hparams"] = SMALL + ",learning_rate_constant=0"
     if warm_start:
         names = {"problem": "image_folder", "model": "glow", "hparams_set": "glow_tiny"}
-        assert train(tmp_path, "run", 1, **flags, **names, warm_start_from=pictures / "run") == 0
+        assert train(tmp_path, "run", 1, **flags, **names, warm_start_from=stills / "run") == 0
     else:
-        shutil.copytree(pictures / "run", tmp_path / "run")
+        shutil.copytree(stills / "run", tmp_path / "run")
         assert train(tmp_path, "run", 81, **flags) == 0
     last = tmp_path / f"run/model.ckpt-{1 if warm_start else 81}"
     after = named_weights(t2t.load(tmp_path / "run", checkpoint_path=last).model)[NORM]
     np.testing.assert_array_equal(after.numpy(), before)
 
 
-def test_the_decoder_draws_what_python_draws_and_completes_nothing(pictures, tmp_path):
-    flags = {"output_dir": pictures / "run", "data_dir": pictures / "data"}
+def test_the_decoder_draws_what_python_draws_and_completes_nothing(stills, tmp_path):
+    flags = {"output_dir": stills / "run", "data_dir": stills / "data"}
     assert (
         run(decoder, **flags, decode_to_file=tmp_path, decode_hparams="num_samples=2,seed=3") == 0
     )
-    model = t2t.load(pictures / "run")
+    model = t2t.load(stills / "run")
     drawn = model.sample(num_samples=2, seed=3)
     written = [images.read(tmp_path / f"0000{n}.png", channels=drawn.shape[-1]) for n in range(2)]
     np.testing.assert_array_equal(written, drawn)
@@ -97,7 +97,7 @@ def test_the_decoder_draws_what_python_draws_and_completes_nothing(pictures, tmp
         model.complete(ramps(1))
 
 
-@pytest.mark.parametrize("kind", ["images", "clips"])
+@pytest.mark.parametrize("kind", ["stills", "clips"])
 def test_the_gif_and_python_go_from_one_file_to_the_other(kind, request, tmp_path):
     folder, ends = request.getfixturevalue(kind) / "run", ramps(2, seed=5)
     paths = {name: tmp_path / f"{name}.png" for name in ("first_frame", "last_frame")}
@@ -112,7 +112,7 @@ def test_the_gif_and_python_go_from_one_file_to_the_other(kind, request, tmp_pat
     np.testing.assert_array_equal(np.broadcast_to(walked, frames.shape), frames)
 
 
-@pytest.mark.parametrize("kind", ["images", "clips"])
+@pytest.mark.parametrize("kind", ["stills", "clips"])
 def test_pairs_of_the_dev_set_go_to_gifs_and_tensorboard(kind, request, capsys):
     folder = request.getfixturevalue(kind) / "run"
     capsys.readouterr()
@@ -131,13 +131,13 @@ def test_pairs_of_the_dev_set_go_to_gifs_and_tensorboard(kind, request, capsys):
     np.testing.assert_array_equal(frames[0], images.read(first))
 
 
-def test_mistakes_are_named(pictures, capsys):
-    one = pictures / "source/0.png"
+def test_mistakes_are_named(stills, capsys):
+    one = stills / "source/0.png"
     for flags, message in [
         ({"first_frame": one}, "Give --last_frame"),
-        ({"first_frame": one, "last_frame": pictures / "run/run.json"}, "is not a PNG"),
+        ({"first_frame": one, "last_frame": stills / "run/run.json"}, "is not a PNG"),
         ({"decode_hparams": "num_samples=0"}, "no pair"),
         ({"decode_hparams": "num_interps=3"}, "num_interp"),
     ]:
-        assert run(interpolate, output_dir=pictures / "run", **flags) == 2
+        assert run(interpolate, output_dir=stills / "run", **flags) == 2
         assert message in capsys.readouterr().err
