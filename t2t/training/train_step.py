@@ -1,5 +1,6 @@
 """The training step, from the forward pass to the update."""
 
+import functools
 import math
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any
@@ -91,14 +92,12 @@ class TrainStep:
             return function if eagerly else tf.function(function, signature, **options)
 
         # XLA cannot span the sum over replicas, except on a TPU, which compiles everything anyway.
-        # So it compiles the parts before and after that sum, and the whole only if nothing lies
-        # between them.
-        parts: Any = self._replica_step, self._forward_backward, self._update
-        if devices.batches_per_replica == 1 and not (self._all_reduces or accumulates):
-            parts = graph(parts[0], xla=use_xla), *parts[1:]
-        else:
-            parts = parts[0], *(graph(part, xla=use_xla) for part in parts[1:])
-        self._run_replica_step, self._run_forward_backward, self._run_update = parts
+        # So it compiles a replica's whole step only if no sum lies between gradients and update.
+        fused = devices.batches_per_replica == 1 and not (self._all_reduces or accumulates)
+        compiled = functools.partial(graph, xla=use_xla)
+        self._run_replica_step = compiled(self._replica_step) if fused else self._replica_step
+        self._run_gradients = self._gradients if fused else compiled(self._gradients)
+        self._run_update = self._update if fused else compiled(self._update)
 
         self._specs = [dict(batch_spec)] * devices.local_batches
         step_spec = tf.TensorSpec([], tf.int64)
@@ -149,12 +148,12 @@ class TrainStep:
 
     def sum_gradients(self, batches: list[NumberedBatch]) -> tuple[Features, Tensor]:
         """Returns the gradients and the `_COUNTS`, each summed over one replica's batches."""
-        total = self._run_forward_backward(*batches[0])
+        total = self._run_gradients(*batches[0])
         for batch in batches[1:]:
-            total = tf.nest.map_structure(tf.add, total, self._run_forward_backward(*batch))
+            total = tf.nest.map_structure(tf.add, total, self._run_gradients(*batch))
         return total
 
-    def _forward_backward(self, batch: Features, number: Tensor) -> tuple[Features, Tensor]:
+    def _gradients(self, batch: Features, number: Tensor) -> tuple[Features, Tensor]:
         reseed(self.model, self._seed, number)
         batch = batch | {"step": number // self.devices.batches_per_step}
         scale = self.state.loss_scale
