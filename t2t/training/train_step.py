@@ -163,12 +163,12 @@ class TrainStep:
 
     def _update_from_accumulated(self, learning_rate: Tensor, updates: Tensor) -> Tensor:
         accumulators = self.state.accumulated_gradients, self.state.accumulated_targets
-        sums = tf.nest.map_structure(tf.identity, accumulators)
+        gradients, targets = tf.nest.map_structure(tf.identity, accumulators)
         for accumulator in tf.nest.flatten(accumulators):
             accumulator.assign(tf.zeros(accumulator.shape))
         if self._all_reduces:
-            sums = self.devices.all_reduce(sums)
-        return self._run_update(*sums, learning_rate, updates)
+            gradients, targets = self.devices.all_reduce((gradients, targets))
+        return self._run_update(gradients, targets, learning_rate, updates)
 
     def _update(
         self, sums: Features, targets: Tensor, learning_rate: Tensor, updates: Tensor
