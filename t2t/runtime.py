@@ -36,7 +36,8 @@ def import_tensorflow(with_onednn: bool = False) -> None:
 
 def prepare_imports() -> None:
     """Sets what TensorFlow and Keras read as they are imported, whoever imports them first."""
-    os.environ.setdefault("TF_CPP_MIN_LOG_LEVEL", "3")
+    # Level 2 shows the errors of CUDA. Without a driver, there would be one at every start.
+    os.environ.setdefault("TF_CPP_MIN_LOG_LEVEL", "2" if os.path.exists("/dev/nvidiactl") else "3")
     os.environ.setdefault("TF_FORCE_GPU_ALLOW_GROWTH", "true")
     os.environ["KERAS_BACKEND"] = "tensorflow"
 

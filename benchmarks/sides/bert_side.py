@@ -28,7 +28,7 @@ def compare_states(model: str, pairs: str, states: str) -> dict[str, Any]:
     pretrained.from_huggingface(run, bert, model)
 
     rows = [[*encoder.encode(pair), EOS_ID] for pair in timing.read_lines(pairs)]
-    ids = bert.embeddings.framed(tf.ragged.constant(rows).to_tensor())
+    ids = bert.embeddings.add_special_tokens(tf.ragged.constant(rows).to_tensor())
     graph = tf.function(bert.hidden_states, autograph=False)
     graph(ids)
     seconds, ours = timing.timed(graph, ids)

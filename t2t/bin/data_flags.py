@@ -84,7 +84,9 @@ _OWN_FILE_PROBLEMS = (
 )  # fmt: skip
 
 
-def suit_vocabulary(values: flags.FlagValues, model: str | None, pretrained: str | None) -> None:
+def set_default_vocabulary(
+    values: flags.FlagValues, model: str | None, pretrained: str | None
+) -> None:
     """Defaults a WordPiece model's vocabulary to that of its warm start, or else to a new one."""
     from t2t import registry
     from t2t.models import family

@@ -64,7 +64,8 @@ def _decode(values: flags.FlagValues) -> None:
 
 
 def _open_model(values: flags.FlagValues) -> tuple["LoadedModel", "Checkpoint"]:
-    from t2t.inference import loading, task_kind
+    from t2t import loading
+    from t2t.inference import task_kind
 
     folders = [values.output_dir, *map(files.user_path, values.ensemble)]
     names, checkpoint_path = run_flags.names(values), values.checkpoint_path

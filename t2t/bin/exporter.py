@@ -32,7 +32,8 @@ _FLAGS = [
 def _export(values: flags.FlagValues) -> None:
     if not run_flags.set_up(values):
         return
-    from t2t.inference import exports, loading
+    from t2t import loading
+    from t2t.export import exports
 
     run_flags.require_run(values)
     options = run_flags.decode_options(values)

@@ -34,7 +34,7 @@ _UNREAD = {
 def _interpolate(values: flags.FlagValues) -> None:
     if not run_flags.set_up(values):
         return
-    from t2t.inference import loading
+    from t2t import loading
     from t2t.inference.decode_hparams import decode_hparams
 
     run_flags.require_run(values)

@@ -116,7 +116,7 @@ def data_generator(values: flags.FlagValues) -> Callable[[], None] | None:
     require(values, "problem", "data_dir")
 
     def generate() -> None:
-        data_flags.suit_vocabulary(values, values.model, values.warm_start_from)
+        data_flags.set_default_vocabulary(values, values.model, values.warm_start_from)
         data_flags.generate_from_flags(values)
 
     return generate

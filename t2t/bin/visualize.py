@@ -18,7 +18,8 @@ _FLAGS = [
 
 
 def _visualize(values: flags.FlagValues) -> None:
-    from t2t.inference import loading, records
+    from t2t import loading
+    from t2t.inference import records
     from t2t.inference.decode_hparams import decode_hparams
     from t2t.visualization.attention_view import page_of
 

@@ -9,11 +9,11 @@ from collections.abc import Callable, Mapping
 import numpy as np
 
 from t2t import runtime
-from t2t.checkpoints import tf1_names
 from t2t.checkpoints.checkpoint import Snapshot
 from t2t.data_generators.task import Task
 from t2t.errors import UserError
 from t2t.io import files
+from t2t.models import tf1_names
 from t2t.models.family import Family
 
 _BOOKKEEPING = re.compile(r"global_step|(losses_avg|train_stats|training)/.*|.*beta[12]_power.*")

@@ -7,8 +7,8 @@ from typing import Any
 
 import numpy as np
 
+from t2t import loading
 from t2t.errors import UserError
-from t2t.inference import loading
 from t2t.inference.decode_hparams import decode_hparams
 from t2t.inference.loaded_model import LoadedModel
 from t2t.visualization.attention_view import tokens

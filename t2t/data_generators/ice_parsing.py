@@ -7,9 +7,9 @@ from typing import Any
 from t2t import registry
 from t2t.data_generators import sources, text_files, vocabularies
 from t2t.data_generators.datasets import icepahc
+from t2t.data_generators.engine.text_encoding import text2text_generate_encoded
 from t2t.data_generators.problem import DatasetSplit, Problem, SpaceID
 from t2t.data_generators.text2text import Samples, Text2TextProblem, splits
-from t2t.data_generators.text_encoding import text2text_generate_encoded
 from t2t.errors import UserError
 from t2t.hparams import HParams
 from t2t.io import files

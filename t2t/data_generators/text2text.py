@@ -8,9 +8,9 @@ from typing import Any
 
 from t2t.data_generators import tensors, vocabularies
 from t2t.data_generators.engine import packing, session, shard_writing, stages, text_stages
+from t2t.data_generators.engine.text_encoding import text2text_generate_encoded
 from t2t.data_generators.modality_type import ModalityType
 from t2t.data_generators.problem import DatasetSplit, Problem
-from t2t.data_generators.text_encoding import text2text_generate_encoded
 from t2t.errors import UserError
 from t2t.hparams import HParams
 from t2t.io import example, files

@@ -10,10 +10,10 @@ from typing import Any
 from t2t import registry
 from t2t.data_generators import tensors, text_files
 from t2t.data_generators.engine import dev_sets, session
+from t2t.data_generators.engine.text_encoding import encode_samples, text2text_generate_encoded
 from t2t.data_generators.modality_type import ModalityType
 from t2t.data_generators.problem import DatasetSplit, Problem
 from t2t.data_generators.text2text import Samples, Text2SelfProblem, Text2TextProblem, VocabType
-from t2t.data_generators.text_encoding import encode_samples, text2text_generate_encoded
 from t2t.data_generators.text_files import (
     text2class_txt_iterator,
     text2self_txt_iterator,

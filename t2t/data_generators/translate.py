@@ -10,9 +10,9 @@ from typing import Any
 
 from t2t.data_generators import corpora, sources, tensors, text_files
 from t2t.data_generators.corpora import Corpus
+from t2t.data_generators.engine.text_encoding import encode_samples
 from t2t.data_generators.problem import DatasetSplit
 from t2t.data_generators.text2text import Samples, Text2TextProblem, VocabType
-from t2t.data_generators.text_encoding import encode_samples
 from t2t.errors import UserError
 from t2t.io import files
 from t2t.io.progress import track

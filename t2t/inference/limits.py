@@ -7,10 +7,10 @@ from typing import TypeVar
 
 from t2t import registry
 from t2t.checkpoints.experiment import Experiment
-from t2t.data_generators import truncation
 from t2t.errors import UserError
 from t2t.hparams import HParams
 from t2t.inference.decode_hparams import MAX_EXTRA_LENGTH
+from t2t.text import truncation
 from t2t.text.wordpiece_encoder import WordPieceEncoder
 
 logger = logging.getLogger(__name__)

@@ -146,7 +146,7 @@ def search_batch(
     max_steps = numbers["steps"] if fixed_shapes else None
     with contextlib.ExitStack() as stack:
         for model in models:
-            stack.enter_context(model.modalities["targets"].ready_for_steps())
+            stack.enter_context(model.modalities["targets"].decoding_scope())
         if search.beam_size > 1:
             return beam.beam_search(
                 step,

@@ -9,7 +9,7 @@ from collections.abc import Iterator
 from typing import IO, Any
 
 import numpy as np
-from PIL import ExifTags, Image, ImageOps, PngImagePlugin
+from PIL import ExifTags, Image, ImageFile, ImageOps, PngImagePlugin
 
 from t2t.errors import UserError, import_extra
 from t2t.io import files, pixel_ranges
@@ -197,7 +197,7 @@ def _too_large(source: Source) -> BadImageError:
     return BadImageError(f"{_name(source)} has more than {MAX_PIXELS:,} pixels.")
 
 
-def _open(file: IO[bytes], source: Source) -> Image.Image:
+def _open(file: IO[bytes], source: Source) -> ImageFile.ImageFile:
     file.seek(0)
     image = Image.open(file, formats=_FORMATS)
     if image.width * image.height > MAX_PIXELS:

@@ -30,7 +30,7 @@ def ssim(predicted: np.ndarray, true: np.ndarray) -> np.ndarray:
 FRAME_METRICS = {Metrics.PSNR: psnr, Metrics.SSIM: ssim}
 
 
-def beside_baseline(
+def scores_with_baseline(
     context: np.ndarray, predicted: np.ndarray, true: np.ndarray
 ) -> dict[str, np.ndarray]:
     """Takes [clips, frames, ...]. `NAME_last_frame` is NAME for repeating the last frame seen."""

@@ -22,7 +22,7 @@ class Modality(Layer):
         """Returns float32 scores, [batch, length, classes], from a body's output."""
         raise NotImplementedError
 
-    def ready_for_steps(self) -> contextlib.AbstractContextManager[None]:
+    def decoding_scope(self) -> contextlib.AbstractContextManager[None]:
         """Wraps a decoding loop, to do once what `logits` would otherwise do in each step."""
         return contextlib.nullcontext()
 
@@ -32,7 +32,7 @@ class Modality(Layer):
             return feature
         return ops.reshape(feature, (-1, math.prod(feature.shape[1:])))
 
-    def surprise(self, logits: Tensor, targets: Tensor) -> Tensor:
+    def negative_log_likelihood(self, logits: Tensor, targets: Tensor) -> Tensor:
         """Returns the negative log-probability of each target, in nats."""
         return cross_entropy.from_logits(logits, targets, 0.0)
 

@@ -62,7 +62,7 @@ class SymbolModality(Modality):
         return ops.reshape(full(flat), (*ops.shape(vectors)[:-1], size))
 
     @contextlib.contextmanager
-    def ready_for_steps(self) -> Iterator[None]:
+    def decoding_scope(self) -> Iterator[None]:
         # On a CPU, transposing within a product of few rows makes it up to 5 times slower.
         table = ops.transpose(ops.cast(self._softmax_table, self.compute_dtype))
         token = _transposed.set(_transposed.get({}) | {id(self): table})

@@ -138,7 +138,7 @@ class Model(keras.Model, metaclass=_RestoresPolicy):
         if training:
             losses = modality.training_loss(vectors, targets, self.hparams.label_smoothing)
         else:
-            losses = modality.surprise(logits, targets)
+            losses = modality.negative_log_likelihood(logits, targets)
         weights = self._target_weights(targets, training)
         if "is_example" in features:  # Rows that only fill a batch to its fixed shape do not count.
             weights *= ops.cast(features["is_example"], weights.dtype)[:, None]

@@ -6,7 +6,7 @@ from collections.abc import Iterator
 import numpy as np
 import tensorflow as tf
 
-from t2t.data_generators import overrides, tensors, truncation
+from t2t.data_generators import overrides, tensors
 from t2t.data_generators.modality_type import ModalityType
 from t2t.data_generators.problem import Problem
 from t2t.data_generators.task import Task
@@ -14,6 +14,7 @@ from t2t.errors import T2TError, UserError
 from t2t.hparams import HParams
 from t2t.pipeline.chunks import Chunk
 from t2t.tensors import Features, Tensor
+from t2t.text import truncation
 
 Batch = dict[str, np.ndarray]
 

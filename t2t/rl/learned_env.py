@@ -9,8 +9,8 @@ import numpy as np
 from t2t.data_generators.own_files import gym_rewards, gym_spaces
 from t2t.data_generators.own_files.gym_rollouts import GymRollouts
 from t2t.errors import UserError, import_extra
-from t2t.inference.loading import load
 from t2t.io import files
+from t2t.loading import load
 
 if TYPE_CHECKING:
     import gymnasium

@@ -89,9 +89,9 @@ class WordPieceEncoder(TextEncoder):
         return len(self._entries)
 
     def encode(self, s: str | bytes) -> list[int]:
-        return self.encode_with_places(as_text(s))[0]
+        return self.encode_with_offsets(as_text(s))[0]
 
-    def encode_with_places(self, text: str) -> tuple[list[int], list[tuple[int, int]]]:
+    def encode_with_offsets(self, text: str) -> tuple[list[int], list[tuple[int, int]]]:
         """Also returns the start and the end of each piece among the characters of `text`."""
         if not (self.takes_pairs and text.strip()):
             return self._encode_one(text, 0)

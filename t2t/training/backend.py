@@ -3,8 +3,9 @@
 from collections.abc import Sequence
 from typing import TYPE_CHECKING, Any
 
+from t2t import loading
 from t2t.checkpoints.experiment import Experiment
-from t2t.inference import loading, task_kind
+from t2t.inference import task_kind
 from t2t.inference.loaded_model import LoadedModel
 from t2t.training.options import TrainingOptions
 

@@ -156,7 +156,7 @@ class Evaluator:
             if name in self._custom:
                 sums[name] = _custom_metric(self._custom[name], logits, targets, weights)
             elif name == Metrics.NEG_LOG_PERPLEXITY and not modality.is_categorical:
-                nats = tf.reduce_sum(modality.surprise(logits, targets) * weights)
+                nats = tf.reduce_sum(modality.negative_log_likelihood(logits, targets) * weights)
                 sums[name] = -nats, tf.reduce_sum(weights)
             elif name in SUMMED_METRICS:
                 sums[name] = SUMMED_METRICS[name](logits, targets, weights)

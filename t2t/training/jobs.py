@@ -10,14 +10,15 @@ import math
 from collections.abc import Callable, Iterator, Mapping
 from typing import Any
 
-from t2t import runtime
+from t2t import loading, runtime
 from t2t.checkpoints import checkpoint, experiment, lock, store
 from t2t.checkpoints.checkpoint import Checkpoint
 from t2t.checkpoints.run_folder import Names
 from t2t.data_generators.engine.manifest import find_shards
 from t2t.errors import UserError
+from t2t.export import exports
 from t2t.hparams import HParams
-from t2t.inference import exports, loading, task_kind
+from t2t.inference import task_kind
 from t2t.inference.loaded_model import LoadedModel
 from t2t.inference.output_format import OutputOptions
 from t2t.training.backend import Backend

@@ -9,7 +9,7 @@ from t2t.bin import exporter
 from t2t.checkpoints.experiment import open_run
 from t2t.checkpoints.run_folder import Names
 from t2t.errors import UserError
-from t2t.inference import exports
+from t2t.export import exports
 from t2t.pipeline.examples import Split, iterate
 from t2t.serving.protocol import RequestError
 from t2t.serving.server import loading
@@ -36,7 +36,7 @@ def test_the_longer_text_is_shortened_first_as_in_tokenizers(positions):
     encoder = pieces(takes_pairs=True)
     sizes = [(first, second) for first in range(9) for second in range(1, 9)]
     ids = batch(encoder, [f"{words(first)}\t{words(second, 1)}" for first, second in sizes])
-    for row, size in zip(model.embeddings.framed(ids).numpy(), sizes, strict=True):
+    for row, size in zip(model.embeddings.add_special_tokens(ids).numpy(), sizes, strict=True):
         assert encoder.decode_list(row[row > 0]) == longest_first(*size, positions)
 
 

@@ -64,7 +64,9 @@ def test_the_detector_does_not_train_the_generator():
 
 
 def test_a_text_beyond_the_positions_is_cut_and_closed():
-    framed = experiment("class_label").build_model().embeddings.framed(np.full((1, 99), 9))
+    framed = (
+        experiment("class_label").build_model().embeddings.add_special_tokens(np.full((1, 99), 9))
+    )
     assert framed.numpy().tolist() == [[CLASS_ID, *[9] * 38, SEPARATOR_ID]]
 
 

@@ -30,7 +30,7 @@ def started(source, targets, encoder=None, **changes):
 def recorded(name, model):
     """Returns what `transformers` computed, our framed ids, and where they are not padding."""
     theirs, encoder = np.load(FIXTURES / f"{name}.npz"), pieces(takes_pairs=True)
-    ids = model.embeddings.framed(batch(encoder, theirs["texts"].tolist()))
+    ids = model.embeddings.add_special_tokens(batch(encoder, theirs["texts"].tolist()))
     assert [encoder.decode_list(row) for row in ids.numpy()] == theirs["pieces"].tolist()
     return theirs, ids, ids.numpy() != 0
 

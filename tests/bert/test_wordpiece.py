@@ -86,7 +86,7 @@ def both(request):
 
     @tf.function(input_signature=[tf.TensorSpec([None], tf.string)], autograph=False)
     def run(texts):
-        ids, starts, ends = graph.encode_with_places(texts)
+        ids, starts, ends = graph.encode_with_offsets(texts)
         return ids.values, ids.row_ids, starts, ends, graph.decode(ids)
 
     return encoder, run
@@ -100,7 +100,7 @@ def test_the_graph_gives_the_same_ids_and_places(both, texts):
     encoder, run = both
     ids, row_ids, starts, ends, decoded = (x.numpy() for x in run(tf.constant(texts, tf.string)))
     for row, text in enumerate(texts):
-        wanted, places = encoder.encode_with_places(text)
+        wanted, places = encoder.encode_with_offsets(text)
         assert ids[row_ids == row].tolist() == wanted
         assert list(zip(starts[row_ids == row], ends[row_ids == row], strict=True)) == places
         assert decoded[row].decode() == encoder.decode(wanted)

@@ -2,8 +2,8 @@ import os
 
 import pytest
 
-from t2t.data_generators import generator_utils, text_encoding, text_problems
-from t2t.data_generators.engine import encoding_workers
+from t2t.data_generators import generator_utils, text_problems
+from t2t.data_generators.engine import encoding_workers, text_encoding
 from t2t.data_generators.problem import Problem, default_model_hparams
 from t2t.data_generators.text2text import splits
 from t2t.errors import UserError

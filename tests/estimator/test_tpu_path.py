@@ -135,7 +135,7 @@ def test_two_cores_equal_one_device_on_both_batches(learned, monkeypatch):
     from t2t.checkpoints.run_folder import Names
     from t2t.compat.estimator.target import Target
     from t2t.compat.estimator.train_step import EstimatorStep
-    from t2t.inference.loading import find_member
+    from t2t.loading import find_member
     from t2t.training.devices import Devices
     from t2t.training.optimizers import build_optimizer
     from t2t.training.train_step import TrainStep

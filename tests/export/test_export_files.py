@@ -12,7 +12,7 @@ import pytest
 import t2t
 from t2t.bin import exporter
 from t2t.io import files
-from tests.inference.test_saved_model import LABELS, write_run
+from tests.export.test_saved_model import LABELS, write_run
 
 pytestmark = pytest.mark.slow
 

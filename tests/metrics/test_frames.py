@@ -30,6 +30,6 @@ def test_ssim_follows_the_papers_formula_on_one_window():
 
 def test_the_baseline_repeats_the_last_frame_of_the_context_however_small():
     context, true = TRUE[:, :2, :4], np.repeat(TRUE[:, 1:2, :4], 3, axis=1)
-    scores = frames.beside_baseline(context, 255 - true, true)
+    scores = frames.scores_with_baseline(context, 255 - true, true)
     assert scores["ssim_last_frame"] == pytest.approx(np.ones((2, 3)), abs=1e-4)
     assert scores["ssim"].max() < 0 and scores["psnr"].max() < 10 < scores["psnr_last_frame"].min()

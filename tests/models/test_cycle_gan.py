@@ -9,13 +9,12 @@ import tensorflow as tf
 import t2t
 from t2t import registry, settings
 from t2t.bin import datagen, exporter, trainer
-from t2t.checkpoints import tf1_names
 from t2t.data_generators.task import Task
 from t2t.errors import UserError
 from t2t.hparams import rules
 from t2t.inference.engine import Request, Search
 from t2t.inference.tensorflow_engine import TensorFlowEngine
-from t2t.models import family
+from t2t.models import family, tf1_names
 from t2t.models.cycle_gan import losses as gan_losses
 from t2t.models.weights import named_weights
 from t2t.training.train_step import compute_gradients, reseed

@@ -193,7 +193,9 @@ def test_samples_follow_the_likelihood(kind, temperature):
     model = tiny(KINDS[kind], (1, 1, 1))
     levels = np.arange(256, dtype="int32").reshape(256, 1, 1, 1)
     logits = model({"inputs": np.zeros((256, 1), "int32"), "targets": levels}).logits
-    odds = np.exp(-model.image.surprise(logits, levels[..., 0, 0])[:, 0] / temperature)
+    odds = np.exp(
+        -model.image.negative_log_likelihood(logits, levels[..., 0, 0])[:, 0] / temperature
+    )
     counts = np.bincount(draw(model, range(4000), temperature=temperature).ravel(), minlength=256)
     assert np.abs(np.cumsum(counts / 4000 - odds / odds.sum())).max() < 0.03  # Kolmogorov's test.
 

@@ -14,7 +14,7 @@ def probabilities(parameters, channels):
     pixels = np.indices((256,) * channels, "int32").reshape(channels, -1).T
     mixture = LogisticMixtureImage((len(pixels), 1, channels), 4, 2, NamedInitializer(), name="t")
     logits = tf.tile(tf.constant(parameters, tf.float32)[None, None], [1, len(pixels), 1])
-    nats = np.float64(mixture.surprise(logits, pixels.reshape(1, -1)))
+    nats = np.float64(mixture.negative_log_likelihood(logits, pixels.reshape(1, -1)))
     return np.exp(-nats.reshape(-1, channels).sum(axis=1)).reshape((256,) * channels)
 
 
@@ -33,7 +33,12 @@ def test_the_probabilities_of_all_colours_sum_to_one():
     logits = np.tile(np.random.default_rng(0).normal(-1, 1, 20).astype("float32"), (1, 256**2, 1))
     pixels, total = np.indices((1, 256, 256), "int32").reshape(3, -1).T.copy(), 0.0
     for pixels[:, 0] in range(256):
-        total += np.exp(-3 * np.float64(mixture.surprise(logits, pixels.reshape(1, -1)))).sum() / 3
+        total += (
+            np.exp(
+                -3 * np.float64(mixture.negative_log_likelihood(logits, pixels.reshape(1, -1)))
+            ).sum()
+            / 3
+        )
     assert total == pytest.approx(1, abs=1e-4)
 
 
@@ -41,7 +46,7 @@ def test_a_far_tail_keeps_its_gradient():
     mixture = LogisticMixtureImage((1, 1, 1), 4, 1, NamedInitializer(), name="t")
     logits = tf.Variable([[[0.0, -1.0, -6.0]]])
     with tf.GradientTape() as tape:
-        nats = mixture.surprise(logits, tf.constant([[254]]))
+        nats = mixture.negative_log_likelihood(logits, tf.constant([[254]]))
     assert tape.gradient(nats, logits).numpy()[0, 0, 1] == pytest.approx(-np.exp(6), rel=1e-3)
 
 

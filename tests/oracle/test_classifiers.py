@@ -10,10 +10,10 @@ import tensorflow as tf
 from t2t import registry, settings
 from t2t.bin import eval as evaluator
 from t2t.bin import trainer
-from t2t.checkpoints import checkpoint, restore, store, tf1_names
+from t2t.checkpoints import checkpoint, restore, store
 from t2t.errors import UserError
 from t2t.hparams import HParams
-from t2t.models import family
+from t2t.models import family, tf1_names
 from t2t.models.weights import named_weights
 from tests.models.images import image_task, step_of
 from tests.models.tiny import assert_close

@@ -7,10 +7,10 @@ import pytest
 import tensorflow as tf
 
 from t2t import registry, settings
-from t2t.checkpoints import checkpoint, restore, tf1_names
+from t2t.checkpoints import checkpoint, restore
 from t2t.layers.dropout import Dropout
 from t2t.layers.noise import Noise
-from t2t.models import family
+from t2t.models import family, tf1_names
 from t2t.models.weights import named_weights
 from tests.models.basic_clips import clip_task
 from tests.oracle import next_frame_draws as draws

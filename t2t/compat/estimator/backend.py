@@ -11,7 +11,7 @@ from t2t.compat.estimator.evaluator import EstimatorEvaluator
 from t2t.compat.estimator.target import Target
 from t2t.compat.estimator.train_step import EstimatorStep
 from t2t.errors import UserError
-from t2t.inference.loading import Member
+from t2t.loading import Member
 from t2t.models.model import Model
 from t2t.training.backend import Backend
 from t2t.training.devices import Devices

@@ -8,9 +8,9 @@ from collections.abc import Iterator
 from typing import Any
 
 from t2t import registry
+from t2t.data_generators.engine.text_encoding import text2text_generate_encoded
 from t2t.data_generators.problem import DatasetSplit
 from t2t.data_generators.text2text import Samples, Text2TextProblem, VocabType, splits
-from t2t.data_generators.text_encoding import text2text_generate_encoded
 from t2t.errors import import_extra
 from t2t.io import files
 from t2t.io.lines import read_lines

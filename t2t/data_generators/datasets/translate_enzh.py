@@ -7,9 +7,9 @@ from t2t import registry
 from t2t.data_generators import generator_utils, sources
 from t2t.data_generators.corpora import Corpus, aligned
 from t2t.data_generators.datasets import wmt
+from t2t.data_generators.engine.text_encoding import text2text_generate_encoded
 from t2t.data_generators.problem import DatasetSplit
 from t2t.data_generators.text2text import Samples, splits
-from t2t.data_generators.text_encoding import text2text_generate_encoded
 from t2t.data_generators.translate import TabledProblem
 from t2t.io import files
 from t2t.text.subword_encoder import SubwordTextEncoder

@@ -10,8 +10,7 @@ import os
 from collections.abc import Callable, Hashable, Iterator, Mapping, Sequence
 from typing import Any
 
-from t2t.data_generators import text_encoding
-from t2t.data_generators.engine import session, shard_names, shard_writing, stages
+from t2t.data_generators.engine import session, shard_names, shard_writing, stages, text_encoding
 from t2t.io import buckets, example, files, tfrecord
 from t2t.io.progress import track
 

@@ -55,7 +55,7 @@ class AnswerSpans(OwnTextProblem):
             raise UserError(f"{self.name} needs a WordPiece vocabulary. See docs/models/bert.md.")
         for sample in self.generate_samples(data_dir, tmp_dir, dataset_split):
             text = f"{sample['question']}\t{sample['context']}"
-            ids, offsets = encoder.encode_with_places(text)
+            ids, offsets = encoder.encode_with_offsets(text)
             first, last = _span(offsets, sample["answers"], len(sample["question"]) + 1)
             if dataset_split == "train":
                 self._unanswerable += not sample["answers"]

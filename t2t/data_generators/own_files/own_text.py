@@ -13,11 +13,11 @@ import numpy as np
 
 from t2t.data_generators import vocabularies
 from t2t.data_generators.engine import dev_sets, session
+from t2t.data_generators.engine.text_encoding import encode_samples
 from t2t.data_generators.own_files import own_vocabularies
 from t2t.data_generators.own_files.own_vocabularies import SHARED, SUBWORDS, TOKENS, WORDPIECE
 from t2t.data_generators.problem import DatasetSplit
 from t2t.data_generators.text2text import Samples, Text2TextProblem, splits
-from t2t.data_generators.text_encoding import encode_samples
 from t2t.errors import UserError
 from t2t.io import files
 from t2t.io.progress import track

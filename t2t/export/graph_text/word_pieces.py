@@ -35,9 +35,9 @@ class WordPieces:
         self._codes, self._spellings = map(tf.constant, _spellings(encoder.spelling))
 
     def encode(self, texts: Tensor) -> Rows:
-        return self.encode_with_places(texts)[0]
+        return self.encode_with_offsets(texts)[0]
 
-    def encode_with_places(self, texts: Tensor) -> tuple[Rows, Tensor, Tensor]:
+    def encode_with_offsets(self, texts: Tensor) -> tuple[Rows, Tensor, Tensor]:
         """Also returns the start and the end of each piece among its text's characters."""
         text, origins = self._words(self._marked(texts))
         positions, is_start = tf.range(tf.size(origins)), text.values == _SPACE

@@ -5,7 +5,6 @@ import functools
 import tensorflow as tf
 from keras import ops
 
-from t2t.data_generators.truncation import longest_first_batch
 from t2t.hparams import HParams
 from t2t.layers import attention_bias
 from t2t.layers.attention import Attention
@@ -22,6 +21,7 @@ from t2t.modalities.modality import Modality
 from t2t.models.transformer_parts import build_processing, build_residual
 from t2t.tensors import Tensor
 from t2t.text.text_encoder import EOS_ID, PAD_ID
+from t2t.text.truncation import longest_first_batch
 from t2t.text.wordpiece_encoder import CLASS_ID, SEPARATOR_ID
 
 gelu = functools.partial(ops.gelu, approximate=False)
@@ -45,7 +45,7 @@ class Embeddings(Modality):
         self.norm = LayerNorm(width, hparams.norm_epsilon)
         self.dropout = Dropout(hparams.layer_prepostprocess_dropout)
 
-    def framed(self, feature: Tensor) -> Tensor:
+    def add_special_tokens(self, feature: Tensor) -> Tensor:
         """Returns `[CLS] first [SEP] second [SEP]`, truncated to `max_positions`."""
         ids = longest_first_batch(ops.cast(feature, "int32"), self.length - 1)
         ids = ops.pad(ids, [(0, 0), (1, 0)], constant_values=CLASS_ID)
@@ -53,7 +53,7 @@ class Embeddings(Modality):
         return ops.where((ids == EOS_ID) | (is_last & (ids != PAD_ID)), SEPARATOR_ID, ids)
 
     def embed(self, feature: Tensor, training: bool = False) -> Tensor:
-        """Takes `framed` ids. Padding gets vectors too, which the encoder masks."""
+        """Takes ids with their special tokens. The encoder masks the vectors of padding."""
         vectors = ops.take(self.pieces, feature, axis=0)
         vectors += self.positions(ops.arange(ops.shape(feature)[1]))
         vectors += ops.take(self.segments, ops.cast(in_second_segment(feature), "int32"), axis=0)

@@ -91,13 +91,17 @@ class Bert(Model):
             return super().call(features, training)
         if self.task.finds_spans:
             return self._span_output(features, training)
-        return self._pretraining_output(self.embeddings.framed(features["targets"]), training)
+        return self._pretraining_output(
+            self.embeddings.add_special_tokens(features["targets"]), training
+        )
 
     def embed(self, features: Features, training: bool = False) -> Features:
         return features  # `hidden_states` embeds, after framing.
 
     def body(self, features: Features, training: bool) -> Tensor:
-        states = self.hidden_states(self.embeddings.framed(features["inputs"]), training)
+        states = self.hidden_states(
+            self.embeddings.add_special_tokens(features["inputs"]), training
+        )
         return self.dropout(ops.tanh(self.pooler(states[:, :1])), training=training)
 
     def layer_depths(self, weight_names: Collection[str]) -> dict[str, int]:
@@ -115,27 +119,27 @@ class Bert(Model):
         }
 
     def hidden_states(self, ids: Tensor, training: bool = False) -> Tensor:
-        """Returns the last layer's vectors for framed ids."""
+        """Returns the last layer's vectors for ids with their special tokens."""
         return self.encoder(self.embeddings.embed(ids, training), ids, training=training)
 
     def span_logits(self, ids: Tensor, training: bool = False) -> Tensor:
-        """Scores starts and ends in a framed window, [batch, 2, length]. [CLS] stands for none."""
+        """Scores starts and ends in a window, [batch, 2, length]. [CLS] stands for none."""
         logits = ops.swapaxes(full(self.spans(self.hidden_states(ids, training))), 1, 2)
         in_passage = in_second_segment(ids) & (ids != SEPARATOR_ID) & (ids != PAD_ID)
         return ops.where((in_passage | (ids == CLASS_ID))[:, None], logits, MASKED_LOGIT)
 
     def piece_logits(self, ids: Tensor, positions: Tensor, training: bool = False) -> Tensor:
-        """Scores the pieces for `positions`, [batch, slots], in framed ids."""
+        """Scores the pieces for `positions`, [batch, slots], which count [CLS]."""
         states = tf.gather(self.piece_states(ids, training), positions, batch_dims=1)
         return self.piece_head(states, self.embeddings.pieces)
 
     def piece_states(self, ids: Tensor, training: bool = False) -> Tensor:
-        """Returns the vectors that `piece_head` reads, for framed ids."""
+        """Returns the vectors that `piece_head` reads."""
         encoder = self.generator or self.encoder
         return encoder(self.embeddings.embed(ids, training), ids, training=training)
 
     def _span_output(self, features: Features, training: bool) -> Output:
-        logits = self.span_logits(self.embeddings.framed(features["inputs"]), training)
+        logits = self.span_logits(self.embeddings.add_special_tokens(features["inputs"]), training)
         targets = features["targets"]
         losses = tf.nn.sparse_softmax_cross_entropy_with_logits(targets, logits)
         is_correct = ops.all(ops.argmax(logits, axis=2) == targets, axis=1)

@@ -2,16 +2,18 @@
 
 import logging
 from collections.abc import Mapping
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from t2t.checkpoints.experiment import Experiment
 from t2t.errors import UserError
 from t2t.models import weights
 from t2t.models.bert import hub_names
 from t2t.models.model import Model
 from t2t.text import pretrained_vocabulary
+
+if TYPE_CHECKING:
+    from t2t.checkpoints.experiment import Experiment
 
 logger = logging.getLogger(__name__)
 
@@ -22,19 +24,19 @@ _ARCHITECTURE = (
 )  # fmt: skip
 
 
-def from_huggingface(experiment: Experiment, model: Model, source: str) -> None:
+def from_huggingface(experiment: "Experiment", model: Model, source: str) -> None:
     _check_architecture(experiment, hub_names.architecture(source), source)
     _check_vocabulary(experiment, source)
     load(model, hub_names.read_weights(source), source)
 
 
-def check_run(experiment: Experiment, hparams: Mapping[str, Any], folder: str) -> None:
+def check_run(experiment: "Experiment", hparams: Mapping[str, Any], folder: str) -> None:
     if not hparams.keys() >= set(_ARCHITECTURE):
         raise UserError(f"{folder} is not a run of bert, so bert cannot start from it.")
     _check_architecture(experiment, hparams, folder)
 
 
-def _check_architecture(experiment: Experiment, theirs: Mapping[str, Any], source: str) -> None:
+def _check_architecture(experiment: "Experiment", theirs: Mapping[str, Any], source: str) -> None:
     """Shapes alone would not reveal another number of heads, or layers that are left over."""
     wanted = {key: theirs[key] for key in _ARCHITECTURE}
     ours = {key: experiment.hparams.get(key) for key in _ARCHITECTURE}
@@ -49,7 +51,7 @@ def _check_architecture(experiment: Experiment, theirs: Mapping[str, Any], sourc
         )
 
 
-def _check_vocabulary(experiment: Experiment, source: str) -> None:
+def _check_vocabulary(experiment: "Experiment", source: str) -> None:
     ours = experiment.encoders["inputs" if experiment.task.has_inputs else "targets"]
     theirs = pretrained_vocabulary.read(source)
     if (ours.pieces, ours.spelling) != (theirs.pieces, theirs.spelling):

@@ -64,7 +64,9 @@ class CycleGAN(Model):
         padded = ops.pad(inputs, [(0, 0), (0, length)])
         logits = self._logits(self._generate(inputs), padded[:, :length], length)
         if not training:
-            losses = {"targets": ops.sum(modality.surprise(logits, targets) * weights)}
+            losses = {
+                "targets": ops.sum(modality.negative_log_likelihood(logits, targets) * weights)
+            }
             return Output(logits, weights, losses)
 
         # Each row gives only one of its sides, so the model sees no pair even in paired data.
@@ -133,7 +135,9 @@ class CycleGAN(Model):
             inverse(inverse.embed(sampled) + straight_through, present, training=True)
         )
         # The L1 distance between the reconstruction and the symbol's one-hot vector.
-        distance = 2 * (1 - ops.exp(-self.modalities["inputs"].surprise(reconstruction, ids)))
+        distance = 2 * (
+            1 - ops.exp(-self.modalities["inputs"].negative_log_likelihood(reconstruction, ids))
+        )
         entropy = -ops.sum(probs * log_probs, axis=-1)
         return adversarial_loss, *(ops.sum(one * full(is_symbol)) for one in (distance, entropy))
 

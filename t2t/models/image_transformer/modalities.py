@@ -144,7 +144,7 @@ class LogisticMixtureImage(ImageModality):
     def logits(self, vectors: Tensor) -> Tensor:
         return full(self.head(vectors))
 
-    def surprise(self, logits: Tensor, targets: Tensor) -> Tensor:
+    def negative_log_likelihood(self, logits: Tensor, targets: Tensor) -> Tensor:
         """Each channel gets an equal share of its pixel's nats."""
         pixels = ops.reshape(targets, (-1, self.length, self.channels))
         levels = ops.split(pixels, self.channels, axis=-1)
@@ -156,10 +156,10 @@ class LogisticMixtureImage(ImageModality):
         return ops.reshape(ops.broadcast_to(shares, ops.shape(pixels)), ops.shape(targets))
 
     def training_loss(self, vectors: Tensor, targets: Tensor, smoothing: float) -> Tensor:
-        return self.surprise(self.logits(vectors), targets)
+        return self.negative_log_likelihood(self.logits(vectors), targets)
 
     def draw(self, logits: Tensor, temperature: Tensor, sample: Sampler) -> Tensor:
-        """Draws levels, not real numbers, so that samples follow exactly what `surprise` scores."""
+        """Draws levels, not real numbers, so that samples follow exactly what the loss scores."""
         mixture_logits, components = self._parameters(logits)
         is_chosen = ops.one_hot(sample(mixture_logits, temperature, 0), self.components)[..., None]
         chosen = _Components(*(ops.sum(one * is_chosen, 1, keepdims=True) for one in components))

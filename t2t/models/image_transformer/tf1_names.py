@@ -4,8 +4,8 @@ import math
 
 import numpy as np
 
-from t2t.checkpoints.tf1_names import fill_in
 from t2t.data_generators.task import Task
+from t2t.models.tf1_names import fill_in
 
 MARK = "body/output_conv/"
 

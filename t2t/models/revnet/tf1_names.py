@@ -4,10 +4,10 @@ import re
 
 import numpy as np
 
-from t2t.checkpoints.tf1_names import look_up
 from t2t.data_generators.task import Task
 from t2t.errors import UserError
 from t2t.models.resnet.tf1_names import BATCH_NORM
+from t2t.models.tf1_names import look_up
 
 MARK = "body/RevNet/"
 

@@ -4,8 +4,8 @@ import re
 
 import numpy as np
 
-from t2t.checkpoints.tf1_names import look_up
 from t2t.data_generators.task import Task
+from t2t.models.tf1_names import look_up
 
 MARK = "body/xception/"
 

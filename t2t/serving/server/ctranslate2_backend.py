@@ -3,10 +3,10 @@
 import numpy as np
 
 from t2t.errors import UserError
+from t2t.export.exports import Export
 from t2t.inference.ctranslate2_engine import CTranslate2Model
 from t2t.inference.decode_hparams import decode_hparams
 from t2t.inference.engine import Search
-from t2t.inference.exports import Export
 from t2t.inference.loaded_model import Hypothesis
 from t2t.io import example
 from t2t.serving.protocol import DEFAULT_SIGNATURE, RequestError, before_eos

@@ -8,7 +8,7 @@ from t2t import runtime
 from t2t.checkpoints import run_folder
 from t2t.checkpoints.run_folder import Names
 from t2t.errors import UserError
-from t2t.inference import exports
+from t2t.export import exports
 from t2t.inference.decode_hparams import decode_hparams
 from t2t.io import files
 from t2t.serving.server.backend import Backend

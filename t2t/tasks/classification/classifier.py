@@ -2,7 +2,6 @@
 
 import tensorflow as tf
 
-from t2t.data_generators import truncation
 from t2t.export import graph_requests
 from t2t.hparams import HParams
 from t2t.inference import limits
@@ -11,6 +10,7 @@ from t2t.inference.tensorflow_engine import class_probabilities
 from t2t.tasks.text.fixed_search import in_batches, take_rows
 from t2t.tasks.text.signatures import TextSignatures
 from t2t.tensors import Features, Tensor
+from t2t.text import truncation
 from t2t.text.text_encoder import EOS_ID
 from t2t.text.wordpiece_encoder import CLASS_ID
 

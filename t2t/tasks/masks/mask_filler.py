@@ -71,7 +71,7 @@ def likeliest_pieces(model: Bert, ids: Tensor, count: Tensor) -> tuple[Tensor, T
 
     def read(start: Tensor) -> Tensor:
         window = tf.concat([ids[start : start + width], ids[-1:]], 0)
-        return model.piece_states(model.embeddings.framed(window[None]))[0]
+        return model.piece_states(model.embeddings.add_special_tokens(window[None]))[0]
 
     states = tf.map_fn(
         read,

@@ -31,7 +31,7 @@ class AnswerFinder(UnbatchedModel):
         max_length = passage_windows.question_limit(self.experiment.hparams)
         for text, answers in self.experiment.problem.cases(self.experiment.data_dir, split_name):
             question, _, passage = text.partition("\t")
-            _, offsets = self._pieces.encode_with_places(f"{question}\t")
+            _, offsets = self._pieces.encode_with_offsets(f"{question}\t")
             kept = question[: offsets[max_length][0]] if len(offsets) > max_length + 1 else question
             yield f"{kept}\t{passage}", answers
 
@@ -65,7 +65,9 @@ def best_answer(model: Bert, ids: Tensor) -> tuple[Tensor, Tensor]:
     windows = passage_windows.windows(ids, model.hparams, decoding=True)
 
     def in_window(row: Tensor) -> tuple[Tensor, Tensor, Tensor]:
-        starts, ends = tf.unstack(model.span_logits(model.embeddings.framed(row[None]))[0], 2)
+        starts, ends = tf.unstack(
+            model.span_logits(model.embeddings.add_special_tokens(row[None]))[0], 2
+        )
         first, last = tf.range(tf.size(starts))[:, None], tf.range(tf.size(starts))
         allowed = (first >= windows.first) & (first <= last) & (last <= windows.last)
         allowed &= last - first < passage_windows.answer_length(model.hparams)

@@ -28,7 +28,7 @@ class AnswerSignatures(UnbatchedSignatures):
 
     def from_texts(self, texts: Tensor) -> Features:
         texts = self._valid(texts)
-        ids, starts, ends = self._pieces.encode_with_places(texts)
+        ids, starts, ends = self._pieces.encode_with_offsets(texts)
         spans, scores = self._predict(ids)
         firsts = tf.cumsum(ids.lengths(), exclusive=True)
         is_found = spans[:, 0] < spans[:, 1]

@@ -5,7 +5,6 @@ import dataclasses
 import tensorflow as tf
 
 from t2t.checkpoints.experiment import Experiment
-from t2t.data_generators import truncation
 from t2t.export import graph_requests
 from t2t.export.graph_requests import BYTES_PER_ID
 from t2t.export.graph_text import rows
@@ -17,6 +16,7 @@ from t2t.inference import limits
 from t2t.models.model import Model
 from t2t.tasks.text.fixed_search import FixedSearch
 from t2t.tensors import Features, Tensor
+from t2t.text import truncation
 from t2t.text.wordpiece_encoder import WordPieceEncoder
 
 _MAX_BYTES_OF_A_PAIR = 2**20

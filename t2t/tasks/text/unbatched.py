@@ -83,7 +83,7 @@ class UnbatchedModel(LoadedModel):
 
     def _encode(self, text: str, line: int) -> tuple[list[int], list[Any]]:
         try:
-            return self._pieces.encode_with_places(text)
+            return self._pieces.encode_with_offsets(text)
         except UserError as error:
             raise UserError(f"Cannot encode line {line + 1}: {error}") from error
 

@@ -8,8 +8,9 @@ from collections.abc import Iterator, Sequence
 import numpy as np
 
 from t2t.errors import UserError
+from t2t.export import exports
 from t2t.hparams import HParams
-from t2t.inference import exports, records
+from t2t.inference import records
 from t2t.inference.engine import sample_seeds
 from t2t.inference.output_format import OutputOptions
 from t2t.io import files, videos
@@ -136,7 +137,7 @@ def _scores(example: Arrays, samples: np.ndarray) -> Arrays:
     """Each is [draws, frames], or [1, frames] for the baseline."""
     if not (known := len(example["targets"])):
         return {}
-    return frames.beside_baseline(
+    return frames.scores_with_baseline(
         example["inputs"][None], samples[:, :known], example["targets"][None]
     )
 

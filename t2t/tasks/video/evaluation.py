@@ -44,7 +44,7 @@ class VideoEvaluator(OutputEvaluator):
     def measure(self, max_examples: int | None) -> dict[str, float]:
         found = collections.defaultdict(list)
         for batch, made in self._predicted(max_examples):
-            scores = frames.beside_baseline(batch["inputs"], made["frames"], batch["targets"])
+            scores = frames.scores_with_baseline(batch["inputs"], made["frames"], batch["targets"])
             if "rewards" in made:
                 scores[Metrics.REWARD_ACC] = made["rewards"] == batch["target_reward"][..., 0]
             for name, values in scores.items():

@@ -7,8 +7,9 @@ from collections.abc import Iterator, Sequence
 import numpy as np
 
 from t2t.errors import UserError
+from t2t.export import exports
 from t2t.hparams import HParams
-from t2t.inference import exports, records
+from t2t.inference import records
 from t2t.inference.loaded_model import LoadedModel
 from t2t.io import files, videos
 from t2t.io.summaries import SummaryWriter

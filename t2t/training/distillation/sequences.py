@@ -5,16 +5,15 @@ import itertools
 import os
 from typing import TYPE_CHECKING, Any
 
-from t2t import runtime
+from t2t import loading, runtime
 from t2t.checkpoints import store
 from t2t.checkpoints.experiment import Experiment
 from t2t.data_generators import generation, text_files
+from t2t.data_generators.engine.text_encoding import encode_samples
 from t2t.data_generators.text2text import Samples, splits
-from t2t.data_generators.text_encoding import encode_samples
 from t2t.data_generators.translate import TranslateDistillProblem
 from t2t.errors import UserError
 from t2t.hparams import HParams
-from t2t.inference import loading
 from t2t.inference.engine import asks_to_sample
 from t2t.io import files
 from t2t.training.distillation.teacher import (

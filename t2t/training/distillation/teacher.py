@@ -8,13 +8,12 @@ from typing import Any
 
 import numpy as np
 
-from t2t import registry, settings
+from t2t import loading, registry, settings
 from t2t.checkpoints import checkpoint, run_folder
 from t2t.checkpoints.experiment import Experiment
 from t2t.checkpoints.run_folder import Names
 from t2t.data_generators.modality_type import ModalityType
 from t2t.errors import UserError
-from t2t.inference import loading
 from t2t.io import files
 from t2t.text.text_encoder import EOS_ID, PAD_ID, strip_ids
 

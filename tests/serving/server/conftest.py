@@ -11,13 +11,13 @@ from pathlib import Path
 import pytest
 
 import t2t
-from t2t.inference import exports
+from t2t.export import exports
 from t2t.inference.decode_hparams import decode_hparams
 from t2t.serving.server import lifecycle
 from t2t.serving.server.options import Limits, Options
 from t2t.serving.server.service import Service
 from tests.browser import browser  # noqa: F401
-from tests.inference.test_saved_model import WORDS, write_run
+from tests.export.test_saved_model import WORDS, write_run
 
 PATIENCE = 120
 

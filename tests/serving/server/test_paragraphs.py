@@ -17,7 +17,7 @@ from t2t.hparams import HParams
 from t2t.io.example import serialize
 from t2t.serving import serving_utils
 from t2t.text.token_encoder import TokenTextEncoder
-from tests.inference.test_saved_model import write_run
+from tests.export.test_saved_model import write_run
 from tests.serving.server.test_rest import text
 
 WORDS = TokenTextEncoder(None, vocab_list="? A B C cat dog runs. sits. waits!".split())

@@ -13,7 +13,7 @@ import pytest
 import tensorflow as tf
 
 import t2t
-from t2t import registry, settings
+from t2t import loading, registry, settings
 from t2t.bin import decoder, exporter
 from t2t.checkpoints import checkpoint, store
 from t2t.checkpoints.checkpoint import Snapshot
@@ -21,7 +21,8 @@ from t2t.checkpoints.experiment import Experiment
 from t2t.compat.usr_dir import import_usr_dir
 from t2t.data_generators.task import Task
 from t2t.errors import UserError
-from t2t.inference import exports, loading, task_kind
+from t2t.export import exports
+from t2t.inference import task_kind
 from t2t.inference.decode_hparams import decode_hparams
 from t2t.inference.tensorflow_engine import TensorFlowEngine
 from t2t.io.example import serialize

@@ -10,7 +10,8 @@ from t2t.checkpoints.checkpoint import Checkpoint
 from t2t.checkpoints.experiment import Experiment, open_run
 from t2t.checkpoints.run_folder import Names
 from t2t.errors import UserError
-from t2t.inference import ctranslate2_convert, ensembles, exports, limits, task_kind
+from t2t.export import exports
+from t2t.inference import ctranslate2_convert, ensembles, limits, task_kind
 from t2t.inference.ctranslate2_engine import CTranslate2Model
 from t2t.inference.loaded_model import LoadedModel
 from t2t.io import files
