@@ -154,7 +154,7 @@ def plan_training(folder: str, given: Names) -> tuple[Names, HParams]:
             after |= _plain(settings.build_hparams(set_name, given.hparams))
             fixed = set(after) if _differences(before, after, saved.hparams) else set()
         _refuse_change(folder, _differences(before, after, fixed))
-        if changes := _differences(before, after, model_family.adjustable):
+        if changes := _differences(before, after, after.keys() - model_family.inert.keys()):
             logger.info("These hparams change from here on:\n%s", changes)
     data_dir = given.data_dir or saved.names.data_dir
     if not data_dir:

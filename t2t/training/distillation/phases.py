@@ -212,8 +212,8 @@ def _check_devices(devices: DeviceOptions, trains_teacher: bool, decodes: bool) 
 
 
 def _training_hparams(values: dict[str, Any]) -> dict[str, Any]:
-    chosen = (key for key in keys.ADJUSTABLE if key.startswith(_TRAINING_KEYS))
-    return {key: values[key] for key in chosen if values.get(key) is not None}
+    chosen = (key for key in values if key.startswith(_TRAINING_KEYS) and key not in keys.INERT)
+    return {key: values[key] for key in chosen if values[key] is not None}
 
 
 def _learning_rate(rate: float | None) -> dict[str, float]:
