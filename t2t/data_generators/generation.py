@@ -1,12 +1,15 @@
 """Runs a problem's `generate_data` so that the folder ends up current and whole, or as it was."""
 
 import contextlib
+import copy
 import itertools
 import logging
 import os
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 
+import t2t
 from t2t import registry
+from t2t.data_generators import inspection
 from t2t.data_generators.engine import session, shard_digests, shard_names, stages, staging, tasks
 from t2t.data_generators.engine.manifest import (
     Manifest,
@@ -53,27 +56,40 @@ def generate(
         return
     with locks.in_turn(data_dir):
         previous = Manifest.read(data_dir, problem.dataset_filename())
-        own = staging.own_files(previous, data_dir)
+        intact, own = staging.own_files(previous, data_dir)
         shards = _all_shards(problem, data_dir)
         if shards and previous and previous.is_of_tasks:
             tasks.check_whole(problem, data_dir, tmp_dir, previous, seed)
         elif others := [path for path in shards if os.path.basename(path) not in own]:
             is_mixed = len(others) < len(shards)
             _keep_foreign_shards(problem, data_dir, tmp_dir, seed, others[0], is_mixed)
-        elif previous and _is_current(previous, own, problem, data_dir, tmp_dir, seed):
+        elif previous and _is_current(previous, intact, problem, data_dir, tmp_dir, seed):
             logger.info("The data of %s in %s is up to date.", problem.name, data_dir)
+            if previous.version != t2t.__version__ and problem.datagen_options:
+                logger.warning(
+                    "t2t %s wrote this data, and it is kept for the runs that were trained on it. "
+                    "To read your files as this version does, choose a new --data_dir.",
+                    previous.version,
+                )
             _summarize(problem, data_dir, previous)
         else:
-            state.held_out = previous.held_out if previous else {}
-            _replace(problem, data_dir, tmp_dir, own, state)
-            _report_new_vocabulary(problem, data_dir, previous)
+            _replace(problem, data_dir, tmp_dir, previous, own, state)
 
 
 def _replace(
-    problem: Problem, data_dir: str, tmp_dir: str, own: set[str], state: session.Session
+    problem: Problem,
+    data_dir: str,
+    tmp_dir: str,
+    previous: Manifest | None,
+    own: set[str],
+    state: session.Session,
 ) -> None:
     logger.info("Generating %s in %s", problem.name, data_dir)
     dataset = problem.dataset_filename()
+    if previous:
+        state.held_out = previous.held_out
+        # A copy, since a problem keeps the first encoders that it loads.
+        state.earlier_dev = inspection.decoded_examples(copy.copy(problem), data_dir, "eval")
     with staging.staging_dir(data_dir, dataset, own, state.is_spread) as folder:
         _run(problem, folder, tmp_dir, state)
         paths = {
@@ -84,7 +100,7 @@ def _replace(
             return
         manifest = Manifest(
             written={name: staging.describe(p) for name, p in paths.items() if files.is_file(p)},
-            vocabularies=_vocabularies(problem, folder, list(paths)),
+            vocabularies=_vocabularies(problem, folder, paths),
             sources=source_checksums(problem, tmp_dir),
             settings=datagen_settings(problem, state.seed),
             examples=_count_examples(problem, folder),
@@ -94,6 +110,8 @@ def _replace(
         if manifest.examples.get("train") == 0:
             reasons = "".join(f" Skipped, {why}: {n:,}." for why, n in manifest.skipped.items())
             raise UserError(f"{problem.name} gave no training examples.{reasons}")
+        if previous and previous.vocabularies:
+            _check_new_vocabulary(problem, data_dir, previous, manifest, state.seed)
         staging.commit(folder, data_dir, dataset, manifest, own)
     files.remove(stages.work_dir(data_dir, dataset))
     _summarize(problem, data_dir, manifest)
@@ -111,16 +129,28 @@ def _run(problem: Problem, folder: str, tmp_dir: str, state: session.Session) ->
         logger.warning("%s has no tasks or stages, so it ran here alone.", problem.name)
 
 
-def _report_new_vocabulary(problem: Problem, data_dir: str, previous: Manifest | None) -> None:
-    current = Manifest.read(data_dir, problem.dataset_filename())
-    if not (previous and previous.vocabularies and current):
+def _check_new_vocabulary(
+    problem: Problem, data_dir: str, old: Manifest, new: Manifest, seed: int
+) -> None:
+    """Reports a changed vocabulary, and refuses one for which an upgrade may be the only cause."""
+    if set(old.vocabularies.values()) == set(new.vocabularies.values()):
         return
-    if set(previous.vocabularies.values()) != set(current.vocabularies.values()):
-        logger.info(
-            "The vocabulary or the labels have changed, so an earlier run cannot resume on this "
-            "data. To keep what it has learned, train into a new --output_dir with "
-            "--warm_start_from=OLD_RUN."
+    # Images, clips and rollouts have no checksums that would show a change of their source.
+    is_unchecked = problem.datagen_options and old.sources is None
+    # The default of a flag that is not given may have changed.
+    has_new_flags = any(new.settings[name] for name in old.changes(problem, seed))
+    is_upgrade = old.version != new.version and registry.is_built_in(type(problem))
+    if is_unchecked and is_upgrade and not has_new_flags:
+        raise UserError(
+            f"t2t {old.version} wrote the data in {data_dir}. This version would give it other "
+            "labels or ranges, which the runs that were trained on it cannot use. Choose a new "
+            "--data_dir or, to resume such a run, leave out --generate_data."
         )
+    logger.info(
+        "The vocabulary or the labels have changed, so an earlier run cannot resume on this "
+        "data. To keep what it has learned, train into a new --output_dir with "
+        "--warm_start_from=OLD_RUN."
+    )
 
 
 def _keep_foreign_shards(
@@ -173,24 +203,24 @@ def _fresh_digest(problem: Problem, data_dir: str, tmp_dir: str, seed: int) -> i
 
 
 def _is_current(
-    previous: Manifest, own: set[str], problem: Problem, data_dir: str, tmp_dir: str, seed: int
+    previous: Manifest, intact: set[str], problem: Problem, data_dir: str, tmp_dir: str, seed: int
 ) -> bool:
-    if own != set(previous.written) or previous.fault(data_dir):
+    """The version of t2t does not count, since stored runs need the data that they began with."""
+    if not previous.complete or intact != set(previous.written):
         return False
-    if not all(files.exists(os.path.join(data_dir, name)) for name in previous.vocabularies):
+    if previous.changes(problem, seed) or not previous.sources:
         return False
-    if any(staging.describe(f"{data_dir}/{name}") != previous.written[name] for name in own):
+    if previous.vocabularies != _vocabularies(problem, data_dir, intact):
         return False
-    if previous.settings != datagen_settings(problem, seed) or not previous.sources:
+    if (sources := source_checksums(problem, tmp_dir)) is None:
         return False
-    if previous.vocabularies != _vocabularies(problem, data_dir, list(own)):
-        return False
-    sources = source_checksums(problem, tmp_dir)
-    # Downloads that were cleared out of tmp_dir have not changed.
-    return sources is not None and sources in (previous.sources, [])
+    # Downloads that were deleted from tmp_dir, all or some of them, have not changed.
+    lacks_some = not sources or not all(map(files.exists, problem.source_files(tmp_dir) or ()))
+    is_subset = all(source in previous.sources for source in sources)
+    return is_subset if lacks_some else sources == previous.sources
 
 
-def _vocabularies(problem: Problem, folder: str, written: list[str]) -> dict[str, str]:
+def _vocabularies(problem: Problem, folder: str, written: Iterable[str]) -> dict[str, str]:
     names = {name for name in written if name.startswith("vocab")}
     named_after_dataset = files.list_dir(folder, f"vocab.{problem.dataset_filename()}.*")
     names.update(map(os.path.basename, named_after_dataset))

@@ -1,5 +1,6 @@
 """The base classes and helpers for text problems, and two that read files in --tmp_dir."""
 
+import copy
 import functools
 import logging
 import numbers
@@ -122,6 +123,7 @@ class Text2textTmpdir(Text2TextProblem):
     TRAIN_FILES = ("inputs.train.txt", "targets.train.txt")
     EVAL_FILES = ("inputs.eval.txt", "targets.eval.txt")
     is_generate_per_split = True
+    _leaves_out_dev = True
 
     def generate_samples(self, data_dir: str, tmp_dir: str, dataset_split: str) -> Samples:
         def read(names: tuple[str, str]) -> Samples:
@@ -131,6 +133,8 @@ class Text2textTmpdir(Text2TextProblem):
         if dataset_split != DatasetSplit.TRAIN:
             return read(self.EVAL_FILES)
         train = functools.partial(read, self.TRAIN_FILES)
+        if not self._leaves_out_dev:
+            return train()
         rest = dev_sets.WithoutDev(train, read(self.EVAL_FILES), ("inputs", "targets"))
         if any(rest):
             return iter(rest)
@@ -138,6 +142,12 @@ class Text2textTmpdir(Text2TextProblem):
         logger.warning("The eval files hold all training pairs, so scores are of training data.")
         session.report_skipped(*dev_sets.ALSO_IN_DEV, 0)
         return train()
+
+    def _samples_for_vocab(self, data_dir: str, tmp_dir: str) -> Samples:
+        """Reads all of the training files, as Tensor2Tensor did, so that stored runs still fit."""
+        whole = copy.copy(self)
+        whole._leaves_out_dev = False
+        return Text2TextProblem._samples_for_vocab(whole, data_dir, tmp_dir)
 
     @property
     def _tmp_dir_override(self) -> str | None:

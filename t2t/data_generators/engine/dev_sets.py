@@ -5,10 +5,12 @@ import hashlib
 import heapq
 import itertools
 import logging
+import unicodedata
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from typing import Any
 
 from t2t.data_generators.engine import session
+from t2t.errors import UserError
 
 logger = logging.getLogger(__name__)
 
@@ -102,7 +104,7 @@ class HeldOut:
         free = self._candidates.keys() - set(map(_key, kept_for_training))
         if self._is_translation and 2 * len(shared := self._sharing_a_target(samples)) < len(free):
             free -= shared
-        were_dev, were_trained = (_unpack(state.held_out.get(one, "")) for one in ("dev", "train"))
+        were_dev, were_trained = self._earlier_keys(state)
         self._chosen = set(heapq.nsmallest(2 * count, free & were_dev))
         if 2 * len(self._chosen) <= count:
             new = free - were_dev - were_trained
@@ -121,6 +123,21 @@ class HeldOut:
             "dev": b"".join(sorted(self._chosen)).hex(),
             "train": b"".join(trained).hex(),
         }
+
+    def _earlier_keys(self, state: session.Session) -> tuple[set[bytes], set[bytes]]:
+        """Returns the keys of the last datagen's dev set, and keys that it may have trained on."""
+        if state.held_out:
+            return _unpack(state.held_out["dev"]), _unpack(state.held_out["train"])
+        # t2t 0.1.0 kept no record. It held out the lowest keys, so only those below are new.
+        try:
+            texts = [sample.get(self._side, "") for sample in state.earlier_dev]
+        except UserError:  # Its shard or its vocabulary is gone.
+            texts = []
+        dev = {_key(unicodedata.normalize("NFC", text)) for text in texts}
+        if dev.isdisjoint(self._candidates):
+            return set(), set()
+        highest = max(dev)
+        return dev, {key for key in self._candidates if key > highest}
 
     def _sharing_a_target(self, samples: Samples) -> set[bytes]:
         """Returns the sources that share a target. Holding one out would leak a `_rev` input."""

@@ -42,6 +42,16 @@ class Manifest:
         """Tasks record what they start from, but not their files, which none of them has all of."""
         return self.complete and not self.written
 
+    @property
+    def version(self) -> str | None:
+        """The version of t2t that wrote the data."""
+        return self.settings.get("t2t")
+
+    def changes(self, problem: Any, seed: int) -> list[str]:
+        """Returns the names of the flags that have other values now."""
+        now = datagen_settings(problem, seed)
+        return [name for name in now if name != "t2t" and self.settings.get(name) != now[name]]
+
     @staticmethod
     def path(data_dir: str, dataset: str) -> str:
         return os.path.join(data_dir, f"{dataset}.manifest.json")

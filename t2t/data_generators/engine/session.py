@@ -6,7 +6,7 @@ import contextvars
 import dataclasses
 import random
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from typing import TypeVar
+from typing import Any, TypeVar
 
 import numpy as np
 
@@ -31,6 +31,7 @@ class Session:
     has_run_stages: bool = False
     # `Manifest.held_out`: at first the last datagen's, and then this one's.
     held_out: dict[str, str] = dataclasses.field(default_factory=dict)
+    earlier_dev: Iterable[dict[str, Any]] = ()  # The last datagen's dev set, as text. Read lazily.
 
     @property
     def is_spread(self) -> bool:

@@ -17,23 +17,21 @@ def describe(path: str) -> dict[str, Any]:
     return {"size": files.size(path), "sha256": files.sha256(path)}
 
 
-def own_files(manifest: Manifest | None, data_dir: str) -> set[str]:
-    """Returns the names of the files that are still as datagen wrote them.
+def own_files(manifest: Manifest | None, data_dir: str) -> tuple[set[str], set[str]]:
+    """Returns the names of the files that are as datagen wrote them, and of all that it owns.
 
     A vocabulary that was edited or replaced is the user's. A damaged shard still counts as
     datagen's, unless no shard is intact, which means that another program has refilled the folder.
     """
     if manifest is None:
-        return set()
-    there = files.sizes(data_dir)
-    present = {name: entry for name, entry in manifest.written.items() if name in there}
+        return set(), set()
+    written = manifest.written
+    present = written.keys() & files.sizes(data_dir)
     if not manifest.complete:
-        return set(present)
-    intact = {
-        name for name, entry in present.items() if describe(os.path.join(data_dir, name)) == entry
-    }
+        return set(), present
+    intact = {name for name in present if describe(os.path.join(data_dir, name)) == written[name]}
     shards = set(filter(shard_names.SHARD_NAME.fullmatch, present))
-    return intact | (shards if shards & intact else set())
+    return intact, intact | (shards if shards & intact else set())
 
 
 @contextlib.contextmanager

@@ -5,6 +5,7 @@ import functools
 import logging
 from collections.abc import Sequence
 
+import t2t
 from t2t.data_generators.engine import session, stages
 from t2t.data_generators.engine.manifest import (
     Manifest,
@@ -85,6 +86,11 @@ def _join(problem: Problem, data_dir: str, tmp_dir: str, seed: int) -> Manifest 
     manifest = Manifest.read(data_dir, dataset)
     if manifest and not manifest.is_of_tasks:
         raise UserError(f"{data_dir} holds all of {problem.name}. Run tasks into a new folder.")
+    if manifest and manifest.version != t2t.__version__:
+        raise UserError(
+            f"Tasks of t2t {manifest.version} have run in {data_dir}, and this version's shards "
+            "might not fit. Use a new folder."
+        )
     if manifest:
         _check_same_origin(problem, data_dir, tmp_dir, manifest, seed)
         return manifest
@@ -102,8 +108,7 @@ def _join(problem: Problem, data_dir: str, tmp_dir: str, seed: int) -> Manifest 
 def _check_same_origin(
     problem: Problem, data_dir: str, tmp_dir: str, manifest: Manifest, seed: int
 ) -> None:
-    settings = datagen_settings(problem, seed)
-    changed = [name for name, value in settings.items() if manifest.settings.get(name) != value]
+    changed = manifest.changes(problem, seed)
     before, now = dict(manifest.sources or []), dict(source_checksums(problem, tmp_dir) or [])
     changed += [name for name in before if now.get(name, before[name]) != before[name]]
     if changed:
