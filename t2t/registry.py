@@ -13,7 +13,7 @@ from collections.abc import Callable, Iterator, Mapping
 from typing import Any, NamedTuple, TypeVar, overload
 
 from t2t import registry_index
-from t2t.errors import MissingExtraError, T2TError, UserError, did_you_mean
+from t2t.errors import T2TError, UserError, did_you_mean
 from t2t.hparams import HParams, RangedHParams, UnknownNameError
 
 Registered = TypeVar("Registered", bound=Callable[..., Any])
@@ -102,11 +102,6 @@ class Registry:
             raise
         except Exception as error:
             message = f"The {self.kind} {name!r} exists, but {module} failed to import: {error}."
-            if isinstance(error, ImportError) and (extra := _extra_for(error.name or "")):
-                raise MissingExtraError(
-                    f"{message} Install t2t's {extra!r} extra: in a clone of t2t, "
-                    f'pip install ".[{extra}]"'
-                ) from error
             raise T2TError(message) from error
         if name not in self._entries:
             raise T2TError(
@@ -117,21 +112,6 @@ class Registry:
 
 def is_built_in(value: object) -> bool:
     return (getattr(value, "__module__", None) or "").startswith("t2t.")
-
-
-def _extra_for(module: str) -> str | None:
-    """Returns the extra of t2t that installs the package with this module, if there is one."""
-    from importlib import metadata  # Slow to import, and needed only here.
-
-    package = module.partition(".")[0].replace("_", "[-_]")
-    try:
-        requirements = metadata.requires("t2t") or []
-    except metadata.PackageNotFoundError:
-        return None
-    for requirement in requirements:
-        if package and (found := re.match(rf"{package}.*extra == .([\w-]+)", requirement)):
-            return found[1]
-    return None
 
 
 class ProblemSpec(NamedTuple):

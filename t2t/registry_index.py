@@ -374,10 +374,10 @@ RANGED_HPARAMS: dict[str, str] = {
     "basic1": "t2t.models.common_hparams",
     "imagetransformer_cifar_tpu_range": "t2t.models.image_transformer.hparams_tpu",
     "revnet_range": "t2t.models.revnet.hparams",
-    "transformer_base_range": "t2t.models.transformer.ranges",
-    "transformer_rate_range": "t2t.models.transformer.ranges",
-    "transformer_tiny_tpu_range": "t2t.models.transformer.ranges",
-    "transformer_tpu_range": "t2t.models.transformer.ranges",
+    "transformer_base_range": "t2t.models.transformer.hparams",
+    "transformer_rate_range": "t2t.models.transformer.hparams_cpu",
+    "transformer_tiny_tpu_range": "t2t.models.transformer.hparams_tpu",
+    "transformer_tpu_range": "t2t.models.transformer.hparams_tpu",
 }
 
 PROBLEM_PATTERNS: dict[str, tuple[str, dict[str, str]]] = {

@@ -1,23 +1,26 @@
 """The hparams that the trainer and the shared layers know, and what t2t does with each of them.
 
-A key is honoured, inert (it has no effect, and setting it gives a warning) or refused (only one
-value is implemented). Each model family adds its own keys to these tables. See `models.family`.
+A key is part of the architecture, inert (it has no effect, and setting it gives a warning) or
+refused (only one value is implemented). Any other key has its effect, and may change when a run
+resumes. Each model family adds its own keys to these tables. See `models.family`.
 """
 
 from typing import Any
 
 # fmt: off
-
-# Honoured keys that decide what the weights mean, so they cannot change when a run resumes.
+RELATIVE_ATTENTION = (
+    "add_relative_to_values", "heads_share_relative_embedding", "max_relative_position",
+)
+_TRANSFORMER_ARCHITECTURE = (
+    *RELATIVE_ATTENTION, "attention_key_channels", "attention_value_channels", "conv_first_kernel",
+    "ffn_layer", "filter_size", "layer_postprocess_sequence", "layer_preprocess_sequence",
+    "norm_epsilon", "norm_type", "num_decoder_layers", "num_encoder_layers", "num_heads", "pos",
+    "proximity_bias", "self_attention_type", "unidirectional_encoder", "use_target_space_embedding",
+)
+# Keys that decide what the weights mean, so they cannot change when a run resumes.
 ARCHITECTURE = frozenset((
-    "add_relative_to_values", "attention_key_channels", "attention_value_channels",
-    "conv_first_kernel", "ffn_layer", "filter_size", "heads_share_relative_embedding",
-    "hidden_size", "layer_postprocess_sequence", "layer_preprocess_sequence",
-    "max_relative_position", "multiply_embedding_mode", "norm_epsilon", "norm_type",
-    "num_decoder_layers", "num_encoder_layers", "num_heads", "num_hidden_layers", "pos",
-    "prepend_mode", "proximity_bias", "self_attention_type", "shared_embedding",
-    "shared_embedding_and_softmax_weights", "unidirectional_encoder", "use_target_space_embedding",
-    "vocab_divisor",
+    *_TRANSFORMER_ARCHITECTURE, "hidden_size", "multiply_embedding_mode", "num_hidden_layers",
+    "prepend_mode", "shared_embedding", "shared_embedding_and_softmax_weights", "vocab_divisor",
 ))
 
 # Keys that most hparams sets lack, with their defaults. Any set accepts them in --hparams.
@@ -56,52 +59,27 @@ DISTILLATION_PLAN = frozenset((
     "student_hparams", "student_learning_rate", "student_model", "teacher_learning_rate",
 ))
 
-# Honoured keys that may change when a run resumes.
-ADJUSTABLE = frozenset(OPTIONAL).union((
-    "activation_dtype", "attention_dropout", "attention_dropout_broadcast_dims",
-    "batch_shuffle_size", "batch_size", "clip_grad_norm", "eval_drop_long_sequences",
-    "gpu_automatic_mixed_precision", "grad_noise_scale", "initializer", "initializer_gain",
-    "label_smoothing", "layer_prepostprocess_dropout",
-    "layer_prepostprocess_dropout_broadcast_dims", "learning_rate", "learning_rate_constant",
-    "learning_rate_cosine_cycle_steps", "learning_rate_decay_rate", "learning_rate_decay_scheme",
-    "learning_rate_decay_staircase", "learning_rate_decay_steps", "learning_rate_schedule",
-    "learning_rate_warmup_steps", "length_bucket_step", "max_input_seq_length", "max_length",
-    "max_target_seq_length", "min_length", "min_length_bucket",
-    "mixed_precision_optimizer_init_loss_scale", "mixed_precision_optimizer_loss_scaler",
-    "optimizer", "optimizer_adafactor_beta1", "optimizer_adafactor_beta2",
-    "optimizer_adafactor_clipping_threshold", "optimizer_adafactor_decay_type",
-    "optimizer_adafactor_factored", "optimizer_adafactor_memory_exponent",
-    "optimizer_adafactor_multiply_by_parameter_scale", "optimizer_adam_beta1",
-    "optimizer_adam_beta2", "optimizer_adam_epsilon", "optimizer_momentum_momentum",
-    "optimizer_momentum_nesterov", "optimizer_multistep_accumulate_steps",
-    "overload_eval_metric_name", "pack_dataset", "relu_dropout", "relu_dropout_broadcast_dims",
-    "sampling_keep_top_k", "sampling_method", "sampling_temp", "split_to_length", "summarize_grads",
-    "summarize_vars", "symbol_dropout", "use_fixed_batch_size", "use_pad_remover", "weight_decay",
-))
-
-# Groups of keys that many families declare inert. The first are in every hparams set, but only
-# a model's own layers can give them an effect.
+# Groups of keys that families declare inert. Only a Transformer's layers read these.
+TRANSFORMER = (
+    *_TRANSFORMER_ARCHITECTURE, "attention_dropout", "attention_dropout_broadcast_dims",
+    "layer_prepostprocess_dropout", "layer_prepostprocess_dropout_broadcast_dims", "relu_dropout",
+    "relu_dropout_broadcast_dims", "use_pad_remover",
+)
+# Any hparams set accepts these, but only a model's own code can give them an effect.
 MODEL_SPECIFIC = (
-    "compress_steps", "dropout", "kernel_height", "kernel_width", "video_num_input_frames",
-    "video_num_target_frames",
+    "adversarial_loss", "compress_steps", "dropout", "kernel_height", "kernel_width",
+    "share_lstm_weights", "standardize_frames", "video_l1_weight", "video_loss",
+    "video_modality_input_noise", "video_num_input_frames", "video_num_target_frames",
 )
-RELATIVE_ATTENTION = (
-    "add_relative_to_values", "heads_share_relative_embedding", "max_relative_position",
-)
-LAYER_PROCESSING = (
-    "layer_postprocess_sequence", "layer_prepostprocess_dropout",
-    "layer_prepostprocess_dropout_broadcast_dims", "layer_preprocess_sequence",
-)
-NORMALIZATION = ("norm_epsilon", "norm_type")
-SAMPLING = ("sampling_keep_top_k", "sampling_method", "sampling_temp")
 TEXT_ONLY = (
-    *RELATIVE_ATTENTION, "eval_drop_long_sequences", "length_bucket_step", "max_input_seq_length",
-    "max_length", "max_target_seq_length", "min_length", "min_length_bucket", "shared_embedding",
+    "eval_drop_long_sequences", "length_bucket_step", "max_input_seq_length", "max_length",
+    "max_target_seq_length", "min_length", "min_length_bucket", "shared_embedding",
     "shared_embedding_and_softmax_weights", "split_to_length", "symbol_dropout",
     "use_fixed_batch_size",
 )
+SAMPLING = ("sampling_keep_top_k", "sampling_method", "sampling_temp")
 
-UNREAD = "Tensor2Tensor's version of the model did not read it either."
+UNREAD = "The model does not read it."
 TUNES_REFUSED = "It only tunes a mechanism that is refused."
 NEEDS_EXPERTS = "It belongs to mixture-of-experts layers, which are refused."
 
@@ -117,7 +95,7 @@ _INERT_BY_REASON = {
         "distill_phase", "num_classes",
     ),
     "A weight that the loss does not reach always gets a zero gradient.": ("optimizer_zero_grads",),
-    UNREAD: (
+    "Tensor2Tensor did not read it either.": (
         "learning_rate_minimum", "nbr_decoder_problems", "num_sampled_classes",
         "pretrained_model_dir",
     ),
@@ -167,7 +145,7 @@ REFUSED: dict[str, tuple[Any, str]] = {
     "weights_fn": ({}, "custom modality functions"),
 }
 
-# Honoured keys that take a name, and the names that are implemented.
+# Keys that take a name, and the names that are implemented.
 CHOICES: dict[str, tuple[Any, ...]] = {
     "activation_dtype": ("float32", "bfloat16", "float16"),
     "ffn_layer": ("dense_relu_dense", "conv_hidden_relu", "conv_relu_conv"),

@@ -1,5 +1,6 @@
 """Checks hparams before any work starts."""
 
+import contextlib
 import math
 import re
 from collections.abc import Callable
@@ -17,6 +18,12 @@ class Bound(NamedTuple):
 
     holds: Callable[[Any], bool]
     description: str
+
+    def check(self, key: str, value: Any) -> None:
+        with contextlib.suppress(TypeError):  # A key that is None in its set takes any type.
+            if self.holds(value):
+                return
+        raise UserError(f"The hparam {key} must be {self.description}, not {value!r}.")
 
 
 def at_least(minimum: float, below: float = math.inf) -> Bound:
@@ -37,6 +44,10 @@ _POSTPROCESSING = Bound(
     lambda value: bool(re.fullmatch(r"none|(?!.*(.).*\1)[dan]*", value)),
     "none, or the letters d (drop out), a (add) and n (normalise), each at most once",
 )
+_FRAME_SIZE = Bound(
+    lambda value: not value or (len(value) == 2 and min(value) >= 1),
+    "a height and a width, such as [32,32]",
+)
 _AXES = Bound(lambda value: bool(re.fullmatch(r"(-?[0-3],?)*", value)), "axes separated by commas")
 
 BOUNDS = {
@@ -47,13 +58,14 @@ BOUNDS = {
     ),
     NON_NEGATIVE: (
         "attention_key_channels", "attention_value_channels", "batch_shuffle_size",
-        "clip_grad_norm", "grad_noise_scale", "learning_rate", "learning_rate_constant",
-        "learning_rate_warmup_steps", "max_length", "max_relative_position", "min_length",
-        "num_decoder_layers", "num_encoder_layers", "num_hidden_layers",
-        "optimizer_multistep_accumulate_steps", "optimizer_muon_weight_decay",
+        "clip_grad_norm", "grad_noise_scale", "img_len", "initializer_gain", "learning_rate",
+        "learning_rate_constant", "learning_rate_warmup_steps", "max_length",
+        "max_relative_position", "min_length", "norm_epsilon", "num_decoder_layers",
+        "num_encoder_layers", "num_hidden_layers", "optimizer_adam_epsilon",
         "optimizer_adam_w_weight_decay", "optimizer_lamb_weight_decay",
         "optimizer_lars_weight_decay", "optimizer_local_sgd_steps", "optimizer_lookahead_steps",
-        "sampling_temp", "weight_decay",
+        "optimizer_multistep_accumulate_steps", "optimizer_muon_weight_decay", "sampling_temp",
+        "weight_decay",
     ),
     BELOW_ONE: (
         "attention_dropout", "label_smoothing", "layer_prepostprocess_dropout",
@@ -66,6 +78,7 @@ BOUNDS = {
     Bound(lambda value: value > 1, "above 1"): ("length_bucket_step",),
     _PREPROCESSING: ("layer_preprocess_sequence",),
     _POSTPROCESSING: ("layer_postprocess_sequence",),
+    _FRAME_SIZE: ("preprocess_resize_frames",),
     _AXES: (
         "attention_dropout_broadcast_dims", "layer_prepostprocess_dropout_broadcast_dims",
         "relu_dropout_broadcast_dims",
@@ -76,25 +89,37 @@ BOUNDS = {
 def check_hparams(hparams: HParams, family: "Family") -> None:
     """Raises a `UserError` for the first key that is wrong or asks for something unimplemented."""
     values = {key: value for key, value in hparams.values().items() if value is not None}
-    for key, (built, mechanism) in family.refused.items():
-        if values.get(key, built) != built:
-            advice = "See docs/migration.md." if built == {} else f"Set --hparams={key}={built}."
+    for key, (allowed, mechanism) in family.refused.items():
+        if values.get(key, allowed) != allowed:
+            advice = (
+                f"Set --hparams={key}={allowed}." if allowed != {} else "See docs/migration.md."
+            )
             raise UserError(f"{key}={values[key]} needs {mechanism}, which t2t lacks. {advice}")
     for key, choices in family.choices.items():
         if key in values:
             _check_choice(key, values[key], choices)
     for key, bound in family.bounds.items():
-        if key in values and not bound.holds(values[key]):
-            raise UserError(f"The hparam {key} must be {bound.description}, not {values[key]!r}.")
-    _check_combinations(hparams)
-    for check in family.checks:
-        check(hparams)
+        if key in values:
+            bound.check(key, values[key])
+    try:
+        if "num_heads" not in family.inert:
+            _check_transformer(hparams)
+        for check in family.checks:
+            check(hparams)
+    except AttributeError as error:
+        if error.obj is not hparams:
+            raise
+        own = " or ".join(sorted(family.hparams_sets(), key=len)[:2])
+        advice = f" Start from one of its own, such as {own}." if own else ""
+        raise UserError(
+            f"The model needs the hparam {error.name}, which this hparams set lacks.{advice}"
+        ) from None
 
 
 def check_lists(hparams: HParams, *names: str, minimum: int, length: int) -> None:
     """Requires each named list to have `length` values or more, none of them below `minimum`."""
     for key in names:
-        values = hparams.get(key)
+        values = getattr(hparams, key)
         if len(values) < length or min(values) < minimum:
             raise UserError(f"{key} needs {length} values of at least {minimum}, not {values}.")
 
@@ -128,11 +153,11 @@ def schedule_factors(hparams: HParams) -> list[str]:
 
 def _check_choice(key: str, value: Any, choices: tuple[Any, ...]) -> None:
     if value not in choices:
-        names = ", ".join(choice for choice in choices if choice and choice != "None")
+        names = ", ".join(str(one) for one in choices if one not in ("", "None", None))
         raise UserError(f"The hparam {key} cannot be {value!r}. t2t has: {names}.")
 
 
-def _check_combinations(hparams: HParams) -> None:
+def _check_transformer(hparams: HParams) -> None:
     heads = hparams.get("num_heads", 1)
     for key in ("attention_key_channels", "attention_value_channels"):
         key = key if hparams.get(key) else "hidden_size"

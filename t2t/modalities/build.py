@@ -15,7 +15,8 @@ _SYMBOLS = {
 }
 
 
-def build_modalities(task: Task, hparams: HParams) -> dict[str, Modality]:
+def build_modalities(task: Task, hparams: HParams, pooled_width: int = 0) -> dict[str, Modality]:
+    """A classifier reads vectors of `pooled_width`, or of `hidden_size` if that is 0."""
     width = hparams.hidden_size
     scale = width**0.5 if hparams.multiply_embedding_mode == "sqrt_depth" else 1.0
     sizes = {name: task.table_size(name, hparams.vocab_divisor) for name in task.vocab_sizes}
@@ -35,11 +36,12 @@ def build_modalities(task: Task, hparams: HParams) -> dict[str, Modality]:
             dropout = hparams.symbol_dropout
             modalities[name] = _SYMBOLS[kind](embedding, softmax, scale, dropout, name=name)
         elif kind == ModalityType.CLASS_LABEL and name == "targets":
-            initializer = initializer_of(hparams)
-            modalities[name] = ClassLabelModality(sizes[name], width, initializer, name=name)
-        elif ModalityType.IMAGE in task.modalities.values():
+            shape = sizes[name], pooled_width or width
+            modalities[name] = ClassLabelModality(*shape, initializer_of(hparams), name=name)
+        elif task.is_video or ModalityType.IMAGE in task.modalities.values():
+            data = "video" if task.is_video else "images"
             raise UserError(
-                "This model does not work on images. docs/images.md lists the models that do."
+                f"This model does not work on {data}. docs/{data}.md lists the models that do."
             )
         else:
             raise UserError(

@@ -47,7 +47,7 @@ def _log_partition(vectors: Tensor, table: Tensor) -> Tensor:
     partition = tf.reduce_sum(exponentials, axis=1, keepdims=True)
 
     def gradient(upstream: Tensor) -> tuple[Tensor, Tensor]:
-        # Normalising the small factors spares a pass over the large one.
+        # Scaling the small matrices saves a pass over the large one, `exponentials`.
         scale = upstream / partition
         by_table = tf.matmul(exponentials, vectors * scale, transpose_a=True)
         return tf.matmul(exponentials, table) * scale, by_table

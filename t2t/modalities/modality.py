@@ -13,6 +13,7 @@ from t2t.tensors import Tensor
 class Modality(Layer):
     # Whether logits score classes, as accuracy needs. If not, they are parameters.
     is_categorical = True
+    width: int | None = None  # Of the vectors that `logits` reads, where a body could get it wrong.
 
     def embed(self, feature: Tensor, training: bool = False) -> Tensor:
         """Returns vectors, [batch, length, width], in `compute_dtype`. Padding becomes zeros."""

@@ -39,6 +39,7 @@ class SymbolModality(Modality):
         name: str,
     ) -> None:
         super().__init__(name=name)
+        self.width = embedding.table.shape[1]
         self.embedding = embedding
         self.softmax = softmax
         self.scale = scale
@@ -76,7 +77,7 @@ class SymbolModality(Modality):
 
     def training_loss(self, vectors: Tensor, targets: Tensor, smoothing: float) -> Tensor:
         if self.compute_dtype != "float32":
-            # The short cut subtracts two products that nearly cancel, which 16 bits do not allow.
+            # `from_vectors` subtracts two products that nearly cancel, which needs float32.
             return super().training_loss(vectors, targets, smoothing)
         return cross_entropy.from_vectors(vectors, self._softmax_table, targets, smoothing)
 

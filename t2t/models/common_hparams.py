@@ -171,7 +171,7 @@ def basic_range1(space: RangedHParams) -> None:
 
 
 def momentum_base() -> HParams:
-    """Tensor2Tensor's schedule for ImageNet, on eight replicas."""
+    """Tensor2Tensor's training recipe for ImageNet on eight replicas."""
     return basic_params1().replace(
         batch_size=128,
         initializer="normal_unit_scaling",

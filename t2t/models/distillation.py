@@ -44,8 +44,8 @@ class Distillation(Model):
         if not training:
             return output
         # Either model may have rounded its vocabulary up.
-        taught = self._teacher_logits(features)[..., : self.task.vocab_sizes["targets"]]
-        soft = softened_loss(output.logits, taught, self.hparams.distill_temperature)
+        teacher = self._teacher_logits(features)[..., : self.task.vocab_sizes["targets"]]
+        soft = softened_loss(output.logits, teacher, self.hparams.distill_temperature)
         balance = self.hparams.task_balance
         losses = output.losses | {
             "targets": balance * output.losses["targets"],
@@ -59,7 +59,7 @@ def softened_loss(logits: Tensor, teacher_logits: Tensor, temperature: float) ->
 
     The teacher gives no probability to the classes beyond its last.
     """
-    taught = ops.softmax(ops.stop_gradient(ops.cast(teacher_logits, "float32")) / temperature)
+    probs = ops.softmax(ops.stop_gradient(ops.cast(teacher_logits, "float32")) / temperature)
     logits = ops.cast(logits, "float32") / temperature
-    expected = ops.sum(taught * logits[..., : taught.shape[-1]], axis=-1)
+    expected = ops.sum(probs * logits[..., : probs.shape[-1]], axis=-1)
     return (ops.logsumexp(logits, axis=-1) - expected) * temperature**2

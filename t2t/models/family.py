@@ -6,6 +6,7 @@ user's model declares the class attribute `family`. See docs/contributing.md.
 
 import dataclasses
 import importlib
+import re
 from collections.abc import Callable, Iterable, Mapping
 from typing import TYPE_CHECKING, Any
 
@@ -23,16 +24,15 @@ Keys = tuple[str, ...]
 class Family:
     """Make one with `BASE.but(...)`, or from another family in the same way."""
 
-    # The hparams. `hparams.keys` describes the first five tables, and holds their shared part.
+    # The hparams. `hparams.keys` describes the first four tables, and holds their shared part.
     architecture: frozenset[str]
-    adjustable: frozenset[str]
     inert: Mapping[str, str]
     refused: Mapping[str, tuple[Any, str]]
     choices: Mapping[str, tuple[Any, ...]]
     bounds: Mapping[str, rules.Bound] = dataclasses.field(default_factory=dict)
     # Each raises a `UserError` for values that do not fit together.
     checks: tuple[Callable[[HParams], None], ...] = ()
-    # Keys of the architecture that a warm start may change, since other weights keep their meaning.
+    # Architecture keys that a warm start may change, because the loaded weights keep their meaning.
     free_in_warm_start: Keys = ()
     # Values that hold for every run that Tensor2Tensor trained, whatever its hparams.json says.
     tf1_hparams: Mapping[str, Any] = dataclasses.field(default_factory=dict)
@@ -52,7 +52,7 @@ class Family:
     # Returns the module of the kind of task, where the task's features alone do not decide it.
     task_kind: Callable[["Task"], str | None] | None = None
     has_headline_metric: bool = True  # False if the models' `headline_metric` is None.
-    suits_onednn: bool = False  # This is asked only for text. Models of images and video all do.
+    suits_onednn: bool = False  # Turns oneDNN on for text. For images and video it is always on.
     needs_wordpiece: bool = False
     # Tensor2Tensor's version modelled a problem's input images, whereas t2t's models its targets.
     reverses_image_problems: bool = False
@@ -73,11 +73,13 @@ class Family:
         """Returns a copy with the named arguments added to its tables, and other fields replaced.
 
         A key moves out of the table that held it. `inert` maps a reason to its keys, and `bounds` a
-        bound to its keys. A key that is given as both inert and honoured is honoured.
+        bound to its keys. A key in no table is adjustable, so `adjustable` is needed only for keys
+        that would otherwise be inert. A key that is also given elsewhere does not become inert.
         """
         fixed, free = _key_set(architecture), _key_set(adjustable)
-        reasons = {key: reason for key, reason in _by_key(inert).items() if key not in fixed | free}
-        moved = {*fixed, *free, *reasons, *(refused or {})}
+        named = {*fixed, *free, *(refused or {})}
+        reasons = {key: reason for key, reason in _by_key(inert).items() if key not in named}
+        moved = {*named, *reasons}
 
         def unmoved(table: Mapping[str, Any]) -> dict[str, Any]:
             return {key: value for key, value in table.items() if key not in moved}
@@ -85,7 +87,6 @@ class Family:
         return dataclasses.replace(
             self,
             architecture=(self.architecture - moved) | fixed,
-            adjustable=(self.adjustable - moved) | free,
             inert=unmoved(self.inert) | reasons,
             refused=unmoved(self.refused) | dict(refused or {}),
             choices=unmoved(self.choices) | dict(choices or {}),
@@ -96,9 +97,17 @@ class Family:
         )
 
     def for_user_code(self) -> "Family":
-        """Allows for undeclared code of a user's, which may read keys that the family ignores."""
-        unread = tuple(key for key in keys.MODEL_SPECIFIC if key in self.inert)
-        return self.but(adjustable=unread) if unread else self
+        """Returns the family for a user's model, whose layers may read what this one's ignore."""
+        unread = tuple(self.inert.keys() - keys.INERT.keys())
+        fixed = tuple(keys.ARCHITECTURE.intersection(unread))
+        return self.but(architecture=fixed, adjustable=unread) if unread else self
+
+    def hparams_sets(self) -> list[str]:
+        """Returns the built-in hparams sets that the family's `checks` were written for."""
+        owners = {name: of_module(module) for name, module in registry_index.HPARAMS.items()}
+        return [
+            name for name, one in owners.items() if one and one.checks and one.checks == self.checks
+        ]
 
 
 def _key_set(names: Iterable[str]) -> frozenset[str]:
@@ -112,17 +121,58 @@ def _by_key(groups: Mapping[Any, Keys] | None) -> dict[str, Any]:
 
 
 # The family of a model that declares none.
-BASE = Family(keys.ARCHITECTURE, keys.ADJUSTABLE, keys.INERT, keys.REFUSED, keys.CHOICES).but(
-    adjustable=keys.MODEL_SPECIFIC,
+BASE = Family(keys.ARCHITECTURE, keys.INERT, keys.REFUSED, keys.CHOICES).but(
     bounds=rules.BOUNDS,
     free_in_warm_start=(
         "img_len", "num_decoder_layers", "num_encoder_layers", "num_hidden_layers", "prepend_mode",
         "shared_embedding", "shared_embedding_and_softmax_weights", "vocab_divisor",
     ),
 )  # fmt: skip
+# What the subclasses of `ImageClassifier` start from.
+IMAGE_CLASSIFIER = BASE.but(
+    architecture=("img_len", "integer_standardization"),
+    inert={
+        "Only models of sequences read it.": (
+            *keys.TEXT_ONLY, *keys.SAMPLING, "batch_shuffle_size", "multiply_embedding_mode",
+        ),
+        keys.UNREAD: (*keys.MODEL_SPECIFIC, *keys.TRANSFORMER),
+    },
+    refused={
+        "pack_dataset": (False, "the packing of images"),
+        "prepend_mode": ("none", "an image before its label"),
+    },
+    bounds={
+        rules.BELOW_ONE: ("dropout",),
+        rules.at_least(1): ("init_stride", "kernel_height", "kernel_width"),
+    },
+    tf1_hparams={"integer_standardization": True},
+)  # fmt: skip
+
+# What the subclasses of `VideoModel` start from.
+VIDEO = BASE.but(
+    architecture=("preprocess_resize_frames",),
+    adjustable=("video_num_input_frames", "video_num_target_frames"),
+    inert={
+        "Only models of text read it.": (
+            *keys.TEXT_ONLY, *keys.SAMPLING, "multiply_embedding_mode", "vocab_divisor",
+        ),
+        keys.UNREAD: (*keys.MODEL_SPECIFIC, *keys.TRANSFORMER),
+    },
+    refused={
+        "pack_dataset": (False, "the packing of clips"),
+        "prepend_mode": ("none", "inputs before their own targets"),
+    },
+    bounds={
+        rules.at_least(1): ("video_num_input_frames", "video_num_target_frames"),
+        rules.NON_NEGATIVE: ("shuffle_buffer_size", "video_l1_weight"),
+        rules.BELOW_ONE: ("dropout", "video_modality_input_noise"),
+    },
+    free_in_warm_start=("preprocess_resize_frames",),
+)  # fmt: skip
+
 _HPARAMS_FIELDS = (
-    "architecture", "adjustable", "inert", "refused", "choices", "bounds", "checks",
-    "free_in_warm_start", "tf1_hparams",
+    "architecture", "inert", "refused", "choices", "bounds", "checks", "free_in_warm_start",
+    "tf1_hparams",
 )  # fmt: skip
 
 
@@ -146,6 +196,5 @@ def of(model: str | None, hparams_set: str | None = None) -> Family:
 
 def of_module(module: str) -> Family | None:
     """Returns the family in whose folder a module of t2t lies, if there is one."""
-    if not module.startswith("t2t.models."):
-        return None
-    return getattr(importlib.import_module(module.rpartition(".")[0]), "FAMILY", None)
+    folder = re.match(r"t2t\.models\.\w+(?=\.)", module)
+    return getattr(importlib.import_module(folder[0]), "FAMILY", None) if folder else None

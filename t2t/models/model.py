@@ -73,7 +73,7 @@ class Model(keras.Model, metaclass=_RestoresPolicy):
     suits_xla_on_cpu: ClassVar[bool] = True
     # Names in `Output.measures`. If there are any, they replace the metrics on logits.
     own_metrics: tuple[str, ...] = ()
-    # The one of those that chooses the best checkpoint. None if no score is sound by default.
+    # The metric that chooses the best checkpoint, or None to take the newest one.
     headline_metric: str | None = "loss"
     examples_to_initialize = 0  # See `initialize`.
 
@@ -99,7 +99,7 @@ class Model(keras.Model, metaclass=_RestoresPolicy):
         self.modalities = self.make_modalities()
 
     def make_modalities(self) -> dict[str, Modality]:
-        """Returns one for each feature that the model reads. These serve text and its labels."""
+        """Returns a modality for each feature. The default ones are for text and its labels."""
         return build_modalities(self.task, self.hparams)
 
     def body(self, features: Features, training: bool) -> Tensor | tuple[Tensor, dict[str, Tensor]]:
@@ -112,12 +112,12 @@ class Model(keras.Model, metaclass=_RestoresPolicy):
 
     @property
     def packs_exactly(self) -> bool:
-        """Whether examples packed into one row get the losses that they get in rows apart."""
+        """Whether examples packed into one row get the same losses as in separate rows."""
         return False
 
     @property
     def unused_weights(self) -> frozenset[str]:
-        """Names that a checkpoint may hold in vain: Tensor2Tensor made them and never read them."""
+        """Weights to ignore in a checkpoint, because Tensor2Tensor made but never read them."""
         return frozenset()
 
     def layer_depths(self, weight_names: Collection[str]) -> dict[str, int]:
@@ -164,8 +164,7 @@ class Model(keras.Model, metaclass=_RestoresPolicy):
         """Builds the layers that wait for a first call, as most of Keras's own do."""
         if not all(layer.built for layer in self._flatten_layers(include_self=False)):
             with precision.building_with(self.dtype_policy):
-                shapes = {name: self.task.example_shape(name) for name in self.modalities}
-                self({name: np.ones((1, *shape), "int32") for name, shape in shapes.items()})
+                self(self._dummy_batch())
         recomputes = any(getattr(layer, "recomputes", False) for layer in self._flatten_layers())
         if self.hparams.get("recompute_layers") and not recomputes:
             raise UserError(
@@ -208,11 +207,22 @@ class Model(keras.Model, metaclass=_RestoresPolicy):
         last = ops.take_along_axis(vectors, (lengths + index)[..., None], axis=1)
         return self.modalities["targets"].logits(last)[:, 0], cache
 
+    def _dummy_batch(self) -> Features:
+        shapes = {name: self.task.example_shape(name) for name in self.modalities}
+        return {name: np.ones((1, *shape), "int32") for name, shape in shapes.items()}
+
     def _run_body(self, features: Features, training: bool) -> tuple[Tensor, dict[str, Tensor]]:
         body = functools.partial(self.body, self.embed(features, training), training)
         is_mixed = self.compute_dtype != "float32"
         result = precision.with_weights_as(self.compute_dtype, body) if is_mixed else body()
-        return result if isinstance(result, tuple) else (result, {})
+        vectors, losses = result if isinstance(result, tuple) else (result, {})
+        width, shape = self.modalities["targets"].width, list(vectors.shape)
+        if width and shape[2:] not in ([width], [None]):
+            raise UserError(
+                f"The body of {self.name} must return [batch, length, {width}], but returned "
+                f"{shape}. See docs/contributing.md."
+            )
+        return vectors, losses
 
     def _target_weights(self, targets: Tensor, training: bool) -> Tensor:
         counted = self.modalities["targets"].counted(targets)

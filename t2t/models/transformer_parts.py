@@ -44,7 +44,7 @@ class Encoder(Layer):
         super().__init__(name="encoder")
         if hparams.self_attention_type == "dot_product_relative_v2":
             raise UserError(
-                "self_attention_type=dot_product_relative_v2 only looks back, so it suits language "
+                "self_attention_type=dot_product_relative_v2 is causal, so it suits only language "
                 "models. With inputs, use dot_product_unmasked_relative_v2 or dot_product_relative."
             )
         self.causal = hparams.unidirectional_encoder

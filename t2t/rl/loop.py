@@ -43,7 +43,7 @@ def train_world_model(
     hparams: str = "",
     random_seed: int | None = None,
 ) -> None:
-    """Runs the unfinished ones of `epochs` epochs. The other arguments are t2t-world-model's flags.
+    """Collects and trains until `epochs` are done. The arguments are t2t-world-model's flags.
 
     `policy(frame, observation)` chooses the actions, which are random without it.
     """

@@ -115,6 +115,7 @@ def test_a_subclass_of_a_public_base_needs_no_declaration(base):
     found = family.of("mine", "bert_tiny")
     assert (found.pretrained, found.task_kind, found.needs_wordpiece) == (None, None, False)
     rules.check_hparams(registry.hparams("bert_tiny"), found)
+    assert "hidden_size" in family.of("mine", "resnet_18").architecture  # ResNet ignores it.
     with pytest.raises(UserError, match="mask_rate"):
         rules.check_hparams(registry.hparams("bert_tiny").replace(mask_rate=2.0), found)
 
@@ -124,9 +125,10 @@ def test_a_subclass_of_a_built_in_model_inherits_its_family(package):
     base, declared = registry.model(package.__name__.rpartition(".")[2]), package.FAMILY
     registry.register_model("mine")(type("Mine", (base,), {"__module__": __name__}))
     found = family.of("mine")
-    assert base.family is declared and found.architecture == declared.architecture
+    assert base.family is declared and found.architecture >= declared.architecture
     assert (found.pretrained, found.tf1_converter) == (declared.pretrained, declared.tf1_converter)
-    assert "dropout" in declared.inert and "dropout" in found.adjustable  # Its code may read it.
+    assert "dropout" in declared.inert and "dropout" not in found.inert  # Its code may read it.
+    assert "num_heads" in found.architecture
 
 
 def test_a_wrong_declaration_is_explained():
@@ -134,6 +136,17 @@ def test_a_wrong_declaration_is_explained():
         family.BASE.but(architecture="activation")
     with pytest.raises(UserError, match=r"Mine\.family must be a Family"):
         type("Mine", (Model,), {"family": "transformer"})
+
+
+@pytest.mark.parametrize("shape", [(1, 64), (1, 1, 128), (1, 1, 1, 64)])
+def test_a_body_that_returns_another_shape_is_explained(shape):
+    class Mine(Model):
+        def body(self, features, training):
+            return np.zeros(shape, "float32")
+
+    ids = np.ones((1, 1), "int32")
+    with pytest.raises(UserError, match=r"must return \[batch, length, 64\]"):
+        Mine(registry.hparams("basic_1"), LABELS)({"inputs": ids, "targets": ids})
 
 
 @pytest.mark.parametrize("name", registry.list_models())

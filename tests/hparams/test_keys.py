@@ -12,17 +12,8 @@ from t2t.errors import UserError
 from t2t.hparams import keys, rules
 from t2t.models import family
 
-USED = keys.ARCHITECTURE | keys.ADJUSTABLE | keys.DISTILLATION_PLAN
 FAMILIES = [family.of(name) for name in registry.list_models()]
-GROUPS = [
-    keys.ARCHITECTURE,
-    keys.ADJUSTABLE,
-    keys.DISTILLATION_PLAN,
-    keys.MODEL_SPECIFIC,
-    keys.INERT,
-    keys.REFUSED,
-    keys.COMMAND_KEYS,
-]
+GROUPS = [keys.ARCHITECTURE, keys.INERT, keys.REFUSED, keys.COMMAND_KEYS]
 
 
 @pytest.fixture(scope="module")
@@ -52,30 +43,25 @@ def read_keys():
     return found
 
 
-def test_every_key_of_every_set_is_accounted_for():
-    def declared(name):
-        one = family.of(None, name)
-        own = {*one.architecture, *one.adjustable, *one.inert, *one.refused}
-        return own | keys.DISTILLATION_PLAN | keys.COMMAND_KEYS
-
-    strays = {
-        key: name
-        for name in registry.list_hparams()
-        for key in registry.hparams(name).values()
-        if key not in declared(name)
-    }
-    assert strays == {}
+def test_every_key_of_every_set_is_read_inert_or_refused(read_keys):
+    # Users' models may read compress_steps, so the base family does not declare it inert.
+    known = read_keys | keys.COMMAND_KEYS | {"compress_steps"}
+    undeclared = {}
+    for name in registry.list_hparams():
+        record = family.of(None, name)
+        given = registry.hparams(name).values().keys() | keys.OPTIONAL.keys()
+        undeclared |= dict.fromkeys(given - known - {*record.inert, *record.refused}, name)
+    assert undeclared == {}
 
 
 def test_no_key_is_declared_twice():
     counts = collections.Counter(key for group in GROUPS for key in group)
     assert [key for key, count in counts.items() if count > 1] == []
-    assert keys.CHOICES.keys() <= USED
 
 
-def test_used_keys_are_read(read_keys):
-    used = USED.union(*(one.architecture | one.adjustable for one in FAMILIES))
-    assert used - read_keys <= {"compress_steps"}  # The base family keeps it for users' models.
+def test_keys_with_rules_are_read(read_keys):
+    for one in [family.BASE, *FAMILIES]:
+        assert {*one.architecture, *one.choices, *one.bounds} - read_keys == set()
 
 
 def test_inert_keys_are_not_read(read_keys):
@@ -94,6 +80,49 @@ def test_a_users_model_may_read_the_keys_that_the_transformer_ignores(model, war
     model_family = family.of(model, "basic_1")
     settings.build_hparams("basic_1", "dropout=0.3,video_num_input_frames=4", None, model_family)
     assert len(caplog.messages) == warnings
+
+
+def test_another_familys_optional_key_warns(caplog):
+    settings.build_hparams("next_frame_tiny", "video_loss=l2")
+    assert caplog.messages == []
+    settings.build_hparams("transformer_tiny", "video_loss=l2")
+    assert "video_loss has no effect" in caplog.text
+
+
+@pytest.mark.parametrize(
+    ("model", "own_set"),
+    [("resnet", "resnet_18"), ("revnet", "revnet_104"), ("bert", "bert_base"), ("glow", "Glow's")],
+)
+def test_another_familys_set_is_refused_with_a_suitable_one(model, own_set):
+    with pytest.raises(UserError, match=own_set):
+        rules.check_hparams(registry.hparams("transformer_tiny"), family.of(model))
+
+
+@pytest.mark.parametrize(
+    ("name", "change"),
+    [
+        ("next_frame_tiny", "preprocess_resize_frames=32"),
+        ("next_frame_tiny", "preprocess_resize_frames=[32]"),
+        ("glow_tiny", "optimizer_adam_epsilon=-1"),
+        ("glow_hparams", "clip_grad_norm=off"),
+    ],
+)
+def test_a_value_of_the_wrong_kind_is_explained(name, change):
+    with pytest.raises(UserError, match=f"{change.partition('=')[0]} must be"):
+        rules.check_hparams(settings.build_hparams(name, change), family.of(None, name))
+
+
+def test_an_inert_number_of_heads_need_not_divide_the_width():
+    hparams = settings.build_hparams("cycle_gan_cipher", "hidden_size=30")
+    rules.check_hparams(hparams, family.of("cycle_gan"))
+    with pytest.raises(UserError, match="num_heads=4 must divide"):
+        rules.check_hparams(hparams, family.of("transformer"))
+
+
+def test_choices_may_be_numbers():
+    record = family.BASE.but(choices={"kernel_height": (0, 1)})
+    with pytest.raises(UserError, match="t2t has: 0, 1"):
+        rules.check_hparams(registry.hparams("basic_1"), record)
 
 
 @pytest.mark.parametrize("key", keys.REFUSED)

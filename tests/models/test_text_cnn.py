@@ -73,7 +73,7 @@ def test_a_problem_without_labels_is_refused():
 @pytest.mark.parametrize(
     ("hparams_set", "changes", "message"),
     [
-        ("transformer_base", "", "needs the hparams set text_cnn_base"),
+        ("transformer_base", "", "lacks. .* such as text_cnn_base"),
         ("text_cnn_base", "filter_sizes=[]", "filter_sizes needs"),
         ("text_cnn_base", "filter_sizes=[2,0]", "filter_sizes needs"),
         ("text_cnn_base", "num_filters=0", "num_filters must be at least 1"),

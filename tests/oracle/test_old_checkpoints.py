@@ -168,8 +168,7 @@ def test_hparams_of_older_releases_load(run, shared):
     assert all(hparams.get(key) == kept[key] for key in kept.keys() - keys.COMMAND_KEYS)
     assert "unidirectional_encoder" not in kept and hparams.unidirectional_encoder is False
     assert kept.keys() <= {
-        *keys.ARCHITECTURE,
-        *keys.ADJUSTABLE,
+        *registry.hparams("transformer_base").values(),
         *transformer.FAMILY.inert,
         *keys.REFUSED,
         *keys.COMMAND_KEYS,

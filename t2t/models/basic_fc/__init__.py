@@ -1,5 +1,5 @@
 """A fully connected network that classifies images."""
 
-from t2t.models.image_classifier_family import IMAGE_CLASSIFIER
+from t2t.models.family import IMAGE_CLASSIFIER
 
 FAMILY = IMAGE_CLASSIFIER.but(adjustable=("dropout",), tf1_names={r"body/(layer_\d+/\w+)": r"\1"})

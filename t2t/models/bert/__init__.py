@@ -17,8 +17,6 @@ def _task_kind(task: "Task") -> str | None:
 
 
 def _check(hparams: HParams) -> None:
-    if "max_positions" not in hparams:
-        raise UserError("The model bert needs one of its own sets, such as bert_base_finetune.")
     if hparams.max_length >= hparams.max_positions:
         raise UserError(
             f"max_length={hparams.max_length} must be below max_positions="
@@ -30,17 +28,13 @@ def _check(hparams: HParams) -> None:
 
 FAMILY = BASE.but(
     architecture=("embedding_size", "generator_share", "max_positions", "pretraining"),
-    adjustable=(
-        "detection_weight", "doc_stride", "mask_rate", "max_answer_length", "max_question_length",
-        "optimizer_adam_w_decays_vectors", "optimizer_layer_rate_decay",
-    ),
     inert={
         "BERT's architecture fixes it.": (
             *keys.RELATIVE_ATTENTION, "multiply_embedding_mode", "shared_embedding",
             "shared_embedding_and_softmax_weights", "vocab_divisor",
         ),
         "BERT does not sample its output.": keys.SAMPLING,
-        "BERT does not read it.": keys.MODEL_SPECIFIC,
+        keys.UNREAD: keys.MODEL_SPECIFIC,
     },
     refused={
         "norm_type": ("layer", "a BERT without layer norm"),

@@ -81,7 +81,7 @@ def architecture(source: str) -> dict[str, Any]:
 
 
 def read_weights(source: str) -> dict[str, np.ndarray]:
-    """Returns them under t2t's names and in t2t's order of ids.
+    """Returns the weights under t2t's names, with the pieces in t2t's order.
 
     A classifier's last layer is left out, since its labels need not be the problem's.
     """
@@ -100,9 +100,8 @@ def read_weights(source: str) -> dict[str, np.ndarray]:
     for theirs, value in stored.items():
         short = re.sub(r"^(bert|electra)\.", "", theirs)
         if name := _name(short):
-            weights[name] = (value.T if name.endswith("kernel") else value).astype(
-                "float32", copy=False
-            )
+            value = value.T if name.endswith("kernel") else value
+            weights[name] = value.astype("float32", copy=False)
         elif short.startswith(("embeddings.", "encoder.")) and not short.endswith("_ids"):
             raise UserError(f"{source} has the weight {theirs}, which t2t's bert lacks.")
     output = stored.get("cls.predictions.decoder.weight")

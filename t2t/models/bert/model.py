@@ -96,7 +96,7 @@ class Bert(Model):
         )
 
     def embed(self, features: Features, training: bool = False) -> Features:
-        return features  # `hidden_states` embeds, after framing.
+        return features  # `hidden_states` embeds, once the special tokens are added.
 
     def body(self, features: Features, training: bool) -> Tensor:
         states = self.hidden_states(

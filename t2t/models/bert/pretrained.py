@@ -41,7 +41,8 @@ def _check_architecture(experiment: "Experiment", theirs: Mapping[str, Any], sou
     wanted = {key: theirs[key] for key in _ARCHITECTURE}
     ours = {key: experiment.hparams.get(key) for key in _ARCHITECTURE}
     for values in (wanted, ours):
-        values["embedding_size"] *= values["embedding_size"] != values["hidden_size"]
+        if values["embedding_size"] == values["hidden_size"]:
+            values["embedding_size"] = 0
     if changes := [f"{key}={value}" for key, value in wanted.items() if ours[key] != value]:
         if experiment.hparams.max_length >= wanted["max_positions"]:
             changes.append(f"max_length={wanted['max_positions'] - 1}")
@@ -63,7 +64,7 @@ def _check_vocabulary(experiment: "Experiment", source: str) -> None:
 
 
 def load(model: Model, values: Mapping[str, np.ndarray], source: str) -> None:
-    """The trunk must fit whole. A head is loaded if it does, and else starts afresh."""
+    """The embeddings and the encoder must fit. A head that does not fit stays untrained."""
     variables = weights.named_weights(model)
     faults = weights.mismatches(variables, values)
     unfit = {_part(name) for name in faults} - set(_TRUNK)

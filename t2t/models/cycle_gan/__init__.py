@@ -8,23 +8,14 @@ _ODD = rules.Bound(lambda value: value > 0 and value % 2, "odd and at least 1")
 
 FAMILY = BASE.but(
     architecture=("kernel_height", "num_compress_steps"),
-    adjustable=(
-        "adversarial_loss", "cycle_loss_multiplier1", "cycle_loss_multiplier2", "dropout",
-        "entropy_scale",
-    ),
+    adjustable=("adversarial_loss", "dropout"),
     inert={
-        keys.UNREAD: keys.MODEL_SPECIFIC,
+        keys.UNREAD: (
+            *keys.MODEL_SPECIFIC, *keys.TRANSFORMER, "multiply_embedding_mode", "num_hidden_layers",
+            "symbol_dropout",
+        ),
         "It belongs to an autoencoder, from whose hparams set this one was derived.": tuple(
             AUTOENCODER_HPARAMS
-        ),
-        "Only a Transformer reads it.": (
-            *keys.RELATIVE_ATTENTION, *keys.LAYER_PROCESSING, *keys.NORMALIZATION,
-            "attention_dropout", "attention_dropout_broadcast_dims", "attention_key_channels",
-            "attention_value_channels", "conv_first_kernel", "ffn_layer", "filter_size",
-            "multiply_embedding_mode", "num_decoder_layers", "num_encoder_layers", "num_heads",
-            "num_hidden_layers", "pos", "proximity_bias", "relu_dropout",
-            "relu_dropout_broadcast_dims", "self_attention_type", "symbol_dropout",
-            "unidirectional_encoder", "use_pad_remover", "use_target_space_embedding",
         ),
         "Each network has its own embeddings, whose number the problem gives.": (
             "bottom", "shared_embedding", "shared_embedding_and_softmax_weights", "top",

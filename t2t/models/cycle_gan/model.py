@@ -41,7 +41,7 @@ class CycleGAN(Model):
         x_size, y_size = task.vocab_sizes["inputs"], task.vocab_sizes["targets"]
         self.x_to_y = Generator(x_size, y_size, hparams, name="x_to_y")
         self.y_to_x = Generator(y_size, x_size, hparams, name="y_to_x")
-        # Checkpoints store these two names.
+        # Checkpoints store these two layer names, so they stay.
         self.discriminator_x = Discriminator(x_size, hparams, name="judge_of_x")
         self.discriminator_y = Discriminator(y_size, hparams, name="judge_of_y")
         self.criterion = CRITERIA[hparams.get("adversarial_loss", "least_squares")]

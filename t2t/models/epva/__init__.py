@@ -2,7 +2,7 @@
 
 from t2t.errors import UserError
 from t2t.hparams import HParams, keys, rules
-from t2t.models.video import VIDEO
+from t2t.models.family import VIDEO
 
 
 def _check(hparams: HParams) -> None:
@@ -20,10 +20,6 @@ FAMILY = VIDEO.but(
     architecture=(
         "enc_filters", "enc_layers", "enc_pred_use_l2norm", "enc_size", "pred_depth", "van_filters",
         "van_last_filters",
-    ),
-    adjustable=(
-        "clip_pixel_values", "context_frames", "enc_keep_prob", "enc_pred_loss_scale",
-        "enc_pred_loss_scale_delay", "enc_pred_use_l1_loss", "van_keep_prob",
     ),
     inert={
         keys.UNREAD: (

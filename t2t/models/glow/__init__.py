@@ -2,7 +2,7 @@
 
 from t2t.errors import UserError
 from t2t.hparams import HParams, rules
-from t2t.models.video import VIDEO
+from t2t.models.family import VIDEO
 
 _EXACT = "a flow that inverts in 16 bits"
 
@@ -17,7 +17,6 @@ FAMILY = VIDEO.but(
         "activation", "coupling", "coupling_width", "depth", "img_len", "n_bits_x", "n_levels",
         "top_prior",
     ),
-    adjustable=("coupling_dropout", "init_batch_size", "temperature"),
     inert={
         "Glow has its own sizes: coupling_width, depth, n_levels.": (
             "hidden_size", "num_hidden_layers",

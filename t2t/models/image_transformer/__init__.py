@@ -7,14 +7,12 @@ from t2t.hparams import HParams, keys, rules
 from t2t.models.family import BASE
 
 _LOOKS_AHEAD = (
-    "This is an Image Transformer of Tensor2Tensor with {}. t2t's looks only back, so these "
+    "This is an Image Transformer of Tensor2Tensor with {}. t2t's is causal, so these "
     "weights would mean something else. Train the model again."
 )
 
 
 def _check(hparams: HParams) -> None:
-    if "dec_attention_type" not in hparams:
-        raise UserError("This model needs one of the hparams sets imagetransformer_*.")
     if min(hparams.gap_sizes, default=0) < 0:
         raise UserError(f"gap_sizes must be 0 or more, not {hparams.gap_sizes}.")
     if hparams.label_smoothing and hparams.likelihood == "dmol":
@@ -53,8 +51,8 @@ FAMILY = BASE.but(
     inert={
         "Only models of text read it.": (*keys.TEXT_ONLY, "batch_shuffle_size"),
         keys.UNREAD: (
-            *keys.MODEL_SPECIFIC, "beam_size", "block_size", "local_attention",
-            "num_encoder_layers", "num_output_layers",
+            *keys.MODEL_SPECIFIC, *keys.RELATIVE_ATTENTION, "beam_size", "block_size",
+            "local_attention", "num_encoder_layers", "num_output_layers",
         ),
         "The data gives the number of channels.": ("num_channels",),
         "Images are always sampled. sampling_temp=0 takes the likeliest values.": (
@@ -86,7 +84,7 @@ FAMILY = BASE.but(
             "block_length", "block_width", "kv_filter_width", "moe_k", "moe_num_experts",
             "moe_overhead_eval", "moe_overhead_train", "num_mixtures", "q_filter_width",
         ),
-        rules.NON_NEGATIVE: ("img_len", "moe_loss_coef", "num_memory_blocks"),
+        rules.NON_NEGATIVE: ("moe_loss_coef", "num_memory_blocks"),
     },
     checks=(_check, _check_experts),
     # Tensor2Tensor never read these, so its runs were trained without them.

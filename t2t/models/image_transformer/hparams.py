@@ -1,4 +1,4 @@
-"""The hparams sets of `imagetransformer` that all its others start from."""
+"""The hparams sets of `imagetransformer` from which its other sets derive."""
 
 from t2t import registry
 from t2t.hparams import HParams
@@ -94,10 +94,10 @@ def imagetransformer_minutes() -> HParams:
         filter_size=128,
         num_decoder_layers=2,
         num_heads=4,
-        num_mixtures=1,  # Of several, one stays too wide in so short a run, and speckles samples.
+        num_mixtures=1,  # With more, one stays too wide in a short run and adds speckles.
         dec_attention_type="rel_local_1d",
         block_length=32,
-        # Without norms it scores better, but its samples run away into noise.
+        # Without norms it scores better, but its samples degenerate into noise.
         layer_preprocess_sequence="n",
         layer_postprocess_sequence="da",
         multiply_embedding_mode="none",

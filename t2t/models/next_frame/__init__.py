@@ -2,7 +2,7 @@
 
 from t2t.errors import UserError
 from t2t.hparams import HParams, keys, rules
-from t2t.models.video import VIDEO
+from t2t.models.family import VIDEO
 
 
 def _check(hparams: HParams) -> None:
@@ -30,17 +30,7 @@ FAMILY = VIDEO.but(
         "posterior_filters", "recurrent_state_size", "share_lstm_weights", "small_mode",
         "standardize_frames", "tiny_mode", "video_loss",
     ),
-    adjustable=(
-        "anneal_end", "bottleneck_noise", "discretize_warmup_steps", "dropout",
-        "information_capacity", "internal_loss", "latent_loss_multiplier",
-        "latent_loss_multiplier_schedule", "latent_predictor_temperature",
-        "latent_rnn_max_sampling", "latent_rnn_warmup_steps", "latent_use_max_probability",
-        "num_iterations_1st_stage", "num_iterations_2nd_stage", "pixel_sampling_temperature",
-        "residual_dropout", "scheduled_sampling_decay_steps", "scheduled_sampling_k",
-        "scheduled_sampling_max_prob", "scheduled_sampling_mode", "stochastic_model",
-        "symbol_dropout", "video_l1_weight", "video_modality_input_noise",
-        "video_modality_loss_cutoff",
-    ),
+    adjustable=("dropout", "symbol_dropout", "video_l1_weight", "video_modality_input_noise"),
     inert={
         keys.TUNES_REFUSED: (
             "autoregressive_rnn_lookback", "autoregressive_rnn_warmup_steps",

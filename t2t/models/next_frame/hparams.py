@@ -107,7 +107,7 @@ def for_cpu_training(hparams: HParams) -> HParams:
         video_modality_loss_cutoff=0.0,
         # Alone, the squared error leaves a haze, and the absolute one erases all that moves.
         video_l1_weight=30.0,
-        internal_loss=False,  # One frame tells nothing of motion.
+        internal_loss=False,  # A single frame shows no motion to learn from.
         # Standardising hides a frame's contrast, and blows up specks in a blank channel.
         standardize_frames=False,
         scheduled_sampling_mode="prob",
@@ -214,7 +214,7 @@ def next_frame_basic_recurrent() -> HParams:
 
 def _with_few_bits(hparams: HParams) -> HParams:
     return for_cpu_training(hparams).replace(
-        num_compress_steps=4,  # So that motion can also pass by the noisy bits, in a skip.
+        num_compress_steps=4,  # One more skip connection lets motion bypass the noisy bits.
         recurrent_state_size=4,
         posterior_filters=8,
         bottleneck_bits=8,

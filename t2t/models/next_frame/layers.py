@@ -14,7 +14,7 @@ from t2t.layers.dropout import Dropout
 from t2t.layers.layer import Layer
 from t2t.layers.linear import Linear
 from t2t.layers.normalization import LayerNorm
-from t2t.layers.tables import sinusoid_frequencies
+from t2t.layers.tables import sinusoids
 from t2t.modalities.initializer import initializer_of
 from t2t.tensors import Tensor
 
@@ -38,9 +38,8 @@ def add_positions(x: Tensor) -> Tensor:
     half = channels // 4 * 2
 
     def signal(length: int, start: int) -> Tensor:
-        angles = np.arange(length, dtype="float32")[:, None] * sinusoid_frequencies(half)
-        waves = np.concatenate([np.sin(angles), np.cos(angles)], axis=1)
-        return ops.cast(np.pad(waves, [(0, 0), (start, channels - start - half)]), x.dtype)
+        margins = [(0, 0), (start, channels - start - half)]
+        return ops.cast(np.pad(sinusoids(length, half), margins), x.dtype)
 
     return x + (signal(height, 0)[:, None] + signal(width, half))
 

@@ -8,9 +8,8 @@ from t2t.data_generators.task import Task
 
 MARK = "body/inputs_embed/"
 
-# Only a policy read the first two. The third was the state between two predictions, and a softmax
-# cancels the fourth. Rewards were embedded and never read. An action had a second vector for the
-# target frames, which a world model never used.
+# These are a policy's weights, the state between two predictions, a bias that a softmax cancels,
+# and the embeddings of the target frames' actions and rewards, which a world model never used.
 _UNUSED = re.compile(
     r"body/policy/.*|(.*/)?clean_scope_for_internal_state/.*|.*/mean_attn/bias|.*/target_emb/.*"
 )
@@ -19,7 +18,7 @@ _SYMBOLS = re.compile(
 )
 _PRIOR = "predict_bits_with_lstm/"
 _POOLING = "discriminator/mean_with_attention"
-# Each layer, below `body/`. The patterns apply one after the other.
+# The names of layers, without `body/`. The patterns apply one after the other.
 _LAYERS = {
     "^inputs_embed": "embedding",
     "^state_conv": "memory/gates",

@@ -6,8 +6,6 @@ from t2t.models import glow
 
 
 def _check_frames(hparams: HParams) -> None:
-    if "gen_mode" not in hparams:
-        raise UserError("This model needs one of the hparams sets next_frame_glow_*.")
     if min(hparams.latent_dilation_rates, default=0) < 0:
         raise UserError(
             f"latent_dilation_rates must be 0 or more, not {hparams.latent_dilation_rates}."
@@ -52,9 +50,7 @@ FAMILY = glow.FAMILY.but(
         "latent_encoder_depth", "latent_encoder_width", "latent_pre_output_channels", "latent_skip",
         "learn_top_scale", "level_scale", "model_input", "num_cond_latents", "pretrain_steps",
     ),
-    adjustable=(
-        "initializer", "initializer_gain", "latent_dropout", "latent_noise", "num_train_frames",
-    ),
+    adjustable=("initializer", "initializer_gain"),
     inert={keys.UNREAD: ("condition_all_levels",)},
     choices={
         "gen_mode": ("conditional", "unconditional"),

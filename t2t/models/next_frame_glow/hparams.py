@@ -93,5 +93,5 @@ def next_frame_glow_tiny() -> HParams:
         latent_encoder_depth=1,
         latent_encoder_width=32,
         batch_size=4,
-        temperature=0.1,  # A model this small runs away from its own noise.
+        temperature=0.1,  # A model this small amplifies its own noise.
     )

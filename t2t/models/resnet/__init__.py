@@ -1,7 +1,7 @@
 """ResNet (He et al., 2016), which classifies images."""
 
 from t2t.hparams import HParams, rules
-from t2t.models.image_classifier_family import IMAGE_CLASSIFIER
+from t2t.models.family import IMAGE_CLASSIFIER
 
 
 def _check(hparams: HParams) -> None:

@@ -2,7 +2,7 @@
 
 from t2t.errors import UserError
 from t2t.hparams import HParams, rules
-from t2t.models.image_classifier_family import IMAGE_CLASSIFIER
+from t2t.models.family import IMAGE_CLASSIFIER
 
 
 def _check(hparams: HParams) -> None:

@@ -30,7 +30,7 @@ def convert(tensors: dict[str, np.ndarray], task: Task) -> dict[str, np.ndarray]
     if not any("/downsampling/x1/h/conv2d/" in name for name in tensors):
         raise UserError(
             "This is a RevNet of Tensor2Tensor with bottleneck=False. Its units discarded their "
-            "first convolution, which t2t uses, so the weights do not carry over. Train it anew."
+            "first convolution, which t2t uses, so the weights do not carry over. Train it again."
         )
     names = {}
     for name in tensors:
@@ -45,12 +45,11 @@ def _layer_name(layer: str, tensors: dict[str, np.ndarray]) -> str | None:
         return name
     scope, _, last = layer.rpartition("/")
     kind = re.fullmatch(r"(conv2d|batch_normalization)(?:_(\d))?", last)
-    for pattern, template in _RESIDUALS.items():
-        if kind and (found := re.fullmatch(pattern, scope)):
-            number = int(kind[2] or 0)
-            if kind[1] == "conv2d":
-                return f"{found.expand(template)}/conv_{number}"
-            # t2t numbers a norm by the convolution after it, and the first may have none.
-            lacks_first = f"{MARK}{scope}/batch_normalization_2/gamma" not in tensors
-            return f"{found.expand(template)}/norm_{number + lacks_first}"
-    return None
+    if not (kind and (residual := look_up(_RESIDUALS, scope))):
+        return None
+    number = int(kind[2] or 0)
+    if kind[1] == "conv2d":
+        return f"{residual}/conv_{number}"
+    # t2t numbers a norm by the convolution after it, and the first convolution may have none.
+    lacks_first = f"{MARK}{scope}/batch_normalization_2/gamma" not in tensors
+    return f"{residual}/norm_{number + lacks_first}"

@@ -1,25 +1,16 @@
 """The convolutional text classifier of Kim (2014)."""
 
-from t2t.errors import UserError
 from t2t.hparams import HParams, keys, rules
 from t2t.models.family import BASE
 
 
 def _check(hparams: HParams) -> None:
-    if "num_filters" not in hparams or "filter_sizes" not in hparams:
-        raise UserError("text_cnn needs the hparams set text_cnn_base, or one made from it.")
     rules.check_lists(hparams, "filter_sizes", minimum=1, length=1)
 
 
 FAMILY = BASE.but(
     architecture=("filter_sizes", "num_filters"),
-    adjustable=("output_dropout",),
-    inert={
-        keys.UNREAD: (
-            *keys.MODEL_SPECIFIC, *keys.LAYER_PROCESSING, *keys.NORMALIZATION,
-            *keys.RELATIVE_ATTENTION, "num_hidden_layers",
-        ),
-    },
+    inert={keys.UNREAD: (*keys.MODEL_SPECIFIC, *keys.TRANSFORMER, "num_hidden_layers")},
     refused={
         "pack_dataset": (False, "a classifier of several texts in one row"),
         "prepend_mode": ("none", "a text before its label"),
@@ -30,4 +21,4 @@ FAMILY = BASE.but(
         r"body/conv-maxpool-(\w+)/W": r"conv_\1/kernel",
         r"body/conv-maxpool-(\w+)/b": r"conv_\1/bias",
     },
-)  # fmt: skip
+)

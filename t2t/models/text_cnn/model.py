@@ -11,8 +11,7 @@ from t2t.layers.dropout import Dropout
 from t2t.layers.layer import Layer
 from t2t.layers.linear import project
 from t2t.layers.precision import full
-from t2t.modalities.class_label import ClassLabelModality
-from t2t.modalities.initializer import initializer_of
+from t2t.modalities.build import build_modalities
 from t2t.modalities.modality import Modality
 from t2t.models.model import Model
 from t2t.tensors import Features, Tensor
@@ -34,11 +33,8 @@ class TextCNN(Model):
 
     def make_modalities(self) -> dict[str, Modality]:
         """The classifier reads one value per filter, and not `hidden_size` values."""
-        hparams = self.hparams
-        classes = self.task.table_size("targets", hparams.vocab_divisor)
-        width = hparams.num_filters * len(hparams.filter_sizes)
-        labels = ClassLabelModality(classes, width, initializer_of(hparams), name="targets")
-        return super().make_modalities() | {"targets": labels}
+        width = self.hparams.num_filters * len(self.hparams.filter_sizes)
+        return build_modalities(self.task, self.hparams, pooled_width=width)
 
     def body(self, features: Features, training: bool) -> Tensor:
         # Tensor2Tensor pooled over the padding too, so its results depended on the batch.

@@ -8,10 +8,10 @@ import numpy as np
 from t2t.data_generators.task import Task
 from t2t.errors import import_extra
 from t2t.hparams import HParams
-from t2t.layers.tables import TARGET_SPACES, sinusoid_frequencies
+from t2t.layers.tables import TARGET_SPACES, sinusoids
 from t2t.text.text_encoder import EOS_ID, PAD_ID
 
-MODELS = ("transformer",)  # Not its variants, nor users' subclasses, which compute otherwise.
+MODELS = ("transformer",)  # Its variants and users' subclasses compute something else.
 _PRE_NORM, _POST_NORM = ("n", "a"), ("", "an")
 
 
@@ -19,7 +19,7 @@ def obstacles(hparams: HParams, task: Task) -> Iterator[str]:
     """Yields each reason why CTranslate2 would compute this model differently."""
     attention = hparams.self_attention_type
     if attention not in ("dot_product", "dot_product_relative"):
-        yield f"self_attention_type={attention}: its relative attention is Shaw's alone."
+        yield f"self_attention_type={attention}: it has only dot_product_relative."
     elif attention == "dot_product_relative" and hparams.pos in ("timing", "emb"):
         yield f"pos={hparams.pos}: it has no absolute positions beside relative attention."
     if hparams.norm_type != "layer":
@@ -38,9 +38,9 @@ def obstacles(hparams: HParams, task: Task) -> Iterator[str]:
     if hparams.proximity_bias:
         yield "proximity_bias: it has no such bias."
     if hparams.unidirectional_encoder and task.has_inputs:
-        yield "unidirectional_encoder: its encoder sees both ways."
+        yield "unidirectional_encoder: its encoder is bidirectional."
     if hparams.prepend_mode == "prepend_inputs_full_attention":
-        yield f"prepend_mode={hparams.prepend_mode}: its decoder only looks back."
+        yield f"prepend_mode={hparams.prepend_mode}: its decoder is always causal."
 
 
 class Converter:
@@ -116,7 +116,7 @@ class Converter:
         encoder.embeddings[0].weight = self._embeddings(table)
         if self._hparams.use_target_space_embedding:
             spaces = self._take("encoder/target_spaces", TARGET_SPACES, self._width)
-            # Positions are never quantised, and leave a shared table shared.
+            # Added to the positions, it is not quantised, and a shared table stays shared.
             if self._is_relative:
                 encoder.embeddings[0].weight += spaces[self._task.target_space_id]
             else:
@@ -150,9 +150,7 @@ class Converter:
             learned = self._take(f"{scope}/positions/table", self._hparams.max_length, self._width)
             table[: len(learned)] = learned[: self._max_positions]
         elif self._hparams.pos == "timing":
-            frequencies = sinusoid_frequencies(self._width)
-            angles = np.arange(self._max_positions, dtype="float32")[:, None] * frequencies
-            table[:, : 2 * len(frequencies)] = np.hstack([np.sin(angles), np.cos(angles)])
+            table[:, : self._width // 2 * 2] = sinusoids(*table.shape)
         return table
 
     def _attention(self, spec: Any, scope: str, is_self: bool) -> None:
@@ -195,6 +193,6 @@ def _tokens(table: np.ndarray) -> list[str]:
 
 
 def _processing(hparams: HParams) -> tuple[str, ...]:
-    """The steps before and after each part of a block, less dropout."""
+    """The steps before and after each part of a block, without dropout."""
     sequences = hparams.layer_preprocess_sequence, hparams.layer_postprocess_sequence
     return tuple("" if steps == "none" else steps.replace("d", "") for steps in sequences)

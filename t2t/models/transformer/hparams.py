@@ -1,7 +1,7 @@
 """The Transformer in its main sizes and variants."""
 
 from t2t import registry
-from t2t.hparams import HParams
+from t2t.hparams import HParams, RangedHParams
 from t2t.models.common_hparams import basic_params1
 
 
@@ -332,3 +332,13 @@ def transformer_revnet_big() -> HParams:
     return transformer_revnet_base().replace(
         batch_size=4096, hidden_size=2048, num_heads=32, num_hidden_layers=7
     )
+
+
+@registry.register_ranged_hparams
+def transformer_base_range(space: RangedHParams) -> None:
+    space.set_float("initializer_gain", 0.5, 2.0)
+    space.set_float("learning_rate", 0.3, 3.0, space.LOG_SCALE)
+    space.set_discrete("learning_rate_warmup_steps", [1000, 2000, 4000, 8000, 16000])
+    space.set_float("optimizer_adam_beta1", 0.85, 0.95)
+    space.set_float("optimizer_adam_beta2", 0.97, 0.99)
+    space.set_float("weight_decay", 0.0, 1e-4)

@@ -1,7 +1,7 @@
 """t2t's own hparams sets, which learn small data sets within minutes on a CPU."""
 
 from t2t import registry
-from t2t.hparams import HParams
+from t2t.hparams import HParams, RangedHParams
 from t2t.models.transformer.hparams import transformer_tiny
 
 
@@ -25,7 +25,7 @@ def transformer_multi30k() -> HParams:
 
 @registry.register_hparams
 def transformer_g2p() -> HParams:
-    """For short sequences over small alphabets, too many to learn by heart in minutes."""
+    """For short sequences over small alphabets, too many to overfit in minutes."""
     return transformer_multi30k().replace(
         hidden_size=96, filter_size=256, layer_prepostprocess_dropout=0.0
     )
@@ -39,7 +39,7 @@ def transformer_small_text() -> HParams:
 
 @registry.register_hparams
 def transformer_labels() -> HParams:
-    """For `transformer_encoder` on labelled sentences, which a larger model learns by heart."""
+    """For `transformer_encoder` on labelled sentences, which a larger model would overfit."""
     return transformer_multi30k().replace(
         hidden_size=64,
         filter_size=128,
@@ -71,3 +71,11 @@ def transformer_revnet_multi30k() -> HParams:
     return transformer_multi30k().replace(
         attention_key_channels=128, attention_value_channels=128, layer_prepostprocess_dropout=0.1
     )
+
+
+@registry.register_ranged_hparams
+def transformer_rate_range(space: RangedHParams) -> None:
+    """For `transformer_multi30k` and the sets made from it."""
+    space.set_float("learning_rate_constant", 0.001, 0.05, space.LOG_SCALE)
+    space.set_discrete("learning_rate_warmup_steps", [25, 50, 100, 200, 400])
+    space.set_float("layer_prepostprocess_dropout", 0.0, 0.4)

@@ -1,9 +1,10 @@
 """Transformer hparams sets that were tuned for the memory of a TPU. They run on any device."""
 
 from t2t import registry
-from t2t.hparams import HParams
+from t2t.hparams import HParams, RangedHParams
 from t2t.models.transformer.hparams import (
     transformer_base,
+    transformer_base_range,
     transformer_big,
     transformer_big_enfr,
     transformer_clean_big,
@@ -156,3 +157,15 @@ def lmx_relative() -> HParams:
 @registry.register_hparams
 def lmx_relative_nopos() -> HParams:
     return lmx_relative().replace(pos="none")
+
+
+@registry.register_ranged_hparams
+def transformer_tpu_range(space: RangedHParams) -> None:
+    transformer_base_range(space)
+    space.set_float("weight_decay", 0.0, 2.0)
+
+
+@registry.register_ranged_hparams
+def transformer_tiny_tpu_range(space: RangedHParams) -> None:
+    space.set_float("learning_rate", 0.3, 3.0, space.LOG_SCALE)
+    space.set_float("weight_decay", 0.0, 2.0)

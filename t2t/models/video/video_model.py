@@ -94,13 +94,7 @@ class VideoModel(Model):
         frames = tf.ensure_shape(result["frames"], [None, None, *self.frame_shape])
         return result | {"frames": ops.cast(frames, "uint8")}
 
-    def create_weights(self) -> None:
-        if not all(layer.built for layer in self._flatten_layers(include_self=False)):
-            with precision.building_with(self.dtype_policy):
-                self(self._blank_features())
-        super().create_weights()
-
-    def _blank_features(self) -> Features:
+    def _dummy_batch(self) -> Features:
         counts = self.context_length, self.hparams.video_num_target_frames
         return {
             name: np.zeros(

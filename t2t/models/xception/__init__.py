@@ -1,6 +1,6 @@
 """Xception (Chollet, 2017), which classifies images with separable convolutions."""
 
-from t2t.models.image_classifier_family import IMAGE_CLASSIFIER
+from t2t.models.family import IMAGE_CLASSIFIER
 
 FAMILY = IMAGE_CLASSIFIER.but(
     architecture=("init_stride", "kernel_height", "kernel_width"),
