@@ -80,12 +80,12 @@ class OwnTextProblem(Text2TextProblem):
         self.source_files(tmp_dir)
         self._train, self._dev = self._open()
         if self._dev is not None:
-            rest = dev_sets.WithoutDev(self._train.__iter__, self._dev, self._text_sides)
-            self._train = Rereadable(
-                lambda: rest,
-                "Every training example is also in the dev set, so none is left to train on. "
-                f"Give another dev set, or leave out {self._dev_flags} to have one held out.",
-            )
+            self._train = dev_sets.WithoutDev(self._train.__iter__, self._dev, self._text_sides)
+            if next(iter(self._train), None) is None:
+                raise UserError(
+                    "Every training example is also in the dev set, so none is left to train on. "
+                    f"Give another dev set, or leave out {self._dev_flags} to have one held out."
+                )
         self._check_splits()
         self._scan()
         self._side_encoders = self._create_vocabularies(data_dir)
@@ -96,10 +96,21 @@ class OwnTextProblem(Text2TextProblem):
                 logger.info("Lengths of the training %s, in ids: %s.", side, _describe(counts))
 
     def generate_samples(self, data_dir: str, tmp_dir: str, dataset_split: str) -> Samples:
-        is_dev = dataset_split != DatasetSplit.TRAIN
-        if self._dev is not None:
-            return self._dev if is_dev else self._train
-        return (sample for sample in self._train if (sample in self._held_out) == is_dev)
+        if dataset_split == DatasetSplit.TRAIN:
+            return self._without_held_out() if self._held_out else self._train
+        if self._dev is None:
+            collections.deque(self._without_held_out(), maxlen=0)
+        return self._dev or ()
+
+    def _without_held_out(self) -> Samples:
+        """Keeps the held-out samples as the dev set, which saves a pass over the files."""
+        dev = []
+        for sample in self._train:
+            if sample in self._held_out:
+                dev.append(sample)
+            else:
+                yield sample
+        self._dev = dev
 
     def generate_encoded_samples(self, data_dir: str, tmp_dir: str, dataset_split: str) -> Samples:
         sides = {side: (encoder, "") for side, encoder in self._side_encoders.items()}
