@@ -37,7 +37,7 @@ FLAGS = [
         "answer_spans: questions in SQuAD's JSON.",
     ),
     flag.path("target", "For parallel_text: the translations of --source, line by line."),
-    flag.path("pairs", "For parallel_text: a TSV, CSV, JSON Lines or TMX file with both sides."),
+    flag.path("pairs", "For parallel_text: a table, a workbook or a TMX file with both sides."),
     flag.path("dev_source", "Like --source, to evaluate on. Without it, a part is held out."),
     flag.path("dev_target", "The translations of --dev_source."),
     flag.path("dev_pairs", "Like --pairs, to evaluate on."),

@@ -1,5 +1,6 @@
-"""JSON Lines, or one JSON list of objects, as flat records of text."""
+"""JSON Lines, or JSON lists of objects, as flat records of text."""
 
+import itertools
 import json
 import re
 from collections.abc import Iterator
@@ -9,6 +10,12 @@ from t2t.errors import UserError
 from t2t.io.lines import MAX_DOCUMENT_CHARACTERS, read_lines, read_start
 
 _LONE_SURROGATE = re.compile("[\ud800-\udfff]")
+_DOCUMENT_START = re.compile(r"\s*(\[|\{\s*[\r\n])")  # A list, or an object over several lines.
+_VALUE_START = re.compile(r"[^\s\ufeff]")  # Files that were joined keep their byte order marks.
+# Numbers stay as they are written. Tabs that were pasted into a string are accepted.
+_DECODER = json.JSONDecoder(
+    parse_int=str, parse_float=str, parse_constant=lambda _: None, strict=False
+)
 
 
 class ListCell(str):
@@ -16,7 +23,7 @@ class ListCell(str):
 
 
 def read_records(path: str, encoding: str | None = None) -> Iterator[tuple[int, dict[str, str]]]:
-    """Yields each object with its line, or with its number if the file is one list.
+    """Yields each object with its line, or with its number if the file is not JSON Lines.
 
     `{"a": {"b": 1}}` gives `{"a.b": "1"}`. Null and NaN are empty, and a list is a `ListCell`.
     """
@@ -29,32 +36,34 @@ def read_records(path: str, encoding: str | None = None) -> Iterator[tuple[int, 
         yield number, _flat(value)
 
 
+def read_documents(path: str, encoding: str | None = None) -> Iterator[Any]:
+    """Reads a whole file, and yields its one value or several in a row. Numbers become text."""
+    return _parse("\n".join(read_lines(path, encoding, MAX_DOCUMENT_CHARACTERS)), path, 1)
+
+
 def valid_text(text: str) -> str:
     """Cutting a text in the middle of an emoji leaves half of its escape."""
     return _LONE_SURROGATE.sub("\ufffd", text)
 
 
 def _values(path: str, encoding: str | None) -> Iterator[tuple[int, Any]]:
-    if read_start(path, encoding).lstrip().startswith("["):
-        text = "\n".join(read_lines(path, encoding, MAX_DOCUMENT_CHARACTERS))
-        yield from enumerate(_parse(text, path, 1), start=1)
-        return
-    for number, line in enumerate(read_lines(path, encoding), start=1):
-        # Files that were joined keep their byte order marks.
-        if (line := line.removeprefix("\ufeff")).strip():
-            yield number, _parse(line, path, number)
+    if _DOCUMENT_START.match(read_start(path, encoding)):
+        lists = (one if isinstance(one, list) else [one] for one in read_documents(path, encoding))
+        return enumerate(itertools.chain.from_iterable(lists), start=1)
+    lines = enumerate(read_lines(path, encoding), start=1)
+    return ((number, value) for number, line in lines for value in _parse(line, path, number))
 
 
-def _parse(text: str, path: str, line: int) -> Any:
+def _parse(text: str, path: str, line: int) -> Iterator[Any]:
+    position = 0
     try:
-        # Numbers stay as they are written. Tabs that were pasted into a string are accepted.
-        return json.loads(
-            text, parse_int=str, parse_float=str, parse_constant=lambda _: None, strict=False
-        )
+        while start := _VALUE_START.search(text, position):
+            value, position = _DECODER.raw_decode(text, start.start())
+            yield value
     except json.JSONDecodeError as error:
         raise UserError(
             f"{path}, line {line + error.lineno - 1}, column {error.colno}, is not valid JSON: "
-            f"{error.msg}. Give one object per line, or one list of objects."
+            f"{error.msg}."
         ) from error
     except RecursionError as error:
         raise UserError(f"{path}, line {line}, is nested too deeply.") from error

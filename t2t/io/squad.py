@@ -1,13 +1,11 @@
 """Questions about passages: SQuAD's JSON, or flat records as the `datasets` library writes them."""
 
-import json
 import re
 from collections.abc import Iterator
 from typing import Any, NamedTuple
 
 from t2t.errors import UserError
-from t2t.io.json_records import valid_text
-from t2t.io.lines import MAX_DOCUMENT_CHARACTERS, read_lines
+from t2t.io.json_records import read_documents, valid_text
 
 _ODD_SPACE = re.compile(r"[^\S ]")
 _SHAPE = '{"data": [{"paragraphs": [{"context": ..., "qas": [...]}]}]}'
@@ -27,7 +25,7 @@ class Question(NamedTuple):
 
 def read_questions(path: str, encoding: str | None = None) -> Iterator[Question]:
     number = 0
-    for document in _documents(path, encoding):
+    for document in read_documents(path, encoding):
         for context, entry in _entries(path, document):
             number += 1
             try:
@@ -38,22 +36,6 @@ def read_questions(path: str, encoding: str | None = None) -> Iterator[Question]
 
 class _Malformed(Exception):
     """Says what is wrong with a question."""
-
-
-def _documents(path: str, encoding: str | None) -> Iterator[Any]:
-    """Yields the file's one value, or that of each line."""
-    text, position = "\n".join(read_lines(path, encoding, MAX_DOCUMENT_CHARACTERS)), 0
-    decoder, value_start = json.JSONDecoder(strict=False), re.compile(r"[^\s\ufeff]")
-    while start := value_start.search(text, position):
-        try:
-            value, position = decoder.raw_decode(text, start.start())
-        except json.JSONDecodeError as error:
-            raise UserError(
-                f"{path}, line {error.lineno}, column {error.colno}, is not JSON: {error.msg}."
-            ) from error
-        except (RecursionError, ValueError) as error:
-            raise UserError(f"{path} is nested too deeply, or holds a huge number.") from error
-        yield value
 
 
 def _entries(path: str, document: Any) -> Iterator[tuple[Any, Any]]:
@@ -92,9 +74,9 @@ def _answers(given: Any) -> Iterator[tuple[str, Any]]:
         given = [{"text": text, "answer_start": starts[n]} for n, text in enumerate(texts)]
     for answer in given if isinstance(given, list) else [given]:
         text = answer.get("text") if isinstance(answer, dict) else None
-        if not isinstance(text, str | int | float):
+        if not isinstance(text, str):
             raise _Malformed('has an answer without "text"')
-        yield valid_text(str(text)), answer.get("answer_start")
+        yield valid_text(text), answer.get("answer_start")
 
 
 def _located(context: str, text: str, stated_start: Any) -> Answer:

@@ -13,7 +13,7 @@ from t2t.io.lines import read_start
 HEAD_ROWS = 10_000
 
 _JSON_START = re.compile(r'\s*(\[\s*)?\{\s*"')
-_XML_START = re.compile(r"\s*<(\?xml|!DOCTYPE tmx|tmx)\b")
+_XML_START = re.compile(r"\s*(<!--.*-->\s*)?<(\?xml|!DOCTYPE tmx|tmx|xliff)\b", re.DOTALL)
 _WMT_ROOT = re.compile(r"\s*(<[?!][^>]*>\s*)*<dataset[\s>]")
 
 

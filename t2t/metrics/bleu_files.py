@@ -180,7 +180,8 @@ def _segments(everything: Sequence[Translation], compose: bool) -> Iterator[Sequ
         other = max(texts, key=len)
         filled = (text or other * lacks for text, lacks in zip(texts, may_lack, strict=True))
         # Tensor2Tensor's tokenizer would split "2024. " but not "2024.".
-        segment = [text.strip() for text in (hypothesis, *filled)]
+        # Files that were joined keep their byte order marks.
+        segment = [text.removeprefix("\ufeff").strip() for text in (hypothesis, *filled)]
         yield [unicodedata.normalize("NFC", text) for text in segment] if compose else segment
 
 

@@ -321,3 +321,85 @@ def test_rows_read_equal_rows_kept_plus_rows_reported(tmp_path_factory, rows, fo
         found, _ = table_samples.open_tables(str(path), None, ("inputs", "targets"), None, None)
         assert len(rows) == len(kept) + reported + ("Its header is on line" in found.describe())
         assert set(map(frozenset, PAIRS)) <= set(map(frozenset, kept))
+
+
+NUMBERED = [(text, str(n % 2)) for n, (text, _) in enumerate(LABELED)]
+
+
+@pytest.mark.parametrize("marker", ["#NV", "#¡VALOR!", "#ERROR!", "n.a.", "?", "-", "none"])
+def test_other_markers_among_numeric_labels_are_no_classes(labeled, marker):
+    log = labeled(source=table([("text", "label"), *NUMBERED, ("A film.", marker)]))
+    assert "spell it another way" in log and labeled.examples() == NUMBERED
+
+
+@pytest.mark.parametrize(
+    "classes", [("?", "."), ("+", "-"), ("none", "spam"), ("[1, 0]", "[0, 1]")]
+)
+def test_classes_that_look_like_markers_or_lists_are_kept(labeled, classes):
+    rows = [(text, classes[int(label)]) for text, label in NUMBERED]
+    assert "Warning" not in labeled(source=table([("text", "label"), *rows]))
+    assert labeled.examples() == rows
+
+
+@pytest.mark.parametrize("lists", [("['a']", "['a', 'b']"), ("[3]", "[2 7]")])
+def test_lists_of_labels_in_csv_are_refused(labeled, lists):
+    rows = [(text, lists[int(label)]) for text, label in NUMBERED]
+    assert lists[1] in labeled(source=table([("text", "labels"), *rows]), status=2)
+
+
+@pytest.mark.parametrize(
+    "header", [("Source (en)", "Target (de)"), ("en-US", "es-419"), ("en", "zh-Hans-CN")]
+)
+def test_a_header_with_remarks_or_long_tags_is_no_pair(pairs, header):
+    pairs(pairs=table([header, *PAIRS]))
+    assert pairs.examples() == PAIRS
+
+
+@pytest.mark.parametrize("header", [("target_text", "source_text"), ("Target (de)", "Source (en)")])
+def test_roles_within_longer_names_decide_the_direction(pairs, header):
+    pairs(pairs=table([header, *(pair[::-1] for pair in PAIRS)]))
+    assert pairs.examples() == PAIRS
+
+
+@pytest.mark.parametrize(
+    ("header", "rows"),
+    [
+        (("Review text", "Sentiment (good/bad)"), LABELED),
+        (("What did you think?", "Was it good?"), NUMBERED),
+        (("Satz", "Klasse"), LABELED),
+    ],
+)
+def test_the_headers_of_joined_files_are_no_class(labeled, header, rows):
+    labeled(source=table([header, *rows[:6], header, *rows[6:]]))
+    assert labeled.examples() == rows
+
+
+def test_a_word_labeled_with_its_language_is_no_header(labeled):
+    rows = [("text", "en"), ("Wort", "de"), ("word", "en"), ("Haus", "de")]
+    labeled(source=table([("text", "language"), *rows]))
+    assert labeled.examples() == sorted(rows)
+
+
+def test_columns_chosen_by_number_keep_their_names_in_the_dev_table(pairs):
+    dev = table([("de", "en"), *(pair[::-1] for pair in PAIRS[8:])])
+    pairs("--columns=1,2", pairs=table([("en", "de"), *PAIRS[:8]]), dev_pairs=dev)
+    assert pairs.examples() == PAIRS
+
+
+def test_indented_objects_and_joined_lists_are_records(pairs):
+    records = [{"source": en, "target": de} for en, de in PAIRS]
+    indented = "".join(json.dumps(one, indent=1) + "\n" for one in records)
+    for content in (indented, json.dumps(records[:5]) + json.dumps(records[5:])):
+        pairs(pairs=content)
+        assert pairs.examples() == PAIRS
+
+
+def test_a_plain_tag_does_not_hide_two_variants(pairs):
+    unit = '<tu><tuv xml:lang="en"><seg>A</seg></tuv><tuv xml:lang="{}"><seg>B</seg></tuv></tu>'
+    units = "".join(map(unit.format, ["pt", "pt-BR", "pt-PT"]))
+    assert "--columns=en,pt-br" in pairs(pairs=f"<!-- Old -->\n<tmx>{units}</tmx>", status=2)
+
+
+def test_xliff_is_not_split_at_its_commas(pairs):
+    units = "<trans-unit><source>Yes, sir</source><target>Ja</target></trans-unit>\n" * 9
+    assert "not TMX" in pairs(pairs=f"<xliff>\n{units}</xliff>", status=2)

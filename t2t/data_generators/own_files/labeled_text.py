@@ -1,11 +1,12 @@
 """`labeled_text`: the user's own texts, or pairs of them, each with one label, from a table."""
 
 import collections
+import functools
 import logging
 import os
 import re
 import unicodedata
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable
 from typing import Any
 
 from t2t import registry
@@ -25,6 +26,8 @@ _FEW_LABELS = 10
 _MAX_LABELS = 100_000
 _WHOLE_NUMBER = re.compile(r"(-?[0-9]{1,18})(\.0*)?")
 _SCIENTIFIC = re.compile(r"-?[0-9]\.[0-9]+[eE]\+0[0-9]")  # As numpy.savetxt writes numbers.
+_ITEM = re.compile(r"""'[^']*'|"[^"]*"|[0-9]++""")
+_LIST = re.compile(rf"\[((?:{_ITEM.pattern})[, ]*)*\]")  # As pandas writes a list into a cell.
 
 
 @registry.register_problem
@@ -77,17 +80,26 @@ class LabeledText(OwnTextProblem, Text2ClassProblem):
         table, dev_table = table_samples.open_tables(
             self.source, self.dev_source, features, self.columns, self.encoding
         )
-        train = Rereadable(
-            lambda: _labeled(table, self.source), f"{self.source} holds no text with a label."
-        )
+        self._classes: dict[str, str] = {}
+        train = self._samples(table, self.source)
         self._classes = self._merge_spellings(train)
-        if dev_table is None:
-            return self._with_merged_labels(train), None
-        dev = Rereadable(
-            lambda: _labeled(dev_table, self.dev_source),
-            f"{self.dev_source} holds no text with a label.",
-        )
-        return self._with_merged_labels(train), self._with_merged_labels(dev)
+        return train, dev_table and self._samples(dev_table, self.dev_source)
+
+    def _samples(self, table: Any, path: Any) -> Samples:
+        def read() -> Samples:
+            samples, reason = map(self._normalized, table), "without a text or a label"
+            return session.without_skipped(samples, _is_complete, path, reason)
+
+        return Rereadable(read, f"{path} holds no text with a label.")
+
+    def _normalized(self, sample: dict[str, Any]) -> dict[str, Any]:
+        label = _label(sample["label"])
+        known = self._classes.get(label) or self._classes.get(_folded(label))
+        sample["label"] = label and (known or label)
+        if self._has_pairs:
+            pair = [text.replace("\t", " ") for text in (sample["inputs"], sample.pop("second"))]
+            sample["inputs"] = "\t".join(pair) if all(pair) else ""
+        return sample
 
     def _check_splits(self) -> None:
         self._count_labels()
@@ -119,6 +131,12 @@ class LabeledText(OwnTextProblem, Text2ClassProblem):
                 f"{self.source} has {len(counts):,} labels in {counts.total():,} rows, such as "
                 f"{next(iter(counts))[:40]!r}. Is that the right column? Give --columns=TEXT,LABEL."
             )
+        lengths = {len(_ITEM.findall(label)): label for label in counts if _LIST.fullmatch(label)}
+        if len(lengths) > 1 and max(lengths) > 1:
+            raise UserError(
+                f"{self.source} has lists of labels, such as {lengths[max(lengths)][:60]}. Each "
+                "row needs one label, since a model gives only one."
+            )
         path = self._labels_path
         listed = self.class_labels(os.path.dirname(path)) if files.exists(path) else []
         classes = {label: label for label in listed}
@@ -137,16 +155,6 @@ class LabeledText(OwnTextProblem, Text2ClassProblem):
             classes |= dict.fromkeys([name, *others], name)
             classes.setdefault(folded, name)
         return classes
-
-    def _with_merged_labels(self, samples: Samples) -> Samples:
-        def read() -> Samples:
-            for sample in samples:
-                label = sample["label"]
-                known = self._classes.get(label) or self._classes.get(_folded(label))
-                sample["label"] = known or label
-                yield sample
-
-        return Rereadable(read, "")  # `samples` raises its own error if it is empty.
 
     def _count_labels(self) -> None:
         counts = self._counts = collections.Counter[str]()
@@ -168,26 +176,23 @@ class LabeledText(OwnTextProblem, Text2ClassProblem):
             raise UserError(f"{path} lacks the label {min(missing)!r}. Add it, or delete the file.")
 
 
-def _labeled(table: Any, path: Any) -> Iterator[dict[str, Any]]:
-    samples, reason = map(_normalized, table), "without a text or a label"
-    return session.without_skipped(samples, lambda s: s["inputs"] and s["label"], path, reason)
+def _is_complete(sample: dict[str, Any]) -> bool:
+    return bool(sample["inputs"] and sample["label"])
 
 
-def _normalized(sample: dict[str, Any]) -> dict[str, Any]:
-    label = " ".join(unicodedata.normalize("NFC", sample["label"]).split())
+@functools.lru_cache(maxsize=4096)
+def _label(cell: str) -> str:
+    label = " ".join(unicodedata.normalize("NFC", cell).split())
     if _SCIENTIFIC.fullmatch(label) and float(label).is_integer():
         label = str(int(float(label)))
     # Spreadsheets and pandas write 1 as 1.0 in a column that has an empty cell.
-    sample["label"] = number[1] if (number := _WHOLE_NUMBER.fullmatch(label)) else label
-    if "second" in sample:
-        pair = [text.replace("\t", " ") for text in (sample["inputs"], sample.pop("second"))]
-        sample["inputs"] = "\t".join(pair) if all(pair) else ""
-    return sample
+    return number[1] if (number := _WHOLE_NUMBER.fullmatch(label)) else label
 
 
 def _order(label: str) -> tuple[int, int, str]:
     return (0, int(label), label) if _WHOLE_NUMBER.fullmatch(label) else (1, 0, label)
 
 
+@functools.lru_cache(maxsize=4096)
 def _folded(label: str) -> str:
     return unicodedata.normalize("NFKC", label).casefold().rstrip(".")

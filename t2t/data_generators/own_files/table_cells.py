@@ -43,16 +43,26 @@ _LANGUAGES = {
     )
     for name in names
 }
-_WITH_REGION = re.compile(r"([a-z]{2,3})([-_]([a-z]{2}|han[st]|latn|cyrl))?")
+_LANGUAGE_TAG = re.compile(
+    r"([a-z]{2,3})([-_](han[st]|latn|cyrl|arab|deva|jpan|hang))?([-_]([a-z]{2}|419))?"
+)
+_REMARK = re.compile(r" ?\([^()]*\)$")  # As in "Source (en)".
+_TEXT_AFFIX = re.compile(r"^(text|sentence)[ _]|[ _](text|sentence)$")
 _KNOWN = TEXT | LABEL | SOURCE | TARGET | ROW_NUMBER - {""}
 
 # What spreadsheets, R, pandas and databases write in a cell that has no value.
-_MISSING_ERRORS = frozenset(
-    ["#N/A", "#NA", "#REF!", "#VALUE!", "#NAME?", "#DIV/0!", "#NUM!", "#NULL!", "#SPILL!"]
-) | {"<NA>", "\\N"}
-_MISSING_MARKERS = frozenset(["NA", "N/A", "n/a", "NaN", "nan", "NULL"])
-# The last two are often text, and "None" is often a class.
-MISSING = _MISSING_ERRORS | _MISSING_MARKERS | {"null", "None"}
+_MISSING_ERRORS = frozenset([
+    "#N/A", "#NA", "#N/A N/A", "#REF!", "#VALUE!", "#NAME?", "#DIV/0!", "#NUM!", "#NULL!",
+    "#SPILL!", "#CALC!", "#ERROR!", "Err:502", "<NA>", "\\N",
+    # Excel translates its errors when it saves CSV.
+    "#NV", "#WERT!", "#BEZUG!", "#N/D", "#N/B", "#VALEUR!", "#NOM?", "#¡VALOR!", "#¡REF!",
+    "#VALOR!", "#VALORE!", "#RIF!", "#WAARDE!", "#Н/Д", "#ЗНАЧ!", "#ССЫЛКА!",
+])  # fmt: skip
+_MISSING_MARKERS = frozenset(["NA", "N/A", "n/a", "N.A.", "n.a.", "NaN", "nan", "NAN", "NULL"])
+# These are ordinary texts and classes, except in a column of numbers.
+_MISSING_AMONG_NUMBERS = frozenset(["None", "none", "NONE", "na", "undefined", "?", "-"])
+MISSING = _MISSING_ERRORS | _MISSING_MARKERS | _MISSING_AMONG_NUMBERS | {"null", "Null"}
+DOUBTFUL = _MISSING_MARKERS | {"null", "None"}  # Reading one of these as data gives a warning.
 _MAX_TERM_WORDS = 3
 
 
@@ -64,6 +74,11 @@ def normal(name: str) -> str:
 def last_part(name: str) -> str:
     """Returns "en" for the key "translation.en" of nested JSON."""
     return normal(name if name.endswith(".") or " " in name else name.rpartition(".")[2])
+
+
+def role(name: str) -> str:
+    """Returns "source" for "source_text" and "Source (en)"."""
+    return _TEXT_AFFIX.sub("", _REMARK.sub("", last_part(name)))
 
 
 def canonical(name: str) -> str:
@@ -79,15 +94,16 @@ def language(name: str) -> str | None:
 
 def is_header(cells: list[str]) -> bool:
     """Whether a row names two columns. "German" and "Deutsch" do not: they are a translation."""
-    return len({canonical(cell) for cell in cells if is_known(normal(cell))}) > 1
+    names = (_REMARK.sub("", normal(cell)) for cell in cells)
+    return len({canonical(name) for name in names if _is_known(name)}) > 1
 
 
 def is_language(name: str) -> bool:
-    code = _WITH_REGION.fullmatch(name)
+    code = _LANGUAGE_TAG.fullmatch(name)
     return name in _LANGUAGES or bool(code and code[1] in _LANGUAGE_CODES)
 
 
-def is_known(name: str) -> bool:
+def _is_known(name: str) -> bool:
     """Whether a `normal` name is one that headers use, alone or as in "source_text"."""
     words = re.split("[ _]", name)
     return (
@@ -101,12 +117,16 @@ def could_be_name(cell: str) -> bool:
     return re.fullmatch(r"[^\W\d][\w-]{0,29}( [\w-]{1,30})?", cell) is not None
 
 
+def is_number(cell: str) -> bool:
+    return re.fullmatch(r"[+-]?[0-9]*\.?[0-9]+\.?", cell) is not None
+
+
 def missing_label_markers(labels: set[str]) -> set[str]:
     """Returns the values that mark a missing label in a column with these `labels`."""
     others = labels - MISSING - {""}
     markers = set(MISSING)
-    if not all(re.fullmatch(r"-?[0-9.]+", label) for label in others):
-        markers.remove("None")
+    if not (others and all(map(is_number, others))):
+        markers -= _MISSING_AMONG_NUMBERS
     if all(map(str.isupper, others)) and any(len(label) == 2 for label in others):
         markers.remove("NA")  # Among codes such as EU, it is North America or Namibia.
     return markers

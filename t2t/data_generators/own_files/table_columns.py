@@ -2,6 +2,7 @@
 
 import collections
 import dataclasses
+import itertools
 import logging
 from collections.abc import Callable, Sequence
 
@@ -61,11 +62,13 @@ def _find_header(table: Table, wanted: Sequence[str], is_labeled: bool) -> Row |
     for number, row in enumerate(rows):
         if table_cells.is_header(row.cells) and _follows_no_data(row, rows[:number], table.head):
             return row
-    if rows and all(could_be_name(cell) for cell in rows[0].cells if cell):
-        cells = set(map(normal, rows[0].cells))
-        if cells & names or (is_labeled and _has_no_label(rows[0], table.head)):
-            return rows[0]
-    return None
+    if not rows:
+        return None
+    first = rows[0]
+    has_names = all(could_be_name(cell) for cell in first.cells if cell)
+    if has_names and names & set(map(normal, first.cells)):
+        return first
+    return first if is_labeled and _has_no_label(first, table.head, has_names) else None
 
 
 def _filled(row: Row) -> int:
@@ -90,16 +93,24 @@ def is_only_row_of_names(row: Row, head: list[Row]) -> bool:
     return 2 * alike < len(later)
 
 
-def _has_no_label(first: Row, head: list[Row]) -> bool:
-    """Whether a row stands out above a column of labels, all of which are numbers or recur."""
+def _has_no_label(first: Row, head: list[Row], has_names: bool) -> bool:
+    """Whether a row stands out above a column of labels.
+
+    A word above numbers is a header. Above other labels it may be a rare class, so those must all
+    recur, and the row must look like names.
+    """
+    below = [row.cells for row in head if row.line > first.line and row.cells != first.cells]
+    if not has_names and all(len(cells) != len(first.cells) for cells in below[:10]):
+        return False  # An unquoted separator has moved text into the labels' column.
     for index, cell in enumerate(first.cells):
-        below = (one.cells[index : index + 1] for one in head if one.line > first.line)
-        labels = (label for cells in below for label in cells if label not in table_cells.MISSING)
+        labels = (label for cells in below for label in cells[index : index + 1])
         counts = collections.Counter(filter(None, labels))
-        if cell and counts and cell not in counts and cell not in table_cells.MISSING:
+        for marker in table_cells.MISSING:
+            del counts[marker]
+        if counts and cell not in {*counts, *table_cells.MISSING} and any(map(str.isalpha, cell)):
             recur = min(counts.values()) > 1 or normal(cell) in table_cells.LABEL
-            are_numbers = all(label.lstrip("-").replace(".", "").isdecimal() for label in counts)
-            if are_numbers or (recur and len(counts) < counts.total()):
+            are_classes = recur and len(counts) < counts.total()
+            if all(map(table_cells.is_number, counts)) or (has_names and are_classes):
                 return True
     return False
 
@@ -135,9 +146,7 @@ class Layout:
                 by_key[key] += [cell] * bool(cell)
         if table.names:
             names = list(table.names)
-            for name in (
-                one for one in wanted if not one.isdecimal()
-            ):  # A key may first occur late.
+            for name in itertools.filterfalse(str.isdecimal, wanted):  # A key may first occur late.
                 name_forms = {normal(name), canonical(name)}
                 keys = (k for k in table.all_names() if name_forms & {last_part(k), canonical(k)})
                 names += [key for key in [next(keys, None)] if key and key not in names]
@@ -169,9 +178,10 @@ class Layout:
             if self.is_labeled
             else (table_cells.SOURCE, table_cells.TARGET)
         )
-        by_role = [self._named(names, last_part) for names in roles]
-        if all(len(indices) == 1 for indices in by_role):
-            return [indices[0] for indices in by_role]
+        for to_form in (last_part, table_cells.role):
+            by_role = [self._named(names, to_form) for names in roles]
+            if all(len(indices) == 1 for indices in by_role):
+                return [indices[0] for indices in by_role]
         indices = self._candidates()
         if len(indices) != 2:
             what = "the text and the label" if self.is_labeled else "the source and the target"

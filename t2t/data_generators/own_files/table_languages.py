@@ -58,13 +58,16 @@ class Languages:
             for name, text in zip(unit.keys or (), unit.cells, strict=True)
             if text and (name == tag or (_covers(tag, name) and name not in self.tags))
         ]
-        if tag in self._table.names:  # The plain tag is then a variant of its own.
+        is_plain = tag in self._table.names  # The plain tag is then a variant of its own.
+        if is_plain:
             found = [one for one in found if _standard(tag) in (None, _standard(one[0]))]
-        elif not seen.issuperset(names := {name for name, _ in found}) or len(names) > 1:
+        names = {name for name, _ in found}
+        # A unit with two variants shows that the memory keeps them apart.
+        are_apart = len(names) > 1 and tag != "en" and not is_plain
+        if are_apart or not names <= seen:
             seen |= names
-            # A unit with two variants shows that the memory keeps them apart.
-            if len(set(map(_standard, seen)) - {None}) > 1 or (len(names) > 1 and tag != "en"):
-                choice = ",".join(min(seen) if one == tag else one for one in self.tags)
+            if are_apart or len(set(map(_standard, seen)) - {None}) > 1:
+                choice = ",".join(min(seen - {tag}) if one == tag else one for one in self.tags)
                 raise UserError(
                     f"{self._table.path} has the variants {', '.join(sorted(seen))}, which one "
                     f"model should not mix. Choose one, as in --columns={choice}."

@@ -75,7 +75,7 @@ class TableSamples:
                 if marker := table_cells.missing_marker(cells, self.label_markers):
                     missing[marker] += 1
                     continue
-                doubtful.update(table_cells.MISSING.intersection(cells))
+                doubtful.update(table_cells.DOUBTFUL.intersection(cells))
             sample = Sample(zip(self._features, cells, strict=True))
             sample.line, sample.paths = line, paths
             yield sample
@@ -85,7 +85,7 @@ class TableSamples:
         if missing:
             self._warn(
                 f"{path} has rows marked as missing, which are skipped: {format_counts(missing)}."
-                " If one of these is a real label or text, to_form it another way."
+                " If one of these is a real label or text, spell it another way."
             )
         if doubtful:
             self._warn(
@@ -144,7 +144,8 @@ class TableSamples:
         if wide and is_whole:
             message = (
                 f"{self._table.path}, line {first_wide}, has more than {columns.width} cells, as "
-                f"{wide:,} of its {count:,} rows do. Quote any text that holds the separator."
+                f"{wide:,} of its {count:,} rows do. Quote any text that holds the separator, "
+                "and name every column in a header."
             )
             if wide > _MAX_WIDE_SHARE * count:
                 raise UserError(message)
@@ -161,9 +162,13 @@ class TableSamples:
                 return first
             if all(name and names.count(name) == 1 for name in chosen):
                 return table_columns.Columns(row, cells, len(cells), list(map(names.index, chosen)))
-        has_roles = set(names) & table_cells.SOURCE and set(names) & table_cells.TARGET
-        is_related = set(names) & set(chosen) or (has_roles and self._features[-1] != "label")
-        is_entry = set(names) & table_cells.CODES_THAT_ARE_WORDS and self._is_glossary
+        if self._features[-1] == "label":
+            is_related = not set(names).isdisjoint(chosen)
+            is_entry = any(map(table_cells.is_language, names))  # The word "text" in "en".
+        else:
+            has_roles = set(names) & table_cells.SOURCE and set(names) & table_cells.TARGET
+            is_related = bool(has_roles or set(names) & set(chosen))
+            is_entry = bool(set(names) & table_cells.CODES_THAT_ARE_WORDS) and self._is_glossary
         if is_related and not is_entry and table_cells.is_header(cells):
             raise UserError(
                 f"{self._table.path}, line {row.line}, is another header than the first: "
@@ -199,10 +204,12 @@ def open_tables(
     second = None
     if dev:
         table = open_table(dev, encoding)
-        if first and first.names and not wanted:  # The dev file may have them in another order.
+        # The dev file may have the same names in another order.
+        if first and first.names and all(map(str.isdecimal, wanted)):
             with contextlib.suppress(UserError):
                 second = TableSamples(table, features, first.names)
-        second = second or TableSamples(table, features, wanted)
+        if not (second and second.names):
+            second = TableSamples(table, features, wanted)
     if first and second:
         second.label_markers = first.label_markers
         ours, theirs = (list(map(table_cells.language, one.names)) for one in (first, second))
