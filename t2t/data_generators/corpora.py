@@ -1,4 +1,4 @@
-"""Reads the rows of a translation problem's table of sources: a URL, and the files behind it."""
+"""Reads the corpora of a translation problem, each of which is a URL and the files behind it."""
 
 import itertools
 import os

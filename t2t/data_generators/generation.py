@@ -58,8 +58,8 @@ def generate(
         previous = Manifest.read(data_dir, problem.dataset_filename())
         intact, own = staging.own_files(previous, data_dir)
         shards = _all_shards(problem, data_dir)
-        if shards and previous and previous.is_of_tasks:
-            tasks.check_whole(problem, data_dir, tmp_dir, previous, seed)
+        if shards and previous and previous.is_from_tasks:
+            tasks.check_complete(problem, data_dir, tmp_dir, previous, seed)
         elif others := [path for path in shards if os.path.basename(path) not in own]:
             is_mixed = len(others) < len(shards)
             _keep_foreign_shards(problem, data_dir, tmp_dir, seed, others[0], is_mixed)

@@ -47,6 +47,7 @@ Record = dict[str, list[Any]]
 class ImageProblem(Problem):
     """Records hold a PNG or a JPEG, which becomes `inputs`. `_rev` makes it the targets."""
 
+    vocab_size = 256
     # The height and width of every stored image, where the class knows them.
     stored_size: tuple[int, int] | None = None
     # The values that became 0 and 255, if the images had more than 8 bits.
@@ -57,10 +58,6 @@ class ImageProblem(Problem):
     @property
     def num_channels(self) -> int:
         return 3
-
-    @property
-    def vocab_size(self) -> int:
-        return 256
 
     def feature_encoders(self, data_dir: str) -> dict[str, Any]:
         height, width = self.stored_size or (None, None)
@@ -87,6 +84,8 @@ class ImageProblem(Problem):
 class Image2ClassProblem(ImageProblem):
     """Define `num_classes`, `is_small`, `train_shards`, and a `generator` of records."""
 
+    dev_shards = 1
+
     @property
     def is_small(self) -> bool:
         """Tensor2Tensor tripled the loss of small images, and its learning rates assume that."""
@@ -99,10 +98,6 @@ class Image2ClassProblem(ImageProblem):
     @property
     def train_shards(self) -> int:
         raise self._missing_hook("train_shards")
-
-    @property
-    def dev_shards(self) -> int:
-        return 1
 
     @property
     def class_labels(self) -> list[str]:

@@ -41,6 +41,10 @@ class Problem:
     record_unit = "examples"  # What datagen's summary calls the records.
     # Whether the dev split is the data set's test set, which must choose no checkpoint or hparam.
     dev_is_test_set = False
+    # Whether datagen calls `prepare_to_generate`, and then `generate_data` for each task.
+    multiprocess_generate = False
+    batch_size_means_tokens = False
+    packed_length: int | None = None  # The length up to which datagen joins examples.
 
     # These are class attributes too, for subclasses whose __init__ does not call this one.
     _was_reversed = False
@@ -68,11 +72,6 @@ class Problem:
         return None
 
     @property
-    def multiprocess_generate(self) -> bool:
-        """Whether datagen calls `prepare_to_generate`, then `generate_data` for each task."""
-        return False
-
-    @property
     def num_generate_tasks(self) -> int:
         raise self._missing_hook("num_generate_tasks")
 
@@ -98,15 +97,6 @@ class Problem:
     def max_length(self, model_hparams: HParams) -> int:
         lengths = (model_hparams.get(key) for key in ("split_to_length", "max_length"))
         return next(filter(None, lengths), None) or model_hparams.batch_size
-
-    @property
-    def batch_size_means_tokens(self) -> bool:
-        return False
-
-    @property
-    def packed_length(self) -> int | None:
-        """The length up to which datagen joins examples, or None if it does not."""
-        return None
 
     @property
     def has_inputs(self) -> bool:

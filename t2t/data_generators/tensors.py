@@ -18,13 +18,17 @@ class Shuffle(NamedTuple):
 
 
 class AsStored:
-    """A decoder that returns a parsed feature unchanged."""
+    """A decoder that returns the stored values of a feature."""
 
     def __init__(self, name: str) -> None:
         self._name = name
 
     def tensors_to_item(self, parsed: Features) -> Any:
-        return parsed[self._name]
+        import tensorflow as tf
+
+        # The values of a sparse vector that was parsed from one example are the whole vector.
+        value = parsed[self._name]
+        return value.values if isinstance(value, tf.SparseTensor) else value
 
 
 def records(paths: Sequence[str], compression: str | None = None) -> Any:

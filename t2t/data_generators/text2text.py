@@ -3,7 +3,7 @@
 import functools
 import itertools
 import os
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable
 from typing import Any
 
 from t2t.data_generators import tensors, vocabularies
@@ -37,6 +37,17 @@ def splits(**shards: int) -> list[dict[str, Any]]:
 class Text2TextProblem(Problem):
     """Text in, text out. Define `generate_samples` and `is_generate_per_split`."""
 
+    has_inputs = True
+    batch_size_means_tokens = True
+    already_shuffled = False
+    inputs_prefix = ""
+    targets_prefix = ""
+    packed_spacing = 0  # The number of zeros between packed examples.
+
+    max_subtoken_length: int | None = 200
+    max_samples_for_vocab: int | None = None
+    use_vocab_from_other_problem: "Text2TextProblem | None" = None
+    oov_token: str | None = None  # The entry of a token vocabulary that stands for unknown words.
     # Whether datagen puts <pad> and <EOS> before a token vocabulary that lacks them.
     adds_reserved_tokens = True
 
@@ -54,23 +65,6 @@ class Text2TextProblem(Problem):
         return splits(train=100, eval=1)
 
     @property
-    def already_shuffled(self) -> bool:
-        return False
-
-    @property
-    def inputs_prefix(self) -> str:
-        return ""
-
-    @property
-    def targets_prefix(self) -> str:
-        return ""
-
-    @property
-    def packed_spacing(self) -> int:
-        """The number of zeros between packed examples."""
-        return 0
-
-    @property
     def vocab_type(self) -> str:
         return VocabType.SUBWORD
 
@@ -79,26 +73,9 @@ class Text2TextProblem(Problem):
         return 2**15
 
     @property
-    def max_subtoken_length(self) -> int | None:
-        return 200
-
-    @property
-    def max_samples_for_vocab(self) -> int | None:
-        return None
-
-    @property
     def additional_reserved_tokens(self) -> list[str]:
         """Subwords that get the ids from 2 on."""
         return []
-
-    @property
-    def oov_token(self) -> str | None:
-        """The entry of a token vocabulary that stands for unknown words."""
-        return None
-
-    @property
-    def use_vocab_from_other_problem(self) -> "Text2TextProblem | None":
-        return None
 
     @property
     def vocab_filename(self) -> str:
@@ -126,7 +103,7 @@ class Text2TextProblem(Problem):
                 vocabularies.add_reserved_tokens(path, real_dir)
             return TokenTextEncoder(path, replace_oov=self.oov_token)
         if self.vocab_type != VocabType.SUBWORD:
-            raise UserError(f"The vocab_type of {self.name}, {self.vocab_type!r}, is no VocabType.")
+            raise UserError(f"{self.name} has the unknown vocab_type {self.vocab_type!r}.")
         if force_get:
             return SubwordTextEncoder(self._vocab_path(data_dir))
         if other := self.use_vocab_from_other_problem:
@@ -141,10 +118,11 @@ class Text2TextProblem(Problem):
         )
 
     def generate_encoded_samples(self, data_dir: str, tmp_dir: str, dataset_split: str) -> Samples:
-        # In this order, because `generate_samples` is where problems write a token vocabulary.
-        samples = _started(self.generate_samples(data_dir, tmp_dir, dataset_split), self)
+        # A generator may write the token vocabulary on the way to its first sample.
+        samples = iter(self.generate_samples(data_dir, tmp_dir, dataset_split))
+        first = list(itertools.islice(samples, 1)) if self.vocab_type == VocabType.TOKEN else []
         return text2text_generate_encoded(
-            samples,
+            itertools.chain(first, samples),
             self.get_or_create_vocab(data_dir, tmp_dir),
             has_inputs=self.has_inputs,
             inputs_prefix=self.inputs_prefix,
@@ -170,14 +148,6 @@ class Text2TextProblem(Problem):
             examples = self.generate_encoded_samples(data_dir, tmp_dir, split)
             shard_writing.generate_files(examples, split_paths)
         shard_writing.shuffle_dataset(all_paths, self._pack_fn())
-
-    @property
-    def has_inputs(self) -> bool:
-        return True
-
-    @property
-    def batch_size_means_tokens(self) -> bool:
-        return True
 
     def max_length(self, model_hparams: HParams) -> int:
         return self.packed_length or super().max_length(model_hparams)
@@ -254,13 +224,4 @@ class Text2TextProblem(Problem):
 class Text2SelfProblem(Text2TextProblem):
     """Language modelling: `generate_samples` yields `{"targets": text}`."""
 
-    @property
-    def has_inputs(self) -> bool:
-        return False
-
-
-def _started(samples: Samples, problem: Text2TextProblem) -> Iterator[dict[str, Any]]:
-    """Runs a generator up to its first sample if it may write a token vocabulary on the way."""
-    remaining = iter(samples)
-    first = list(itertools.islice(remaining, int(problem.vocab_type == VocabType.TOKEN)))
-    return itertools.chain(first, remaining)
+    has_inputs = False

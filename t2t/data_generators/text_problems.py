@@ -123,6 +123,7 @@ class Text2textTmpdir(Text2TextProblem):
     TRAIN_FILES = ("inputs.train.txt", "targets.train.txt")
     EVAL_FILES = ("inputs.eval.txt", "targets.eval.txt")
     is_generate_per_split = True
+    _tmp_dir_override: str | None = None
     _leaves_out_dev = True
 
     def generate_samples(self, data_dir: str, tmp_dir: str, dataset_split: str) -> Samples:
@@ -148,10 +149,6 @@ class Text2textTmpdir(Text2TextProblem):
         whole = copy.copy(self)
         whole._leaves_out_dev = False
         return Text2TextProblem._samples_for_vocab(whole, data_dir, tmp_dir)
-
-    @property
-    def _tmp_dir_override(self) -> str | None:
-        return None
 
 
 @registry.register_problem

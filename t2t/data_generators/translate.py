@@ -1,6 +1,5 @@
 """`TranslateProblem`: translation from a table of corpora, each a URL and the files in it."""
 
-import dataclasses
 import itertools
 import logging
 import operator
@@ -12,6 +11,7 @@ from t2t.data_generators import corpora, sources, tensors, text_files
 from t2t.data_generators.corpora import Corpus
 from t2t.data_generators.engine.text_encoding import encode_samples
 from t2t.data_generators.problem import DatasetSplit
+from t2t.data_generators.tensors import AsStored
 from t2t.data_generators.text2text import Samples, Text2TextProblem, VocabType
 from t2t.errors import UserError
 from t2t.io import files
@@ -23,21 +23,16 @@ logger = logging.getLogger(__name__)
 class TranslateProblem(Text2TextProblem):
     """Define `source_data_files`. With an empty URL, the files are looked for in `--tmp_dir`."""
 
+    is_generate_per_split = True
+    # Which of "txt", "tsv" and "tmx" pass through the cleaning filters, for training.
+    datatypes_to_clean: Sequence[str] | None = None
+
     def source_data_files(self, dataset_split: str) -> list[Corpus]:
         raise self._missing_hook("source_data_files")
 
     def vocab_data_files(self) -> list[Corpus]:
         """The corpora of which about one megabyte per file goes into the vocabulary."""
         return self.source_data_files(DatasetSplit.TRAIN)
-
-    @property
-    def datatypes_to_clean(self) -> Sequence[str] | None:
-        """Which of "txt", "tsv" and "tmx" to pass through the cleaning filters, for training."""
-        return None
-
-    @property
-    def is_generate_per_split(self) -> bool:
-        return True
 
     @property
     def decode_hooks(self) -> list[Callable[..., Any]]:
@@ -119,7 +114,7 @@ class TranslateDistillProblem(TranslateProblem):
         return encode_samples(self.generate_samples(data_dir, tmp_dir, dataset_split), sides)
 
     def example_reading_spec(self) -> tuple[dict[str, Any], dict[str, Any] | None]:
-        decoders = {"inputs": _StoredIds("inputs"), "targets": _StoredIds("dist_targets")}
+        decoders = {"inputs": AsStored("inputs"), "targets": AsStored("dist_targets")}
         return tensors.id_lists(["inputs", "dist_targets"]), decoders
 
     def _files(self, split: str) -> list[str]:
@@ -128,14 +123,6 @@ class TranslateDistillProblem(TranslateProblem):
             raise UserError(f"source_data_files of {self.name} must return a path, not {start!r}.")
         start = os.path.join(start, "") if files.is_dir(start) else os.fspath(start)
         return [start + name for name in ("inputs", "gold", "prediction")]
-
-
-@dataclasses.dataclass(frozen=True)
-class _StoredIds:
-    name: str
-
-    def tensors_to_item(self, parsed: dict[str, Any]) -> Any:
-        return parsed[self.name].values
 
 
 def compute_bleu_summaries(hook_args: Any) -> dict[str, float]:

@@ -40,14 +40,22 @@ _MAX_UNSPLIT_CLIP = 100
 class VideoProblem(Problem):
     """Define the frames' size, `total_number_of_frames` and `generate_samples`."""
 
-    has_windows = True
     record_unit = "frames"
     # The names under which t2t-inspect shows the stored features.
     stored_names = MappingProxyType({ENCODED: "frame"})
     # A folder into which datagen also writes each frame as a PNG.
     debug_dump_frames_path = ""
-    settable_random_skip = True
+    # If false, `generate_samples` runs once, and its clips are dealt to all splits.
+    is_generate_per_split = False
+
+    # Whether a clip gives just one window. This applies only if `frame_number` is read.
+    only_keep_videos_from_0th_frame = True
+    avoid_overlapping_frames = False
+    # If false, windows are consecutive. Even so, none crosses the end of a numbered clip.
+    use_not_breaking_batching = True
     settable_use_not_breaking_batching = True
+    random_skip = True  # Whether consecutive windows may start at any frame in training.
+    settable_random_skip = True
     shuffle = True
 
     @property
@@ -79,11 +87,6 @@ class VideoProblem(Problem):
             {"split": DatasetSplit.TRAIN, "shards": 10},
             {"split": DatasetSplit.EVAL, "shards": 1},
         ]
-
-    @property
-    def is_generate_per_split(self) -> bool:
-        """If not, `generate_samples` runs once, and its clips are dealt to all splits."""
-        return False
 
     def generate_samples(
         self, data_dir: str, tmp_dir: str, dataset_split: str
@@ -134,25 +137,6 @@ class VideoProblem(Problem):
     def extra_reading_spec(self) -> ReadingSpec:
         """How to parse what a record holds beside its frame, and a decoder for each."""
         return {}, {}
-
-    @property
-    def only_keep_videos_from_0th_frame(self) -> bool:
-        """Whether a clip gives just one window. This applies only if `frame_number` is read."""
-        return True
-
-    @property
-    def avoid_overlapping_frames(self) -> bool:
-        return False
-
-    @property
-    def use_not_breaking_batching(self) -> bool:
-        """If false, windows are consecutive. Even so, none crosses the end of a numbered clip."""
-        return True
-
-    @property
-    def random_skip(self) -> bool:
-        """Whether consecutive windows may start at any frame in training."""
-        return True
 
     def max_frames_per_video(self, hparams: HParams) -> int:
         """Decoding reads windows of at most this many frames, however many it predicts."""

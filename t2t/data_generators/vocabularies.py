@@ -66,6 +66,6 @@ def _is_in_use(name: str, checksum: str, data_dir: str) -> bool:
     shards = filter(None, map(shard_names.SHARD_NAME.fullmatch, files.sizes(data_dir)))
     for dataset in {shard["stem"].rpartition("-")[0] for shard in shards}:
         manifest = Manifest.read(data_dir, dataset)
-        if not manifest or manifest.is_of_tasks or manifest.vocabularies.get(name) == checksum:
+        if not manifest or manifest.is_from_tasks or manifest.vocabularies.get(name) == checksum:
             return True
     return False

@@ -16,6 +16,14 @@ from t2t.text.text_encoder import TextEncoder
 from t2t.text.token_encoder import TokenTextEncoder
 from t2t.text.wordpiece_encoder import WordPieceEncoder
 
+# The type in the JSON, and the extension of the vocabulary's file.
+_STORED_AS_FILES = {
+    SubwordTextEncoder: ("subword", "subwords"),
+    SentencePieceEncoder: ("sentencepiece", "sentencepiece"),
+    WordPieceEncoder: ("wordpiece", "wordpiece"),
+    TokenTextEncoder: ("token", "tokens"),
+}
+
 
 def save_encoder(encoder: Any, folder: files.PathLike, stem: str) -> dict[str, Any] | None:
     """Writes any vocabulary to `folder`, named after `stem`, and returns what loading needs.
@@ -23,28 +31,14 @@ def save_encoder(encoder: Any, folder: files.PathLike, stem: str) -> dict[str, A
     Returns None for any other class than the built-in ones, since its code cannot be stored.
     """
     kind = type(encoder)
-    if kind is SubwordTextEncoder:
-        name = f"{stem}.subwords"
-        encoder.store_to_file(os.path.join(folder, name))
-        return {"type": "subword", "file": name}
-    if kind is SentencePieceEncoder:
-        name = f"{stem}.sentencepiece"
-        encoder.store_to_file(os.path.join(folder, name))
-        return {"type": "sentencepiece", "file": name}
-    if kind is WordPieceEncoder:
-        name = f"{stem}.wordpiece"
-        encoder.store_to_file(os.path.join(folder, name))
-        return {"type": "wordpiece", "file": name}
-    if kind is TokenTextEncoder:
-        name = f"{stem}.tokens"
-        encoder.store_to_file(os.path.join(folder, name))
-        return {
-            "type": "token",
-            "file": name,
-            "reverse": bool(encoder._reverse),
-            "replace_oov": encoder._replace_oov,
-            "num_reserved_ids": encoder.num_reserved_ids,
-        }
+    if kind in _STORED_AS_FILES:
+        name, extension = _STORED_AS_FILES[kind]
+        spec: dict[str, Any] = {"type": name, "file": f"{stem}.{extension}"}
+        encoder.store_to_file(os.path.join(folder, spec["file"]))
+        if kind is TokenTextEncoder:
+            spec["reverse"], spec["replace_oov"] = bool(encoder._reverse), encoder._replace_oov
+            spec["num_reserved_ids"] = encoder.num_reserved_ids
+        return spec
     if kind in (ClassLabelEncoder, OneHotClassLabelEncoder):
         name = "class_label" if kind is ClassLabelEncoder else "one_hot_class_label"
         labels = encoder.decode_list(range(encoder.vocab_size))

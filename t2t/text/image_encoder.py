@@ -53,7 +53,7 @@ class ImageEncoder(TextEncoder):
             shapes = [(self.height or 0, self.width or 0), (side, side)]
             size = next((s for s in shapes if math.prod(s) * self.channels == pixels.size), None)
             if size is None:
-                raise UserError(f"{pixels.size} values are no image of {self.channels} channels.")
+                raise UserError(f"{pixels.size} values fit no image of {self.channels} channels.")
             pixels = pixels.reshape(*size, self.channels)
         descriptor, path = tempfile.mkstemp("_decode.png")
         with os.fdopen(descriptor, "wb") as file:

@@ -24,6 +24,8 @@ _NO_END = re.compile(
     r"(?i:^|\b(?:am|im|zum|zur|vom|beim|ins|de[mnrs]|die|das|(?:s?ein|ihr)e[mnrs]?)\s)\d{1,3}\.$"
     r"|\b(?:bzw|ca|evtl|ggf|inkl|sog|vgl|Hr|Fr|Nr|Mio|Mrd|Sra|Srta|Dra|Dott|Sig|Mevr|Дж)\.$"
 )
+# Ends that the rules for English miss: an ellipsis, a bracketed sentence and a Greek question.
+_OTHER_END = re.compile(r"(?:\w…|[^\W\d]{3}[.!?]\)|[\u0386-\u03ce][;\u037e]) +(?=(\w))")
 _SCRIPTS = {"ru": "[\u0400-\u04ff]", "el": "[\u0370-\u03ff]", "ar": "[\u0600-\u06ff]"}
 
 
@@ -67,7 +69,8 @@ def _boundaries(line: str) -> Iterator[int]:
     is_cased = not line.islower()
     while offset < len(line):
         window = line[offset : offset + _WINDOW]
-        for at in [offset + at for at in _candidates(window)]:
+        others = (end.end() for end in _OTHER_END.finditer(window) if end[1].isupper())
+        for at in sorted(offset + at for at in {*_candidates(window), *others}):
             before = line[max(start, at - _CONTEXT) : at].strip()
             if at > start and _ends_sentence(before, line[at : at + _CONTEXT], is_cased):
                 yield (start := at)

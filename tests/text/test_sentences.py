@@ -12,6 +12,7 @@ SINGLE = [
     "It costs 3.50 at www.example.com/a.html?b=c today.",
     "В 2010 г. А. С. Иванов получил 5 млн. рублей на ул. Ленина.",
     "La Sra. Gómez llegó.",
+    "Well… maybe (see the note.) not; Tom knows.",
     "1. Buy some milk.",
 ]
 
@@ -32,6 +33,8 @@ def test_a_single_sentence_stays_whole(text):
         (["你好。", "他说：“走吧。”", "好吗？"], ""),
         (["यह घर है।", "वह कार है।"], " "),
         (["هل أنت بخير؟", "نعم أنا بخير."], " "),
+        (["Τι κάνεις;", "Καλά είμαι."], " "),
+        (["Nothing…", "Two men play.", "(One is tall.)", "They laugh."], " "),
         (["A title", "A line without a stop"], "\r\n\r\n"),
         (["A dog runs across the field."] * 500, " "),
     ],

@@ -148,7 +148,7 @@ class LanguagemodelDeEnFrRoWiki64kFitbPacked1k(LanguagemodelDeEnFrRoWiki64k):
     use_vocab_from_other_problem = LanguagemodelDeEnFrRoWiki64k()
 
     @property
-    def targets_prefix(self) -> str:
+    def targets_prefix(self) -> str:  # type: ignore[override]
         return self.inputs_prefix
 
     def generate_samples(self, data_dir: str, tmp_dir: str, dataset_split: str) -> Samples:

@@ -38,8 +38,8 @@ class Manifest:
     held_out: dict[str, str] = dataclasses.field(default_factory=dict)
 
     @property
-    def is_of_tasks(self) -> bool:
-        """Tasks record what they start from, but not their files, which none of them has all of."""
+    def is_from_tasks(self) -> bool:
+        """Tasks record their sources and flags but no files, since each writes only some."""
         return self.complete and not self.written
 
     @property
@@ -152,7 +152,7 @@ def checked_shards(
                     f"use this subset on purpose, create the empty file {marker}"
                 )
             fault = None
-    if fault and manifest and manifest.is_of_tasks:
+    if fault and manifest and manifest.is_from_tasks:
         raise UserError(f"The data in {data_dir} is incomplete: {fault}. Run the missing tasks.")
     if fault:
         raise UserError(f"The data in {data_dir} is incomplete: {fault}. Run again: {command}")

@@ -1,4 +1,4 @@
-"""What one datagen shares with helpers whose signatures are fixed: its settings and its counts."""
+"""The settings and counts of the running datagen, which hooks cannot be given as arguments."""
 
 import collections
 import contextlib
@@ -25,9 +25,9 @@ class Session:
     skipped_by_source: dict[tuple[str, str], int] = dataclasses.field(default_factory=dict)
     data_dir: str | None = None  # The real one, while a problem writes to a staging folder.
     runner: Runner = dataclasses.field(default_factory=LocalRunner)
-    tasks: Sequence[int] = ()  # Empty unless only these are wanted.
-    resumes: bool = False  # If so, existing shards are t2t's, from an interrupted task.
-    is_job: bool = False  # If so, other jobs are using the other cores.
+    tasks: Sequence[int] = ()  # The values of --task_id. Empty for a whole datagen.
+    resumes: bool = False  # Whether existing shards come from an interrupted task of t2t.
+    is_job: bool = False  # Whether this is one of several jobs, which already use all cores.
     has_run_stages: bool = False
     # `Manifest.held_out`: at first the last datagen's, and then this one's.
     held_out: dict[str, str] = dataclasses.field(default_factory=dict)

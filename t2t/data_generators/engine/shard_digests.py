@@ -18,7 +18,9 @@ def digest(paths: Sequence[str]) -> int:
     return _digest(itertools.chain.from_iterable(map(packing.unpack, _read(paths))))
 
 
-def hold(paths: Sequence[str], examples: Iterable[Mapping[str, Any] | None]) -> bool | None:
+def hold_examples(
+    paths: Sequence[str], examples: Iterable[Mapping[str, Any] | None]
+) -> bool | None:
     """Whether the shards hold `examples`, or None if they are packed or `examples` are random."""
     if "targets_segmentation" in next(_read(paths), {}):
         return None

@@ -145,7 +145,7 @@ def _turns(
 def _check_existing(paths: Sequence[str], examples: Examples) -> None:
     """Shards are never overwritten, so they must be the ones that would be written."""
     existing = list(filter(files.exists, paths))
-    is_current = existing == paths and shard_digests.hold(paths, examples)
+    is_current = existing == paths and shard_digests.hold_examples(paths, examples)
     if is_current is False:
         raise UserError(
             f"{existing[0]} exists, and its shards do not hold the examples that the problem "

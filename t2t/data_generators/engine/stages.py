@@ -28,7 +28,7 @@ def work_dir(data_dir: str, dataset: str) -> str:
     return os.path.join(session.current().data_dir or data_dir, f".{dataset}.work")
 
 
-def resume_only(work: str, key: object) -> None:
+def clear_if_stale(work: str, key: object) -> None:
     """Empties the folder `work` unless it was begun with this key, which identifies the inputs."""
     marker = os.path.join(work, f"key-{key}")
     is_task = bool(session.current().tasks)  # A whole datagen holds the folder's lock already.
@@ -51,12 +51,12 @@ def run(stages: Sequence[Stage], work: str) -> None:
     if _pending(last, chosen):
         files.make_dirs(work)
         for stage in stages[:-1]:
-            if state.tasks:  # First what no other task is working on.
+            if state.tasks:  # Begin with the jobs that no other task has claimed.
                 _run_stage(stage, range(len(stage.outputs)), work, waits=False)
             _run_stage(stage, range(len(stage.outputs)), work, waits=True)
         _run_stage(last, chosen, work, waits=True)
     if not _pending(last, range(len(last.outputs))):
-        with contextlib.suppress(OSError):  # Another task may be at it too.
+        with contextlib.suppress(OSError):  # Another task may be removing it too.
             files.remove(work)
 
 
@@ -72,29 +72,31 @@ def _run_stage(stage: Stage, indices: Sequence[int], work: str, waits: bool) -> 
         with session.seeded(state.seed) if is_task else contextlib.nullcontext():
             _run_job(stage, work, waits, is_task, 0)
     elif pending:
-        job = functools.partial(_run_job_apart, state.seed, stage, work, waits, is_task)
+        job = functools.partial(_run_job_in_worker, state.seed, stage, work, waits, is_task)
         state.runner.run(stage.description, job, pending, work)
-    notes = [] if is_task else [_note(output, work, "skipped") for output in stage.outputs]
-    for note in filter(files.exists, notes):
-        for source, reason, count in files.read_json(note):
+    paths = [] if is_task else [_skipped_path(output, work) for output in stage.outputs]
+    for path in filter(files.exists, paths):
+        for source, reason, count in files.read_json(path):
             session.report_skipped(source, reason, count)
 
 
-def _run_job_apart(seed: int, *arguments: Any) -> None:
+def _run_job_in_worker(seed: int, *arguments: Any) -> None:
     with session.started(session.Session(seed, is_job=True)):
         _run_job(*arguments)
 
 
 def _run_job(stage: Stage, work: str, waits: bool, is_task: bool, index: int) -> None:
-    """Leaves a note of what the job skipped, for the summary, which a rerun may print."""
+    """Also stores the counts of what the job skipped, since a later run may print the summary."""
     output, counts = stage.outputs[index], session.current().skipped_by_source
+    if is_task:
+        with _claim(output, work, waits) as is_mine:
+            if is_mine:
+                stage.job(index)
+        return
     earlier = set(counts)
-    with _claim(output, work, waits) if is_task else contextlib.nullcontext(True) as is_mine:
-        if is_mine:
-            stage.job(index)
-    skipped = [[*key, count] for key, count in counts.items() if key not in earlier]
-    if skipped and not is_task:
-        files.write_json(_note(output, work, "skipped"), skipped)
+    stage.job(index)
+    if skipped := [[*key, count] for key, count in counts.items() if key not in earlier]:
+        files.write_json(_skipped_path(output, work), skipped)
 
 
 @contextlib.contextmanager
@@ -104,5 +106,5 @@ def _claim(output: str, work: str, waits: bool) -> Iterator[bool]:
         yield is_locked and not files.exists(output)
 
 
-def _note(output: str, work: str, kind: str) -> str:
-    return os.path.join(work, f"{os.path.basename(output)}.{kind}")
+def _skipped_path(output: str, work: str) -> str:
+    return os.path.join(work, f"{os.path.basename(output)}.skipped")

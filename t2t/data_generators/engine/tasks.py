@@ -57,7 +57,7 @@ def run(
     state.runner.run("Running tasks", job, tasks, data_dir)
 
 
-def check_whole(
+def check_complete(
     problem: Problem, data_dir: str, tmp_dir: str, manifest: Manifest, seed: int
 ) -> None:
     """Checks that tasks have completed a folder, for a datagen that is run without tasks."""
@@ -84,7 +84,7 @@ def _join(problem: Problem, data_dir: str, tmp_dir: str, seed: int) -> Manifest 
     """Returns the manifest that the tasks share, or None among another program's shards."""
     dataset = problem.dataset_filename()
     manifest = Manifest.read(data_dir, dataset)
-    if manifest and not manifest.is_of_tasks:
+    if manifest and not manifest.is_from_tasks:
         raise UserError(f"{data_dir} holds all of {problem.name}. Run tasks into a new folder.")
     if manifest and manifest.version != t2t.__version__:
         raise UserError(

@@ -68,7 +68,9 @@ class WikisumBase(Problem):
         ]
         work = files.absolute(stages.work_dir(data_dir, self.dataset_filename()))
         stamps = [(path, manifest.file_stamp(path)) for path in [*dumps, *crawls]]
-        stages.resume_only(work, stable_hash(repr([t2t.__version__, stamps, limits, len(shards)])))
+        stages.clear_if_stale(
+            work, stable_hash(repr([t2t.__version__, stamps, limits, len(shards)]))
+        )
         vocab_path = os.path.join(data_dir, self.vocab_filename)
         corpus = Corpus(
             dumps, crawls, limits, fetch_dir, work, shards, vocab_path, self.target_vocab_size
