@@ -33,7 +33,9 @@ _FLAGS = [
     flag.string("problem", "Send ids in this problem's vocabulary."),
     flag.path("data_dir", "The folder that holds the problem's vocabulary."),
     flag.path("t2t_usr_dir", "A Python package that registers your own problems."),
-    flag.boolean("split_sentences", "Send each sentence's ids apart if the model needs it.", True),
+    flag.boolean(
+        "split_sentences", "With ids, send sentences separately if the model needs it.", True
+    ),
     flag.number("timeout_secs", "The deadline of a request. Default: 10, and 60 for a file."),
     flag.integer("retries", "How many times to retry if the server is busy or unreachable.", 4),
     flag.path("token_file", "A file with a bearer token. Default: $T2T_SERVER_TOKEN, if set."),
@@ -105,7 +107,8 @@ def _vocabulary(values: flags.FlagValues) -> Any:
     _at_most_one(values, "export_dir", "problem")
     import_usr_dir(values.t2t_usr_dir)
     if not (values.problem or values.data_dir):
-        codec_for(values.export_dir or None)  # Reports a bad export now, not as an input's error.
+        if values.export_dir:
+            codec_for(values.export_dir)  # Reports a bad export now, not as an input's error.
         return values.export_dir or None
     require(values, "problem", "data_dir")
     problem = registry.problem(values.problem)

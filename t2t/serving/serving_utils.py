@@ -115,13 +115,20 @@ def predict(
     """Returns each input's output and its score, a NumPy scalar; or its beams and their scores.
 
     `problem` gives the vocabulary: a problem after its `get_hparams`, or the path of an export.
-    With None, the texts go as they are to the signature `text`. Otherwise, a model of single
-    sentences is asked about each sentence, unless `split_sentences` is false.
+    With None, the texts go as they are to the signature `text`. Otherwise, a model that was trained
+    on single sentences gets each sentence separately, unless `split_sentences` is false.
     """
     texts = [] if isinstance(inputs_list, str | bytes) else list(inputs_list)
     texts = [one.decode("utf-8", "replace") if isinstance(one, bytes) else one for one in texts]
     if isinstance(inputs_list, str | bytes) or not all(isinstance(one, str) for one in texts):
         raise UserError('Give a list of strings, such as ["A dog runs."].')
+    if problem is None:
+        if not split_sentences:
+            raise UserError(
+                "The server decides whether a text is split. To turn that off, export with the "
+                "decode hparam split_sentences=False."
+            )
+        return [(one["outputs"], one["scores"]) for one in request_fn(texts)]
     codec = codec_for(problem)
     parts = [codec.split(text) if split_sentences else Paragraph.of(text, False) for text in texts]
     predictions = request_fn([codec.encode(one) for part in parts for one in part.sentences])

@@ -31,19 +31,6 @@ Output = str | list[str]  # A list holds the beams of an export with `return_bea
 _PNG_AND_JPEG_MAGIC = (b"\x89PNG", b"\xff\xd8\xff")
 
 
-class TextCodec:
-    """For the signature `text`, which holds the vocabulary. The server splits sentences."""
-
-    def split(self, text: str) -> Paragraph:
-        return Paragraph.of(text, splits=False)
-
-    def encode(self, text: str) -> Any:
-        return text
-
-    def decode(self, outputs: Any) -> Output:
-        return outputs
-
-
 @dataclasses.dataclass(frozen=True)
 class ExampleCodec:
     """For the default signature, which takes Examples and gives ids."""
@@ -58,7 +45,7 @@ class ExampleCodec:
 
     def split(self, text: str) -> Paragraph:
         paragraph = Paragraph.of(text)
-        is_split = len(paragraph.sentences) > 1 and self.splits()
+        is_split = paragraph.sentences != [text.strip()] and self.splits()
         return paragraph if is_split else Paragraph.of(text, splits=False)
 
     def encode(self, text: str) -> Any:
@@ -68,6 +55,7 @@ class ExampleCodec:
             # Tensor2Tensor's signature demands an image of the stored size, and a label.
             return to_example(image_record(encoder.encode(files.user_path(text)), 0))
         side = "inputs" if self.has_inputs else "targets"
+        text = text.strip() if self.has_inputs else text  # As the decoder does.
         ids = list(map(int, self.encoders[side].encode(normalize_for(text, self.encoders[side]))))
         if self.export and self.export.cuts_silently:
             try:
@@ -104,10 +92,8 @@ def image_file(image: images.Source) -> ImageFile:
     return ImageFile(images.to_png(images.read(source)))
 
 
-def codec_for(source: Any) -> TextCodec | ExampleCodec:
-    """`source` is a problem, the path of an export or of a run, or None for `text`."""
-    if source is None:
-        return TextCodec()
+def codec_for(source: Any) -> ExampleCodec:
+    """`source` is a problem, or the path of an export or of a run."""
     if isinstance(source, str | os.PathLike):
         path = files.user_path(source)
         return _of_folder(exports.find(path) or path)
@@ -147,14 +133,10 @@ def _of_folder(folder: str) -> ExampleCodec:
     splits = functools.partial(
         splits_sentences, export.options if export else decode_hparams(), run
     )
-    dummies = {"targets": [0]} if run.task.is_classification else {}
+    task = run.task
+    dummies = {"targets": [0]} if task.is_classification else {}
     return ExampleCodec(
-        run.encoders,
-        run.task.has_inputs,
-        run.task.is_classification,
-        dummies,
-        splits,
-        export,
+        run.encoders, task.has_inputs, task.is_classification, dummies, splits, export
     )
 
 
