@@ -61,7 +61,13 @@ FLAGS = [
 
 # Those of `tensorflow_model_server`. None of the obsolete ones can change a response.
 TF_SERVING_FLAGS = [
-    *_obsolete("Requests are always batched.", enable_batching=False),
+    *_obsolete(
+        "Requests are always batched, as --max_batch_size, --batch_timeout_micros and "
+        "--num_batch_threads say.",
+        batching_parameters_file="",
+        enable_batching=False,
+        enable_per_model_batching_parameters=False,
+    ),
     *_obsolete(
         "A version is always warmed up.",
         enable_model_warmup=True,
@@ -92,25 +98,17 @@ TF_SERVING_FLAGS = [
         skip_initialize_tpu=False,
         tensorflow_inter_op_parallelism=0,
         tensorflow_intra_op_parallelism=0,
+        tensorflow_session_config_file="",
         tensorflow_session_parallelism=0,
+        thread_pool_factory_config_file="",
         xla_cpu_compilation_enabled=False,
         xla_gpu_compilation_enabled=False,
-    ),
-    *_refused(
-        "Use --max_batch_size, --batch_timeout_micros and --num_batch_threads.",
-        batching_parameters_file="",
-        enable_per_model_batching_parameters=False,
     ),
     *_refused("Start one t2t-server for each model.", model_config_file=""),
     *_refused(
         "Use --tls_cert_file and --tls_key_file.", ssl_config_file="", use_alts_credentials=False
     ),
-    *_refused(
-        "Use --num_batch_threads, or leave the flag out.",
-        platform_config_file="",
-        tensorflow_session_config_file="",
-        thread_pool_factory_config_file="",
-    ),
+    *_refused("Use --num_batch_threads, or leave the flag out.", platform_config_file=""),
     *_refused("The server listens on TCP only. Use --port.", grpc_socket_path=""),
     *_refused("Use a proxy that adds these headers.", rest_api_enable_cors_support=False),
     *_refused("The server loads the graph that has the tag serve.", saved_model_tags="serve"),
