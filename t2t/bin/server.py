@@ -15,56 +15,46 @@ from t2t.io import files
 from t2t.serving.server.options import Limits, Options
 
 
-def _limit(name: str, help: str, minimum: int = 1) -> flag.Flag:
-    return flag.integer(name, help, getattr(Limits, name), minimum)
+def _option(name: str, help: str, minimum: int | None = 0) -> flag.Flag:
+    """The flag for a field of `Options` or `Limits`, which gives its type and its default."""
+    default = getattr(Limits if hasattr(Limits, name) else Options, name)
+    if isinstance(default, str):
+        return flag.string(name, help, default)
+    if isinstance(default, float):
+        return flag.number(name, help, default, minimum)
+    return flag.integer(name, help, default, minimum)
 
 
 _FLAGS = [
     flag.path("model_base_path", "The --export_dir of t2t-exporter. Default: $AIP_STORAGE_URI."),
-    flag.string("model_name", "The name that clients ask for.", Options.model_name),
-    flag.string("host", "The address to listen on, or 0.0.0.0 for all of them.", Options.host),
-    flag.integer("port", "The port for gRPC, or 0 to turn gRPC off.", Options.port),
+    _option("model_name", "The name that clients ask for."),
+    _option("host", "The address to listen on, or 0.0.0.0 for all of them."),
+    _option("port", "The port for gRPC, or 0 to turn gRPC off."),
     flag.integer("rest_api_port", "The same for REST. Default: $AIP_HTTP_PORT, or else 8501."),
-    flag.number(
+    _option(
         "file_system_poll_wait_seconds",
         "The time between checks for a new version. With 0, the server checks only at the start.",
-        Options.file_system_poll_wait_seconds,
     ),
-    flag.number("drain_seconds", "The time to finish requests on SIGTERM.", Options.drain_seconds),
+    _option("drain_seconds", "The time to finish requests on SIGTERM."),
     flag.path(
         "token_file", "A file with the token to require. Default: $T2T_SERVER_TOKEN, if set."
     ),
     flag.path("tls_cert_file", "A certificate chain in PEM, which puts both ports on TLS."),
     flag.path("tls_key_file", "The certificate's private key."),
-    flag.string("decode_hparams", "Overrides a CTranslate2 export's decode hparams.", ""),
+    _option("decode_hparams", "Overrides a CTranslate2 export's decode hparams."),
     flag.path("t2t_usr_dir", "Your Python package, if the problem has its own encoder class."),
-    _limit("max_body_bytes", "The maximum size of a request."),
-    _limit("max_instances", "The maximum number of inputs per request."),
-    _limit(
-        "max_input_length", "The maximum tokens per input or sentence. Default: the export's.", 0
-    ),
-    _limit("max_enqueued_instances", "The maximum number of inputs that may wait for a batch."),
-    _limit("max_batch_size", "The maximum number of inputs per batch."),
-    _limit("batch_timeout_micros", "How long a batch may wait for clients to send again.", 0),
-    _limit("rest_api_timeout_in_ms", "The deadline of a REST request. gRPC clients set their own."),
+    _option("max_body_bytes", "The maximum size of a request.", 1),
+    _option("max_instances", "The maximum number of inputs per request.", 1),
+    _option("max_input_length", "The maximum tokens per input or sentence. Default: the export's."),
+    _option("max_enqueued_instances", "The maximum number of inputs that may wait for a batch.", 1),
+    _option("max_batch_size", "The maximum number of inputs per batch.", 1),
+    _option("batch_timeout_micros", "How long a batch may wait for clients to send again."),
+    _option("rest_api_timeout_in_ms", "A REST request's deadline. gRPC clients set their own.", 1),
     flag.integer("num_batch_threads", "Batches to run at once. Default: one per core, up to 4.", 0),
-    flag.integer(
-        "max_num_load_retries",
-        "How many times to retry a new version that fails to load.",
-        Options.max_num_load_retries,
-    ),
-    flag.integer(
-        "load_retry_interval_micros",
-        "The time between retries of a version that fails to load.",
-        Options.load_retry_interval_micros,
-        minimum=None,
-    ),
-    flag.string(
-        "grpc_channel_arguments", "gRPC's options, as in grpc.max_connection_age_ms=9.", ""
-    ),
-    flag.number(
-        "per_process_gpu_memory_fraction", "The share of GPU memory to use. Default: no limit.", 0.0
-    ),
+    _option("max_num_load_retries", "How many times to retry a new version that fails to load."),
+    _option("load_retry_interval_micros", "The time between those retries.", None),
+    _option("grpc_channel_arguments", "gRPC's options, as in grpc.max_connection_age_ms=9."),
+    _option("per_process_gpu_memory_fraction", "The share of GPU memory. Default: no limit."),
     *legacy_flags.TF_SERVING_FLAGS,
 ]
 

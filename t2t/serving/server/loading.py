@@ -36,6 +36,7 @@ def load(folder: str, options: Options) -> Servable:
         from t2t.serving.server.ctranslate2_backend import CTranslate2Backend
 
         search = decode_hparams(**export.decode_hparams).parse(options.decode_hparams)
+        exports.check(export.experiment, search, export.format)
         export = dataclasses.replace(export, decode_hparams=search.values())
         backend = CTranslate2Backend(export, workers)
     elif options.decode_hparams:

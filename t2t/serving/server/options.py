@@ -6,6 +6,8 @@ import ssl
 
 from t2t.errors import UserError
 
+SENTENCES_PER_INPUT = 16  # The limits on inputs count this many sentences as one.
+
 
 @dataclasses.dataclass(frozen=True)
 class Limits:

@@ -1,7 +1,6 @@
 """A loaded model version. It splits a request into checked instances, and joins their outputs."""
 
 import dataclasses
-import math
 from collections.abc import Hashable, Sequence
 from typing import Any
 
@@ -15,7 +14,7 @@ from t2t.io import example
 from t2t.serving.protocol import DEFAULT_SIGNATURE, TEXT_SIGNATURE, RequestError, before_eos
 from t2t.serving.server.backend import Backend, Signature, Tensors, TensorSpec, pad_and_stack
 from t2t.serving.server.codec import ExportCodec
-from t2t.serving.server.options import Limits
+from t2t.serving.server.options import SENTENCES_PER_INPUT, Limits
 from t2t.serving.server.parse_limits import ParseLimits, check_protobuf
 from t2t.text.text_encoder import EOS_ID, PAD_ID
 
@@ -23,7 +22,6 @@ _MAX_BYTES_PER_TOKEN = 64  # A longer text is refused without being tokenized.
 _TYPICAL_BYTES_PER_TOKEN = 4
 _DEFAULT_INPUT_LIMIT = 1024  # In tokens, for an export that does not state its own.
 _MAX_BYTES_TO_SPLIT = 2**20
-_SENTENCES_PER_SLOT = 16  # This many sentences take one slot of the queue, as an input does.
 
 
 @dataclasses.dataclass(frozen=True)
@@ -40,10 +38,6 @@ class Input:
 
     instances: list[Instance]
     paragraph: Paragraph | None = None
-
-    @property
-    def slots(self) -> int:
-        return math.ceil(len(self.instances) / _SENTENCES_PER_SLOT)
 
 
 class Servable:
@@ -81,17 +75,14 @@ class Servable:
         if not (reader and takes_strings and inputs["input"].ndim == 1):
             shapes = tuple(inputs[key].shape[1:] for key in specs)
             return [Input([Instance(name, row, group=shapes)]) for row in _rows(inputs, count)]
-        parts, slots, limit = [], 0, self._limits.max_enqueued_instances
+        parts, sentences = [], 0
         for number, string in enumerate(inputs["input"]):
             try:
                 parts.append(reader(string))
             except UserError as error:
                 raise RequestError(f"Instance {number}: {error}") from None
-            if (slots := slots + parts[-1].slots) > limit:
-                raise RequestError(
-                    f"The request has more sentences than --max_enqueued_instances={limit} leaves "
-                    "room for. Send fewer texts at once."
-                )
+            sentences += len(parts[-1].instances)
+            self._check_sentences(sentences)
         return parts
 
     def run(self, batch: Sequence[Instance]) -> list[Tensors]:
@@ -176,10 +167,13 @@ class Servable:
     def _from_ids(self, record: bytes, ids: list[int], codec: ExportCodec) -> Input:
         ids = before_eos(ids)
         paragraph = codec.paragraph(ids)
-        pieces = map(codec.encode, paragraph.sentences) if paragraph else [ids]
-        if paragraph:  # Each sentence would carry a copy of all features.
-            key = example.parse(record).get("batch_prediction_key")
-            record = example.serialize({"batch_prediction_key": key[:1]} if key else {})
+        if not paragraph:
+            return Input([self._instance(record, ids, codec)])
+        self._check_sentences(len(paragraph.sentences))
+        # Other features are dropped, since each sentence would carry a copy of them.
+        key = example.parse(record).get("batch_prediction_key")
+        record = example.serialize({"batch_prediction_key": key[:1]} if key else {})
+        pieces = map(codec.encode, paragraph.sentences)
         return Input([self._instance(record, one, codec) for one in pieces], paragraph)
 
     def _from_text(self, string: bytes) -> Input:
@@ -187,11 +181,16 @@ class Servable:
             self._check_bytes(string)
             length = len(string) // _TYPICAL_BYTES_PER_TOKEN
             return Input([Instance(TEXT_SIGNATURE, _string(string), length)])
-        splits = self._codec.splits and len(string) <= _MAX_BYTES_TO_SPLIT
+        if self._codec.splits and len(string) > _MAX_BYTES_TO_SPLIT:
+            raise UserError(
+                f"it has {len(string):,} bytes, and a text may have {_MAX_BYTES_TO_SPLIT:,}. "
+                "Send it in parts."
+            )
         try:
-            paragraph = Paragraph.of(string.decode(), splits)
+            paragraph = Paragraph.of(string.decode(), self._codec.splits)
         except UnicodeDecodeError as error:
             raise UserError(f"it cannot be encoded: {error}") from error
+        self._check_sentences(len(paragraph.sentences))
         instances = []
         for sentence in paragraph.sentences:
             self._check_bytes(sentence.encode())
@@ -210,6 +209,13 @@ class Servable:
         ids = codec.fit(ids) + ending
         record = _with_ids(record, codec.feature, ids)
         return Instance(DEFAULT_SIGNATURE, _string(record), max(len(ids), 1))
+
+    def _check_sentences(self, count: int) -> None:
+        if count > (limit := SENTENCES_PER_INPUT * self._limits.max_instances):
+            raise RequestError(
+                f"The request has more than {limit:,} sentences, which is {SENTENCES_PER_INPUT} "
+                "times --max_instances. Send fewer texts at once, or shorter ones."
+            )
 
     def _check_bytes(self, string: bytes) -> None:
         if len(string) > self._max_tokens * _MAX_BYTES_PER_TOKEN:

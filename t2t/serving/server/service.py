@@ -16,7 +16,7 @@ import prometheus_client as prometheus
 
 from t2t.serving.protocol import DEFAULT_SIGNATURE, Code, RequestError
 from t2t.serving.server.backend import Signature, Tensors, TensorSpec
-from t2t.serving.server.options import Options
+from t2t.serving.server.options import SENTENCES_PER_INPUT, Options
 from t2t.serving.server.versions import State, Version, Versions
 
 logger = logging.getLogger(__name__)
@@ -130,7 +130,8 @@ class Service:
         with version.in_use():
             parts = await offload_if_large(size, lambda: servable.split(name, read(signature)))
             instances = [one for part in parts for one in part.instances]
-            rows = await version.batcher.submit(instances, sum(part.slots for part in parts))
+            slots = max(len(parts), len(instances) // SENTENCES_PER_INPUT)
+            rows = await version.batcher.submit(instances, slots)
             return await offload_if_large(size, lambda: servable.join(name, parts, rows))
 
     def status(self, spec: ModelSpec) -> dict[str, Any]:

@@ -31,6 +31,7 @@ from t2t.serving.server import lifecycle
         (["--model_name=a/b"], {}, "--model_name"),
         (["--max_enqueued_instances=5"], {}, "at least --max_instances"),
         (["--decode_hparams=beam_size=0"], {}, "beam_size must be"),
+        (["--decode_hparams=return_alignments=True"], {}, "Leave return_alignments out"),
         (["--model_config_file=x"], {}, "one t2t-server for each model"),
         (["--grpc_socket_path=x"], {}, "--grpc_socket_path is not supported"),
         (["--saved_model_tags=serve,gpu"], {}, "--saved_model_tags is not supported"),
@@ -61,6 +62,7 @@ def test_the_flags_of_tf_servings_launch_scripts_are_taken(export, monkeypatch):
         --grpc_channel_arguments=grpc.max_connection_age_ms=2000 --grpc_max_threads=8
         --saved_model_tags=serve --flush_filesystem_caches=false --num_load_threads=2
         --per_process_gpu_memory_fraction=0.5 --model_config_file_poll_wait_seconds=60
+        --batching_parameters_file=batching.config
         --enable_grpc_healthcheck_service --xla_cpu_compilation_enabled=true"""
     assert COMMAND.main([f"--model_base_path={export}", *flags.split()]) == 0
     assert (started[0].max_num_load_retries, started[0].per_process_gpu_memory_fraction) == (0, 0.5)

@@ -140,11 +140,31 @@ def test_the_client_splits_for_a_server_that_does_not(serve, released, tmp_path)
 
 
 def test_a_long_text_of_short_sentences_is_read_whole(serve, sentence_export):
-    server = serve(sentence_export, limits={"max_instances": 30, "max_enqueued_instances": 30})
+    server = serve(sentence_export, limits={"max_instances": 30})
     [one] = server.texts(SENTENCES[0])
     assert server.texts(" ".join(SENTENCES[:1] * 400)) == [" ".join([one] * 400)]
-    status, answer = server.predict(text(" ".join(SENTENCES * 200)))
-    assert status == 400 and "Send fewer texts" in answer["error"]
+    assert len(server.texts(" ".join(SENTENCES * 5), *SENTENCES[:1] * 29)) == 30
+    for texts in [[" ".join(SENTENCES * 200)], [" ".join(SENTENCES * 5)] * 30]:
+        status, answer = server.predict(text(*texts))
+        assert status == 400 and "more than 480 sentences" in answer["error"]
+    assert "a text may have 1,048,576" in server.predict(text(PARAGRAPH * 20_000))[1]["error"]
+
+
+def test_too_many_sentences_are_refused_before_any_is_encoded(serve, sentence_export):
+    server = serve(sentence_export, limits={"max_instances": 2})
+    status, answer = server.predict(text("Unknown words.\n" * 33))
+    assert status == 400 and "more than 32 sentences" in answer["error"]
+
+
+def test_white_space_changes_no_output_when_the_client_sends_ids(serve, released):
+    export = released / "exports/ctranslate2"
+    ask = clients(serve(export, grpc=True))[0]
+    texts = ["A red dog.", "A red dog.\n", " \tA red dog.\u3000", "A red\ndog.", "\n"]
+    *same, blank = serving_utils.predict(texts, export, ask)
+    assert [score for _, score in same] == pytest.approx([same[0][1]] * 4, abs=1e-4)
+    assert blank == ("", 0)
+    with pytest.raises(ValueError, match="The server decides"):
+        serving_utils.predict(texts, None, ask, split_sentences=False)
 
 
 def test_too_long_a_sentence_is_refused_alone(serve, sentence_export, until):
