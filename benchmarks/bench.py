@@ -62,7 +62,7 @@ class Bench:
     def train(self, **flags: object) -> Measure:
         """Times t2t-trainer, with its scores as the details.
 
-        Only the last step is evaluated, on all of the dev set, so nothing is chosen there.
+        Only the last step is evaluated, on all of the dev set, so that set selects no checkpoint.
         """
         flags = {"local_eval_frequency": 0, "eval_steps": 0, "random_seed": 1, **flags}
         flags |= {"train_steps": 2, "eval_steps": 1} if self.quick else {}

@@ -83,7 +83,7 @@ def _train(bench: Bench, run: str, minutes: int, **flags: Any) -> Measure:
 
 
 def _by_frequency(run: str, train: list[str], dev: list[str]) -> tuple[float, float]:
-    """On the dev pieces: the share of the commonest one, and the loss of the training counts."""
+    """Returns the dev accuracy and loss of a unigram model of the training pieces."""
     vocabulary = pretrained_vocabulary.read(run)
     encoder = WordPieceEncoder(vocabulary.pieces, vocabulary.spelling)
     seen, wanted = (

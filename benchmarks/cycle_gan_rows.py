@@ -28,7 +28,8 @@ def cycle_gan_step(bench: Bench) -> Iterator[Result]:
 def cipher(bench: Bench) -> Iterator[Result]:
     """The share of a substitution cipher's symbols that CycleGAN recovers, with three seeds.
 
-    The sides are different captions. The last checkpoint decodes, so no pair chooses anything.
+    The source and the target are different captions, and the last checkpoint decodes. So no aligned
+    pair is used in training or to select a checkpoint.
     """
     train, dev = _letters(bench, "train"), _letters(bench, "val")[:_DEV_LINES]
     count, steps, seeds = (100, 1, [1]) if bench.quick else (_LINES, _STEPS, [1, 2, 3])

@@ -19,7 +19,7 @@ def glow(bench: Bench) -> Iterator[Result]:
 
 
 def next_frame_glow(bench: Bench) -> Iterator[Result]:
-    """Bits per dimension of held-out shapes, given two frames. It also leaves an interpolation."""
+    """Bits per dimension of held-out shapes, given two frames. It also writes an interpolation."""
     two_frames = "video_num_input_frames=2,num_cond_latents=2"
     yield shapes_recipe(bench, _VIDEO, f"{_VIDEO}_tiny", _SHAPES_STEPS, _GOAL, two_frames)
     bench.command(

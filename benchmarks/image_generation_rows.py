@@ -8,7 +8,7 @@ from benchmarks.family_step import compare_steps
 from benchmarks.report import Result
 
 _PROBLEM = "image_cifar10_plain_gen_rev"
-# Each at its own batch size. Two layers of twelve keep a step within seconds.
+# An hparams set, overrides and the batch size. With 2 layers instead of 12, a step takes seconds.
 _STEPS = [
     ("imagetransformer_tiny", "", 1),
     ("imagetransformer_cifar10_base", "num_decoder_layers=2", 4),

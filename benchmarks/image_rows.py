@@ -1,4 +1,4 @@
-"""Classifiers of images: a training step beside the original's, and the recipes of the docs."""
+"""Image classifiers: a training step compared with the original's, and the docs' recipes."""
 
 from collections.abc import Iterator
 from pathlib import Path
@@ -9,8 +9,8 @@ from benchmarks.report import Result
 from t2t.data_generators.datasets.cifar import cifar_generator
 from t2t.data_generators.datasets.mnist import DEBIAN_FASHION_MNIST
 
-# The original's RevNet without bottlenecks skips half of its convolutions, so it is no measure.
-# With them it reports more weights than t2t: a second set, with which it rebuilds activations.
+# Without bottlenecks, the original's RevNet skips half of its convolutions, so it is not compared.
+# With them, it has more weights than t2t's, because it rebuilds activations with a second copy.
 _STEPS = [
     ("xception", "xception_tiny", "", 32),
     ("revnet", "revnet_164_cifar", "", 32),
@@ -22,7 +22,7 @@ _FOLDER_MINUTES = 3
 
 
 def image_steps(bench: Bench) -> Iterator[Result]:
-    """A training step of each classifier of images, at the size of CIFAR-10."""
+    """A training step of each image classifier, at the size of CIFAR-10."""
     for model, hparams_set, hparams, rows in _STEPS[-1:] if bench.quick else _STEPS:
         features = {"inputs": [[rows, 32, 32, 3]], "targets": [[rows, 1], 0, 10]}
         yield from compare_steps(bench, "image_cifar10", model, hparams_set, features, hparams)

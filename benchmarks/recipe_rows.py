@@ -32,14 +32,14 @@ def ptb(bench: Bench) -> Iterator[Result]:
     """Test perplexity on the Penn Treebank, one sentence at a time."""
     for name in ("ptb.train.txt.gz", "ptb.valid.txt", "ptb.test.txt"):
         source = "ptb.train.txt.gz" if bench.quick else name  # All words must be in train.
-        _lay_out(bench, name.removesuffix(".gz"), read_lines(bench.data("ptb") / source))
+        _write_raw(bench, name.removesuffix(".gz"), read_lines(bench.data("ptb") / source))
     prompts = ["the", "it is"] if bench.quick else _PROMPTS
     recipe = Recipe("PTB", "languagemodel_ptb10k", _SMALL, ["perplexity"], prompts, "Under 160")
     yield run(bench, recipe)
 
 
 def lm1b(bench: Bench) -> Iterator[Result]:
-    """Per-word perplexity on a sample of lm1b, which is 1 in 1,300 of the benchmark.
+    """Per-word perplexity on a sample of lm1b, which is 1/1,300 of the full benchmark.
 
     Of the sample's 24,321 sentences, the last 2,000 are held out. The word list is made by the
     benchmark's rule, from the others: the words that occur at least three times.
@@ -48,9 +48,9 @@ def lm1b(bench: Bench) -> Iterator[Result]:
     lines = [line for path in paths for line in read_lines(path)]
     train, held_out = lines[:-2000], lines[-2000:]
     counts = Counter(word for line in train for word in line.split())
-    _lay_out(bench, "news.en-00001-of-00100", train)
-    _lay_out(bench, "news.en.heldout-00000-of-00050", held_out)
-    _lay_out(bench, "vocab-2016-09-10.txt", [word for word, n in counts.most_common() if n >= 3])
+    _write_raw(bench, "news.en-00001-of-00100", train)
+    _write_raw(bench, "news.en.heldout-00000-of-00050", held_out)
+    _write_raw(bench, "vocab-2016-09-10.txt", [word for word, n in counts.most_common() if n > 2])
     problem, metrics = "languagemodel_lm1b8k", ["word_perplexity"]
     yield run(bench, Recipe("lm1b", problem, _SMALL, metrics, _PROMPTS, has_test_split=False))
 
@@ -76,7 +76,7 @@ def icepahc(bench: Bench) -> Iterator[Result]:
 def sst2(bench: Bench) -> Iterator[Result]:
     """Accuracy on SST-2's dev set, from scratch. GLUE's test set has no labels."""
     for name in ("train.tsv", "dev.tsv"):
-        _lay_out(bench, name, read_lines(bench.data("sst2") / name))
+        _write_raw(bench, name, read_lines(bench.data("sst2") / name))
     recipe = Recipe(
         "SST-2",
         "sentiment_sst_binary",
@@ -129,12 +129,12 @@ def run(bench: Bench, recipe: Recipe, **datagen_flags: object) -> Result:
 
 
 def raw_folder(bench: Bench) -> Path:
-    """The row's --tmp_dir. What lies there is not downloaded."""
+    """The row's --tmp_dir. Files that are already there are not downloaded."""
     folder = bench.work / "raw"
     folder.mkdir(exist_ok=True)
     return folder
 
 
-def _lay_out(bench: Bench, name: str, lines: Sequence[str]) -> None:
+def _write_raw(bench: Bench, name: str, lines: Sequence[str]) -> None:
     path = raw_folder(bench) / name
     bench.write_lines(str(path), lines[: _QUICK_LINES if bench.quick else None])

@@ -11,7 +11,7 @@ from benchmarks.bench import Measure
 
 @dataclasses.dataclass(frozen=True)
 class Result:
-    """The first result of a work is the one that the others are compared with."""
+    """Among results with the same `work`, the first is the baseline for the others' speed."""
 
     work: str
     side: str

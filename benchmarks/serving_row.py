@@ -39,10 +39,10 @@ _MALFORMED = [
 
 
 def serving(bench: Bench) -> Iterator[Result]:
-    """32 clients of t2t-server for --serve_minutes, a caption per request, from a SavedModel.
+    """32 clients of t2t-server for --serve_minutes, one caption per request, from a SavedModel.
 
-    Halfway a new version appears. A further client sends malformed requests throughout. Then, for
-    a fifth of the time and on one version, four captions per request, which fill larger batches.
+    A new version appears halfway, and one more client sends malformed requests throughout. A second
+    phase, a fifth as long, sends four captions per request, which fill larger batches.
     """
     return _compare(bench, "tensorflow", "saved_model")
 
@@ -65,7 +65,7 @@ def _compare(bench: Bench, engine: str, format: str) -> Iterator[Result]:
     expected = offline.details.pop("outputs")
     work, rate = f"1,000 captions, beam 4, {engine}", len(lines) / offline.seconds
     cpu_ms = 1000 * offline.details["cpu_seconds"] / len(lines)
-    note = f"{rate:.0f} a second; {cpu_ms:.1f} ms of CPU each"
+    note = f"{rate:.0f} per second; {cpu_ms:.1f} ms of CPU each"
     yield Result(work, "Offline, once loaded", Measure(1000 / rate, offline.peak_mb), note=note)
 
     duration = 3 if bench.quick else 60 * bench.serve_minutes
@@ -73,16 +73,16 @@ def _compare(bench: Bench, engine: str, format: str) -> Iterator[Result]:
         for size, seconds, copied in [(1, duration, version), (4, duration / 5, None)]:
             load = _Load(process, port, list(zip(lines, expected, strict=True)), size)
             measure = asyncio.run(load.run(seconds, copied))
-            label = f"t2t-server, {_CLIENTS} clients, {size} a request"
+            label = f"t2t-server, {_CLIENTS} clients, {size} per request"
             yield Result(work, label, measure, "0.70x", _note(measure))
 
 
 def _note(measure: Measure) -> str:
     return (
-        "{rate:.0f} a second; {cpu_ms:.1f} ms of CPU each; p50 {p50_ms:.0f} ms, p99 {p99_ms:.0f} "
-        "ms; {failed} of {good:,} good requests failed, and {differing} captions differ from "
-        "offline; {refused} of {malformed} malformed requests refused; {mean_batch:.1f} a batch; "
-        "{new_versions} new versions; MB at each tenth: {megabytes}"
+        "{rate:.0f} per second; {cpu_ms:.1f} ms of CPU each; p50 {p50_ms:.0f} ms, p99 {p99_ms:.0f} "
+        "ms; {failed} of {good:,} valid requests failed, and {differing} captions differ from "
+        "offline; {refused} of {malformed} malformed requests refused; {mean_batch:.1f} per batch; "
+        "{new_versions} new versions; MB at each tenth of the run: {megabytes}"
     ).format(rate=1000 / measure.seconds, **measure.details)
 
 
@@ -130,8 +130,8 @@ class _Connection:
 class _Load:
     process: subprocess.Popen
     port: int
-    pairs: list[tuple[str, str]]  # A caption, and what offline decoding made of it.
-    size: int  # Captions in a request.
+    pairs: list[tuple[str, str]]  # A caption, and its offline translation.
+    size: int  # Captions per request.
     latencies: list[float] = dataclasses.field(default_factory=list)
     megabytes: list[float] = dataclasses.field(default_factory=list)
     statuses_of_malformed: list[int] = dataclasses.field(default_factory=list)
@@ -139,7 +139,7 @@ class _Load:
     differing: int = 0
 
     async def run(self, duration: float, version: Path | None) -> Measure:
-        """Halfway it adds a copy of `version`. The seconds are those of 1,000 captions."""
+        """Adds a copy of `version` halfway. Returns the seconds per 1,000 captions."""
         control = _Connection(self.port)
         while (await control.ask("GET /health"))[0] != 200:
             if self.process.poll() is not None:
@@ -158,7 +158,7 @@ class _Load:
         seconds = time.perf_counter() - start
         self._after = await self._metrics(control)
         if len(self.latencies) < 2:
-            raise SideError(f"t2t-server answered next to nothing. {self.failed} requests failed.")
+            raise SideError(f"t2t-server answered too few requests, and {self.failed} failed.")
         captions = self.size * len(self.latencies)
         return Measure(1000 * seconds / captions, max(self.megabytes), self._figures(captions))
 

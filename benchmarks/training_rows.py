@@ -8,7 +8,7 @@ from benchmarks.report import Result
 
 _SMALL = {"width": 256, "filter_width": 1024, "heads": 4, "layers": 2}  # transformer_small
 _ORIGINAL_MINUTES, _ORIGINAL_BLEU = 28, 36.0
-_ALPHAS = (0.6, 1.4)  # The default length penalty, and one to take if val prefers it.
+_ALPHAS = (0.6, 1.4)  # The default length penalty, and one to use if it does better on val.
 
 
 def step(bench: Bench) -> Iterator[Result]:
@@ -104,7 +104,7 @@ def _weights(measure: Measure) -> str:
 
 
 def _step_flops(rows: int, length: int, size: int) -> int:
-    """A product costs two operations per term, and its two gradients as much again each."""
+    """A matrix product costs two operations per term, and so does each of its two gradients."""
     width = _SMALL["width"]
     attention = 4 * width * width + 2 * length * width
     feed_forward = 2 * width * _SMALL["filter_width"]

@@ -9,17 +9,17 @@ from benchmarks.family_step import compare_steps
 from benchmarks.report import Result
 
 PROBLEM = "video_stochastic_shapes10k"
-GIFS = Path("build/gifs")  # Those in docs/models/ are copies.
+GIFS = Path("build/gifs")  # The GIFs in docs/models/ are copied from here.
 _RECIPE_STEPS, _EPVA_STEPS = 3000, 4000
 _GOAL = "Beats the last frame in 20 minutes"
-# The model and its hparams set, the frames that it sees and predicts, and the clips of a batch.
+# The name of a model and of its hparams set, its input and target frames, and the batch size.
 _STEPS = [("next_frame_basic_deterministic", 4, 1, 4), ("next_frame_basic_recurrent", 2, 2, 1)]
 
 
 def shapes_recipe(
     bench: Bench, model: str, hparams_set: str, steps: int, goal: str, hparams: str = ""
 ) -> Result:
-    """Trains, and scores the last step on the dev set. It leaves `GIFS`/SET.gif.
+    """Trains, and scores the last step on the dev set. Writes `GIFS`/HPARAMS_SET.gif.
 
     Most of a frame is black, so a black frame is a stronger baseline than the last one.
     """
@@ -30,7 +30,8 @@ def shapes_recipe(
     names = {"model": model, "hparams_set": hparams_set, "hparams": hparams}
     measure = bench.train(**data, **names, output_dir=run, train_steps=steps)
     gif = (bench.work if bench.quick else GIFS) / f"{hparams_set}.gif"
-    drawn = bench.call("video", "illustrate", run=run, gif=gif, most=8 if bench.quick else -1)
+    count = 8 if bench.quick else -1
+    drawn = bench.call("video", "illustrate", run=run, gif=gif, max_windows=count)
     scores = measure.details | drawn.details
     parts = [
         f"{label}{scores['psnr' + ending]:.1f} dB, SSIM {scores['ssim' + ending]:.3f}"
@@ -55,7 +56,7 @@ def epva(bench: Bench) -> Iterator[Result]:
 
 
 def next_frame_steps(bench: Bench) -> Iterator[Result]:
-    """A training step of the basic models of video, on frames of 64 x 64."""
+    """A training step of the basic video models, on frames of 64 x 64."""
     for model, seen, predicted, rows in _STEPS[:1] if bench.quick else _STEPS:
         counts = {"inputs": seen, "targets": predicted}
         features = {name: [[rows, count, 64, 64, 3], 0, 256] for name, count in counts.items()}

@@ -1,4 +1,4 @@
-"""Kills trainings at random moments, starts them again, and compares them to an undisturbed one.
+"""Kills training runs at random moments, resumes them, and compares them to an undisturbed one.
 
 python tools/kill_runs.py --runs=30
 """
@@ -66,7 +66,7 @@ def finish(process, folder):
 
 
 def kill(process, folder, draw, seconds):
-    """One in five falls anywhere in a run's time, and so mostly in its start."""
+    """Kills four in five runs just after a save, and the rest at any time, often in start-up."""
     if draw.random() < 0.2:
         time.sleep(draw.uniform(0, seconds * 0.8))
     else:

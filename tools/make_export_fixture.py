@@ -22,7 +22,7 @@ FLAGS = [
     "--hparams_set=transformer_base",
     "--hparams=hidden_size=8,filter_size=8,num_heads=2,num_hidden_layers=1,"
     "symbol_modality_num_shards=1,shared_embedding_and_softmax_weights=False",
-    "--decode_hparams=beam_size=1,extra_length=30",  # Its greedy search writes on after an EOS.
+    "--decode_hparams=beam_size=1,extra_length=30",  # Its greedy search runs past an EOS.
 ]
 
 

@@ -19,7 +19,7 @@ TINY = "n_levels=2,depth=1,coupling_width=3,temperature=0,batch_size=1,init_batc
 TINY_DYNAMICS = "latent_encoder_width=2,latent_encoder_depth=1,latent_pre_output_channels=4"
 PLAIN = "next_frame_glow_hparams"
 
-# The set, changes to it, and the side of the grey images.
+# The hparams set, its overrides, and the size of the grayscale images.
 CASES = {
     "images": ("glow_hparams", "depth=2", 8),
     "frames": ("frame_glow_hparams", "top_prior=normal,coupling=additive", 4),
@@ -35,8 +35,8 @@ CASES = {
 }
 
 
-def disturb(session, random):
-    """Zeros and ones would hide mistakes. The fixed factors of a rotation stay as they are."""
+def add_noise(session, random):
+    """Adds noise to trainable weights, since initial zeros and ones would hide mistakes."""
     session.run(tf.global_variables_initializer())
     variables, fed = sorted(tf.trainable_variables(), key=lambda one: one.name), {}
     values = session.run({variable.name: variable for variable in variables})
@@ -76,7 +76,7 @@ def record(name, folder, random):
     model, features = build(MODES.EVAL)
     bits = model(features)[1]["training"]
     with tf.Session() as session:
-        disturb(session, random)
+        add_noise(session, random)
         save(session, folder, 0, tf.global_variables())
         bits = session.run(bits)
 
@@ -94,12 +94,12 @@ def record(name, folder, random):
 
 def main(names):
     tf.logging.set_verbosity(tf.logging.ERROR)
-    autograph.tf_convert = lambda function, _: function  # It would take a minute a case.
+    autograph.tf_convert = lambda function, _: function  # It would take a minute per case.
     # A CPU lacks the dilated 3-D convolution. This one gets it by rearranging the input.
     tf.nn.conv3d = lambda x, kernel, _, padding, dilations: tf.nn.convolution(
         x, kernel, padding, dilation_rate=dilations[1:-1]
     )
-    # The noise of dequantisation is put in the middle of each bin.
+    # The noise of dequantization is put in the middle of each bin.
     tf.random_uniform = lambda shape, minval, maxval: tf.fill(shape, maxval / 2)
     for name in names or CASES:
         folder = FIXTURES / "glows" / name

@@ -20,14 +20,14 @@ from tensor2tensor.utils import contrib, registry, trainer_lib
 contrib.layers().rev_block = functools.partial(contrib.layers().rev_block, is_training=False)
 
 FIXTURES = Path(__file__).resolve().parents[1] / "tests" / "oracle" / "fixtures" / "images"
-# A step that is large enough to tell a wrong gradient or decay.
+# The update is large enough to reveal a wrong gradient or weight decay.
 STEP = (
     "optimizer=Momentum,learning_rate_schedule=constant,learning_rate_constant=0.01,"
     "weight_decay=0.5,dropout=0,"
 )
 RESNET = "use_nchw=False,filter_sizes=[3,3,4,4,5],layer_sizes=[2,1,1,1],bottleneck_ratios=[2,2,1,2]"
 REVNET = "num_channels_init_block=4,num_channels=[2,3],num_layers_per_block=[1,1]"
-# The model, its set, changes to that, and the shape of the batch.
+# The model, its hparams set and overrides, and the shape of the batch.
 CASES = {
     "basic_fc": ("basic_fc_relu", "basic_fc_small", "hidden_size=5", [3, 4, 5, 3]),
     "xception": ("xception", "xception_tiny", "hidden_size=6,num_hidden_layers=1", [3, 7, 7, 3]),

@@ -8,7 +8,7 @@ import sys
 
 import numpy as np
 import tensorflow.compat.v1 as tf
-from make_oracle_fixtures import FIXTURES, MODES, randomise, rounded, save, write_json
+from make_oracle_fixtures import FIXTURES, MODES, add_noise, rounded, save, write_json
 from tensor2tensor.data_generators import problem_hparams
 from tensor2tensor.models import image_transformer
 from tensor2tensor.utils import optimize, registry
@@ -16,7 +16,7 @@ from tensor2tensor.utils import optimize, registry
 TINY = "hidden_size=10,filter_size=4,num_heads=2,num_decoder_layers=1,block_length=5,max_length=9"
 SHAPE, CLASSES = (3, 2, 3), 3
 
-# The set, and changes to it. The last two are recorded to be refused.
+# The hparams set and its overrides. t2t must refuse the checkpoints of the last two.
 CASES = {
     "convolved": ("imagetransformer_sep_channels_8l_multipos3", "kv_filter_width=5,pos=emb"),
     "dilated": (
@@ -51,7 +51,7 @@ def record(name, folder, random):
         optimize.optimize(losses["training"], 0.1, hparams)
         saved = tf.global_variables()
     with tf.Session() as session:
-        randomise(session, random)
+        add_noise(session, random)
         save(session, folder, 0, saved)
         flat = tf.reshape(logits, [2, -1, logits.shape[-1]])
         # How much the logits of the first two rows change with the last row.

@@ -1,7 +1,7 @@
 """Records what Tensor2Tensor 1.15.7's basic video models compute, for tests/oracle.
 
 Run it with the original's Python, 3.7 with TensorFlow 1.15. The weights would fill megabytes, so
-only their names and shapes are stored, and both sides draw them alike.
+only their names and shapes are stored, and both sides draw the same random values.
 """
 
 import json
@@ -27,7 +27,7 @@ SMALL = (
 )
 BITS = "bottleneck_bits=16,latent_predictor_state_size=5,latent_predictor_temperature=0.0,"
 KL = "num_iterations_1st_stage=1,num_iterations_2nd_stage=1,latent_loss_multiplier=0.5,"
-# The model and its set, changes to that, and whether the problem has actions and rewards.
+# The model and hparams set, the overrides, and whether the problem has actions and rewards.
 CASES = {
     "deterministic": ("deterministic", "video_modality_loss_cutoff=5.6,label_smoothing=0.1", True),
     "concat": ("deterministic", "action_injection=concat", True),
@@ -72,7 +72,7 @@ class Clips(video_generated.VideoStochasticShapes10k):
                 defaults.vocab_size[feature] = size
 
 
-def remove_chance():
+def make_deterministic():
     tf.random_uniform = lambda shape, **_: tf.fill(shape, draws.UNIFORM)
     tf.random_normal = lambda shape, *_, **__: tf.fill(shape, draws.NORMAL)
     tf.truncated_normal = lambda shape, **_: tf.zeros(shape)
@@ -121,7 +121,7 @@ def record(model, changes, is_game):
 if __name__ == "__main__":
     common_video.gif_summary = lambda *_, **__: None  # It would ask for ffmpeg.
     base_layer_utils.is_subclassed = lambda _: False  # Spares minutes of AutoGraph.
-    remove_chance()
+    make_deterministic()
     recorded = {case: record(*arguments) for case, arguments in CASES.items()}
     text = json.dumps(recorded, separators=(",", ":"))
     (ORACLE / "fixtures" / "next_frame.json").write_text(text + "\n")

@@ -182,7 +182,7 @@ def as_features(batch):
     return {key: x[:, :, None, None] if key in ids else x for key, x in tensors.items()}
 
 
-def randomise(session, random):
+def add_noise(session, random):
     """Puts noise on every weight, so that biases and scales matter too."""
     session.run(tf.global_variables_initializer())
     for weight in sorted(tf.trainable_variables(), key=lambda one: one.name):
@@ -211,7 +211,7 @@ def record_model(name, folder, random):
     batch, path = make_batch(name, sizes, random), folder / "model.ckpt-0"
     with tf.Graph().as_default(), tf.Session() as session:
         logits, losses = build(task, overrides, MODES.TRAIN)(as_features(batch))
-        randomise(session, random)
+        add_noise(session, random)
         save(session, folder, 0, tf.trainable_variables())
         logits, loss = session.run([logits[:, :, 0, 0], losses["training"]])
     real = np.cumsum(np.fliplr(batch["targets"]), axis=1)[:, ::-1] > 0
@@ -263,7 +263,7 @@ def record_training(name, folder, random):
         # A fed rate cannot race with the step's increment.
         fed_rate = tf.placeholder(tf.float32, [])
         train = optimize.optimize(loss, fed_rate, model.hparams)
-        randomise(session, random)
+        add_noise(session, random)
         save(session, folder, 0, tf.trainable_variables())
         losses = []
         for step, batch in enumerate(batches, 1):

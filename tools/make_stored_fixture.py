@@ -40,7 +40,7 @@ def main(name: str) -> None:
         Path("expected.json").write_text(json.dumps(expected, indent=1))
         with tarfile.open(FOLDER / f"{name}.tar.xz", "x:xz") as archive:
             for part in ("data", "runs", "exports", "expected.json"):
-                archive.add(part, filter=_anonymous)
+                archive.add(part, filter=_without_machine_details)
 
 
 def _train(model: str) -> dict[str, float]:
@@ -68,7 +68,7 @@ def _run(command: Command, *flags: str) -> str:
     return printed.getvalue()
 
 
-def _anonymous(entry: tarfile.TarInfo) -> tarfile.TarInfo | None:
+def _without_machine_details(entry: tarfile.TarInfo) -> tarfile.TarInfo | None:
     if any(part in entry.name for part in LEFT_OUT):
         return None
     return entry.replace(uid=0, gid=0, uname="", gname="", mtime=0, deep=False)

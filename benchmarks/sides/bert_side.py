@@ -37,4 +37,4 @@ def compare_states(model: str, pairs: str, states: str) -> dict[str, Any]:
 
 
 if __name__ == "__main__":
-    timing.serve(compare_states)
+    timing.main(compare_states)

@@ -1,4 +1,4 @@
-"""What both sides of a family's training step share. The original runs this on Python 3.7."""
+"""The random batch and the report of a timed step. The original runs this on Python 3.7."""
 
 from __future__ import annotations
 

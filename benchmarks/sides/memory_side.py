@@ -51,4 +51,4 @@ def _resident_mb(field: str) -> float:
 
 
 if __name__ == "__main__":
-    timing.serve(step)
+    timing.main(step)

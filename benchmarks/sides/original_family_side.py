@@ -39,4 +39,4 @@ def step(
 
 
 if __name__ == "__main__":
-    timing.serve(step)
+    timing.main(step)

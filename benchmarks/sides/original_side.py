@@ -91,4 +91,4 @@ def _session(checkpoint: str | None) -> Any:
 
 
 if __name__ == "__main__":
-    timing.serve(vocabulary, encode, step, decode)
+    timing.main(vocabulary, encode, step, decode)

@@ -84,4 +84,4 @@ def _cores() -> int:
 
 
 if __name__ == "__main__":
-    timing.serve(vocabulary, encode, step, sgemm, bert_states)
+    timing.main(vocabulary, encode, step, sgemm, bert_states)

@@ -24,4 +24,4 @@ def sample(hparams_set: str, size: int, rows: int, repeats: int) -> dict[str, An
 
 
 if __name__ == "__main__":
-    timing.serve(sample)
+    timing.main(sample)

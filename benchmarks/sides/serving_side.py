@@ -25,4 +25,4 @@ def offline(
 
 
 if __name__ == "__main__":
-    timing.serve(offline)
+    timing.main(offline)

@@ -82,7 +82,7 @@ def decode(
 def bare_ctranslate2(
     batches: list[list[str]], vocabulary: str, export: str, max_input_size: int, extra_length: int
 ) -> dict[str, Any]:
-    """One batch at a time on all cores, as its defaults have it."""
+    """Runs one batch at a time on all cores, which is CTranslate2's default."""
     import ctranslate2
 
     folder = os.path.join(export, "ctranslate2")
@@ -113,4 +113,4 @@ def _experiment(folder: str, hparams_set: str, size: int, encoders: dict[str, An
 
 
 if __name__ == "__main__":
-    timing.serve(vocabulary, encode, step, random_run, decode, bare_ctranslate2)
+    timing.main(vocabulary, encode, step, random_run, decode, bare_ctranslate2)

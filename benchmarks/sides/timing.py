@@ -13,7 +13,7 @@ from typing import Any
 import numpy as np
 
 
-def serve(*functions: Callable[..., dict[str, Any]]) -> None:
+def main(*functions: Callable[..., dict[str, Any]]) -> None:
     """Runs the function that the command line names, on the JSON arguments that follow it."""
     function = {one.__name__: one for one in functions}[sys.argv[1]]
     print(json.dumps(function(**json.loads(sys.argv[2]))))

@@ -1,4 +1,4 @@
-"""What a trained model of video leaves for the docs."""
+"""Draws a trained video model's predictions for the docs."""
 
 from pathlib import Path
 from typing import Any
@@ -11,8 +11,8 @@ import t2t
 _SHOWN = 4
 
 
-def illustrate(run: str, gif: str, most: int) -> dict[str, Any]:
-    """Writes the first dev windows beside their predictions, and scores a black frame on `most`."""
+def illustrate(run: str, gif: str, max_windows: int) -> dict[str, Any]:
+    """Writes the first dev windows beside their predictions, and scores an all-black baseline."""
     model: Any = t2t.load(run)
     from t2t.inference.decode_hparams import decode_hparams
     from t2t.io import videos
@@ -20,7 +20,7 @@ def illustrate(run: str, gif: str, most: int) -> dict[str, Any]:
     from t2t.tasks.video.gifs import side_by_side
 
     options = decode_hparams("")
-    windows = list(model.windows("dev", options).take(most).as_numpy_iterator())
+    windows = list(model.windows("dev", options).take(max_windows).as_numpy_iterator())
     panels = []
     for seed, window in enumerate(windows[:_SHOWN]):
         predicted = model.predict(window["inputs"], seed=seed)
@@ -35,4 +35,4 @@ def illustrate(run: str, gif: str, most: int) -> dict[str, Any]:
 
 
 if __name__ == "__main__":
-    timing.serve(illustrate)
+    timing.main(illustrate)

@@ -39,7 +39,7 @@ def replay(run: str) -> dict[str, Any]:
 
 
 def _episodes(run: str, split: str) -> list[tuple[list[np.ndarray], list[int]]]:
-    """The frames of each, and the actions between them."""
+    """Returns each episode's frames, and the actions between them."""
     names, episodes = run_folder.read(run).names, []
     for path in registry.problem(names.problem).data_files(names.data_dir, split):
         for record in map(example.parse, tfrecord.read_records(path)):
@@ -51,4 +51,4 @@ def _episodes(run: str, split: str) -> list[tuple[list[np.ndarray], list[int]]]:
 
 
 if __name__ == "__main__":
-    timing.serve(replay)
+    timing.main(replay)

@@ -21,8 +21,8 @@ from t2t.serving.server.options import Limits
 from t2t.serving.server.servable import Instance
 
 _MIN_LENGTH = 16  # Shorter instances count as this long.
-_MAX_LENGTH_RATIO = 4  # Of another instance in a batch to the one that the batch starts from.
-_MAX_CANDIDATES = 256  # Per request, when a batch is chosen.
+_MAX_LENGTH_RATIO = 4  # A batch's instances differ from its first by at most this factor.
+_MAX_CANDIDATES = 256  # How many of a request's instances are considered for a batch.
 
 Run = Callable[[Sequence[Instance]], list[Tensors]]
 

@@ -1,4 +1,4 @@
-"""The server's settings. The names are those of its flags."""
+"""The server's settings, named after its flags."""
 
 import dataclasses
 import re
