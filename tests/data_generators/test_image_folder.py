@@ -103,6 +103,21 @@ def test_train_and_val_folders_are_splits_and_a_stray_class_is_reported(project)
     assert (project.counts("train"), project.counts("dev")) == ({"a": 3, "b": 3}, {"b": 3})
 
 
+@pytest.mark.parametrize(
+    ("folders", "classes"),
+    [
+        (["Training/a", "Training/b", "Testing/b"], {"a", "b"}),
+        (["train/a", "train/b", "val/b", "unlabeled"], {"a", "b"}),
+        (["train", "bus", "test"], {"train", "bus", "test"}),
+    ],
+)
+def test_splits_are_told_from_classes(project, folders, classes):
+    for seed, folder in enumerate(folders):
+        draw(project.source / folder, 3, seed=seed)
+    project.generate()
+    assert set(project.counts("train")) == classes
+
+
 def test_dev_images_are_left_out_of_training(project):
     for folder, count in [("train/a", 3), ("train/b", 3), ("val/b", 2)]:
         draw(project.source / folder, count)

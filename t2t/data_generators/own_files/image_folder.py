@@ -14,7 +14,7 @@ from typing import Any, NamedTuple
 
 from t2t import registry, runtime
 from t2t.data_generators import image_transforms
-from t2t.data_generators.engine import session
+from t2t.data_generators.engine import manifest, session
 from t2t.data_generators.engine.session import format_counts
 from t2t.data_generators.image_utils import ENCODED, LABEL, Image2ClassProblem, Record, image_record
 from t2t.data_generators.own_files import media_folders
@@ -47,6 +47,14 @@ class _ImageFile(NamedTuple):
 class _Stored(NamedTuple):
     label: str
     digest: bytes
+
+
+class _Converted(NamedTuple):
+    """A file of records without their labels."""
+
+    path: str
+    stored: list[_Stored]
+    left_out: set[bytes]
 
 
 @registry.register_problem
@@ -145,16 +153,8 @@ class ImageFolder(MediaFolderProblem, Image2ClassProblem):
             raise UserError(f"{fault} It has no others. Give another --dev_source.")
         if stray:
             logger.info("%s They count as wrong in the accuracy.", fault)
-        session.report_skipped(dev_source, "of a class that only the dev set has", stray.total())
+        session.report_skipped(dev_source, manifest.UNKNOWN_CLASS, stray.total())
         return [one for one in image_files if one.label in known]
-
-
-class _Converted(NamedTuple):
-    """A file of records without their labels."""
-
-    path: str
-    stored: list[_Stored]
-    left_out: set[bytes]
 
 
 def _find_images(source: str, lone_label: str = "picture") -> list[_ImageFile]:

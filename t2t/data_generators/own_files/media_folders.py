@@ -15,7 +15,8 @@ logger = logging.getLogger(__name__)
 
 MAX_SIDE = 4096
 HELD_OUT_ONE_IN = 10
-_DEV_FOLDERS = ("dev", "val", "valid", "validation", "test")
+_TRAIN_FOLDERS, _TEST_FOLDERS = ("train", "training"), ("test", "testing")
+_DEV_FOLDERS = ("dev", "val", "valid", "validation", "eval", *_TEST_FOLDERS)
 
 
 class MediaFolderProblem(Problem):
@@ -41,7 +42,7 @@ class MediaFolderProblem(Problem):
         description = {"shape": self._shape, **fields}
         if self.pixel_range:
             description["pixel_range"] = self.pixel_range
-        if not self.dev_source and dev_source and folder_label(dev_source).lower() == "test":
+        if not self.dev_source and dev_source and folder_label(dev_source).lower() in _TEST_FOLDERS:
             description["dev_is_test_set"] = True
         files.write_json(self._description_path(data_dir), description)
 
@@ -72,12 +73,20 @@ def split_folders(source: str, dev_source: str | None) -> tuple[str, str | None]
     inner = {
         folder_label(path).lower(): path for path in visible_entries(source) if files.is_dir(path)
     }
-    if "train" not in inner or inner.keys() - {"train", *_DEV_FOLDERS}:
+    train, dev = (
+        next((inner[name] for name in names if name in inner), None)
+        for names in (_TRAIN_FOLDERS, _DEV_FOLDERS)
+    )
+    others = [path for name, path in inner.items() if path != train and name not in _DEV_FOLDERS]
+    # Beside "bus" and "car", "train" is a class.
+    if not train or (others and not (dev and any(map(files.is_dir, visible_entries(train))))):
         return source, dev_source
-    dev_source = dev_source or next((inner[name] for name in _DEV_FOLDERS if name in inner), None)
+    dev_source = dev_source or dev
     evaluating = f" and evaluating on {dev_source}" if dev_source else ""
-    logger.info("Training on %s%s.", inner["train"], evaluating)
-    return inner["train"], dev_source
+    logger.info("Training on %s%s.", train, evaluating)
+    if others:
+        logger.warning("Leaving out %s, which belongs to no split.", ", ".join(others))
+    return train, dev_source
 
 
 def measure_range(
