@@ -2,6 +2,7 @@
 
 import codecs
 import contextlib
+import functools
 import io
 import itertools
 import sys
@@ -49,8 +50,6 @@ def read_lines(
                     )
                 if _UNDECODABLE in line:
                     raise _encoding_error(name, number, f"is not valid {text.encoding}", "latin-1")
-                if number == 1:
-                    line = line.removeprefix("\ufeff")
                 if "\0" in line and not encoding and line.count("\0") * 3 > len(line):
                     raise _encoding_error(name, number, "is full of zero bytes", "utf-16-le")
                 yield line
@@ -142,16 +141,14 @@ def _open_text(path: files.PathLike, encoding: str | None) -> Iterator[io.TextIO
 
 def _split(text: IO[str], limit: int) -> Iterator[str]:
     """Yields no more of a line than it takes to see that it is over `limit`."""
-    line = text.readline(_LOOKAHEAD)
-    if not line.endswith("\n"):
-        if "\r" in line[:-1]:
-            yield from _split_at_carriage_returns(line, text, limit)
-            return
-        line += text.readline(limit + 2)
-    if line != "\ufeff":
-        while line:
-            yield line.rstrip("\r\n")
-            line = text.readline(limit + 2)
+    first = text.readline(_LOOKAHEAD).removeprefix("\ufeff")
+    if not first.endswith("\n"):
+        if "\r" in first[:-1]:
+            return _split_at_carriage_returns(first, text, limit)
+        first += text.readline(limit + 2)
+    rest = iter(functools.partial(text.readline, limit + 2), "")
+    lines = itertools.chain([first], rest) if first else []
+    return map(str.rstrip, lines, itertools.repeat("\r\n"))
 
 
 def _split_at_carriage_returns(chunk: str, text: IO[str], limit: int) -> Iterator[str]:

@@ -5,19 +5,28 @@ import itertools
 import os
 import re
 from collections.abc import Iterator
+from typing import Any
 
 import numpy as np
 from PIL import GifImagePlugin, Image, ImageSequence
 
-from t2t.errors import UserError
-from t2t.io import clip_arrays, files, images, movies
+from t2t.errors import UserError, import_extra
+from t2t.io import clip_arrays, files, images
 from t2t.io.images import BadImageError
 from t2t.io.pixel_ranges import Extent, PixelRange
 
-EXTENSIONS = (".gif", *clip_arrays.EXTENSIONS, *movies.EXTENSIONS)
+EXTENSIONS = (
+    ".3gp", ".avi", ".flv", ".gif", ".m4v", ".mkv", ".mov", ".mp4", ".mpeg", ".mpg", ".mts", ".ogv",
+    ".webm", ".wmv", *clip_arrays.EXTENSIONS,
+)  # fmt: skip
 MAX_FRAMES = 1_000_000  # Of one clip: nine hours at 30 per second.
 MAX_BYTES_HELD = 1 << 31
 _IMAGE_SIGNATURE = re.compile(rb"GIF8|\x89PNG|\xff\xd8|.{8}WEBP", re.DOTALL)
+# FFmpeg also knows playlists, by which a file would make it open other files and addresses.
+_FFMPEG_OPTIONS = {
+    "format_whitelist": "asf,avi,flv,matroska,mov,mpeg,mpegts,mpegvideo,ogg",
+    "protocol_whitelist": "none",
+}
 
 Size = tuple[int, int]
 
@@ -125,7 +134,7 @@ def _images(
     elif _IMAGE_SIGNATURE.match(_start(path)):
         yield _animation_frames(path)
     else:
-        yield movies.read(path, size)
+        yield _movie_frames(path, size)
 
 
 def _start(path: str) -> bytes:
@@ -158,6 +167,34 @@ def _animation_frames(path: str) -> Iterator[Image.Image]:
 def _duration(frame: Image.Image) -> float:
     frame.load()  # A WebP frame has no duration until it is loaded.
     return frame.info.get("duration", 0)
+
+
+def _movie_frames(path: str, size: Size | None) -> Iterator[Image.Image]:
+    """Yields upright frames with square pixels, which may be reduced to twice what `size` needs."""
+    av = import_extra("av", "video")
+    # Before version 19, which dropped the option, a title that is not UTF-8 would be an error.
+    lenient = {"metadata_errors": "ignore"} if int(av.__version__.split(".")[0]) < 19 else {}
+    try:
+        with (
+            files.open_binary(path) as file,
+            av.open(file, "r", container_options=_FFMPEG_OPTIONS, **lenient) as container,
+        ):
+            stream = container.streams.best("video")
+            if stream is None or stream.codec_context is None:
+                raise BadImageError(f"{path} has no video track that can be decoded.")
+            stream.codec_context.options = {"max_pixels": str(images.MAX_PIXELS)}
+            for frame in container.decode(stream):
+                yield _movie_image(frame, float(stream.sample_aspect_ratio or 1), size)
+    except (av.FFmpegError, OSError) as error:
+        raise BadImageError(f"{path} is damaged, or is no video: {error.strerror}.") from error
+
+
+def _movie_image(frame: Any, pixel_width: float, size: Size | None) -> Image.Image:
+    width, height = frame.width * min(max(pixel_width, 0.25), 4), frame.height
+    scale = min(2 * max(size) / min(width, height), 1) if size else 1
+    width, height = max(round(scale * width), 1), max(round(scale * height), 1)
+    image = frame.to_image(width=width, height=height, interpolation="AREA")
+    return image.rotate(frame.rotation, expand=True) if frame.rotation else image
 
 
 def _fitted(
