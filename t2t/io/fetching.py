@@ -1,4 +1,4 @@
-"""Fetches pages at URLs that strangers wrote: politely, within limits, and from public hosts only.
+"""Fetches untrusted URLs, from public hosts only, with limits on rate, time and size.
 
 It uses `http.client` and not requests, in order to connect to the very address that it checked.
 """

@@ -116,7 +116,7 @@ def walk(folder: PathLike) -> list[str]:
 
 
 def split_pattern(pattern: str) -> tuple[str, str]:
-    """Returns a leading path that exists and only looks like a pattern, or "", and the rest."""
+    """Splits off an existing folder with wildcards in its name, such as `exp [1]`, or else ""."""
     literal = pattern
     while _WILDCARD.search(literal):
         if exists(literal):

@@ -1,6 +1,6 @@
 """Locks that end with the process that holds them: filelock's on a disk, and leases in a bucket.
 
-A disk without `flock` gets filelock's lease. Its default stand-in, a marker file, would never
+A disk without `flock` gets filelock's lease. Its default fallback, a marker file, would never
 expire after its holder was killed on another machine.
 """
 

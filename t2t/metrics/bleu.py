@@ -1,11 +1,11 @@
 """Corpus BLEU. sacreBLEU counts the n-grams; its tokenizers or Tensor2Tensor's split the text."""
 
+import dataclasses
 import functools
 import itertools
 import math
 import re
 from collections.abc import Callable, Iterable, Sequence
-from typing import NamedTuple
 
 from t2t.errors import UserError
 from t2t.text import characters
@@ -17,14 +17,15 @@ TOKENIZERS = ("t2t", "13a", "intl", "zh", "char", "none")
 _SEGMENTS_PER_CHUNK = 500
 
 
-class _Counts(NamedTuple):
+@dataclasses.dataclass
+class _Counts:
     """BLEU's sufficient statistics. `matches` and `totals` have one value per n-gram order."""
 
     matches: list[int]
     totals: list[int]
-    hypothesis_length: int
-    reference_length: int
-    longest_reference: int
+    hypothesis_length: int = 0
+    reference_length: int = 0
+    longest_reference: int = 0
 
 
 def segments_bleu(
@@ -110,18 +111,18 @@ def _count(segments: Iterable[Sequence[list[str]]], max_order: int = 4) -> _Coun
     from sacrebleu.metrics.bleu import BLEU
 
     metric = BLEU(tokenize="none", force=True, max_ngram_order=max_order)
-    counts = _Counts([0] * max_order, [0] * max_order, 0, 0, 0)
+    counts = _Counts([0] * max_order, [0] * max_order)
     segments = iter(segments)
     while chunk := list(itertools.islice(segments, _SEGMENTS_PER_CHUNK)):
         hypotheses, *references = (list(map(" ".join, side)) for side in zip(*chunk, strict=True))
         found = metric.corpus_score(hypotheses, references)
-        counts = _Counts(
-            [old + new for old, new in zip(counts.matches, found.counts, strict=True)],
-            [old + new for old, new in zip(counts.totals, found.totals, strict=True)],
-            counts.hypothesis_length + found.sys_len,
-            counts.reference_length + found.ref_len,
-            max(counts.longest_reference, *(len(one) for texts in chunk for one in texts[1:])),
-        )
+        for order in range(max_order):
+            counts.matches[order] += found.counts[order]
+            counts.totals[order] += found.totals[order]
+        counts.hypothesis_length += found.sys_len
+        counts.reference_length += found.ref_len
+        lengths = (len(one) for texts in chunk for one in texts[1:])
+        counts.longest_reference = max(counts.longest_reference, *lengths)
     return counts
 
 

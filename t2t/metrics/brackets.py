@@ -65,7 +65,7 @@ def _category(label: str) -> str:
 
 
 def _brackets(events: Iterable[_Event]) -> collections.Counter[Bracket]:
-    """An unclosed phrase ends with its parent. A closing token without a phrase is void."""
+    """An unclosed phrase ends with its parent. A closing token without a phrase is ignored."""
     brackets: collections.Counter[Bracket] = collections.Counter()
     stack: list[tuple[str, int]] = []
     open_counts: collections.Counter[str] = collections.Counter()

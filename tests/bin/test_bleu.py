@@ -55,6 +55,12 @@ def test_the_form_of_a_file_does_not_count(run, tmp_path, content):
     assert run("--translation=hyp", "--reference=ref") == PERFECT
 
 
+def test_the_marks_of_joined_files_change_no_score(tmp_path):
+    (tmp_path / "ref").write_text("The dog is asleep now.\n" * 2)
+    (tmp_path / "hyp").write_bytes("The dog is asleep now.\n".encode("utf-8-sig") * 2)
+    assert bleu_wrapper(tmp_path / "ref", tmp_path / "hyp") == pytest.approx(1)
+
+
 def test_decomposed_accents_match_composed_ones(tmp_path):
     (tmp_path / "ref").write_text("Le phare est allum\u00e9\n", "utf-8")
     (tmp_path / "hyp").write_text("Le phare est allume\u0301\n", "utf-8")

@@ -98,7 +98,7 @@ class OwnTextProblem(Text2TextProblem):
     def generate_samples(self, data_dir: str, tmp_dir: str, dataset_split: str) -> Samples:
         if dataset_split == DatasetSplit.TRAIN:
             return self._without_held_out() if self._held_out else self._train
-        if self._dev is None:
+        if self._dev is None:  # No pass over the training samples has collected it yet.
             collections.deque(self._without_held_out(), maxlen=0)
         return self._dev or ()
 
@@ -115,7 +115,7 @@ class OwnTextProblem(Text2TextProblem):
     def generate_encoded_samples(self, data_dir: str, tmp_dir: str, dataset_split: str) -> Samples:
         sides = {side: (encoder, "") for side, encoder in self._side_encoders.items()}
         encoded = encode_samples(self.generate_samples(data_dir, tmp_dir, dataset_split), sides)
-        # Measuring would keep the encoding in this process.
+        # Counting lengths here would stop other machines from doing the encoding.
         is_measured = dataset_split == DatasetSplit.TRAIN and not session.current().is_spread
         return self._measured(encoded) if is_measured else encoded
 

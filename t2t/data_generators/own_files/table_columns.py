@@ -215,7 +215,8 @@ class Layout:
     def _candidates(self) -> list[int]:
         """The columns that hold something other than the rows' numbers."""
         indices = [i for i, cells in enumerate(self.values) if cells]
-        if not self.is_labeled:  # Any list may hold the labels, but a text has a known name.
+        # A list that may have been meant as a text or as labels stays, so that it is reported.
+        if not self.is_labeled:
             indices = [i for i in indices if not self._is_list(i) or self._has_known_name(i)]
         if not self.names or (len(indices) == 2 and not self.is_labeled):
             return indices
