@@ -35,7 +35,7 @@ class Task:
 
     @classmethod
     def of(cls, problem: Any, hparams: HParams) -> Self:
-        """Imports TensorFlow if the problem has arrays, whose shapes only its hooks tell."""
+        """Imports TensorFlow if the problem has arrays, whose shapes come from its hooks."""
         problem_hparams = problem.get_hparams(hparams)
         task = cls.from_problem_hparams(problem_hparams)
         if task.is_video:

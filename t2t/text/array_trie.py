@@ -50,14 +50,14 @@ class ArrayTrie:
         self, codes: np.ndarray, positions: np.ndarray
     ) -> tuple[np.ndarray, np.ndarray]:
         ids, ends = np.full(len(positions), -1), positions.copy()
-        walkers, nodes = np.arange(len(positions)), np.zeros(len(positions), np.int64)
-        while len(walkers):
+        active, nodes = np.arange(len(positions)), np.zeros(len(positions), np.int64)
+        while len(active):
             keys = nodes << _BITS | codes[positions]
             edges = np.searchsorted(self._edges, keys)
-            going = np.flatnonzero(self._edges[edges] == keys)
-            walkers, nodes, positions = walkers[going], edges[going] + 1, positions[going] + 1
+            matched = np.flatnonzero(self._edges[edges] == keys)
+            active, nodes, positions = active[matched], edges[matched] + 1, positions[matched] + 1
             whole = np.flatnonzero(self._ids[nodes] >= 0)
-            ids[walkers[whole]], ends[walkers[whole]] = self._ids[nodes[whole]], positions[whole]
+            ids[active[whole]], ends[active[whole]] = self._ids[nodes[whole]], positions[whole]
         return ids, ends
 
 

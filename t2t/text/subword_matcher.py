@@ -91,7 +91,7 @@ class SubwordMatcher(dict[str, bytes]):
         return b"".join(ids)
 
     def _match_escaping_more(self, token: str) -> bytes:
-        """Serves edited vocabularies, in which a character may occur only in longer subwords."""
+        """For edited vocabularies, in which a character may occur only in longer subwords."""
         single = self._alphabet.intersection(self._sorted)
         ids = self._match(escape_token(token, single | ESCAPE_CHARACTERS))
         if not ids:

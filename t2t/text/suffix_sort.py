@@ -53,7 +53,7 @@ def sort_suffixes(codes: np.ndarray, remaining: np.ndarray, max_length: int) -> 
 def _sort_by_first_characters(
     codes: np.ndarray, remaining: np.ndarray
 ) -> tuple[np.ndarray, np.ndarray, int]:
-    """Sorts by as many characters as fit in one integer. Returns order, group starts and that."""
+    """Returns the order, the groups' starts, and the number of characters that fit one key."""
     bits = int(codes.max()).bit_length()
     width = 63 // bits
     keys = np.zeros(len(codes), np.int64)

@@ -230,7 +230,7 @@ def _dumps(tmp_dir: str, name: str) -> list[str]:
 
 
 def _distinct(paths: Sequence[str]) -> list[str]:
-    """Takes the plain one where a dump lies beside its compressed form."""
+    """Where a dump lies beside its compressed copy, keeps only the uncompressed one."""
     by_content: dict[str, str] = {}
     for path in filter(files.is_file, paths):
         by_content.setdefault(path.removesuffix(".bz2").removesuffix(".gz"), path)

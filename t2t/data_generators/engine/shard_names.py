@@ -61,7 +61,7 @@ def shuffled_name(path: str) -> str:
 
 
 def missing_shards(paths: Iterable[str]) -> list[str]:
-    """Returns the names that the `-of-N` endings of `paths` promise, but that are not in it."""
+    """Returns the names of the shards that `paths` lacks, judging by their `-of-N` endings."""
     names = {os.path.basename(path) for path in paths}
     sets = {
         (match["stem"], int(match["total"])) for match in map(SHARD_NAME.fullmatch, names) if match

@@ -46,7 +46,7 @@ def generate_files(
         if not session.current().resumes:
             _check_existing(list(map(shard_names.shuffled_name, output_filenames)), examples)
             return
-        if not _lacks_some(output_filenames):
+        if not _any_missing(output_filenames):
             return
     if not output_filenames:
         return
@@ -157,7 +157,7 @@ def _check_existing(paths: Sequence[str], examples: Examples) -> None:
         logger.warning("%s exists, so its examples are not generated again.", existing[0])
 
 
-def _lacks_some(paths: Sequence[str]) -> bool:
+def _any_missing(paths: Sequence[str]) -> bool:
     return not all(files.exists(path) or outputs_exist([path]) for path in paths)
 
 
