@@ -4,8 +4,6 @@ from t2t import registry
 from t2t.hparams import HParams
 from t2t.models.common_hparams import basic_params1
 
-MASKED, ELECTRA = "masked", "electra"
-
 
 @registry.register_hparams
 def bert_base() -> HParams:
@@ -26,7 +24,7 @@ def bert_base() -> HParams:
         batch_shuffle_size=0,  # Examples are shuffled already.
         max_length=511,
         # Pretraining
-        pretraining=MASKED,
+        pretraining="masked",
         mask_rate=0.15,
         generator_share=1 / 3,
         detection_weight=50.0,

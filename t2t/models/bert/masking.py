@@ -74,9 +74,8 @@ def sample(logits: Tensor, uniform: HashedUniform) -> Tensor:
     """Samples a non-special piece for each slot of `logits`, [batch, slots, vocabulary]."""
     size = logits.shape[-1]
     logits = tf.where(tf.range(size) < FIRST_PIECE_ID, -math.inf, tf.stop_gradient(logits))
-    passed = (
-        tf.cumsum(tf.nn.softmax(logits), axis=-1) <= uniform.next(tf.shape(logits)[1])[..., None]
-    )
+    draws = uniform.next(tf.shape(logits)[1])
+    passed = tf.cumsum(tf.nn.softmax(logits), axis=-1) <= draws[..., None]
     return tf.minimum(tf.reduce_sum(tf.cast(passed, tf.int32), axis=-1), size - 1)
 
 

@@ -21,7 +21,6 @@ from t2t.modalities.class_label import ClassLabelModality
 from t2t.modalities.initializer import initializer_of
 from t2t.modalities.modality import Modality
 from t2t.models.bert import masking
-from t2t.models.bert.hparams import ELECTRA
 from t2t.models.bert.layers import (
     Embeddings,
     Encoder,
@@ -59,7 +58,7 @@ class Bert(Model):
         else:
             self.seeds = keras.random.SeedGenerator(name="seeds")
             self.own_metrics = _MASKED_LM_METRICS
-            if hparams.pretraining == ELECTRA:
+            if hparams.pretraining == "electra":
                 self.generator = Encoder(hparams, hparams.generator_share, name="generator")
                 self.detector = ReplacedTokenHead(hparams)
                 self.own_metrics += _DETECTION_METRICS
@@ -91,17 +90,15 @@ class Bert(Model):
             return super().call(features, training)
         if self.task.finds_spans:
             return self._span_output(features, training)
-        return self._pretraining_output(
-            self.embeddings.add_special_tokens(features["targets"]), training
-        )
+        ids = self.embeddings.add_special_tokens(features["targets"])
+        return self._pretraining_output(ids, training)
 
     def embed(self, features: Features, training: bool = False) -> Features:
         return features  # `hidden_states` embeds, once the special tokens are added.
 
     def body(self, features: Features, training: bool) -> Tensor:
-        states = self.hidden_states(
-            self.embeddings.add_special_tokens(features["inputs"]), training
-        )
+        ids = self.embeddings.add_special_tokens(features["inputs"])
+        states = self.hidden_states(ids, training)
         return self.dropout(ops.tanh(self.pooler(states[:, :1])), training=training)
 
     def layer_depths(self, weight_names: Collection[str]) -> dict[str, int]:
@@ -163,13 +160,11 @@ class Bert(Model):
         losses = {"targets": ops.sum(nll * weights)}
         # The metrics count only [MASK] positions, where copying the input gains nothing.
         is_correct = ops.argmax(logits, axis=-1) == masked.original_ids
-        measures = _sums(
-            _MASKED_LM_METRICS, (is_correct, nll), masked.is_used & (corrupted == MASK_ID)
-        )
+        is_mask = masked.is_used & (corrupted == MASK_ID)
+        measures = _sums(_MASKED_LM_METRICS, (is_correct, nll), is_mask)
         if self.generator:
-            measures |= self._detection_measures(
-                ids, masked.put(ids, masking.sample(logits, uniform)), training
-            )
+            replaced = masked.put(ids, masking.sample(logits, uniform))
+            measures |= self._detection_measures(ids, replaced, training)
             # The trainer divides by the number of masked pieces, but this sum is over all pieces.
             factor = hparams.detection_weight * hparams.mask_rate
             losses["detection"] = factor * measures["detection_loss"][0]

@@ -64,10 +64,8 @@ class CycleGAN(Model):
         padded = ops.pad(inputs, [(0, 0), (0, length)])
         logits = self._logits(self._generate(inputs), padded[:, :length], length)
         if not training:
-            losses = {
-                "targets": ops.sum(modality.negative_log_likelihood(logits, targets) * weights)
-            }
-            return Output(logits, weights, losses)
+            nll = modality.negative_log_likelihood(logits, targets)
+            return Output(logits, weights, {"targets": ops.sum(nll * weights)})
 
         # Each row gives only one of its sides, so the model sees no pair even in paired data.
         x, y, hparams = inputs[::2], targets[1::2], self.hparams
@@ -93,9 +91,8 @@ class CycleGAN(Model):
     ) -> tuple[Tensor, Any]:
         batch, width = ops.shape(memory["inputs"])
         positions = ops.minimum(memory["offsets"] + index, width - 1)[:, None]
-        vectors, inputs = (
-            tf.gather(memory[k], positions, batch_dims=1) for k in ("vectors", "inputs")
-        )
+        vectors = tf.gather(memory["vectors"], positions, batch_dims=1)
+        inputs = tf.gather(memory["inputs"], positions, batch_dims=1)
         logits = self._logits(vectors, inputs, 1)[:, 0]
         return ops.repeat(logits, ops.shape(ids)[0] // batch, axis=0), cache
 
@@ -122,24 +119,18 @@ class CycleGAN(Model):
         log_probs, probs = ops.log_softmax(logits), ops.softmax(logits)
         sampled = ops.where(is_symbol, self._sample(probs), ids)
         log_prob = ops.take_along_axis(log_probs, sampled[..., None], axis=-1)[..., 0]
-        adversarial_loss = self._adversarial_loss(
-            discriminator, real, sampled, log_prob * full(is_symbol)
-        )
+        weights = full(is_symbol)
+        adversarial_loss = self._adversarial_loss(discriminator, real, sampled, log_prob * weights)
 
         # The inverse reads the sampled symbols, with a straight-through gradient to `probs`.
         table = ops.stop_gradient(ops.convert_to_tensor(inverse.table))
-        straight_through = project(
-            (probs - ops.stop_gradient(probs)) * full(is_symbol)[..., None], table
-        )
-        reconstruction = inverse.logits(
-            inverse(inverse.embed(sampled) + straight_through, present, training=True)
-        )
+        straight_through = project((probs - ops.stop_gradient(probs)) * weights[..., None], table)
+        vectors = inverse(inverse.embed(sampled) + straight_through, present, training=True)
+        nll = self.modalities["inputs"].negative_log_likelihood(inverse.logits(vectors), ids)
         # The L1 distance between the reconstruction and the symbol's one-hot vector.
-        distance = 2 * (
-            1 - ops.exp(-self.modalities["inputs"].negative_log_likelihood(reconstruction, ids))
-        )
+        distance = 2 * (1 - ops.exp(-nll))
         entropy = -ops.sum(probs * log_probs, axis=-1)
-        return adversarial_loss, *(ops.sum(one * full(is_symbol)) for one in (distance, entropy))
+        return adversarial_loss, ops.sum(distance * weights), ops.sum(entropy * weights)
 
     def _adversarial_loss(
         self, discriminator: Discriminator, real: Tensor, fake: Tensor, log_prob: Tensor

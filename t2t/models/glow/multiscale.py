@@ -112,11 +112,9 @@ class _FlowLevel(Layer):
         """`remaining` is the next level's input. The top has none, and a prior of one row."""
         if self.head is None:
             return Gaussian(*[ops.zeros((1, *self.latent_shape))] * 2)
-        return (
-            self.head.output_for_zeros(*self.latent_shape[:2])
-            if self.is_top
-            else self.head(remaining)
-        )
+        if self.is_top:
+            return self.head.output_for_zeros(*self.latent_shape[:2])
+        return self.head(remaining)
 
 
 def squeeze(x: Tensor) -> Tensor:
@@ -145,10 +143,9 @@ class Invertible1x1Convolution(Layer):
         self.width = width
         factors, order = tf.linalg.lu(keras.initializers.Orthogonal()((width, width)))
         diagonal = ops.diagonal(factors)
-        self.permutation = self._add_initialized(
-            "permutation", tf.one_hot(order, width, axis=0), False
-        )
-        self.signs = self._add_initialized("signs", ops.sign(diagonal), False)
+        permutation = tf.one_hot(order, width, axis=0)
+        self.permutation = self._add_initialized("permutation", permutation, trainable=False)
+        self.signs = self._add_initialized("signs", ops.sign(diagonal), trainable=False)
         self.log_diagonal = self._add_initialized("log_diagonal", ops.log(ops.abs(diagonal)))
         self.lower = self._add_initialized("lower", ops.tril(factors, -1))
         self.upper = self._add_initialized("upper", ops.triu(factors, 1))

@@ -94,9 +94,8 @@ class Experts(Layer):
 
         requests = ops.cast(ops.sum(picks, axis=2), "int32")
         earlier = tf.cumsum(requests, axis=1, exclusive=True)
-        is_served = (
-            gather_chosen(earlier if cache is None else earlier + cache["requests"]) < capacity
-        )
+        load_before = earlier if cache is None else earlier + cache["requests"]
+        is_served = gather_chosen(load_before) < capacity
         gates = gather_chosen(gate_probs)
         if routing.choices > 1:  # A lone gate would always be 1, and never learn.
             gates /= ops.sum(gates, axis=-1, keepdims=True)

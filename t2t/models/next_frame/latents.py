@@ -122,10 +122,8 @@ class DiscreteLatent(Layer):
             self.tower, self.prior = Encoder(seen, hparams, 0.0, name="tower"), None
             self.bits_shape, width = (*shape[:2], count), self.tower.shapes[-1][-1]
         else:
-            self.summary, self.prior = (
-                _PosteriorEncoder(seen[-1], hparams),
-                BitPrior(shape, hparams),
-            )
+            self.summary = _PosteriorEncoder(seen[-1], hparams)
+            self.prior = BitPrior(shape, hparams)
             self.bits_shape, width = (count,), self.summary.width
         self.scores = Linear(width, count, initializer, name="scores")
         kind = "multi_additive" if hparams.complex_addn else "additive"
@@ -147,9 +145,8 @@ class DiscreteLatent(Layer):
             loss = self.prior.loss(x, _signs(scores))
             # The decoder gets used to bits of the prior, which are all that prediction has.
             if max_rate := self.hparams.latent_rnn_max_sampling:
-                is_sampled = noise.uniform(self.bits_shape) < max_rate * linear_warmup(
-                    truth.step, warmup
-                )
+                rate = max_rate * linear_warmup(truth.step, warmup)
+                is_sampled = noise.uniform(self.bits_shape) < rate
                 bits = ops.where(is_sampled, self.prior.sample(x, noise), bits)
         # Some clips get no bits, or the network would rely on them and ignore the action.
         share = self.hparams.latent_use_max_probability * linear_warmup(truth.step, warmup / 2)

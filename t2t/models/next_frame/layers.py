@@ -249,8 +249,7 @@ class PixelMemory(Layer):
         return ops.zeros((batch, *self.shape), self.compute_dtype)
 
     def call(self, memory: Tensor, frame: Tensor) -> Tensor:
-        keep, candidate = ops.split(
-            self.gates(ops.concatenate([memory, frame], axis=-1)), 2, axis=-1
-        )
+        gates = self.gates(ops.concatenate([memory, frame], axis=-1))
+        keep, candidate = ops.split(gates, 2, axis=-1)
         keep = ops.sigmoid(keep)
         return keep * memory + (1 - keep) * ops.tanh(candidate)

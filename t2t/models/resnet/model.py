@@ -34,16 +34,16 @@ class Resnet(ImageClassifier):
         for stage, (inner, outer) in enumerate(self._stage_widths):
             count = hparams.layer_sizes[stage]
             for number in range(count):
-                # Each stage starts with a projection, and all but the first halve the image.
+                # A stage's first block has a projection, which halves the image from the second
+                # stage on. The other blocks have an identity shortcut, written as stride 0.
                 stride = 0 if number else 2 if stage else 1
                 name = f"stage_{stage}_block_{number}"
                 if hparams.block_fn == "bottleneck":
                     is_last = 0 < number == count - 1
-                    self.blocks.append(
-                        _BottleneckBlock((width, inner, outer), stride, is_last, name)
-                    )
+                    block: Layer = _BottleneckBlock((width, inner, outer), stride, is_last, name)
                 else:
-                    self.blocks.append(_BasicBlock((width, outer), stride, name))
+                    block = _BasicBlock((width, outer), stride, name)
+                self.blocks.append(block)
                 width = outer
 
     @property

@@ -44,9 +44,9 @@ def convert(tensors: dict[str, np.ndarray], task: Task) -> dict[str, np.ndarray]
     found = {}
     for name, value in tensors.items():
         layer, _, weight = name.rpartition("/")
-        found[f"{layers[layer]}/{BATCH_NORM.get(weight, weight)}" if layer in layers else name] = (
-            value
-        )
+        if layer in layers:
+            name = f"{layers[layer]}/{BATCH_NORM.get(weight, weight)}"
+        found[name] = value
     return found
 
 
