@@ -28,7 +28,7 @@ _FLAGS = [
     flag.path("image_file", "An image, or a folder of images, to send to a classifier."),
     flag.path("decode_to_file", "The file for the outputs. Default: standard output."),
     flag.boolean("write_scores", "Follow each output in that file with a tab and its score."),
-    flag.integer("batch_size", "The number of lines per request.", 32, 1),
+    flag.integer("batch_size", "The maximum number of lines per request.", 32, 1),
     flag.path("export_dir", "Send ids in this export's vocabulary. By default, text is sent."),
     flag.string("problem", "Send ids in this problem's vocabulary."),
     flag.path("data_dir", "The folder that holds the problem's vocabulary."),

@@ -35,7 +35,7 @@ def sets(tmp_path):
 def test_a_module_that_does_not_parse_keeps_its_names(sets, capsys):
     (sets / "common_hparams.py").write_text("def half(")
     assert tool.scan(sets.parent)["HPARAMS"] == {"basic_1": registry_index.HPARAMS["basic_1"]}
-    assert "basic.py" in capsys.readouterr().err
+    assert "common_hparams.py" in capsys.readouterr().err
 
 
 def test_a_name_in_two_modules_is_refused(sets):

@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from t2t.errors import T2TError, UserError
-from t2t.inference import limits, records
+from t2t.inference import batching, limits, records
 from t2t.io import files, images, sgm
 from t2t.io.lines import read_lines
 from t2t.io.progress import Progress, track
@@ -17,7 +17,8 @@ from t2t.serving.client.transport import ServerError
 
 logger = logging.getLogger(__name__)
 
-_SURELY_SHORT = 100  # Characters. No server refuses fewer for their length.
+_SURELY_SHORT = 100  # In characters. A shorter line is taken to be refused for another reason.
+_CHARACTERS_PER_LINE = 256  # Longer lines go fewer to a request, so that it meets its deadline.
 
 Predict = Callable[[list[str]], list[tuple[Output, Any]]]
 
@@ -54,13 +55,15 @@ def query_file(
     """
     files.check_output(target, source)
     texts = [line.strip() for line in sgm.source_texts(source, list(read_lines(source)))]
-    # Inputs of similar length waste the least padding.
-    order = sorted((line for line, text in enumerate(texts) if text), key=lambda n: -len(texts[n]))
+    filled = [line for line, text in enumerate(texts) if text]
+    lengths = [len(texts[line]) for line in filled]
+    batches = batching.batches_by_length(lengths, batch_size, batch_size * _CHARACTERS_PER_LINE)
+    shortest = sorted(filled, key=lambda line: len(texts[line]))[:1]
     results = [""] * len(texts)
     refusals: dict[int, UserError] = {}
-    with Progress("Querying", len(order), "lines") as progress:
-        for start in range(0, len(order), batch_size):
-            lines = order[start : start + batch_size]
+    with Progress("Querying", len(filled), "lines") as progress:
+        for batch in batches:
+            lines = [filled[index] for index in batch]
             for line, found in zip(lines, _predict_lines(predict, texts, lines), strict=True):
                 if not isinstance(found, UserError):
                     results[line] = _format(*found, with_scores)
@@ -69,7 +72,7 @@ def query_file(
                 # If the shortest line is refused too, length is not the reason.
                 if len(texts[line]) <= _SURELY_SHORT or (
                     not refusals
-                    and isinstance(_predict_lines(predict, texts, order[-1:])[0], UserError)
+                    and isinstance(_predict_lines(predict, texts, shortest)[0], UserError)
                 ):
                     raise fault
                 refusals[line] = fault

@@ -58,6 +58,15 @@ def test_a_file_gives_one_line_per_line(query, http_server, tmp_path):
     assert (tmp_path / "out").read_text().splitlines()[:2] == ["A\t-0.5000", ""]
 
 
+def test_long_lines_go_fewer_to_a_request(query, http_server, tmp_path):
+    lines = ["a dog " * 400 + "runs", "a cat"] * 6
+    (tmp_path / "in").write_text("\n".join(lines))
+    server = http_server()
+    printed = query(server, f"--decode_from_file={tmp_path / 'in'}")
+    assert printed.out.splitlines() == [line.upper() for line in lines]
+    assert [len(one.json["instances"]) for one in server.requests] == [3, 3, 6]
+
+
 def test_a_huge_line_is_refused_and_named_while_the_others_are_answered(
     query, http_server, tmp_path
 ):
