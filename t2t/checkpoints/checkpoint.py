@@ -63,7 +63,8 @@ class Selection:
     first_step: int = 0  # The evaluations from this step on have that setup.
     # Whether later steps were trained without being compared with the best.
     is_outdated: bool = False
-    kept_steps: list[int] = dataclasses.field(default_factory=list)  # The best on earlier dev sets.
+    # Never deleted: the best on each earlier dev set, and those of --keep_checkpoint_every_n_hours.
+    kept_steps: list[int] = dataclasses.field(default_factory=list)
 
 
 def native_path(folder: str, step: int) -> str:

@@ -24,6 +24,8 @@ from t2t.text.wordpiece_encoder import WordPieceEncoder
 
 logger = logging.getLogger(__name__)
 
+_SIDES = ("inputs", "targets")
+
 
 @dataclasses.dataclass
 class Experiment:
@@ -58,7 +60,7 @@ class Experiment:
             where = f" {self.data_dir} is not a folder." if self.data_dir else ""
             raise UserError(f"Give --data_dir, the folder with the data.{where}")
         problem, _, encoders = _open_problem(self.problem_name, self.hparams, self.data_dir)
-        if difference := _differences(self.fingerprints, vocabularies.fingerprints(encoders)):
+        if difference := differences(self.fingerprints, vocabularies.fingerprints(encoders)):
             raise UserError(f"{self.data_dir} has another vocabulary than the run:\n{difference}")
         return problem
 
@@ -103,13 +105,11 @@ def open_run(folder: str, given: Names) -> Experiment:
     problem_name, model_name, set_name = _resolve_names(folder, given, saved)
     hparams = _resolve_hparams(folder, model_name, set_name, given, saved)
     data_dir = given.data_dir or saved.names.data_dir
-    if saved.task and saved.names.problem:
-        trained, asked = map(registry.parse_problem_name, (saved.names.problem, problem_name))
-        if trained != asked and trained.base_name == asked.base_name:
-            raise UserError(
-                f"{folder} learned {saved.names.problem}, and {problem_name} is another direction. "
-                "Leave --problem out."
-            )
+    if saved.task and is_other_direction(saved.names.problem or problem_name, problem_name):
+        raise UserError(
+            f"{folder} learned {saved.names.problem}, and {problem_name} is another direction. "
+            "Leave --problem out."
+        )
 
     stands_alone = None not in saved.encoders.values() and problem_name == saved.names.problem
     if saved.task and stands_alone:
@@ -124,7 +124,7 @@ def open_run(folder: str, given: Names) -> Experiment:
             if given.data_dir or isinstance(error, KeyError):
                 raise
             raise UserError(f"{error}\nGive --data_dir, the folder with the vocabulary.") from error
-        if difference := _differences(saved.fingerprints, vocabularies.fingerprints(encoders)):
+        if difference := differences(saved.fingerprints, vocabularies.fingerprints(encoders)):
             raise UserError(f"{source} has another vocabulary than {folder}:\n{difference}")
     lengths = saved.lengths if problem_name == saved.names.problem else None
     return Experiment(
@@ -140,26 +140,14 @@ def plan_training(folder: str, given: Names) -> tuple[Names, HParams]:
     hparams = _resolve_hparams(folder, model_name, set_name, given, saved)
     rules.check_training_hparams(hparams)
 
-    if saved.names.problem and checkpoint.newest(folder):
-        _refuse_other_problem(folder, saved, problem_name, model_name)
-    if saved.hparams is not None and checkpoint.newest(folder):
-        before = {"model": saved.names.model or model_name, **saved.hparams}
-        after = {"model": model_name, **_plain(hparams)}
-        model_family = family.of(model_name, set_name)
-        implied = _tf1_hparams(folder, model_family, saved)
-        before = {key: implied.get(key, value) for key, value in before.items()}
-        fixed = {"model", *model_family.architecture}
-        if set_name != (saved.names.hparams_set or set_name):
-            before["hparams_set"], after["hparams_set"] = saved.names.hparams_set, set_name
-            after |= _plain(settings.build_hparams(set_name, given.hparams))
-            fixed = set(after) if _differences(before, after, saved.hparams) else set()
-        _refuse_change(folder, _differences(before, after, fixed))
-        if changes := _differences(before, after, after.keys() - model_family.inert.keys()):
-            logger.info("These hparams change from here on:\n%s", changes)
+    names = Names(problem_name, model_name, set_name, given.hparams)
+    if checkpoint.newest(folder):
+        _check_resumed_problem(folder, saved, names)
+        _check_resumed_hparams(folder, saved, names, hparams)
     data_dir = given.data_dir or saved.names.data_dir
     if not data_dir:
         raise UserError("Give --data_dir, the folder with the data.")
-    return Names(problem_name, model_name, set_name, given.hparams, data_dir), hparams
+    return dataclasses.replace(names, data_dir=data_dir), hparams
 
 
 def start_training(
@@ -179,18 +167,16 @@ def start_training(
         )
     saved = _settings_to_keep(folder)
     fingerprints = vocabularies.fingerprints(encoders)
-    _refuse_change(folder, _differences(saved.fingerprints, fingerprints))
+    _refuse_change(folder, differences(saved.fingerprints, fingerprints))
     sample = Sample.read(problem, task, names.data_dir)
-    follows = _max_length_follows_data(names, hparams, saved, bool(warm_start_from))
+    follows = _max_length_follows_data(folder, names, hparams, bool(warm_start_from))
     if sample and follows:
         sample.raise_max_length(hparams)
     typical_ids = None
-    shares_vocabulary = fingerprints.get("inputs vocabulary") == fingerprints.get(
-        "targets vocabulary"
-    )
+    shares_vocabulary = len({fingerprints.get(f"{side} vocabulary") for side in _SIDES}) == 1
     if sample and task.has_inputs and shares_vocabulary:
         typical_ids = vocabularies.typical_ids(problem, names.data_dir)
-        _refuse_swapped_sides(folder, saved, problem, typical_ids)
+        _refuse_swapped_sides(folder, saved, typical_ids)
     return Experiment(
         folder,
         names.problem,
@@ -205,30 +191,70 @@ def start_training(
     )
 
 
-def _refuse_other_problem(folder: str, saved: Saved, problem: str, model: str) -> None:
-    assert saved.names.problem
-    before, after = map(registry.parse_problem_name, (saved.names.problem, problem))
-    # Tensor2Tensor's flags do not have the `_rev` that such a model implies.
-    is_implied = not saved.task and family.of(model).reverses_image_problems
-    if before != after and not (is_implied and problem == f"{saved.names.problem}_rev"):
-        _refuse_change(folder, f"  problem: was {saved.names.problem}, now {problem}")
+def is_other_direction(first: str, second: str) -> bool:
+    """Whether two names are the same problem but for `_rev` or `_copy`."""
+    one, other = registry.parse_problem_name(first), registry.parse_problem_name(second)
+    return one != other and one.base_name == other.base_name
 
 
-def _refuse_swapped_sides(
-    folder: str, saved: Saved, problem: Any, now: vocabularies.TypicalIds
-) -> None:
-    before = saved.typical_ids
-    if before is None and saved.fingerprints and (data_dir := saved.names.data_dir):
-        with contextlib.suppress(T2TError):  # The earlier data may be gone.
-            before = vocabularies.typical_ids(problem, data_dir)
+def differences(
+    before: Mapping[str, Any], after: Mapping[str, Any], among: Iterable[str] | None = None
+) -> str:
+    """Lists the keys that both have with different values, one per line."""
+    shared = before.keys() & after.keys() & set(after if among is None else among)
+    changed = [key for key in sorted(shared) if before[key] != after[key]]
+    return "\n".join(f"  {key}: was {before[key]}, now {after[key]}" for key in changed)
+
+
+def _check_resumed_problem(folder: str, saved: Saved, names: Names) -> None:
+    """A run may continue on another problem, since `start_training` compares the vocabularies."""
+    assert names.problem
+    before, after = saved.names.problem or names.problem, names.problem
+    if saved.task:
+        is_refused = is_other_direction(before, after)
+    else:
+        # Tensor2Tensor stored no vocabulary to compare, nor the `_rev` that some models imply.
+        is_implied = family.of(names.model).reverses_image_problems and after == f"{before}_rev"
+        is_same = registry.parse_problem_name(before) == registry.parse_problem_name(after)
+        is_refused = not (is_same or is_implied)
+    if is_refused:
+        _refuse_change(folder, f"  problem: was {before}, now {after}")
+
+
+def _check_resumed_hparams(folder: str, saved: Saved, names: Names, hparams: HParams) -> None:
+    """Refuses another model, architecture or hparams set, and logs all other changes."""
+    if saved.hparams is None:
+        return
+    model_family = family.of(names.model, names.hparams_set)
+    implied = _tf1_hparams(folder, model_family, saved)
+    before = {key: implied.get(key, value) for key, value in saved.hparams.items()}
+    before["model"] = saved.names.model or names.model
+    after = {"model": names.model, **_plain(hparams)}
+    fixed = {"model", *model_family.architecture}
+    if saved.names.hparams_set not in (None, names.hparams_set):
+        # The saved values would hide those of the new set, so it must have the same ones.
+        before["hparams_set"], after["hparams_set"] = saved.names.hparams_set, names.hparams_set
+        after |= _plain(settings.build_hparams(names.hparams_set, names.hparams))
+        fixed = set(after) if differences(before, after, saved.hparams) else set()
+    _refuse_change(folder, differences(before, after, fixed))
+    if changes := differences(before, after, after.keys() - model_family.inert.keys()):
+        logger.info("These hparams change from here on:\n%s", changes)
+
+
+def _refuse_swapped_sides(folder: str, saved: Saved, now: vocabularies.TypicalIds) -> None:
+    before, names = saved.typical_ids, saved.names
+    if before is None and saved.fingerprints and names.problem and names.data_dir:
+        with contextlib.suppress(T2TError):  # The earlier data or its problem may be gone.
+            before = vocabularies.typical_ids(registry.problem(names.problem), names.data_dir)
     if before and vocabularies.is_swapped(before, now):
         _refuse_change(
             folder, "  direction: the inputs now look as its targets did, and vice versa"
         )
 
 
-def _max_length_follows_data(names: Names, hparams: HParams, saved: Saved, is_warm: bool) -> bool:
+def _max_length_follows_data(folder: str, names: Names, hparams: HParams, is_warm: bool) -> bool:
     """`max_length` follows the data unless the user chose it, or it sizes existing weights."""
+    saved = _settings_to_keep(folder)
     if "max_length" in {*parse_assignments(names.hparams), *settings.gin_hparams()}:
         return False
     if "max_positions" in hparams:  # Such a model cannot read more than its hparams set allows.
@@ -237,7 +263,10 @@ def _max_length_follows_data(names: Names, hparams: HParams, saved: Saved, is_wa
         return False
     if saved.lengths:
         return saved.lengths.sets_max_length
-    return hparams.max_length in GENERIC_MAX_LENGTHS
+    # Without stored lengths, only a run's last command shows what the user chose.
+    earlier = run_folder.read_flags(folder).get("hparams", "") if saved.task else ""
+    is_chosen = "max_length" in parse_assignments(earlier)
+    return hparams.max_length in GENERIC_MAX_LENGTHS and not is_chosen
 
 
 def _settings_to_keep(folder: str) -> Saved:
@@ -304,14 +333,6 @@ def _open_problem(name: str, hparams: HParams, data_dir: str) -> tuple[Any, Task
 def _plain(hparams: HParams) -> dict[str, Any]:
     values = json.loads(hparams.to_json())
     return {key: value for key, value in values.items() if key not in keys.COMMAND_KEYS}
-
-
-def _differences(
-    before: Mapping[str, Any], after: Mapping[str, Any], among: Iterable[str] | None = None
-) -> str:
-    shared = before.keys() & after.keys() & set(after if among is None else among)
-    changed = [key for key in sorted(shared) if before[key] != after[key]]
-    return "\n".join(f"  {key}: was {before[key]}, now {after[key]}" for key in changed)
 
 
 def _refuse_change(folder: str, difference: str) -> None:

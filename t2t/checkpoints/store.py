@@ -16,6 +16,7 @@ from t2t.checkpoints.checkpoint import (
     newest,
     read_best,
     read_selection,
+    update_selection,
     write_best,
 )
 from t2t.checkpoints.native_file import CannotSave as CannotSave
@@ -118,14 +119,16 @@ def only_intact(
 def remove_old(folder: str, keep_newest: int, keep_every_hours: float | None = None) -> None:
     """Keeps the newest (0 means all), each dev set's best, one per period, and the original's."""
     native = [found for found in list_checkpoints(folder) if found.is_native]
-    best = read_best(folder)
-    kept = [*read_selection(folder).kept_steps, *([best.step] if best else [])]
+    best, kept = read_best(folder), list(read_selection(folder).kept_steps)
     last_milestone = -float("inf")
     for checkpoint in native[:-keep_newest] if keep_newest else []:
         written = files.modified_time(checkpoint.path)
         if keep_every_hours and written - last_milestone >= keep_every_hours * 3600:
             last_milestone = written
-        elif checkpoint.step not in kept:
+            if checkpoint.step not in kept:  # A copy of the folder may have other file times.
+                kept.append(checkpoint.step)
+                update_selection(folder, kept_steps=kept)
+        elif checkpoint.step not in kept and not (best and best.step == checkpoint.step):
             files.remove(checkpoint.path)
 
 

@@ -97,6 +97,18 @@ def test_a_run_remembers_whether_max_length_was_chosen(tmp_path, hparams, expect
     assert start(tmp_path).hparams.max_length == expected
 
 
+@pytest.mark.parametrize(("hparams", "expected"), [("", 301), ("max_length=256", 256)])
+def test_a_run_without_stored_lengths_keeps_a_max_length_of_its_flags(tmp_path, hparams, expected):
+    generate(tmp_path, "parallel_text", pairs(60, 10, 10) + pairs(60, 10, 300))
+    start(tmp_path, hparams="max_length=256").save()
+    run = tmp_path / "run"
+    (run / "model.ckpt-1.safetensors").touch()
+    (run / "flags.txt").write_text(f"--hparams={hparams}\n")
+    stored = json.loads((run / "run.json").read_text())
+    (run / "run.json").write_text(json.dumps(stored | {"lengths": None}))
+    assert start(tmp_path).hparams.max_length == expected
+
+
 @pytest.mark.parametrize(("sentences", "expected"), [(1, 0), (3, 1)])
 def test_lengths_tell_sentences_from_paragraphs(tmp_path, sentences, expected):
     texts = [

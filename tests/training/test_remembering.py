@@ -1,6 +1,7 @@
 """A run remembers its settings and its direction."""
 
 import json
+import os
 import random
 import shutil
 import sys
@@ -8,8 +9,9 @@ import sys
 import pytest
 from safetensors.numpy import load_file
 
+from t2t import registry
 from t2t.bin import avg_all, datagen, eval, trainer
-from t2t.checkpoints import checkpoint
+from t2t.checkpoints import checkpoint, store
 
 SMALL = "hidden_size=8,filter_size=8"
 QUICK = ["--run_eagerly", "--schedule=train"]
@@ -121,6 +123,28 @@ def test_another_direction_is_refused(run, capsys, problem):
     assert f"was parallel_text, now {problem}" in capsys.readouterr().err
     assert eval.COMMAND.main([f"--output_dir={run}", f"--problem={problem}"]) == 2
     assert steps(run) == [1, 2]
+
+
+def test_another_problem_with_the_same_vocabulary_trains_on(run, forget_usr_dirs):
+    @registry.register_problem
+    class InDomain(type(registry.problem("parallel_text"))):
+        def dataset_filename(self):
+            return "parallel_text"
+
+    assert resume(run, "--train_steps=3", "--problem=in_domain") == 0
+    assert json.loads((run / "run.json").read_text())["problem"] == "in_domain"
+
+
+def test_hourly_checkpoints_stay_in_a_copy_with_new_file_times(tmp_path):
+    for step in range(1, 7):
+        (path := tmp_path / f"model.ckpt-{step}.safetensors").touch()
+        os.utime(path, (0, step * 1800))
+    store.remove_old(str(tmp_path), 1, keep_every_hours=1)
+    assert steps(tmp_path) == [1, 3, 5, 6]
+    for path in tmp_path.iterdir():
+        path.touch()
+    store.remove_old(str(tmp_path), 1, keep_every_hours=1)
+    assert steps(tmp_path) == [1, 3, 5, 6]
 
 
 def test_new_data_trains_on_unless_its_sides_are_swapped(tmp_path, capsys):

@@ -10,7 +10,7 @@ import numpy as np
 
 from t2t import loading, registry, settings
 from t2t.checkpoints import checkpoint, run_folder
-from t2t.checkpoints.experiment import Experiment
+from t2t.checkpoints.experiment import Experiment, is_other_direction
 from t2t.checkpoints.run_folder import Names
 from t2t.data_generators.modality_type import ModalityType
 from t2t.errors import UserError
@@ -62,11 +62,7 @@ def open_teacher(folder: str, student: Experiment) -> loading.Member:
     saved, hparams = run_folder.read(folder), student.hparams
     stored = saved.names
     has_other_problem = stored.problem not in (None, student.problem_name)
-    problems = (stored.problem or student.problem_name, student.problem_name)
-    if (
-        has_other_problem
-        and len({registry.parse_problem_name(one).base_name for one in problems}) == 1
-    ):
+    if stored.problem and is_other_direction(stored.problem, student.problem_name):
         raise UserError(
             f"The teacher in {folder} learned {stored.problem}, and the student is to learn "
             f"{student.problem_name}, which is another direction."
