@@ -1,6 +1,10 @@
 """t2t-decoder: decodes or scores text, images or video with a trained model."""
 
+import atexit
+import contextlib
+import gc
 import logging
+from collections.abc import Iterator
 from typing import TYPE_CHECKING
 
 from absl import flags
@@ -40,8 +44,9 @@ _FLAGS = [
 
 
 def _decode(values: flags.FlagValues) -> None:
-    if not run_flags.set_up(values):
-        return
+    with _without_garbage_collection():  # A usr_dir may import TensorFlow.
+        if not run_flags.set_up(values):
+            return
     from t2t.inference.decoder import DecodeJob
 
     run_flags.require_run(values)
@@ -59,8 +64,20 @@ def _decode(values: flags.FlagValues) -> None:
         keep_timestamp=values.keep_timestamp,
     )
     job.check()
-    model, checkpoint = _open_model(values)
+    with _without_garbage_collection():
+        model, checkpoint = _open_model(values)
     job.run(model, checkpoint, run_flags.output_options(values, checkpoint.is_native))
+
+
+@contextlib.contextmanager
+def _without_garbage_collection() -> Iterator[None]:
+    """Scanning TensorFlow's objects takes a second in all, as it is imported and again at exit."""
+    atexit.register(gc.freeze)
+    gc.disable()
+    try:
+        yield
+    finally:
+        gc.enable()
 
 
 def _open_model(values: flags.FlagValues) -> tuple["LoadedModel", "Checkpoint"]:

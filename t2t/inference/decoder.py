@@ -6,6 +6,7 @@ import os
 import re
 import stat
 import sys
+from typing import Literal
 
 from t2t.checkpoints.checkpoint import Checkpoint
 from t2t.errors import UserError
@@ -20,6 +21,10 @@ from t2t.io.lines import read_lines
 logger = logging.getLogger(__name__)
 
 _PREFIXES_NEED_A_FILE = "--decode_prefix_file goes with --decode_from_file or standard input."
+_INPUT_IS_IGNORED = (
+    "Standard input is NOT read, because these flags ask for the stored examples. To decode "
+    "standard input instead, add --decode_from_file=-."
+)
 
 
 @dataclasses.dataclass(frozen=True)
@@ -63,8 +68,9 @@ class DecodeJob:
         if not kind.reads_text and (self.prefix_file or self.keep_timestamp):
             raise UserError("--decode_prefix_file and --keep_timestamp are for models of text.")
         # A generator needs no input, so it reads standard input only under --decode_from_file=-.
-        may_read = model.writes_lines and not output.named_files
-        if not options.decode_from_file and may_read and self._reads_standard_input():
+        stdin = _redirected_input() if model.writes_lines and not options.decode_from_file else None
+        # Jobs often inherit a pipe that never closes, so flags that ask for a split outrank one.
+        if stdin and not output.named_files and not (self.split and stdin != "file"):
             options = options.replace(decode_from_file="-")
         if options.decode_from_file:
             written = kind.decode_file(model, options, output, self.prefix_file)
@@ -72,6 +78,10 @@ class DecodeJob:
                 files.copy_modified_time(checkpoint.main_file, written)
         elif self.prefix_file:
             raise UserError(_PREFIXES_NEED_A_FILE)
+        elif stdin in ("file", "pipe"):
+            logger.warning(_INPUT_IS_IGNORED)
+            kind.decode_split(model, self.split, options, output)
+            logger.warning(_INPUT_IS_IGNORED)  # The outputs have scrolled the first one away.
         else:
             kind.decode_split(model, self.split, options, output)
 
@@ -95,16 +105,16 @@ class DecodeJob:
                 raise UserError(f"return_alignments does not go with {key}.")
         model.aligner().check(options)
 
-    def _reads_standard_input(self) -> bool:
-        """Jobs often inherit a pipe that never closes, so flags that ask for a split win."""
-        try:
-            if stat.S_ISCHR(os.fstat(sys.stdin.fileno()).st_mode):  # A terminal, or /dev/null.
-                return False
-        except (AttributeError, OSError):  # It is closed.
-            return False
-        if self.split:
-            logger.info("Decoding stored examples. For standard input, give --decode_from_file=-.")
-        return not self.split
+
+def _redirected_input() -> Literal["file", "empty file", "pipe"] | None:
+    """Returns what standard input is, or None for a terminal or /dev/null."""
+    try:
+        status = os.fstat(sys.stdin.fileno())
+    except (AttributeError, OSError):  # It is closed.
+        return None
+    if stat.S_ISREG(status.st_mode):
+        return "file" if status.st_size else "empty file"
+    return None if stat.S_ISCHR(status.st_mode) else "pipe"
 
 
 def decode_interactively(model: LoadedModel, options: HParams, output: OutputOptions) -> None:

@@ -55,10 +55,22 @@ def test_flags_that_ask_for_the_dev_set_never_wait_for_standard_input(decode, to
         monkeypatch.setattr(sys, "stdin", stdin)
         output = decode(*flags)
         assert [line.count("\t") for line in output.out.splitlines()] == [2, 2]
-        assert "--decode_from_file=-" in output.err
+        assert output.err.splitlines()[-1].startswith("Warning: Standard input is NOT read")
         pipe.write("red dog\n")
         pipe.close()
         assert decode(*flags, "--decode_from_file=-").out == "dog red\n"
+
+
+@pytest.mark.parametrize(("text", "tabs"), [("red dog\n", [0]), ("", [2, 2])])
+def test_a_file_on_standard_input_is_read_unless_it_is_empty(
+    decode, toy, tmp_path, monkeypatch, text, tabs
+):
+    (tmp_path / "in").write_text(text)
+    with open(tmp_path / "in") as stdin:
+        monkeypatch.setattr(sys, "stdin", stdin)
+        output = decode(f"--data_dir={toy.data_dir}", "--decode_hparams=num_samples=2,beam_size=1")
+    assert [line.count("\t") for line in output.out.splitlines()] == tabs
+    assert "Warning" not in output.err
 
 
 def test_the_dev_set_is_printed_or_written_with_its_inputs_and_targets(decode, toy, tmp_path):
