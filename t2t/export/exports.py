@@ -64,7 +64,7 @@ class Export:
             return min(limit, ctranslate2_convert.MAX_POSITIONS - 1)
         if not self.cuts_silently or self.experiment.task.finds_spans:
             return limit
-        if limits.has_fixed_positions(self.experiment):
+        if limits.fits_inputs_itself(self.experiment):
             return min(limit, hparams.max_positions - 1)
         first_limit = max(_FIRST_INPUT_LIMIT, hparams.max_length, hparams.max_input_seq_length)
         return limit if self.options.max_input_size > 0 else first_limit
@@ -77,7 +77,7 @@ class Export:
         pair. But only the graph can fill masks and quote answers as the input spells them.
         """
         run = self.experiment
-        copies_input = limits.has_fixed_positions(run) and not run.task.is_classification
+        copies_input = limits.fits_inputs_itself(run) and not run.task.is_classification
         return self.cuts_silently and not copies_input
 
     def fit(self, ids: list[int]) -> list[int]:
@@ -86,7 +86,7 @@ class Export:
             return ids
         run = self.experiment
         # The graph of such a classifier would truncate the input in the same way.
-        truncates = run.task.is_classification and limits.has_fixed_positions(run)
+        truncates = run.task.is_classification and limits.fits_inputs_itself(run)
         if limits.cuts_inputs(self.options, run) or (self.cuts_silently and truncates):
             return limits.cut(ids, self.input_limit, run)
         raise UserError(

@@ -31,8 +31,7 @@ class Aligner:
 
     def check(self, options: HParams) -> None:
         """Raises what aligning would, so that nothing is decoded in vain."""
-        ids = [EOS_ID, EOS_ID]  # Keras warns of a softmax over one position.
-        self._cross_attention([Request(ids, [], 1)], [ids], options)
+        self._cross_attention([Request([EOS_ID], [], 1)], [[EOS_ID]], options)
 
     def align(
         self, sources: Sequence[str], targets: Sequence[str], options: HParams, lines: Sequence[int]
@@ -74,7 +73,7 @@ class Aligner:
 
         lengths = [max(map(len, pair)) for pair in zip(inputs, outputs, strict=True)]
         batches = batching.batches_by_length(lengths, options.batch_size, _TOKENS_PER_BATCH)
-        return batching.run_batches(align, batches, workers=1)
+        return batching.run_batches(align, batches)
 
     def _cross_attention(
         self, requests: Sequence[Request], targets: Sequence[list[int]], options: HParams

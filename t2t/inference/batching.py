@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import AbstractContextManager, nullcontext
+from contextlib import nullcontext
 from typing import TypeVar
 
 from t2t.io.progress import Progress
@@ -28,26 +28,26 @@ def consecutive_batches(count: int, size: int) -> list[list[int]]:
     return [list(range(count)[start : start + size]) for start in range(0, count, size)]
 
 
-def progress_of(description: str, count: int, unit: str) -> AbstractContextManager[Progress | None]:
-    """A single item gets no report."""
-    return Progress(description, count, unit) if count > 1 else nullcontext()
-
-
 def run_batches(
     work: Callable[[list[int]], Sequence[Result]],
     batches: Iterable[list[int]],
-    workers: int,
-    progress: Progress | None = None,
+    workers: int = 1,
+    description: str = "",
+    unit: str = "lines",
 ) -> list[Result]:
+    """Reports progress under `description`, if there is one and there are several items."""
     batches = list(batches)
+    count = sum(map(len, batches))
     results: dict[int, Result] = {}
     pool = ThreadPoolExecutor(workers)
+    progress = Progress(description, count, unit) if description and count > 1 else nullcontext()
     try:
-        outputs = pool.map(work, batches) if len(batches) > 1 else map(work, batches)
-        for batch, output in zip(batches, outputs, strict=True):
-            results.update(zip(batch, output, strict=True))
-            if progress:
-                progress.advance(len(batch))
+        with progress as bar:
+            outputs = pool.map(work, batches) if len(batches) > 1 else map(work, batches)
+            for batch, output in zip(batches, outputs, strict=True):
+                results.update(zip(batch, output, strict=True))
+                if bar:
+                    bar.advance(len(batch))
     finally:
         pool.shutdown(cancel_futures=True)
-    return [results[index] for index in range(len(results))]
+    return [results[index] for index in range(count)]

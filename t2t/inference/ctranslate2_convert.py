@@ -19,7 +19,6 @@ from t2t.checkpoints.checkpoint import Checkpoint
 from t2t.checkpoints.experiment import Experiment
 from t2t.data_generators.modality_type import ModalityType
 from t2t.errors import UserError, import_extra
-from t2t.hparams import keys
 from t2t.inference.engine import Search
 from t2t.io import files
 
@@ -65,13 +64,13 @@ def convert(
 def cached(experiment: Experiment, checkpoint: Checkpoint) -> str:
     """Returns the folder of the converted model, which the first call makes."""
     check(experiment)
-    settings = {key: experiment.hparams.get(key) for key in [*keys.ARCHITECTURE, "max_length"]}
+    keys = [*experiment.family.architecture, "max_length"]
     identity = [
         _REVISION,
         import_extra("ctranslate2", "ctranslate2").__version__,
         store.weights_digest(checkpoint),
         dataclasses.asdict(experiment.task),
-        settings,
+        {key: experiment.hparams.get(key) for key in keys},
     ]
     digest = hashlib.sha256(json.dumps(identity, sort_keys=True).encode()).hexdigest()
     folder = files.cache_dir("ctranslate2", digest[:32])

@@ -59,18 +59,21 @@ class DecodeJob:
             self._check_alignments(model, options)
         if self.score_file:
             score_file(model, self.score_file, options)
-            return
-        if self.interactive:
+        elif self.interactive:
             decode_interactively(model, options, output)
-            return
+        else:
+            self._decode(model, checkpoint, options, output)
 
+    def _decode(
+        self, model: LoadedModel, checkpoint: Checkpoint, options: HParams, output: OutputOptions
+    ) -> None:
         kind = task_kind.of(model.experiment)
         if not kind.reads_text and (self.prefix_file or self.keep_timestamp):
             raise UserError("--decode_prefix_file and --keep_timestamp are for models of text.")
         # A generator needs no input, so it reads standard input only under --decode_from_file=-.
         stdin = _redirected_input() if model.writes_lines and not options.decode_from_file else None
         # Jobs often inherit a pipe that never closes, so flags that ask for a split outrank one.
-        if stdin and not output.named_files and not (self.split and stdin != "file"):
+        if not output.named_files and (stdin == "file" if self.split else stdin):
             options = options.replace(decode_from_file="-")
         if options.decode_from_file:
             written = kind.decode_file(model, options, output, self.prefix_file)

@@ -21,7 +21,7 @@ EXTRA_LENGTH = 100  # Tensor2Tensor's, and the lowest default.
 _LENGTH_MARGIN = 1.5  # New inputs may be longer than any in the training data.
 _MAX_IDS_TO_REWRITE = 1024  # Far past its training data, a model leaves out most of an input.
 _MAX_IDS_TO_READ = 4096  # To score, classify or continue. Attention costs the square of it.
-_MAX_IDS_TO_WINDOW = 16_384  # See `has_fixed_positions`.
+_MAX_IDS_TO_WINDOW = 16_384  # See `fits_inputs_itself`.
 
 
 class TooLongError(UserError):
@@ -43,9 +43,10 @@ class TooLongError(UserError):
         return type(self), (self.tokens, self.limit)
 
 
-def has_fixed_positions(experiment: Experiment) -> bool:
-    """Such a model fits any input to its `max_positions` itself, by truncation or in windows."""
-    return "max_positions" in experiment.hparams
+def fits_inputs_itself(experiment: Experiment) -> bool:
+    """Whether the model, as BERT does, truncates or windows any input to its `max_positions`."""
+    has_pieces = any(isinstance(one, WordPieceEncoder) for one in experiment.encoders.values())
+    return has_pieces and "max_positions" in experiment.hparams
 
 
 def input_limit(options: HParams, experiment: Experiment, is_scoring: bool = False) -> int:
@@ -53,7 +54,7 @@ def input_limit(options: HParams, experiment: Experiment, is_scoring: bool = Fal
     if options.max_input_size > 0:
         return options.max_input_size
     task, hparams = experiment.task, experiment.hparams
-    if has_fixed_positions(experiment):
+    if fits_inputs_itself(experiment):
         return _MAX_IDS_TO_WINDOW
     rewrites = task.has_inputs and not (task.is_classification or is_scoring)
     usual = _MAX_IDS_TO_REWRITE if rewrites else _MAX_IDS_TO_READ

@@ -20,7 +20,6 @@ from t2t.inference.encoding import Encoding
 from t2t.inference.engine import TOKENS_PER_ROW, Engine, Request, Search
 from t2t.inference.paragraphs import Paragraph
 from t2t.inference.prefixes import Prefix, heal
-from t2t.io.progress import Progress
 from t2t.text.text_encoder import EOS_ID, PAD_ID, strip_ids
 
 if TYPE_CHECKING:
@@ -230,8 +229,7 @@ class LoadedModel:
         def score(batch: list[int]) -> list[float]:
             return self.engine.score([requests[n] for n in batch], [ids[n] for n in batch])
 
-        with Progress("Scoring", len(ids), "lines") as progress:
-            totals = batching.run_batches(score, batches, 1, progress)
+        totals = batching.run_batches(score, batches, description="Scoring")
         return list(zip(totals, map(len, ids), strict=True))
 
     def aligner(self) -> Aligner:
@@ -311,10 +309,12 @@ class LoadedModel:
         max_tokens = math.inf if options.batch_size else rows * TOKENS_PER_ROW // beams
         lengths = [len(request.inputs) + len(request.prefix) for request in requests]
         batches = batching.batches_by_length(lengths, max_items, max_tokens)
-        with batching.progress_of("Decoding", 0 if quiet else len(requests), "lines") as bar:
-            return batching.run_batches(
-                lambda batch: work([requests[n] for n in batch]), batches, self.engine.workers, bar
-            )
+        return batching.run_batches(
+            lambda batch: work([requests[n] for n in batch]),
+            batches,
+            self.engine.workers,
+            "" if quiet else "Decoding",
+        )
 
 
 def _texts(texts: Iterable[str]) -> list[str]:

@@ -28,15 +28,13 @@ def format_records(
     output: OutputOptions,
 ) -> list[str]:
     if not options.return_alignments:
-        return [format_record(model, hypotheses, options, output) for hypotheses in results]
-    lines = [line for line, hypotheses in enumerate(results) for _ in hypotheses]
-    outputs = [flat(text, options.delimiter) for hypotheses in results for text, _ in hypotheses]
+        return [format_record(model, found, options, output) for found in results]
+    lines = [line for line, found in enumerate(results) for _ in found]
+    outputs = [flat(text, options.delimiter) for found in results for text, _ in found]
     links = iter(model.aligner().align([texts[line] for line in lines], outputs, options, lines))
     return [
-        format_record(
-            model, hypotheses, options, output, [pharaoh(next(links)) for _ in hypotheses]
-        )
-        for hypotheses in results
+        format_record(model, found, options, output, [pharaoh(next(links)) for _ in found])
+        for found in results
     ]
 
 

@@ -61,25 +61,28 @@ class Paragraph:
     """A text as the pieces that are decoded apart. There is always at least one."""
 
     sentences: list[str]
-    gaps: list[str]  # The white space after each sentence but the last.
+    gaps: list[str]  # What lies between them: white space, and lines without words.
     prefixes: list[str]  # What each sentence's output must start with.
-    head: str = ""  # The output for the earlier sentences that the prefix covers in full.
+    # What precedes and follows the outputs: lines without words, or the prefix's whole sentences.
+    head: str = ""
+    tail: str = ""
 
     @classmethod
     def of(cls, text: str, splits: bool = True, prefix: str = "") -> Self:
         """Each whole sentence of `prefix` stands for one of the text."""
         prefix = prefix if prefix.strip() else ""
-        spans = sentences.spans(text) if splits else []
-        if not spans:
-            return cls([text], [], [prefix])
-        begun = sentences.spans(prefix + "X" * prefix[-1:].isspace())  # A space may end one.
+        spans = _spans_with_words(text) if splits else []
+        if len(spans) < 2:
+            return cls([sentences.on_one_line(text) if spans else text], [], [prefix])
+        begun = _spans_with_words(prefix + "X" * prefix[-1:].isspace())  # A space may end one.
         starts = [0, *(start for start, _ in begun[1 : len(spans)])]
         spans = spans[len(starts) - 1 :]
         return cls(
             [sentences.on_one_line(text[start:end]) for start, end in spans],
             [text[left[1] : right[0]] for left, right in itertools.pairwise(spans)],
             [prefix[starts[-1] :], *[""] * (len(spans) - 1)],
-            prefix[: starts[-1]],
+            head=prefix[: starts[-1]] if prefix else text[: spans[0][0]].lstrip(),
+            tail=text[spans[-1][1] :].rstrip(),
         )
 
     def join(self, outputs: Sequence[Sequence[Scored]], are_samples: bool = False) -> list[Scored]:
@@ -88,7 +91,7 @@ class Paragraph:
         Scores add up. Of beams, these are the best combinations. Of samples, each is used once.
         """
         if len(outputs) == 1:
-            return [(self.head + text, score) for text, score in outputs[0]]
+            return [(self.head + text + self.tail, score) for text, score in outputs[0]]
         count = max(map(len, outputs))
         # A path is (its last text, the path before), so that a step costs the same at any length.
         best: list[tuple[tuple, float]] = [((), 0.0)] * (count if are_samples else 1)
@@ -112,7 +115,13 @@ class Paragraph:
                 is_spaced = text and any(pieces) and not _UNSPACED_END.search(text[-3:])
                 gap = " " if is_spaced else ""
             pieces.append(text + gap)
-        return self.head + "".join(reversed(pieces))
+        return self.head + "".join(reversed(pieces)) + self.tail
+
+
+def _spans_with_words(text: str) -> list[tuple[int, int]]:
+    """Leaves out a line such as "---", for which a model would invent a sentence."""
+    spans = sentences.spans(text)
+    return [(start, end) for start, end in spans if any(map(str.isalnum, text[start:end]))]
 
 
 def paired(source: str, target: str) -> list[tuple[slice, slice]]:

@@ -3,7 +3,7 @@
 import logging
 import re
 import sys
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 
 from t2t.errors import UserError
 from t2t.hparams import HParams
@@ -46,6 +46,14 @@ def check_outputs(options: HParams, *others: str | None, path: str | None = None
         files.check_output(target, *sources, *(shard_of(one, options) for one in sources))
         if options.decode_reference and is_stream(target):
             raise UserError(f"--decode_reference is compared with a file, and {target} is none.")
+
+
+def refuse_overwriting(outputs: Iterable[str], inputs: Iterable[str]) -> None:
+    """Compares many paths at once, as those of images and clips are."""
+    if shared := {*map(files.canonical, outputs)} & {*map(files.canonical, inputs)}:
+        raise UserError(
+            f"The outputs would replace the inputs, {min(shared)}. Give another --decode_to_file."
+        )
 
 
 def write_records(path: str | None, records: Sequence[str], delimiter: str = "\n") -> None:

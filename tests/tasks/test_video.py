@@ -153,6 +153,11 @@ def test_the_decoder_goes_on_where_a_file_ends(runs, tmp_path, capsys):
 
     assert decoder.COMMAND.main([*flags, f"--decode_to_file={source}"]) == 2
     assert "replace the inputs" in capsys.readouterr().err
+    (tmp_path / "clips/deep").mkdir(parents=True)
+    inner = target.rename(tmp_path / "clips/deep/a.gif")
+    nested = [f"--decode_from_file={tmp_path / 'clips'}", f"--decode_to_file={inner}"]
+    assert decoder.COMMAND.main([flags[0], *nested]) == 2
+    assert "replace the inputs" in capsys.readouterr().err
     assert decoder.COMMAND.main([*flags, f"--output_dir={runs / 'steered'}"]) == 2
     assert "reads actions or rewards" in capsys.readouterr().err
 

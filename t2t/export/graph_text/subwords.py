@@ -58,16 +58,11 @@ class Subwords:
     def _match(self, escaped: Rows) -> Rows:
         """Covers each token from the left. Where no subword fits, the id is -1."""
         codes = escaped.values
-
-        def keep_longer(best: Tensor, positions: Tensor, length: Tensor, ids: Tensor) -> Tensor:
-            found = tf.stack([ids, tf.zeros_like(ids) + length], axis=1)
-            return tf.tensor_scatter_nd_update(best, positions[:, None], found)
-
-        best = self._trie.walk(codes, keep_longer, tf.tile([[-1, 1]], [tf.size(codes), 1]))
+        ids, lengths = self._trie.longest(codes)
         positions = tf.range(tf.size(codes))
-        ends = positions + best[:, 1]
+        ends = positions + lengths
         jumps = tf.where(tf.gather(codes, ends - 1) == _END, positions, ends)
-        return escaped.with_values(best[:, 0]).select(follow(before(codes, _END) == _END, jumps))
+        return escaped.with_values(ids).select(follow(before(codes, _END) == _END, jumps))
 
 
 def _tokenize(text: Rows) -> tuple[Rows, Rows]:

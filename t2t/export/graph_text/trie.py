@@ -48,6 +48,16 @@ class Trie:
             shape_invariants=(tf.TensorShape([]), vector, vector, record.shape),
         )[3]
 
+    def longest(self, codes: Tensor) -> tuple[Tensor, Tensor]:
+        """Returns the id and the length of the longest entry at each position, or -1 and 1."""
+
+        def keep(best: Tensor, positions: Tensor, length: Tensor, ids: Tensor) -> Tensor:
+            found = tf.stack([ids, tf.zeros_like(ids) + length], axis=1)
+            return tf.tensor_scatter_nd_update(best, positions[:, None], found)
+
+        best = self.walk(codes, keep, tf.tile([[-1, 1]], [tf.size(codes), 1]))
+        return best[:, 0], best[:, 1]
+
 
 def follow(starts: Tensor, jumps: Tensor) -> Tensor:
     """Marks the positions that `jumps` lead through from `starts`. A jump to itself ends a path.

@@ -41,13 +41,7 @@ class WordPieces:
         """Also returns the start and the end of each piece among its text's characters."""
         text, origins = self._words(self._marked(texts))
         positions, is_start = tf.range(tf.size(origins)), text.values == _SPACE
-
-        def note(longest: Tensor, starts: Tensor, length: Tensor, ids: Tensor) -> Tensor:
-            found = tf.stack([ids, tf.zeros_like(ids) + length], axis=1)
-            return tf.tensor_scatter_nd_update(longest, starts[:, None], found)
-
-        nothing = tf.tile([[-1, 1]], [tf.size(positions), 1])
-        ids, lengths = tf.unstack(self._trie.walk(text.values, note, nothing), 2, axis=1)
+        ids, lengths = self._trie.longest(text.values)
         words = tf.cumsum(tf.cast(is_start, tf.int32)) - 1
 
         def max_in_word(values: Tensor) -> Tensor:

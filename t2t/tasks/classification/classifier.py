@@ -18,7 +18,7 @@ from t2t.text.wordpiece_encoder import CLASS_ID
 class TextClassifier(LoadedModel):
     def attend(self, text: str, target: str | None, options: HParams, limit: int) -> Attention:
         attention = super().attend(text, target, options, limit)
-        if not limits.has_fixed_positions(self.experiment):
+        if not limits.fits_inputs_itself(self.experiment):
             return attention
         # BERT truncates its input, and reads [CLS] before it.
         room = self.experiment.hparams.max_positions - 2

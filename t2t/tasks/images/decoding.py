@@ -55,13 +55,16 @@ def decode_split(model: Loaded, split: str | None, options: HParams, output: Out
 
 def _label_images(model: ImageClassifier, source: str, options: HParams) -> None:
     """Labels an image, or those in and below a folder. Each line starts with the path."""
-    paths = images.images_at(source)[options.shard_id :: max(options.shards, 1)]
+    paths, target = images.images_at(source), records.output_path(options)
+    if target:
+        records.refuse_overwriting([target], paths)
+    paths = paths[options.shard_id :: max(options.shards, 1)]
     results = model.decode_texts(paths, None, options)
     lines = [
         f"{records.flat(path)}\t{format_record(model, found, options, OutputOptions())}"
         for path, found in zip(paths, results, strict=True)
     ]
-    records.write_records(records.output_path(options), lines, options.delimiter)
+    records.write_records(target, lines, options.delimiter)
 
 
 def _label_split(

@@ -19,8 +19,7 @@ from t2t.inference.tensorflow_engine import search_batch, traced
 from t2t.io.summaries import SummaryWriter
 from t2t.models.model import Model
 from t2t.tasks.images import properties
-from t2t.tasks.images.interpolation import Interpolator
-from t2t.tasks.images.loaded_model import Image, ImageModel, WithoutTextOutput, listed
+from t2t.tasks.images.loaded_model import GenerativeModel, Image, ImageModel, listed
 from t2t.tensors import Tensor
 
 MAX_SAMPLES = 100_000
@@ -28,7 +27,7 @@ _VALUES_WORTH_COMPILING = 512
 _MIN_TEMPERATURE = 1e-6  # Sampling at this temperature takes the likeliest value.
 
 
-class ImageGenerator(WithoutTextOutput, ImageModel):
+class ImageGenerator(GenerativeModel, ImageModel):
     """Gives uint8, [images, height, width, channels]. Keyword options are decode hparams."""
 
     purpose = "generates images"
@@ -64,12 +63,6 @@ class ImageGenerator(WithoutTextOutput, ImageModel):
         check_count(len(ids) * count)
         given = np.repeat(self.as_targets(stored), count, axis=0)
         return self.draw(np.repeat(ids, count), given, settings)
-
-    def interpolate(self, first: Image, last: Image, **options: Any) -> np.ndarray:
-        """Returns `num_interp` images on a line through a flow's latents."""
-        interpolator = Interpolator(self.model)
-        settings = interpolator.options(**options)
-        return interpolator.between(self.as_target(first), self.as_target(last), settings)
 
     def cycled_labels(self, count: int) -> np.ndarray:
         check_count(count)

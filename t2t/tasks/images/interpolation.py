@@ -9,7 +9,6 @@ import tensorflow as tf
 from t2t.errors import UserError
 from t2t.hparams import HParams
 from t2t.inference.decode_hparams import decode_hparams
-from t2t.models.glow.multiscale import MultiScaleFlow
 from t2t.models.model import Model
 
 logger = logging.getLogger(__name__)
@@ -18,10 +17,10 @@ _STEPS_AT_ONCE = 16
 
 
 class Interpolator:
-    """Treats each image alone, also in a model of video."""
+    """Takes a model with a `flow` and a `dequantizer`, as Glow has. It treats each image alone."""
 
     def __init__(self, model: Model) -> None:
-        if not isinstance(getattr(model, "flow", None), MultiScaleFlow):
+        if not (hasattr(model, "flow") and hasattr(model, "dequantizer")):
             raise no_flow(model.name)
         self._flow, self._dequantizer = model.flow, model.dequantizer
 

@@ -20,6 +20,7 @@ from t2t.io import files, images
 from t2t.io.pixel_ranges import PixelRange
 from t2t.models.model import Model
 from t2t.tasks.images import properties
+from t2t.tasks.images.interpolation import Interpolator
 from t2t.tensors import Tensor
 
 _PIXELS_PER_BATCH = 2**16
@@ -60,15 +61,25 @@ class ImageModel(LoadedModel):
         per_worker = math.ceil(count / self.engine.workers)  # No worker stays idle.
         size = options.batch_size or max(min(_PIXELS_PER_BATCH // pixels, per_worker), 1)
         batches = batching.consecutive_batches(count, size)
-        with batching.progress_of(description, count, "images") as bar:
-            return batching.run_batches(work, batches, self.engine.workers, bar)
+        return batching.run_batches(work, batches, self.engine.workers, description, "images")
 
 
-class WithoutTextOutput(LoadedModel):
-    """A model that writes images or frames."""
+class GenerativeModel(LoadedModel):
+    """A model that writes images or frames, and no text."""
 
+    model: Model
     usage: str
     writes_lines = False
+
+    def interpolate(self, first: Image, last: Image, **options: Any) -> np.ndarray:
+        """Returns `num_interp` images on a line through a flow's latents."""
+        interpolator = Interpolator(self.model)
+        settings = interpolator.options(**options)
+        return interpolator.between(self.as_target(first), self.as_target(last), settings)
+
+    def as_target(self, image: Image) -> np.ndarray:
+        """Returns the image in the form that the model generates."""
+        raise NotImplementedError
 
     def decode_texts(self, *_: Any, **__: Any) -> NoReturn:
         raise UserError(f"This model {self.purpose}. {self.usage}")

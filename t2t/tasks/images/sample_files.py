@@ -124,8 +124,7 @@ def _write(
     sheet, stem = _output_paths(records.shard_of(options.decode_to_file or "samples", options))
     names = [model.classes[label] if model.classes else "" for label in labels]
     paths = [f"{stem}{n:05d}{_slug(name)}.png" for n, name in enumerate(names)]
-    if {*map(files.canonical, sources)} & {*map(files.canonical, [sheet, *paths])}:
-        raise UserError("The outputs would replace the inputs. Give another --decode_to_file.")
+    records.refuse_overwriting([sheet, *paths], sources)
     files.make_dirs(os.path.dirname(sheet) or ".")
 
     samples = model.draw(labels, given, options)

@@ -1,6 +1,8 @@
-"""What `t2t.load` returns for a model that finds answers in passages."""
+"""A model that finds answers in passages, as `t2t.load` returns it and as an export serves it.
 
-import functools
+The model has `embeddings` and `span_logits`, as BERT does.
+"""
+
 import math
 from collections.abc import Iterator
 from typing import Any
@@ -10,12 +12,14 @@ import tensorflow as tf
 from t2t.data_generators.modality_type import ModalityType
 from t2t.data_generators.own_files import passage_windows
 from t2t.errors import UserError
+from t2t.export import graph_requests
+from t2t.export.graph_text import rows
+from t2t.export.graph_text.rows import Rows
 from t2t.hparams import HParams
 from t2t.inference.loaded_model import Hypothesis
-from t2t.inference.tensorflow_engine import traced
-from t2t.models.bert.model import Bert
-from t2t.tasks.text.unbatched import UnbatchedModel
-from t2t.tensors import Tensor
+from t2t.models.model import Model
+from t2t.tasks.text.unbatched import UnbatchedModel, UnbatchedSignatures
+from t2t.tensors import Features, Tensor
 from t2t.text.wordpiece_encoder import SEPARATOR_ID
 
 _WINDOWS_AT_ONCE = 4
@@ -43,19 +47,55 @@ class AnswerFinder(UnbatchedModel):
                 f"{max_length} tokens, and fewer than max_input_size."
             )
 
-    def _trace(self) -> Any:
-        return traced(functools.partial(best_answer, self.model), tf.TensorSpec([None], tf.int32))
-
     def _decode(
         self, text: str, ids: list[int], offsets: list[Any], options: HParams
     ) -> list[Hypothesis]:
-        span, probability = self._graph(tf.constant(ids))
-        start, end = span.numpy()
+        (start, end), probability = self._call(best_answer, ids=ids)
         answer = text[offsets[start][0] : offsets[end - 1][1]] if start < end else ""
         return [Hypothesis(answer, float(probability))]
 
 
-def best_answer(model: Bert, ids: Tensor) -> tuple[Tensor, Tensor]:
+class AnswerSignatures(UnbatchedSignatures):
+    def from_examples(self, examples: Tensor) -> Features:
+        ids, key = self._parse(examples, "inputs")
+        separators = ids.select(ids.values == SEPARATOR_ID).lengths()
+        message = "No [SEP] follows the question in the Example at index"
+        rows.refuse(tf.range(ids.size), separators == 0, message)
+        spans, scores = self._predict(ids)
+        start, end = tf.unstack(tf.gather(spans, ids.row_ids), 2, axis=1)
+        answers = ids.select((ids.columns() >= start) & (ids.columns() < end))
+        outputs = answers.padded(graph_requests.longest(answers.lengths()) + 1)
+        outputs = graph_requests.with_eos(outputs, answers.lengths())
+        spans = tf.ensure_shape(spans, [None, 2])
+        return key | {"outputs": outputs, "scores": scores, "spans": spans}
+
+    def from_texts(self, texts: Tensor) -> Features:
+        texts = self._valid(texts)
+        ids, starts, ends = self._pieces.encode_with_offsets(texts)
+        spans, scores = self._predict(ids)
+        firsts = tf.cumsum(ids.lengths(), exclusive=True)
+        is_found = spans[:, 0] < spans[:, 1]
+
+        def character(offsets: Tensor, piece: Tensor) -> Tensor:
+            return tf.gather(tf.pad(offsets, [[1, 0]]), tf.where(is_found, firsts + piece + 1, 0))
+
+        start, end = character(starts, spans[:, 0]), character(ends, spans[:, 1] - 1)
+        outputs = tf.strings.substr(texts, start, end - start, unit="UTF8_CHAR")
+        return {"outputs": outputs, "scores": tf.where(ids.lengths() > 0, scores, 0.0)}
+
+    def _predict(self, ids: Rows) -> tuple[Tensor, Tensor]:
+        ids, max_length = self._fitted(ids), passage_windows.question_limit(self._model.hparams)
+        is_separator = (ids.values == SEPARATOR_ID) & (ids.columns() <= max_length)
+        separators = ids.select(is_separator).lengths()
+        message = f"A question has more than the limit of {max_length} tokens. Its index is"
+        rows.refuse(tf.range(ids.size), (ids.lengths() > 0) & (separators == 0), message)
+        return super()._predict(ids)
+
+    def _predict_one(self, ids: Tensor, width: Tensor) -> tuple[Tensor, Tensor]:
+        return best_answer(self._model, ids)
+
+
+def best_answer(model: Model, ids: Tensor) -> tuple[Tensor, Tensor]:
     """Takes a question, [SEP], a passage and an EOS.
 
     Returns the answer's start and end among the ids, which are equal if there is none, and its

@@ -9,6 +9,7 @@ from typing import Any
 from t2t import registry
 from t2t.data_generators.translate import compute_bleu_summaries
 from t2t.errors import UserError
+from t2t.export import exports
 from t2t.hparams import HParams
 from t2t.inference.loaded_model import LoadedModel
 
@@ -47,6 +48,8 @@ def run_decode_hooks(
     if not scalars:
         return
     logger.info("%s", ", ".join(f"{tag} {value:.4g}" for tag, value in scalars.items()))
+    if exports.find(run.folder):  # An export is never changed.
+        return
     from t2t.io.summaries import SummaryWriter  # TensorBoard is slow to import.
 
     try:

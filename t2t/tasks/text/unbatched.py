@@ -3,9 +3,10 @@
 Each text runs alone, so nothing is padded, and several texts run concurrently.
 """
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from typing import Any, NoReturn
 
+import numpy as np
 import tensorflow as tf
 
 from t2t.checkpoints.experiment import Experiment
@@ -27,6 +28,8 @@ _MAX_IDS_BEFORE_CUTTING = 16_384  # Texts up to this are encoded, whatever max_i
 
 
 class UnbatchedModel(LoadedModel):
+    engine: TensorFlowEngine
+
     def __init__(
         self, run: Experiment, models: Sequence[Any], step: int, use_xla: bool = False
     ) -> None:
@@ -35,7 +38,6 @@ class UnbatchedModel(LoadedModel):
         super().__init__(run, TensorFlowEngine(models), step)
         [self.model] = models
         self._pieces = run.encoders["targets"]
-        self._graph: Any = None
 
     def decode_texts(
         self, texts: Sequence[str], prefixes: Sequence[str] | None, options: HParams
@@ -50,7 +52,6 @@ class UnbatchedModel(LoadedModel):
         encoded = [([*ids[: limit - 1], EOS_ID], offsets) for ids, offsets in encoded]
         for line, (ids, _) in enumerate(encoded):
             self._check(ids, line)
-        self._graph = self._graph or self._trace()  # Before the threads start.
 
         def decode(batch: list[int]) -> list[list[Hypothesis]]:
             [line] = batch
@@ -58,9 +59,8 @@ class UnbatchedModel(LoadedModel):
                 return [[NO_OUTPUT]]
             return [self._decode(texts[line], *encoded[line], options)]
 
-        with batching.progress_of("Decoding", len(texts), "lines") as bar:
-            batches = batching.consecutive_batches(len(texts), 1)
-            return batching.run_batches(decode, batches, self.engine.workers, bar)
+        batches = batching.consecutive_batches(len(texts), 1)
+        return batching.run_batches(decode, batches, self.engine.workers, "Decoding")
 
     def score_texts(self, sources: Sequence[str], targets: Sequence[str], _: HParams) -> NoReturn:
         raise UserError(f"This model {self.purpose}, and does not score given texts.")
@@ -69,8 +69,10 @@ class UnbatchedModel(LoadedModel):
         """Yields the inputs of a split as text, each with its correct outputs."""
         raise NotImplementedError
 
-    def _trace(self) -> Any:
-        raise NotImplementedError
+    def _call(self, function: Callable[..., Any], **integers: Any) -> Any:
+        """Runs `function(model, **integers)` as a graph, and returns arrays."""
+        arrays = {name: np.array(value, "int32") for name, value in integers.items()}
+        return self.engine.run(function, lambda given: function(self.model, **given), arrays)
 
     def _decode(
         self, text: str, ids: list[int], offsets: list[Any], options: HParams

@@ -46,7 +46,8 @@ def _decode(predictor: VideoPredictor, split: str, options: HParams) -> None:
         raise UserError("--decode_reference scores text. A clip's own frames are the reference.")
     skipped: list[str] = []
     named = _examples(predictor, split, options, skipped)
-    paths = gif_paths(len(named), options)
+    source = options.decode_from_file
+    paths = gif_paths(len(named), options, [source, *videos.clips_at(source)] if source else [])
     count, draws = frame_count(predictor.model, options), options.num_decodes
     all_seeds = sample_seeds(options.seed, len(named) * draws).reshape(-1, draws)
     shown: list[bytes] = []
@@ -65,7 +66,7 @@ def _decode(predictor: VideoPredictor, split: str, options: HParams) -> None:
                 figures = [f"{key}={values.mean():.4f}" for key, values in found.items()]
                 records.write_records(None, [records.flat("\t".join([path, name, *figures]))])
             progress.advance(len(made))
-    tag = options.summaries_log_dir + ("" if options.decode_from_file else f"_{split}")
+    tag = options.summaries_log_dir + ("" if source else f"_{split}")
     _record(predictor, tag, shown, scores)
     records.refuse_skipped(skipped)
 

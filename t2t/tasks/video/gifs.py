@@ -38,8 +38,9 @@ def _framed(frames: np.ndarray, colour: tuple[int, int, int], percent: float) ->
     return result
 
 
-def gif_paths(count: int, options: HParams) -> list[str]:
-    target, source = options.decode_to_file or "predictions", options.decode_from_file
+def gif_paths(count: int, options: HParams, inputs: Sequence[str]) -> list[str]:
+    """`inputs` are files and folders. No GIF may replace one, or lie directly in one."""
+    target = options.decode_to_file or "predictions"
     if target.lower().endswith(".gif"):
         stem = records.shard_of(target[: -len(".gif")], options)
         paths = [f"{stem}-{n:05d}.gif" for n in range(count)] if count > 1 else [f"{stem}.gif"]
@@ -49,7 +50,6 @@ def gif_paths(count: int, options: HParams) -> list[str]:
         folder = records.shard_of(target, options)
         paths = [os.path.join(folder, f"{n:05d}.gif") for n in range(count)]
     folder = os.path.dirname(paths[0]) or "."
-    if source and files.canonical(source) in map(files.canonical, [folder, *paths]):
-        raise UserError("The outputs could replace the inputs. Give another --decode_to_file.")
+    records.refuse_overwriting([folder, *paths], inputs)
     files.make_dirs(folder)
     return paths

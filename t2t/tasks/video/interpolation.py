@@ -13,15 +13,13 @@ from t2t.inference import records
 from t2t.inference.loaded_model import LoadedModel
 from t2t.io import files, videos
 from t2t.io.summaries import SummaryWriter
-from t2t.tasks.images.generator import ImageGenerator
 from t2t.tasks.images.interpolation import Interpolator, no_flow
+from t2t.tasks.images.loaded_model import GenerativeModel
 from t2t.tasks.video.gifs import gif_paths
-from t2t.tasks.video.predictor import VideoPredictor
 
 _DEFAULT_PAIRS = 4
 _MAX_PAIRS = 10_000
 
-Flow = ImageGenerator | VideoPredictor
 Pair = tuple[np.ndarray, np.ndarray]
 
 
@@ -29,7 +27,7 @@ def interpolate(
     loaded: LoadedModel, ends: Sequence[str], split: str, overrides: str, target: str
 ) -> None:
     """Walks between the two files `ends`, or else within the split. Prints each GIF's path."""
-    if not isinstance(loaded, Flow):
+    if not isinstance(loaded, GenerativeModel):
         raise no_flow(loaded.experiment.model_name)
     interpolator = Interpolator(loaded.model)
     options = interpolator.options(overrides)
@@ -41,9 +39,7 @@ def interpolate(
     home, events = loaded.experiment.folder, _events_folder(options, split)
     may_record = files.is_writable(home) and not exports.find(home)  # An export is never changed.
     target = target or options.decode_to_file or os.path.join(home if may_record else "", events)
-    paths = gif_paths(len(pairs), options.replace(decode_to_file=target))
-    if {*map(files.canonical, ends)} & {*map(files.canonical, paths)}:
-        raise UserError("The GIF would replace an input. Give another --decode_to_file.")
+    paths = gif_paths(len(pairs), options.replace(decode_to_file=target), ends)
 
     shown: list[tuple[bytes, Pair]] = []
     for pair, path in zip(pairs, paths, strict=True):
@@ -56,7 +52,7 @@ def interpolate(
         _record(os.path.join(home, events), shown, options, loaded.step)
 
 
-def _stored_pairs(loaded: Flow, split_name: str, options: HParams) -> list[Pair]:
+def _stored_pairs(loaded: LoadedModel, split_name: str, options: HParams) -> list[Pair]:
     run, count = loaded.experiment, options.num_samples
     if count > _MAX_PAIRS:
         raise UserError(f"num_samples={count} exceeds the limit of {_MAX_PAIRS:,} pairs.")

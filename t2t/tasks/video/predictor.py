@@ -1,4 +1,4 @@
-"""What `t2t.load` returns for a model of video."""
+"""A model of video as `t2t.load` returns it, and as an export serves it."""
 
 import functools
 import math
@@ -10,6 +10,9 @@ import tensorflow as tf
 
 from t2t.checkpoints.experiment import Experiment
 from t2t.errors import UserError
+from t2t.export import graph_requests
+from t2t.export.graph_text import rows
+from t2t.export.saved_model import DEFAULT_SIGNATURE, Signature, Signatures
 from t2t.hparams import HParams
 from t2t.inference import batching
 from t2t.inference.decode_hparams import decode_hparams
@@ -17,23 +20,25 @@ from t2t.inference.engine import asks_to_sample, sample_seeds
 from t2t.inference.tensorflow_engine import TensorFlowEngine, traced
 from t2t.models.video.video_model import VideoModel
 from t2t.tasks.images import properties
-from t2t.tasks.images.interpolation import Interpolator
-from t2t.tasks.images.loaded_model import Image, WithoutTextOutput, read_image
+from t2t.tasks.images.loaded_model import GenerativeModel, Image, read_image
+from t2t.tensors import Features, Tensor
 
 MAX_VALUES = 2**32  # Of one call's predictions, which are all in memory.
 _PIXELS_PER_BATCH = 2**16
+_FEATURES = {"actions": "input_action", "rewards": "input_reward"}
 
 Arrays = Mapping[str, np.ndarray]
 
 
-class VideoPredictor(WithoutTextOutput):
+class VideoPredictor(GenerativeModel):
+    model: VideoModel
     purpose = "predicts frames"
     usage = "Call its predict."
 
     def __init__(
         self, run: Experiment, models: Sequence[VideoModel], step: int, use_xla: bool = False
     ) -> None:
-        check_model(models[0])
+        _check_model(models[0])
         if len(models) > 1:
             raise UserError("Frames are predicted by one model, not by an ensemble.")
         super().__init__(run, TensorFlowEngine(models), step)
@@ -75,12 +80,6 @@ class VideoPredictor(WithoutTextOutput):
         made = self.roll_out(context, count, sample_seeds(options.seed, len(context["inputs"])))
         return made["frames"].reshape(*lead, count, *self.frame_shape)
 
-    def interpolate(self, first: Image, last: Image, **options: Any) -> np.ndarray:
-        """Returns `num_interp` frames on a line through a flow's latents."""
-        interpolator = Interpolator(self.model)
-        settings = interpolator.options(**options)
-        return interpolator.between(self.as_target(first), self.as_target(last), settings)
-
     # The rest serves t2t's commands, and may change.
 
     def as_target(self, image: Image) -> np.ndarray:
@@ -102,12 +101,12 @@ class VideoPredictor(WithoutTextOutput):
         if "target_action" in context:
             actions = context["input_action"], context["target_action"]
             context["input_action"] = np.concatenate(actions, axis=1)
-        graph, specs = self._graph, context_specs(self.model)
+        graph, specs = self._graph, _context_specs(self.model)
 
-        def work(rows: list[int]) -> list[Arrays]:
-            batch = {name: tf.cast(context[name][rows], one.dtype) for name, one in specs.items()}
-            made = graph(batch, tf.constant(count), tf.constant(seeds[rows], tf.int32))
-            return [tf.nest.map_structure(np.asarray, made)] * len(rows)
+        def work(clips: list[int]) -> list[Arrays]:
+            batch = {name: tf.cast(context[name][clips], one.dtype) for name, one in specs.items()}
+            made = graph(batch, tf.constant(count), tf.constant(seeds[clips], tf.int32))
+            return [tf.nest.map_structure(np.asarray, made)] * len(clips)
 
         size = max(_PIXELS_PER_BATCH // math.prod(self.frame_shape[:2]), 1)
         batches = batching.consecutive_batches(len(seeds), size)
@@ -117,7 +116,7 @@ class VideoPredictor(WithoutTextOutput):
     @functools.cached_property
     def _graph(self) -> Any:
         numbers = tf.TensorSpec([], tf.int32), tf.TensorSpec([None], tf.int32)
-        return traced(self.model.roll_out, context_specs(self.model), *numbers)
+        return traced(self.model.roll_out, _context_specs(self.model), *numbers)
 
     def _checked_frames(self, frames: Any) -> np.ndarray:
         clips = _as_array(frames, "frames")
@@ -151,12 +150,45 @@ class VideoPredictor(WithoutTextOutput):
         return values.reshape(-1, length, size)
 
 
-def check_model(model: Any) -> None:
+def signatures(run: Experiment, model: VideoModel, options: HParams) -> Signatures:
+    """`input` is float32, as in Tensor2Tensor's exports."""
+    _check_model(model)
+    count, specs = frame_count(model, options), _context_specs(model)
+    lengths = {"actions": model.context_length + count - 1, "rewards": model.context_length}
+    further = {
+        key: tf.TensorSpec([None, lengths[key], *specs[name].shape[2:]], specs[name].dtype)
+        for key, name in _FEATURES.items()
+        if name in specs
+    }
+
+    def predict(frames: Tensor, **others: Tensor) -> Features:
+        _refuse_outside(frames, 256, "A frame's values")
+        context = {"inputs": tf.cast(tf.round(frames), tf.int32)}
+        for key, values in others.items():
+            context[_FEATURES[key]] = values
+            if classes := run.task.vocab_sizes.get(_FEATURES[key]):
+                _refuse_outside(values, classes, f"The {key}")
+        seeds = graph_requests.seeds(options.seed, tf.shape(frames)[0])
+        made = model.roll_out(context, count, seeds)
+        outputs = tf.ensure_shape(made.pop("frames"), [None, count, *model.frame_shape])
+        return made | {"outputs": tf.cast(outputs, tf.int32)}
+
+    signature = Signature(predict, tuple(specs["inputs"].shape), tf.float32, further)
+    return Signatures({DEFAULT_SIGNATURE: signature})
+
+
+def _refuse_outside(values: Tensor, classes: int, subject: str) -> None:
+    flat = tf.reshape(values, [-1])
+    message = f"{subject} must be from 0 to {classes - 1}, not"
+    rows.refuse(flat, ~((flat >= 0) & (flat <= classes - 1)), message)
+
+
+def _check_model(model: Any) -> None:
     if not isinstance(model, VideoModel):
         raise UserError(f"To predict frames, {model.name} must be a subclass of VideoModel.")
 
 
-def context_specs(model: VideoModel) -> dict[str, tf.TensorSpec]:
+def _context_specs(model: VideoModel) -> dict[str, tf.TensorSpec]:
     """The arguments of `roll_out`, with all actions under `input_action`."""
     task, seen = model.task, model.context_length
     lengths = {"inputs": seen, "input_action": None, "input_reward": seen}

@@ -64,6 +64,14 @@ def test_a_list_gives_a_line_for_a_line_and_names_broken_files(
     assert "broken.png is damaged" in log and "absent.png" in log and "2 of the inputs" in log
 
 
+def test_labels_never_replace_an_image_of_the_folder(classifier, command, tmp_path):
+    [path] = write_images(tmp_path, "deep/a.png")
+    before = Path(path).read_bytes()
+    flags = {"output_dir": classifier, "decode_from_file": tmp_path, "decode_to_file": path}
+    assert "replace the inputs" in command(decoder, **flags, status=2)[1]
+    assert Path(path).read_bytes() == before
+
+
 def test_a_folder_gives_paths_too(model, classifier, command, tmp_path):
     paths = write_images(tmp_path, "a.PNG", "deep/er/b.png", ".hidden/c.png")
     (tmp_path / "notes.txt").write_text("No image.")
