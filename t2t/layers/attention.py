@@ -119,7 +119,8 @@ class Attention(Layer):
         return self.merge(ops.reshape(context, (*shape[:2], self.heads * self.value_depth))), memory
 
     def _attention_weights(self, logits: Tensor, training: bool) -> Tensor:
-        weights = ops.softmax(logits)
+        # Keras's softmax warns of a single key, which a class label or an empty text has.
+        weights = ops.exp(ops.log_softmax(logits)) if logits.shape[-1] == 1 else ops.softmax(logits)
         if (record := _record.get(None)) is not None:
             record.setdefault(self.role, []).append(weights)
         return self.dropout(ops.cast(weights, self.compute_dtype), training=training)
