@@ -23,8 +23,8 @@ RESERVED_TOKENS = [PAD, EOS]
 NUM_RESERVED_TOKENS = len(RESERVED_TOKENS)
 
 _WORD = re.compile(f"[^{WHITESPACE}]+")
-# Editors and web pages leave these between words. Next to digits and punctuation they are meant.
-_NO_BREAK_SPACE = re.compile(r"(?<=[^\W\d])\xa0(?=[^\W\d])")
+# Editors and web pages leave these between words. Others are meant, as in "5 km" or "Dr. No".
+_NO_BREAK_SPACE = re.compile(r"(?<=[^\W\d]|[,;:!?])\xa0(?=[^\W\d])")
 # Learning a vocabulary takes time and memory in proportion to the text, and gains little from more.
 _SAMPLE_CHARACTERS = 10_000_000
 _LINE_CHARACTERS = 1000

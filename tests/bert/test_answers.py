@@ -1,12 +1,14 @@
 """SQuAD's format, its windows, the choice of a span, and its scores."""
 
 import json
+import unicodedata
 from types import SimpleNamespace
 
 import numpy as np
 import pytest
 import tensorflow as tf
 
+from t2t.bin import datagen
 from t2t.data_generators.own_files.answer_spans import AnswerSpans
 from t2t.errors import UserError
 from t2t.io.squad import Answer, Question, read_questions
@@ -45,6 +47,20 @@ def test_each_layout_gives_the_same_question(tmp_path, document):
 def test_any_space_in_an_answer_matches_any_in_the_passage(tmp_path):
     path = write_json(tmp_path / "x", nested(answers=[{"text": "Rex\xa0ran"}]))
     assert [one.answers[0].start for one in read_questions(path)] == [12]
+
+
+def test_decomposed_accents_give_the_same_data(tmp_path):
+    def shards(form):
+        answers = [{"text": unicodedata.normalize(form, "Zoë")}]
+        contexts = [unicodedata.normalize(form, f"Où? Là, à {n}, Zoë ran.") for n in range(40)]
+        entries = [FLAT | {"context": one, "answers": answers} for one in contexts]
+        source, folder = write_json(tmp_path / f"{form}.json", entries), tmp_path / form
+        flags = ["--problem=answer_spans", f"--source={source}", f"--data_dir={folder}"]
+        assert datagen.COMMAND.main(flags) == 0
+        return [path.read_bytes() for path in sorted(folder.glob("*-of-*"))]
+
+    composed = shards("NFC")
+    assert len(composed) == 2 and shards("NFD") == composed
 
 
 def test_no_answer_differs_from_an_unknown_and_from_a_misplaced_one(tmp_path):

@@ -176,7 +176,7 @@ def test_a_long_prompt_keeps_its_end(language_model):
 
 
 def test_decomposed_accents_and_no_break_spaces_change_nothing(model):
-    composed, apart = "Müller waits.", "Mu\u0308ller\xa0waits."
+    composed, apart = "Müller waits, then goes.", "Mu\u0308ller\xa0waits,\xa0then goes."
     assert model.nbest([apart]) == model.nbest([composed])
     assert model.score([apart], ["Mu\u0308ller"]) == model.score([composed], ["Müller"])
 

@@ -1,6 +1,8 @@
 """`answer_spans`: the user's own questions, each answered by a span of a passage, or by none."""
 
+import functools
 import os
+import unicodedata
 from collections.abc import Iterator
 from typing import Any
 
@@ -124,15 +126,21 @@ class AnswerSpans(OwnTextProblem):
             elif is_misplaced and needs_start:
                 misplaced += 1
             else:
-                usable.append(question)
+                usable.append(_composed(question))
         session.report_skipped(path, "without a question or a passage", empty)
         session.report_skipped(path, "with an answer that is not in the passage", misplaced)
-        return Rereadable(
-            lambda: (
-                {"question": q.text, "context": q.context, "answers": q.answers} for q in usable
-            ),
-            f"{path} holds no question whose answer is in its passage.",
-        )
+        message = f"{path} holds no question whose answer is in its passage."
+        return Rereadable(lambda: usable, message)
+
+
+def _composed(question: squad.Question) -> dict[str, Any]:
+    """Returns the sample in NFC, with each answer's start moved accordingly."""
+    nfc, context = functools.partial(unicodedata.normalize, "NFC"), question.context
+    answers = [
+        squad.Answer(nfc(text), None if start is None else len(nfc(context[:start])))
+        for text, start in question.answers or []
+    ]
+    return {"question": nfc(question.text), "context": nfc(context), "answers": answers}
 
 
 def _span(offsets: list[tuple[int, int]], answers: list[squad.Answer], shift: int) -> list[int]:
