@@ -44,6 +44,7 @@ _FLAGS = [
 
 
 def _decode(values: flags.FlagValues) -> None:
+    atexit.register(gc.freeze)  # Skips a slow last scan of TensorFlow's objects.
     with _without_garbage_collection():  # A usr_dir may import TensorFlow.
         if not run_flags.set_up(values):
             return
@@ -71,8 +72,7 @@ def _decode(values: flags.FlagValues) -> None:
 
 @contextlib.contextmanager
 def _without_garbage_collection() -> Iterator[None]:
-    """Scanning TensorFlow's objects takes a second in all, as it is imported and again at exit."""
-    atexit.register(gc.freeze)
+    """Scanning TensorFlow's objects is slow while it is being imported."""
     gc.disable()
     try:
         yield

@@ -24,8 +24,6 @@ from t2t.text.wordpiece_encoder import WordPieceEncoder
 
 logger = logging.getLogger(__name__)
 
-_SIDES = ("inputs", "targets")
-
 
 @dataclasses.dataclass
 class Experiment:
@@ -169,12 +167,12 @@ def start_training(
     fingerprints = vocabularies.fingerprints(encoders)
     _refuse_change(folder, differences(saved.fingerprints, fingerprints))
     sample = Sample.read(problem, task, names.data_dir)
-    follows = _max_length_follows_data(folder, names, hparams, bool(warm_start_from))
+    follows = _max_length_follows_data(folder, saved, names, hparams, bool(warm_start_from))
     if sample and follows:
         sample.raise_max_length(hparams)
     typical_ids = None
-    shares_vocabulary = len({fingerprints.get(f"{side} vocabulary") for side in _SIDES}) == 1
-    if sample and task.has_inputs and shares_vocabulary:
+    is_shared = fingerprints.get("inputs vocabulary") == fingerprints.get("targets vocabulary")
+    if sample and task.has_inputs and is_shared:
         typical_ids = vocabularies.typical_ids(problem, names.data_dir)
         _refuse_swapped_sides(folder, saved, typical_ids)
     return Experiment(
@@ -252,9 +250,10 @@ def _refuse_swapped_sides(folder: str, saved: Saved, now: vocabularies.TypicalId
         )
 
 
-def _max_length_follows_data(folder: str, names: Names, hparams: HParams, is_warm: bool) -> bool:
+def _max_length_follows_data(
+    folder: str, saved: Saved, names: Names, hparams: HParams, is_warm: bool
+) -> bool:
     """`max_length` follows the data unless the user chose it, or it sizes existing weights."""
-    saved = _settings_to_keep(folder)
     if "max_length" in {*parse_assignments(names.hparams), *settings.gin_hparams()}:
         return False
     if "max_positions" in hparams:  # Such a model cannot read more than its hparams set allows.

@@ -54,34 +54,22 @@ def problem_hparams(problem_name: str, hparams: HParams, data_dir: str) -> HPara
 
 
 def fingerprints(encoders: Encoders) -> dict[str, str]:
-    """A custom encoder's tokens are hashed too, since its `fingerprint` covers only its size."""
-    found = {f"{name} vocabulary": fingerprint(one) for name, one in encoders.items()}
-    with tempfile.TemporaryDirectory() as folder:
-        for name, one in encoders.items():
-            if encoder_store.save_encoder(one, folder, name) is None:
-                tokens = json.dumps(_tokens(one)).encode()
-                found[f"{name} tokens"] = f"hash {hashlib.sha256(tokens).hexdigest()[:12]}"
+    """Describes each vocabulary by its size and a hash of its content."""
+    found = {}
+    for name, encoder in encoders.items():
+        with tempfile.TemporaryDirectory() as folder:
+            spec = encoder_store.save_encoder(encoder, folder, "vocabulary")
+            header = json.dumps(spec or type(encoder).__name__, sort_keys=True).encode()
+            content = b"".join([header, *map(files.read_bytes, files.list_dir(folder))])
+        found[f"{name} vocabulary"] = f"{_size(encoder)} ({_hash(content)})"
+        if spec is None:  # A custom encoder is not stored, so the hash above covers only its name.
+            found[f"{name} tokens"] = _hash(json.dumps(_tokens(encoder)).encode())
     return found
 
 
 def load(specs: Mapping[str, Any], folder: str) -> Encoders:
     source = os.path.join(folder, FOLDER)
     return {name: encoder_store.load_encoder(spec, source) for name, spec in specs.items()}
-
-
-def fingerprint(encoder: Any) -> str:
-    """Describes a vocabulary by its size and a hash of its content."""
-    digest = hashlib.sha256()
-    with tempfile.TemporaryDirectory() as folder:
-        spec = encoder_store.save_encoder(encoder, folder, "vocabulary")
-        digest.update(json.dumps(spec or type(encoder).__name__, sort_keys=True).encode())
-        for path in files.list_dir(folder):
-            digest.update(files.read_bytes(path))
-    try:
-        size = f"{encoder.vocab_size} ids"
-    except (AttributeError, NotImplementedError):
-        size = "ids"
-    return f"{size} (hash {digest.hexdigest()[:12]})"
 
 
 def typical_ids(problem: Problem, data_dir: str) -> TypicalIds:
@@ -144,6 +132,17 @@ def _needed_files(data_dir: str, open_encoders: Callable[[str], Encoders]) -> li
         elif len(group) > 1:
             groups += [group[: len(group) // 2], group[len(group) // 2 :]]
     return paths
+
+
+def _hash(content: bytes) -> str:
+    return f"hash {hashlib.sha256(content).hexdigest()[:12]}"
+
+
+def _size(encoder: Any) -> str:
+    try:
+        return f"{encoder.vocab_size} ids"
+    except (AttributeError, NotImplementedError):
+        return "ids"
 
 
 def _tokens(encoder: Any) -> list[str]:
