@@ -105,7 +105,7 @@ def load_members(
     if engine == "ctranslate2":
         folder = ctranslate2_convert.cached(experiment, chosen)
         return CTranslate2Model(experiment, folder, chosen.step)
-    runtime.import_tensorflow(experiment.suits_onednn)
+    runtime.import_backend(experiment.suits_onednn)
     from t2t.checkpoints.restore import restored_model
 
     models = [restored_model(*member) for member in members]

@@ -8,8 +8,12 @@ from unittest import mock
 import pytest
 from hypothesis import settings
 
+from t2t import runtime
 from t2t.compat import old_code
 from t2t.registry import Registries, is_built_in
+
+runtime.prepare_imports()  # With T2T_BACKEND=jax, the tests run on JAX.
+os.environ.setdefault("JAX_NUM_CPU_DEVICES", "8")
 
 SHARED = Path(__file__).resolve().parents[2] / "shared"
 

@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING
 
 from absl import flags
 
+from t2t import runtime
 from t2t.bin import device_flags, flag
 from t2t.bin.command import require
 from t2t.bin.flag import Flag
@@ -25,9 +26,14 @@ NAMES = [
     flag.path("data_dir", "The folder that holds the data and the vocabulary."),
     flag.path("t2t_usr_dir", "A Python package that registers your problems, models and hparams."),
 ]
+BACKEND = flag.string(
+    "backend",
+    "tensorflow or jax. Default: the installed one that can use an accelerator, else tensorflow.",
+)
 SETTINGS = [
     flag.path("output_dir", "The run folder, which holds the checkpoints and settings.", ""),
     *NAMES,
+    BACKEND,
     flag.repeated("gin_file", "A gin file to read. The flag may be repeated."),
     flag.repeated(
         "gin_param", "A gin binding, such as 'hparams.hidden_size = 256'. It may be repeated."
@@ -72,6 +78,13 @@ def set_up(values: flags.FlagValues) -> bool:
     """Applies the process-wide flags. Returns False after --registry_help, when all is done."""
     from t2t import registry
 
+    environment = {
+        "TF_NUM_INTRAOP_THREADS": values.intra_op_parallelism_threads,
+        "TF_NUM_INTEROP_THREADS": values.inter_op_parallelism_threads,
+        "CUDA_VISIBLE_DEVICES": _visible_gpus(values),
+    }
+    os.environ.update({name: str(value) for name, value in environment.items() if value})
+    runtime.choose_backend(values.backend)
     if values.t2t_usr_dir:
         from t2t.compat.usr_dir import import_usr_dir
 
@@ -83,12 +96,6 @@ def set_up(values: flags.FlagValues) -> bool:
     from t2t import settings
 
     settings.load_gin(values.gin_file, values.gin_param)
-    environment = {
-        "TF_NUM_INTRAOP_THREADS": values.intra_op_parallelism_threads,
-        "TF_NUM_INTEROP_THREADS": values.inter_op_parallelism_threads,
-        "CUDA_VISIBLE_DEVICES": _visible_gpus(values),
-    }
-    os.environ.update({name: str(value) for name, value in environment.items() if value})
     if values.log_device_placement:
         import tensorflow as tf
 

@@ -7,6 +7,7 @@ from collections.abc import Callable, Iterator
 import keras
 from keras import ops
 
+from t2t import backend
 from t2t.layers import attention_bias
 from t2t.layers.dropout import Dropout
 from t2t.layers.layer import Layer
@@ -103,20 +104,29 @@ class Attention(Layer):
         else:
             memory = self.remember(x)
             if cache is not None:
-                memory = {name: write_slot(cache[name], memory[name], index) for name in memory}
+                memory = {n: backend.write_slot(cache[n], memory[n], index) for n in memory}
         queries = self._split_heads(self.query(x) * self.key_depth**-0.5)
+        drops = training and self.dropout.rate
+        context = None
+        if not (drops or self.relative or _record.get(None) is not None):
+            context = backend.fused_attention(queries, memory["keys"], memory["values"], bias)
+        if context is None:
+            context = self._attend_in_steps(queries, memory, bias, index, training)
+        context = ops.swapaxes(context, 1, 2)  # [batch, queries, heads, depth]
+        return self.merge(ops.reshape(context, (*shape[:2], self.heads * self.value_depth))), memory
 
+    def _attend_in_steps(
+        self, queries: Tensor, memory: Features, bias: Tensor, index: Tensor | None, training: bool
+    ) -> Tensor:
         logits = full(ops.matmul(queries, ops.swapaxes(memory["keys"], 2, 3))) + bias
         if self.relative is not None:
-            distances = attention_bias.distances(shape[1], ops.shape(logits)[3], index)
+            distances = attention_bias.distances(*ops.shape(logits)[2:], index)
             logits += full(self.relative.logits(queries, distances))
         weights = self._attention_weights(logits, training)  # [batch, heads, queries, keys]
         context = ops.matmul(weights, memory["values"])
         if self.relative is not None:
             context += self.relative.context(weights, distances)
-
-        context = ops.swapaxes(context, 1, 2)  # [batch, queries, heads, depth]
-        return self.merge(ops.reshape(context, (*shape[:2], self.heads * self.value_depth))), memory
+        return context
 
     def _attention_weights(self, logits: Tensor, training: bool) -> Tensor:
         # Keras's softmax warns of a single key, which a class label or an empty text has.
@@ -129,9 +139,3 @@ class Attention(Layer):
         """[batch, length, heads * depth] to [batch, heads, length, depth]."""
         batch, length, width = ops.shape(x)
         return ops.swapaxes(ops.reshape(x, (batch, length, self.heads, width // self.heads)), 1, 2)
-
-
-def write_slot(cache: Tensor, value: Tensor, index: Tensor) -> Tensor:
-    """Returns a decoding cache, [rows, ..., slots, depth], with `value` in slot `index`."""
-    is_slot = ops.equal(ops.arange(ops.shape(cache)[-2]), index)
-    return ops.where(is_slot[:, None], value, cache)

@@ -4,7 +4,7 @@ import math
 from collections.abc import Sequence
 
 import keras
-import tensorflow as tf
+import numpy as np
 from keras import ops
 
 from t2t.layers.layer import Layer
@@ -37,21 +37,22 @@ class Dropout(Layer):
             return x
         shared = {axis % len(x.shape) for axis in self.shared_axes}
         shape = [1 if axis in shared else size for axis, size in enumerate(ops.shape(x))]
-        keep = random_bits(shape, self.seeds.next()) >= int(self.rate * 2**32)
+        keep = random_bits(shape, self.seeds.next()) >= np.uint32(self.rate * 2**32)
         return ops.where(keep, x / (1 - self.rate) if self.rescale else x, ops.zeros_like(x))
 
 
 def random_bits(shape: Sequence[Tensor], seed: Tensor) -> Tensor:
     """Returns uint32 values. `seed` is two integers."""
-    stream, draw = tf.unstack(tf.cast(seed, tf.uint32))
+    stream, draw = ops.unstack(ops.cast(seed, "uint32"))
     key = mix_bits(mix_bits(stream) + draw)
-    index = tf.bitcast(tf.range(math.prod(shape)), tf.uint32)
+    index = ops.cast(ops.arange(math.prod(shape), dtype="int32"), "uint32")
     # With an offset alone, two draws could be shifted copies of each other.
-    return tf.reshape(mix_bits(index * tf.bitwise.bitwise_or(mix_bits(key + 1), 1) + key), shape)
+    stride = ops.bitwise_or(mix_bits(key + 1), np.uint32(1))
+    return ops.reshape(mix_bits(index * stride + key), shape)
 
 
 def mix_bits(bits: Tensor) -> Tensor:
     """MurmurHash3's finaliser without its last shift, which only changes the low bits."""
     for shift, multiplier in ((16, 0x85EBCA6B), (13, 0xC2B2AE35)):
-        bits = tf.bitwise.bitwise_xor(bits, tf.bitwise.right_shift(bits, shift)) * multiplier
+        bits = ops.bitwise_xor(bits, ops.right_shift(bits, shift)) * np.uint32(multiplier)
     return bits

@@ -5,7 +5,7 @@ from collections.abc import Callable
 import keras
 from keras import ops
 
-from t2t.layers.attention import write_slot
+from t2t.backend import write_slot
 from t2t.layers.dropout import Dropout
 from t2t.layers.layer import Layer
 from t2t.layers.linear import Linear

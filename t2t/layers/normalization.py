@@ -1,8 +1,8 @@
 """Layer normalisation and batch normalisation."""
 
-import tensorflow as tf
 from keras import ops
 
+from t2t import backend
 from t2t.layers.layer import Layer
 from t2t.layers.precision import full
 from t2t.tensors import Tensor
@@ -56,10 +56,9 @@ class BatchNorm(Layer):
         self.variance = vector("ones", "variance", False)
 
     def call(self, x: Tensor, training: bool = False) -> Tensor:
-        # The fused kernel, since separate operations would pass over the image a dozen times.
-        weights = [full(one) for one in (self.scale, self.offset, self.mean, self.variance)]
-        y, mean, variance = tf.compat.v1.nn.fused_batch_norm(
-            full(x), *weights[: 2 if training else 4], epsilon=self.epsilon, is_training=training
+        statistics = [] if training else [full(self.mean), full(self.variance)]
+        y, mean, variance = backend.batch_norm(
+            full(x), full(self.scale), full(self.offset), self.epsilon, statistics
         )
         if training:
             for average, value in ((self.mean, mean), (self.variance, variance)):

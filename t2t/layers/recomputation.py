@@ -4,8 +4,9 @@ from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple
 
 import keras
-import tensorflow as tf
+from keras import ops
 
+from t2t import backend
 from t2t.layers import precision
 from t2t.tensors import Tensor
 
@@ -22,26 +23,37 @@ class Branch(NamedTuple):
 
 class Gradients(NamedTuple):
     x: Tensor
-    shared: list[Tensor]  # One for each of `float_leaves(shared)`.
+    shared: list[Tensor]  # One for each of `Values.floats`.
     weights: list[Tensor]
+
+
+class Values(NamedTuple):
+    """All tensors that a call of a branch reads, apart from its input."""
+
+    floats: list[Tensor]  # Those of the shared arguments that can have a gradient.
+    others: list[Tensor]
+    weights: list[Tensor]
+    state: list[Tensor]  # Seeds and batch norm's statistics.
 
 
 def recomputed(branch: Branch, x: Tensor, shared: Any = None) -> Tensor:
     """Returns the branch's output, and keeps only `x` for the backward pass."""
     replay = Replay(branch, shared)
-    inputs = Gradients(x, float_leaves(shared), replay.weights)
 
-    def backward(upstream: Tensor) -> Gradients:
-        return run_isolated(lambda: replay.backward(x, upstream)[1], like=inputs, after=upstream)
+    def backward(saved: tuple[Values, Tensor], upstream: Tensor) -> Gradients:
+        like = Gradients(saved[1], saved[0].floats, saved[0].weights)
+        return backend.run_isolated(
+            lambda upstream, saved: replay.backward(*saved, upstream)[1], upstream, saved, like
+        )
 
-    (y,) = with_gradient([replay.forward(x)], inputs, backward)
-    return y
+    inputs = Gradients(x, replay.values.floats, replay.values.weights)
+    return backend.with_gradient([replay.forward(x)], inputs, (replay.values, x), backward)[0]
 
 
 class Replay:
     """One call of a branch, with its variables as they were, so that it can be repeated exactly.
 
-    Seeds and batch norm's statistics are variables too. Only `forward` changes them.
+    Only `forward` changes the variables.
     """
 
     def __init__(self, branch: Branch, shared: Any) -> None:
@@ -54,85 +66,60 @@ class Replay:
         variables = {id(one): one for layer in branch.layers for one in layer.variables}.values()
         self._trainable = [one for one in variables if one.trainable]
         self._state = [one for one in variables if not one.trainable]
-        self.weights, self._state_values = _read(self._trainable), _read(self._state)
+        tensors = [leaf for leaf in keras.tree.flatten(shared) if ops.is_tensor(leaf)]
+        self.values = Values(
+            [one for one in tensors if _is_float(one)],
+            [one for one in tensors if not _is_float(one)],
+            _read(self._trainable),
+            _read(self._state),
+        )
 
     def forward(self, x: Tensor, add_to: Tensor | None = None) -> Tensor:
-        """Runs the branch without gradients, so that no tape keeps its activations.
+        """Runs the branch without gradients, so that nothing keeps its activations.
 
         The sum with `add_to` is isolated, or XLA would keep every term of a chain of sums.
         """
-        inputs = tf.nest.map_structure(
-            tf.stop_gradient, (x, float_leaves(self._shared), self.weights)
-        )
+        x, values = keras.tree.map_structure(ops.stop_gradient, (x, self.values))
         changed: list[int] = []
 
-        def compute() -> tuple[Tensor, list[Tensor]]:
-            y, scope = self._run(*inputs)
-            values = [scope.get_current_value(variable) for variable in self._state]
-            changed.extend(n for n, one in enumerate(values) if one is not self._state_values[n])
-            return y if add_to is None else add_to + tf.cast(y, add_to.dtype), values
+        def compute(x: Tensor, add_to: Tensor | None) -> tuple[Tensor, list[Tensor]]:
+            y, scope = self._run(values, x)
+            state = [scope.get_current_value(variable) for variable in self._state]
+            changed.extend(n for n, one in enumerate(state) if one is not values.state[n])
+            return y if add_to is None else add_to + ops.cast(y, add_to.dtype), state
 
-        like = add_to, self._state_values
-        y, values = compute() if add_to is None else run_isolated(compute, like, after=inputs[0])
+        if add_to is None:
+            y, state = compute(x, None)
+        else:
+            y, state = backend.run_isolated(compute, x, add_to, like=(add_to, values.state))
         for number in changed:
-            self._state[number].assign(values[number])
+            self._state[number].assign(state[number])
         return y
 
-    def backward(self, x: Tensor, upstream: Tensor) -> tuple[Tensor, Gradients]:
-        """Returns the output once more, and the gradients."""
-        inputs = Gradients(x, float_leaves(self._shared), self.weights)
-        inputs = tf.nest.map_structure(tf.identity, inputs)  # A tape watches its own graph only.
-        with tf.GradientTape(watch_accessed_variables=False) as tape:
-            tape.watch(inputs)
-            y, _ = self._run(*inputs)
-        gradients = tape.gradient(y, inputs, tf.cast(upstream, y.dtype), "zero")
-        return y, tf.nest.map_structure(tf.convert_to_tensor, gradients)
+    def backward(self, values: Values, x: Tensor, upstream: Tensor) -> tuple[Tensor, Gradients]:
+        """Returns the output once more, and the gradients. `values` stands for `self.values`."""
 
-    def _run(
-        self, x: Tensor, shared_floats: list[Tensor], weights: list[Tensor]
-    ) -> tuple[Tensor, keras.StatelessScope]:
-        others = iter(shared_floats)
-        shared = tf.nest.map_structure(lambda v: next(others) if _is_float(v) else v, self._shared)
-        values = zip(self._trainable + self._state, weights + self._state_values, strict=True)
-        with keras.StatelessScope(list(values), initialize_variables=False) as scope:
+        def compute(inputs: Gradients) -> Tensor:
+            own = values._replace(floats=inputs.shared, weights=inputs.weights)
+            return self._run(own, inputs.x)[0]
+
+        return backend.vjp(compute, Gradients(x, values.floats, values.weights), upstream)
+
+    def _run(self, values: Values, x: Tensor) -> tuple[Tensor, keras.StatelessScope]:
+        floats, others = iter(values.floats), iter(values.others)
+
+        def replace(leaf: Any) -> Any:
+            return next(floats if _is_float(leaf) else others) if ops.is_tensor(leaf) else leaf
+
+        shared = keras.tree.map_structure(replace, self._shared)
+        pairs = zip(self._trainable + self._state, values.weights + values.state, strict=True)
+        with keras.StatelessScope(list(pairs), initialize_variables=False) as scope:
             return precision.with_weights_as(self._dtype, lambda: self._function(x, shared)), scope
 
 
-def float_leaves(nest: Any) -> list[Tensor]:
-    """Returns the tensors that can have a gradient."""
-    return [leaf for leaf in tf.nest.flatten(nest) if _is_float(leaf)]
-
-
-def with_gradient(outputs: list[Tensor], inputs: Any, backward: Callable[..., Any]) -> list[Tensor]:
-    """Gives `outputs` a custom gradient. `backward` maps their gradients to those of `inputs`."""
-
-    def gradient(*upstream: Tensor) -> list[Tensor]:
-        return tf.nest.flatten(backward(*map(tf.convert_to_tensor, upstream)))
-
-    @tf.custom_gradient
-    def tie(*_: Tensor) -> Any:
-        return [tf.identity(output) for output in outputs], gradient
-
-    return tie(*tf.nest.flatten(inputs))
-
-
-def run_isolated(compute: Callable[[], Any], like: Any, after: Tensor) -> Any:
-    """Runs `compute` as one unit once `after` is computed. Its results are shaped as `like`.
-
-    A graph optimiser would merge a recomputation with the forward pass, or start it early, and so
-    keep all activations. It cannot move work out of a `tf.cond` whose outcome it cannot infer.
-    XLA's own barrier has no kernel outside XLA, and does not order the work.
-    """
-    probe = tf.reduce_sum(tf.cast(tf.reshape(after, [-1])[:1], tf.float32))
-    always = ~(probe > probe + 1)  # For NaN too.
-    return tf.cond(always, compute, lambda: tf.nest.map_structure(tf.zeros_like, like))
-
-
 def _read(variables: list[keras.Variable]) -> list[Tensor]:
-    return precision.with_weights_as(
-        "float32", lambda: [tf.identity(one.value) for one in variables]
-    )
+    return precision.with_weights_as("float32", lambda: list(map(backend.read, variables)))
 
 
-def _is_float(value: Any) -> bool:
-    return tf.is_tensor(value) and value.dtype.is_floating
+def _is_float(tensor: Tensor) -> bool:
+    return keras.backend.is_float_dtype(tensor.dtype)

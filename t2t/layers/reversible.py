@@ -4,10 +4,11 @@ import functools
 from collections.abc import Sequence
 from typing import Any
 
-import tensorflow as tf
+from keras import ops
 
+from t2t import backend
 from t2t.layers.precision import full
-from t2t.layers.recomputation import Branch, Replay, float_leaves, run_isolated, with_gradient
+from t2t.layers.recomputation import Branch, Replay
 from t2t.tensors import Tensor
 
 
@@ -20,31 +21,37 @@ def reversible(
     precision, since a subtraction in 16 bits would not restore the input.
     """
     replays = [Replay(branch, shared) for block in blocks for branch in block]
-    inputs, leaves = [full(x1), full(x2)], float_leaves(shared)
-    pair = [tf.stop_gradient(x) for x in inputs]
+    inputs = [full(x1), full(x2)]
+    pair = [ops.stop_gradient(x) for x in inputs]
     for replay in replays:
         pair = [pair[1], replay.forward(pair[1], add_to=pair[0])]
+    values = [replay.values for replay in replays]
 
-    def backward(*upstream: Tensor) -> Any:
-        state: Any = pair, list(upstream), [tf.zeros_like(full(x)) for x in leaves]
+    def backward(saved: Any, *upstream: Tensor) -> Any:
+        pair, values = saved
+        floats = values[0].floats if values else []
+        (other, last), sums = upstream, [ops.zeros_like(full(x)) for x in floats]
         weight_gradients: list[list[Tensor]] = []
-        for replay in reversed(replays):
-            undo = functools.partial(_undo, replay, *state)
-            state, gradients = run_isolated(undo, like=(state, replay.weights), after=state[1][1])
+        for replay, own in reversed(list(zip(replays, values, strict=True))):
+            undo, like = functools.partial(_undo, replay), (pair, other, last, sums, own.weights)
+            pair, other, last, sums, gradients = backend.run_isolated(
+                undo, last, (own, pair, other, sums), like
+            )
             weight_gradients.insert(0, gradients)
-        _, pair_gradients, sums = state
-        sums = [tf.cast(total, x.dtype) for total, x in zip(sums, leaves, strict=True)]
-        return pair_gradients, sums, weight_gradients
+        sums = [ops.cast(total, x.dtype) for total, x in zip(sums, floats, strict=True)]
+        return [other, last], sums, weight_gradients
 
-    sources = inputs, leaves, [replay.weights for replay in replays]
-    y1, y2 = with_gradient(pair, sources, backward)
+    sources = inputs, values[0].floats if values else [], [one.weights for one in values]
+    y1, y2 = backend.with_gradient(pair, sources, (pair, values), backward)
     return y1, y2
 
 
-def _undo(replay: Replay, pair: list[Tensor], upstream: list[Tensor], sums: list[Tensor]) -> Any:
-    """Inverts and backpropagates one branch, which took (a, b) to (b, a + branch(b))."""
-    added, gradients = replay.backward(pair[0], upstream[1])
-    pair = [pair[1] - full(added), pair[0]]
-    upstream = [upstream[1], upstream[0] + gradients.x]
+def _undo(replay: Replay, last: Tensor, rest: Any) -> Any:
+    """Inverts and backpropagates one branch, which took (a, b) to (b, a + branch(b)).
+
+    `other` and `last` are the gradients of that pair.
+    """
+    values, pair, other, sums = rest
+    added, gradients = replay.backward(values, pair[0], last)
     sums = [total + full(one) for total, one in zip(sums, gradients.shared, strict=True)]
-    return (pair, upstream, sums), gradients.weights
+    return [pair[1] - full(added), pair[0]], last, other + gradients.x, sums, gradients.weights

@@ -2,9 +2,10 @@
 
 import math
 
-import tensorflow as tf
 from keras import ops
 
+from t2t import backend
+from t2t.layers.precision import full
 from t2t.tensors import Tensor
 
 
@@ -20,12 +21,35 @@ def from_vectors(vectors: Tensor, table: Tensor, targets: Tensor, smoothing: flo
 
     The logits are the largest tensor of a step. Only the log-partition needs all of them.
     """
-    table = tf.identity(ops.convert_to_tensor(table))  # A custom gradient takes no variable.
+    table = backend.read(table)
     flat = ops.reshape(vectors, (-1, table.shape[1]))
     log_partition = ops.reshape(_log_partition(flat, table), ops.shape(targets))
     chosen = ops.sum(vectors * ops.take(table, targets, axis=0), axis=-1)
     total = ops.sum(vectors * ops.sum(table, axis=0), axis=-1)
     return _smoothed(log_partition, chosen, total, table.shape[0], smoothing)
+
+
+def from_16_bit_logits(logits: Tensor, targets: Tensor, smoothing: float) -> Tensor:
+    """Equals `from_logits(full(logits), ...)`, but stores nothing of the logits' size in float32.
+
+    Sums are taken in float32. The gradient is one elementwise pass, which XLA fuses.
+    """
+    size = logits.shape[-1]
+    constant = ops.stop_gradient(logits)
+    log_partition = ops.logsumexp(full(constant), axis=-1)
+    chosen = full(ops.take_along_axis(constant, targets[..., None], axis=-1)[..., 0])
+    losses = _smoothed(log_partition, chosen, ops.sum(full(constant), axis=-1), size, smoothing)
+    right, wrong = (1 - smoothing, smoothing / (size - 1)) if size > 1 else (1.0, 0.0)
+
+    def backward(saved: tuple[Tensor, ...], upstream: Tensor) -> Tensor:
+        logits, log_partition, targets = saved
+        wanted = ops.where(
+            ops.arange(size, dtype=targets.dtype) == targets[..., None], right, wrong
+        )
+        errors = ops.exp(full(logits) - log_partition[..., None]) - wanted
+        return ops.cast(errors * upstream[..., None], logits.dtype)
+
+    return backend.with_gradient([losses], logits, (constant, log_partition, targets), backward)[0]
 
 
 def _smoothed(
@@ -39,17 +63,19 @@ def _smoothed(
     return log_partition - right * chosen - wrong * (total - chosen) - entropy
 
 
-@tf.custom_gradient
 def _log_partition(vectors: Tensor, table: Tensor) -> Tensor:
-    logits = tf.matmul(vectors, table, transpose_b=True)  # [positions, vocabulary]
-    peak = tf.reduce_max(logits, axis=1, keepdims=True)
-    exponentials = tf.exp(logits - peak)
-    partition = tf.reduce_sum(exponentials, axis=1, keepdims=True)
+    constants = ops.stop_gradient(vectors), ops.stop_gradient(table)
+    logits = backend.matmul(*constants, transpose_b=True)  # [positions, vocabulary]
+    peak = ops.max(logits, axis=1, keepdims=True)
+    exponentials = ops.exp(logits - peak)
+    partition = ops.sum(exponentials, axis=1, keepdims=True)
 
-    def gradient(upstream: Tensor) -> tuple[Tensor, Tensor]:
+    def backward(saved: tuple[Tensor, ...], upstream: Tensor) -> tuple[Tensor, Tensor]:
+        vectors, table, exponentials, partition = saved
         # Scaling the small matrices saves a pass over the large one, `exponentials`.
         scale = upstream / partition
-        by_table = tf.matmul(exponentials, vectors * scale, transpose_a=True)
-        return tf.matmul(exponentials, table) * scale, by_table
+        by_table = backend.matmul(exponentials, vectors * scale, transpose_a=True)
+        return backend.matmul(exponentials, table) * scale, by_table
 
-    return tf.math.log(partition) + peak, gradient
+    saved = *constants, exponentials, partition
+    return backend.with_gradient([ops.log(partition) + peak], (vectors, table), saved, backward)[0]

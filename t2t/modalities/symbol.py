@@ -5,9 +5,9 @@ import contextvars
 from collections.abc import Iterator
 
 import keras
-import tensorflow as tf
 from keras import ops
 
+from t2t import backend
 from t2t.layers.dropout import Dropout
 from t2t.layers.layer import Layer
 from t2t.layers.precision import full
@@ -53,14 +53,7 @@ class SymbolModality(Modality):
         return ops.cast(vectors, self.compute_dtype)
 
     def logits(self, vectors: Tensor) -> Tensor:
-        size, width = self._softmax_table.shape
-        rows = ops.cast(ops.reshape(vectors, (-1, width)), self.compute_dtype)
-        if id(self) in _transposed.get({}):
-            flat = tf.matmul(rows, _transposed.get()[id(self)])
-        else:
-            table = ops.cast(self._softmax_table, self.compute_dtype)
-            flat = tf.matmul(rows, table, transpose_b=True)
-        return ops.reshape(full(flat), (*ops.shape(vectors)[:-1], size))
+        return full(self._products(vectors))
 
     @contextlib.contextmanager
     def decoding_scope(self) -> Iterator[None]:
@@ -78,8 +71,19 @@ class SymbolModality(Modality):
     def training_loss(self, vectors: Tensor, targets: Tensor, smoothing: float) -> Tensor:
         if self.compute_dtype != "float32":
             # `from_vectors` subtracts two products that nearly cancel, which needs float32.
-            return super().training_loss(vectors, targets, smoothing)
+            return cross_entropy.from_16_bit_logits(self._products(vectors), targets, smoothing)
         return cross_entropy.from_vectors(vectors, self._softmax_table, targets, smoothing)
+
+    def _products(self, vectors: Tensor) -> Tensor:
+        """The logits, in `compute_dtype`."""
+        size, width = self._softmax_table.shape
+        rows = ops.cast(ops.reshape(vectors, (-1, width)), self.compute_dtype)
+        if id(self) in _transposed.get({}):
+            flat = backend.matmul(rows, _transposed.get()[id(self)])
+        else:
+            table = ops.cast(self._softmax_table, self.compute_dtype)
+            flat = backend.matmul(rows, table, transpose_b=True)
+        return ops.reshape(flat, (*ops.shape(vectors)[:-1], size))
 
     @property
     def _softmax_table(self) -> Tensor:

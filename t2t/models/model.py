@@ -9,6 +9,7 @@ import keras
 import numpy as np
 from keras import ops
 
+from t2t import backend
 from t2t.data_generators.task import Task
 from t2t.errors import UserError
 from t2t.hparams import HParams
@@ -191,7 +192,7 @@ class Model(keras.Model, metaclass=_RestoresPolicy):
         self, ids: Tensor, index: Tensor, memory: Any, cache: Any
     ) -> tuple[Tensor, Any]:
         """Reads the last token of each row and returns the next one's logits. See `search.loop`."""
-        cache = attention.write_slot(cache, ids[:, None, None], index)
+        cache = backend.write_slot(cache, ids[:, None, None], index)
         beams = ops.shape(ids)[0] // ops.shape(memory["prefix"])[0]
         features = {name: ops.repeat(value, beams, axis=0) for name, value in memory.items()}
         prefix, lengths = features.pop("prefix"), features.pop("prefix_lengths")[:, None]

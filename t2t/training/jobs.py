@@ -89,7 +89,7 @@ def _run_worker(job: Job, generate_data: Callable[[], None] | None) -> None:
         exporting = job.options.export_saved_model and is_chief
         if exporting:
             exports.check(run, job.decode_options)
-        runtime.import_tensorflow(run.suits_onednn)
+        runtime.import_backend(run.suits_onednn)
         with reporting_lost_machines() if cluster else contextlib.nullcontext():
             _train(job, run)
         if exporting:
@@ -106,7 +106,7 @@ def evaluate_checkpoints(job: Job, split: str, records: bool = False) -> None:
     run, _ = loading.find_member(job.folder, job.names, first.path)
     run.problem.data_files(run.data_dir, split)
 
-    runtime.import_tensorflow(run.suits_onednn)
+    runtime.import_backend(run.suits_onednn)
     from t2t.checkpoints.restore import restore
 
     model = run.build_model()

@@ -3,7 +3,7 @@
 import numpy as np
 import tensorflow as tf
 
-from t2t.layers.attention import write_slot
+from t2t.backend import write_slot
 from t2t.search.loop import Start
 
 EOS = 1
