@@ -18,7 +18,7 @@ from t2t.io import files
 
 logger = logging.getLogger(__name__)
 
-ENGINES = ("tensorflow", "ctranslate2")
+ENGINES = ("keras", "tensorflow", "ctranslate2")  # The first two are one, on either back end.
 
 Member = tuple[Experiment, Checkpoint]
 
@@ -28,6 +28,7 @@ def load(
     *,
     checkpoint_path: files.PathLike | None = None,
     engine: str | None = None,
+    backend: str | None = None,
     problem: str | None = None,
     model: str | None = None,
     hparams_set: str | None = None,
@@ -42,6 +43,7 @@ def load(
     paths = [path] if isinstance(path, str | os.PathLike) else path
     if not paths:
         raise UserError("Give at least one run folder.")
+    runtime.choose_backend(backend)
     names = Names(problem, model, hparams_set, hparams, files.user_path(data_dir or "") or None)
     folders = [files.user_path(one) for one in paths]
     return open_model(folders, names, files.user_path(checkpoint_path or ""), engine)[0]
@@ -55,11 +57,13 @@ def open_model(
     use_xla: bool = False,
 ) -> tuple[LoadedModel, Checkpoint]:
     """Returns the model of an export or of runs, and where its first weights came from."""
+    if engine not in (None, *ENGINES):
+        raise UserError(f"Unknown engine {engine!r}. t2t has: {', '.join(ENGINES)}.")
     first, *others = folders
     if first and not others and not checkpoint_path and (version := exports.find(first)):
         export = exports.read(version, names)
-        own = "tensorflow" if export.format == exports.SAVED_MODEL else "ctranslate2"
-        if engine not in (None, own):
+        own = "keras" if export.format == exports.SAVED_MODEL else "ctranslate2"
+        if engine and (engine == "ctranslate2") != (own == "ctranslate2"):
             raise UserError(f"{version} is an export for the engine {own}, not {engine}.")
         logger.info("Loading %s", version)
         return _load_export(export, use_xla), Checkpoint(export.step, True, export.model_folder)
@@ -96,10 +100,8 @@ def load_members(
     experiment, chosen = members[0]
     for other, _ in members[1:]:
         ensembles.check_member(experiment, other)
-    if engine not in (None, *ENGINES):
-        raise UserError(f"Unknown engine {engine!r}. t2t has: {', '.join(ENGINES)}.")
     if engine == "ctranslate2" and len(members) > 1:
-        raise UserError("CTranslate2 does not run ensembles. Use the engine tensorflow.")
+        raise UserError("CTranslate2 does not run ensembles. Use the engine keras.")
     for _, member in members:
         logger.info("Loading %s", member.path)
     if engine == "ctranslate2":

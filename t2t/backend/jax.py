@@ -3,6 +3,7 @@
 import contextlib
 import contextvars
 import functools
+import math
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from typing import Any
 
@@ -19,6 +20,7 @@ HAS_STATIC_SHAPES = True
 COUNTER_DTYPE = "int32"
 
 _COMPILATION_CACHE_BYTES = 2**31
+_SLOTS_PER_BLOCK = 8
 # A fused kernel recomputes a row's softmax from its log-partition, which -1e9 would round away.
 _FUSED_MASKED_LOGIT = -1e4
 _may_fuse = contextvars.ContextVar("may_fuse", default=True)
@@ -184,6 +186,21 @@ def gather_rows(values: Tensor, indices: Tensor) -> Tensor:
 
 def write_slot(cache: Tensor, value: Tensor, index: Tensor) -> Tensor:
     return jax.lax.dynamic_update_slice_in_dim(cache, value, index, cache.ndim - 2)
+
+
+def reorder_caches(caches: list[Tensor], rows: Tensor, filled: Tensor) -> list[Tensor]:
+    # In place, a block of slots at a time. One gather would copy the empty slots too, and twice.
+    sizes = {cache.shape[-2] for cache in caches}
+    block = math.gcd(_SLOTS_PER_BLOCK, *sizes)
+
+    def move(number: Tensor, cache: Tensor) -> Tensor:
+        part = jax.lax.dynamic_slice_in_dim(cache, number * block, block, cache.ndim - 2)
+        return write_slot(cache, jnp.take(part, rows, axis=0, mode="clip"), number * block)
+
+    if len(sizes) != 1 or block == 1:
+        return [jnp.take(cache, rows, axis=0, mode="clip") for cache in caches]
+    blocks = -(-jnp.minimum(filled, *sizes) // block)
+    return jax.lax.fori_loop(0, blocks, lambda n, old: [move(n, one) for one in old], caches)
 
 
 def batch_norm(

@@ -215,6 +215,11 @@ def write_slot(cache: Tensor, value: Tensor, index: Tensor) -> Tensor:
     return tf.where((tf.range(tf.shape(cache)[-2]) == index)[:, None], value, cache)
 
 
+def reorder_caches(caches: list[Tensor], rows: Tensor, filled: Tensor) -> list[Tensor]:
+    """Returns the given `rows` of decoding caches. Only their first `filled` slots need to move."""
+    return [tf.gather(cache, rows) for cache in caches]
+
+
 def batch_norm(
     x: Tensor, scale: Tensor, offset: Tensor, epsilon: float, statistics: Sequence[Tensor] = ()
 ) -> tuple[Tensor, Tensor, Tensor]:

@@ -2,11 +2,13 @@
 
 from absl import flags
 
+from t2t import runtime
 from t2t.bin import flag, run_flags
 from t2t.bin.command import Command, require
 
 
 def _average(values: flags.FlagValues) -> None:
+    runtime.choose_backend(values.backend)
     from t2t.checkpoints import average, checkpoint, experiment, run_folder
     from t2t.compat.usr_dir import import_usr_dir
 
@@ -36,6 +38,7 @@ COMMAND = Command(
         flag.integer("min_steps", "Leave out the checkpoints before this step.", 0),
         flag.number("wait_minutes", "How long to wait for a further checkpoint.", 0),
         *run_flags.NAMES,
+        run_flags.BACKEND,
     ],
     _average,
 )

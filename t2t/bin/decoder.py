@@ -27,8 +27,9 @@ _FLAGS = [
     run_flags.CHECKPOINT,
     flag.choice(
         "engine",
-        "What runs the model. Default: tensorflow, or what an export is for.",
-        ["tensorflow", "ctranslate2"],
+        "What runs the model. Default: keras, on --backend, or what an export is for. "
+        "tensorflow is another name for keras.",
+        ["keras", "tensorflow", "ctranslate2"],
     ),
     flag.boolean("decode_interactive", "Decode what you type."),
     flag.path("score_file", "Write the loss of each line 'input<tab>target' of this file.", ""),

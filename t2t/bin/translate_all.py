@@ -25,7 +25,7 @@ def _translate(values: flags.FlagValues) -> None:
         f"--decode_hparams=beam_size={values.beam_size},alpha={values.alpha}",
         *(
             f"--{one.name}={values[one.name].value}"
-            for one in run_flags.NAMES
+            for one in [*run_flags.NAMES, run_flags.BACKEND]
             if values[one.name].value
         ),
     ]
@@ -66,6 +66,7 @@ COMMAND = Command(
             _PLAIN_COMMAND,
         ),
         *run_flags.NAMES,
+        run_flags.BACKEND,
         flag.obsolete("output_dir", None, "--model_dir is the run folder."),
     ],
     _translate,

@@ -2,6 +2,7 @@
 
 from absl import flags
 
+from t2t import runtime
 from t2t.bin import flag, run_flags
 from t2t.bin.command import Command, require
 from t2t.io import files
@@ -13,11 +14,13 @@ _FLAGS = [
     flag.path("output_dir", "The run folder, or a SavedModel export.", ""),
     flag.string("decode_hparams", "How to find the model's own output: beam_size=1.", ""),
     *run_flags.NAMES,
+    run_flags.BACKEND,
     run_flags.CHECKPOINT,
 ]
 
 
 def _visualize(values: flags.FlagValues) -> None:
+    runtime.choose_backend(values.backend)
     from t2t import loading
     from t2t.inference import records
     from t2t.inference.decode_hparams import decode_hparams

@@ -33,14 +33,14 @@ def check(experiment: Experiment) -> None:
     """Refuses a model that CTranslate2 would compute differently, with each reason."""
     if reasons := list(_obstacles(experiment)):
         listing = "".join(f"\n  {reason}" for reason in reasons)
-        raise UserError(f"CTranslate2 cannot run this model:{listing}\nUse the engine tensorflow.")
+        raise UserError(f"CTranslate2 cannot run this model:{listing}\nUse the engine keras.")
 
 
 def check_seed(seed: int, search: Search) -> None:
     if seed >= 0 and search.temperature:
         raise UserError(
             "CTranslate2 cannot repeat a sample from a seed. Leave the seed out, or use the "
-            "engine tensorflow."
+            "engine keras."
         )
 
 

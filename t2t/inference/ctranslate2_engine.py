@@ -90,12 +90,12 @@ class CTranslate2Engine:
         return logits - np.logaddexp.reduce(logits, axis=1, keepdims=True)
 
     def classify(self, requests: Sequence[Request]) -> np.ndarray:
-        raise UserError("CTranslate2 does not run classifiers. Use the engine tensorflow.")
+        raise UserError("CTranslate2 does not run classifiers. Use the engine keras.")
 
     def attention(self, requests: Sequence[Request], targets: Sequence[list[int]]) -> NoReturn:
         raise UserError(
             "CTranslate2 does not give its attention. For alignments and the attention view, "
-            "use a run folder or a SavedModel export, with the engine tensorflow."
+            "use a run folder or a SavedModel export, with the engine keras."
         )
 
     def _search(self, requests: Sequence[Request], search: Search) -> list[list[ScoredIds]]:
@@ -193,7 +193,7 @@ def _check_length(tokens: int) -> None:
     if tokens > MAX_POSITIONS:
         raise UserError(
             f"A line has {tokens} tokens, and CTranslate2's tables hold {MAX_POSITIONS}. Use "
-            "the engine tensorflow."
+            "the engine keras."
         )
 
 

@@ -68,9 +68,9 @@ class LoadedModel:
     def of_models(
         cls, run: Experiment, models: Sequence[Any], step: int, use_xla: bool = False
     ) -> Self:
-        from t2t.inference.tensorflow_engine import TensorFlowEngine  # CTranslate2 does without.
+        from t2t.inference.keras_engine import KerasEngine  # CTranslate2 does without.
 
-        return cls(run, TensorFlowEngine(models, use_xla), step)
+        return cls(run, KerasEngine(models, use_xla), step)
 
     def decode(
         self, inputs: Iterable[str], *, prefixes: Iterable[str] | None = None, **options: Any
@@ -304,8 +304,9 @@ class LoadedModel:
         quiet: bool,
     ) -> list[Any]:
         rows = self.engine.rows_per_batch
-        per_worker = math.ceil(len(requests) / self.engine.workers)  # No worker stays idle.
-        max_items = options.batch_size or max(min(rows // beams, per_worker), 1)
+        # No worker stays idle, and no small last batch needs a shape of its own.
+        count = max(math.ceil(len(requests) / max(rows // beams, 1)), self.engine.workers)
+        max_items = options.batch_size or max(math.ceil(len(requests) / count), 1)
         max_tokens = math.inf if options.batch_size else rows * TOKENS_PER_ROW // beams
         lengths = [len(request.inputs) + len(request.prefix) for request in requests]
         batches = batching.batches_by_length(lengths, max_items, max_tokens)

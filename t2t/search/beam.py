@@ -1,7 +1,8 @@
 """Beam search with the length penalty of Wu et al. (2016)."""
 
-import tensorflow as tf
+from keras import ops
 
+from t2t.backend import gather_rows
 from t2t.search import loop
 from t2t.search.likeliest import likeliest
 from t2t.tensors import Features, Tensor
@@ -12,7 +13,7 @@ _ABSENT = -1e9
 
 
 def length_penalty(length: Tensor, alpha: Tensor) -> Tensor:
-    return ((5.0 + tf.cast(length, tf.float32)) / 6.0) ** alpha
+    return ((5.0 + ops.cast(length, "float32")) / 6.0) ** alpha
 
 
 def beam_search(
@@ -25,25 +26,25 @@ def beam_search(
     alpha: Tensor,
     eos_id: int,
     best_only: bool = True,
-    max_steps: Tensor | None = None,
+    max_steps: int | None = None,
 ) -> loop.Hypotheses:
     """Searches each sentence for at most its `limits` steps.
 
     A sentence stops as soon as no open beam can overtake its best hypothesis or, unless
-    `best_only`, its last one. A constant `max_steps` fixes every shape, for XLA.
+    `best_only`, its last one. For `max_steps`, see `loop.decode`.
     """
-    batch = tf.shape(limits)[0]
-    steps = tf.reduce_max(limits) if max_steps is None else max_steps
-    beams = tf.zeros([batch, beam_size])
-    sequences = tf.zeros([batch, beam_size, steps], tf.int32)
+    batch = ops.shape(limits)[0]
+    steps = loop.steps_of(limits, max_steps)
+    beams = ops.zeros((batch, beam_size), "float32")
+    sequences = ops.zeros((batch, beam_size, steps), "int32")
     state = {
         "limits": limits,
         "prefix_lengths": prefix_lengths,
         "open_ids": sequences,
         # All beams start alike, so only one of them may branch.
-        "open_log_probs": beams + ([0.0] + [_ABSENT] * (beam_size - 1)),
+        "open_log_probs": beams + ops.array([0.0] + [_ABSENT] * (beam_size - 1), "float32"),
         "ids": sequences,
-        "lengths": tf.zeros([batch, beam_size], tf.int32),
+        "lengths": ops.zeros((batch, beam_size), "int32"),
         "scores": beams,
         "ranks": beams + _ABSENT,
     }
@@ -51,29 +52,28 @@ def beam_search(
     def choose(state: Features, logits: Tensor, step: Tensor) -> loop.Choice:
         # At most `beam_size` candidates are an EOS, so twice as many always refill the beam.
         log_probs, parents, tokens = _best_extensions(state["open_log_probs"], logits)
-        ids = _pick(state["open_ids"], parents)
-        ids += tokens[..., None] * tf.one_hot(step, steps, dtype=tf.int32)
+        ids = loop.with_token(gather_rows(state["open_ids"], parents), tokens, step)
         ends = tokens == eos_id
         at_limit = step + 1 >= state["limits"]
 
         scores = log_probs / length_penalty(state["prefix_lengths"] + step + 1, alpha)[:, None]
-        cut_ranks = _CUT_RANK - tf.range(2.0 * beam_size)
-        ranks = tf.where(ends, scores, tf.where(at_limit[:, None], cut_ranks, _ABSENT))
-        lengths = tf.zeros_like(tokens) + step + 1
+        cut_ranks = _CUT_RANK - ops.arange(2 * beam_size, dtype="float32")
+        ranks = ops.where(ends, scores, ops.where(at_limit[:, None], cut_ranks, _ABSENT))
+        lengths = ops.zeros_like(tokens) + step + 1
         candidates = {"ids": ids, "lengths": lengths, "scores": scores, "ranks": ranks}
-        pool = {name: tf.concat([state[name], new], 1) for name, new in candidates.items()}
-        best = tf.math.top_k(pool["ranks"], beam_size).indices
-        state = state | {name: _pick(values, best) for name, values in pool.items()}
+        pool = {name: ops.concatenate([state[name], new], 1) for name, new in candidates.items()}
+        best = ops.top_k(pool["ranks"], beam_size)[1]
+        state = state | {name: gather_rows(values, best) for name, values in pool.items()}
 
-        open_log_probs, kept = tf.math.top_k(tf.where(ends, 2 * _ABSENT, log_probs), beam_size)
-        state |= {"open_ids": _pick(ids, kept), "open_log_probs": open_log_probs}
+        open_log_probs, kept = ops.top_k(ops.where(ends, 2 * _ABSENT, log_probs), beam_size)
+        state |= {"open_ids": gather_rows(ids, kept), "open_log_probs": open_log_probs}
 
         longest = state["prefix_lengths"] + state["limits"]
         best_possible = open_log_probs[:, 0] / length_penalty(longest, alpha)
         done = at_limit | (state["ranks"][:, 0 if best_only else -1] > best_possible)
-        return loop.Choice(state, _pick(tokens, kept), _pick(parents, kept), done)
+        return loop.Choice(state, gather_rows(tokens, kept), gather_rows(parents, kept), done)
 
-    final = loop.decode(step_fn, start, choose, state, beam_size, steps, max_steps is not None)
+    final = loop.decode(step_fn, start, choose, state, beam_size, max_steps)
     count = 1 if best_only else beam_size
     return loop.Hypotheses(*(final[name][:, :count] for name in loop.Hypotheses._fields))
 
@@ -83,10 +83,10 @@ def _best_extensions(log_probs: Tensor, logits: Tensor) -> tuple[Tensor, Tensor,
     beams = log_probs.shape[1]
     per_beam = min(2 * beams, logits.shape[1])
     top, tokens = likeliest(logits, per_beam)  # [sentences * beams, per_beam]
-    totals = tf.reshape(top + tf.reshape(log_probs, [-1, 1]), [-1, beams * per_beam])
-    best, indices = tf.math.top_k(totals, 2 * beams)
-    return best, indices // per_beam, _pick(tf.reshape(tokens, [-1, beams * per_beam]), indices)
-
-
-def _pick(values: Tensor, indices: Tensor) -> Tensor:
-    return tf.gather(values, indices, batch_dims=1)
+    totals = ops.reshape(top + ops.reshape(log_probs, [-1, 1]), [-1, beams * per_beam])
+    best, indices = ops.top_k(totals, 2 * beams)
+    return (
+        best,
+        indices // per_beam,
+        gather_rows(ops.reshape(tokens, [-1, beams * per_beam]), indices),
+    )

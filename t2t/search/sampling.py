@@ -2,8 +2,9 @@
 
 from typing import NamedTuple
 
-import tensorflow as tf
+from keras import ops
 
+from t2t.backend import gather_rows
 from t2t.search import loop
 from t2t.search.likeliest import likeliest
 from t2t.tensors import Features, Tensor
@@ -24,15 +25,17 @@ class Sampler(NamedTuple):
         tokens = None
         if self.top_k or self.top_p is not None:
             size = logits.shape[1]
-            logits, tokens = tf.math.top_k(logits, min(self.top_k or size, size))
-        probabilities = tf.nn.softmax(logits / self.temperature)
+            logits, tokens = ops.top_k(logits, min(self.top_k or size, size))
+            if self.top_k == 1:  # Keras's softmax would warn of a single token.
+                return tokens[:, 0]
+        probabilities = ops.softmax(logits / self.temperature)
         if self.top_p is not None:
-            before = tf.cumsum(probabilities, axis=1, exclusive=True)
-            probabilities = tf.where(before < self.top_p, probabilities, 0.0)
-        cumulative = tf.cumsum(probabilities, axis=1)
+            before = ops.pad(ops.cumsum(probabilities, axis=1)[:, :-1], [(0, 0), (1, 0)])
+            probabilities = ops.where(before < self.top_p, probabilities, 0.0)
+        cumulative = ops.cumsum(probabilities, axis=1)
         is_below = cumulative < (1.0 - uniforms[:, None]) * cumulative[:, -1:]
-        indices = tf.reduce_sum(tf.cast(is_below, tf.int32), axis=1)
-        return indices if tokens is None else tf.gather(tokens, indices, batch_dims=1)
+        indices = ops.sum(ops.cast(is_below, "int32"), axis=1)
+        return indices if tokens is None else gather_rows(tokens, indices)
 
 
 def sample(
@@ -42,19 +45,19 @@ def sample(
     *,
     eos_id: int | None,
     sampler: Sampler | None = None,
-    max_steps: Tensor | None = None,
+    max_steps: int | None = None,
 ) -> loop.Hypotheses:
     """Takes a drawn token, or without a `sampler` the likeliest, until EOS or the limit.
 
-    Scores are the model's own log-probabilities. A constant `max_steps` fixes every shape.
+    Scores are the model's own log-probabilities. For `max_steps`, see `loop.decode`.
     """
-    batch = tf.shape(limits)[0]
-    steps = tf.reduce_max(limits) if max_steps is None else max_steps
+    batch = ops.shape(limits)[0]
+    steps = loop.steps_of(limits, max_steps)
     state = {
         "limits": limits,
-        "ids": tf.zeros([batch, steps], tf.int32),
-        "lengths": tf.zeros([batch], tf.int32),
-        "scores": tf.zeros([batch]),
+        "ids": ops.zeros((batch, steps), "int32"),
+        "lengths": ops.zeros((batch,), "int32"),
+        "scores": ops.zeros((batch,), "float32"),
     }
     if sampler is not None:
         state["uniforms"] = sampler.uniforms
@@ -63,10 +66,10 @@ def sample(
         if sampler is None:
             log_probs, tokens = (values[:, 0] for values in likeliest(logits, 1))
         else:
-            tokens = sampler.draw(logits, tf.gather(state["uniforms"], step, axis=1))
-            log_probs = tf.gather(tf.nn.log_softmax(logits), tokens, batch_dims=1)
+            tokens = sampler.draw(logits, ops.take(state["uniforms"], step, axis=1))
+            log_probs = gather_rows(ops.log_softmax(logits), tokens)
         state = state | {
-            "ids": state["ids"] + tokens[:, None] * tf.one_hot(step, steps, dtype=tf.int32),
+            "ids": loop.with_token(state["ids"], tokens, step),
             "lengths": state["lengths"] + 1,
             "scores": state["scores"] + log_probs,
         }
@@ -75,5 +78,5 @@ def sample(
             done |= tokens == eos_id
         return loop.Choice(state, tokens[:, None], None, done)
 
-    final = loop.decode(step_fn, start, choose, state, 1, steps, max_steps is not None)
+    final = loop.decode(step_fn, start, choose, state, 1, max_steps)
     return loop.Hypotheses(*(final[name][:, None] for name in loop.Hypotheses._fields))

@@ -22,9 +22,8 @@ from t2t.compat.usr_dir import import_usr_dir
 from t2t.data_generators.task import Task
 from t2t.errors import UserError
 from t2t.export import exports
-from t2t.inference import task_kind
+from t2t.inference import padding, task_kind
 from t2t.inference.decode_hparams import decode_hparams
-from t2t.inference.tensorflow_engine import TensorFlowEngine
 from t2t.io.example import serialize
 from t2t.models.model import Model
 from t2t.models.weights import named_weights
@@ -162,7 +161,7 @@ def test_a_classifier_gives_names_and_probabilities(tmp_path, options):
 
 
 def test_a_large_request_is_split_and_keeps_its_order(tmp_path, monkeypatch):
-    monkeypatch.setattr(TensorFlowEngine, "rows_per_batch", 2)
+    monkeypatch.setattr(padding, "ROWS_PER_BATCH", 2)
     functions, loaded = signatures(tmp_path, "beam_size=1,extra_length=2")
     expected = loaded.nbest(LINES * 2, beam_size=1, extra_length=2)
     assert_same(functions["text"](tf.constant(LINES * 2)), expected)
@@ -293,7 +292,7 @@ def test_weights_are_stored_once_and_damage_is_named(version, tmp_path):
     shapes = reader.get_variable_to_shape_map()
     model = t2t.load(version).experiment.build_model()
     assert sum(key.endswith("VARIABLE_VALUE") for key in shapes) == len(named_weights(model))
-    with pytest.raises(UserError, match="export for the engine tensorflow"):
+    with pytest.raises(UserError, match="export for the engine keras"):
         t2t.load(version, engine="ctranslate2")
     copy = Path(shutil.copytree(version, tmp_path / "1"))
     os.truncate(copy / "variables/variables.data-00000-of-00001", 100)

@@ -20,7 +20,7 @@ from t2t.errors import UserError
 from t2t.inference import ctranslate2_convert
 from t2t.inference.ctranslate2_engine import CTranslate2Engine
 from t2t.inference.engine import Request, Search
-from t2t.inference.tensorflow_engine import TensorFlowEngine
+from t2t.inference.keras_engine import KerasEngine
 from t2t.models.weights import named_weights
 
 SIZE = 14
@@ -50,7 +50,7 @@ def engines(folder, overrides="", sizes=PAIR):
     experiment = describe(overrides, sizes)
     model, checkpoint = randomise(experiment, folder)
     converted = ctranslate2_convert.cached(experiment, checkpoint)
-    return CTranslate2Engine(converted, "inputs" in sizes, SIZE), TensorFlowEngine([model])
+    return CTranslate2Engine(converted, "inputs" in sizes, SIZE), KerasEngine([model])
 
 
 def requests_for(sizes, count=12):

@@ -13,7 +13,7 @@ from t2t.data_generators.task import Task
 from t2t.errors import UserError
 from t2t.hparams import rules
 from t2t.inference.engine import Request, Search
-from t2t.inference.tensorflow_engine import TensorFlowEngine
+from t2t.inference.keras_engine import KerasEngine
 from t2t.models import family, tf1_names
 from t2t.models.cycle_gan import losses as gan_losses
 from t2t.models.weights import named_weights
@@ -221,7 +221,7 @@ def test_an_hparams_set_takes_a_step_with_any_vocabulary(name, changes, rows):
 def test_decoding_gives_the_likeliest_symbol_at_each_position(beams):
     model = gan()
     requests = [Request(ids, [4] * (n == 2), len(ids) + 5) for n, ids in enumerate(X)]
-    found = TensorFlowEngine([model]).search(requests, Search(beams))
+    found = KerasEngine([model]).search(requests, Search(beams))
     for request, [best] in zip(requests, found, strict=True):
         ids = padded([request.inputs])
         expected = [*likeliest(probs_of(model.x_to_y, ids))[0, :-1].numpy(), 1]

@@ -3,7 +3,7 @@
 import json
 from pathlib import Path
 
-import tensorflow as tf
+from keras import ops
 
 from t2t import registry
 from t2t.checkpoints import checkpoint, restore
@@ -37,7 +37,7 @@ def restored_model(case):
 
 
 def features(batch):
-    tensors = {name: tf.constant(rows) for name, rows in batch.items()}
+    tensors = {name: ops.array(rows) for name, rows in batch.items()}
     if "targets_segmentation" in batch:
-        tensors["targets_chained"] = tf.ones(len(batch["targets"]), tf.bool)
+        tensors["targets_chained"] = ops.ones((len(batch["targets"]),), "bool")
     return tensors

@@ -2,16 +2,20 @@ import itertools
 
 import numpy as np
 import pytest
-import tensorflow as tf
+from keras import ops
 
+from t2t import backend
 from t2t.search import beam, sampling
-from tests.search.toy import EOS, Toy, as_lists
+from tests.search.toy import EOS, RecurrentToy, Toy, as_lists, steps_for
+
+pytestmark = pytest.mark.jax
 
 LIMITS = [4, 2, 9, 1, 6, 9, 3, 7]
 
 
 def search(toy, limits, sentences=None, prefix=0, alpha=0.6, eos_id=EOS, **options):
-    start, limits = toy.start(sentences or range(len(limits))), tf.constant(limits)
+    options["max_steps"] = options.get("max_steps") or steps_for(limits)
+    start, limits = toy.start(sentences or range(len(limits))), ops.array(limits)
     prefixes = 0 * limits + prefix
     return beam.beam_search(
         toy.step, start, limits, prefixes, alpha=alpha, eos_id=eos_id, **options
@@ -57,7 +61,8 @@ def test_hypotheses_are_distinct_and_carry_their_own_scores():
 
 def test_without_an_eos_a_beam_of_one_is_greedy():
     toy = Toy(12)
-    greedy = sampling.sample(toy.step, toy.start(range(8)), tf.constant(LIMITS), eos_id=None)
+    start, limits = toy.start(range(8)), ops.array(LIMITS)
+    greedy = sampling.sample(toy.step, start, limits, eos_id=None, max_steps=steps_for(LIMITS))
     assert as_lists(search(toy, LIMITS, beam_size=1, eos_id=-1)) == as_lists(greedy)
 
 
@@ -65,15 +70,33 @@ def test_graphs_and_fixed_shapes_under_xla_give_the_same():
     toy = Toy(12)
 
     def both(max_steps=None):
-        start, limits = toy.start(range(8)), tf.constant(LIMITS)
+        start, limits = toy.start(range(8)), ops.array(LIMITS)
         return (
             search(toy, LIMITS, beam_size=3, best_only=False, max_steps=max_steps),
-            sampling.sample(toy.step, start, limits, eos_id=EOS, max_steps=max_steps),
+            sampling.sample(
+                toy.step, start, limits, eos_id=EOS, max_steps=max_steps or steps_for(LIMITS)
+            ),
         )
 
     expected = both()
-    traced = tf.function(both, autograph=False)()
-    compiled = tf.function(both, autograph=False, jit_compile=True)(12)
+    traced = backend.function(both)()
+    compiled = backend.function(lambda: both(12), xla=True)()
     for found, wanted in zip([*traced, *compiled], expected * 2, strict=True):
         assert as_lists(found) == as_lists(wanted)
         np.testing.assert_allclose(found.scores, wanted.scores, atol=1e-4)
+
+
+def test_a_sentence_that_needs_more_steps_has_length_zero_and_leaves_the_others_alone():
+    toy = Toy(12)
+    expected = as_lists(search(toy, LIMITS, beam_size=3))
+    found = as_lists(search(toy, LIMITS, beam_size=3, max_steps=3))
+    assert [[]] in found
+    for limit, short, whole in zip(LIMITS, found, expected, strict=True):
+        assert short == whole or (short == [[]] and limit > 3)
+
+
+@pytest.mark.parametrize("max_steps", [None, 16])
+def test_a_state_without_slots_follows_its_beam(max_steps):
+    options = {"beam_size": 3, "best_only": False, "max_steps": max_steps}
+    found = backend.function(lambda: search(RecurrentToy(12), LIMITS, **options))()
+    assert as_lists(found) == as_lists(search(Toy(12), LIMITS, **options))

@@ -11,8 +11,8 @@ import t2t
 from t2t.bin import visualize as command
 from t2t.checkpoints.experiment import Experiment
 from t2t.errors import UserError
+from t2t.inference.keras_engine import KerasEngine
 from t2t.inference.loaded_model import LoadedModel
-from t2t.inference.tensorflow_engine import TensorFlowEngine
 from t2t.text.byte_encoder import ByteTextEncoder
 from t2t.text.class_label_encoder import ClassLabelEncoder
 from t2t.text.text_encoder import TextEncoder
@@ -34,7 +34,7 @@ def loaded(task, changes=""):
     targets = ClassLabelEncoder(["x", "y", "z"]) if task.is_classification else TextEncoder()
     encoders = {"inputs": TextEncoder(), "targets": targets}
     run = Experiment("", "toy", "transformer", None, model.hparams, None, task, encoders)
-    return LoadedModel(run, TensorFlowEngine([model]), 0), model
+    return LoadedModel(run, KerasEngine([model]), 0), model
 
 
 def test_the_command_shows_the_models_own_output(toy_run, capsys):
@@ -69,7 +69,7 @@ def test_language_models_and_classifiers_show_what_they_have():
     from t2t.models.transformer.encoder import TransformerEncoder
 
     network = tiny_model(LABELS, model_class=TransformerEncoder)
-    classifier = LoadedModel(loaded(LABELS)[0].experiment, TensorFlowEngine([network]), 0)
+    classifier = LoadedModel(loaded(LABELS)[0].experiment, KerasEngine([network]), 0)
     page = visualize(classifier, "3 4")
     assert (list(content(page.html)["weights"]), page.output) == (
         ["encoder"],

@@ -12,8 +12,8 @@ from t2t.compat.estimator.program import Program
 from t2t.compat.estimator.target import Target
 from t2t.hparams import HParams
 from t2t.inference.engine import Search
+from t2t.inference.keras_engine import KerasEngine, search_batch
 from t2t.inference.loaded_model import Hypothesis, LoadedModel
-from t2t.inference.tensorflow_engine import TensorFlowEngine, search_batch
 from t2t.models.model import Model
 from t2t.search.loop import Hypotheses
 from t2t.tensors import Features
@@ -42,34 +42,36 @@ class EstimatorDecoder(LoadedModel):
         return super().decode_ids(sources, options.replace(batch_size=0), *more, **named)
 
 
-class _Predictor(TensorFlowEngine):
+class _Predictor(KerasEngine):
     """Scores and attention stay with the ordinary engine, as they did in Tensor2Tensor."""
-
-    # Each call of `predict` builds its graph anew, so it gets many batches of similar lengths.
-    rows_per_batch = 8192
 
     def __init__(self, model: Model, target: Target, use_xla: bool) -> None:
         super().__init__([model])
+        # Each call of `predict` builds its graph anew, so it gets many batches of similar lengths.
+        self.rows_per_batch = 8192
         self.workers, self.rows = 1, _ROWS_PER_REPLICA
         self._target, self._compiles = target, use_xla
 
     def run(self, kind: Hashable, function: Callable[..., Any], *arguments: Features) -> Any:
         if kind == "classify":
             return self._predict(lambda batch: {"classes": function(batch)}, *arguments)["classes"]
-        if not isinstance(kind, Search):
-            return super().run(kind, function, *arguments)
-        features, numbers = arguments
+        return super().run(kind, function, *arguments)
 
-        def search(batch: Features) -> Features:
+    def run_search(
+        self, search: Search, features: Features, numbers: Features, max_steps: int | None
+    ) -> Hypotheses:
+        steps = int(numbers["limits"].max())
+
+        def compute(batch: Features) -> Features:
             own = {
                 name: tf.convert_to_tensor(batch.get(name, value))
                 for name, value in numbers.items()
             }
             inputs = {name: batch[name] for name in features}
-            return search_batch(self.models, kind, True, inputs, own)._asdict()
+            return search_batch(self.models, search, inputs, own, steps)._asdict()
 
         by_row = {name: value for name, value in numbers.items() if np.ndim(value)}
-        return Hypotheses(**self._predict(search, features | by_row))
+        return Hypotheses(**self._predict(compute, features | by_row))
 
     def _predict(self, function: Callable[[Features], Features], inputs: Features) -> Features:
         """Runs `function` on batches of the inputs' rows."""

@@ -9,5 +9,5 @@ KIND = dataclasses.replace(
     text.KIND,
     matches=lambda run: run.task.is_classification and not run.task.shapes,
     load=lazy("t2t.tasks.classification.classifier:TextClassifier.of_models"),
-    signatures=lazy("t2t.tasks.classification.classifier:ClassifierSignatures.build"),
+    signatures=lazy("t2t.tasks.classification.signatures:ClassifierSignatures.build"),
 )

@@ -9,11 +9,12 @@ from typing import Any
 import numpy as np
 import tensorflow as tf
 
+from t2t import backend
 from t2t.errors import UserError
 from t2t.hparams import HParams
 from t2t.inference.decode_hparams import decode_hparams
+from t2t.inference.keras_engine import class_probabilities
 from t2t.inference.loaded_model import NO_OUTPUT, Hypothesis
-from t2t.inference.tensorflow_engine import class_probabilities, traced
 from t2t.models.model import Model
 from t2t.tasks.images import properties
 from t2t.tasks.images.loaded_model import Image, ImageModel, listed
@@ -93,7 +94,7 @@ class ImageClassifier(ImageModel):
     @functools.cached_property
     def _classify(self) -> Any:
         spec = tf.TensorSpec([None, *self.experiment.task.shapes["inputs"]])
-        return traced(functools.partial(probabilities, self.models), spec)
+        return backend.function(functools.partial(probabilities, self.models), self.models, [spec])
 
     def _probabilities(
         self, sources: Sequence[Any], options: HParams, read: Callable[[Any], np.ndarray]

@@ -9,13 +9,14 @@ from typing import Any
 import numpy as np
 import tensorflow as tf
 
+from t2t import backend
 from t2t.checkpoints.experiment import Experiment
 from t2t.errors import UserError
 from t2t.hparams import HParams
 from t2t.inference.decode_hparams import decode_hparams
 from t2t.inference.engine import Search, sample_seeds
+from t2t.inference.keras_engine import search_batch
 from t2t.inference.task_kind import OutputEvaluator
-from t2t.inference.tensorflow_engine import search_batch, traced
 from t2t.io.summaries import SummaryWriter
 from t2t.models.model import Model
 from t2t.tasks.images import properties
@@ -107,7 +108,8 @@ class ImageGenerator(GenerativeModel, ImageModel):
         # XLA takes a seventh of the time per step. A language model's search has no fixed shapes.
         gains = hasattr(self.model, "sample") and self.model.suits_xla_on_cpu
         use_xla = gains and math.prod(self.shape) >= _VALUES_WORTH_COMPILING
-        return traced(functools.partial(sample_images, self.model), *specs, use_xla=use_xla)
+        compute = functools.partial(sample_images, self.model)
+        return backend.function(compute, [self.model], specs, xla=use_xla)
 
 
 class SampleEvaluator(OutputEvaluator):
@@ -153,7 +155,7 @@ def sample_images(
         ),
     }
     search = Search(temperature=1.0, stop_at_eos=False)
-    drawn = search_batch([model], search, False, features, numbers).ids[:, 0]
+    drawn = search_batch([model], search, features, numbers).ids[:, 0]
     whole = tf.concat([values[:, :kept], drawn], axis=1)
     return tf.cast(tf.reshape(whole, [-1, *given.shape[1:]]), tf.uint8)
 

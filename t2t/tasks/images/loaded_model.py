@@ -9,13 +9,13 @@ from typing import Any, NoReturn
 import numpy as np
 import tensorflow as tf
 
-from t2t import registry
+from t2t import backend, registry
 from t2t.checkpoints.experiment import Experiment
 from t2t.errors import UserError, did_you_mean
 from t2t.hparams import HParams
 from t2t.inference import batching
+from t2t.inference.keras_engine import KerasEngine
 from t2t.inference.loaded_model import LoadedModel
-from t2t.inference.tensorflow_engine import TensorFlowEngine, traced
 from t2t.io import files, images
 from t2t.io.pixel_ranges import PixelRange
 from t2t.models.model import Model
@@ -31,7 +31,7 @@ Image = str | os.PathLike[str] | bytes | np.ndarray
 
 class ImageModel(LoadedModel):
     def __init__(self, run: Experiment, models: Sequence[Model], step: int) -> None:
-        super().__init__(run, TensorFlowEngine(models), step)
+        super().__init__(run, KerasEngine(models), step)
         self.classes = properties.class_names(run)
         self.models = models
 
@@ -51,7 +51,7 @@ class ImageModel(LoadedModel):
     @functools.cached_property
     def _preprocess(self) -> Any:
         spec = tf.TensorSpec([None, *properties.stored_shape(self.experiment)], tf.uint8)
-        return traced(functools.partial(preprocessed, self.experiment), spec)
+        return backend.function(functools.partial(preprocessed, self.experiment), (), [spec])
 
     def _in_batches(
         self, work: Callable[[list[int]], Any], count: int, options: HParams, description: str

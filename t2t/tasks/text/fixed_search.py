@@ -7,7 +7,7 @@ import tensorflow as tf
 
 from t2t.export.graph_requests import longest
 from t2t.hparams import HParams
-from t2t.inference import engine, tensorflow_engine
+from t2t.inference import engine, keras_engine, padding
 from t2t.models.model import Model
 from t2t.search.loop import Hypotheses
 from t2t.tensors import Features, Tensor
@@ -45,9 +45,7 @@ class FixedSearch:
             }
             if self.search.temperature:
                 numbers["uniforms"] = self._uniforms(indices % draws, steps)
-            found = tensorflow_engine.search_batch(
-                [self._model], self.search, False, features, numbers
-            )
+            found = keras_engine.search_batch([self._model], self.search, features, numbers)
             ids = tf.pad(found.ids, [[0, 0], [0, 0], [0, steps - tf.shape(found.ids)[2]]])
             return found._replace(ids=ids)._asdict()
 
@@ -97,7 +95,7 @@ def in_batches(
 
     So one long input does not pad all the others, and no request is too large for the memory.
     """
-    rows = tensorflow_engine.TensorFlowEngine.rows_per_batch
+    rows = padding.ROWS_PER_BATCH
     order = tf.cast(tf.where(wanted)[:, 0], tf.int32)
     order = tf.gather(order, tf.argsort(-tf.gather(lengths, order), stable=True))
     ordered = tf.gather(lengths, order)

@@ -18,8 +18,8 @@ from t2t.export.saved_model import Signatures
 from t2t.hparams import HParams
 from t2t.inference import batching, limits
 from t2t.inference.engine import asks_to_sample
+from t2t.inference.keras_engine import KerasEngine
 from t2t.inference.loaded_model import NO_OUTPUT, Hypothesis, LoadedModel
-from t2t.inference.tensorflow_engine import TensorFlowEngine
 from t2t.tensors import Features, Tensor
 from t2t.text.text_encoder import EOS_ID
 
@@ -28,14 +28,14 @@ _MAX_IDS_BEFORE_CUTTING = 16_384  # Texts up to this are encoded, whatever max_i
 
 
 class UnbatchedModel(LoadedModel):
-    engine: TensorFlowEngine
+    engine: KerasEngine
 
     def __init__(
         self, run: Experiment, models: Sequence[Any], step: int, use_xla: bool = False
     ) -> None:
         if len(models) > 1:
             raise UserError(f"Of the runs of {run.model_name}, only classifiers form an ensemble.")
-        super().__init__(run, TensorFlowEngine(models), step)
+        super().__init__(run, KerasEngine(models), step)
         [self.model] = models
         self._pieces = run.encoders["targets"]
 

@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 import tensorflow as tf
 
+from t2t import backend
 from t2t.checkpoints.experiment import Experiment
 from t2t.errors import UserError
 from t2t.export import graph_requests
@@ -17,7 +18,7 @@ from t2t.hparams import HParams
 from t2t.inference import batching
 from t2t.inference.decode_hparams import decode_hparams
 from t2t.inference.engine import asks_to_sample, sample_seeds
-from t2t.inference.tensorflow_engine import TensorFlowEngine, traced
+from t2t.inference.keras_engine import KerasEngine
 from t2t.models.video.video_model import VideoModel
 from t2t.tasks.images import properties
 from t2t.tasks.images.loaded_model import GenerativeModel, Image, read_image
@@ -41,7 +42,7 @@ class VideoPredictor(GenerativeModel):
         _check_model(models[0])
         if len(models) > 1:
             raise UserError("Frames are predicted by one model, not by an ensemble.")
-        super().__init__(run, TensorFlowEngine(models), step)
+        super().__init__(run, KerasEngine(models), step)
         [self.model] = models
         self.frame_shape = self.model.frame_shape
         self.context_length = self.model.context_length
@@ -116,7 +117,9 @@ class VideoPredictor(GenerativeModel):
     @functools.cached_property
     def _graph(self) -> Any:
         numbers = tf.TensorSpec([], tf.int32), tf.TensorSpec([None], tf.int32)
-        return traced(self.model.roll_out, _context_specs(self.model), *numbers)
+        return backend.function(
+            self.model.roll_out, [self.model], [_context_specs(self.model), *numbers]
+        )
 
     def _checked_frames(self, frames: Any) -> np.ndarray:
         clips = _as_array(frames, "frames")

@@ -1,0 +1,220 @@
+"""Runs a model, or an ensemble, on Keras's back end."""
+
+import contextlib
+import dataclasses
+import functools
+import threading
+from collections.abc import Callable, Hashable, Sequence
+from typing import Any
+
+import numpy as np
+from keras import ops, tree
+
+from t2t import backend, runtime
+from t2t.inference.engine import Request, ScoredIds, Search, uniforms
+from t2t.inference.padding import ROWS_PER_BATCH, Padding, Shape
+from t2t.modalities import cross_entropy
+from t2t.models.model import Model
+from t2t.search import beam, ensemble, loop
+from t2t.search.sampling import Sampler, sample
+from t2t.tensors import Features, Tensor
+from t2t.text.text_encoder import EOS_ID
+
+
+class KerasEngine:
+    """On JAX, or with `use_xla`, batches are padded to a few shapes, and each is compiled.
+
+    Otherwise one graph serves all shapes. Each call reads the models' current weights.
+    """
+
+    def __init__(self, models: Sequence[Model], use_xla: bool = False) -> None:
+        self.models = models
+        self._use_xla = use_xla
+        self._functions: dict[Hashable, Any] = {}
+        self._lock = threading.Lock()
+        is_accelerated = backend.accelerator() is not None
+        self._padding = Padding(is_accelerated) if use_xla or backend.HAS_STATIC_SHAPES else None
+        self.rows_per_batch = self._padding.rows_per_batch if self._padding else ROWS_PER_BATCH
+        self.workers = 1 if is_accelerated else runtime.decoding_workers()
+
+    def search(self, requests: Sequence[Request], search: Search) -> list[list[ScoredIds]]:
+        if self._padding is None:
+            return self._search(requests, search, None)
+        found: dict[int, list[ScoredIds]] = {}
+        shape, waiting = None, list(range(len(requests)))
+        while waiting:  # The few outputs that outgrow the cache start again in a longer one.
+            shape = self._padding.for_search([requests[n] for n in waiting], search, shape)
+            for first in range(0, len(waiting), shape.rows):
+                batch = waiting[first : first + shape.rows]
+                results = self._search([requests[n] for n in batch], search, shape)
+                found.update(zip(batch, results, strict=True))
+            waiting = [
+                n for n in waiting if not found[n][0].ids and requests[n].limit > shape.steps
+            ]
+        return [found[n] for n in range(len(requests))]
+
+    def score(self, requests: Sequence[Request], targets: Sequence[list[int]]) -> list[float]:
+        log_probs = self._run_on_rows("score", self._target_log_probs, requests, targets)
+        return [
+            float(row[len(request.prefix) :][: len(ids)].sum())
+            for row, request, ids in zip(log_probs, requests, targets, strict=True)
+        ]
+
+    def next_log_probs(self, requests: Sequence[Request]) -> np.ndarray:
+        def compute(features: Features) -> Tensor:
+            return ops.log_softmax(loop.first_logits(*_started(self.models, features)))
+
+        return self._run_on_rows("next", compute, requests)
+
+    def attention(
+        self, requests: Sequence[Request], targets: Sequence[list[int]]
+    ) -> dict[str, list[np.ndarray]]:
+        """Returns the first model's `attention_weights`, which may run on into padding."""
+        return self._run_on_rows("attention", self.models[0].attention_weights, requests, targets)
+
+    def classify(self, requests: Sequence[Request]) -> np.ndarray:
+        compute = functools.partial(class_probabilities, self.models)
+        return self._run_on_rows("classify", compute, requests)
+
+    def run(self, kind: Hashable, function: Callable[..., Any], *arguments: Features) -> Any:
+        """Calls `function`, compiled once per `kind` and set of features, and returns arrays."""
+        key = kind, tuple(name for group in arguments for name in sorted(group))
+        with self._lock:
+            if key not in self._functions:
+                self._functions[key] = backend.function(function, self.models, xla=self._use_xla)
+        return backend.to_numpy(self._functions[key](*arguments))
+
+    def run_search(
+        self, search: Search, features: Features, numbers: Features, max_steps: int | None
+    ) -> loop.Hypotheses:
+        # The graph reads these three numbers from tensors, so it serves any of their values.
+        kind = dataclasses.replace(
+            search, alpha=0, temperature=float(search.temperature > 0), top_p=search.top_p // 1
+        )
+
+        def compute(features: Features, numbers: Features) -> loop.Hypotheses:
+            return search_batch(self.models, kind, features, numbers, max_steps)
+
+        return self.run((kind, max_steps), compute, features, numbers)
+
+    def _search(
+        self, requests: Sequence[Request], search: Search, shape: Shape | None
+    ) -> list[list[ScoredIds]]:
+        count = len(requests)
+        if shape:  # The rows that fill the batch end at once.
+            filler = dataclasses.replace(requests[0], limit=1)
+            requests = [*requests, *[filler] * (shape.rows - count)]
+        limits = np.array([request.limit for request in requests], "int32")
+        numbers = {
+            "limits": limits,
+            **{key: np.float32(getattr(search, key)) for key in ("alpha", "temperature", "top_p")},
+        }
+        if search.temperature:
+            steps = shape.steps if shape else limits.max()
+            numbers["uniforms"] = np.stack([uniforms(one.seed, steps) for one in requests])
+        features = self._features(requests, None, shape.width if shape else 0)
+        found = self.run_search(search, features, numbers, shape.steps if shape else None)
+        return [
+            [
+                ScoredIds(ids[:length].tolist(), float(score))
+                for ids, length, score in zip(*one, strict=True)
+            ]
+            for one in zip(*(values[:count] for values in found), strict=True)
+        ]
+
+    def _run_on_rows(
+        self,
+        kind: str,
+        function: Callable[[Features], Any],
+        requests: Sequence[Request],
+        targets: Sequence[list[int]] | None = None,
+    ) -> Any:
+        """Runs a function whose results have a row for each request."""
+        if self._padding is None:
+            return self.run(kind, function, self._features(requests, targets, 0))
+        shape = self._padding.for_one_pass(requests, targets)
+        order = np.minimum(np.arange(shape.rows), len(requests) - 1)
+        features = self._features(requests, targets, shape.width)
+        results = self.run(kind, function, {name: one[order] for name, one in features.items()})
+        return tree.map_structure(lambda values: values[: len(requests)], results)
+
+    def _target_log_probs(self, features: Features) -> Tensor:
+        return -cross_entropy.from_logits(_logits(self.models, features), features["targets"], 0.0)
+
+    def _features(
+        self, requests: Sequence[Request], targets: Sequence[list[int]] | None, width: int
+    ) -> Features:
+        """Pads sequences to at least `width`. Each of the `targets` follows its prefix."""
+        task, prefixes = self.models[0].task, [request.prefix for request in requests]
+        if task.has_inputs:
+            features = {"inputs": _padded([request.inputs for request in requests], width)}
+        else:
+            features = {"rows": np.zeros(len(requests), "int32")}  # Tells the size of the batch.
+        if targets is not None:
+            rows = [prefix + ids for prefix, ids in zip(prefixes, targets, strict=True)]
+            features["targets"] = _padded(rows, 0 if task.is_classification else width)
+        elif any(prefixes):
+            features["prefix"] = _padded(prefixes, width)
+            features["prefix_lengths"] = np.array(list(map(len, prefixes)), "int32")
+        return features
+
+
+def _padded(sequences: Sequence[list[int]], width: int) -> np.ndarray:
+    batch = np.zeros((len(sequences), max(width, *map(len, sequences))), "int32")
+    for row, ids in zip(batch, sequences, strict=True):
+        row[: len(ids)] = ids
+    return batch
+
+
+def search_batch(
+    models: Sequence[Model],
+    search: Search,
+    features: Features,
+    numbers: Features,
+    max_steps: int | None = None,
+) -> loop.Hypotheses:
+    """The graph of a search. `numbers` are as `KerasEngine._search` makes them.
+
+    JAX needs `max_steps`, which fixes every shape. See `loop.decode`.
+    """
+    step, start = _started(models, features)
+    limits = numbers["limits"]
+    with contextlib.ExitStack() as stack:
+        for model in models:
+            stack.enter_context(model.modalities["targets"].decoding_scope())
+        if search.beam_size > 1:
+            return beam.beam_search(
+                step,
+                start,
+                limits,
+                features.get("prefix_lengths", ops.zeros_like(limits)),
+                beam_size=search.beam_size,
+                alpha=numbers["alpha"],
+                eos_id=EOS_ID,
+                best_only=not search.return_beams,
+                max_steps=max_steps,
+            )
+        sampler = None
+        if search.temperature:
+            top_p = numbers["top_p"] if search.top_p < 1 else None
+            sampler = Sampler(numbers["uniforms"], numbers["temperature"], search.top_k, top_p)
+        eos_id = EOS_ID if search.stop_at_eos else None
+        return sample(step, start, limits, eos_id=eos_id, sampler=sampler, max_steps=max_steps)
+
+
+def _started(models: Sequence[Model], features: Features) -> tuple[loop.Step, loop.Start]:
+    return ensemble.join(
+        [model.decoding_step for model in models],
+        [model.start_decoding(features) for model in models],
+    )
+
+
+def class_probabilities(models: Sequence[Model], features: Features) -> Tensor:
+    """Returns [batch, classes]."""
+    batch = ops.shape(next(iter(features.values())))[0]
+    targets = ops.zeros((batch, 1), "int32")
+    return ops.softmax(_logits(models, features | {"targets": targets}))[:, 0]
+
+
+def _logits(models: Sequence[Model], features: Features) -> Tensor:
+    return ensemble.mean_probabilities([model(features).logits for model in models])
