@@ -1,5 +1,6 @@
 """Draws a trained video model's predictions for the docs."""
 
+import itertools
 from pathlib import Path
 from typing import Any
 
@@ -20,7 +21,7 @@ def illustrate(run: str, gif: str, max_windows: int) -> dict[str, Any]:
     from t2t.tasks.video.gifs import side_by_side
 
     options = decode_hparams("")
-    windows = list(model.windows("dev", options).take(max_windows).as_numpy_iterator())
+    windows = list(itertools.islice(model.windows("dev", options), max_windows))
     panels = []
     for seed, window in enumerate(windows[:_SHOWN]):
         predicted = model.predict(window["inputs"], seed=seed)

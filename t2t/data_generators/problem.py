@@ -6,7 +6,7 @@ import random
 from collections.abc import Callable, Sequence
 from typing import Any
 
-from t2t.data_generators import problem_hparams, tensors
+from t2t.data_generators import overrides, problem_hparams, tensors
 from t2t.data_generators.engine import manifest, shard_names
 from t2t.data_generators.engine.shard_names import DatasetSplit
 from t2t.data_generators.problem_hparams import FeatureInfo, SpaceID, TaskID, default_model_hparams
@@ -88,7 +88,7 @@ class Problem:
 
     def example_reading_spec(self) -> tuple[dict[str, Any], dict[str, Any] | None]:
         """Returns how to parse each stored feature, and decoders for them or None."""
-        return tensors.id_lists(["inputs", "targets"]), None
+        return tensors.reading_spec(self.stored_ids())
 
     def preprocess_example(self, example: Features, mode: str, hparams: HParams) -> Any:
         """Returns the example as a model should see it, or a `tf.data.Dataset` of several."""
@@ -202,6 +202,19 @@ class Problem:
         names = {**hparams.modality, **hparams.vocabulary}
         known = {name: FeatureInfo(*(table.get(name) for table in tables)) for name in names}
         return collections.defaultdict(FeatureInfo, known)
+
+    def stored_ids(self) -> dict[str, tensors.StoredIds]:
+        """The features that `example_reading_spec` describes, without TensorFlow."""
+        return tensors.id_lists("inputs", "targets")
+
+    @property
+    def has_tensorflow_hooks(self) -> bool:
+        """Whether reading needs tf.data. The built-in hooks for lists of ids also take arrays."""
+        readers = ("example_reading_spec", "decode_example", "read_windows")
+        if any(getattr(type(self), name) is not getattr(Problem, name) for name in readers):
+            return True
+        own = overrides.own_names(type(self)) | vars(self).keys()
+        return not own.isdisjoint([*readers, "preprocess_example", "maybe_reverse_and_copy"])
 
     def decode_example(self, serialized_example: Any) -> Features:
         return tensors.parse_example(serialized_example, *self.example_reading_spec())

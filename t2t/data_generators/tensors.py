@@ -1,8 +1,9 @@
-"""From stored records to tensors. Each function imports TensorFlow when it is called."""
+"""From stored records to tensors. TensorFlow is imported when it is used."""
 
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from typing import Any, NamedTuple
 
+from t2t.data_generators import array_ops
 from t2t.errors import UserError
 from t2t.hparams import HParams
 from t2t.io import files
@@ -15,6 +16,13 @@ class Shuffle(NamedTuple):
     seed: int
     passes: int = 1
     shard: tuple[int, int] = (0, 1)  # Keeps example i of every n.
+
+
+class StoredIds(NamedTuple):
+    """A feature that is stored as a list of integers."""
+
+    key: str
+    length: int | None = None  # If all records have the same.
 
 
 class AsStored:
@@ -38,7 +46,7 @@ def records(paths: Sequence[str], compression: str | None = None) -> Any:
     return tf.data.TFRecordDataset(local_paths(paths), compression)
 
 
-def local_paths(paths: Sequence[str], shuffle_seed: int | None = None) -> Any:
+def local_paths(paths: Sequence[str]) -> Any:
     """Returns a dataset of the paths. A file in a bucket is copied just before it is read."""
     import tensorflow as tf
 
@@ -47,15 +55,34 @@ def local_paths(paths: Sequence[str], shuffle_seed: int | None = None) -> Any:
         return tf.ensure_shape(local, [])
 
     names = tf.data.Dataset.from_tensor_slices(tf.constant(list(paths), tf.string))
-    names = names if shuffle_seed is None else names.shuffle(len(paths), shuffle_seed)
     return names.map(fetch) if any(map(files.is_remote, paths)) else names
 
 
-def id_lists(names: Iterable[str]) -> dict[str, Any]:
-    """Returns the reading spec of features that are lists of ids."""
+def shuffled(dataset: Any, buffer_size: int, seed: int, passes: int = 1) -> Any:
+    """Shuffles by `seed` alone. `Dataset.shuffle` mixes in TensorFlow's global seed."""
     import tensorflow as tf
 
-    return {name: tf.io.VarLenFeature(tf.int64) for name in names}
+    @tf.autograph.experimental.do_not_convert
+    def in_own_graph(_: Any) -> Any:
+        tf.compat.v1.get_default_graph().seed = seed
+        return dataset.shuffle(buffer_size, seed).repeat(passes)
+
+    return tf.data.Dataset.range(1).flat_map(in_own_graph)
+
+
+def id_lists(*names: str) -> dict[str, StoredIds]:
+    return {name: StoredIds(name) for name in names}
+
+
+def reading_spec(stored: Mapping[str, StoredIds]) -> tuple[dict[str, Any], dict[str, Any] | None]:
+    import tensorflow as tf
+
+    fields = {
+        key: tf.io.FixedLenFeature([length], tf.int64) if length else tf.io.VarLenFeature(tf.int64)
+        for key, length in stored.values()
+    }
+    decoders = {name: AsStored(one.key) for name, one in stored.items()}
+    return fields, None if fields.keys() == decoders.keys() else decoders
 
 
 def parse_example(
@@ -74,12 +101,20 @@ def parse_example(
     }
 
 
+def changes_ids(hparams: HParams) -> bool:
+    """Whether `preprocess_example_common` does anything."""
+    lengths = ("max_input_seq_length", "max_target_seq_length", "split_to_length")
+    is_cut = any(hparams.get(key, 0) > 0 for key in lengths)
+    return is_cut or hparams.get("prepend_mode", "none") != "none"
+
+
 def preprocess_example_common(example: Features, mode: str, hparams: HParams) -> Any:
     """Applies `max_input_seq_length`, `prepend_mode`, `max_target_seq_length`, `split_to_length`.
 
-    Returns the example or, under `split_to_length`, a `tf.data.Dataset` of its pieces.
+    Returns the example or, under `split_to_length`, a `tf.data.Dataset` of its pieces. Given
+    NumPy's arrays, it returns arrays, and the pieces as a list.
     """
-    import tensorflow as tf
+    ops = array_ops.of(*example.values())
 
     def truncate(name: str, length: int) -> None:
         if name in example and length > 0:
@@ -89,18 +124,18 @@ def preprocess_example_common(example: Features, mode: str, hparams: HParams) ->
     if hparams.get("prepend_mode", "none") != "none":
         if "inputs" not in example:
             raise UserError(f"prepend_mode={hparams.prepend_mode} needs a problem with inputs.")
-        prefix = tf.pad(example["inputs"], [[0, 1]])
+        prefix = ops.append(example["inputs"], 0)
         if mode == "infer":
             example["partial_targets"] = prefix
         else:
-            example["targets"] = tf.concat([prefix, example["targets"]], axis=0)
+            example["targets"] = ops.concatenate([prefix, example["targets"]], axis=0)
     truncate("targets", hparams.get("max_target_seq_length", 0))
     if length := hparams.get("split_to_length", 0):
         pieces = {}
         for name in sorted({"inputs", "targets"} & example.keys()):
-            padded = tf.pad(example[name], [[0, -tf.size(example[name]) % length]])
-            pieces[name] = tf.reshape(padded, [-1, length])
-        return tf.data.Dataset.from_tensor_slices(pieces)
+            padded = ops.append(example[name], 0, -ops.size(example[name]) % length)
+            pieces[name] = ops.reshape(padded, [-1, length])
+        return ops.rows(pieces)
     return example
 
 

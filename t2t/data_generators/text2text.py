@@ -166,8 +166,8 @@ class Text2TextProblem(Problem):
         if self.vocab_type == VocabType.CHARACTER:
             defaults.loss_multiplier = 2.0
 
-    def example_reading_spec(self) -> tuple[dict[str, Any], dict[str, Any] | None]:
-        return tensors.id_lists([*self._sides, *self._packing_features]), None
+    def stored_ids(self) -> dict[str, tensors.StoredIds]:
+        return tensors.id_lists(*self._sides, *self._packing_features)
 
     def eval_metrics(self) -> list[str]:
         return [*super().eval_metrics(), *([Metrics.BLEU] if self.has_inputs else [])]

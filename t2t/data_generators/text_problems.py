@@ -87,11 +87,8 @@ class Text2ClassProblem(Text2TextProblem):
         input_size = self._encoders["inputs"].vocab_size
         defaults.vocab_size = {"inputs": input_size, "targets": self.num_classes}
 
-    def example_reading_spec(self) -> tuple[dict[str, Any], dict[str, Any] | None]:
-        import tensorflow as tf
-
-        label = tf.io.FixedLenFeature([1], tf.int64)
-        return tensors.id_lists(["inputs"]) | {"targets": label}, None
+    def stored_ids(self) -> dict[str, tensors.StoredIds]:
+        return tensors.id_lists("inputs") | {"targets": tensors.StoredIds("targets", 1)}
 
     def eval_metrics(self) -> list[str]:
         return Problem.eval_metrics(self)

@@ -11,7 +11,6 @@ from t2t.data_generators import corpora, sources, tensors, text_files
 from t2t.data_generators.corpora import Corpus
 from t2t.data_generators.engine.text_encoding import encode_samples
 from t2t.data_generators.problem import DatasetSplit
-from t2t.data_generators.tensors import AsStored
 from t2t.data_generators.text2text import Samples, Text2TextProblem, VocabType
 from t2t.errors import UserError
 from t2t.io import files
@@ -113,9 +112,8 @@ class TranslateDistillProblem(TranslateProblem):
         sides = dict.fromkeys(["inputs", "targets", "dist_targets"], (encoder, ""))
         return encode_samples(self.generate_samples(data_dir, tmp_dir, dataset_split), sides)
 
-    def example_reading_spec(self) -> tuple[dict[str, Any], dict[str, Any] | None]:
-        decoders = {"inputs": AsStored("inputs"), "targets": AsStored("dist_targets")}
-        return tensors.id_lists(["inputs", "dist_targets"]), decoders
+    def stored_ids(self) -> dict[str, tensors.StoredIds]:
+        return tensors.id_lists("inputs") | {"targets": tensors.StoredIds("dist_targets")}
 
     def _files(self, split: str) -> list[str]:
         start: Any = self.source_data_files(split)

@@ -104,7 +104,7 @@ class Windows:
             return window | {name: _as_uint8(window[name]) for name in ("inputs", "targets")}
 
         spec = tensors.records([]).map(read_frame).element_spec
-        shards = tensors.local_paths(paths, shuffle.seed if shuffle else None)
+        shards = tensors.local_paths(paths)
         cycle = _INTERLEAVED_BLOCKS if shuffle else 1
         blocks = shards.interleave(lambda path: self._blocks(path, block_size), cycle)
         if not shuffle:
@@ -113,7 +113,7 @@ class Windows:
             cycle = min(cycle, len(paths))
         examples = blocks.repeat(shuffle.passes).enumerate().map(decode).interleave(cut, cycle)
         examples = examples.shard(shuffle.shard[1], shuffle.shard[0])
-        return examples.shuffle(shuffle_buffer_size, shuffle.seed).map(finish)
+        return tensors.shuffled(examples, shuffle_buffer_size, shuffle.seed).map(finish)
 
     def check(self, paths: Sequence[str], split: str, data_dir: str) -> None:
         """Reports clips that are too short for a window, and refuses data that has no others."""

@@ -1,12 +1,14 @@
 """The `tf.train.Example` message, on protobuf alone. Importing TensorFlow would take seconds."""
 
 import numbers
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Mapping, Sequence
 from typing import Any
 
+import numpy as np
 from google.protobuf import descriptor_pb2, descriptor_pool, message, message_factory
 
 from t2t.errors import UserError
+from t2t.io.tfrecord import DamagedRecordError
 
 _Field = descriptor_pb2.FieldDescriptorProto
 
@@ -66,15 +68,59 @@ def serialize(dictionary: Mapping[str, Iterable[Any]]) -> bytes:
 
 def parse(record: bytes) -> dict[str, list[Any]]:
     """Returns the features of a serialized `Example`, sorted by name."""
-    try:
-        features = Example.FromString(record).features.feature
-    except message.DecodeError as error:
-        raise UserError(f"A record is not a tf.train.Example: {error}.") from error
+    features = _features(record)
     parsed = {}
     for name in sorted(features):
         kind = features[name].WhichOneof("kind")
         parsed[name] = getattr(features[name], kind).value[:] if kind else []
     return parsed
+
+
+def parse_id_lists(
+    records: Sequence[bytes], lengths: Mapping[str, int | None]
+) -> dict[str, tuple[np.ndarray, np.ndarray]]:
+    """Returns the int32 ids of each feature in all records, and how many each record has.
+
+    `lengths` names the features, with the length that each must have, or None if any will do.
+    """
+    maps, parsed = list(map(_features, records)), {}
+    for name, length in lengths.items():
+        # Turning each id into a Python integer would take longer than all the rest of the pipeline.
+        lists = [features[name].int64_list.SerializeToString() for features in maps]
+        numbers, ends = _varints(b"".join(lists))
+        bounds = np.searchsorted(ends, np.cumsum([0, *map(len, lists)]))
+        counts = np.maximum(np.diff(bounds) - 2, 0)
+        for empty in np.flatnonzero(counts == 0).tolist():
+            if maps[empty][name].WhichOneof("kind") not in (None, "int64_list"):
+                raise DamagedRecordError(f"The feature {name!r} of a record is not integers.")
+        if length and (counts != length).any():
+            raise DamagedRecordError(f"The feature {name!r} of a record is not of length {length}.")
+        headers = bounds[:-1][counts > 0]  # A list that is not empty starts with a tag and a size.
+        parsed[name] = np.delete(numbers, np.concatenate([headers, headers + 1])), counts
+    return parsed
+
+
+def _features(record: bytes) -> Any:
+    try:
+        return Example.FromString(record).features.feature
+    except message.DecodeError as error:
+        raise DamagedRecordError(f"A record is not a tf.train.Example: {error}.") from error
+
+
+def _varints(data: bytes) -> tuple[np.ndarray, np.ndarray]:
+    """Returns the low 32 bits of each number, and where its last byte is.
+
+    A number has 7 bits per byte, the lowest first. All its bytes but the last have the top bit set.
+    """
+    octets = np.frombuffer(data, "uint8")
+    ends = np.flatnonzero(octets < 128)
+    numbers = octets[ends].astype("int32")
+    longer, back = np.flatnonzero(octets[ends - 1] >= 128), 1
+    while len(longer):
+        numbers[longer] = numbers[longer] << 7 | octets[ends[longer] - back] & 127
+        back += 1
+        longer = longer[octets[ends[longer] - back] >= 128]
+    return numbers, ends
 
 
 def _fill(feature: Any, values: Iterable[Any]) -> None:

@@ -18,6 +18,10 @@ _CHECKSUM_SIZE = 4
 _pack_checksum = struct.Struct("<I").pack
 
 
+class DamagedRecordError(UserError):
+    """Stored data is not what datagen wrote."""
+
+
 def frame(record: bytes) -> bytes:
     """Returns `record` with its header and checksum."""
     return _header(len(record)) + record + _checksum(record)
@@ -43,7 +47,7 @@ def read_records(path: files.PathLike) -> Iterator[bytes]:
             is_valid = length <= size and header == _header(length)
             record = file.read(length) if is_valid else b""
             if not is_valid or file.read(_CHECKSUM_SIZE) != _checksum(record):
-                raise UserError(
+                raise DamagedRecordError(
                     f"{path} is damaged, cut short or not a TFRecord file: record {number:,} "
                     "fails its checksum."
                 )

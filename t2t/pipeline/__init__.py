@@ -1,1 +1,1 @@
-"""From TFRecords to batches, with tf.data."""
+"""From TFRecords to batches, in NumPy."""

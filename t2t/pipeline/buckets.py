@@ -2,21 +2,42 @@
 
 import dataclasses
 import math
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 
 import numpy as np
+
+from t2t.tensors import Spec
 
 # XLA compiles each shape for seconds, so buckets are at least this far apart.
 _COARSE_STEP = 1.5
 # Packed rows hold no padding, so their buckets only bound the cost of attention.
 _PACKED_STEP = 4
 _MIN_PACKED_LENGTH = 32
+# Tensor cores work on multiples of 8. A size is rounded to one if that changes it by this share.
+_MAX_ROUNDING = 1 / 32
 
 
 @dataclasses.dataclass(frozen=True)
 class Bucket:
     widths: dict[str, int]  # The longest length of each sequence feature.
     rows: int
+
+    def width_of(self, name: str) -> int:
+        """Also knows the features that packing adds, such as `inputs_position`."""
+        return self.widths[name if name in self.widths else name.rpartition("_")[0]]
+
+
+def batch_spec(
+    example: Mapping[str, Spec], only_shape: Bucket | None, *, has_filler: bool
+) -> dict[str, Spec]:
+    """Returns the spec of a batch, from that of an example."""
+    specs = {"is_example": Spec([], "bool")} if has_filler else {}
+    for name, spec in (specs | dict(example)).items():
+        shape = [only_shape.rows if only_shape else None, *spec.shape]
+        if only_shape and spec.shape[:1] == (None,):
+            shape[1] = only_shape.width_of(name)
+        specs[name] = Spec(shape, spec.dtype)
+    return specs
 
 
 def fine_buckets(
@@ -43,7 +64,9 @@ def padded_buckets(
     shares, scaled = _proportions(lengths)
     # Very short examples are too rare to deserve a compilation.
     first = max(first, math.ceil(np.quantile(scaled, 0.25)))
-    return list(_buckets(shares, tokens, first, max(step, _COARSE_STEP), max_length))
+    return _aligned(
+        _buckets(shares, tokens, first, max(step, _COARSE_STEP), max_length), tokens, max_length
+    )
 
 
 def packed_buckets(lengths: Mapping[str, np.ndarray], tokens: int, max_length: int) -> list[Bucket]:
@@ -52,8 +75,12 @@ def packed_buckets(lengths: Mapping[str, np.ndarray], tokens: int, max_length: i
     usual = max(np.quantile(scaled, 0.98), _MIN_PACKED_LENGTH)
     first = max(usual, scaled.max()) if scaled.max() <= 2 * usual else usual
     # Lengthen the rows until a whole number of them fills the batch.
-    first = tokens // max(tokens // math.ceil(first), 1)
-    return list(_buckets(shares, tokens, first, _PACKED_STEP, max_length))
+    for multiple in (8, 2):
+        length = math.ceil(first / multiple) * multiple
+        length = max(length, tokens // max(tokens // length, 1) // multiple * multiple)
+        if tokens % length <= tokens * _MAX_ROUNDING:
+            break
+    return _aligned(_buckets(shares, tokens, length, _PACKED_STEP, max_length), tokens, max_length)
 
 
 def single_bucket(names: list[str], tokens: int, length: int) -> Bucket:
@@ -81,6 +108,23 @@ def _buckets(
         if min(widths.values()) == max_length:
             return
         length = max(length + 1, int(length * step))
+
+
+def _aligned(plan: Iterable[Bucket], tokens: int, max_length: int) -> list[Bucket]:
+    """Makes widths even, as cuDNN's attention needs, and sizes multiples of 8 if that is cheap."""
+
+    def widened(width: int) -> int:
+        multiple = 8 if -width % 8 <= max(width * _MAX_ROUNDING, 1) else 2
+        return width if width == 1 else min(width + -width % multiple, max_length)  # 1 is a label.
+
+    aligned: list[Bucket] = []
+    for bucket in plan:
+        widths = {name: widened(width) for name, width in bucket.widths.items()}
+        rows = max(tokens // max(widths.values()), 1)
+        spare = rows % (8 // math.gcd(8, *widths.values()))
+        bucket = Bucket(widths, rows - spare if spare <= rows * _MAX_ROUNDING else rows)
+        aligned += [bucket] * (bucket not in aligned)
+    return aligned
 
 
 def _highly_composite(highest: int) -> int:

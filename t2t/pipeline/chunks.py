@@ -9,14 +9,11 @@ import os
 from collections.abc import Sequence
 
 import numpy as np
-import tensorflow as tf
 
-from t2t.data_generators import tensors
 from t2t.io import files
 
 _CHUNK_BYTES = 16 * 2**20  # Less data than this is read several times per chunk.
-_INTERLEAVED_FILES = 8
-_SHUFFLED_RECORDS = 10_000
+INTERLEAVED_FILES = 8
 
 
 @dataclasses.dataclass(frozen=True)
@@ -26,18 +23,16 @@ class Chunk:
     seed: int
     shard: tuple[int, int] = (0, 1)  # (i, n) reads record i of every n, in each pass.
 
-    def records(self) -> tf.data.Dataset:
-        paths = tensors.local_paths(self.paths, self.seed)
-        records = paths.interleave(tf.data.TFRecordDataset, _INTERLEAVED_FILES)
-        index, count = self.shard
-        records = records.shard(count, index) if count > 1 else records
-        return records.shuffle(_SHUFFLED_RECORDS, self.seed).repeat(self.passes)
-
 
 class Chunks:
-    """Worker `shard[0]` of `shard[1]` gets its own part of each pass over the files."""
+    """Worker `shard[0]` of `shard[1]` gets its own part of each pass over the files.
 
-    def __init__(self, paths: Sequence[str], seed: int, shard: tuple[int, int] = (0, 1)) -> None:
+    `group` is the number of batches that a step takes.
+    """
+
+    def __init__(
+        self, paths: Sequence[str], seed: int, shard: tuple[int, int] = (0, 1), group: int = 1
+    ) -> None:
         self._paths, self._seed = list(paths), seed
         sizes = {folder: files.sizes(folder) for folder in set(map(os.path.dirname, paths))}
         size = sum(sizes[folder][name] for folder, name in map(os.path.split, paths))
@@ -45,9 +40,10 @@ class Chunks:
         has_own_files = len(paths) >= workers and size >= workers * _CHUNK_BYTES
         self._file_shard, self._record_shard = (shard, (0, 1)) if has_own_files else ((0, 1), shard)
         own_size, own_files = max(size // workers, 1), len(paths) // self._file_shard[1]
-        self._groups = min(own_size // _CHUNK_BYTES, math.ceil(own_files / _INTERLEAVED_FILES))
+        self._groups = min(own_size // _CHUNK_BYTES, math.ceil(own_files / INTERLEAVED_FILES))
         self._groups = max(self._groups, 1)
-        self._passes = math.ceil(_CHUNK_BYTES / own_size)
+        # A chunk's last step is short, and should be as rare with many devices as with one.
+        self._passes = math.ceil(group * _CHUNK_BYTES / own_size) if own_size < _CHUNK_BYTES else 1
 
     def __getitem__(self, number: int) -> Chunk:
         epoch, group = divmod(number, self._groups)

@@ -1,13 +1,16 @@
 """Measures the lengths of examples, and leaves out those that are too long or too short."""
 
 import logging
+from collections.abc import Iterator
 
 import numpy as np
-import tensorflow as tf
 
 from t2t.errors import UserError
-from t2t.pipeline.examples import Split, iterate
-from t2t.tensors import Features, Tensor
+from t2t.pipeline import blocks
+from t2t.pipeline.blocks import Block, Ragged
+from t2t.pipeline.chunks import Chunk
+from t2t.pipeline.examples import Split
+from t2t.pipeline.source import Source
 
 logger = logging.getLogger(__name__)
 
@@ -15,42 +18,38 @@ _SAMPLE_SIZE = 50_000
 _ARRAY_SAMPLE_SIZE = 100  # Arrays are slow to decode, and all have one shape.
 
 
-def sequence_names(dataset: tf.data.Dataset) -> list[str]:
-    """Returns the features whose length varies."""
-    specs = dataset.element_spec.items()
-    return sorted(name for name, spec in specs if spec.shape.rank and spec.shape[0] is None)
-
-
 def filter_by_length(
-    dataset: tf.data.Dataset, min_length: int, max_length: int | None
-) -> tf.data.Dataset:
-    """Keeps the examples whose longest sequence is within the bounds."""
-    names = sequence_names(dataset)
-    if not names or not (min_length or max_length):
-        return dataset
-
-    def fits(example: Features) -> Tensor:
-        length = tf.reduce_max([tf.shape(example[name])[0] for name in names])
-        return (length >= min_length) & (length <= (max_length or length))
-
-    return dataset.filter(fits)
+    source: Source, chunk: Chunk | None, min_length: int, max_length: int | None
+) -> Iterator[Block]:
+    """Reads the examples whose longest sequence is within the bounds."""
+    for block in source.read(chunk):
+        lengths = blocks.longest(block)
+        fits = (lengths >= min_length) & (lengths <= (max_length or lengths))
+        if fits.all() or not source.sequence_names:
+            yield block
+        elif fits.any():
+            yield blocks.select(block, fits)
 
 
-def sample_lengths(split: Split, examples: tf.data.Dataset) -> dict[str, np.ndarray]:
+def sample_lengths(split: Split, source: Source) -> dict[str, np.ndarray]:
     """Returns the lengths of a sample of the usable examples, and reports the unusable ones."""
-    names = sequence_names(examples)
+    names = source.sequence_names
     task = split.task
     arrays = {name for name, shape in task.shapes.items() if len(shape) > 1}
     vocabularies = {name: n for name, n in task.vocab_sizes.items() if name not in arrays}
     size = _ARRAY_SAMPLE_SIZE if task.shapes and not names else _SAMPLE_SIZE
 
-    def measure(example: Features) -> Features:
-        lengths = [tf.shape(example[name])[0] for name in names]
-        highest = [tf.reduce_max(example[name]) for name in vocabularies]
-        return {"lengths": tf.stack([0, *lengths]), "highest": tf.stack([0, *highest])}
+    def measure(block: Block) -> Block:
+        zeros = np.zeros(blocks.size(block), int)
+        columns = [block[name] for name in vocabularies]
+        values = [one.values if isinstance(one, Ragged) else one for one in columns]
+        return {
+            "lengths": np.stack([zeros, *(block[name].lengths for name in names)], axis=1),
+            "highest": np.stack([zeros, *(zeros + one.max(initial=0) for one in values)], axis=1),
+        }
 
     seen = too_long = 0
-    for sample in iterate(examples.map(measure).batch(size)):
+    for sample in blocks.resized(map(measure, source.read()), size):
         # XLA does not check look-ups, so a wrong vocabulary would otherwise go unnoticed.
         for name, highest in zip(vocabularies, sample["highest"].T[1:], strict=True):
             if highest.max() >= vocabularies[name]:
@@ -73,14 +72,6 @@ def sample_lengths(split: Split, examples: tf.data.Dataset) -> dict[str, np.ndar
         f"{split.hparams.min_length} to max_length={split.max_length}. Change those with "
         "--hparams, or cut examples with max_input_seq_length and max_target_seq_length."
     )
-
-
-def max_sequence_length(examples: tf.data.Dataset) -> int:
-    """Reads all the examples."""
-    names = sequence_names(examples)
-    lengths = examples.map(lambda one: {name: tf.shape(one[name])[0] for name in names})
-    batches = iterate(lengths.batch(_SAMPLE_SIZE))
-    return max((int(some.max()) for batch in batches for some in batch.values()), default=1)
 
 
 def _warn_of_skipped(split: Split, seen: int, too_long: int, too_short: int) -> None:

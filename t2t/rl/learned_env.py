@@ -114,13 +114,13 @@ class WorldModelEnv(gymnasium.Env[np.ndarray, Any]):
     @functools.cached_property
     def _starts(self) -> list[Context]:
         """A reservoir sample of the dev split's windows, the same in every process."""
-        from t2t.pipeline.examples import Split, iterate
+        from t2t.pipeline.examples import Split
 
         run, starts, rng = self._experiment, list[Context](), random.Random(0)
         assert run.data_dir
         hparams = run.hparams.replace(video_num_target_frames=1)
         split = Split(run.problem, run.task, hparams, run.data_dir, "eval")
-        for index, window in enumerate(iterate(split.examples("eval"))):
+        for index, window in enumerate(split.examples("eval")):
             slot = index if index < _MAX_STARTS else rng.randint(0, index)
             if slot < _MAX_STARTS:
                 context = {name: window[name] for name in run.task.shapes if "input" in name}

@@ -5,8 +5,9 @@ The result is that of `longest_first` in the `tokenizers` library. TensorFlow is
 
 from typing import Any
 
+import numpy as np
+
 from t2t.hparams import HParams
-from t2t.tensors import Features
 from t2t.text.text_encoder import EOS_ID, PAD_ID
 from t2t.text.wordpiece_encoder import SEPARATOR_ID, WordPieceEncoder
 
@@ -37,20 +38,30 @@ def longest_first_batch(ids: Any, length: int) -> Any:
     return tf.where((columns == length - 1) & (sizes > length), EOS_ID, rows)
 
 
-def fit_to_length(example: Features, problem: Any, hparams: HParams, mode: str) -> Features:
-    """Applies `max_input_seq_length` to a classifier's WordPiece input, and keeps its EOS.
+def input_limit(problem: Any, hparams: HParams, mode: str) -> int:
+    """The length to which a classifier's WordPiece input is shortened, or 0.
 
-    A model with a fixed number of positions also trains on inputs over `max_length`, shortened
-    as they are in decoding.
+    That is `max_input_seq_length`. A model with a fixed number of positions also trains on inputs
+    over `max_length`, shortened as they are in decoding.
     """
-    import tensorflow as tf
-
     limits = [hparams.get("max_input_seq_length", 0)]
     if mode == "train" and "max_positions" in hparams:
         limits.append(hparams.max_length)
     length = min((limit for limit in limits if limit > 0), default=0)
+    if not length:
+        return 0
     encoder = problem.get_hparams(hparams).vocabulary.get("inputs")
-    if not length or not isinstance(encoder, WordPieceEncoder):
-        return example
-    ids = tf.cast(tf.reshape(example["inputs"], [1, -1]), tf.int32)
-    return example | {"inputs": tf.cast(longest_first_batch(ids, length)[0], tf.int64)}
+    return length if isinstance(encoder, WordPieceEncoder) else 0
+
+
+def fit_to_length(ids: Any, length: int) -> Any:
+    """Shortens one input, an array or a TensorFlow tensor, and keeps its EOS."""
+    if isinstance(ids, np.ndarray):
+        if len(ids) <= length:
+            return ids
+        return np.array([*longest_first(ids[:-1].tolist(), length - 1), EOS_ID], ids.dtype)
+    import tensorflow as tf
+
+    ids = tf.cast(tf.reshape(ids, [-1]), tf.int64)
+    fitted = tf.numpy_function(lambda one: fit_to_length(one, length), [ids], tf.int64, False)
+    return tf.ensure_shape(fitted, [None])

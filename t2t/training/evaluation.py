@@ -1,6 +1,8 @@
 """Measures a model on a split of its data."""
 
 import collections
+import contextlib
+import functools
 import itertools
 import logging
 import math
@@ -9,9 +11,9 @@ from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 from typing import Any
 
 import numpy as np
-import tensorflow as tf
+from keras import ops
 
-from t2t import settings
+from t2t import backend, settings
 from t2t.checkpoints.experiment import Experiment
 from t2t.data_generators.engine import manifest
 from t2t.errors import UserError, did_you_mean
@@ -25,9 +27,11 @@ from t2t.metrics.names import Metrics
 from t2t.metrics.perplexity import LIKELIHOOD_METRICS, count_units
 from t2t.metrics.tokenizers import ENGLISH_TOKENIZERS
 from t2t.models.model import Model, Output
-from t2t.pipeline.batches import evaluation_batches
-from t2t.pipeline.examples import Batch, Split, iterate
-from t2t.tensors import Features, Tensor
+from t2t.pipeline.blocks import Batch
+from t2t.pipeline.evaluation import EvaluationBatches, FewShapes
+from t2t.pipeline.examples import Split
+from t2t.pipeline.prefetch import Prefetched
+from t2t.tensors import Features, Spec, Tensor
 
 logger = logging.getLogger(__name__)
 
@@ -37,6 +41,7 @@ _ACCURACIES = {Metrics.ACC, Metrics.ACC_TOP5, Metrics.ACC_PER_SEQ}
 # For targets that are arrays: each of these is a factor times the mean log-probability per value.
 _ARRAY_METRICS = {Metrics.BITS_PER_DIM: -1 / math.log(2), Metrics.DMOL_PERPLEXITY: 1.0}
 _ALWAYS_REPORTED = (Metrics.NEG_LOG_PERPLEXITY, Metrics.ACC, Metrics.BITS_PER_DIM)
+_BATCHES_IN_FLIGHT = 4
 
 
 class Evaluator:
@@ -56,7 +61,8 @@ class Evaluator:
         problem, data_dir = experiment.problem, experiment.data_dir or ""
         self.model, self._experiment, self._batches_per_step = model, experiment, batches_per_step
         self._split = Split(problem, experiment.task, experiment.hparams, data_dir, split_name)
-        self._batches = evaluation_batches(self._split, fixed_shapes=fixed_shapes)
+        self._batches = EvaluationBatches(self._split, fixed_shapes=fixed_shapes)
+        self._few_shapes = FewShapes(self._batches.sequence_names, self._split.max_length)
         self._reads_logits = bool(model.modalities) and not model.own_metrics
         self._custom = problem.eval_metric_fns(experiment.hparams) if self._reads_logits else {}
         self.names = ["loss", *model.own_metrics]
@@ -69,7 +75,6 @@ class Evaluator:
         )
         self.names += [name for name in self._outputs.names if name not in self.names]
         self._needs_ids = bool({*ID_METRICS, *LIKELIHOOD_METRICS} & set(self.names))
-        self._graph = tf.function(self.measure_batch, [self._batches.element_spec], autograph=False)
         self.decode_settings = settings.gin_decode_hparams() | parse_assignments(decode_overrides)
         # Examples with a label that training lacks are not stored. No model gets them right.
         self.known_label_share = manifest.known_label_share(
@@ -139,29 +144,52 @@ class Evaluator:
 
     def measure(self, batches: Iterator[Batch]) -> Iterator[tuple[Any, ...]]:
         """Yields what `measure_batch` returns for each batch, and its targets, all in NumPy."""
-        for batch in batches:
-            yield *tf.nest.map_structure(np.asarray, self._graph(batch)), batch["targets"]
+        running: collections.deque[tuple[Any, np.ndarray]] = collections.deque()
 
-    def measure_batch(self, batch: Features) -> tuple[Features, Tensor, Tensor]:
-        """Returns a sum and a count per metric, the likeliest ids, and the targets' weights."""
+        def oldest() -> tuple[Any, ...]:
+            results, targets = running.popleft()
+            sums, predictions, weights = backend.to_numpy(results)
+            return sums, predictions[: len(targets)], weights[: len(targets)], targets
+
+        pairs: Iterator[tuple[Batch, Batch]] = ((batch, batch) for batch in batches)
+        if backend.HAS_STATIC_SHAPES:
+            pairs = self._few_shapes.pad(batches, may_widen=self._ignores_padding())
+        for batch, padded in pairs:
+            targets = batch["targets"]
+            extent = np.array([len(targets), targets[0].size])
+            running.append((self._compiled(padded, extent), padded["targets"][: len(targets)]))
+            if len(running) > _BATCHES_IN_FLIGHT:
+                yield oldest()
+        while running:
+            yield oldest()
+
+    def measure_batch(
+        self, batch: Features, extent: Tensor = None
+    ) -> tuple[Features, Tensor, Tensor]:
+        """Returns a sum and a count per metric, the likeliest ids, and the targets' weights.
+
+        `extent` holds the numbers of rows and of targets per row, before padding to a few shapes.
+        """
         output: Output = self.model(batch, training=False)
         logits, weights = output.logits, output.weights
-        sums = {"loss": (tf.add_n(list(output.losses.values())), tf.reduce_sum(weights))}
+        sums = {"loss": (sum(output.losses.values()), ops.sum(weights))}
         if not self._reads_logits:
             sums |= {name: output.measures[name] for name in self.model.own_metrics}
-            return {name: tf.stack(pair) for name, pair in sums.items()}, weights, weights
+            return {name: ops.stack(list(pair)) for name, pair in sums.items()}, weights, weights
         modality = self.model.modalities["targets"]
         targets = modality.by_position(batch["targets"])
         for name in self.names:
             if name in self._custom:
-                sums[name] = _custom_metric(self._custom[name], logits, targets, weights)
+                metric = functools.partial(_custom_metric, self._custom[name])
+                arguments = [logits, targets, weights, *[extent] * backend.HAS_STATIC_SHAPES]
+                sums[name] = backend.call_tensorflow(metric, arguments, (Spec([]), Spec([])))
             elif name == Metrics.NEG_LOG_PERPLEXITY and not modality.is_categorical:
-                nats = tf.reduce_sum(modality.negative_log_likelihood(logits, targets) * weights)
-                sums[name] = -nats, tf.reduce_sum(weights)
+                nats = ops.sum(modality.negative_log_likelihood(logits, targets) * weights)
+                sums[name] = -nats, ops.sum(weights)
             elif name in SUMMED_METRICS:
                 sums[name] = SUMMED_METRICS[name](logits, targets, weights)
-        predictions = tf.math.top_k(logits, 1).indices[..., 0] if self._needs_ids else targets
-        return {name: tf.stack(pair) for name, pair in sums.items()}, predictions, weights
+        predictions = ops.top_k(logits, 1)[1][..., 0] if self._needs_ids else targets
+        return {name: ops.stack(list(pair)) for name, pair in sums.items()}, predictions, weights
 
     def log_scores(self, step: int, scores: Scores) -> None:
         notes = {metric: f" (tokenizer {name})" for metric, name in self.tokenizers.items()}
@@ -183,10 +211,26 @@ class Evaluator:
         if count:
             self._outputs.record_samples(step, count)
 
+    @functools.cached_property
+    def _compiled(self) -> Callable[..., Any]:
+        filler = {"is_example": Spec([None], "bool")} if backend.HAS_STATIC_SHAPES else {}
+        specs = [self._batches.spec | filler, Spec([2], "int32")]
+        return backend.function(self.measure_batch, [self.model], specs)
+
+    def _ignores_padding(self) -> bool:
+        """Whether wider batches give the same scores."""
+        if self.model.repeats_original_scores:
+            return False
+        modality = self.model.modalities.get("targets")
+        if modality is None or "targets" not in self._batches.sequence_names:
+            return True
+        counts_zeros = np.any(modality.counted(ops.zeros((1, 1), "int32")))
+        return self.model.task.is_classification or not counts_zeros
+
     def _first_batches(self, max_steps: int | None) -> Iterator[Batch]:
-        batches = iterate(self._batches)
-        yield from itertools.islice(batches, max_steps and max_steps * self._batches_per_step)
-        self._has_more_batches = next(batches, None) is not None
+        with contextlib.closing(Prefetched(self._batches, depth=2)) as batches:
+            yield from itertools.islice(batches, max_steps and max_steps * self._batches_per_step)
+            self._has_more_batches = next(batches, None) is not None
 
     def _counts_if_partial(self, examples: int, max_decoded: int | None) -> dict[str, int]:
         is_partial, counts = self._has_more_batches, {"examples": examples}
@@ -236,9 +280,17 @@ def _choose_metrics(model: Model, listed: Sequence[str], custom: Collection[str]
 
 
 def _custom_metric(
-    metric: Callable[..., Any], logits: Tensor, targets: Tensor, weights: Tensor
+    metric: Callable[..., Any],
+    logits: Tensor,
+    targets: Tensor,
+    weights: Tensor,
+    extent: Tensor = None,
 ) -> tuple[Tensor, Tensor]:
     """Calls a problem's metric with Tensor2Tensor's shapes: logits of rank 5, labels of rank 4."""
+    import tensorflow as tf
+
+    if extent is not None:  # A metric need not heed the weights.
+        logits, targets, weights = (x[: extent[0], : extent[1]] for x in (logits, targets, weights))
     scores, score_weights = metric(
         logits[:, :, None, None],
         targets[..., None, None],

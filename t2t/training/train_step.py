@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 import tensorflow as tf
 
+from t2t import backend
 from t2t.checkpoints.checkpoint import Snapshot
 from t2t.errors import UserError
 from t2t.models.model import Model
@@ -66,7 +67,7 @@ class TrainStep:
         self,
         model: Model,
         optimizer: Optimizer,
-        batch_spec: Mapping[str, tf.TensorSpec],
+        batch_spec: Mapping[str, Any],
         *,
         devices: Devices | None = None,
         seed: int = 0,
@@ -99,7 +100,7 @@ class TrainStep:
         self._run_gradients = self._gradients if fused else compiled(self._gradients)
         self._run_update = self._update if fused else compiled(self._update)
 
-        self._specs = [dict(batch_spec)] * devices.local_batches
+        self._specs = [backend.tensor_specs(dict(batch_spec))] * devices.local_batches
         step_spec = tf.TensorSpec([], tf.int64)
         self._one_step = graph(  # A traced graph would not fill in the default of `offset`.
             lambda batches, step, learning_rate: self.step_fn(batches, step, learning_rate),

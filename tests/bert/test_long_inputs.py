@@ -10,7 +10,7 @@ from t2t.checkpoints.experiment import open_run
 from t2t.checkpoints.run_folder import Names
 from t2t.errors import UserError
 from t2t.export import exports
-from t2t.pipeline.examples import Split, iterate
+from t2t.pipeline.examples import Split
 from t2t.serving.protocol import RequestError
 from t2t.serving.server import loading
 from t2t.serving.server.options import Options
@@ -48,7 +48,7 @@ def test_training_decoding_and_exports_keep_the_second_text(tmp_path):
     assert train(tmp_path, "labeled_text", tmp_path / "pairs.tsv", **flags) == 0
     run = open_run(str(tmp_path / "run"), Names())
     split = Split(run.problem, run.task, run.hparams, run.data_dir, "train")
-    read = next(iterate(split.examples("train")))["inputs"]
+    read = next(iter(split.examples("train")))["inputs"]
     assert run.encoders["inputs"].decode_list(read[:-1]) == longest_first(60, 2, 40)[1:-1]
 
     texts = [f"{words(first)}\t{words(2, start)}" for first, start in [(900, 1), (35, 1), (900, 3)]]

@@ -59,7 +59,7 @@ def generated(problem, folder, name="train", **changes):
 
 
 def stacked(examples):
-    return next(examples.batch(100_000).as_numpy_iterator())
+    return next(examples.batches(100_000))
 
 
 def write_bair_archive(path, counts, length=30):

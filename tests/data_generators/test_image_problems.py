@@ -17,8 +17,9 @@ from t2t.data_generators.datasets import cifar, mnist
 from t2t.data_generators.task import Task
 from t2t.errors import UserError
 from t2t.io import example, images, tfrecord
-from t2t.pipeline.batches import DataPosition, Shapes, TrainingBatches, evaluation_batches
-from t2t.pipeline.examples import Split, iterate
+from t2t.pipeline.batches import DataPosition, Shapes, TrainingBatches
+from t2t.pipeline.evaluation import EvaluationBatches
+from t2t.pipeline.examples import Split
 
 PIXELS = np.random.default_rng(0).integers(1, 256, (30, 32, 32, 3), "uint8")
 GREY = PIXELS[:, :28, :28, :1]
@@ -155,13 +156,13 @@ def test_a_damaged_file_is_named(problem, name, content, cifar10):
 def test_evaluation_reads_each_image_once_and_rev_leaves_its_pixels(cifar10):
     cifar10.generate("image_cifar10_plain")
     batches = list(
-        iterate(evaluation_batches(split_of("image_cifar10_plain_rev", cifar10.data, "eval")))
+        iter(EvaluationBatches(split_of("image_cifar10_plain_rev", cifar10.data, "eval")))
     )
     arrays, labels = (
         np.concatenate([one[key] for one in batches]) for key in ("targets", "inputs")
     )
     assert labeled(arrays.astype("uint8"), labels[:, 0]) == labeled(PIXELS[25:], range(5, 10))
-    batch = next(iterate(evaluation_batches(split_of("image_cifar10_plain", cifar10.data, "eval"))))
+    batch = next(iter(EvaluationBatches(split_of("image_cifar10_plain", cifar10.data, "eval"))))
     assert (batch["inputs"].mean(), batch["inputs"].std()) == pytest.approx((0, 1), abs=1e-4)
 
 

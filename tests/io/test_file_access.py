@@ -35,7 +35,7 @@ LOCAL = {
     "io/download.py": "the unfinished download",
     "data_generators/engine/shard_writing.py": "scratch files",
     "data_generators/beam_runner.py": "permissions",
-    "pipeline/chunks.py": "tensors.local_paths hands it copies",
+    "pipeline/tensorflow_source.py": "tensors.local_paths hands it copies",
     "data_generators/windows.py": "tensors.local_paths hands it copies",
     "serving/server/saved_model_backend.py": "loading hands it a copy",
     "training/tuning/*": "a search refuses gs://",

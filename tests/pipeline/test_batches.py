@@ -2,7 +2,6 @@ import collections
 
 import numpy as np
 import pytest
-import tensorflow as tf
 from hypothesis import given
 from hypothesis import strategies as st
 
@@ -12,8 +11,9 @@ from t2t.data_generators.problem import Problem
 from t2t.data_generators.task import Task
 from t2t.errors import UserError
 from t2t.pipeline import packing
-from t2t.pipeline.batches import Shapes, TrainingBatches, evaluation_batches
-from t2t.pipeline.examples import Split, iterate
+from t2t.pipeline.batches import Shapes, TrainingBatches
+from t2t.pipeline.evaluation import EvaluationBatches, FewShapes
+from t2t.pipeline.examples import Split
 
 RNG = np.random.default_rng(0)
 # Short sentences, a tail of long ones, and targets half as long as their inputs.
@@ -43,7 +43,6 @@ def split(tmp_path):
 
 
 def first(split, count, seed=1, may_pack=False, few_shapes=True):
-    tf.random.set_seed(0)  # Shuffles mix this seed with their own, and earlier tests set it.
     wish = Shapes.FEW if few_shapes else Shapes.MANY
     return TrainingBatches(split, seed, may_pack=may_pack, shapes=wish).stream().take(count)
 
@@ -95,7 +94,7 @@ def test_a_fixed_batch_size_counts_rows(split, packs):
 
 @pytest.mark.parametrize(("drops", "count"), [(False, 600), (True, 599)])
 def test_evaluation_reads_each_example_once(split, drops, count):
-    batches = iterate(evaluation_batches(split(f",eval_drop_long_sequences={drops}")))
+    batches = EvaluationBatches(split(f",eval_drop_long_sequences={drops}"))
     assert sorted(row[0] - 2 for batch in batches for row in batch["inputs"]) == list(range(count))
 
 
@@ -115,14 +114,40 @@ def test_ids_beyond_the_vocabulary_and_damaged_shards_are_refused(split, tmp_pat
 
 
 @given(st.lists(st.tuples(st.integers(0, 20), st.integers(0, 12)), min_size=1, max_size=40))
-def test_placed_examples_stay_inside_their_rows_and_apart(pairs):
-    lengths = np.array(pairs, "int32")
-    rows, offsets, widths = packing.first_fit(lengths, np.array([[6, 4], [20, 12]], "int32"))
-    assert (offsets + lengths <= widths[rows]).all()
-    cells = [
-        (row, side, cell)
-        for row, starts, sizes in zip(rows, offsets, lengths, strict=True)
-        for side in (0, 1)
-        for cell in range(starts[side], starts[side] + sizes[side])
-    ]
-    assert len(set(cells)) == len(cells)
+def test_each_example_goes_into_the_first_row_with_room(pairs):
+    lengths, widths = np.array(pairs), np.array([[6, 4], [20, 12]])
+    buckets = (lengths > widths[0]).any(axis=1).astype(int)
+    rows = []
+    for example in np.lexsort(((lengths / widths[0]).sum(axis=1), buckets))[::-1]:
+        for row in rows:
+            if (lengths[[*row, example]].sum(axis=0) <= widths[buckets[row[0]]]).all():
+                row.append(example)
+                break
+        else:
+            rows.append([example])
+    order, counts, row_widths = packing.first_fit(lengths, widths)
+    assert [row.tolist() for row in np.split(order, np.cumsum(counts)[:-1])] == rows
+    assert row_widths.tolist() == [widths[buckets[row[0]]].tolist() for row in rows]
+
+
+@pytest.mark.parametrize("may_pack", [False, True])
+def test_widths_are_even_and_large_batches_hold_a_multiple_of_8_ids(split, may_pack):
+    large = split()
+    large.hparams.batch_size = 16384
+    for both in shapes(first(large, 40, may_pack=may_pack)):
+        assert all(width % 2 == 0 and rows * width % 8 == 0 for rows, width in both)
+        assert 0.95 * 16384 < np.prod(both[0]) <= 16384
+
+
+@pytest.mark.parametrize("may_widen", [False, True])
+def test_evaluation_batches_are_padded_to_few_shapes(split, may_widen):
+    batches = EvaluationBatches(split())
+    pairs = list(FewShapes(batches.sequence_names, 256).pad(batches, may_widen=may_widen))
+    assert len(shapes(batches)) > 15
+    assert len(shapes(padded for _, padded in pairs)) <= 5 or not may_widen
+    for batch, padded in pairs:
+        assert padded["is_example"].sum() == len(batch["inputs"])
+        for name, ids in batch.items():
+            assert np.array_equal(padded[name][: len(ids), : ids.shape[1]], ids)
+            assert padded[name].sum() == ids.sum()
+            assert may_widen or padded[name].shape[1] == ids.shape[1]

@@ -4,9 +4,10 @@ import tensorflow as tf
 
 from t2t.data_generators import video_utils, windows
 from t2t.errors import UserError
-from t2t.pipeline import chunks
-from t2t.pipeline.batches import Shapes, TrainingBatches, evaluation_batches
+from t2t.pipeline import blocks, chunks
+from t2t.pipeline.batches import Shapes, TrainingBatches
 from t2t.pipeline.chunks import Chunk
+from t2t.pipeline.evaluation import EvaluationBatches
 from tests.data_generators.clips import Counting, generated, stacked
 
 LENGTHS = [3, 1, 30, 2, 7, 4]
@@ -66,7 +67,11 @@ def test_a_window_does_not_continue_into_the_next_shard(tmp_path):
 def test_workers_share_a_shuffled_pass_of_all_windows(tmp_path):
     split = generated(Counting(LENGTHS), tmp_path)
     first, second = (
-        starts(stacked(split.examples("train", Chunk(split.paths, 1, 5, (index, 2)))))
+        starts(
+            blocks.concatenate(
+                [*split.examples("train").read(Chunk(split.paths, 1, 5, (index, 2)))]
+            )
+        )
         for index in range(2)
     )
     assert sorted(first + second) == every(1) and first != sorted(first)
@@ -103,7 +108,7 @@ def test_augmentation_treats_the_frames_of_a_window_alike():
 
 def test_short_clips_are_counted_and_evaluation_keeps_its_last_batch(tmp_path, caplog):
     split = generated(Counting(LENGTHS), tmp_path, "eval", batch_size=4)
-    batches = list(evaluation_batches(split).as_numpy_iterator())
+    batches = list(EvaluationBatches(split))
     assert [start for batch in batches for start in starts(batch)] == every(3)
     assert "Skipping 2 of 6 eval clips" in caplog.text
 
@@ -136,7 +141,7 @@ def test_without_numbers_a_shard_is_a_clip(tmp_path, caplog):
             return ({"frame": one["frame"]} for one in super().generate_samples(*folders))
 
     split = generated(Unnumbered([4, 4]), tmp_path, batch_size=4)
-    batches = training(split).stream().take(3)
+    batches = training(split).stream().take(12)
     assert {at for batch in batches for at in starts(batch)} == {(0, 0), (0, 1), (1, 0), (1, 1)}
     assert "no frame_number" in caplog.text
 
@@ -144,4 +149,4 @@ def test_without_numbers_a_shard_is_a_clip(tmp_path, caplog):
 def test_scripts_get_windows_from_the_problem(tmp_path):
     split = generated(Counting(LENGTHS), tmp_path)
     examples = split.problem.dataset("train", str(tmp_path), hparams=split.hparams)
-    assert sorted(starts(stacked(examples))) == every(1)
+    assert sorted(starts(next(examples.batch(1000).as_numpy_iterator()))) == every(1)

@@ -13,7 +13,7 @@ from t2t.compat.estimator.feed import Feed
 from t2t.compat.estimator.program import Program
 from t2t.compat.estimator.target import Target
 from t2t.models.model import Model
-from t2t.pipeline.examples import Batch
+from t2t.pipeline.blocks import Batch
 from t2t.tensors import Features, Tensor
 from t2t.training.evaluation import Evaluator
 

@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 import tensorflow as tf
 
-from t2t.pipeline.examples import Batch
+from t2t.pipeline.blocks import Batch
 
 
 class Feed:

@@ -15,7 +15,7 @@ from t2t.compat.estimator.feed import Feed
 from t2t.compat.estimator.program import Program
 from t2t.compat.estimator.target import Target
 from t2t.errors import T2TError
-from t2t.pipeline.examples import Batch
+from t2t.pipeline.blocks import Batch
 from t2t.tensors import Features, Tensor
 
 _NO_END = 2**31 - 1

@@ -10,7 +10,7 @@ from t2t.checkpoints.checkpoint import Snapshot
 from t2t.compat.estimator.program import Program
 from t2t.compat.estimator.target import Target
 from t2t.compat.estimator.train_call import TrainCall
-from t2t.pipeline.examples import Batch
+from t2t.pipeline.blocks import Batch
 from t2t.tensors import Features, Tensor
 from t2t.training.train_step import NumberedBatch, TrainStep
 

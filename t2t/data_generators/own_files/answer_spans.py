@@ -7,7 +7,7 @@ from collections.abc import Iterator
 from typing import Any
 
 from t2t import registry
-from t2t.data_generators import tensors
+from t2t.data_generators import array_ops, tensors
 from t2t.data_generators.engine import session
 from t2t.data_generators.modality_type import ModalityType
 from t2t.data_generators.own_files import passage_windows
@@ -91,20 +91,17 @@ class AnswerSpans(OwnTextProblem):
         defaults.modality = {"inputs": ModalityType.SYMBOL, "targets": kind}
         defaults.vocab_size = {"inputs": self._encoders["inputs"].vocab_size, "targets": None}
 
-    def example_reading_spec(self) -> tuple[dict[str, Any], dict[str, Any] | None]:
-        import tensorflow as tf
-
-        return tensors.id_lists(["inputs"]) | {"span": tf.io.FixedLenFeature([2], tf.int64)}, None
+    def stored_ids(self) -> dict[str, tensors.StoredIds]:
+        return tensors.id_lists("inputs") | {"span": tensors.StoredIds("span", 2)}
 
     def preprocess_example(self, example: Features, mode: str, hparams: HParams) -> Any:
         """Gives each window the answer's columns, or [CLS]'s if it lacks any of the answer."""
-        import tensorflow as tf
-
+        ops = array_ops.of(example["inputs"])
         windows = passage_windows.windows(example["inputs"], hparams)
-        columns = tf.cast(example["span"], tf.int32) - windows.shifts[:, None]
+        columns = ops.as_int32(example["span"]) - windows.shifts[:, None]
         is_inside = (columns[:, :1] >= windows.first) & (columns[:, 1:] <= windows.last)
-        targets = tf.ensure_shape(tf.where(is_inside, columns, 0), [None, 2])
-        return tf.data.Dataset.from_tensor_slices({"inputs": windows.ids, "targets": targets})
+        targets = ops.reshape(ops.where(is_inside, columns, 0), [-1, 2])
+        return ops.rows({"inputs": windows.ids, "targets": targets})
 
     def _statistics_path(self, data_dir: str) -> str:
         return os.path.join(data_dir, f"{self.dataset_filename()}.json")

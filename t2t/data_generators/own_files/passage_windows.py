@@ -1,7 +1,8 @@
-"""Slides a window over a passage, with the question before it. Imports TensorFlow when called."""
+"""Slides a window over a passage, with the question before it."""
 
 from typing import Any, NamedTuple
 
+from t2t.data_generators import array_ops
 from t2t.hparams import HParams
 from t2t.text.text_encoder import EOS_ID
 from t2t.text.wordpiece_encoder import SEPARATOR_ID
@@ -30,30 +31,33 @@ def question_limit(hparams: HParams) -> int:
 def windows(ids: Any, hparams: HParams, *, decoding: bool = False) -> Windows:
     """Takes the question, [SEP], the whole passage and an EOS. The last window is full too.
 
-    In decoding, windows grow beyond `max_length` where a whole question needs that.
+    The ids are a NumPy array or a TensorFlow tensor, and so are the results. In decoding, windows
+    grow beyond `max_length` where a whole question needs that.
     """
-    import tensorflow as tf
-
-    ids, length = tf.cast(ids, tf.int32), hparams.max_length
-    separator = tf.argmax(ids == SEPARATOR_ID, output_type=tf.int32)
+    ops = array_ops.of(ids)
+    ids, length = ops.as_int32(ids), hparams.max_length
+    separator = ops.argmax(ids == SEPARATOR_ID)
     limit = question_limit(hparams) if decoding else min(hparams.max_question_length, length // 2)
-    question_length = tf.minimum(separator, limit)
+    question_length = ops.minimum(separator, limit)
     passage = ids[separator + 1 : -1]
-    width = tf.minimum(
-        tf.maximum(length, 2 * question_length) - question_length - 2, tf.size(passage)
+    width = ops.minimum(
+        ops.maximum(length, 2 * question_length) - question_length - 2, ops.size(passage)
     )
     # Windows overlap by an answer's length, up to half of their own, so that one holds it whole.
-    max_stride = tf.maximum(width - answer_length(hparams) + 1, width // 2)
-    spare, stride = tf.size(passage) - width, tf.clip_by_value(max_stride, 1, hparams.doc_stride)
-    starts = tf.minimum(tf.range(0, spare + stride, stride), spare)
+    max_stride = ops.maximum(width - answer_length(hparams) + 1, width // 2)
+    spare, stride = (
+        ops.size(passage) - width,
+        ops.minimum(ops.maximum(max_stride, 1), hparams.doc_stride),
+    )
+    starts = ops.minimum(ops.arange(0, spare + stride, stride), spare)
 
     def in_each(part: Any) -> Any:
-        return tf.tile([part], [tf.size(starts), 1])
+        return ops.tile([part], [ops.size(starts), 1])
 
-    parts = tf.gather(passage, starts[:, None] + tf.range(width))
+    parts = ops.take(passage, starts[:, None] + ops.arange(width))
     rows = [in_each(ids[:question_length]), in_each([SEPARATOR_ID]), parts, in_each([EOS_ID])]
     return Windows(
-        tf.concat(rows, 1),
+        ops.as_int32(ops.concatenate(rows, 1)),
         starts + separator - question_length - 1,
         question_length + 2,
         question_length + 1 + width,

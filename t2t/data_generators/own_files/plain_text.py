@@ -7,7 +7,7 @@ from collections.abc import Iterator
 from typing import Any
 
 from t2t import registry
-from t2t.data_generators import text_files
+from t2t.data_generators import array_ops, text_files
 from t2t.data_generators.engine import session
 from t2t.data_generators.own_files.own_text import OwnTextProblem, Rereadable
 from t2t.data_generators.text2text import Samples, Text2SelfProblem
@@ -39,15 +39,13 @@ class PlainText(OwnTextProblem, Text2SelfProblem):
         return self._readable_files([*train, *dev])
 
     def preprocess_example(self, example: Features, mode: str, hparams: HParams) -> Any:
-        import tensorflow as tf
-
         whole = super().preprocess_example(example, mode, hparams)
         length = hparams.get("max_length") or hparams.get("batch_size")
-        if mode == "infer" or not length or isinstance(whole, tf.data.Dataset):
+        if mode == "infer" or not length or not isinstance(whole, dict):
             return whole
         ids = whole["targets"]
-        starts = tf.data.Dataset.range(0, tf.size(ids, tf.int64), length)
-        return starts.map(lambda start: {"targets": ids[start : start + length]})
+        ops = array_ops.of(ids)
+        return ops.map_range(ops.size(ids), length, lambda at: {"targets": ids[at : at + length]})
 
     def _open(self) -> tuple[Samples, Samples | None]:
         train, dev = self._paths()

@@ -17,7 +17,6 @@ from t2t.io import files, videos
 from t2t.io.progress import Progress
 from t2t.io.summaries import SummaryWriter
 from t2t.metrics import frames
-from t2t.pipeline.examples import iterate
 from t2t.tasks.images import properties
 from t2t.tasks.video.gifs import gif_paths, side_by_side
 from t2t.tasks.video.predictor import Arrays, VideoPredictor, frame_count
@@ -78,7 +77,7 @@ def _examples(
     if source:
         named = _first_frames(predictor, source, options, skipped)
     else:
-        windows = iterate(predictor.windows(split, options))
+        windows = predictor.windows(split, options)
         named = ((f"{split} window {number}", one) for number, one in enumerate(windows))
         limit = _DEFAULT_WINDOWS if limit < 0 else limit
     share = itertools.islice(named, options.shard_id, None, options.shards)

@@ -14,7 +14,6 @@ from t2t.io.summaries import SummaryWriter
 from t2t.metrics import frames
 from t2t.metrics.names import Metrics
 from t2t.models.video.video_model import VideoModel
-from t2t.pipeline.examples import iterate
 from t2t.tasks.video.gifs import side_by_side
 from t2t.tasks.video.predictor import Arrays, VideoPredictor
 
@@ -65,7 +64,7 @@ class VideoEvaluator(OutputEvaluator):
             writer.gif("truth_and_prediction", gif, step)
 
     def _predicted(self, max_examples: int | None) -> Iterator[tuple[Arrays, Arrays]]:
-        batches = iterate(self._windows.take(max_examples or -1).batch(_WINDOWS_AT_ONCE))
+        batches = self._windows.batches(_WINDOWS_AT_ONCE, max_examples)
         for number, batch in enumerate(batches):
             rows, count = batch["targets"].shape[:2]
             seeds = sample_seeds(max(self._options.seed, 0) + number, rows)

@@ -20,6 +20,7 @@ from t2t.inference.decode_hparams import decode_hparams
 from t2t.inference.engine import asks_to_sample, sample_seeds
 from t2t.inference.keras_engine import KerasEngine
 from t2t.models.video.video_model import VideoModel
+from t2t.pipeline.source import Source
 from t2t.tasks.images import properties
 from t2t.tasks.images.loaded_model import GenerativeModel, Image, read_image
 from t2t.tensors import Features, Tensor
@@ -86,7 +87,7 @@ class VideoPredictor(GenerativeModel):
     def as_target(self, image: Image) -> np.ndarray:
         return read_image(image, self.frame_shape, properties.pixel_range(self.experiment))
 
-    def windows(self, split_name: str, options: HParams) -> tf.data.Dataset:
+    def windows(self, split_name: str, options: HParams) -> Source:
         """Returns the split's examples, with as many targets as are to be predicted."""
         count = frame_count(self.model, options)
         return self.split(split_name, video_num_target_frames=count).examples("eval")

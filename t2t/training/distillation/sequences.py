@@ -3,7 +3,7 @@
 import hashlib
 import itertools
 import os
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 from t2t import loading, runtime
 from t2t.checkpoints import store
@@ -16,15 +16,13 @@ from t2t.errors import UserError
 from t2t.hparams import HParams
 from t2t.inference.engine import asks_to_sample
 from t2t.io import files
+from t2t.pipeline.examples import Split
 from t2t.training.distillation.teacher import (
     check_direction,
     learned_other_data,
     open_teacher,
     texts_of,
 )
-
-if TYPE_CHECKING:
-    from t2t.pipeline.examples import Split
 
 LINES_PER_PART = 50_000  # What is held in memory, and the most that a killed command decodes again.
 _FILES = ("inputs", "gold", "prediction")
@@ -59,9 +57,8 @@ class TeacherOutputs(TranslateDistillProblem):
         return encode_samples(itertools.chain.from_iterable(parts), sides)
 
 
-def training_split(run: Experiment) -> "Split":
+def training_split(run: Experiment) -> Split:
     """Returns what a run trains on: its problem's data or, if it names them, its teacher's."""
-    from t2t.pipeline.examples import Split
 
     if folder := run.hparams.get("distill_data_dir"):
         if not files.is_dir(folder):
@@ -112,9 +109,8 @@ def decode_training_set(
     teacher, chosen = open_teacher(teacher_dir, student)
     texts = os.path.join(folder, "text")
 
-    runtime.import_tensorflow()
+    runtime.import_backend()
     from t2t.checkpoints.restore import restored_model
-    from t2t.pipeline.examples import Split
 
     if learned_other_data(teacher, student):
         check_direction(teacher, restored_model(teacher, chosen), student)

@@ -5,7 +5,7 @@ from typing import Any
 
 import t2t
 from t2t import registry
-from t2t.data_generators import sources, tensors
+from t2t.data_generators import array_ops, sources, tensors
 from t2t.data_generators.datasets.wikisum.citations import stable_hash
 from t2t.data_generators.engine import manifest, stages
 from t2t.data_generators.modality_type import ModalityType
@@ -91,8 +91,8 @@ class WikisumBase(Problem):
         defaults.modality = dict.fromkeys(self._encoders, ModalityType.SYMBOL)
         defaults.vocab_size = {side: one.vocab_size for side, one in self._encoders.items()}
 
-    def example_reading_spec(self) -> tuple[dict[str, Any], dict[str, Any] | None]:
-        return tensors.id_lists(["inputs", "targets", "section_boundaries"]), None
+    def stored_ids(self) -> dict[str, tensors.StoredIds]:
+        return tensors.id_lists("inputs", "targets", "section_boundaries")
 
     def preprocess_example(self, example: Features, mode: str, hparams: HParams) -> Any:
         # Otherwise an article's many sections would count as its length.
@@ -117,10 +117,8 @@ class _LeadSection(WikisumBase):
     """Reads the full articles' data, and cuts each target at the first heading."""
 
     def preprocess_example(self, example: Features, mode: str, hparams: HParams) -> Any:
-        import tensorflow as tf
-
         lead = example["targets"][: example["section_boundaries"][0]]
-        example["targets"] = tf.pad(lead, [[0, 1]], constant_values=EOS_ID)
+        example["targets"] = array_ops.of(lead).append(lead, EOS_ID)
         return super().preprocess_example(example, mode, hparams)
 
 
