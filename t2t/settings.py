@@ -89,6 +89,8 @@ def build_hparams(
     hparams = with_optional_keys(hparams).override_from_dict(from_gin).parse(overrides or "")
     for key in unused:
         hparams.del_hparam(key)
+    if "activation_dtype" in given and "auto_bfloat16" not in given:
+        hparams.auto_bfloat16 = False  # The run thus remembers that float32 was a choice.
     inert = (model_family or family.of(None, hparams_set)).inert
     for key in given:
         if key in inert and hparams.get(key) != before.get(key):

@@ -21,6 +21,17 @@ settings.register_profile("seeded", derandomize=True, deadline=None, database=No
 settings.load_profile("seeded")
 
 
+@pytest.hookimpl(tryfirst=True)
+def pytest_collection_modifyitems(items):
+    """One process has one back end, and runs the tests that are for it."""
+    if runtime.backend() != "jax":
+        items[:] = [one for one in items if not one.get_closest_marker("jax_only")]
+    for item in items:
+        is_for_both = item.path.parent.name in ("conformance", "oracle")
+        if is_for_both or item.get_closest_marker("jax_only"):
+            item.add_marker("jax")
+
+
 def pytest_make_parametrize_id(val, argname):
     """Gzipped bytes hold the time, and each worker must collect the same test names."""
     return argname if isinstance(val, bytes) else None

@@ -4,6 +4,7 @@ import contextlib
 import contextvars
 import functools
 import math
+import re
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from typing import Any
 
@@ -40,6 +41,17 @@ def has_fast_bfloat16() -> bool:
 
 def use_exact_float32() -> None:
     jax.config.update("jax_default_matmul_precision", "highest")
+
+
+def is_connection_error(error: Exception) -> bool:
+    is_of_xla = isinstance(error, jax.errors.JaxRuntimeError | ValueError)
+    return is_of_xla and bool(
+        re.search(r"\b(Gloo|NCCL|UNAVAILABLE|DEADLINE_EXCEEDED)\b", str(error))
+    )
+
+
+def profiler(folder: str) -> contextlib.AbstractContextManager[Any]:
+    return jax.profiler.trace(folder)
 
 
 def new_variable(value: Tensor, name: str | None = None) -> Any:

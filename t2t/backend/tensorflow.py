@@ -1,5 +1,6 @@
 """TensorFlow as a back end."""
 
+import contextlib
 import functools
 import threading
 from collections.abc import Callable, Iterable, Mapping, Sequence
@@ -29,6 +30,24 @@ def has_fast_bfloat16() -> bool:
 def use_exact_float32() -> None:
     """From here on, accelerators do not round the factors of float32 products to fewer bits."""
     tf.config.experimental.enable_tensor_float_32_execution(False)
+
+
+def is_connection_error(error: Exception) -> bool:
+    """Whether the error may mean that another machine of a cluster no longer answers."""
+    kinds = (
+        "Aborted",
+        "Cancelled",
+        "DeadlineExceeded",
+        "FailedPrecondition",
+        "Internal",
+        "Unavailable",
+    )
+    return isinstance(error, tuple(getattr(tf.errors, f"{kind}Error") for kind in kinds))
+
+
+def profiler(folder: str) -> contextlib.AbstractContextManager[Any]:
+    """Records a profile for TensorBoard."""
+    return tf.profiler.experimental.Profile(folder)
 
 
 def new_variable(value: Tensor, name: str | None = None) -> Any:
@@ -147,7 +166,7 @@ def run_if(
 def while_loop(
     condition: Callable[..., Tensor], body: Callable[..., Any], state: tuple, specs: Any = None
 ) -> tuple:
-    """Repeats `state = body(*state)`. Each tensor keeps its shape, unless `specs` leaves it open."""
+    """Repeats `state = body(*state)`. Each tensor keeps its shape, unless `specs` opens it."""
     state = tf.nest.map_structure(tf.convert_to_tensor, state)
     shapes = tf.nest.map_structure(lambda one: tf.TensorShape(one.shape), specs or state)
 

@@ -90,11 +90,11 @@ def _open_model(values: flags.FlagValues) -> tuple["LoadedModel", "Checkpoint"]:
     if values.use_tpu_estimator:
         if values.engine == "ctranslate2":
             raise UserError("--use_tpu_estimator does not go with --engine=ctranslate2.")
-        backend = device_flags.backend(values)
+        executor = device_flags.executor(values)
         members = [loading.find_member(one, names, checkpoint_path) for one in folders]
         if not task_kind.of(members[0][0]).reads_text:
             raise UserError("Images are decoded without --use_tpu_estimator. Leave it out.")
-        return backend.load(members), members[0][1]
+        return executor.load(members), members[0][1]
     if values.use_tpu:
         logger.warning("Without --use_tpu_estimator, decoding runs on the CPU or a GPU.")
     if not (values.score_file or values.decode_interactive):

@@ -44,7 +44,7 @@ def _evaluate(values: flags.FlagValues) -> None:
         run_flags.decode_options(values),
         values.decode_hparams,
         checkpoint_path=values.checkpoint_path,
-        backend=device_flags.backend(values),
+        executor=device_flags.executor(values),
     )
     jobs.evaluate_checkpoints(job, options.eval_split, records=bool(values.eval_timeout_mins))
 

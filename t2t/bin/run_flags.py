@@ -7,7 +7,6 @@ from typing import TYPE_CHECKING
 
 from absl import flags
 
-from t2t import runtime
 from t2t.bin import device_flags, flag
 from t2t.bin.command import require
 from t2t.bin.flag import Flag
@@ -44,7 +43,8 @@ SETTINGS = [
     flag.string("decode_hparams", "Overrides decode hparams, as in beam_size=4,alpha=0.6.", ""),
     flag.boolean(
         "xla_compile",
-        "Compile with XLA. By default, training does so, except for convolutions on a CPU.",
+        "Compile with XLA. By default, training does so, except for convolutions on a CPU. JAX "
+        "always does.",
         None,
     ),
     flag.boolean("gpu_automatic_mixed_precision", "Compute in float16, with loss scaling."),
@@ -84,7 +84,7 @@ def set_up(values: flags.FlagValues) -> bool:
         "CUDA_VISIBLE_DEVICES": _visible_gpus(values),
     }
     os.environ.update({name: str(value) for name, value in environment.items() if value})
-    runtime.choose_backend(values.backend)
+    device_flags.choose_backend(values)
     if values.t2t_usr_dir:
         from t2t.compat.usr_dir import import_usr_dir
 

@@ -101,7 +101,7 @@ def job(values: flags.FlagValues, command: Command) -> "Job":
             for one in command.flags
             if values[one.name].value != one.default
         ),
-        backend=device_flags.backend(values),
+        executor=device_flags.executor(values),
     )
 
 

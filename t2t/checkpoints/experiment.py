@@ -37,6 +37,7 @@ class Experiment:
     encoders: vocabularies.Encoders
     stored_lengths: Lengths | None = None
     typical_ids: vocabularies.TypicalIds | None = None
+    accelerator_batch_size: int | None = None  # For a new run whose batch size nobody chose.
 
     @functools.cached_property
     def lengths(self) -> Lengths | None:
@@ -75,7 +76,7 @@ class Experiment:
         return bool(self.task.shapes) or self.family.suits_onednn
 
     def build_model(self, model_class: type | None = None) -> Any:
-        """Returns the model with fresh weights. This imports TensorFlow."""
+        """Returns the model with fresh weights. This imports the back end."""
         try:
             model = (model_class or registry.model(self.model_name))(self.hparams, self.task)
             model.create_weights()
@@ -149,7 +150,11 @@ def plan_training(folder: str, given: Names) -> tuple[Names, HParams]:
 
 
 def start_training(
-    folder: str, names: Names, hparams: HParams, warm_start_from: str | None = None
+    folder: str,
+    names: Names,
+    hparams: HParams,
+    warm_start_from: str | None = None,
+    has_default_set: bool = False,
 ) -> Experiment:
     """Opens the data for what `plan_training` returned."""
     assert names.problem and names.model and names.data_dir
@@ -175,6 +180,8 @@ def start_training(
     if sample and task.has_inputs and is_shared:
         typical_ids = vocabularies.typical_ids(problem, names.data_dir)
         _refuse_swapped_sides(folder, saved, typical_ids)
+    is_chosen = "batch_size" in {*parse_assignments(names.hparams), *settings.gin_hparams()}
+    is_open = has_default_set and saved.hparams is None and not (is_chosen or warm_start_from)
     return Experiment(
         folder,
         names.problem,
@@ -186,6 +193,7 @@ def start_training(
         encoders,
         sample.lengths(hparams, follows) if sample else None,
         typical_ids,
+        sample.accelerator_batch_size(hparams) if sample and is_open else None,
     )
 
 

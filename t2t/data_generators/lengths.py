@@ -27,6 +27,8 @@ _SAMPLE_EXAMPLES, _SAMPLE_IDS, _SAMPLE_TEXTS = 50_000, 20_000_000, 500
 # lengths, and no example is kept beyond the second.
 _CHEAP_LENGTH, _MAX_LENGTH = 1024, 4096
 _MAX_SKIPPED_SHARE = 0.01
+# A batch that suits a CPU leaves an accelerator idle, but an epoch needs enough updates.
+_ACCELERATOR_BATCH_TOKENS, _MIN_BATCHES_PER_EPOCH = 8192, 40
 
 
 @dataclasses.dataclass(frozen=True)
@@ -104,6 +106,14 @@ class Sample:
         if (needed := int(longest[longest <= limit].max(initial=0))) > before:
             logger.info("max_length rises from %d to %d, to fit the data.", before, needed)
             hparams.max_length = needed
+
+    def accelerator_batch_size(self, hparams: HParams) -> int:
+        """Doubles a `batch_size` in tokens for as long as the data is large enough."""
+        size, tokens = hparams.batch_size, self._preprocessed(hparams)[2].sum()
+        limit = min(_ACCELERATOR_BATCH_TOKENS, tokens // _MIN_BATCHES_PER_EPOCH)
+        while 2 * size <= limit and not hparams.use_fixed_batch_size:
+            size *= 2
+        return size
 
     def _preprocessed(self, hparams: HParams) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
         """The lengths of inputs and targets, and of the longer as `max_length` counts it."""

@@ -26,6 +26,7 @@ ARCHITECTURE = frozenset((
 # Keys that most hparams sets lack, with their defaults. Any set accepts them in --hparams.
 OPTIONAL: dict[str, Any] = {
     "adversarial_loss": "least_squares",
+    "auto_bfloat16": True,
     "distill_data_dir": "",
     "distill_temperature": 1.0,
     "img_len": 0,

@@ -24,27 +24,31 @@ class Distillation(Model):
                 "runs that need no --model. t2t cannot read Tensor2Tensor's checkpoints of it."
             )
         super().__init__(hparams, task)
-        self._teacher_packs = False
 
     @classmethod
     def of(cls, student: type[Model]) -> type["Distillation"]:
-        return type(student.__name__, (cls, student), {"REGISTERED_NAME": student.REGISTERED_NAME})
+        members = {"REGISTERED_NAME": student.REGISTERED_NAME, "family": student.family}
+        return type(student.__name__, (cls, student), members)
 
     def learn_from(self, teacher: Model) -> None:
-        self._teacher_packs = teacher.packs_exactly
         # Inside a function, Keras does not count the teacher's weights among the student's.
-        self._teacher_logits = lambda features: teacher(features, training=False).logits
+        self._teacher = lambda: teacher
 
     @property
     def packs_exactly(self) -> bool:
-        return super().packs_exactly and self._teacher_packs
+        return super().packs_exactly and self._teacher().packs_exactly
+
+    @property
+    def frozen_layers(self) -> list[Model]:
+        return [self._teacher()]
 
     def call(self, features: Features, training: bool = False) -> Output:
         output = super().call(features, training)
         if not training:
             return output
         # Either model may have rounded its vocabulary up.
-        teacher = self._teacher_logits(features)[..., : self.task.vocab_sizes["targets"]]
+        teacher = self._teacher()(features, training=False).logits
+        teacher = teacher[..., : self.task.vocab_sizes["targets"]]
         soft = softened_loss(output.logits, teacher, self.hparams.distill_temperature)
         balance = self.hparams.task_balance
         losses = output.losses | {

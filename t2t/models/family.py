@@ -53,6 +53,7 @@ class Family:
     task_kind: Callable[["Task"], str | None] | None = None
     has_headline_metric: bool = True  # False if the models' `headline_metric` is None.
     suits_onednn: bool = False  # Turns oneDNN on for text. For images and video it is always on.
+    suits_bfloat16: bool = False  # Whether it is the default on a device that is made for it.
     needs_wordpiece: bool = False
     # Tensor2Tensor's version modelled a problem's input images, whereas t2t's models its targets.
     reverses_image_problems: bool = False
@@ -100,7 +101,9 @@ class Family:
         """Returns the family for a user's model, whose layers may read what this one's ignore."""
         unread = tuple(self.inert.keys() - keys.INERT.keys())
         fixed = tuple(keys.ARCHITECTURE.intersection(unread))
-        return self.but(architecture=fixed, adjustable=unread) if unread else self
+        if not (unread or self.suits_bfloat16):
+            return self
+        return self.but(architecture=fixed, adjustable=unread, suits_bfloat16=False)
 
     def hparams_sets(self) -> list[str]:
         """Returns the built-in hparams sets that the family's `checks` were written for."""

@@ -89,7 +89,7 @@ class Model(keras.Model, metaclass=_RestoresPolicy):
             cls.family = found
 
     def __init__(self, hparams: HParams, task: Task) -> None:
-        keras.config.set_dtype_policy(precision.policy(_compute_dtype(hparams)))
+        keras.config.set_dtype_policy(precision.policy(_compute_dtype(hparams, self.family)))
         super().__init__(name=self.REGISTERED_NAME, autocast=False)
         self.built = True  # See `create_weights`.
         # Set while a checkpoint of Tensor2Tensor is evaluated. Where its result depended on the
@@ -120,6 +120,11 @@ class Model(keras.Model, metaclass=_RestoresPolicy):
     def unused_weights(self) -> frozenset[str]:
         """Weights to ignore in a checkpoint, because Tensor2Tensor made but never read them."""
         return frozenset()
+
+    @property
+    def frozen_layers(self) -> list[keras.Layer]:
+        """Layers that training calls but that are no part of the model, such as a teacher."""
+        return []
 
     def layer_depths(self, weight_names: Collection[str]) -> dict[str, int]:
         """Returns how many layers lie above each weight, for layer-wise learning rate decay.
@@ -234,8 +239,10 @@ class Model(keras.Model, metaclass=_RestoresPolicy):
         return ops.cast(counted, "float32")
 
 
-def _compute_dtype(hparams: HParams) -> str:
-    dtype = hparams.get("activation_dtype") or "float32"
-    return (
-        "float16" if dtype == "float32" and hparams.get("gpu_automatic_mixed_precision") else dtype
-    )
+def _compute_dtype(hparams: HParams, family: Family) -> str:
+    if (dtype := hparams.get("activation_dtype") or "float32") != "float32":
+        return dtype
+    if hparams.get("gpu_automatic_mixed_precision"):
+        return "float16"
+    may_choose = family.suits_bfloat16 and hparams.get("auto_bfloat16", True)
+    return "bfloat16" if may_choose and backend.has_fast_bfloat16() else "float32"

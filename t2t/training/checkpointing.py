@@ -3,6 +3,7 @@
 import dataclasses
 import logging
 import os
+from concurrent.futures import Future, ThreadPoolExecutor
 from typing import Any, Self
 
 import gin
@@ -91,18 +92,27 @@ def save_settings(experiment: Experiment, flags_text: str) -> None:
     files.write_text(operative_path, gin.operative_config_str())
 
 
-@dataclasses.dataclass
 class CheckpointManager:
-    """Writes checkpoints, and removes the old ones."""
+    """Writes checkpoints in the background, one at a time, and removes the old ones."""
 
-    folder: str
-    options: TrainingOptions
-    saved_step: int | None
+    def __init__(self, folder: str, options: TrainingOptions, saved_step: int | None) -> None:
+        self.folder, self.options = folder, options
+        self.latest_step = saved_step  # It is saved or being written, as far as is known.
+        self._saved_step = saved_step
+        self._writer = ThreadPoolExecutor(1, "checkpoints")
+        self._writing: Future[None] | None = None
+
+    def wait(self) -> int | None:
+        """Returns the last step that is saved, once any writing is over."""
+        if writing := self._writing:
+            self._writing = None
+            writing.result()
+        self.latest_step = self._saved_step
+        return self._saved_step
 
     def describe_saved(self) -> str:
-        if self.saved_step is None:
-            return "No checkpoint was written."
-        return f"Step {self.saved_step} stays saved."
+        self.wait()
+        return self._describe_saved()
 
     def save(
         self, snapshot: Snapshot, *, is_last: bool, is_compared: bool, best: checkpoint.Best | None
@@ -112,6 +122,20 @@ class CheckpointManager:
         `is_compared` says whether this training's evaluations compete with the best checkpoint,
         and `best` is the one that they have found.
         """
+        self.wait()
+        self.latest_step = snapshot.step
+        self._writing = self._writer.submit(self._write, snapshot, is_last, is_compared, best)
+        if is_last:
+            self.wait()
+
+    def _describe_saved(self) -> str:
+        if self._saved_step is None:
+            return "No checkpoint was written."
+        return f"Step {self._saved_step} stays saved."
+
+    def _write(
+        self, snapshot: Snapshot, is_last: bool, is_compared: bool, best: checkpoint.Best | None
+    ) -> None:
         folder, options = self.folder, self.options
         lock.confirm(folder)
         try:
@@ -119,10 +143,10 @@ class CheckpointManager:
         except store.CannotSave as error:
             lock.confirm(folder)
             if is_last:
-                raise T2TError(f"{error} {self.describe_saved()}") from error
-            logger.warning("%s %s Training continues.", error, self.describe_saved())
+                raise T2TError(f"{error} {self._describe_saved()}") from error
+            logger.warning("%s %s Training continues.", error, self._describe_saved())
             return
-        self.saved_step = snapshot.step
+        self._saved_step = snapshot.step
         lock.confirm(folder)
         if not is_compared and checkpoint.read_best(folder):
             checkpoint.update_selection(folder, is_outdated=True)

@@ -11,6 +11,7 @@ import time
 from collections.abc import Iterator, Sequence
 from typing import Any, NoReturn
 
+from t2t import runtime
 from t2t.errors import T2TError, UserError
 from t2t.training.options import DeviceOptions
 
@@ -59,7 +60,9 @@ class Cluster:
 
 def find_cluster(options: DeviceOptions) -> Cluster | None:
     """Returns None for one machine. The flags must agree with TF_CONFIG."""
-    cluster = None if options.use_tpu else _parse(os.environ.get("TF_CONFIG", "").strip() or "{}")
+    is_jax = runtime.backend() == "jax"
+    has_own_cluster = options.use_tpu and not is_jax  # TensorFlow asks the TPU for its hosts.
+    cluster = None if has_own_cluster else _parse(os.environ.get("TF_CONFIG", "").strip() or "{}")
     counts = {
         "worker_replicas": (options.worker_replicas, len(cluster.workers) if cluster else 1),
         "ps_replicas": (options.ps_replicas, len(cluster.servers) if cluster else 0),
@@ -68,6 +71,8 @@ def find_cluster(options: DeviceOptions) -> Cluster | None:
         if given not in (getattr(DeviceOptions, name), listed):
             found = f"lists {listed}" if cluster else "describes no cluster"
             raise UserError(f"--{name}={given}, but TF_CONFIG {found}. {_HINT}")
+    if is_jax and (cluster.servers if cluster else options.master):
+        raise UserError("Parameter servers and --master need --backend=tensorflow.")
     if options.master and not cluster and not options.use_tpu:
         raise UserError(f"--master needs --use_tpu or TF_CONFIG. {_HINT}")
     if cluster and cluster.servers and options.sync and len(cluster.workers) > 1:
@@ -80,7 +85,7 @@ def find_cluster(options: DeviceOptions) -> Cluster | None:
 
 def require_consent_to_listen(options: DeviceOptions) -> None:
     """TensorFlow binds 0.0.0.0, whichever host TF_CONFIG names, and has no setting for that."""
-    if not options.listen_on_all_interfaces:
+    if runtime.backend() == "tensorflow" and not options.listen_on_all_interfaces:
         raise UserError(
             "Each machine of a cluster runs a TensorFlow server, which listens on all network "
             "interfaces, asks for no password and runs what it is sent. Close the ports in "
@@ -124,21 +129,15 @@ def config_lines(
 
 @contextlib.contextmanager
 def reporting_lost_machines() -> Iterator[None]:
-    import tensorflow as tf
+    from t2t import backend
 
-    errors = tf.errors
     try:
         yield
-    except (
-        errors.AbortedError,
-        errors.CancelledError,
-        errors.DeadlineExceededError,
-        errors.FailedPreconditionError,
-        errors.InternalError,
-        errors.UnavailableError,
-    ) as error:
+    except Exception as error:
+        if not backend.is_connection_error(error):
+            raise
         # A graph's message starts with the stack that traced it.
-        lines = [line for line in error.message.splitlines() if line and not line[0].isspace()]
+        lines = [line for line in str(error).splitlines() if line and not line[0].isspace()]
         causes = [line for line in lines if not line.startswith(("Graph exec", "Detected at"))]
         raise ClusterBroken(f"The cluster broke. {' '.join(causes[:2])[:400]}") from error
 
@@ -146,7 +145,7 @@ def reporting_lost_machines() -> Iterator[None]:
 def restart_process(cause: ClusterBroken) -> NoReturn:
     """Runs this command again, which waits for the lost machine and resumes from a checkpoint.
 
-    TensorFlow cannot repair its connections within a process.
+    Neither back end can repair its connections within a process.
     """
     now = time.time()
     times = [float(one) for one in os.environ.get(_RESTARTS_VARIABLE, "").split()]

@@ -21,8 +21,8 @@ from t2t.hparams import HParams
 from t2t.inference import task_kind
 from t2t.inference.loaded_model import LoadedModel
 from t2t.inference.output_format import OutputOptions
-from t2t.training.backend import Backend
 from t2t.training.cluster import find_cluster, reporting_lost_machines, require_consent_to_listen
+from t2t.training.executor import Executor
 from t2t.training.options import (
     DECODE_SCHEDULES,
     EVAL_SCHEDULES,
@@ -44,11 +44,11 @@ class Job:
     output_options: OutputOptions = dataclasses.field(default_factory=OutputOptions)
     checkpoint_path: str | None = None
     flags_text: str = ""
-    backend: Backend = dataclasses.field(default_factory=Backend)
+    executor: Executor = dataclasses.field(default_factory=Executor)
 
 
 def run_job(job: Job, generate_data: Callable[[], None] | None = None) -> None:
-    """Checks the settings, then generates any data, and only then imports TensorFlow."""
+    """Checks the settings, then generates any data, and only then imports the back end."""
     schedule = job.options.schedule
     if schedule in (*TRAINING_SCHEDULES, SERVER_SCHEDULE):
         _run_worker(job, generate_data)
@@ -69,7 +69,7 @@ def _run_worker(job: Job, generate_data: Callable[[], None] | None) -> None:
         require_consent_to_listen(job.options.devices)
     if cluster and cluster.only_serves:
         runtime.import_tensorflow()
-        from t2t.training.strategies import serve
+        from t2t.training.tensorflow.strategies import serve
 
         serve(cluster)
     if job.options.schedule == SERVER_SCHEDULE:
@@ -85,7 +85,9 @@ def _run_worker(job: Job, generate_data: Callable[[], None] | None) -> None:
         if generate_data:
             generate_data()
         runtime.prepare_process()
-        run = experiment.start_training(job.folder, names, hparams, job.options.warm_start_from)
+        run = experiment.start_training(
+            job.folder, names, hparams, job.options.warm_start_from, not job.names.hparams_set
+        )
         exporting = job.options.export_saved_model and is_chief
         if exporting:
             exports.check(run, job.decode_options)
@@ -111,7 +113,7 @@ def evaluate_checkpoints(job: Job, split: str, records: bool = False) -> None:
 
     model = run.build_model()
     model.repeats_original_scores = not first.is_native
-    evaluator = job.backend.evaluator(run, model, split, job.decode_overrides)
+    evaluator = job.executor.evaluator(run, model, split, job.decode_overrides)
     for found in itertools.chain([first], checkpoints):
         step = restore(model, found).step
         scores = evaluator.evaluate(
@@ -131,8 +133,8 @@ def _train(job: Job, run: experiment.Experiment) -> None:
     if options.schedule == "test":
         options = dataclasses.replace(options, train_steps=1, eval_steps=1, eval_decode_examples=8)
     evaluates = options.schedule != "train" and _has_dev_set(run, options)
-    trainer = Trainer(run, options, job.backend, evaluates, job.decode_overrides)
-    decoder = functools.cache(lambda: job.backend.decoder(run, trainer.evaluated_model))
+    trainer = Trainer(run, options, job.executor, evaluates, job.decode_overrides)
+    decoder = functools.cache(lambda: job.executor.decoder(run, trainer.evaluated_model))
 
     def decode_dev_set() -> None:
         model = decoder()
@@ -150,7 +152,7 @@ def _decode_checkpoints(job: Job, split: str | None) -> None:
     if split is None and not job.decode_options.decode_from_file:
         raise UserError(f"--schedule={job.options.schedule} needs --decode_from_file.")
     for found in _checkpoints(job, job.decode_options.decode_timeout_mins):
-        model = job.backend.load([loading.find_member(job.folder, job.names, found.path)])
+        model = job.executor.load([loading.find_member(job.folder, job.names, found.path)])
         _decode(job, model, split and _split(job, split))
 
 

@@ -3,15 +3,14 @@
 import collections
 import contextlib
 import logging
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 
 import numpy as np
-import tensorflow as tf
 
+from t2t import backend
 from t2t.io import files
 from t2t.io.progress import Progress
 from t2t.io.summaries import SummaryWriter
-from t2t.tensors import Features
 
 logger = logging.getLogger(__name__)
 
@@ -20,18 +19,18 @@ _UNPROFILED_STEPS, _PROFILED_STEPS = 10, 10  # The first steps of a command comp
 
 
 class TrainingLogger:
-    """Writes summaries every `every` steps, with the norms of any given `weights`."""
+    """Writes summaries every `every` steps, with the norms of any weights that `read` gives."""
 
     def __init__(
         self,
         progress: Progress,
         writer: SummaryWriter | None,
         every: int,
-        weights: Features,
+        read: Callable[[], Mapping[str, np.ndarray]],
         unit: str,
     ) -> None:
         self._progress, self._writer = progress, writer
-        self._every, self._weights, self._unit = every, weights, unit
+        self._every, self._read, self._unit = every, read, unit
         self._recent: collections.deque[np.ndarray] = collections.deque(maxlen=_RECENT_STEPS)
         self._unwritten: list[np.ndarray] = []
         self._latest: dict[str, float] = {}
@@ -60,8 +59,8 @@ class TrainingLogger:
             "global_step/sec": len(self._unwritten) / seconds,
             f"{self._unit}/sec": tokens / seconds,
         }
-        for name, weight in self._weights.items():
-            scalars[f"weight_norm/{name}"] = np.linalg.norm(weight.numpy())
+        for name, weight in self._read().items():
+            scalars[f"weight_norm/{name}"] = np.linalg.norm(weight)
         if self._writer:
             self._writer.scalars(scalars | self._latest, step)
         self._unwritten.clear()
@@ -79,8 +78,8 @@ class Profiler(contextlib.ExitStack):
     def after_step(self, step: int) -> None:
         if self._last is None and step >= self._first:
             self._last = step + _PROFILED_STEPS
-            tf.profiler.experimental.start(self.enter_context(files.local_output(self._folder)))
+            local = self.enter_context(files.local_output(self._folder))
             self.callback(logger.info, "The profile is in %s/plugins/profile.", self._folder)
-            self.callback(tf.profiler.experimental.stop)
+            self.enter_context(backend.profiler(local))
         elif self._last is not None and step >= self._last:
             self.close()

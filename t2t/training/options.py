@@ -30,6 +30,7 @@ DECODE_SCHEDULES = {
 class DeviceOptions:
     worker_gpu: int = 1
     locally_shard_to_cpu: bool = False
+    shard_weights: bool = False
     iterations_per_loop: int | None = None
 
     # A cluster's addresses are in TF_CONFIG, which these must agree with.

@@ -109,14 +109,14 @@ def test_the_best_checkpoint_is_kept_and_used_and_training_stops_early(
 
 def test_minutes_end_a_run_and_seconds_space_its_checkpoints(toy, tmp_path, capsys, monkeypatch):
     clock = [0.0]
-    real_step = train_step.TrainStep.run_steps
+    real_step = train_step.TrainStep.start_steps
 
     def step_of_ten_seconds(*arguments):
         clock[0] += 10
         return real_step(*arguments)
 
     monkeypatch.setattr("time.monotonic", lambda: clock[0])
-    monkeypatch.setattr(train_step.TrainStep, "run_steps", step_of_ten_seconds)
+    monkeypatch.setattr(train_step.TrainStep, "start_steps", step_of_ten_seconds)
     flags = ["--train_minutes=1", "--save_checkpoints_secs=25", "--log_step_count_steps=1"]
     assert (
         toy.train(tmp_path, "--schedule=train", *flags, hparams="learning_rate_warmup_steps=0") == 0
@@ -317,14 +317,14 @@ def test_the_best_checkpoint_is_exported_when_training_ends(toy, run_copy):
 
 
 def test_a_signal_saves_the_step_before_training_ends(toy, tmp_path, capsys, monkeypatch):
-    real_step = train_step.TrainStep.run_steps
+    real_step = train_step.TrainStep.start_steps
 
     def step_with_signal(self, batches, step, rate):
         if step == 2:
             os.kill(os.getpid(), signal.SIGTERM)
         return real_step(self, batches, step, rate)
 
-    monkeypatch.setattr(train_step.TrainStep, "run_steps", step_with_signal)
+    monkeypatch.setattr(train_step.TrainStep, "start_steps", step_with_signal)
     assert toy.train(tmp_path, "--schedule=train", "--train_steps=50") == 1
     assert "SIGTERM ended training at step 3" in capsys.readouterr().err
     assert steps(tmp_path) == [3]

@@ -35,7 +35,7 @@ class Runs:
 
     @staticmethod
     def same_batches():
-        return mock.patch("t2t.training.backend.Backend.needs_fixed_shapes", True)
+        return mock.patch("t2t.training.executor.Executor.needs_fixed_shapes", True)
 
     @staticmethod
     def newest(folder):

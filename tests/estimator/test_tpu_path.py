@@ -136,9 +136,8 @@ def test_two_cores_equal_one_device_on_both_batches(learned, monkeypatch):
     from t2t.compat.estimator.target import Target
     from t2t.compat.estimator.train_step import EstimatorStep
     from t2t.loading import find_member
-    from t2t.training.devices import Devices
     from t2t.training.optimizers import build_optimizer
-    from t2t.training.train_step import TrainStep
+    from t2t.training.train_step import TrainStep, one_device
 
     member = find_member(str(learned), Names(hparams="optimizer=sgd"))
     rng = np.random.default_rng(0)
@@ -151,7 +150,7 @@ def test_two_cores_equal_one_device_on_both_batches(learned, monkeypatch):
 
     def make(kind, *more):
         model = restored_model(*member)
-        optimizer, devices = build_optimizer(model.hparams), Devices(batches_per_replica=2)
+        optimizer, devices = build_optimizer(model.hparams), one_device(batches_per_replica=2)
         return kind(*more, model, optimizer, spec, devices=devices, eagerly=True)
 
     barrier, offered = threading.Barrier(2, timeout=120), {}

@@ -60,14 +60,14 @@ def test_the_originals_run_resumes(shared, runs, tmp_path):
 def test_a_signal_saves_first(runs, six_ordinary_steps, tmp_path, monkeypatch, capsys):
     from t2t.compat.estimator.train_step import EstimatorStep
 
-    run_steps = EstimatorStep.run_steps
+    start_steps = EstimatorStep.start_steps
 
     def disturbed(steps, batches, first_step, rates):
         if first_step == 5:
             os.kill(os.getpid(), signal.SIGTERM)
-        return run_steps(steps, batches, first_step, rates)
+        return start_steps(steps, batches, first_step, rates)
 
-    monkeypatch.setattr(EstimatorStep, "run_steps", disturbed)
+    monkeypatch.setattr(EstimatorStep, "start_steps", disturbed)
     assert runs.estimator(tmp_path, 100) == 1
     assert "SIGTERM ended training at step 6, which is saved" in capsys.readouterr().err
     runs.assert_same(tmp_path, six_ordinary_steps)
@@ -102,9 +102,9 @@ def test_a_cluster_is_refused(runs, tmp_path, capsys, monkeypatch):
 
 
 def test_no_private_method_of_t2t_is_overridden():
-    from t2t.compat.estimator import backend, decoder, evaluator, train_step
+    from t2t.compat.estimator import decoder, evaluator, executor, train_step
 
-    modules = backend, decoder, evaluator, train_step
+    modules = executor, decoder, evaluator, train_step
     classes = {one for module in modules for one in vars(module).values() if isinstance(one, type)}
     own = [one for one in classes if one.__module__.startswith("t2t.compat.estimator")]
     overridden = {
@@ -113,5 +113,5 @@ def test_no_private_method_of_t2t_is_overridden():
         for name, member in vars(one).items()
         if callable(member) and any(name in vars(base) for base in one.__mro__[1:])
     }
-    assert {"train_step", "run_steps", "measure"} <= overridden
+    assert {"train_step", "start_steps", "measure"} <= overridden
     assert [name for name in overridden if name.startswith("_") and not name.endswith("__")] == []

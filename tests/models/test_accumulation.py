@@ -1,7 +1,7 @@
 import numpy as np
 import pytest
 
-from t2t.training.devices import Devices
+from t2t.training.train_step import one_device
 from tests.models.tiny import PAIRS, assert_close, batch_of, eagerly, tiny_model, train_step
 
 # Their lengths differ, so a mean of the batches' means would give another update.
@@ -40,7 +40,9 @@ def test_accumulated_steps_equal_one_large_batch(after_large_batches):
 
 def test_several_batches_a_step_equal_one_large_batch(after_large_batches):
     assert_close(
-        trained("", [PARTS] * 2, devices=Devices(batches_per_replica=3)), after_large_batches, 1e-5
+        trained("", [PARTS] * 2, devices=one_device(batches_per_replica=3)),
+        after_large_batches,
+        1e-5,
     )
 
 

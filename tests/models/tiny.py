@@ -3,11 +3,12 @@
 import contextlib
 
 import numpy as np
-import tensorflow as tf
+from keras import ops
 
-from t2t import registry
+from t2t import backend, registry
 from t2t.data_generators.task import Task
 from t2t.models.weights import named_weights
+from t2t.tensors import Spec
 from t2t.training.optimizers import build_optimizer
 from t2t.training.train_step import TrainStep
 
@@ -35,7 +36,7 @@ def tiny_model(task, changes="", model_class=None):
 
 def padded(rows, extra=0):
     width = max(map(len, rows)) + extra
-    return tf.constant([[*row, *[0] * (width - len(row))] for row in rows], tf.int32)
+    return ops.convert_to_tensor([[*row, *[0] * (width - len(row))] for row in rows], "int32")
 
 
 def batch_of(task, examples, extra=0):
@@ -43,13 +44,18 @@ def batch_of(task, examples, extra=0):
 
 
 def train_step(model, names, **options):
-    specs = {name: tf.TensorSpec([None, None], tf.int32) for name in names}
+    specs = {name: Spec([None, None], "int32") for name in names}
     return TrainStep(model, build_optimizer(model.hparams), specs, use_xla=False, **options)
 
 
 @contextlib.contextmanager
 def eagerly():
     """Tracing a training step takes as long as twenty tiny steps without a graph."""
+    if backend.NAME == "jax":  # It compiles even single operations, so that would be no faster.
+        yield
+        return
+    import tensorflow as tf
+
     tf.config.run_functions_eagerly(True)
     try:
         yield

@@ -12,9 +12,10 @@ from t2t import settings
 from t2t.bin import eval
 from t2t.hparams import keys
 from t2t.models.transformer.model import Transformer
+from t2t.tensors import Spec
 from t2t.training.optimizers import build_optimizer
 from t2t.training.options import DeviceOptions
-from t2t.training.strategies import choose_devices
+from t2t.training.tensorflow.strategies import choose_devices
 from t2t.training.train_step import TrainStep
 from tests.models import tiny
 
@@ -35,7 +36,7 @@ def train_step(changes, devices=None, eagerly=True):
     keras.utils.set_random_seed(0)
     with (devices.strategy if devices else tf.distribute.get_strategy()).scope():
         model = Transformer(hparams, tiny.PAIRS)
-    specs = dict.fromkeys(PARTS[0], tf.TensorSpec([None, None], "int32"))
+    specs = dict.fromkeys(PARTS[0], Spec([None, None], "int32"))
     optimizer = build_optimizer(model.hparams)
     return TrainStep(model, optimizer, specs, devices=devices, eagerly=eagerly)
 
@@ -49,7 +50,7 @@ def replicas_weights(train):
 def test_compiled_replicas_equal_one_device_on_the_joined_batch():
     two, one = train_step("", TWO, eagerly=False), train_step("")
     before = replicas_weights(one)
-    found = two.run_steps([PARTS] * 2, 0, [0.1, 0.05])
+    found = two.start_steps([PARTS] * 2, 0, [0.1, 0.05])()
     assert found == [pytest.approx(one(JOINED, *at), rel=1e-5) for at in [(0, 0.1), (1, 0.05)]]
     assert np.abs(replicas_weights(one) - before).max() > 0.02
     tiny.assert_close(replicas_weights(two), np.repeat(replicas_weights(one), 2, axis=0), 1e-5)

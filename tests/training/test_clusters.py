@@ -11,8 +11,9 @@ from safetensors.numpy import load_file
 from t2t.bin import eval
 from t2t.checkpoints import checkpoint
 from t2t.pipeline.batches import DataPosition, Shapes, TrainingBatches
-from t2t.training import strategies, trainer
-from t2t.training.devices import Devices
+from t2t.training import trainer
+from t2t.training.executor import Executor
+from t2t.training.train_step import one_device
 from tests.training.clusters import Machines, wait_until
 
 pytestmark = pytest.mark.slow
@@ -53,7 +54,7 @@ def on_both_shares(monkeypatch):
             return [stream.take(1)[0] for stream in self.streams]
 
     monkeypatch.setattr(trainer, "TrainingBatches", Both)
-    monkeypatch.setattr(strategies, "choose_devices", lambda _: Devices(batches_per_replica=2))
+    monkeypatch.setattr(Executor, "devices", lambda *_: one_device(batches_per_replica=2))
 
 
 @pytest.mark.full

@@ -39,14 +39,14 @@ def outcome(folder):
 
 
 def before_step(monkeypatch, number, action):
-    real = TrainStep.run_steps
+    real = TrainStep.start_steps
 
-    def run_steps(self, batches, step, rates):
+    def start_steps(self, batches, step, rates):
         if step == number:
             action()
         return real(self, batches, step, rates)
 
-    monkeypatch.setattr(TrainStep, "run_steps", run_steps)
+    monkeypatch.setattr(TrainStep, "start_steps", start_steps)
 
 
 @pytest.fixture(scope="module")
@@ -129,7 +129,7 @@ def test_averaged_weights_are_what_is_evaluated_and_stored(undisturbed, capsys):
 
 
 def test_an_interrupted_command_resumes_with_the_rest_of_its_minutes(toy, tmp_path, monkeypatch):
-    clock, real = [0.0], TrainStep.run_steps
+    clock, real = [0.0], TrainStep.start_steps
 
     def step_of_ten_seconds(self, batches, step, rates):
         clock[0] += 10
@@ -138,7 +138,7 @@ def test_an_interrupted_command_resumes_with_the_rest_of_its_minutes(toy, tmp_pa
         return real(self, batches, step, rates)
 
     monkeypatch.setattr("time.monotonic", lambda: clock[0])
-    monkeypatch.setattr(TrainStep, "run_steps", step_of_ten_seconds)
+    monkeypatch.setattr(TrainStep, "start_steps", step_of_ten_seconds)
     for status, step in [(1, 2), (0, 3), (0, 6)]:
         flags = ["--train_steps=99", "--train_minutes=0.5", "--schedule=train"]
         assert train(toy, tmp_path, *flags) == status

@@ -4,9 +4,10 @@ import numpy as np
 import pytest
 import tensorflow as tf
 
-from t2t.training.devices import Devices
+from t2t import backend
+from t2t.tensors import Spec
 from t2t.training.optimizers import build_optimizer
-from t2t.training.train_step import TrainStep
+from t2t.training.train_step import TrainStep, one_device
 from tests.models.tiny import PAIRS, assert_close, batch_of, tiny_model
 
 BATCHES = [
@@ -18,8 +19,8 @@ BATCHES = [
 
 def train_step(changes, shape=(None, None), task=PAIRS, **options):
     model = tiny_model(task, changes)
-    specs = dict.fromkeys(BATCHES[0], tf.TensorSpec(shape, tf.int32))
-    options = {"eagerly": True, "use_xla": False} | options
+    specs = dict.fromkeys(BATCHES[0], Spec(shape, "int32"))
+    options = {"eagerly": backend.NAME == "tensorflow", "use_xla": False} | options
     return TrainStep(model, build_optimizer(model.hparams), specs, **options)
 
 
@@ -27,13 +28,14 @@ def weights(train):
     return np.concatenate([one.numpy().ravel() for one in train.state.trainable.values()])
 
 
+@pytest.mark.jax
 def test_several_steps_in_one_call_equal_eager_steps_one_by_one():
     changes = "optimizer_adam_epsilon=0.1,relu_dropout=0.3,optimizer_multistep_accumulate_steps=2,"
     looped, single = (
         train_step(changes + "summarize_grads=True", eagerly=e) for e in (False, True)
     )
     rates = [0.1, 0.2, 0.3]
-    reports = looped.run_steps([[batch] for batch in BATCHES], 5, rates)
+    reports = looped.start_steps([[batch] for batch in BATCHES], 5, rates)()
     for number, report in enumerate(reports):
         assert report == pytest.approx(single([BATCHES[number]], 5 + number, rates[number]), 1e-4)
     assert [len(report) > 3 for report in reports] == [True, False, True]  # Updates have norms.
@@ -48,6 +50,7 @@ def test_dropout_follows_from_the_seed_and_the_step():
     assert other(BATCHES[:1], 2, 0.0)["loss"] not in losses
 
 
+@pytest.mark.jax
 def test_an_overflow_skips_the_update_and_halves_the_loss_scale(monkeypatch):
     monkeypatch.setattr("t2t.training.train_step._LOSS_SCALE_GROWTH_INTERVAL", 2)
     changes = "optimizer=sgd,batch_size=1,mixed_precision_optimizer_init_loss_scale=131072"
@@ -90,7 +93,7 @@ def test_loss_scaling_keeps_gradients_that_float16_would_lose():
 )
 def test_for_a_tpu_the_whole_step_compiles_with_fixed_shapes(changes):
     """A TPU compiles what a replica runs. Here XLA gets the whole step, on a CPU."""
-    options = {"shape": (1, 3), "devices": Devices(is_tpu=True)}
+    options = {"shape": (1, 3), "devices": one_device(needs_xla=True)}
     train, plain = (train_step(f"{changes},relu_dropout=0.1", **options) for _ in range(2))
     step = tf.function(lambda *args: train.step_fn(*args), jit_compile=True, autograph=False)
     arguments = [BATCHES[2]], tf.constant(1, tf.int64), tf.constant(0.1)

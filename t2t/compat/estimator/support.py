@@ -10,18 +10,18 @@ from t2t.errors import UserError
 from t2t.training.options import DeviceOptions
 
 if TYPE_CHECKING:
-    from t2t.compat.estimator.backend import EstimatorBackend
+    from t2t.compat.estimator.executor import EstimatorExecutor
 
 _CLUSTER_FLAGS = ("locally_shard_to_cpu", "worker_replicas", "ps_replicas", "ps_gpu")
 
 
-def open_backend(options: DeviceOptions, xla_compile: bool | None) -> "EstimatorBackend":
+def open_executor(options: DeviceOptions, xla_compile: bool | None) -> "EstimatorExecutor":
     _check_tensorflow()
     _check_flags(options)
-    from t2t.compat.estimator.backend import EstimatorBackend
+    from t2t.compat.estimator.executor import EstimatorExecutor
     from t2t.compat.estimator.target import choose_target
 
-    return EstimatorBackend(choose_target(options), xla_compile)
+    return EstimatorExecutor(choose_target(options), xla_compile)
 
 
 def _check_tensorflow() -> None:

@@ -1,6 +1,6 @@
 """The ordinary training step, taken inside TPUEstimator."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Iterable, Sequence
 from typing import Any
 
 import numpy as np
@@ -12,7 +12,7 @@ from t2t.compat.estimator.target import Target
 from t2t.compat.estimator.train_call import TrainCall
 from t2t.pipeline.blocks import Batch
 from t2t.tensors import Features, Tensor
-from t2t.training.train_step import NumberedBatch, TrainStep
+from t2t.training.train_step import NumberedBatch, Report, TrainStep
 
 _BATCHES = "batches/"  # The prefix of the features that a core reads from its stacked batches.
 
@@ -32,23 +32,22 @@ class EstimatorStep(TrainStep):
         self._program: Program | None = None
         self._call: TrainCall | None = None
 
-    def run_steps(
-        self, batches: Sequence[Sequence[Batch]], first_step: int, rates: Sequence[float]
-    ) -> list[dict[str, float]]:
+    def start_steps(
+        self, batches: Iterable[Sequence[Batch]], first_step: int, rates: Sequence[float]
+    ) -> Callable[[], list[Report]]:
         steps = [
             self.core_inputs(step_batches, first_step + number, rate)
             for number, (step_batches, rate) in enumerate(zip(batches, rates, strict=True))
         ]
         if self._program is None:
-            seeds = [one.value for one in self.model.non_trainable_variables]
-            self._program = Program(self.core_fn, steps[0][0], [*self.state.variables, *seeds])
+            self._program = Program(self.core_fn, steps[0][0], self.state.variables)
         self._call = self._call or TrainCall(self._target, self._program, steps[0][0])
         # Only a TPU has a loop on the device. Elsewhere, a run of the session is one step.
         loops = [steps] if self._target.use_tpu else [[step] for step in steps]
         reports = [report for loop in loops for report in self._call.run_loop(loop)]
         if self.model.hparams.summarize_vars:
             self._call.read_back()
-        return self.parse_reports(reports)
+        return lambda: self.parse_reports(reports)
 
     def snapshot(self, step: int) -> Snapshot:
         if self._call:

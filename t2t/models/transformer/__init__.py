@@ -23,5 +23,6 @@ FAMILY = BASE.but(
             "something else. Train the model again."
         )
     },
+    suits_bfloat16=True,
     ctranslate2="t2t.models.transformer.ctranslate2",
 )  # fmt: skip

@@ -1,12 +1,10 @@
 """Adafactor."""
 
-from collections.abc import Mapping
-
 import gin
-import tensorflow as tf
+from keras import ops
 
 from t2t.tensors import Features, Tensor
-from t2t.training.optimizers.optimizer import Optimizer, Variables, moving_average
+from t2t.training.optimizers.optimizer import Optimizer, Variable, Variables, moving_average
 
 
 @gin.register(module="t2t")
@@ -32,7 +30,7 @@ class Adafactor(Optimizer):
         self.factored = factored
         self.is_relative = multiply_by_parameter_scale
 
-    def build(self, weights: Mapping[str, tf.Variable]) -> None:
+    def build(self, weights: Variables) -> None:
         for name, weight in weights.items():
             shape = list(weight.shape)
             shapes = {"momentum": shape} if self.beta1 else {}
@@ -41,7 +39,7 @@ class Adafactor(Optimizer):
             else:
                 shapes["variance"] = shape
             for kind, slot_shape in shapes.items():
-                self.add_state(f"{kind}/{name}", tf.zeros(slot_shape))
+                self.add_state(f"{kind}/{name}", ops.zeros(slot_shape))
 
     def apply(self, weights: Variables, gradients: Features, rate: Tensor, updates: Tensor) -> None:
         if self.decay_type == "pow":
@@ -51,28 +49,28 @@ class Adafactor(Optimizer):
         for name, weight in weights.items():
             change = gradients[name] * self._inverse_scale(name, weight, gradients[name], decay)
             if self.threshold:
-                change /= tf.maximum(1.0, _root_mean_square(change) / self.threshold)
+                change /= ops.maximum(1.0, _root_mean_square(change) / self.threshold)
             change *= rate * (
-                tf.maximum(_root_mean_square(weight), 1e-3) if self.is_relative else 1
+                ops.maximum(_root_mean_square(weight), 1e-3) if self.is_relative else 1
             )
             if self.beta1:
                 change = moving_average(self.slot("momentum", name), change, self.beta1)
             weight.assign_sub(change)
 
-    def _factors(self, weight: tf.Variable) -> bool:
-        return self.factored and weight.shape.rank > 1
+    def _factors(self, weight: Variable) -> bool:
+        return self.factored and len(weight.shape) > 1
 
     def _inverse_scale(
-        self, name: str, weight: tf.Variable, gradient: Tensor, decay: Tensor
+        self, name: str, weight: Variable, gradient: Tensor, decay: Tensor
     ) -> Tensor:
-        squares = tf.square(gradient) + 1e-30
+        squares = ops.square(gradient) + 1e-30
         if not self._factors(weight):
-            return tf.math.rsqrt(moving_average(self.slot("variance", name), squares, decay))
-        rows = moving_average(self.slot("rows", name), tf.reduce_mean(squares, -1), decay)
-        columns = moving_average(self.slot("columns", name), tf.reduce_mean(squares, -2), decay)
-        rows /= tf.reduce_mean(rows, -1, keepdims=True)
-        return tf.math.rsqrt(rows)[..., :, None] * tf.math.rsqrt(columns)[..., None, :]
+            return ops.rsqrt(moving_average(self.slot("variance", name), squares, decay))
+        rows = moving_average(self.slot("rows", name), ops.mean(squares, -1), decay)
+        columns = moving_average(self.slot("columns", name), ops.mean(squares, -2), decay)
+        rows /= ops.mean(rows, -1, keepdims=True)
+        return ops.rsqrt(rows)[..., :, None] * ops.rsqrt(columns)[..., None, :]
 
 
 def _root_mean_square(x: Tensor) -> Tensor:
-    return tf.sqrt(tf.reduce_mean(tf.square(x)))
+    return ops.sqrt(ops.mean(ops.square(x)))

@@ -1,13 +1,20 @@
 """Adam, AdamW and LAMB."""
 
-from collections.abc import Collection, Mapping
+from collections.abc import Collection
 
 import gin
-import tensorflow as tf
+import numpy as np
+from keras import ops
 
 from t2t.errors import UserError
 from t2t.tensors import Features, Tensor
-from t2t.training.optimizers.optimizer import Optimizer, Variables, moving_average, trust_ratio
+from t2t.training.optimizers.optimizer import (
+    Optimizer,
+    Variables,
+    moving_average,
+    norm,
+    trust_ratio,
+)
 
 
 @gin.register(module="t2t")
@@ -16,35 +23,27 @@ class Adam(Optimizer):
 
     def __init__(self, beta1: float = 0.9, beta2: float = 0.999, epsilon: float = 1e-8) -> None:
         super().__init__("adam")
-        self.betas = float(beta1), float(beta2)
+        # Rounded as their powers are, or the bias correction would not match the averages.
+        self.betas = float(np.float32(beta1)), float(np.float32(beta2))
         self.epsilon = float(epsilon)
 
-    def build(self, weights: Mapping[str, tf.Variable]) -> None:
+    def build(self, weights: Variables) -> None:
         self.powers = [
             self.add_state(f"beta{n}_power", beta) for n, beta in enumerate(self.betas, 1)
         ]
         for name, weight in weights.items():
-            self.add_state(f"mean/{name}", tf.zeros(weight.shape))
-            self.add_state(f"variance/{name}", tf.zeros(weight.shape))
+            self.add_state(f"mean/{name}", ops.zeros(weight.shape))
+            self.add_state(f"variance/{name}", ops.zeros(weight.shape))
 
     def apply(self, weights: Variables, gradients: Features, rate: Tensor, updates: Tensor) -> None:
-        constants = {
-            "beta1_power": self.powers[0].read_value(),
-            "beta2_power": self.powers[1].read_value(),
-            "beta1": tf.constant(self.betas[0]),
-            "beta2": tf.constant(self.betas[1]),
-            "epsilon": tf.constant(self.epsilon),
-        }
-        rates = self._rates(weights, rate)
+        (beta1, beta2), rates = self.betas, self._rates(weights, rate)
+        debias = ops.sqrt(1 - self.powers[1]) / (1 - self.powers[0])
         for name, weight in weights.items():
-            tf.raw_ops.ResourceApplyAdam(
-                var=weight.handle,
-                m=self.slot("mean", name).handle,
-                v=self.slot("variance", name).handle,
-                lr=rates[name],
-                grad=gradients[name],
-                **constants,
+            mean = moving_average(self.slot("mean", name), gradients[name], beta1)
+            variance = moving_average(
+                self.slot("variance", name), ops.square(gradients[name]), beta2
             )
+            weight.assign_sub(rates[name] * debias * mean / (ops.sqrt(variance) + self.epsilon))
         for power, beta in zip(self.powers, self.betas, strict=True):
             power.assign(power * beta)
 
@@ -80,7 +79,7 @@ class AdamW(Adam):
     def apply(self, weights: Variables, gradients: Features, rate: Tensor, updates: Tensor) -> None:
         rates = self._rates(weights, rate)
         for name, weight in weights.items():
-            if self.decays_vectors or weight.shape.rank > 1:
+            if self.decays_vectors or len(weight.shape) > 1:
                 weight.assign_sub(weight * (rates[name] * self.weight_decay + self.fixed_decay))
         super().apply(weights, gradients, rate, updates)
 
@@ -112,24 +111,24 @@ class Lamb(Optimizer):
         self.epsilon = epsilon
         self.weight_decay = weight_decay
 
-    def build(self, weights: Mapping[str, tf.Variable]) -> None:
+    def build(self, weights: Variables) -> None:
         # Not `updates`: a run may change to this optimizer midway.
-        self.count = self.add_state("count", tf.constant(0))
+        self.count = self.add_counter("count")
         for name, weight in weights.items():
-            self.add_state(f"mean/{name}", tf.zeros(weight.shape))
-            self.add_state(f"variance/{name}", tf.zeros(weight.shape))
+            self.add_state(f"mean/{name}", ops.zeros(weight.shape))
+            self.add_state(f"variance/{name}", ops.zeros(weight.shape))
 
     def apply(self, weights: Variables, gradients: Features, rate: Tensor, updates: Tensor) -> None:
         self.count.assign_add(1)
         beta1, beta2 = self.betas
-        debias1, debias2 = (1 - beta ** tf.cast(self.count, tf.float32) for beta in self.betas)
+        debias1, debias2 = (1 - beta ** ops.cast(self.count, "float32") for beta in self.betas)
         for name, weight in weights.items():
             mean = moving_average(self.slot("mean", name), gradients[name], beta1) / debias1
             variance = (
                 moving_average(self.slot("variance", name), gradients[name] ** 2, beta2) / debias2
             )
-            change = mean / (tf.sqrt(variance) + self.epsilon)
-            if weight.shape.rank > 1:
+            change = mean / (ops.sqrt(variance) + self.epsilon)
+            if len(weight.shape) > 1:
                 change += self.weight_decay * weight
-                change *= trust_ratio(tf.norm(weight), tf.norm(change))
+                change *= trust_ratio(norm(weight), norm(change))
             weight.assign_sub(rate * change)

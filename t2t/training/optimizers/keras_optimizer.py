@@ -5,11 +5,10 @@ from typing import Any
 
 import gin
 import keras
-import tensorflow as tf
 
 from t2t.errors import UserError, did_you_mean
 from t2t.tensors import Features, Tensor
-from t2t.training.optimizers.optimizer import Optimizer, Variables
+from t2t.training.optimizers.optimizer import Optimizer, Variable, Variables
 
 # Keras applies these in `apply`, which cannot be used: it would sum over the replicas again.
 _UNSUPPORTED_OPTIONS = (
@@ -39,11 +38,11 @@ class KerasOptimizer(Optimizer):
         self.arguments = dict(arguments or {})
         self.initial = dict(initial or {})
 
-    def build(self, weights: Mapping[str, tf.Variable]) -> None:
-        self.count = count = self.add_state("count", tf.constant(0))
+    def build(self, weights: Variables) -> None:
+        self.count = count = self.add_counter("count")
         names = {id(weight): name for name, weight in weights.items()}
 
-        def add_slot(weight: tf.Variable, name: str, initializer: Any = "zeros") -> tf.Variable:
+        def add_slot(weight: Variable, name: str, initializer: Any = "zeros") -> Variable:
             if name in self.initial:
                 initializer = keras.initializers.Constant(self.initial[name])
             value = keras.initializers.get(initializer)(weight.shape, "float32")

@@ -1,12 +1,10 @@
 """Gradient descent with momentum, and LARS."""
 
-from collections.abc import Mapping
-
 import gin
-import tensorflow as tf
+from keras import ops
 
 from t2t.tensors import Features, Tensor
-from t2t.training.optimizers.optimizer import Optimizer, Variables, trust_ratio
+from t2t.training.optimizers.optimizer import Optimizer, Variables, norm, trust_ratio
 
 
 @gin.register(module="t2t")
@@ -18,20 +16,16 @@ class Momentum(Optimizer):
         self.momentum = momentum
         self.nesterov = nesterov
 
-    def build(self, weights: Mapping[str, tf.Variable]) -> None:
+    def build(self, weights: Variables) -> None:
         for name, weight in weights.items():
-            self.add_state(f"velocity/{name}", tf.zeros(weight.shape))
+            self.add_state(f"velocity/{name}", ops.zeros(weight.shape))
 
     def apply(self, weights: Variables, gradients: Features, rate: Tensor, updates: Tensor) -> None:
         for name, weight in weights.items():
-            tf.raw_ops.ResourceApplyMomentum(
-                var=weight.handle,
-                accum=self.slot("velocity", name).handle,
-                lr=rate,
-                grad=gradients[name],
-                momentum=float(self.momentum),
-                use_nesterov=self.nesterov,
-            )
+            velocity = self.momentum * self.slot("velocity", name) + gradients[name]
+            self.slot("velocity", name).assign(velocity)
+            ahead = gradients[name] + self.momentum * velocity
+            weight.assign_sub(rate * (ahead if self.nesterov else velocity))
 
 
 @gin.register(module="t2t")
@@ -46,16 +40,16 @@ class Lars(Optimizer):
         self.weight_decay = weight_decay
         self.trust = trust
 
-    def build(self, weights: Mapping[str, tf.Variable]) -> None:
+    def build(self, weights: Variables) -> None:
         for name, weight in weights.items():
-            self.add_state(f"velocity/{name}", tf.zeros(weight.shape))
+            self.add_state(f"velocity/{name}", ops.zeros(weight.shape))
 
     def apply(self, weights: Variables, gradients: Features, rate: Tensor, updates: Tensor) -> None:
         for name, weight in weights.items():
             change = gradients[name]
-            if weight.shape.rank > 1:
-                size = tf.norm(weight)
-                scale = trust_ratio(self.trust * size, tf.norm(change) + self.weight_decay * size)
+            if len(weight.shape) > 1:
+                size = norm(weight)
+                scale = trust_ratio(self.trust * size, norm(change) + self.weight_decay * size)
                 change = scale * (change + self.weight_decay * weight)
             velocity = self.momentum * self.slot("velocity", name) + rate * change
             self.slot("velocity", name).assign(velocity)

@@ -4,8 +4,9 @@ import math
 from collections.abc import Mapping
 
 import gin
-import tensorflow as tf
+from keras import ops
 
+from t2t import backend
 from t2t.tensors import Features, Tensor
 from t2t.training.optimizers.adam import Adam
 from t2t.training.optimizers.optimizer import Optimizer, Variables, moving_average
@@ -30,17 +31,17 @@ class Muon(Optimizer):
     def set_layer_depths(self, depths: Mapping[str, int]) -> None:
         self.adam.set_layer_depths(depths)
 
-    def build(self, weights: Mapping[str, tf.Variable]) -> None:
+    def build(self, weights: Variables) -> None:
         for name, weight in weights.items():
-            if name.endswith("kernel") and weight.shape.rank in (2, 4):
+            if name.endswith("kernel") and len(weight.shape) in (2, 4):
                 self.by_shape.setdefault(tuple(weight.shape), []).append(name)
-                self.add_state(f"momentum/{name}", tf.zeros(weight.shape))
+                self.add_state(f"momentum/{name}", ops.zeros(weight.shape))
         self.adam.build(self._adam_weights(weights))
         self.state |= {f"{self.name}/{name}": one for name, one in self.adam.state.items()}
 
     def apply(self, weights: Variables, gradients: Features, rate: Tensor, updates: Tensor) -> None:
         for weight in weights.values():
-            if self.weight_decay and weight.shape.rank > 1:
+            if self.weight_decay and len(weight.shape) > 1:
                 weight.assign(weight * (1 - rate * self.weight_decay))
         self.adam.apply(self._adam_weights(weights), gradients, rate, updates)
         for shape, names in self.by_shape.items():
@@ -49,12 +50,12 @@ class Muon(Optimizer):
                 momentum = moving_average(self.slot("momentum", name), gradients[name], _MOMENTUM)
                 directions.append(momentum + (1 - _MOMENTUM) * (gradients[name] - momentum))
             sides = math.prod(shape[:-1]), shape[-1]
-            matrices = _orthogonalize(tf.reshape(tf.stack(directions), [len(names), *sides]))
-            changes = tf.reshape(matrices, [len(names), *shape]) * (0.2 * max(sides) ** 0.5 * rate)
-            for name, change in zip(names, tf.unstack(changes), strict=True):
+            matrices = _orthogonalize(ops.reshape(ops.stack(directions), [len(names), *sides]))
+            changes = ops.reshape(matrices, [len(names), *shape]) * (0.2 * max(sides) ** 0.5 * rate)
+            for name, change in zip(names, ops.unstack(changes), strict=True):
                 weights[name].assign_sub(change)
 
-    def _adam_weights(self, weights: Mapping[str, tf.Variable]) -> Variables:
+    def _adam_weights(self, weights: Variables) -> Variables:
         own = {name for names in self.by_shape.values() for name in names}
         return {name: weight for name, weight in weights.items() if name not in own}
 
@@ -62,9 +63,9 @@ class Muon(Optimizer):
 def _orthogonalize(matrices: Tensor) -> Tensor:
     """Newton-Schulz steps that take each singular value near 1. [count, rows, columns]."""
     is_tall = matrices.shape[1] > matrices.shape[2]
-    x = tf.linalg.matrix_transpose(matrices) if is_tall else matrices
-    x *= tf.math.rsqrt(tf.reduce_sum(tf.square(x), [1, 2], keepdims=True) + 1e-20)
+    x = ops.swapaxes(matrices, 1, 2) if is_tall else matrices
+    x *= ops.rsqrt(ops.sum(ops.square(x), [1, 2], keepdims=True) + 1e-20)
     for _ in range(5):
-        gram = tf.matmul(x, x, transpose_b=True)
+        gram = backend.matmul(x, x, transpose_b=True)
         x = 3.4445 * x + (2.0315 * gram @ gram - 4.775 * gram) @ x
-    return tf.linalg.matrix_transpose(x) if is_tall else x
+    return ops.swapaxes(x, 1, 2) if is_tall else x

@@ -3,11 +3,12 @@
 from collections.abc import Mapping
 
 import gin
-import tensorflow as tf
+from keras import ops
 
+from t2t import backend
 from t2t.errors import UserError
 from t2t.tensors import Features, Tensor
-from t2t.training.optimizers.optimizer import Optimizer, Variables
+from t2t.training.optimizers.optimizer import Optimizer, Variable, Variables
 
 
 class _OptimizerWrapper(Optimizer):
@@ -21,11 +22,11 @@ class _OptimizerWrapper(Optimizer):
     def set_layer_depths(self, depths: Mapping[str, int]) -> None:
         self.inner.set_layer_depths(depths)
 
-    def build(self, weights: Mapping[str, tf.Variable]) -> None:
+    def build(self, weights: Variables) -> None:
         self.inner.build(weights)
-        self.count = self.own.add_state("count", tf.constant(0))
+        self.count = self.own.add_counter("count")
         self.copies = {
-            name: self.own.add_state(f"weights/{name}", tf.convert_to_tensor(weight))
+            name: self.own.add_state(f"weights/{name}", backend.read(weight))
             for name, weight in weights.items()
         }
         self.state = self.inner.state | self.own.state
@@ -33,14 +34,17 @@ class _OptimizerWrapper(Optimizer):
 
     def apply(self, weights: Variables, gradients: Features, rate: Tensor, updates: Tensor) -> None:
         # The weights may have been loaded since `build`.
-        is_first = tf.equal(self.count, 0)
-        copies = {name: tf.where(is_first, one, self.copies[name]) for name, one in weights.items()}
+        is_first = ops.equal(self.count, 0)
+        copies = {
+            name: ops.where(is_first, backend.read(one), backend.read(self.copies[name]))
+            for name, one in weights.items()
+        }
         self.inner.apply(weights, gradients, rate, updates)
         self.count.assign_add(1)
         for name, weight in weights.items():
             self.copies[name].assign(self.update_copy(copies[name], weight))
 
-    def update_copy(self, copy: Tensor, weight: tf.Variable) -> Tensor:
+    def update_copy(self, copy: Tensor, weight: Variable) -> Tensor:
         """Returns the new copy of a weight that was just updated."""
         raise NotImplementedError
 
@@ -56,10 +60,10 @@ class Lookahead(_OptimizerWrapper):
         self.steps = steps
         self.share = share
 
-    def update_copy(self, copy: Tensor, weight: tf.Variable) -> Tensor:
-        is_due = tf.equal(self.count % self.steps, 0)
-        slow = tf.where(is_due, copy + self.share * (weight - copy), copy)
-        weight.assign(tf.where(is_due, slow, weight))
+    def update_copy(self, copy: Tensor, weight: Variable) -> Tensor:
+        is_due = ops.equal(self.count % self.steps, 0)
+        slow = ops.where(is_due, copy + self.share * (weight - copy), copy)
+        weight.assign(ops.where(is_due, slow, backend.read(weight)))
         return slow
 
 
@@ -76,10 +80,10 @@ class WeightAverage(_OptimizerWrapper):
             raise UserError(f"WeightAverage needs a decay of at least 0 and below 1, not {decay}.")
         self.decay = decay
 
-    def build(self, weights: Mapping[str, tf.Variable]) -> None:
+    def build(self, weights: Variables) -> None:
         super().build(weights)
         self.averages = self.copies
 
-    def update_copy(self, copy: Tensor, weight: tf.Variable) -> Tensor:
-        count = tf.cast(self.count, tf.float32)
-        return weight + tf.minimum((count + 1) / (count + 10), self.decay) * (copy - weight)
+    def update_copy(self, copy: Tensor, weight: Variable) -> Tensor:
+        count = ops.cast(self.count, "float32")
+        return weight + ops.minimum((count + 1) / (count + 10), self.decay) * (copy - weight)

@@ -41,7 +41,8 @@ def test_the_state_is_all_that_an_optimizer_remembers(changes):
     for name, variable in (weights | second.state).items():
         variable.assign((stored | values(first.state))[name])
     assert_same(update(second, weights, range(3, len(RATES))), trained(changes)[0], 0)
-    assert all(name.endswith(one.name.removesuffix(":0")) for name, one in second.state.items())
+    # XLA on a GPU cannot reach TensorFlow's int32 variables.
+    assert {one.dtype for one in second.state.values()} <= {tf.float32, tf.int64}
 
 
 @pytest.mark.slow

@@ -1,6 +1,8 @@
 import numpy as np
-import tensorflow as tf
+import pytest
+from keras import ops
 
+from t2t import backend
 from tests.models.tiny import assert_close
 from tests.training.optimizers.updates import (
     GRADIENTS,
@@ -10,6 +12,8 @@ from tests.training.optimizers.updates import (
     optimizer_for,
     trained,
 )
+
+pytestmark = pytest.mark.jax
 
 DECAY = 0.5
 
@@ -40,11 +44,11 @@ def test_muon_leaves_the_other_weights_to_adam_and_keeps_its_state():
 
 
 def test_a_convolution_moves_like_the_matrix_of_its_patches():
-    weights = {"dense/kernel": tf.Variable(START["a/kernel"])}
-    weights["conv/kernel"] = tf.Variable(START["a/kernel"].reshape(3, 1, 2, 4))
+    weights = {"dense/kernel": backend.new_variable(START["a/kernel"])}
+    weights["conv/kernel"] = backend.new_variable(START["a/kernel"].reshape(3, 1, 2, 4))
     optimizer = optimizer_for("optimizer=muon")
     optimizer.build(weights)
     gradient = GRADIENTS[0]["a/kernel"]
-    gradients = {name: tf.reshape(gradient, one.shape) for name, one in weights.items()}
-    optimizer.apply(weights, gradients, tf.constant(0.1), tf.constant(0.0))
+    gradients = {name: ops.reshape(gradient, one.shape) for name, one in weights.items()}
+    optimizer.apply(weights, gradients, ops.array(0.1), ops.array(0.0))
     assert_close(weights["conv/kernel"].numpy().reshape(6, 4), weights["dense/kernel"], 1e-6)

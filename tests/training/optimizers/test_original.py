@@ -5,13 +5,15 @@ from pathlib import Path
 
 import numpy as np
 import pytest
-import tensorflow as tf
+from keras import ops
 
-from t2t import registry
+from t2t import backend, registry
 from t2t.errors import UserError
 from t2t.hparams import rules
 from t2t.training.learning_rate import learning_rate
 from t2t.training.optimizers import build_optimizer
+
+pytestmark = pytest.mark.jax
 
 RECORD = json.loads(Path(__file__).with_name("original.json").read_text())
 
@@ -19,13 +21,13 @@ RECORD = json.loads(Path(__file__).with_name("original.json").read_text())
 @pytest.mark.parametrize("changes", RECORD["results"])
 def test_an_optimizer_lands_on_the_originals_weights(changes):
     optimizer = build_optimizer(registry.hparams("basic_1").parse(f"optimizer={changes}"))
-    weights = {"kernel": tf.Variable(RECORD["start"])}
+    weights = {"kernel": backend.new_variable(RECORD["start"])}
     optimizer.build(weights)
     for number, (gradient, rate) in enumerate(
         zip(RECORD["gradients"], RECORD["rates"], strict=True)
     ):
-        gradients = {"kernel": tf.constant(gradient, tf.float32)}
-        optimizer.apply(weights, gradients, tf.constant(rate), tf.constant(float(number)))
+        gradients = {"kernel": ops.array(gradient, "float32")}
+        optimizer.apply(weights, gradients, ops.array(rate), ops.array(float(number)))
     np.testing.assert_allclose(weights["kernel"], RECORD["results"][changes], atol=1e-6)
 
 

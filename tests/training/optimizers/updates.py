@@ -1,9 +1,9 @@
 """A few weights, and what an optimizer makes of them."""
 
 import numpy as np
-import tensorflow as tf
+from keras import ops
 
-from t2t import settings
+from t2t import backend, settings
 from t2t.training.optimizers import build_optimizer
 
 SHAPES = {"a/kernel": (6, 4), "b/kernel": (6, 4), "c/kernel": (3, 5), "table": (7, 2), "bias": (4,)}
@@ -21,15 +21,15 @@ def optimizer_for(changes):
 
 
 def built(optimizer):
-    weights = {name: tf.Variable(value) for name, value in START.items()}
+    weights = {name: backend.new_variable(value) for name, value in START.items()}
     optimizer.build(weights)
     return weights
 
 
 def update(optimizer, weights, steps=None):
     for step in steps or range(len(RATES)):
-        gradients = tf.nest.map_structure(tf.constant, GRADIENTS[step])
-        optimizer.apply(weights, gradients, tf.constant(RATES[step]), tf.constant(float(step)))
+        gradients = {name: ops.array(one) for name, one in GRADIENTS[step].items()}
+        optimizer.apply(weights, gradients, ops.array(RATES[step]), ops.array(float(step)))
     return values(weights)
 
 

@@ -1,9 +1,10 @@
 """Makes the parts that compute for a job: devices, training step, evaluator and decoder."""
 
+import importlib
 from collections.abc import Sequence
 from typing import TYPE_CHECKING, Any
 
-from t2t import loading
+from t2t import loading, runtime
 from t2t.checkpoints.experiment import Experiment
 from t2t.inference import task_kind
 from t2t.inference.loaded_model import LoadedModel
@@ -16,15 +17,14 @@ if TYPE_CHECKING:
     from t2t.training.train_step import TrainStep
 
 
-class Backend:
-    """A subclass runs the same jobs by other means. Each method imports TensorFlow."""
+class Executor:
+    """A subclass runs the same jobs by other means. Each method imports the back end."""
 
     needs_fixed_shapes = False  # Whether all training batches must have one shape, on any device.
 
     def devices(self, run: Experiment, options: TrainingOptions) -> "Devices":
-        from t2t.training.strategies import choose_devices
-
-        return choose_devices(options.devices)
+        strategies = importlib.import_module(f"t2t.training.{runtime.backend()}.strategies")
+        return strategies.choose_devices(options.devices)
 
     def train_step(self, *args: Any, **kwargs: Any) -> "TrainStep":
         """Takes the arguments of `TrainStep`."""

@@ -13,15 +13,17 @@ from t2t.compat.estimator.train_step import EstimatorStep
 from t2t.errors import UserError
 from t2t.loading import Member
 from t2t.models.model import Model
-from t2t.training.backend import Backend
 from t2t.training.devices import Devices
+from t2t.training.executor import Executor
 from t2t.training.options import TrainingOptions
+from t2t.training.tensorflow.devices import TensorFlowDevices
+from t2t.training.tensorflow.strategies import TPU_SETTINGS
 from t2t.training.training_state import LOCAL_SGD_STEPS
 
 logger = logging.getLogger(__name__)
 
 
-class EstimatorBackend(Backend):
+class EstimatorExecutor(Executor):
     needs_fixed_shapes = True
 
     def __init__(self, target: Target, xla_compile: bool | None = None) -> None:
@@ -42,8 +44,9 @@ class EstimatorBackend(Backend):
                 "copy of the weights."
             )
         batches = target.replicas if target.use_tpu else max(options.devices.worker_gpu, 1)
-        return Devices(
-            description=target.description, batches_per_replica=batches, is_tpu=target.use_tpu
+        settings = TPU_SETTINGS if target.use_tpu else {}
+        return TensorFlowDevices(
+            description=target.description, batches_per_replica=batches, **settings
         )
 
     def train_step(self, *args: Any, **kwargs: Any) -> EstimatorStep:

@@ -1,0 +1,1 @@
+"""How TensorFlow runs the training step: its strategies, replicas and graphs."""
