@@ -102,6 +102,7 @@ class Trainer:
             may_pack=options.pack_examples and model.packs_exactly,
             shapes=Shapes.ONE if devices.needs_one_shape or executor.needs_fixed_shapes else shapes,
             shard=devices.worker,
+            group=devices.local_batches,
         )
         if model.examples_to_initialize and not (start.is_saved or options.warm_start_from):
             examples = batches.first_examples(model.examples_to_initialize)
@@ -151,6 +152,7 @@ class Trainer:
         try:
             with contextlib.ExitStack() as stack:
                 self._interrupts = stack.enter_context(deferred_interrupts())
+                stack.callback(self._stream.close)
                 self._open_loggers(stack)
                 stack.callback(self._checkpoints.wait)  # The run's lock must outlast the writing.
                 self._loop()

@@ -50,10 +50,10 @@ class Process(subprocess.Popen):
 class Machines(contextlib.ExitStack):
     """Starts each machine with what t2t-make-tf-configs prints for it."""
 
-    def __init__(self, logs, masters, servers=0):
+    def __init__(self, logs, masters, servers=0, more_flags=(LISTEN_FLAG,)):
         super().__init__()
         addresses = free_addresses(masters + servers)
-        self._lines = list(config_lines(addresses[:masters], addresses[masters:], [LISTEN_FLAG]))
+        self._lines = list(config_lines(addresses[:masters], addresses[masters:], more_flags))
         self._logs = logs
 
     def start(self, number, flags=()):

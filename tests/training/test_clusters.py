@@ -8,6 +8,7 @@ import numpy as np
 import pytest
 from safetensors.numpy import load_file
 
+from t2t import runtime
 from t2t.bin import eval
 from t2t.checkpoints import checkpoint
 from t2t.pipeline.batches import DataPosition, Shapes, TrainingBatches
@@ -20,6 +21,7 @@ pytestmark = pytest.mark.slow
 
 # With a large epsilon, the update follows the gradient's size, and rounding is not magnified.
 STEADY = "optimizer=adam,optimizer_adam_epsilon=0.01"
+ON_JAX = runtime.backend() == "jax"
 NO_DECODING = "--gin_param=training.metrics=[]"
 
 
@@ -42,7 +44,7 @@ def on_both_shares(monkeypatch):
         position = DataPosition()
 
         def __init__(self, split, *_, **__):
-            options = {"may_pack": True, "shapes": Shapes.MANY}
+            options = {"may_pack": True, "shapes": Shapes.ONE if ON_JAX else Shapes.MANY}
             shares = [TrainingBatches(split, 1, shard=(n, 2), **options) for n in range(2)]
             self.spec, self.unit, self.is_packed = shares[0].spec, "tokens", True
             self.streams = [share.stream() for share in shares]
@@ -52,6 +54,10 @@ def on_both_shares(monkeypatch):
 
         def take(self, count):
             return [stream.take(1)[0] for stream in self.streams]
+
+        def close(self):
+            for stream in self.streams:
+                stream.close()
 
     monkeypatch.setattr(trainer, "TrainingBatches", Both)
     monkeypatch.setattr(Executor, "devices", lambda *_: one_device(batches_per_replica=2))
@@ -85,6 +91,32 @@ def test_two_workers_equal_one_device_though_one_is_killed_and_rejoins(
     assert reported == pytest.approx(json.loads(capsys.readouterr().out))
 
 
+@pytest.mark.jax_only
+def test_two_hosts_with_sharded_weights_equal_one_device_though_one_is_killed(
+    toy, tmp_path, on_both_shares, capsys
+):
+    hparams = f"{STEADY},max_length=16"
+    more = ["--train_steps=400", "--local_eval_frequency=100", NO_DECODING]
+    flags = toy.flags(tmp_path / "run", *more, "--shard_weights", hparams=hparams)
+    with Machines(tmp_path, masters=2, more_flags=[]) as machines:
+        chief, other = machines.start(0, flags), machines.start(1, flags)
+        wait_until(has_saved(tmp_path / "run"), chief, other)
+        other.kill()
+        other.wait()
+        other = machines.start(1, flags)
+        log, other_log = chief.finish(), other.finish()
+    assert "a mesh of 2 x CPU" in log and "on 2 workers" in log
+    assert re.search("The cluster broke.*Resuming from .*model.ckpt", log, re.S)
+    assert "Evaluation at step" not in other_log
+
+    capsys.readouterr()
+    assert toy.train(tmp_path / "alone", *more, hparams=hparams) == 0
+    np.testing.assert_allclose(weights(tmp_path / "run"), weights(tmp_path / "alone"), atol=3e-4)
+    reported = json.loads(next(line for line in log.splitlines() if line.startswith("{")))
+    assert reported == pytest.approx(json.loads(capsys.readouterr().out), rel=1e-3)
+
+
+@pytest.mark.jax
 def test_a_signal_to_one_worker_saves_and_stops_all(toy, tmp_path):
     flags = toy.flags(tmp_path / "run", "--schedule=train", "--local_eval_frequency=10")
     with Machines(tmp_path, masters=2) as machines:
