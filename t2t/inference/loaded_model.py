@@ -274,7 +274,7 @@ class LoadedModel:
 
     def split(self, name: str, **changes: Any) -> "Split":
         """Returns a split of the run's data, read with these changes to the hparams."""
-        from t2t.pipeline.examples import Split  # It imports TensorFlow.
+        from t2t.pipeline.examples import Split
 
         run, hparams = self.experiment, self.experiment.hparams.replace(**changes)
         return Split(run.problem, run.task, hparams, run.data_dir or "", name)

@@ -51,7 +51,8 @@ def whole_groups(examples: Iterable[Block], rows: int, group: int) -> Iterator[l
 
 
 def shuffled(items: Iterable[T], buffer_size: int, seed: int) -> Iterator[T]:
-    rng, held = np.random.default_rng([seed, 2]), []
+    rng = np.random.default_rng([seed, 2])
+    held: list[T] = []
 
     def draw() -> T:
         index = rng.integers(len(held))

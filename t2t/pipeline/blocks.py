@@ -82,7 +82,8 @@ def concatenate(blocks: Sequence[Block]) -> Block:
 
 def resized(blocks: Iterable[Block], count: int) -> Iterator[Block]:
     """Yields the same examples in blocks of `count`, and then the rest."""
-    held, missing = [], count
+    held: list[Block] = []
+    missing = count
     for block in blocks:
         start, end = 0, size(block)
         while end - start >= missing:

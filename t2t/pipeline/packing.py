@@ -30,7 +30,7 @@ def pack(
     for block in blocks.resized(examples, window):
         lengths = np.stack([block[name].lengths for name in names], axis=1)
         order, counts, row_widths = first_fit(lengths, widths)
-        packed = {}
+        packed: Block = {}
         for name, own_widths in zip(names, row_widths.T, strict=True):
             parts = _fill(block[name][order], counts, own_widths)
             packed |= {name + suffix: part for suffix, part in zip(SUFFIXES, parts, strict=True)}

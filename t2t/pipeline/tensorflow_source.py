@@ -26,8 +26,8 @@ class TensorFlowSource(Source):
         super().__init__(*arguments)
         self._in_order = self._dataset(None)
         shapes = {name: spec.shape for name, spec in self._in_order.element_spec.items()}
-        if any(shape.rank is None for shape in shapes.values()):
-            first = next(_iterate(self._in_order), {})
+        if any(shape.rank is None for shape in shapes.values()):  # As after `tf.py_function`.
+            first: Any = next(_iterate(self._in_order), {})
             shapes |= {key: np.shape(first.get(key)) for key in shapes if shapes[key].rank is None}
         self.spec = {
             name: Spec(shapes[name], spec.dtype.name)
