@@ -1,12 +1,14 @@
 """Tiny classifiers of images, and images for them."""
 
+import keras
 import numpy as np
-import tensorflow as tf
 
-from t2t import registry, settings
+from t2t import backend, registry, settings
 from t2t.data_generators.task import Task
+from t2t.models.weights import named_weights
+from t2t.tensors import Spec
 from t2t.training.optimizers import build_optimizer
-from t2t.training.train_step import TrainStep
+from t2t.training.train_step import TrainStep, compute_gradients
 
 # A set for each model, and what shrinks it.
 TINY = {
@@ -45,5 +47,34 @@ def stripes(rows, shape=(7, 10, 1), seed=0):
 
 
 def step_of(model, batch, **options):
-    spec = {name: tf.TensorSpec(value.shape, value.dtype) for name, value in batch.items()}
+    spec = {name: Spec(value.shape, value.dtype.name) for name, value in batch.items()}
     return TrainStep(model, build_optimizer(model.hparams), spec, **{"use_xla": False, **options})
+
+
+def compiled(function, *arguments):
+    """Returns arrays. Uncompiled, JAX would compile each operation, which takes far longer."""
+    arguments = keras.tree.map_structure(keras.ops.convert_to_tensor, arguments)
+    run = backend.function(function) if backend.HAS_STATIC_SHAPES else function
+    return backend.to_numpy(run(*arguments))
+
+
+def gradients_of(model, batch):
+    """Returns the training loss and its gradients, and updates batch norm's statistics."""
+    weights = {name: one for name, one in named_weights(model).items() if one.trainable}
+    weights, others = (
+        keras.tree.map_structure(backend.variable_of, weights),
+        model.non_trainable_variables,
+    )
+
+    def compute(batch):
+        return compute_gradients(model, weights, batch), list(map(backend.read, others))
+
+    if backend.HAS_STATIC_SHAPES:
+        pure = backend.stateless(compute, others)
+        (gradients, counts), values = compiled(
+            lambda *given: pure(*given)[0], [one.value for one in others], batch
+        )
+        backend.assign_all(others, values)
+    else:
+        (gradients, counts), _ = compiled(compute, batch)
+    return float(counts[0]), gradients

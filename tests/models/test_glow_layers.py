@@ -1,7 +1,8 @@
 import numpy as np
 import pytest
-import tensorflow as tf
+from keras import ops
 
+from t2t import backend
 from t2t.models.glow.dequantizer import Dequantizer
 from t2t.models.glow.layers import ActNorm, EdgeConvolution, HiddenConfig, fitting_actnorms
 from t2t.models.glow.multiscale import (
@@ -13,6 +14,9 @@ from t2t.models.glow.multiscale import (
     unsqueeze,
 )
 from tests.models.flows import disturbed
+from tests.models.images import compiled
+
+pytestmark = pytest.mark.jax
 
 BIJECTIONS = {
     "actnorm": lambda: ActNorm(4, name="norm"),
@@ -24,18 +28,21 @@ BIJECTIONS = {
 
 
 def normal(*shape):
-    return tf.constant(np.random.default_rng(1).normal(size=shape), "float32")
+    return ops.array(np.random.default_rng(1).normal(size=shape), "float32")
 
 
 def log_determinant_of_jacobian(function, x):
     """Copy n of the one example gives the Jacobian's row n."""
-    size = int(tf.size(x))
-    copies = tf.repeat(x, size, axis=0)
-    with tf.GradientTape() as tape:
-        tape.watch(copies)
-        outputs = tf.concat([tf.reshape(one, [size, -1]) for one in function(copies)], axis=1)
-    jacobian = tape.gradient(outputs, copies, tf.eye(size)).numpy().reshape(size, size)
-    return np.linalg.slogdet(jacobian.astype("float64"))[1]
+    size = np.prod(x.shape)
+
+    def flat(copies):
+        return ops.concatenate([ops.reshape(one, (size, -1)) for one in function(copies)], axis=1)
+
+    def jacobian(copies):
+        return backend.vjp(flat, copies, ops.eye(size))[1]
+
+    found = compiled(jacobian, np.repeat(x, size, axis=0))
+    return np.linalg.slogdet(np.float64(found).reshape(size, size))[1]
 
 
 @pytest.mark.parametrize("kind", BIJECTIONS)
@@ -54,7 +61,7 @@ def test_the_whole_flow_inverts_and_returns_its_jacobians_log_determinant(is_aff
         (4, 8, 3), 2, 2, HiddenConfig(4), is_affine=is_affine, learns_top_prior=True, name="flow"
     )
     x = normal(2, 4, 8, 3)
-    encoding = disturbed(flow, 0.05).encode(x)
+    encoding = compiled(disturbed(flow, 0.05).encode, x)
     assert [one.shape[1:] for one in encoding.latents] == [(2, 4, 6), (1, 2, 24)]
 
     def recall(level, prior):
@@ -68,15 +75,15 @@ def test_the_whole_flow_inverts_and_returns_its_jacobians_log_determinant(is_aff
 
 def test_channel_mixing_starts_as_a_rotation():
     matrix, log_determinant = Invertible1x1Convolution(6, name="mixing").forward(
-        tf.eye(6)[None, None]
+        ops.eye(6)[None, None]
     )
-    np.testing.assert_allclose(matrix[0, 0] @ tf.transpose(matrix[0, 0]), np.eye(6), atol=1e-5)
+    np.testing.assert_allclose(matrix[0, 0] @ ops.transpose(matrix[0, 0]), np.eye(6), atol=1e-5)
     assert float(log_determinant) == pytest.approx(0, abs=1e-4)
 
 
 def test_squeezing_turns_a_square_into_channels():
-    x = tf.reshape(tf.range(16), [1, 2, 4, 2])
-    assert squeeze(x)[0, 0, 0].numpy().tolist() == [0, 2, 8, 10, 1, 3, 9, 11]
+    x = ops.reshape(ops.arange(16), (1, 2, 4, 2))
+    assert np.asarray(squeeze(x))[0, 0, 0].tolist() == [0, 2, 8, 10, 1, 3, 9, 11]
     np.testing.assert_array_equal(unsqueeze(squeeze(x)), x)
 
 
@@ -85,7 +92,7 @@ def test_an_actnorm_standardizes_the_first_batch_and_no_other(frames):
     layer = EdgeConvolution((2, 3), 3, frames=frames, name="convolution")
     x = 5 + 3 * normal(8, *[frames] * bool(frames), 4, 4, 2)
     with fitting_actnorms(layer):
-        first, second = layer(x).numpy(), layer(10 * x).numpy()
+        first, second = np.asarray(layer(x)), np.asarray(layer(10 * x))
     np.testing.assert_allclose(first.mean(axis=(0, -3, -2)), 0, atol=1e-4)
     np.testing.assert_allclose(first.std(axis=(0, -3, -2)), 1, atol=1e-3)
     assert second.std() > 5
@@ -99,8 +106,8 @@ def test_dequantisation_fills_each_bin_and_leads_back(bits, scale):
     dequantizer, values = Dequantizer(bits, scale), np.arange(256).repeat(8)[None]
     kept = values >> (8 - bits) << (8 - bits)
     for training in (True, False):
-        x = dequantizer.dequantize(tf.constant(values), training).numpy()
-        offsets = (x - dequantizer.at(values, 0.0).numpy()) * 2**bits
+        x = np.asarray(dequantizer.dequantize(values, training))
+        offsets = (x - np.asarray(dequantizer.at(values, 0.0))) * 2**bits
         assert -1e-4 < offsets.min() < 0.01 and 0.99 < offsets.max() < 1 + 1e-4
     for offset in (0.01, 0.5, 0.99):
         np.testing.assert_array_equal(dequantizer.pixels(dequantizer.at(values, offset)), kept)
@@ -108,5 +115,5 @@ def test_dequantisation_fills_each_bin_and_leads_back(bits, scale):
 
 
 def test_values_out_of_range_become_black_or_white():
-    found = Dequantizer(8).pixels(tf.constant([-np.inf, -3, 3, np.inf, np.nan]))
-    assert found.numpy().tolist() == [0, 0, 255, 255, 255]
+    found = Dequantizer(8).pixels(ops.array([-np.inf, -3, 3, np.inf, np.nan]))
+    assert np.asarray(found).tolist() == [0, 0, 255, 255, 255]

@@ -3,7 +3,6 @@
 import math
 
 import keras
-import tensorflow as tf
 from keras import ops
 
 from t2t.layers.dropout import mix_bits
@@ -48,5 +47,5 @@ class Dequantizer(Layer):
 
 def _hashes(pixels: Tensor) -> Tensor:
     size = math.prod(pixels.shape[1:])
-    factors = tf.bitcast(mix_bits(tf.cast(tf.range(size) + 1, tf.uint32)), tf.int32)
-    return tf.reduce_sum(tf.reshape(tf.cast(pixels, tf.int32), [-1, size]) * factors, axis=1)
+    factors = ops.cast(mix_bits(ops.cast(ops.arange(1, size + 1), "uint32")), "int32")
+    return ops.sum(ops.reshape(ops.cast(pixels, "int32"), (-1, size)) * factors, axis=1)

@@ -7,7 +7,6 @@ from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
 import keras
-import tensorflow as tf
 from keras import ops
 
 from t2t.layers.dropout import Dropout
@@ -140,7 +139,7 @@ class EdgeConvolution(Layer):
             before = ops.pad(x[:, :-1], [(0, 0), (1, 0), (0, 0), (0, 0), (0, 0)])
             x = ops.concatenate([before, x], axis=-1)
         images = ops.reshape(x, (-1, *x.shape[-3:]))
-        y = tf.nn.convolution(images, kernel, padding="SAME", dilations=self.dilation)
+        y = ops.conv(images, kernel, padding="same", dilation_rate=self.dilation)
         return ops.reshape(y, (-1, *x.shape[1:-1], kernel.shape[-1]))
 
 

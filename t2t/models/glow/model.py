@@ -4,10 +4,9 @@ import math
 from typing import Any
 
 import keras
-import tensorflow as tf
 from keras import ops
 
-from t2t import registry
+from t2t import backend, registry
 from t2t.data_generators.modality_type import ModalityType
 from t2t.data_generators.task import Task
 from t2t.errors import UserError
@@ -125,8 +124,8 @@ class FrameGlow(VideoModel):
     def _random_windows(self, frames: Tensor, count: int) -> Tensor:
         choices = frames.shape[1] - count + 1
         starts = keras.random.randint((ops.shape(frames)[0], 1), 0, choices, seed=self.seeds)
-        chosen = tf.gather(frames, starts + tf.range(count), batch_dims=1)
-        return tf.ensure_shape(chosen, [None, count, *self.frame_shape])
+        chosen = backend.gather_rows(frames, starts + ops.arange(count))
+        return backend.ensure_shape(chosen, [None, count, *self.frame_shape])
 
 
 def build_flow(

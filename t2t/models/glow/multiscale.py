@@ -7,9 +7,10 @@ from collections.abc import Callable
 from typing import NamedTuple
 
 import keras
-import tensorflow as tf
+import numpy as np
 from keras import ops
 
+from t2t import backend
 from t2t.layers.layer import Layer
 from t2t.layers.linear import project
 from t2t.models.glow.layers import ActNorm, Gaussian, GaussianHead, HiddenConfig, Network
@@ -46,6 +47,8 @@ class MultiScaleFlow(Layer):
         name: str,
     ) -> None:
         super().__init__(name=name)
+        # With TF32 on a GPU, or bfloat16 passes on a TPU, `decode` would not undo `encode`.
+        backend.use_exact_float32()
         self.levels = []
         for number in range(levels):
             width, is_top = 4 * shape[2], number == levels - 1
@@ -141,9 +144,11 @@ class Invertible1x1Convolution(Layer):
     def __init__(self, width: int, *, name: str) -> None:
         super().__init__(name=name)
         self.width = width
-        factors, order = tf.linalg.lu(keras.initializers.Orthogonal()((width, width)))
+        rotation = keras.initializers.Orthogonal()((width, width))
+        factors, _ = ops.lu_factor(rotation)  # Each back end encodes the pivots in its own way.
         diagonal = ops.diagonal(factors)
-        permutation = tf.one_hot(order, width, axis=0)
+        unpermuted = (ops.tril(factors, -1) + ops.eye(width)) @ ops.triu(factors)
+        permutation = ops.cast(rotation @ ops.transpose(unpermuted) > 0.5, "float32")
         self.permutation = self._add_initialized("permutation", permutation, trainable=False)
         self.signs = self._add_initialized("signs", ops.sign(diagonal), trainable=False)
         self.log_diagonal = self._add_initialized("log_diagonal", ops.log(ops.abs(diagonal)))
@@ -157,12 +162,12 @@ class Invertible1x1Convolution(Layer):
 
     def inverse(self, y: Tensor) -> Tensor:
         lower, upper = self._triangles()
-        matrix = tf.linalg.triangular_solve(lower, ops.transpose(self.permutation), lower=True)
-        return project(y, tf.linalg.triangular_solve(upper, matrix, lower=False))
+        matrix = ops.solve_triangular(lower, ops.transpose(self.permutation), lower=True)
+        return project(y, ops.solve_triangular(upper, matrix, lower=False))
 
     def _triangles(self) -> tuple[Tensor, Tensor]:
-        identity = tf.eye(self.width)
-        below = tf.linalg.band_part(tf.ones_like(identity), -1, 0) - identity
+        identity = ops.eye(self.width)
+        below = ops.convert_to_tensor(np.tri(self.width, k=-1), "float32")
         diagonal = identity * self.signs * ops.exp(self.log_diagonal)
         return below * self.lower + identity, ops.transpose(below) * self.upper + diagonal
 
