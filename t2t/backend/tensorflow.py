@@ -196,7 +196,8 @@ def scan(
     arrays = tf.nest.map_structure(
         lambda spec: tf.TensorArray(spec.dtype, count, element_shape=spec.shape), specs
     )
-    *_, arrays = tf.while_loop(lambda index, *_: index < count, step, (0, state, arrays))
+    start = tf.constant(0), state, arrays
+    *_, arrays = tf.while_loop(lambda index, *_: index < count, step, start)
     return tf.nest.map_structure(lambda array: array.stack(), arrays)
 
 
