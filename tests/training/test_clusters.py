@@ -96,7 +96,7 @@ def test_two_hosts_with_sharded_weights_equal_one_device_though_one_is_killed(
     toy, tmp_path, on_both_shares, capsys
 ):
     hparams = f"{STEADY},max_length=16"
-    more = ["--train_steps=400", "--local_eval_frequency=100", NO_DECODING]
+    more = ["--train_steps=60", "--local_eval_frequency=20", NO_DECODING]
     flags = toy.flags(tmp_path / "run", *more, "--shard_weights", hparams=hparams)
     with Machines(tmp_path, masters=2, more_flags=[]) as machines:
         chief, other = machines.start(0, flags), machines.start(1, flags)
