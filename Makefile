@@ -4,7 +4,7 @@ BIN := .venv/bin
 PYTEST := $(BIN)/python -m pytest -q -n 2 --dist worksteal
 QUICKSTART_MINUTES ?= 3
 
-.PHONY: quickstart test test-slow test-full test-beam test-estimator lint format check-install benchmark
+.PHONY: quickstart test test-slow test-jax test-gpu test-full test-beam test-estimator lint format check-install benchmark
 
 .venv/installed: pyproject.toml
 	test -x $(BIN)/python || $(PYTHON) -m venv .venv
@@ -24,8 +24,15 @@ test: .venv/installed
 test-slow: .venv/installed
 	$(PYTEST) -m "slow and not full"
 
+test-jax: .venv/installed
+	T2T_BACKEND=jax $(PYTEST) -m "jax and not full"
+
+test-gpu: .venv/installed
+	T2T_BACKEND=jax $(BIN)/python -m pytest -q tests/gpu
+
 test-full: .venv/installed
 	$(PYTEST)
+	T2T_BACKEND=jax $(PYTEST) -m jax
 
 # Beam holds protobuf at an older version, so it has an environment of its own.
 .venv-beam/installed: pyproject.toml
