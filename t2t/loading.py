@@ -66,7 +66,7 @@ def open_model(
         if engine and (engine == "ctranslate2") != (own == "ctranslate2"):
             raise UserError(f"{version} is an export for the engine {own}, not {engine}.")
         logger.info("Loading %s", version)
-        return _load_export(export, use_xla), Checkpoint(export.step, True, export.model_folder)
+        return load_export(export, use_xla), Checkpoint(export.step, True, export.model_folder)
     members = [find_member(first, names, checkpoint_path)]
     members += [find_member(other, names) for other in others]
     return load_members(members, engine, use_xla), members[0][1]
@@ -114,18 +114,18 @@ def load_members(
     return task_kind.of(experiment).load(experiment, models, chosen.step, use_xla)
 
 
-def _load_export(export: exports.Export, use_xla: bool) -> LoadedModel:
+def load_export(export: exports.Export, use_xla: bool = False) -> LoadedModel:
     """Only the weights of a SavedModel are read, so that any search can run on them."""
     run = export.experiment
     loaded: LoadedModel
     if export.format == exports.CTRANSLATE2:
         loaded = CTranslate2Model(run, export.model_folder, export.step)
     else:
-        runtime.import_tensorflow(run.suits_onednn)
-        from t2t.export import saved_model
+        runtime.import_backend(run.suits_onednn)
+        from t2t.export import variables
 
         model = run.build_model()
-        saved_model.restore(model, export.model_folder)
+        variables.restore(model, export.model_folder)
         loaded = task_kind.of(run).load(run, [model], export.step, use_xla)
     loaded.defaults = dict(export.decode_hparams)
     if not run.stored_lengths and loaded.defaults.get("extra_length") == limits.EXTRA_LENGTH:

@@ -110,6 +110,9 @@ class Registry:
             )
 
 
+USR_DIRS: dict[str, str] = {}  # The folder of each usr_dir that was imported, by its package name.
+
+
 def is_built_in(value: object) -> bool:
     return (getattr(value, "__module__", None) or "").startswith("t2t.")
 

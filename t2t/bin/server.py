@@ -7,7 +7,7 @@ from typing import Any
 from absl import flags
 
 from t2t import runtime
-from t2t.bin import flag, legacy_flags
+from t2t.bin import flag, legacy_flags, run_flags
 from t2t.bin.command import Command
 from t2t.compat.usr_dir import import_usr_dir
 from t2t.errors import UserError, import_extra
@@ -41,8 +41,9 @@ _FLAGS = [
     ),
     flag.path("tls_cert_file", "A certificate chain in PEM, which puts both ports on TLS."),
     flag.path("tls_key_file", "The certificate's private key."),
-    _option("decode_hparams", "Overrides a CTranslate2 export's decode hparams."),
-    flag.path("t2t_usr_dir", "Your Python package, if the problem has its own encoder class."),
+    _option("decode_hparams", "Overrides an export's decode hparams, on CTranslate2 or JAX."),
+    run_flags.BACKEND,
+    flag.path("t2t_usr_dir", "Your Python package, for an encoder class or, on JAX, a model."),
     _option("max_body_bytes", "The maximum size of a request.", 1),
     _option("max_instances", "The maximum number of inputs per request.", 1),
     _option("max_input_length", "The maximum tokens per input or sentence. Default: the export's."),
@@ -69,6 +70,7 @@ def _serve(values: flags.FlagValues) -> None:
     runtime.share_cores_among_workers()
     # oneDNN caches code for each shape, and a server keeps seeing new shapes.
     os.environ.setdefault("TF_ENABLE_ONEDNN_OPTS", "0")
+    runtime.choose_backend(values.backend)
     import_usr_dir(values.t2t_usr_dir)
     from t2t.serving.server import lifecycle
 

@@ -1,7 +1,6 @@
 """Reads and writes Tensor2Tensor's checkpoints, which have the format of TensorFlow 1."""
 
 import collections
-import glob
 import os
 import re
 from collections.abc import Callable, Mapping
@@ -12,7 +11,7 @@ from t2t import runtime
 from t2t.checkpoints.checkpoint import Snapshot
 from t2t.data_generators.task import Task
 from t2t.errors import UserError
-from t2t.io import files
+from t2t.io import files, tensor_bundle
 from t2t.models import tf1_names
 from t2t.models.family import Family
 
@@ -23,20 +22,12 @@ _SLOT = re.compile(
 
 
 def read_tensors(path: str, is_wanted: Callable[[str], bool] = lambda _: True) -> tf1_names.Tensors:
-    runtime.import_tensorflow()
-    import tensorflow as tf
-
-    folder, stem = os.path.split(path)
-    local = os.path.join(files.local_copy(folder, f"{glob.escape(stem)}.*"), stem)
     try:
-        with files.without_wildcards(local) as prefix:
-            reader = tf.train.load_checkpoint(prefix)
-            names = filter(is_wanted, sorted(reader.get_variable_to_shape_map()))
-            return {name: reader.get_tensor(name) for name in names}
-    except (tf.errors.OpError, ValueError, IndexError, RuntimeError) as error:
+        return tensor_bundle.read(path, is_wanted)
+    except tensor_bundle.DamagedBundle as error:
         raise UserError(
             f"Cannot read the checkpoint {path}. It needs its .index file and all of its .data "
-            f"files, undamaged.\n{str(error).splitlines()[0]}"
+            f"files, undamaged.\nThe cause: {error}"
         ) from error
 
 

@@ -5,7 +5,7 @@ import os
 import sys
 import traceback
 
-from t2t import runtime
+from t2t import registry, runtime
 from t2t.compat import old_code
 from t2t.compat.missing import importing_usr_dir
 from t2t.errors import T2TError, UserError
@@ -42,6 +42,7 @@ def import_usr_dir(usr_dir: files.PathLike | None) -> None:
     try:
         with importing_usr_dir():
             _execute(name, init)
+        registry.USR_DIRS[name] = folder
     except Exception as error:
         _forget(name)
         raise UserError(f"The usr_dir {folder} failed to import.\n{_explain(error)}") from error

@@ -20,6 +20,7 @@ from t2t.checkpoints.checkpoint import Checkpoint
 from t2t.checkpoints.experiment import Experiment, open_run
 from t2t.checkpoints.run_folder import Names
 from t2t.errors import T2TError, UserError
+from t2t.export import worker
 from t2t.hparams import HParams
 from t2t.inference import ctranslate2_convert, limits, paragraphs, task_kind
 from t2t.inference.decode_hparams import decode_hparams
@@ -110,7 +111,7 @@ def write(
     fixed = {key: options.get(key) for key in _FIXED_OPTIONS}
     number = max([int(time.time()), *(version + 1 for version in _versions(export_dir))])
     folder = os.path.join(export_dir, str(number))
-    manifest = {
+    manifest: dict[str, Any] = {
         "format_version": FORMAT_VERSION,
         "format": format,
         "step": chosen.step,
@@ -118,11 +119,15 @@ def write(
         "decode_hparams": {key: value for key, value in fixed.items() if value is not None},
     }
     with _staged(folder) as staging:
+        experiment.save(staging)
         if format == CTRANSLATE2:
             ctranslate2_convert.convert(experiment, chosen, os.path.join(staging, format), quantize)
         else:
-            manifest |= _write_saved_model(experiment, chosen, options, staging)
-        experiment.save(staging)
+            is_at_hand = runtime.backend() == "tensorflow"
+            writer = write_saved_model if is_at_hand else worker.write_saved_model
+            manifest |= writer(experiment, chosen, options, staging)
+            for note in manifest["notes"]:
+                logger.warning(note)
         _remove_paths(staging)
         files.write_json(os.path.join(staging, _MANIFEST), manifest)
     return folder
@@ -180,18 +185,16 @@ def _is_path(key: str, value: object) -> bool:
     return key.endswith(("_dir", "_file", "_path")) or bool(_PATH.search(value))
 
 
-def _write_saved_model(
+def write_saved_model(
     experiment: Experiment, chosen: Checkpoint, options: HParams, folder: str
 ) -> dict[str, Any]:
-    """Returns its part of the manifest."""
+    """Needs Keras on TensorFlow. Returns its part of the manifest."""
     runtime.import_tensorflow()
     from t2t.checkpoints.restore import restored_model
     from t2t.export import saved_model
 
     model = restored_model(experiment, chosen)
     exported = task_kind.of(experiment).signatures(experiment, model, options)
-    for note in exported.notes:
-        logger.warning(note)
     saved_model.write(model, exported.signatures, folder)
     return {"signatures": list(exported.signatures), "notes": exported.notes, _CHECKS_LENGTHS: True}
 

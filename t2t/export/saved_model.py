@@ -1,4 +1,4 @@
-"""Writes a model's signatures as a SavedModel, and reads its weights back.
+"""Writes a model's signatures as a SavedModel. `variables.py` reads its weights back.
 
 Nothing here knows what a signature takes. Each kind of task supplies its own.
 """
@@ -20,8 +20,6 @@ from t2t.tensors import Features
 DEFAULT_SIGNATURE = "serving_default"
 
 _PYTHON_OPERATIONS = {"EagerPyFunc", "PyFunc", "PyFuncStateless"}
-# How a checkpoint of TensorFlow names the variable `root.weights[name]`.
-_KEY_START, _KEY_END = "weights/", "/.ATTRIBUTES/VARIABLE_VALUE"
 
 
 @dataclasses.dataclass(frozen=True)
@@ -73,26 +71,6 @@ def write(model: Model, signatures: Mapping[str, Signature], folder: str) -> Non
     for path in files.list_dir(folder) + files.list_dir(os.path.join(folder, "variables")):
         if not files.is_dir(path):
             files.make_durable(path)
-
-
-def restore(model: Model, folder: str) -> None:
-    """Refuses missing and surplus weights, as a checkpoint's `restore` does."""
-    stem = os.path.join(files.local_copy(os.path.join(folder, "variables")), "variables")
-    try:
-        with files.without_wildcards(stem) as prefix:
-            reader = tf.train.load_checkpoint(prefix)
-            keys = [key for key in reader.get_variable_to_shape_map() if key.startswith(_KEY_START)]
-            values = {_weight_name(key): reader.get_tensor(key) for key in keys}
-    except (tf.errors.OpError, ValueError, IndexError, RuntimeError) as error:
-        raise UserError(
-            f"The variables of {folder} are damaged ({error}). Export again."
-        ) from error
-    weights.assign(weights.named_weights(model), values, folder)
-
-
-def _weight_name(key: str) -> str:
-    escaped = key.removeprefix(_KEY_START).removesuffix(_KEY_END)
-    return ".".join(part.replace(".S", "/") for part in escaped.split(".."))
 
 
 def _refuse_python(graph: tf.compat.v1.GraphDef, model_name: str) -> None:

@@ -1,6 +1,11 @@
 """Runs a converted model in CTranslate2, without TensorFlow."""
 
 import collections
+import contextlib
+import ctypes
+import functools
+import importlib.metadata
+import logging
 import os
 from collections.abc import Callable, Hashable, Iterable, Sequence
 from typing import Any, NoReturn
@@ -18,25 +23,36 @@ from t2t.inference.loaded_model import Hypothesis, LoadedModel
 from t2t.io import files
 from t2t.text.text_encoder import EOS_ID, PAD_ID
 
+logger = logging.getLogger(__name__)
+
+_LOAD_ERRORS = (RuntimeError, ValueError, IndexError, MemoryError)
+_CPU_ROWS, _GPU_ROWS = 128, 1024
+_GPU_WORKERS = 2  # One keeps the GPU busy while the other's search waits for the host.
+
 
 class CTranslate2Engine:
-    rows_per_batch = 128
+    """Runs on a GPU if it can use one, and else on the CPU."""
 
     def __init__(
         self, folder: str, has_inputs: bool, vocabulary_size: int, spare_workers: int = 0
     ) -> None:
         library = import_extra("ctranslate2", "ctranslate2")
-        self.workers = _threads("TF_NUM_INTEROP_THREADS") or runtime.decoding_workers()
-        within = _threads("TF_NUM_INTRAOP_THREADS") or max(runtime.cores() // self.workers, 1)
         self._has_inputs = has_inputs
         self._vocabulary_size = vocabulary_size
         runner = library.Translator if has_inputs else library.Generator
-        local = files.local_copy(folder)
+        load = functools.partial(runner, files.local_copy(folder))
+        self.is_accelerated = library.get_cuda_device_count() > 0 and self._load_on_gpu(
+            functools.partial(load, device="cuda", inter_threads=_GPU_WORKERS + spare_workers)
+        )
+        if self.is_accelerated:
+            self.workers, self.rows_per_batch = _GPU_WORKERS, _GPU_ROWS
+            return
+        self.workers = _threads("TF_NUM_INTEROP_THREADS") or runtime.decoding_workers()
+        self.rows_per_batch = _CPU_ROWS
+        within = _threads("TF_NUM_INTRAOP_THREADS") or max(runtime.cores() // self.workers, 1)
         try:
-            self._model = runner(
-                local, inter_threads=self.workers + spare_workers, intra_threads=within
-            )
-        except (RuntimeError, ValueError, IndexError, MemoryError) as error:
+            self._model = load(inter_threads=self.workers + spare_workers, intra_threads=within)
+        except _LOAD_ERRORS as error:
             raise UserError(
                 f"CTranslate2 cannot load {folder} ({error}). Remove it, and convert again."
             ) from error
@@ -97,6 +113,22 @@ class CTranslate2Engine:
             "CTranslate2 does not give its attention. For alignments and the attention view, "
             "use a run folder or a SavedModel export, with the engine keras."
         )
+
+    def _load_on_gpu(self, load: Callable[[], Any]) -> bool:
+        """CTranslate2 looks for cuBLAS only at its first product, so this tries one."""
+        _load_cublas()
+        try:
+            self._model = load()
+            self._call([Request([EOS_ID + 1, EOS_ID], [], 1)], 1, {"beam_size": 1})
+        except _LOAD_ERRORS as error:
+            logger.warning(
+                "CTranslate2 runs on the CPU, since it cannot use the GPU (%s). It needs CUDA 12's "
+                "cuBLAS, which the package nvidia-cublas-cu12 has.",
+                error,
+            )
+            return False
+        logger.info("CTranslate2 runs on the GPU.")
+        return True
 
     def _search(self, requests: Sequence[Request], search: Search) -> list[list[ScoredIds]]:
         """Takes prefixes of one length, and searches all up to the highest limit."""
@@ -199,6 +231,13 @@ def _check_length(tokens: int) -> None:
 
 def _tokens(ids: Iterable[int]) -> list[str]:
     return list(map(str, ids))
+
+
+def _load_cublas() -> None:
+    """Loads the copy that pip installed, if any, which lies outside the linker's search path."""
+    with contextlib.suppress(importlib.metadata.PackageNotFoundError, OSError):
+        package = importlib.metadata.distribution("nvidia-cublas-cu12")
+        ctypes.CDLL(str(package.locate_file("nvidia/cublas/lib/libcublas.so.12")))
 
 
 def _threads(variable: str) -> int:

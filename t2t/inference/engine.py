@@ -70,6 +70,7 @@ class ScoredIds:
 
 
 class Engine(Protocol):
+    is_accelerated: bool
     # How many batches are worth running at once, and how many beams suit one batch.
     workers: int
     rows_per_batch: int

@@ -3,8 +3,10 @@
 import contextlib
 import dataclasses
 import functools
+import itertools
 import threading
 from collections.abc import Callable, Hashable, Sequence
+from concurrent.futures import ThreadPoolExecutor
 from typing import Any
 
 import numpy as np
@@ -20,6 +22,8 @@ from t2t.search.sampling import Sampler, sample
 from t2t.tensors import Features, Tensor
 from t2t.text.text_encoder import EOS_ID
 
+_ORDINARY_LENGTHS = (16, 32)
+
 
 class KerasEngine:
     """On JAX, or with `use_xla`, batches are padded to a few shapes, and each is compiled.
@@ -32,7 +36,7 @@ class KerasEngine:
         self._use_xla = use_xla
         self._functions: dict[Hashable, Any] = {}
         self._lock = threading.Lock()
-        is_accelerated = backend.accelerator() is not None
+        self.is_accelerated = is_accelerated = backend.accelerator() is not None
         self._padding = Padding(is_accelerated) if use_xla or backend.HAS_STATIC_SHAPES else None
         self.rows_per_batch = self._padding.rows_per_batch if self._padding else ROWS_PER_BATCH
         self.workers = 1 if is_accelerated else runtime.decoding_workers()
@@ -75,6 +79,33 @@ class KerasEngine:
     def classify(self, requests: Sequence[Request]) -> np.ndarray:
         compute = functools.partial(class_probabilities, self.models)
         return self._run_on_rows("classify", compute, requests)
+
+    def warm_up(
+        self, make_request: Callable[[int], Request], search: Search | None, max_count: int
+    ) -> None:
+        """Compiles the shapes of sentences of ordinary length, to search or else to classify.
+
+        `make_request` takes a length, and `max_count` is the most requests that come at once.
+        """
+        assert self._padding
+        shapes = {}
+        for length, count in itertools.product(_ORDINARY_LENGTHS, range(1, max_count + 1)):
+            requests = [make_request(length)] * count
+            if search is None:
+                shapes[self._padding.for_one_pass(requests)] = requests
+                continue
+            shapes[shape := self._padding.for_search(requests, search)] = requests[:1]
+            if count == 1 and requests[0].limit > shape.steps:
+                shapes[self._padding.for_search(requests, search, shape)] = requests
+
+        def compile_shape(shape: Shape, requests: list[Request]) -> None:
+            if search is None:
+                self.classify(requests)
+            else:
+                self._search([dataclasses.replace(requests[0], limit=1)], search, shape)
+
+        with ThreadPoolExecutor(runtime.decoding_workers()) as pool:
+            list(pool.map(compile_shape, shapes, shapes.values()))
 
     def run(self, kind: Hashable, function: Callable[..., Any], *arguments: Features) -> Any:
         """Calls `function`, compiled once per `kind` and set of features, and returns arrays."""

@@ -24,7 +24,7 @@ class DamagedRecordError(UserError):
 
 def frame(record: bytes) -> bytes:
     """Returns `record` with its header and checksum."""
-    return _header(len(record)) + record + _checksum(record)
+    return _header(len(record)) + record + checksum(record)
 
 
 def write_records(records: Iterable[bytes], path: files.PathLike) -> int:
@@ -46,7 +46,7 @@ def read_records(path: files.PathLike) -> Iterator[bytes]:
             length = int.from_bytes(header[:8], "little")
             is_valid = length <= size and header == _header(length)
             record = file.read(length) if is_valid else b""
-            if not is_valid or file.read(_CHECKSUM_SIZE) != _checksum(record):
+            if not is_valid or file.read(_CHECKSUM_SIZE) != checksum(record):
                 raise DamagedRecordError(
                     f"{path} is damaged, cut short or not a TFRecord file: record {number:,} "
                     "fails its checksum."
@@ -70,10 +70,10 @@ def count_records(path: files.PathLike) -> int:
 @functools.lru_cache(maxsize=4096)
 def _header(length: int) -> bytes:
     packed = length.to_bytes(8, "little")
-    return packed + _checksum(packed)
+    return packed + checksum(packed)
 
 
-def _checksum(data: bytes) -> bytes:
+def checksum(data: bytes) -> bytes:
     """The format's masked CRC-32C: rotated right by 15 bits, plus a constant."""
     crc = google_crc32c.value(data)
     return _pack_checksum(((crc >> 15 | crc << 17) + 0xA282EAD8) & 0xFFFFFFFF)

@@ -4,7 +4,7 @@ from keras import ops
 
 from t2t.backend import gather_rows
 from t2t.search import loop
-from t2t.search.likeliest import likeliest
+from t2t.search.likeliest import first, likeliest
 from t2t.tensors import Features, Tensor
 
 # Hypotheses are ranked by score. Those cut at the length limit rank below all that ended.
@@ -69,7 +69,7 @@ def beam_search(
         state |= {"open_ids": gather_rows(ids, kept), "open_log_probs": open_log_probs}
 
         longest = state["prefix_lengths"] + state["limits"]
-        best_possible = open_log_probs[:, 0] / length_penalty(longest, alpha)
+        best_possible = first(open_log_probs) / length_penalty(longest, alpha)
         done = at_limit | (state["ranks"][:, 0 if best_only else -1] > best_possible)
         return loop.Choice(state, gather_rows(tokens, kept), gather_rows(parents, kept), done)
 

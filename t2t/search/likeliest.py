@@ -14,8 +14,13 @@ def likeliest(logits: Tensor, count: int) -> tuple[Tensor, Tensor]:
     """Returns log-probabilities and tokens, each [rows, count], the likeliest first."""
     top, tokens = _top_k(logits, count)
     # One fused pass. The best token's probability is at least 1 / vocabulary, so it is precise.
-    best = gather_rows(ops.softmax(logits), tokens[:, :1])
-    return top - top[:, :1] + ops.log(best), tokens
+    best = first(gather_rows(ops.softmax(logits), tokens))
+    return top - first(top)[:, None] + ops.log(best)[:, None], tokens
+
+
+def first(descending: Tensor) -> Tensor:
+    """Returns the first column of a top-k. Were it sliced off, XLA would sort whole rows."""
+    return ops.max(descending, axis=1)
 
 
 def _top_k(logits: Tensor, count: int) -> tuple[Tensor, Tensor]:

@@ -3,17 +3,29 @@
 import dataclasses
 import logging
 import os
+from typing import TYPE_CHECKING, cast
 
-from t2t import runtime
+from t2t import registry, runtime
 from t2t.checkpoints import run_folder
 from t2t.checkpoints.run_folder import Names
 from t2t.errors import UserError
 from t2t.export import exports
+from t2t.inference import limits
+from t2t.inference.ctranslate2_engine import CTranslate2Model
 from t2t.inference.decode_hparams import decode_hparams
+from t2t.inference.engine import Search
+from t2t.inference.loaded_model import LoadedModel
 from t2t.io import files
-from t2t.serving.server.backend import Backend
+from t2t.loading import load_export
+from t2t.serving.server.backend import SPARE_WORKERS, Backend
+from t2t.serving.server.codec import ExportCodec
+from t2t.serving.server.engine_backend import EngineBackend
 from t2t.serving.server.options import Options
 from t2t.serving.server.servable import Servable
+from t2t.text.text_encoder import EOS_ID
+
+if TYPE_CHECKING:
+    from t2t.inference.keras_engine import KerasEngine
 
 logger = logging.getLogger(__name__)
 
@@ -32,17 +44,17 @@ def load(folder: str, options: Options) -> Servable:
     export = _read_export(folder)
     workers = int(os.environ.get("TF_NUM_INTEROP_THREADS") or runtime.decoding_workers())
     backend: Backend
-    if export and export.format == exports.CTRANSLATE2:
-        from t2t.serving.server.ctranslate2_backend import CTranslate2Backend
-
+    if export and (export.format == exports.CTRANSLATE2 or _runs_on_jax(export)):
         search = decode_hparams(**export.decode_hparams).parse(options.decode_hparams)
         exports.check(export.experiment, search, export.format)
         export = dataclasses.replace(export, decode_hparams=search.values())
-        backend = CTranslate2Backend(export, workers)
+        backend = EngineBackend(export, _load_model(export, options), workers)
     elif options.decode_hparams:
         raise UserError("A SavedModel fixes its search. Give --decode_hparams to t2t-exporter.")
     else:
-        runtime.import_tensorflow()
+        if runtime.backend() != "tensorflow":
+            logger.info("Only its own graph can serve %s, so it runs on TensorFlow.", folder)
+        runtime.prepare_process()  # `import_tensorflow` would hide the GPUs from the graph.
         from t2t.serving.server.saved_model_backend import SavedModelBackend
 
         backend = SavedModelBackend(folder, workers, options.per_process_gpu_memory_fraction)
@@ -55,6 +67,34 @@ def load(folder: str, options: Options) -> Servable:
         backend.close()
         raise
     return servable
+
+
+def _runs_on_jax(export: exports.Export) -> bool:
+    """JAX needs the model's code, and serves what takes text and gives text or a class."""
+    if runtime.backend() != "jax":
+        return False
+    run = export.experiment
+    copies_input = limits.fits_inputs_itself(run) and not run.task.is_classification
+    is_text = ExportCodec.of(export) and not (run.task.shapes or copies_input)
+    return bool(is_text) and run.model_name in registry.list_models()
+
+
+def _load_model(export: exports.Export, options: Options) -> LoadedModel:
+    run = export.experiment
+    if export.format == exports.CTRANSLATE2:
+        return CTranslate2Model(run, export.model_folder, export.step, SPARE_WORKERS)
+    if fraction := options.per_process_gpu_memory_fraction:
+        os.environ["XLA_PYTHON_CLIENT_MEM_FRACTION"] = str(fraction)
+    model = load_export(export)
+    logger.info("Compiling for JAX. A later start finds the compiled code in a cache.")
+    search = None if run.task.is_classification else Search.of(export.options, run.hparams)
+    extra_length = limits.extra_length(export.options, run)
+    cast("KerasEngine", model.engine).warm_up(
+        lambda length: model.encoding.request([EOS_ID + 1] * length, [], extra_length),
+        search,
+        options.limits.max_batch_size,
+    )
+    return model
 
 
 def _read_export(folder: str) -> exports.Export | None:
