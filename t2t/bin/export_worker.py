@@ -23,7 +23,6 @@ def _write(job: dict[str, Any]) -> dict[str, Any]:
     runtime.prepare_process()
     for folder in job["usr_dirs"]:
         import_usr_dir(folder)
-    sys.path += job["path"]
     for module in job["modules"]:
         importlib.import_module(module)
     settings.load_gin([], [job["gin"]])

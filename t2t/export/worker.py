@@ -29,16 +29,19 @@ def write_saved_model(
             "options": options.values(),
             "usr_dirs": [one for name, one in registry.USR_DIRS.items() if name in sys.modules],
             "modules": _own_modules(experiment),
-            "path": sys.path,
             "gin": gin.config_str(),
             "outcome": path,
         }
-        # The GPU's memory belongs to this process. A model that prints must not reach the results.
+        environment = {
+            "T2T_BACKEND": "tensorflow",
+            "CUDA_VISIBLE_DEVICES": "-1",  # The GPU's memory belongs to this process.
+            "PYTHONPATH": os.pathsep.join(map(str, sys.path)),
+        }
         status = subprocess.run(
-            [sys.executable, "-m", "t2t.bin.export_worker"],
+            [sys.executable, "-P", "-m", "t2t.bin.export_worker"],
             input=json.dumps(job).encode(),
-            stdout=2,
-            env=os.environ | {"T2T_BACKEND": "tensorflow", "CUDA_VISIBLE_DEVICES": "-1"},
+            stdout=2,  # What a usr_dir prints is no result of the command.
+            env=os.environ | environment,
             check=False,
         ).returncode
         if status:

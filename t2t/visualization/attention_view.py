@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 from typing import Any
 
+from t2t import runtime
 from t2t.errors import UserError
 from t2t.hparams import HParams
 from t2t.inference.decode_hparams import decode_hparams
@@ -11,12 +12,18 @@ from t2t.visualization.page import MAX_TOKENS, AttentionPage
 
 
 def visualize(
-    model: LoadedModel, text: str, target: str | None = None, **options: Any
+    model: LoadedModel,
+    text: str,
+    target: str | None = None,
+    *,
+    backend: str | None = None,
+    **options: Any,
 ) -> AttentionPage:
     """Shows how `model` attends as it turns `text` into `target`, or into its own output.
 
-    `model` is from `t2t.load`. Keyword options are decode hparams.
+    `model` is from `t2t.load`, and `backend` must be its own. Other keywords are decode hparams.
     """
+    runtime.choose_backend(backend)
     return page_of(model, text, target, decode_hparams("", model.defaults, **options))
 
 

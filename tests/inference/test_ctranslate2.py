@@ -3,7 +3,9 @@ import dataclasses
 import gzip
 import math
 import os
+from unittest import mock
 
+import ctranslate2
 import keras
 import numpy as np
 import pytest
@@ -230,3 +232,30 @@ def test_the_originals_checkpoint_gives_the_originals_translations(shared, forge
         expected = (reference / f"decodes/test_2016_flickr.{name}.de").read_text().splitlines()
         decoded = model.decode(lines, beam_size=beam_size)
         assert sum(map(str.__eq__, decoded, expected)) >= least
+
+
+@pytest.mark.parametrize("sizes", [PAIR, ALONE])
+@pytest.mark.parametrize("fails_at", [None, "loading", "the first product"])
+def test_a_gpu_is_used_only_if_it_works(fails_at, sizes, tmp_path, monkeypatch, caplog):
+    name = "Translator" if "inputs" in sizes else "Generator"
+    real, devices = getattr(ctranslate2, name), []
+
+    def runner(folder, device="cpu", **options):
+        devices.append(device)
+        if device == "cpu" or not fails_at:
+            return real(folder, **options)
+        error = RuntimeError("Library libcublas.so.12 is not found or cannot be loaded")
+        if fails_at == "loading":
+            raise error
+        return mock.Mock(**{f"{one}_batch.side_effect": error for one in ("translate", "generate")})
+
+    monkeypatch.setattr(ctranslate2, "get_cuda_device_count", lambda: 1)
+    monkeypatch.setattr(ctranslate2, name, runner)
+    converted, own = engines(tmp_path, sizes=sizes)
+    assert devices == (["cuda", "cpu"] if fails_at else ["cuda"])
+    assert converted.is_accelerated == (converted.rows_per_batch > 128) == (not fails_at)
+    assert ("libcublas.so.12 is not found" in caplog.text) == bool(fails_at)
+    requests = requests_for(sizes, 2)
+    np.testing.assert_allclose(
+        converted.next_log_probs(requests), own.next_log_probs(requests), atol=1e-3
+    )
