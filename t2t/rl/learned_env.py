@@ -42,13 +42,20 @@ class WorldModelEnv(gymnasium.Env[np.ndarray, Any]):
         checkpoint_path: files.PathLike | None = None,
         hparams: str = "",
         rewards: bool = True,
+        backend: str | None = None,
     ) -> None:
         if render_mode not in (None, "rgb_array"):
             raise UserError(f"render_mode must be 'rgb_array' or None, not {render_mode!r}.")
         if horizon < 1:
             raise UserError(f"horizon must be at least 1, not {horizon}.")
         self.horizon, self.render_mode = horizon, render_mode
-        loaded: Any = load(run, data_dir=data_dir, checkpoint_path=checkpoint_path, hparams=hparams)
+        loaded: Any = load(
+            run,
+            data_dir=data_dir,
+            checkpoint_path=checkpoint_path,
+            hparams=hparams,
+            backend=backend,
+        )
         self._experiment, task = loaded.experiment, loaded.experiment.task
         if "input_action" not in task.shapes:
             raise UserError(

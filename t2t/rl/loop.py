@@ -7,7 +7,7 @@ import os
 from collections.abc import Mapping
 from typing import Any
 
-from t2t import registry
+from t2t import registry, runtime
 from t2t.checkpoints import checkpoint, experiment
 from t2t.checkpoints.run_folder import Names
 from t2t.data_generators.own_files import gym_epochs
@@ -42,11 +42,13 @@ def train_world_model(
     hparams_set: str | None = None,
     hparams: str = "",
     random_seed: int | None = None,
+    backend: str | None = None,
 ) -> None:
     """Collects and trains until `epochs` are done. The arguments are t2t-world-model's flags.
 
     `policy(frame, observation)` chooses the actions, which are random without it.
     """
+    runtime.choose_backend(backend)
     names = Names(problem, model, hparams_set, hparams, files.user_path(data_dir))
     options = TrainingOptions(random_seed=random_seed)
     recording = {

@@ -1,6 +1,6 @@
 """Shortens WordPiece inputs. Of a pair of texts, the longer loses its end first.
 
-The result is that of `longest_first` in the `tokenizers` library. TensorFlow is imported when used.
+The result is that of `longest_first` in the `tokenizers` library. A back end is imported when used.
 """
 
 from typing import Any
@@ -24,18 +24,20 @@ def longest_first(ids: list[int], length: int) -> list[int]:
 
 def longest_first_batch(ids: Any, length: int) -> Any:
     """The same for int32 rows that end in an EOS and padding. `length` counts the EOS too."""
-    import tensorflow as tf
+    from keras import ops
 
-    sizes = tf.reduce_sum(tf.cast(ids != PAD_ID, tf.int32), 1, keepdims=True)
-    in_first = tf.cumsum(tf.cast(ids == SEPARATOR_ID, tf.int32), 1) == 0
-    first = tf.reduce_sum(tf.cast(in_first & (ids != PAD_ID), tf.int32), 1, keepdims=True)
+    from t2t import backend
+
+    sizes = ops.sum(ids != PAD_ID, 1, keepdims=True)
+    in_first = ops.cumsum(ops.cast(ids == SEPARATOR_ID, "int32"), 1) == 0
+    first = ops.sum(in_first & (ids != PAD_ID), 1, keepdims=True)
     second, room = sizes - first - 2, length - 2
-    half = (room + tf.cast(first > second, tf.int32)) // 2
-    kept = tf.minimum(first, tf.maximum(room - second, half))
-    dropped = tf.where((first < sizes) & (sizes > length), first - kept, 0)
-    columns = tf.range(tf.shape(ids[:, :length])[1])[None]
-    rows = tf.gather(ids, tf.where(columns < kept, columns, columns + dropped), batch_dims=1)
-    return tf.where((columns == length - 1) & (sizes > length), EOS_ID, rows)
+    half = (room + ops.cast(first > second, "int32")) // 2
+    kept = ops.minimum(first, ops.maximum(room - second, half))
+    dropped = ops.where((first < sizes) & (sizes > length), first - kept, 0)
+    columns = ops.arange(ops.shape(ids[:, :length])[1])[None]
+    rows = backend.gather_rows(ids, ops.where(columns < kept, columns, columns + dropped))
+    return ops.where((columns == length - 1) & (sizes > length), EOS_ID, rows)
 
 
 def input_limit(problem: Any, hparams: HParams, mode: str) -> int:

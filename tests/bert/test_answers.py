@@ -2,18 +2,18 @@
 
 import json
 import unicodedata
-from types import SimpleNamespace
 
 import numpy as np
 import pytest
 import tensorflow as tf
+from keras import ops
 
 from t2t.bin import datagen
 from t2t.data_generators.own_files.answer_spans import AnswerSpans
 from t2t.errors import UserError
 from t2t.io.squad import Answer, Question, read_questions
 from t2t.metrics.answers import answer_scores
-from t2t.tasks.spans.answer_finder import best_answer
+from t2t.tasks.spans.answer_finder import AnswerFinder, best_answer
 from t2t.text.wordpiece_encoder import CLASS_ID, SEPARATOR_ID
 from tests.bert.cases import experiment, write_json
 
@@ -22,7 +22,7 @@ FLAT = {"id": "a", "question": " Who\tran? ", "context": CONTEXT}
 WANTED = Question("a", "Who ran?", CONTEXT, [Answer("Rex", 12)])
 WINDOWS = {"max_length": 10, "doc_stride": 4, "max_question_length": 2, "max_answer_length": 3}
 QUESTION, PASSAGE = [10, 11, 12], list(range(20, 35))
-IDS = tf.constant([*QUESTION, SEPARATOR_ID, *PASSAGE, 1])
+IDS = np.int32([*QUESTION, SEPARATOR_ID, *PASSAGE, 1])
 
 
 def nested(**entry):
@@ -99,7 +99,7 @@ def test_scores_follow_the_official_definition(found, wanted, exact, f1):
 
 def test_windows_cover_the_passage_and_point_at_a_whole_answer():
     hparams = experiment("span", **WINDOWS).hparams
-    example = {"inputs": IDS, "span": tf.constant([12, 14])}  # The ids 28 to 30.
+    example = {"inputs": tf.constant(IDS), "span": tf.constant([12, 14])}  # The ids 28 to 30.
     found = list(AnswerSpans().preprocess_example(example, "train", hparams).as_numpy_iterator())
     assert [one["inputs"].tolist() for one in found] == [
         [10, 11, SEPARATOR_ID, *range(start, start + 6), 1] for start in (20, 24, 28, 29)
@@ -107,6 +107,7 @@ def test_windows_cover_the_passage_and_point_at_a_whole_answer():
     assert [one["targets"].tolist() for one in found] == [[0, 0], [0, 0], [4, 6], [0, 0]]
 
 
+@pytest.mark.jax
 @pytest.mark.parametrize(
     ("kind", "starts", "ends", "wanted"),
     [
@@ -121,11 +122,7 @@ def test_the_best_allowed_span_of_all_windows_wins(kind, starts, ends, wanted):
     run, table = experiment(kind, **WINDOWS), np.zeros((40, 2), "float32")
     for side, logits in enumerate([starts, ends]):
         table[list(logits), side] = list(logits.values())
-    model = SimpleNamespace(
-        hparams=run.hparams,
-        task=run.task,
-        embeddings=run.build_model().embeddings,
-        span_logits=lambda ids: tf.transpose(tf.gather(table, ids), [0, 2, 1]),
-    )
-    (start, end), _ = best_answer(model, IDS)
-    assert IDS[start:end].numpy().tolist() == wanted
+    model = run.build_model()
+    model.span_logits = lambda ids: ops.swapaxes(ops.take(table, ids, axis=0), 1, 2)
+    (start, end), _ = best_answer(model, IDS, AnswerFinder(run, [model], 0)._in_windows)
+    assert IDS[start:end].tolist() == wanted

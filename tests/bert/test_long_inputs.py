@@ -30,13 +30,15 @@ def longest_first(first, second, length):
     return library.encode(words(first), words(second, 1)).tokens
 
 
+@pytest.mark.jax
 @pytest.mark.parametrize("positions", [9, 10])
 def test_the_longer_text_is_shortened_first_as_in_tokenizers(positions):
     model = experiment("class_label", max_positions=positions, max_length=8).build_model()
     encoder = pieces(takes_pairs=True)
     sizes = [(first, second) for first in range(9) for second in range(1, 9)]
     ids = batch(encoder, [f"{words(first)}\t{words(second, 1)}" for first, second in sizes])
-    for row, size in zip(model.embeddings.add_special_tokens(ids).numpy(), sizes, strict=True):
+    framed = np.asarray(model.embeddings.add_special_tokens(ids))
+    for row, size in zip(framed, sizes, strict=True):
         assert encoder.decode_list(row[row > 0]) == longest_first(*size, positions)
 
 

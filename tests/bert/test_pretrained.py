@@ -31,8 +31,8 @@ def recorded(name, model):
     """Returns what `transformers` computed, our framed ids, and where they are not padding."""
     theirs, encoder = np.load(FIXTURES / f"{name}.npz"), pieces(takes_pairs=True)
     ids = model.embeddings.add_special_tokens(batch(encoder, theirs["texts"].tolist()))
-    assert [encoder.decode_list(row) for row in ids.numpy()] == theirs["pieces"].tolist()
-    return theirs, ids, ids.numpy() != 0
+    assert [encoder.decode_list(row) for row in np.asarray(ids)] == theirs["pieces"].tolist()
+    return theirs, ids, np.asarray(ids) != 0
 
 
 def assert_close(ours, theirs):
@@ -44,28 +44,33 @@ def copy(tmp_path):
     return shutil.copytree(BERT, tmp_path / "model")
 
 
+@pytest.mark.jax
 def test_hidden_states_and_the_pooler_are_those_of_transformers():
     model = started(BERT, "class_label")
     theirs, ids, present = recorded("bert", model)
-    assert_close(model.hidden_states(ids).numpy()[present], theirs["last_hidden_state"][present])
+    assert_close(
+        np.asarray(model.hidden_states(ids))[present], theirs["last_hidden_state"][present]
+    )
     inputs = batch(pieces(takes_pairs=True), theirs["texts"].tolist())
     assert_close(model.body({"inputs": inputs}, False)[:, 0], theirs["pooler_output"])
 
 
+@pytest.mark.jax
 def test_the_logits_of_pieces_are_those_of_transformers():
     model = started(BERT, "symbol")
     theirs, ids, present = recorded("bert", model)
-    ours = model.piece_logits(ids, np.tile(np.arange(ids.shape[1]), (2, 1))).numpy()
+    ours = np.asarray(model.piece_logits(ids, np.tile(np.arange(ids.shape[1]), (2, 1))))
     # From "." on, the file has no special piece. One id of ours, the EOS, is not in it.
     assert_close(ours[present][:, 8:], theirs["prediction_logits"][present][:, 7:])
 
 
+@pytest.mark.jax
 def test_electra_is_read_with_its_narrow_embeddings_and_its_detector():
     model = started(FIXTURES / "electra", "symbol", embedding_size=8, pretraining="electra")
     theirs, ids, present = recorded("electra", model)
     states = model.hidden_states(ids)
-    assert_close(states.numpy()[present], theirs["last_hidden_state"][present])
-    assert_close(model.detector(states).numpy()[present], theirs["logits"][present])
+    assert_close(np.asarray(states)[present], theirs["last_hidden_state"][present])
+    assert_close(np.asarray(model.detector(states))[present], theirs["logits"][present])
 
 
 def test_older_names_and_half_precision_are_read(copy):

@@ -1,5 +1,6 @@
 import numpy as np
 import pytest
+import tensorflow as tf
 
 from t2t.metrics import frames
 
@@ -33,3 +34,13 @@ def test_the_baseline_repeats_the_last_frame_of_the_context_however_small():
     scores = frames.scores_with_baseline(context, 255 - true, true)
     assert scores["ssim_last_frame"] == pytest.approx(np.ones((2, 3)), abs=1e-4)
     assert scores["ssim"].max() < 0 and scores["psnr"].max() < 10 < scores["psnr_last_frame"].min()
+
+
+@pytest.mark.parametrize("shape", [(2, 3, 32, 20, 3), (2, 4, 9, 1)])
+def test_ssim_equals_tensorflows(shape):
+    random = np.random.default_rng(0)
+    true = random.integers(256, size=shape, dtype="uint8")
+    predicted = true // 2 + random.integers(100, size=shape, dtype="uint8")
+    pair = tf.constant(predicted, tf.float32), tf.constant(true, tf.float32)
+    expected = tf.image.ssim(*pair, 255, filter_size=min(11, *shape[-3:-1]))
+    np.testing.assert_allclose(frames.ssim(predicted, true), expected, atol=1e-5)

@@ -1,7 +1,6 @@
 """Tiny basic video models, and random clips for them."""
 
 import numpy as np
-import tensorflow as tf
 
 from t2t import registry
 from t2t.data_generators.task import Task
@@ -32,7 +31,7 @@ def random_clips(model, rows=2, seed=0):
         side = "target" if name.startswith("target") else "input"
         shape = rows, model.hparams.get(f"video_num_{side}_frames"), *shape
         if size := model.task.vocab_sizes.get(name):
-            features[name] = tf.constant(draw.integers(size, size=shape), tf.int32)
+            features[name] = draw.integers(size, size=shape).astype("int32")
         else:
-            features[name] = tf.constant(draw.normal(size=shape), tf.float32)
+            features[name] = draw.normal(size=shape).astype("float32")
     return features

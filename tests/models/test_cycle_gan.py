@@ -1,13 +1,15 @@
 """CycleGAN: each player's gradient, no use of pairs, and none of the original's faults."""
 
+import functools
 import itertools
 
 import numpy as np
 import pytest
 import tensorflow as tf
+from keras import ops
 
 import t2t
-from t2t import registry, settings
+from t2t import backend, registry, settings
 from t2t.bin import datagen, exporter, trainer
 from t2t.data_generators.task import Task
 from t2t.errors import UserError
@@ -17,7 +19,8 @@ from t2t.inference.keras_engine import KerasEngine
 from t2t.models import family, tf1_names
 from t2t.models.cycle_gan import losses as gan_losses
 from t2t.models.weights import named_weights
-from t2t.training.train_step import compute_gradients, reseed
+from t2t.training.train_step import reseed
+from tests.models.running import loss_and_gradients, training_gradients
 from tests.models.tiny import LABELS, TEXT, assert_close, eagerly, padded, train_step
 
 SIZES = {"inputs": 7, "targets": 9}
@@ -27,8 +30,8 @@ Y = [[8, 1], [7, 2, 2, 3, 1], [4, 4, 5, 1], [6, 8, 3, 2, 7, 5, 4, 1]]
 CRITERIA = {
     "least_squares": (lambda s: (s - 0.9) ** 2, lambda s: s**2),
     "cross_entropy": (
-        lambda s: -tf.math.log(tf.sigmoid(s)),
-        lambda s: -tf.math.log(1 - tf.sigmoid(s)),
+        lambda s: -ops.log(ops.sigmoid(s)),
+        lambda s: -ops.log(1 - ops.sigmoid(s)),
     ),
 }
 NO_CYCLES = "cycle_loss_multiplier1=0,cycle_loss_multiplier2=0"
@@ -45,35 +48,36 @@ def gan(changes="", task=TASK):
 
 
 def weights_of(model, start=""):
-    return {name: one.value for name, one in named_weights(model).items() if name.startswith(start)}
+    return [name for name in named_weights(model) if name.startswith(start)]
 
 
 def gradients_of(model, x=X, y=Y, extra=0):
     batch = {"inputs": padded(x, extra), "targets": padded(y, extra)}
     reseed(model, 1, 0)
-    return compute_gradients(model, weights_of(model), batch)[0]
+    return training_gradients(model, batch)[1]
 
 
 def always_sample(model, choose):
-    model._sample = lambda probs: tf.zeros(probs.shape[:2], tf.int32) + choose(probs)
+    model._sample = lambda probs: ops.zeros(probs.shape[:2], "int32") + choose(probs)
 
 
 def likeliest(probs):
-    return tf.argmax(probs, -1, tf.int32)
+    return ops.argmax(probs, -1)
 
 
 def probs_of(generator, ids):
-    return tf.nn.softmax(generator.logits(generator(generator.embed(ids), ids != 0)))
+    return ops.softmax(generator.logits(generator(generator.embed(ids), ids != 0)))
 
 
 def discriminator_loss(discriminator, ids, loss):
     scores, counts = discriminator(ids)
-    return tf.reduce_sum(loss(scores) * counts)
+    return ops.sum(loss(scores) * counts)
 
 
-def assert_gradients(found, tape, loss, weights, tolerance=2e-3):
-    for name, expected in tape.gradient(loss, weights).items():
-        assert_close(found[name], tf.convert_to_tensor(expected), tolerance, name)
+def assert_gradients(found, model, loss, start, tolerance=2e-3):
+    _, expected = loss_and_gradients(model, loss)
+    for name in weights_of(model, start):
+        assert_close(found[name], expected[name], tolerance, name)
 
 
 @pytest.mark.parametrize("criterion", CRITERIA)
@@ -82,17 +86,18 @@ def test_each_discriminator_learns_its_own_domain_from_its_own_loss_alone(criter
     model, (as_real, as_fake) = gan(f"adversarial_loss={criterion}"), CRITERIA[criterion]
     always_sample(model, likeliest)
     found, x, y = gradients_of(model), padded(X)[::2], padded(Y)[1::2]
+
+    def both_losses(discriminator, real, fake):
+        of_real = discriminator_loss(discriminator, real, as_real)
+        return 2 * (of_real + discriminator_loss(discriminator, fake, as_fake))
+
     for discriminator, generator, source, real in [
         (model.discriminator_y, model.x_to_y, x, y),
         (model.discriminator_x, model.y_to_x, y, x),
     ]:
-        fake = tf.where(source > 1, likeliest(probs_of(generator, source)), source)
-        with tf.GradientTape() as tape:
-            loss = 2 * (
-                discriminator_loss(discriminator, real, as_real)
-                + discriminator_loss(discriminator, fake, as_fake)
-            )
-        assert_gradients(found, tape, loss, weights_of(model, discriminator.name))
+        fake = ops.where(source > 1, likeliest(probs_of(generator, source)), source)
+        loss = functools.partial(both_losses, discriminator, real, fake)
+        assert_gradients(found, model, loss, discriminator.name)
 
 
 @pytest.mark.slow
@@ -106,36 +111,36 @@ def test_over_all_draws_a_generator_gets_the_gradient_of_its_expected_loss(crite
     model = gan(f"adversarial_loss={criterion},{shape},{NO_CYCLES}", task)
     x, y = padded([[2, 5, 3, 1]]), padded([[3, 2, 1]])
     fakes = [padded([[*ids, 1]]) for ids in itertools.product([2, 3], repeat=3)]
-    weights = weights_of(model, "x_to_y")
-    with tf.GradientTape() as tape:
-        probs = probs_of(model.x_to_y, x)[0, :3]
-        shares = [tf.reduce_prod(tf.gather(probs, one[0, :3], batch_dims=1)) for one in fakes]
-        losses = [
-            discriminator_loss(model.discriminator_y, one, CRITERIA[criterion][0]) for one in fakes
-        ]
-        expected = tf.reduce_sum(tf.stack(shares) * losses)
 
-    mean = dict.fromkeys(weights, 0)
-    for fake, share in zip(fakes, shares, strict=True):
+    def shares():
+        probs = probs_of(model.x_to_y, x)[0, :3]
+        return ops.stack([ops.prod(backend.gather_rows(probs, one[0, :3])) for one in fakes])
+
+    def expected_loss():
+        as_real = CRITERIA[criterion][0]
+        losses = [discriminator_loss(model.discriminator_y, one, as_real) for one in fakes]
+        return ops.sum(shares() * ops.stack(losses))
+
+    def adversarial_loss():
+        return model._cycle(x, y, model.x_to_y, model.y_to_x, model.discriminator_y)[0]
+
+    mean = dict.fromkeys(weights_of(model), 0)
+    for fake, share in zip(fakes, np.asarray(shares()), strict=True):
         always_sample(model, lambda _, fake=fake: fake)
-        with tf.GradientTape() as own:
-            adversarial_loss, *_ = model._cycle(
-                x, y, model.x_to_y, model.y_to_x, model.discriminator_y
-            )
-        for name, one in own.gradient(adversarial_loss, weights).items():
-            mean[name] += share * tf.convert_to_tensor(one)
+        for name, one in loss_and_gradients(model, adversarial_loss)[1].items():
+            mean[name] += share * one
     assert np.abs(mean["x_to_y/projection/kernel"]).max() > 0.01
-    assert_gradients(mean, tape, expected, weights, 1e-4)
+    assert_gradients(mean, model, expected_loss, "x_to_y", 1e-4)
 
 
 @pytest.mark.parametrize("shape", ["3,num_compress_steps=2", "1", "5,num_compress_steps=0"])
 def test_a_symbol_answers_for_exactly_the_patches_that_read_it(shape):
     discriminator = gan(f"kernel_height={shape},hidden_size=16").discriminator_y
     ids = np.random.default_rng(0).integers(2, 8, 21)
-    scores = discriminator(tf.constant(ids + np.eye(22, 21, dtype=int), tf.int32))[0].numpy()
+    scores = np.asarray(discriminator(ops.array(ids + np.eye(22, 21, dtype=int), "int32"))[0])
     reads = np.abs(scores[:-1] - scores[-1]).T > 1e-6  # [patches, positions]
     found = gan_losses.sum_over_receptive_fields(
-        tf.eye(len(reads)), 21, discriminator.patch_size, discriminator.radius
+        ops.eye(len(reads)), 21, discriminator.patch_size, discriminator.radius
     )
     np.testing.assert_array_equal(found, reads)
 
@@ -148,19 +153,17 @@ def test_a_cycle_loss_is_the_distance_after_the_round_trip_and_spares_the_discri
     added = {name: after[name] - before[name] for name in after}
     generator, inverse = [model.x_to_y, model.y_to_x][:: 1 if number == 1 else -1]
     ids = padded(X)[::2] if number == 1 else padded(Y)[1::2]
-    with tf.GradientTape() as tape:
+
+    def loss():
         probs = probs_of(generator, ids)
-        hard = tf.one_hot(likeliest(probs), probs.shape[-1])
-        symbols = hard + probs - tf.stop_gradient(probs)
-        symbols = tf.where(ids[..., None] > 1, symbols, tf.one_hot(ids, probs.shape[-1]))
-        reconstruction = tf.nn.softmax(
-            inverse.logits(inverse(symbols @ inverse.table.value, ids != 0))
-        )
-        distance = tf.reduce_sum(
-            tf.abs(reconstruction - tf.one_hot(ids, reconstruction.shape[-1])), -1
-        )
-        loss = 2 * 3 * tf.reduce_sum(distance[ids > 1])
-    assert_gradients(added, tape, loss, weights_of(model, ("x_to_y", "y_to_x")))
+        hard = ops.one_hot(likeliest(probs), probs.shape[-1])
+        symbols = hard + probs - ops.stop_gradient(probs)
+        symbols = ops.where(ids[..., None] > 1, symbols, ops.one_hot(ids, probs.shape[-1]))
+        back = ops.softmax(inverse.logits(inverse(symbols @ inverse.table.value, ids != 0)))
+        distance = ops.sum(ops.abs(back - ops.one_hot(ids, back.shape[-1])), -1)
+        return 2 * 3 * ops.sum(ops.where(ids > 1, distance, 0.0))
+
+    assert_gradients(added, model, loss, ("x_to_y", "y_to_x"))
     assert not any(np.any(added[name]) for name in weights_of(model, "judge"))
 
 
@@ -175,6 +178,7 @@ def test_training_uses_neither_pairs_nor_padding():
     assert_close(filled["judge_of_y/table"], expected["judge_of_y/table"], 2e-3)
 
 
+@pytest.mark.jax
 def test_every_weight_learns_the_output_layer_too():
     """The original stopped the gradient before its output layer."""
     found = gradients_of(gan("dropout=0.1"))
@@ -183,7 +187,7 @@ def test_every_weight_learns_the_output_layer_too():
 
 
 def test_draws_follow_the_probabilities():
-    sampled = gan()._sample(tf.tile([[[0, 0, 0.7, 0, 0.3]]], [100, 50, 1]))
+    sampled = gan()._sample(np.tile(np.float32([0, 0, 0.7, 0, 0.3]), [100, 50, 1]))
     assert_close(np.bincount(np.ravel(sampled)) / 5000, [0, 0, 0.7, 0, 0.3], 0.02)
 
 
@@ -216,6 +220,7 @@ def test_an_hparams_set_takes_a_step_with_any_vocabulary(name, changes, rows):
     assert np.abs(model.x_to_y.table.numpy()[999] - before).min() > 0
 
 
+@pytest.mark.jax
 @pytest.mark.slow
 @pytest.mark.parametrize("beams", [1, 3])
 def test_decoding_gives_the_likeliest_symbol_at_each_position(beams):
@@ -224,14 +229,14 @@ def test_decoding_gives_the_likeliest_symbol_at_each_position(beams):
     found = KerasEngine([model]).search(requests, Search(beams))
     for request, [best] in zip(requests, found, strict=True):
         ids = padded([request.inputs])
-        expected = [*likeliest(probs_of(model.x_to_y, ids))[0, :-1].numpy(), 1]
+        expected = [*np.asarray(likeliest(probs_of(model.x_to_y, ids)))[0, :-1], 1]
         assert best.ids == expected[len(request.prefix) :]
 
 
 def test_evaluation_counts_symbols_of_targets_of_any_length():
     output = gan()({"inputs": padded(X), "targets": padded(Y)})
     assert output.logits.shape == (4, 8, 9) and np.isfinite(output.losses["targets"])
-    assert output.weights.numpy().sum(1).tolist() == [len(one) - 1 for one in Y]
+    assert np.asarray(output.weights).sum(1).tolist() == [len(one) - 1 for one in Y]
 
 
 @pytest.mark.parametrize("task", [TEXT, LABELS])

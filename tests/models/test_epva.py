@@ -3,17 +3,17 @@
 import keras
 import numpy as np
 import pytest
-import tensorflow as tf
+from keras import ops
 
-from t2t import registry, settings
+from t2t import backend, registry, settings
 from t2t.data_generators.task import Task
 from t2t.errors import UserError
 from t2t.hparams import rules
 from t2t.layers.noise import Noise
 from t2t.models import epva
 from t2t.models.weights import named_weights
-from t2t.training.optimizers import build_optimizer
-from t2t.training.train_step import TrainStep
+from tests.models.images import step_of
+from tests.models.running import roll_out, training_gradients
 from tests.models.shrunk_epva import shrunk
 from tests.models.tiny import assert_close
 
@@ -41,13 +41,12 @@ def noisy_model(task=None, **changes):
 
 
 def clips(seed=0, shape=SHAPE):
-    frames = tf.constant(np.random.default_rng(seed).integers(256, size=(2, 4, *shape)), tf.int32)
+    frames = ops.array(np.random.default_rng(seed).integers(256, size=(2, 4, *shape)), "int32")
     return {"inputs": frames[:, :2], "targets": frames[:, 2:]}
 
 
 def rolled_out(model, batch, count=2):
-    seeds = tf.zeros([len(batch["inputs"])], tf.int32)
-    return model.roll_out(batch, count, seeds)["frames"].numpy().astype(int)
+    return roll_out(model, batch, count, [0] * len(batch["inputs"]))["frames"].astype(int)
 
 
 def losses_of(model, batch, **options):
@@ -55,7 +54,7 @@ def losses_of(model, batch, **options):
 
 
 def codes_of(model, batch):
-    return model.encode(tf.cast(tf.concat([batch["inputs"], batch["targets"]], 1), "float32") / 255)
+    return model.encode(np.hstack([batch["inputs"], batch["targets"]], dtype="float32") / 255)
 
 
 @pytest.fixture(scope="module")
@@ -66,7 +65,7 @@ def model():
 def test_frames_are_drawn_from_predicted_codes_and_not_from_the_true_ones(model):
     """The original returned what the VAN made of the codes of the target frames."""
     batch = clips()
-    codes, first = codes_of(model, batch), tf.cast(batch["inputs"][:, 0], "float32") / 255
+    codes, first = codes_of(model, batch), ops.cast(batch["inputs"][:, 0], "float32") / 255
 
     def drawn_from(later_codes):
         images, _ = model.van(first, model.van.appearance(first, codes[:, 0]), later_codes)
@@ -74,7 +73,7 @@ def test_frames_are_drawn_from_predicted_codes_and_not_from_the_true_ones(model)
 
     predicted, _ = model.predict_codes(codes[:, :-1], None, 2)
     frames = rolled_out(model, batch)
-    assert_close(frames, drawn_from(tf.stack(predicted[1:], 1)), 0.51)
+    assert_close(frames, drawn_from(ops.stack(predicted[1:], 1)), 0.51)
     assert np.abs(frames - drawn_from(codes[:, 2:])).max() > 10
 
 
@@ -90,7 +89,7 @@ def test_the_lstms_remember(model):
     """With the original's cell_clip=0.0, every prediction was the same code."""
     codes = np.random.default_rng(0).normal(size=(1, 3, 8)).astype("f").repeat(2, 0)
     codes[1, 0] *= -1
-    predicted, memory = model.predict_codes(tf.constant(codes), None, 3)
+    predicted, memory = model.predict_codes(ops.array(codes), None, 3)
     assert np.abs(predicted[-1][0] - predicted[-1][1]).max() > 0.01
     assert all(np.abs(layer.cell).max() > 0.1 for layer in memory.layers)
 
@@ -121,7 +120,10 @@ def test_clipping_forgives_only_what_lies_beyond_a_true_black_or_white(clips_pix
     last = model.van.decoder.exit
     last.kernel.assign(np.zeros(last.kernel.shape))
     last.bias.assign([-0.5, 2.0, -0.8, 30.0])
-    batch = {name: tf.broadcast_to([0, 255, 51], (1, 2, *SHAPE)) for name in ("inputs", "targets")}
+    batch = {
+        name: ops.broadcast_to(ops.array([0, 255, 51]), (1, 2, *SHAPE))
+        for name in ("inputs", "targets")
+    }
     assert losses_of(model, batch)["frames"] == pytest.approx(error / 3, rel=1e-4)
 
 
@@ -129,18 +131,14 @@ def test_the_weight_of_the_code_loss_rises_about_its_delay(model):
     batch = clips()
     whole = losses_of(model, batch)
     for step, share in [(0, 4.54e-5), (540_000, 0.2689), (600_000, 0.5), (2_000_000, 1.0)]:
-        found = losses_of(model, batch | {"step": tf.constant(step, tf.int64)})
+        found = losses_of(model, batch | {"step": ops.array(step, backend.COUNTER_DTYPE)})
         assert found == pytest.approx(whole | {"codes": share * whole["codes"]}, rel=1e-3)
 
 
 def test_the_encoder_learns_from_both_losses_and_each_other_part_from_one(model):
-    weights = {name: weight.value for name, weight in named_weights(model).items()}
-    with tf.GradientTape(persistent=True) as tape:
-        losses = model(clips()).losses
-
     def taught_by(loss):
-        gradients = tape.gradient(losses[loss], weights)
-        return {name.split("/")[0] for name, one in gradients.items() if one is not None}
+        _, gradients = training_gradients(model, clips(), loss)
+        return {name.split("/")[0] for name, one in gradients.items() if np.any(one)}
 
     assert taught_by("frames") == {"encoder", "van"}
     assert taught_by("codes") == {"encoder", "predictor"}
@@ -158,18 +156,16 @@ def test_codes_may_have_length_one_and_an_absolute_error():
 @pytest.mark.parametrize("count", [0, 3], ids=["real", "discrete"])
 def test_prediction_reads_each_action_when_training_does(count):
     model, batch = noisy_model(task_of(action_size=1, action_count=count)), clips()
-    actions = tf.constant([[0, 1, 2, 0], [2, 0, 1, 1]], tf.int32 if count else tf.float32)[
-        ..., None
-    ]
+    actions = ops.array([[0, 1, 2, 0], [2, 0, 1, 1]], "int32" if count else "float32")[..., None]
     codes = codes_of(model, batch)
-    state = model.observe(tf.cast(batch["inputs"], "float32"), actions[:, :1], None)
+    state = model.observe(ops.cast(batch["inputs"], "float32"), actions[:, :1], None)
     predicted, _ = model.predict_codes(codes[:, :-1], actions, 2)
     for index in (1, 2):
-        _, state = model.advance(state, actions[:, index], Noise(tf.zeros([2])))
+        _, state = model.advance(state, actions[:, index], Noise(ops.zeros([2])))
         assert_close(state.code, predicted[index])
 
     def loss_with(place):
-        taken = tf.one_hot([place] * 2, 4, dtype=actions.dtype)[..., None]
+        taken = ops.one_hot([place] * 2, 4, dtype=actions.dtype)[..., None]
         given = {"input_action": taken[:, :2], "target_action": taken[:, 2:]}
         return losses_of(model, batch | given)["codes"]
 
@@ -187,8 +183,8 @@ def test_a_clip_gets_the_same_loss_alone_as_in_a_batch(model):
 def test_frames_may_have_any_size_and_channels_and_the_context_one_frame():
     shape = (21, 10, 1)
     model = noisy_model(task_of(shape), video_num_input_frames=1)
-    state = model.observe(tf.cast(clips(shape=shape)["inputs"][:, :1], "float32"), None, None)
-    assert model.advance(state, None, Noise(tf.zeros([2])))[0].frame.shape == (2, *shape)
+    state = model.observe(ops.cast(clips(shape=shape)["inputs"][:, :1], "float32"), None, None)
+    assert model.advance(state, None, Noise(ops.zeros([2])))[0].frame.shape == (2, *shape)
 
 
 @pytest.mark.parametrize(
@@ -216,14 +212,13 @@ def test_it_learns_to_move_a_square():
         for time, frame in enumerate(clip):
             top, left = 6 + 2 * time * move
             frame[top : top + 4, left : left + 4] = 255
-    batch = {"inputs": tf.constant(frames[:, :2]), "targets": tf.constant(frames[:, 2:])}
+    batch = {"inputs": frames[:, :2], "targets": frames[:, 2:]}
     keras.utils.set_random_seed(0)
     name, hparams = shrunk("next_frame_epva_tiny")
     # With only four units a layer, success would depend on the seed and on the CPU's rounding.
     hparams = hparams.replace(enc_filters=[8, 16], enc_size=32, hidden_size=32, van_filters=8)
     model = registry.model(name)(hparams.replace(enc_pred_loss_scale_delay=100.0), task_of())
-    specs = tf.nest.map_structure(tf.TensorSpec.from_tensor, batch)
-    step = TrainStep(model, build_optimizer(model.hparams), specs, use_xla=False)
+    step = step_of(model, batch)
     for number in range(300):
         step([batch], number, 0.005 * min(number / 20, 1, 3 - number / 100))
     # Black frames err by 1 here, the last frame by 1.5, and the best blur by over 0.7.

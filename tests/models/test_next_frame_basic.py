@@ -3,7 +3,7 @@
 import keras
 import numpy as np
 import pytest
-import tensorflow as tf
+from keras import ops
 
 from t2t import registry, settings
 from t2t.errors import UserError
@@ -13,9 +13,9 @@ from t2t.models import family
 from t2t.models.next_frame.heads import RegressedPixels
 from t2t.models.next_frame.model import add_pixel_noise
 from t2t.models.next_frame.schedules import kl_weight, sampling_probability, uses_prediction
-from t2t.models.weights import named_weights
 from tests.models.basic_clips import basic_model, clip_task, random_clips
 from tests.models.images import step_of
+from tests.models.running import roll_out, training_gradients
 from tests.models.tiny import assert_close
 
 
@@ -32,19 +32,19 @@ def sensitive_model(set_ending, changes="", **options):
 
 
 def rolled(model, clips, count=2, seeds=(0, 1)):
-    return model.roll_out(clips, count, seeds)["frames"].numpy()
+    return roll_out(model, clips, count, seeds)["frames"]
 
 
 @pytest.mark.parametrize("ending", ["basic_recurrent", "basic_stochastic_discrete"])
 def test_the_state_lasts_from_one_prediction_to_the_next(ending):
     """The original's ConvLSTMs started from zeros at each call."""
     model = sensitive_model(f"{ending}_tiny", "latent_predictor_temperature=0")
-    frames = tf.cast(random_clips(model)["inputs"], "float32")
+    frames = ops.cast(random_clips(model)["inputs"], "float32")
     first, state = model.advance(model.observe(frames, None, None), None, Noise([0, 1]))
     second, _ = model.advance(state, None, Noise([0, 1]))
 
     def after(*parts):
-        state = model.observe(tf.concat(parts, axis=1), None, None)
+        state = model.observe(ops.concatenate(parts, axis=1), None, None)
         return model.advance(state, None, Noise([0, 1]))[0].frame
 
     np.testing.assert_array_equal(second.frame, after(frames, first.frame[:, None]))
@@ -55,14 +55,13 @@ def test_the_full_latent_tower_trains_and_predicts():
     """The original raised an error."""
     model = sensitive_model("basic_recurrent_tiny", "full_latent_tower=True", action=3)
     clips = random_clips(model)
-    with tf.GradientTape() as tape:
-        losses = model(clips, training=True).losses
-    gradients = tape.gradient(losses, {name: w.value for name, w in named_weights(model).items()})
+    _, gradients = training_gradients(model, clips)
     assert any(name.startswith("latent/tower/level_1") for name in gradients)
-    assert [name for name, one in gradients.items() if not np.any(tf.convert_to_tensor(one))] == []
+    assert [name for name, one in gradients.items() if not np.any(one)] == []
     assert np.any(rolled(model, clips, 1) != rolled(model, clips, 1, seeds=(2, 3)))
 
 
+@pytest.mark.jax
 @pytest.mark.parametrize("ending", ["basic_stochastic", "basic_stochastic_discrete"])
 def test_a_clip_depends_on_its_own_seed_alone(ending):
     model = sensitive_model(f"{ending}_tiny")
@@ -82,6 +81,7 @@ def test_a_real_action_changes_the_frame_after_it_and_none_before(kind):
     assert np.any(one[:, 1] != other[:, 1])
 
 
+@pytest.mark.jax
 @pytest.mark.parametrize(
     ("mode", "shares"),
     [
@@ -121,7 +121,7 @@ def test_the_weight_of_the_kl_term_waits_for_two_stages_and_then_rises(schedule,
     hparams = settings.build_hparams("next_frame_basic_stochastic", changes)
     found = [
         np.mean([kl_weight(hparams, step, Noise([seed])) for seed in range(5)])
-        for step in tf.constant([29_999.0, 40_000.0, 50_001.0])
+        for step in ops.array([29_999.0, 40_000.0, 50_001.0])
     ]
     assert_close(found, [0, halfway, 1], 0.05 if "noisy" in schedule else 1e-6)
 
@@ -130,9 +130,8 @@ def test_the_gaussian_latent_sees_the_true_frame_only_after_the_first_stage():
     model = basic_model("basic_stochastic", "num_iterations_1st_stage=5")
     clips = random_clips(model)
     for step, is_used in [(4, False), (5, True)]:
-        with tf.GradientTape() as tape:
-            loss = model(clips | {"step": tf.constant(step)}, training=True).losses["targets"]
-        assert np.any(tape.gradient(loss, model.latent.mean.kernel.value)) == is_used
+        _, gradients = training_gradients(model, clips | {"step": np.int32(step)}, "targets")
+        assert np.any(gradients["latent/mean/kernel"]) == is_used
 
 
 @pytest.mark.parametrize(
@@ -148,14 +147,14 @@ def test_the_gaussian_latent_sees_the_true_frame_only_after_the_first_stage():
 def test_regression_forgives_small_errors_and_those_beyond_black_and_white(kind, expected):
     head = RegressedPixels(1, 4, settings.build_hparams("next_frame_l1", f"video_loss={kind}"))
     predicted, true = np.float32([[110, 52, -30, 300], [100, 50, 0, 255]])[:, None, None, None]
-    loss = head.loss(tf.zeros((1, 1, 1, 1)), tf.constant(predicted), tf.constant(true), True)
+    loss = head.loss(ops.zeros((1, 1, 1, 1)), ops.array(predicted), ops.array(true), True)
     assert float(loss[0]) == pytest.approx(expected, rel=1e-5)
 
 
 def test_pixel_noise_paints_the_background_over_the_context_in_training():
     clips = np.full((2, 2, 30, 30, 3), [10.0, 20.0, 30.0], "float32")
     clips[:, :, :10] = 200
-    noisy = add_pixel_noise(tf.constant(clips), 0.25, Noise([0, 1])).numpy()
+    noisy = np.asarray(add_pixel_noise(ops.array(clips), 0.25, Noise([0, 1])))
     is_painted = np.any(noisy != clips, axis=-1)
     assert is_painted[:, :, :10].mean() == pytest.approx(0.25, abs=0.05)
     assert np.all(noisy[is_painted] == [10, 20, 30])
@@ -199,7 +198,7 @@ def game(rows, seed):
     frames[:] = 200 * (np.arange(8) == 1 + 4 * places)[..., None, None]
     clips = {"s": frames, "_action": actions, "_reward": places}
     return {
-        side + name: tf.constant(values[:, part])
+        side + name: values[:, part]
         for name, values in clips.items()
         for side, part in [("input", slice(2)), ("target", slice(2, 3))]
     }
@@ -223,7 +222,7 @@ def test_a_tiny_model_learns_where_an_action_leads_and_what_it_earns(kind):
     for number in range(150):
         step([game(8, number)], number, 0.02 * (1 - number / 150))
     clips = game(16, 1000)
-    made = model.roll_out(clips, 1, tf.range(16))
+    made = roll_out(model, clips, 1, np.arange(16))
     np.testing.assert_array_equal(made["rewards"], clips["target_reward"][..., 0])
     # Repeating the last frame is off by 25 levels on average.
-    assert np.abs(made["frames"].numpy() - clips["targets"].numpy()).mean() < 3
+    assert np.abs(made["frames"] - clips["targets"]).mean() < 3

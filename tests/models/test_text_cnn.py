@@ -4,7 +4,6 @@ import json
 
 import numpy as np
 import pytest
-import tensorflow as tf
 
 import t2t
 from t2t import registry, settings
@@ -27,10 +26,11 @@ def text_cnn(task=LABELS):
 
 
 def logits_of(model, texts, extra=0):
-    labels = tf.zeros((len(texts), 1), tf.int32)
+    labels = np.zeros((len(texts), 1), "int32")
     return model({"inputs": padded(texts, extra), "targets": labels}).logits[:, 0]
 
 
+@pytest.mark.jax
 def test_it_scores_as_the_original_did(shared, capsys):
     run = shared / "reference/more_runs/text_cnn"
     flags = json.loads((run / "expected.json").read_text())
@@ -41,6 +41,7 @@ def test_it_scores_as_the_original_did(shared, capsys):
     assert {name: scores[name] for name in expected} == pytest.approx(expected, abs=1e-4)
 
 
+@pytest.mark.jax
 @pytest.mark.parametrize("extra", [0, 5])
 def test_each_text_gets_the_logits_of_the_formula_in_any_batch(extra):
     model = text_cnn()
@@ -60,7 +61,7 @@ def test_each_text_gets_the_logits_of_the_formula_in_any_batch(extra):
 
 def test_dropout_acts_only_in_training():
     model = text_cnn()
-    batch = {"inputs": padded(TEXTS), "targets": tf.zeros((4, 1), tf.int32)}
+    batch = {"inputs": padded(TEXTS), "targets": np.zeros((4, 1), "int32")}
     assert_close(model(batch).logits, model(batch).logits, 0)
     assert np.abs(model(batch, training=True).logits - model(batch).logits).max() > 1e-3
 

@@ -4,18 +4,18 @@ import json
 
 import numpy as np
 import pytest
-import tensorflow as tf
 
-from t2t import registry
+from t2t import backend, registry
 from t2t.hparams import rules
 from t2t.models import family
 from t2t.models.weights import named_weights
 from t2t.training.learning_rate import learning_rate
 from tests.models import video_sets
 from tests.models.images import step_of
+from tests.models.running import roll_out, training_gradients
 from tests.models.video_sets import clips_for, shrunken_model
 
-SEEDS = tf.constant([5, 6])
+SEEDS = [5, 6]
 
 
 @pytest.fixture(scope="module", params=video_sets.MODELS)
@@ -24,7 +24,7 @@ def model(request):
 
 
 def predicted(model, clips, seeds=SEEDS):
-    return model.roll_out(clips, clips["targets"].shape[1], seeds)["frames"].numpy().astype(int)
+    return roll_out(model, clips, clips["targets"].shape[1], seeds)["frames"].astype(int)
 
 
 def test_predictions_depend_on_the_context_and_not_on_the_future(model):
@@ -46,12 +46,9 @@ def test_a_clip_is_predicted_alike_in_any_batch(model):
 
 
 def test_every_weight_has_a_gradient(model):
-    with tf.GradientTape() as tape:
-        output = model(clips_for(model) | {"step": tf.constant(10**6, "int64")}, training=True)
-        loss = tf.add_n(list(output.losses.values()))
-    weights = {name: one.value for name, one in named_weights(model).items() if one.trainable}
-    found = tape.gradient(loss, weights, unconnected_gradients="zero")
-    assert [name for name, one in found.items() if not np.any(tf.convert_to_tensor(one))] == []
+    step = np.array(10**6, backend.COUNTER_DTYPE)
+    _, found = training_gradients(model, clips_for(model) | {"step": step})
+    assert [name for name, one in found.items() if not 0 < np.abs(one).max() < np.inf] == []
 
 
 def test_no_set_is_left_out():

@@ -2,7 +2,6 @@
 
 import keras
 import numpy as np
-import tensorflow as tf
 
 from t2t import registry
 from t2t.data_generators.task import Task
@@ -44,9 +43,8 @@ def clips_for(model, seed=0, rows=2):
     random, task = np.random.default_rng(seed), model.task
     counts = model.context_length, model.hparams.video_num_target_frames
     return {
-        name: tf.constant(
-            random.integers(task.vocab_sizes[name], size=(rows, counts["target" in name], *shape)),
-            "int32",
-        )
+        name: random.integers(
+            task.vocab_sizes[name], size=(rows, counts["target" in name], *shape)
+        ).astype("int32")
         for name, shape in task.shapes.items()
     }

@@ -12,6 +12,7 @@ from t2t.checkpoints import tf1
 from t2t.errors import UserError
 from t2t.models import epva
 from t2t.models.weights import named_weights
+from tests.models.running import roll_out, run
 from tests.models.test_epva import task_of
 from tests.models.tiny import assert_close
 from tests.oracle.recorded import FIXTURES
@@ -37,20 +38,20 @@ def test_codes_frames_and_losses_are_the_originals():
     for name, weight in weights.items():
         weight.assign(drawn(name, weight.shape))
     draw = np.random.RandomState(0)
-    frames = tf.constant(draw.randint(256, size=(1, 4, 64, 64, 3)), tf.int32)
-    actions = tf.constant(draw.randn(1, 4, 64), tf.float32)
+    frames = draw.randint(256, size=(1, 4, 64, 64, 3)).astype("int32")
+    actions = draw.randn(1, 4, 64).astype("float32")
     batch = {"inputs": frames[:, :2], "targets": frames[:, 2:]}
     batch |= {"input_action": actions[:, :2], "target_action": actions[:, 2:]}
 
-    codes = model.encode(tf.cast(frames, tf.float32) / 255)
+    codes = run(model, model.encode, frames.astype("float32") / 255)
     assert_close(codes[0], EXPECTED["codes"])
-    predicted, _ = model.predict_codes(codes[:, :-1], actions, 2)
+    predicted, _ = run(model, lambda *given: model.predict_codes(*given, 2), codes[:, :-1], actions)
     assert_close(np.concatenate(predicted), EXPECTED["predicted_codes"], 1e-3)
-    losses = model(batch).losses
-    assert losses["frames"].numpy() == pytest.approx(EXPECTED["frame_loss"], rel=1e-4)
-    assert losses["codes"].numpy() == pytest.approx(0.1 * EXPECTED["code_loss"], rel=1e-4)
+    losses = run(model, lambda batch: model(batch).losses, batch)
+    assert losses["frames"] == pytest.approx(EXPECTED["frame_loss"], rel=1e-4)
+    assert losses["codes"] == pytest.approx(0.1 * EXPECTED["code_loss"], rel=1e-4)
     # The original drew these too, from the predicted codes, and then did not use them.
-    rolled_out = model.roll_out(batch, 2, tf.zeros([1], tf.int32))["frames"][0, :, ::9, ::9]
+    rolled_out = roll_out(model, batch, 2, [0])["frames"][0, :, ::9, ::9]
     assert_close(rolled_out, 255 * np.clip(EXPECTED["predicted_frames"], 0, 1), 0.6)
 
 

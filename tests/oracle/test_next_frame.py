@@ -5,14 +5,15 @@ import json
 import numpy as np
 import pytest
 import tensorflow as tf
+from keras import ops
 
 from t2t import registry, settings
 from t2t.checkpoints import checkpoint, restore
 from t2t.layers.dropout import Dropout
 from t2t.layers.noise import Noise
 from t2t.models import family, tf1_names
-from t2t.models.weights import named_weights
 from tests.models.basic_clips import clip_task
+from tests.models.running import roll_out, run, training_gradients
 from tests.oracle import next_frame_draws as draws
 from tests.oracle.recorded import FIXTURES
 
@@ -23,7 +24,7 @@ _QUICK = ("deterministic", "stochastic", "recurrent")
 @pytest.fixture
 def without_chance(monkeypatch):
     def constant(value):
-        return lambda _, shape: tf.fill([2, *shape], value)
+        return lambda _, shape: ops.full([2, *shape], value)
 
     monkeypatch.setattr(Noise, "uniform", constant(draws.UNIFORM))
     monkeypatch.setattr(Noise, "normal", constant(draws.NORMAL))
@@ -55,25 +56,22 @@ def imported(recorded, folder):
 def test_losses_gradients_and_predictions_are_the_originals(case, tmp_path, without_chance):
     recorded = RECORDED[case]
     model = imported(recorded, tmp_path)
-    batch = tf.nest.map_structure(tf.constant, draws.batch(recorded["is_game"]))
+    batch = draws.batch(recorded["is_game"])
 
-    made = model.roll_out(batch, 2, [0, 0])
-    errors = np.abs(made["frames"].numpy()[:, :, ::4, ::4] - np.array(recorded["infer"]["frames"]))
+    made = roll_out(model, batch, 2, [0, 0])
+    errors = np.abs(made["frames"][:, :, ::4, ::4] - np.array(recorded["infer"]["frames"]))
     assert np.mean(errors == 0) > 0.98  # A near tie between two levels may fall either way.
     if recorded["is_game"]:
         np.testing.assert_array_equal(made["rewards"], np.squeeze(recorded["infer"]["rewards"]))
 
     if case != "small_tower":  # There the original adds a constant, the weighted capacity.
-        loss = sum(model(batch).losses.values()) / 2
+        loss = sum(run(model, lambda batch: model(batch).losses, batch).values()) / 2
         assert float(loss) == pytest.approx(recorded["eval"]["loss"], 1e-4)
 
-    batch["step"] = tf.constant(draws.STEP)
-    with tf.GradientTape() as tape:
-        loss = sum(model(batch, training=True).losses.values()) / 2
-    assert float(loss) == pytest.approx(recorded["train"]["loss"], 1e-4)
-    gradients = tape.gradient(loss, {name: one.value for name, one in named_weights(model).items()})
+    loss, gradients = training_gradients(model, batch | {"step": np.int32(draws.STEP)})
+    assert loss / 2 == pytest.approx(recorded["train"]["loss"], 1e-4)
     norms = recorded["train"]["gradient_norms"]
     for name, [norm, *_] in tf1_names.translate(norms, model.task, model.family).items():
         if not name.startswith("actions/"):  # The original's is spread over two tables.
-            found = tf.norm(tf.convert_to_tensor(gradients[name]))
+            found = np.linalg.norm(gradients[name]) / 2
             assert float(found) == pytest.approx(norm, rel=2e-3, abs=1e-6), name

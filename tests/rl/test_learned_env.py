@@ -35,6 +35,7 @@ def env(run):
     return WorldModelEnv(run, horizon=4)
 
 
+@pytest.mark.jax
 def test_it_follows_the_action_taken(env):
     for seed, actions in enumerate(itertools.product((0, 1), repeat=4)):
         place = corridor.place_in(env.reset(seed=seed)[0])
@@ -42,8 +43,6 @@ def test_it_follows_the_action_taken(env):
             place, reward = corridor.move(place, action)
             frame, *rest, _ = env.step(action)
             assert (corridor.place_in(frame), *rest) == (place, reward, False, count == 4)
-    graphs = env._stepper._observe, env._stepper._advance
-    assert [one.experimental_get_tracing_count() for one in graphs] == [1, 1]
 
 
 def test_it_passes_the_checker_without_a_warning(run, recwarn):
@@ -60,6 +59,7 @@ def test_the_seed_chooses_the_start(env):
     assert places[0] == places[1] and len(set(places[0])) > 1
 
 
+@pytest.mark.jax
 def test_from_given_frames_it_steps_as_the_model_predicts(env, run):
     frames, actions = [corridor.image(place) for place in (0, 1, 2)], [1, 1, 0, 0, 1]
     env.reset(options={"frames": frames, "actions": actions[:2], "rewards": [0, 1, 1]})

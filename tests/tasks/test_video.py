@@ -73,9 +73,9 @@ class Shifter(VideoModel):
         return frames[:, -1]
 
     def advance(self, state, action, noise):
-        shift = tf.zeros(tf.shape(state)[:1], "int32") if action is None else action[:, 0]
-        columns = (tf.range(SIDE) - shift[:, None] - 1) % SIDE
-        frame = tf.gather(state, columns, axis=2, batch_dims=1) + self.offset
+        shift = ops.zeros(ops.shape(state)[:1], "int32") if action is None else action[:, 0]
+        columns = (ops.arange(SIDE) - shift[:, None] - 1) % SIDE
+        frame = ops.take_along_axis(state, columns[:, None, :, None], axis=2) + self.offset
         return Prediction(frame + self.hparams.jitter * noise.normal([1, 1, 1]), shift % 2), frame
 
 
@@ -113,6 +113,7 @@ def panels(path):
     return each[:, :, 2:-2:4, 2:-2:4], each[0, :, 0, 0].tolist()
 
 
+@pytest.mark.jax
 def test_evaluation_rolls_out_with_the_right_actions_beside_the_baseline(runs, capsys):
     assert eval.COMMAND.main([f"--output_dir={runs / 'steered'}"]) == 0
     scores = json.loads(capsys.readouterr().out)
@@ -124,6 +125,7 @@ def test_evaluation_rolls_out_with_the_right_actions_beside_the_baseline(runs, c
     assert images_in(runs / "steered/eval")["truth_and_prediction"].startswith(b"GIF89a")
 
 
+@pytest.mark.jax
 def test_the_decoder_writes_the_truth_beside_each_draw(runs, tmp_path, capsys):
     flags = [
         f"--output_dir={runs / 'steered'}",
@@ -167,6 +169,7 @@ def steered(runs):
     return t2t.load(runs / "steered")
 
 
+@pytest.mark.jax
 def test_predict_reads_the_latest_frames_of_one_clip_or_of_many(steered, monkeypatch):
     monkeypatch.setattr("t2t.tasks.video.predictor._PIXELS_PER_BATCH", 2 * SIDE**2)
     actions = np.random.default_rng(0).integers(3, size=(5, 7))

@@ -2,9 +2,9 @@
 
 import functools
 
-import tensorflow as tf
 from keras import ops
 
+from t2t import backend
 from t2t.hparams import HParams
 from t2t.layers import attention_bias
 from t2t.layers.attention import Attention
@@ -122,8 +122,8 @@ class MaskedLMHead(Layer):
     def call(self, vectors: Tensor, table: Tensor) -> Tensor:
         size, width = table.shape
         rows = ops.reshape(self.norm(gelu(self.hidden(vectors))), (-1, width))
-        logits = full(tf.matmul(rows, ops.cast(table, rows.dtype), transpose_b=True)) + self.bias
-        return ops.reshape(logits, (*ops.shape(vectors)[:-1], size))
+        logits = backend.matmul(rows, ops.cast(table, rows.dtype), transpose_b=True)
+        return ops.reshape(full(logits) + self.bias, (*ops.shape(vectors)[:-1], size))
 
 
 class ReplacedTokenHead(Layer):

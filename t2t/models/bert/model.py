@@ -4,10 +4,9 @@ import re
 from collections.abc import Collection
 
 import keras
-import tensorflow as tf
 from keras import ops
 
-from t2t import registry
+from t2t import backend, registry
 from t2t.data_generators.modality_type import ModalityType
 from t2t.data_generators.task import Task
 from t2t.errors import UserError
@@ -127,7 +126,7 @@ class Bert(Model):
 
     def piece_logits(self, ids: Tensor, positions: Tensor, training: bool = False) -> Tensor:
         """Scores the pieces for `positions`, [batch, slots], which count [CLS]."""
-        states = tf.gather(self.piece_states(ids, training), positions, batch_dims=1)
+        states = backend.gather_rows(self.piece_states(ids, training), positions)
         return self.piece_head(states, self.embeddings.pieces)
 
     def piece_states(self, ids: Tensor, training: bool = False) -> Tensor:
@@ -138,7 +137,7 @@ class Bert(Model):
     def _span_output(self, features: Features, training: bool) -> Output:
         logits = self.span_logits(self.embeddings.add_special_tokens(features["inputs"]), training)
         targets = features["targets"]
-        losses = tf.nn.sparse_softmax_cross_entropy_with_logits(targets, logits)
+        losses = cross_entropy.from_logits(logits, targets, 0.0)
         is_correct = ops.all(ops.argmax(logits, axis=2) == targets, axis=1)
         losses = {"targets": ops.mean(losses, axis=1)}
         return per_example(features, losses, {"window_accuracy": is_correct}, logits)
@@ -146,7 +145,7 @@ class Bert(Model):
     def _pretraining_output(self, ids: Tensor, training: bool) -> Output:
         hparams = self.hparams
         uniform = (
-            masking.HashedUniform(random_bits([tf.shape(ids)[0]], self.seeds.next()))
+            masking.HashedUniform(random_bits([ops.shape(ids)[0]], self.seeds.next()))
             if training
             else masking.HashedUniform.from_ids(ids)
         )
@@ -173,7 +172,7 @@ class Bert(Model):
     def _detection_measures(self, ids: Tensor, corrupted: Tensor, training: bool) -> Features:
         logits = self.detector(self.hidden_states(corrupted, training))
         is_replaced = corrupted != ids
-        nll = tf.nn.sigmoid_cross_entropy_with_logits(full(is_replaced), logits)
+        nll = ops.binary_crossentropy(full(is_replaced), logits, from_logits=True)
         values = (logits > 0) == is_replaced, nll, ~is_replaced
         return _sums(_DETECTION_METRICS, values, ids >= FIRST_PIECE_ID)
 

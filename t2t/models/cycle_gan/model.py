@@ -3,10 +3,9 @@
 from typing import Any
 
 import keras
-import tensorflow as tf
 from keras import ops
 
-from t2t import registry
+from t2t import backend, registry
 from t2t.data_generators.modality_type import ModalityType
 from t2t.data_generators.task import Task
 from t2t.errors import UserError
@@ -91,8 +90,8 @@ class CycleGAN(Model):
     ) -> tuple[Tensor, Any]:
         batch, width = ops.shape(memory["inputs"])
         positions = ops.minimum(memory["offsets"] + index, width - 1)[:, None]
-        vectors = tf.gather(memory["vectors"], positions, batch_dims=1)
-        inputs = tf.gather(memory["inputs"], positions, batch_dims=1)
+        vectors = backend.gather_rows(memory["vectors"], positions)
+        inputs = backend.gather_rows(memory["inputs"], positions)
         logits = self._logits(vectors, inputs, 1)[:, 0]
         return ops.repeat(logits, ops.shape(ids)[0] // batch, axis=0), cache
 

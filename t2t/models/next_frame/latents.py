@@ -5,7 +5,6 @@ import math
 from typing import NamedTuple
 
 import numpy as np
-import tensorflow as tf
 from keras import ops
 
 from t2t.hparams import HParams
@@ -207,8 +206,9 @@ class _AttentionPooling(Layer):
     def call(self, x: Tensor) -> Tensor:
         _, height, width, channels = x.shape
         x = ops.reshape(x, (-1, height * width, channels))
+        scores = self.scores(x)  # [batch, positions, heads]
         # Keras's softmax would warn of a small frame, whose map has one position.
-        weights = tf.nn.softmax(self.scores(x), axis=1)  # [batch, positions, heads]
+        weights = ops.softmax(scores, axis=1) if height * width > 1 else ops.ones_like(scores)
         weights = ops.concatenate([weights, ops.ones_like(weights[..., :1])], axis=-1)
         means = ops.einsum("bpc,bph->bch", x, weights / (height * width))
         return self.result(ops.reshape(means, (-1, channels * (_POOLING_HEADS + 1))))

@@ -3,14 +3,13 @@
 import collections
 import logging
 import math
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from typing import Any, ClassVar, NamedTuple
 
 import keras
-import tensorflow as tf
 from keras import ops
 
-from t2t import registry
+from t2t import backend, registry
 from t2t.data_generators.task import Task
 from t2t.errors import UserError
 from t2t.hparams import HParams
@@ -294,5 +293,5 @@ class TrainingNoise(Noise):
     def __init__(self, generator: keras.random.SeedGenerator, batch: Tensor) -> None:
         self._generator, self._batch = generator, batch
 
-    def _draw(self, distribution: Callable[..., Tensor], shape: Sequence[int]) -> Tensor:
-        return distribution([self._batch, *shape], tf.cast(self._generator.next(), tf.int32))
+    def _draw(self, kind: str, shape: Sequence[int]) -> Tensor:
+        return backend.random(kind, [self._batch, *shape], self._generator.next())

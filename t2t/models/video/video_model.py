@@ -3,9 +3,9 @@
 from typing import Any, NamedTuple
 
 import numpy as np
-import tensorflow as tf
 from keras import ops
 
+from t2t import backend
 from t2t.data_generators.task import Task
 from t2t.errors import UserError
 from t2t.hparams import HParams
@@ -13,7 +13,7 @@ from t2t.layers import precision
 from t2t.layers.noise import Noise
 from t2t.modalities.modality import Modality
 from t2t.models.model import Model, Output
-from t2t.tensors import Features, Tensor
+from t2t.tensors import Features, Spec, Tensor
 
 State = Any  # A nest of tensors, batch first, whose shapes do not change between steps.
 
@@ -65,7 +65,8 @@ class VideoModel(Model):
         """Returns `count` `frames`, as uint8, and their `rewards` if the model predicts those.
 
         From `context` it reads `inputs`, `input_reward` and the actions. `input_action` and
-        `target_action` together must reach up to the frame before the last.
+        `target_action` together must reach up to the frame before the last. With
+        `backend.HAS_STATIC_SHAPES`, `count` must be an integer.
         """
         actions, seen = None, self.context_length
         if self.has_actions:
@@ -77,22 +78,19 @@ class VideoModel(Model):
             context["input_reward"] if self.has_rewards else None,
         )
 
-        def step(index: Tensor, state: State, arrays: Features) -> tuple[Tensor, State, Features]:
-            action = None if actions is None else actions[:, seen - 1 + index]
-            prediction, new_state = self.advance(state, action, Noise(seeds, index))
-            values = {"frames": as_pixels(prediction.frame), "rewards": prediction.reward}
-            arrays = {
-                name: one.write(index, ops.cast(values[name], "int32"))
-                for name, one in arrays.items()
-            }
-            return index + 1, tf.nest.map_structure(_shaped_as, new_state, state), arrays
+        specs = {"frames": Spec([None, *self.frame_shape], "int32")}
+        if self.predicts_rewards:
+            specs["rewards"] = Spec([None], "int32")
 
-        names = ["frames", "rewards"] if self.predicts_rewards else ["frames"]
-        arrays = {name: tf.TensorArray(tf.int32, count) for name in names}
-        *_, arrays = tf.while_loop(lambda index, *_: index < count, step, (0, state, arrays))
-        result = {name: ops.swapaxes(one.stack(), 0, 1) for name, one in arrays.items()}
-        frames = tf.ensure_shape(result["frames"], [None, None, *self.frame_shape])
-        return result | {"frames": ops.cast(frames, "uint8")}
+        def step(index: Tensor, state: State) -> tuple[State, Features]:
+            action = None if actions is None else actions[:, seen - 1 + index]
+            prediction, state = self.advance(state, action, Noise(seeds, index))
+            values = {"frames": as_pixels(prediction.frame), "rewards": prediction.reward}
+            return state, {name: ops.cast(values[name], "int32") for name in specs}
+
+        by_step = backend.scan(step, state, count, specs)
+        result = {name: ops.swapaxes(one, 0, 1) for name, one in by_step.items()}
+        return result | {"frames": ops.cast(result["frames"], "uint8")}
 
     def _dummy_batch(self) -> Features:
         counts = self.context_length, self.hparams.video_num_target_frames
@@ -107,7 +105,3 @@ class VideoModel(Model):
 
 def as_pixels(frames: Tensor) -> Tensor:
     return ops.cast(ops.clip(ops.round(precision.full(frames)), 0, 255), "uint8")
-
-
-def _shaped_as(tensor: Tensor, like: Tensor) -> Tensor:
-    return tf.ensure_shape(tensor, like.shape)

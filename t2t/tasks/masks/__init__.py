@@ -7,5 +7,5 @@ KIND = TaskKind(
     load=lazy("t2t.tasks.masks.mask_filler:MaskFiller"),
     decode_file=text.KIND.decode_file,
     decode_split=text.KIND.decode_split,
-    signatures=lazy("t2t.tasks.masks.mask_filler:MaskSignatures.build"),
+    signatures=lazy("t2t.tasks.masks.signatures:MaskSignatures.build"),
 )

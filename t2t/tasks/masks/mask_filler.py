@@ -1,4 +1,4 @@
-"""A masked language model as `t2t.load` returns it, and as an export serves it.
+"""A masked language model as `t2t.load` returns it.
 
 The model has `embeddings`, `piece_states` and `piece_head`, as BERT does.
 """
@@ -6,18 +6,18 @@ The model has `embeddings`, `piece_states` and `piece_head`, as BERT does.
 from collections.abc import Iterator
 from typing import Any
 
-import tensorflow as tf
+import numpy as np
+from keras import ops
 
-from t2t.export import graph_requests
-from t2t.export.graph_text import rows
+from t2t import backend
+from t2t.data_generators import array_ops
 from t2t.hparams import HParams
 from t2t.inference.loaded_model import Hypothesis
+from t2t.layers.precision import full
 from t2t.models.model import Model
-from t2t.tasks.text.unbatched import UnbatchedModel, UnbatchedSignatures
+from t2t.tasks.text.unbatched import UnbatchedModel
 from t2t.tensors import Features, Tensor
 from t2t.text.wordpiece_encoder import FIRST_PIECE_ID, MASK, MASK_ID
-
-_WINDOWS_AT_ONCE = 4
 
 
 class MaskFiller(UnbatchedModel):
@@ -38,7 +38,9 @@ class MaskFiller(UnbatchedModel):
         self, text: str, ids: list[int], offsets: list[Any], options: HParams
     ) -> list[Hypothesis]:
         count = options.beam_size if options.return_beams else 1
-        pieces, log_probs = self._call(likeliest_pieces, ids=ids, count=count)
+        pieces, log_probs = (
+            self._likeliest_pieces(np.array(ids), count) if MASK_ID in ids else ([], [])
+        )
         parts = text.split(MASK, len(pieces))
         best = [Hypothesis(parts[0], 0.0)]
         for some, scores, rest in zip(pieces, log_probs, parts[1:], strict=True):
@@ -52,76 +54,48 @@ class MaskFiller(UnbatchedModel):
             best = sorted(longer, key=lambda one: -one.score)[:count]
         return best
 
+    def _likeliest_pieces(self, ids: np.ndarray, count: int) -> tuple[Any, Any]:
+        masks = np.flatnonzero(ids == MASK_ID)
+        starts, width = windows_around(self.model, ids, masks)
+        distinct, numbers = np.unique(starts, return_inverse=True)
+        windows = np.stack([np.append(ids[start : start + width], ids[-1]) for start in distinct])
+        states = self._in_windows(window_states, windows)[numbers, masks - starts + 1]
+        if backend.HAS_STATIC_SHAPES:
+            states = np.resize(states, (1 << (len(masks) - 1).bit_length(), states.shape[1]))
 
-class MaskSignatures(UnbatchedSignatures):
-    def from_examples(self, examples: Tensor) -> Features:
-        ids, key = self._parse(examples, "targets")
-        ids = self._fitted(ids)
-        filled, scores = self._predict(ids)
-        outputs = graph_requests.with_eos(tf.pad(filled, [[0, 0], [0, 1]]), ids.lengths())
-        return key | {"outputs": outputs, "scores": scores}
+        def score(given: Features) -> tuple[Tensor, Tensor]:
+            vectors = backend.ensure_shape(given["states"], [None, states.shape[1]])
+            return likeliest_pieces(self.model, vectors, count)
 
-    def from_texts(self, texts: Tensor) -> Features:
-        texts = self._valid(texts)
-        ids = self._pieces.encode(texts)
-        filled, scores = self._predict(self._fitted(ids))
-        # The nth mask of a text follows its nth part. Those past max_input_size stay masks.
-        parts = rows.split(texts, MASK)
-        cells = tf.stack([ids.row_ids, ids.columns()], axis=1)[ids.values == MASK_ID]
-        width = graph_requests.longest(ids.lengths())
-        whole = tf.pad(filled, [[0, 0], [0, width]], constant_values=MASK_ID)
-        is_followed = parts.row_ids == rows.after(parts.row_ids, -1)
-        written = tf.tensor_scatter_nd_update(
-            tf.fill(tf.shape(parts.values), " "),
-            tf.where(is_followed),
-            self._pieces.as_written(
-                tf.where(cells[:, 1] < self._limit - 1, tf.gather_nd(whole, cells), MASK_ID)
-            ),
-        )
-        joined = tf.where(
-            tf.strings.substr(written, 0, 1) == " ",
-            parts.values + tf.strings.regex_replace(written, "^ ", ""),
-            tf.strings.regex_replace(parts.values, " +$", "") + written,
-        )
-        outputs = tf.where(rows.strip(texts) == "", "", parts.with_values(joined).joined())
-        return {"outputs": outputs, "scores": scores}
-
-    def _predict_one(self, ids: Tensor, width: Tensor) -> tuple[Tensor, Tensor]:
-        pieces, log_probs = likeliest_pieces(self._model, ids, 1)
-        filled = tf.tensor_scatter_nd_update(ids[:-1], tf.where(ids == MASK_ID), pieces[:, 0])
-        return tf.pad(filled, [[0, width - tf.size(filled)]]), tf.reduce_sum(log_probs)
+        pieces, log_probs = self.engine.run(("pieces", count), score, {"states": states})
+        return pieces[: len(masks)], log_probs[: len(masks)]
 
 
-def likeliest_pieces(model: Model, ids: Tensor, count: Tensor) -> tuple[Tensor, Tensor]:
-    """Takes one text with its EOS. Returns ids and log-probabilities, [masks, count].
+def windows_around(model: Model, ids: Any, positions: Any) -> tuple[Any, Any]:
+    """Takes one text with its EOS. Returns the start of each position's window, and their width.
 
-    A text beyond the positions is read in windows, and each mask in the one that it is most
-    central to.
+    A text beyond the model's positions is read in windows, and each mask in the one that it is
+    most central to. The arguments are NumPy arrays or, in an export, TensorFlow's tensors.
     """
-    size = tf.size(ids) - 1
-    width = tf.minimum(size, model.embeddings.length - 2)
-    masks = tf.cast(tf.where(ids == MASK_ID)[:, 0], tf.int32)
-    # Some kernels fail on no rows, so [CLS] is scored too, at -1.
-    positions = tf.pad(masks, [[1, 0]], constant_values=-1)
-    stride = tf.maximum(width // 2, 1)
-    starts = tf.clip_by_value((positions - width // 4) // stride * stride, 0, size - width)
-    distinct, windows = tf.unique(starts)
+    arrays = array_ops.of(ids)
+    size = arrays.size(ids) - 1
+    width = arrays.minimum(size, model.embeddings.length - 2)
+    stride = arrays.maximum(width // 2, 1)
+    starts = arrays.maximum((positions - width // 4) // stride * stride, 0)
+    return arrays.minimum(starts, size - width), width
 
-    def read(start: Tensor) -> Tensor:
-        window = tf.concat([ids[start : start + width], ids[-1:]], 0)
-        return model.piece_states(model.embeddings.add_special_tokens(window[None]))[0]
 
-    states = tf.map_fn(
-        read,
-        distinct,
-        fn_output_signature=model.compute_dtype,
-        parallel_iterations=_WINDOWS_AT_ONCE,
-    )
-    at_masks = tf.gather_nd(states, tf.stack([windows, positions - starts + 1], axis=1))
-    logits = model.piece_head(at_masks, model.embeddings.pieces)[1:]
-    log_probs = tf.nn.log_softmax(logits)[:, FIRST_PIECE_ID:]
-    best = tf.math.top_k(log_probs, tf.minimum(count, tf.shape(log_probs)[1]))
-    return best.indices + FIRST_PIECE_ID, best.values
+def window_states(model: Model, window: Tensor) -> Tensor:
+    """Takes ids that end in an EOS. Returns a vector for [CLS], and then one for each id."""
+    return full(model.piece_states(model.embeddings.add_special_tokens(window[None]))[0])
+
+
+def likeliest_pieces(model: Model, states: Tensor, count: int) -> tuple[Tensor, Tensor]:
+    """Returns ids and log-probabilities, [masks, count], for the masks' vectors."""
+    log_probs = ops.log_softmax(model.piece_head(states, model.embeddings.pieces))
+    ordinary = log_probs[:, FIRST_PIECE_ID:]
+    best, indices = ops.top_k(ordinary, min(count, ordinary.shape[1]))
+    return indices + FIRST_PIECE_ID, best
 
 
 def _joined(text: str, written: str) -> str:

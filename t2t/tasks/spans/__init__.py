@@ -7,6 +7,6 @@ KIND = TaskKind(
     load=lazy("t2t.tasks.spans.answer_finder:AnswerFinder"),
     decode_file=lazy("t2t.tasks.spans.evaluation:decode_file"),
     decode_split=text.KIND.decode_split,
-    signatures=lazy("t2t.tasks.spans.answer_finder:AnswerSignatures.build"),
+    signatures=lazy("t2t.tasks.spans.signatures:AnswerSignatures.build"),
     evaluator=lazy("t2t.tasks.spans.evaluation:AnswerEvaluator"),
 )

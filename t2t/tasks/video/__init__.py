@@ -7,7 +7,7 @@ KIND = TaskKind(
     load=lazy("t2t.tasks.video.predictor:VideoPredictor"),
     decode_file=lazy("t2t.tasks.video.decoding:decode_file"),
     decode_split=lazy("t2t.tasks.video.decoding:decode_split"),
-    signatures=lazy("t2t.tasks.video.predictor:signatures"),
+    signatures=lazy("t2t.tasks.video.signatures:signatures"),
     evaluator=lazy("t2t.tasks.video.evaluation:evaluator"),
     reads_text=False,
 )

@@ -1,19 +1,14 @@
-"""A model of video as `t2t.load` returns it, and as an export serves it."""
+"""A model of video as `t2t.load` returns it."""
 
-import functools
 import math
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
 import numpy as np
-import tensorflow as tf
 
 from t2t import backend
 from t2t.checkpoints.experiment import Experiment
 from t2t.errors import UserError
-from t2t.export import graph_requests
-from t2t.export.graph_text import rows
-from t2t.export.saved_model import DEFAULT_SIGNATURE, Signature, Signatures
 from t2t.hparams import HParams
 from t2t.inference import batching
 from t2t.inference.decode_hparams import decode_hparams
@@ -23,11 +18,10 @@ from t2t.models.video.video_model import VideoModel
 from t2t.pipeline.source import Source
 from t2t.tasks.images import properties
 from t2t.tasks.images.loaded_model import GenerativeModel, Image, read_image
-from t2t.tensors import Features, Tensor
+from t2t.tensors import Features, Spec, Tensor
 
 MAX_VALUES = 2**32  # Of one call's predictions, which are all in memory.
 _PIXELS_PER_BATCH = 2**16
-_FEATURES = {"actions": "input_action", "rewards": "input_reward"}
 
 Arrays = Mapping[str, np.ndarray]
 
@@ -40,13 +34,14 @@ class VideoPredictor(GenerativeModel):
     def __init__(
         self, run: Experiment, models: Sequence[VideoModel], step: int, use_xla: bool = False
     ) -> None:
-        _check_model(models[0])
+        check_model(models[0])
         if len(models) > 1:
             raise UserError("Frames are predicted by one model, not by an ensemble.")
         super().__init__(run, KerasEngine(models), step)
         [self.model] = models
         self.frame_shape = self.model.frame_shape
         self.context_length = self.model.context_length
+        self._functions: dict[int | None, Callable[..., Features]] = {}
 
     def predict(
         self,
@@ -103,24 +98,32 @@ class VideoPredictor(GenerativeModel):
         if "target_action" in context:
             actions = context["input_action"], context["target_action"]
             context["input_action"] = np.concatenate(actions, axis=1)
-        graph, specs = self._graph, _context_specs(self.model)
+        compiled, names = self._compiled(count), context_specs(self.model)
+        size = max(_PIXELS_PER_BATCH // math.prod(self.frame_shape[:2]), 1)
+        fixed_rows = min(size, 1 << (len(seeds) - 1).bit_length())
 
         def work(clips: list[int]) -> list[Arrays]:
-            batch = {name: tf.cast(context[name][clips], one.dtype) for name, one in specs.items()}
-            made = graph(batch, tf.constant(count), tf.constant(seeds[clips], tf.int32))
-            return [tf.nest.map_structure(np.asarray, made)] * len(clips)
+            rows = np.resize(clips, fixed_rows) if backend.HAS_STATIC_SHAPES else clips
+            made = compiled({name: context[name][rows] for name in names}, count, seeds[rows])
+            return [{name: np.asarray(one)[: len(clips)] for name, one in made.items()}] * len(
+                clips
+            )
 
-        size = max(_PIXELS_PER_BATCH // math.prod(self.frame_shape[:2]), 1)
         batches = batching.consecutive_batches(len(seeds), size)
         parts = batching.run_batches(work, batches, self.engine.workers)[::size]
         return {name: np.concatenate([one[name] for one in parts]) for name in parts[0]}
 
-    @functools.cached_property
-    def _graph(self) -> Any:
-        numbers = tf.TensorSpec([], tf.int32), tf.TensorSpec([None], tf.int32)
-        return backend.function(
-            self.model.roll_out, [self.model], [_context_specs(self.model), *numbers]
-        )
+    def _compiled(self, count: int) -> Callable[..., Features]:
+        """Where shapes are static, each number of frames needs a function of its own."""
+        fixed = count if backend.HAS_STATIC_SHAPES else None
+
+        def roll_out(context: Features, count: Tensor, seeds: Tensor) -> Features:
+            return self.model.roll_out(context, fixed or count, seeds)
+
+        if fixed not in self._functions:
+            specs = context_specs(self.model), Spec([], "int32"), Spec([None], "int32")
+            self._functions[fixed] = backend.function(roll_out, [self.model], specs)
+        return self._functions[fixed]
 
     def _checked_frames(self, frames: Any) -> np.ndarray:
         clips = _as_array(frames, "frames")
@@ -154,51 +157,18 @@ class VideoPredictor(GenerativeModel):
         return values.reshape(-1, length, size)
 
 
-def signatures(run: Experiment, model: VideoModel, options: HParams) -> Signatures:
-    """`input` is float32, as in Tensor2Tensor's exports."""
-    _check_model(model)
-    count, specs = frame_count(model, options), _context_specs(model)
-    lengths = {"actions": model.context_length + count - 1, "rewards": model.context_length}
-    further = {
-        key: tf.TensorSpec([None, lengths[key], *specs[name].shape[2:]], specs[name].dtype)
-        for key, name in _FEATURES.items()
-        if name in specs
-    }
-
-    def predict(frames: Tensor, **others: Tensor) -> Features:
-        _refuse_outside(frames, 256, "A frame's values")
-        context = {"inputs": tf.cast(tf.round(frames), tf.int32)}
-        for key, values in others.items():
-            context[_FEATURES[key]] = values
-            if classes := run.task.vocab_sizes.get(_FEATURES[key]):
-                _refuse_outside(values, classes, f"The {key}")
-        seeds = graph_requests.seeds(options.seed, tf.shape(frames)[0])
-        made = model.roll_out(context, count, seeds)
-        outputs = tf.ensure_shape(made.pop("frames"), [None, count, *model.frame_shape])
-        return made | {"outputs": tf.cast(outputs, tf.int32)}
-
-    signature = Signature(predict, tuple(specs["inputs"].shape), tf.float32, further)
-    return Signatures({DEFAULT_SIGNATURE: signature})
-
-
-def _refuse_outside(values: Tensor, classes: int, subject: str) -> None:
-    flat = tf.reshape(values, [-1])
-    message = f"{subject} must be from 0 to {classes - 1}, not"
-    rows.refuse(flat, ~((flat >= 0) & (flat <= classes - 1)), message)
-
-
-def _check_model(model: Any) -> None:
+def check_model(model: Any) -> None:
     if not isinstance(model, VideoModel):
         raise UserError(f"To predict frames, {model.name} must be a subclass of VideoModel.")
 
 
-def _context_specs(model: VideoModel) -> dict[str, tf.TensorSpec]:
+def context_specs(model: VideoModel) -> dict[str, Spec]:
     """The arguments of `roll_out`, with all actions under `input_action`."""
     task, seen = model.task, model.context_length
     lengths = {"inputs": seen, "input_action": None, "input_reward": seen}
     return {
-        name: tf.TensorSpec(
-            [None, length, *task.shapes[name]], tf.int32 if name in task.vocab_sizes else tf.float32
+        name: Spec(
+            [None, length, *task.shapes[name]], "int32" if name in task.vocab_sizes else "float32"
         )
         for name, length in lengths.items()
         if name in task.shapes
