@@ -83,7 +83,6 @@ def test_bfloat16_gives_nearly_the_loss_and_the_gradients_of_float32(kind):
 
     (loss, gradients), (wanted_loss, wanted) = measured(rounded), measured(exact)
     assert loss == pytest.approx(wanted_loss, rel=0.01)
-    print("BF16", loss, wanted_loss, np.linalg.norm(gradients - wanted) / np.linalg.norm(wanted))
     assert 1e-5 < np.linalg.norm(gradients - wanted) / np.linalg.norm(wanted) < 0.03
 
 

@@ -55,6 +55,7 @@ FAMILY = BASE.but(
     checks=(_check,),
     pretrained="t2t.models.bert.pretrained",
     task_kind=_task_kind,
+    suits_bfloat16=True,
     suits_onednn=True,
     needs_wordpiece=True,
 )  # fmt: skip
