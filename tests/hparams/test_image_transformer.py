@@ -4,7 +4,7 @@ import json
 
 import numpy as np
 import pytest
-import tensorflow as tf
+from keras import ops, tree
 
 from t2t import registry
 from t2t.hparams import rules
@@ -57,7 +57,7 @@ def test_a_set_takes_a_step(name):
     rules.check_training_hparams(hparams)
     kind = "imagetransformer_moe" if "_moe_" in name else "imagetransformer"
     model = registry.model(kind)(hparams, task_of((3, 3, 3)))
-    batch = tf.nest.map_structure(tf.constant, batch_for(model))
+    batch = tree.map_structure(ops.array, batch_for(model))
     step = TrainStep(model, build_optimizer(hparams), {}, use_xla=False, eagerly=True)
     before = {name: one.numpy() for name, one in step.state.trainable.items()}
     assert np.isfinite(step([batch], 0, 0.01)["loss"])

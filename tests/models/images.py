@@ -1,7 +1,10 @@
 """Tiny classifiers of images, and images for them."""
 
+from unittest import mock
+
 import keras
 import numpy as np
+import pytest
 
 from t2t import backend, registry, settings
 from t2t.data_generators.task import Task
@@ -60,21 +63,40 @@ def compiled(function, *arguments):
 
 def gradients_of(model, batch):
     """Returns the training loss and its gradients, and updates batch norm's statistics."""
-    weights = {name: one for name, one in named_weights(model).items() if one.trainable}
-    weights, others = (
-        keras.tree.map_structure(backend.variable_of, weights),
-        model.non_trainable_variables,
-    )
+    named, others = named_weights(model), model.non_trainable_variables
+    weights = {name: backend.variable_of(one) for name, one in named.items() if one.trainable}
 
     def compute(batch):
-        return compute_gradients(model, weights, batch), list(map(backend.read, others))
+        return compute_gradients(model, weights, batch)
 
     if backend.HAS_STATIC_SHAPES:
         pure = backend.stateless(compute, others)
-        (gradients, counts), values = compiled(
-            lambda *given: pure(*given)[0], [one.value for one in others], batch
-        )
+        (gradients, counts), values = compiled(pure, [one.value for one in others], batch)
         backend.assign_all(others, values)
     else:
-        (gradients, counts), _ = compiled(compute, batch)
+        gradients, counts = compiled(compute, batch)
     return float(counts[0]), gradients
+
+
+def default_on_accelerator(build):
+    """Returns `build()` in float32, and with the same weights as a modern GPU would run it."""
+    exact = build()
+    with mock.patch.object(backend, "has_fast_bfloat16", lambda: True):
+        rounded = build()
+    assert (exact.compute_dtype, rounded.compute_dtype) == ("float32", "bfloat16")
+    for ours, theirs in zip(exact.weights, rounded.weights, strict=True):
+        theirs.assign(ours)
+    return exact, rounded
+
+
+def assert_trains_alike(models, batch):
+    (loss, expected), (rounded_loss, found) = (gradients_of(one, batch) for one in models)
+    assert 0 < abs(rounded_loss / loss - 1) < 0.01
+    expected, found = (np.concatenate([one[k].ravel() for k in found]) for one in (expected, found))
+    assert found @ expected / np.linalg.norm(found) / np.linalg.norm(expected) > 0.98
+    assert abs(np.linalg.norm(found) / np.linalg.norm(expected) - 1) < 0.05
+
+
+def on_jax_too(cases, *chosen):
+    """Parameters of a test, of which only the `chosen` also run on JAX."""
+    return [pytest.param(one, marks=[pytest.mark.jax] * (one in chosen)) for one in cases]

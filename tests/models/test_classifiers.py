@@ -3,7 +3,6 @@
 import keras
 import numpy as np
 import pytest
-import tensorflow as tf
 
 from t2t import registry, settings
 from t2t.errors import UserError
@@ -12,8 +11,18 @@ from t2t.models import family
 from t2t.models.revnet import model as revnet
 from t2t.models.weights import named_weights
 from t2t.training.learning_rate import learning_rate
-from t2t.training.train_step import compute_gradients
-from tests.models.images import TINY, classifier, image_task, step_of, stripes
+from tests.models.images import (
+    TINY,
+    assert_trains_alike,
+    classifier,
+    compiled,
+    default_on_accelerator,
+    gradients_of,
+    image_task,
+    on_jax_too,
+    step_of,
+    stripes,
+)
 from tests.models.tiny import PAIRS, assert_close
 
 each_model = pytest.mark.parametrize("name", TINY)
@@ -31,11 +40,6 @@ SHRUNK = {
     "num_channels_init_block": 4,
     "num_channels": [2, 3, 4, 4],
 }
-
-
-def gradients_of(model, batch):
-    trainable = {name: one.value for name, one in named_weights(model).items() if one.trainable}
-    return compute_gradients(model, trainable, batch)[0]
 
 
 def statistics_of(model):
@@ -63,7 +67,7 @@ def test_an_example_is_classified_alike_in_any_batch(name):
 
 def test_every_kernel_of_a_revnet_without_bottlenecks_learns():
     """Tensor2Tensor discarded the first convolution of each unit."""
-    found = gradients_of(classifier("revnet"), stripes(6))
+    _, found = gradients_of(classifier("revnet"), stripes(6))
     kernels = {name: np.abs(one).max() for name, one in found.items() if name.endswith("kernel")}
     assert "stage_1/block_0_f/conv_0/kernel" in kernels and min(kernels.values()) > 1e-6
 
@@ -72,7 +76,7 @@ def test_every_kernel_of_a_revnet_without_bottlenecks_learns():
 def test_reversible_stages_equal_ordinary_ones_and_update_statistics_once(changes, monkeypatch):
     model, batch = classifier("revnet", changes), stripes(6)
     start = statistics_of(model)
-    found, found_statistics = gradients_of(model, batch), statistics_of(model)
+    found, found_statistics = gradients_of(model, batch)[1], statistics_of(model)
     for name, value in start.items():
         named_weights(model)[name].assign(value)
 
@@ -80,7 +84,7 @@ def test_reversible_stages_equal_ordinary_ones_and_update_statistics_once(change
         return stage._with_activations(x1, x2, training=True)
 
     monkeypatch.setattr(revnet._ReversibleStage, "_without_activations", ordinary)
-    for name, expected in gradients_of(model, batch).items():
+    for name, expected in gradients_of(model, batch)[1].items():
         assert_close(found[name], expected, 1e-3 * max(np.abs(expected).max(), 0.1), name)
     for name, expected in statistics_of(model).items():
         assert np.any(expected != start[name]), name
@@ -131,6 +135,15 @@ def test_a_step_is_the_same_with_xla_and_near_it_in_16_bits(name, dtype, use_xla
     assert found == pytest.approx(expected, rel=1e-4 if dtype == "float32" else 0.03)
 
 
+@pytest.mark.parametrize("name", on_jax_too(TINY, "resnet", "revnet"))
+def test_an_accelerators_bfloat16_trains_and_labels_as_float32_does(name):
+    keras.utils.set_random_seed(0)
+    models, batch = default_on_accelerator(lambda: classifier(name)), stripes(24)
+    exact, rounded = (compiled(one, batch).logits for one in models)
+    assert_close(rounded, exact, 0.03 * np.abs(exact).max())
+    assert_trains_alike(models, batch)
+
+
 def test_models_and_problems_of_another_kind_are_refused():
     with pytest.raises(UserError, match=r"gives labels to images.*symbol to symbol"):
         registry.model("xception")(settings.build_hparams("xception_tiny"), PAIRS)
@@ -163,6 +176,6 @@ def test_a_key_has_its_familys_meaning(caplog):
     assert len(caplog.messages) == 2
     model, batch = (
         classifier("xception", "dropout=0.5"),
-        tf.nest.map_structure(tf.constant, stripes(3)),
+        keras.tree.map_structure(keras.ops.array, stripes(3)),
     )
     assert np.any(model(batch, training=True).logits != model(batch, training=True).logits)

@@ -1,10 +1,12 @@
 import numpy as np
 import pytest
-import tensorflow as tf
+from keras import ops
 
+from t2t import backend
 from t2t.layers.dropout import Dropout
 from t2t.layers.initializer import NamedInitializer
 from t2t.models.image_transformer.experts import Experts, Routing
+from tests.models.images import compiled
 from tests.models.tiny import assert_close
 
 X = np.random.default_rng(0).normal(size=(2, 12, 4)).astype("float32")
@@ -19,6 +21,7 @@ def experts(choices=2):
 
 
 @pytest.mark.parametrize(("training", "capacity"), [(True, 4), (False, 24)])
+@pytest.mark.jax
 def test_each_expert_serves_those_who_ask_first(training, capacity):
     layer = experts()
     first, second = ([one.kernel.numpy(), one.bias.numpy()[:, 0]] for one in layer.linears)
@@ -33,15 +36,17 @@ def test_each_expert_serves_those_who_ask_first(training, capacity):
                 expected[row, place] += share * (y + second[1][one])
             served[chosen] += 1
     assert expected[0, -1].any() != training
-    assert_close(layer(X, training=training)[0], expected)
+    assert_close(compiled(lambda x: layer(x, training=training)[0], X), expected)
 
 
 def test_the_balance_loss_spreads_the_load():
     layer = experts(choices=1)
     layer.gate.bias.assign([6.0, 0.0, 0.0])
-    history = []
+    history, weights = [], {"bias": backend.variable_of(layer.gate.bias)}
     for _ in range(8):
-        with tf.GradientTape() as tape:
-            history.append(tf.reduce_mean(layer(X)[1]["imbalance"]))
-        layer.gate.bias.assign_sub(5 * tape.gradient(history[-1], layer.gate.bias.value))
+        found, loss = backend.gradients(
+            lambda: (ops.mean(layer(X)[1]["imbalance"]),) * 2, weights, []
+        )
+        history.append(loss)
+        layer.gate.bias.assign_sub(5 * found["bias"])
     assert history[0] > 1.5 and history[-1] < 0.3

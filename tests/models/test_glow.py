@@ -1,14 +1,16 @@
 import math
+import re
 
 import numpy as np
 import pytest
-import tensorflow as tf
+from keras import ops
 
+from t2t import backend
 from t2t.errors import UserError
 from t2t.layers.noise import Noise
 from t2t.models.glow.layers import merge_time
-from t2t.models.weights import named_weights
 from tests.models.flows import SHAPE, clips, disturbed, fresh, pixels
+from tests.models.images import compiled, gradients_of
 
 VIDEO = "next_frame_glow"
 DYNAMICS = {
@@ -40,8 +42,27 @@ def test_the_probabilities_of_all_images_sum_to_one():
     model = disturbed(fresh("glow", "n_levels=1", (2, 2, 1)), 0.03)
     x = np.random.default_rng(0).normal(0, 2, (100_000, 2, 2, 1)).astype("float32")
     proposal = (-np.square(x / 2) / 2 - math.log(2 * math.sqrt(2 * math.pi))).sum(axis=(1, 2, 3))
-    density = model.flow.encode(tf.constant(x)).log_density()
+    density = compiled(lambda x: model.flow.encode(x).log_density(), x)
     assert np.exp(density - proposal).mean() == pytest.approx(1, abs=0.03)
+
+
+@pytest.mark.jax
+@pytest.mark.parametrize("name", ["glow", VIDEO])
+def test_a_flow_keeps_accelerators_from_rounding_its_products(name):
+    if backend.NAME == "jax":
+        import jax
+
+        jax.config.update("jax_default_matmul_precision", None)
+        flow = fresh(name).flow
+        program = jax.jit(flow.encode).lower(np.zeros((1, *SHAPE), "float32")).as_text()
+        products = re.findall(r"stablehlo\.(?:dot_general|convolution).*", program)
+        assert products and all("HIGHEST" in one for one in products)
+    else:
+        import tensorflow as tf
+
+        tf.config.experimental.enable_tensor_float_32_execution(True)
+        fresh(name)
+        assert not tf.config.experimental.tensor_float_32_execution_enabled()
 
 
 def test_fewer_bits_cost_as_many_bits_less():
@@ -51,7 +72,7 @@ def test_fewer_bits_cost_as_many_bits_less():
         model = fresh("glow", f"n_bits_x={count},coupling=additive")
         model.initialize(batch)
         costs.append(bits(model, batch))
-        drawn = model.sample(None, None, None, 1.0, np.arange(8)).numpy()
+        drawn = np.asarray(model.sample(None, None, None, 1.0, np.arange(8)))
         assert drawn.max() == 256 - 2 ** (8 - count) and not (drawn % 2 ** (8 - count)).any()
     # A Gaussian spends a quarter of a bit more than the uniform values hold.
     assert costs == pytest.approx([8.25, 3.25], abs=0.05)
@@ -73,14 +94,14 @@ def test_frames_are_drawn_from_the_distribution_that_training_scores(kind):
     """A drawn frame's density is that of its noise, less the scales, plus the flow's volume."""
     model = disturbed(fresh(VIDEO, DYNAMICS[kind]), 0.05)
     model.dequantizer.pixels = lambda x: x
-    context = tf.constant(clips(model)["inputs"])
+    context = ops.array(clips(model)["inputs"])
     state, frames, noises = model.observe(context, None, None), [], []
     for index in range(3):
         noises.append(RecordedNoise(index))
         prediction, state = model.advance(state, None, noises[-1])
         frames.append(prediction.frame)
 
-    x = tf.concat([model.dequantizer.at(context), tf.stack(frames, axis=1)], axis=1)
+    x = ops.concatenate([model.dequantizer.at(context), ops.stack(frames, axis=1)], axis=1)
     encoding = model._encode(x, False)
     expected = encoding.log_determinant[:, -3:]
     for level, latents in enumerate(encoding.latents):
@@ -105,10 +126,12 @@ def test_frames_are_drawn_from_the_distribution_that_training_scores(kind):
 def test_a_frames_likelihood_reads_its_window_and_no_later_frame(kind, read):
     model = disturbed(fresh(VIDEO, DYNAMICS[kind]))
     x = model.dequantizer.at(pixels(1, 5, *SHAPE))
-    with tf.GradientTape() as tape:
-        tape.watch(x)
-        of_frame_3 = model.log_densities(x, None, False)[0, -2]
-    reach = np.abs(tape.gradient(of_frame_3, x)).max(axis=(0, 2, 3, 4))
+
+    def of_frame_3(x):
+        return model.log_densities(x, None, False)[0, -2]
+
+    _, gradient = compiled(lambda x: backend.vjp(of_frame_3, x, ops.ones(())), x)
+    reach = np.abs(gradient).max(axis=(0, 2, 3, 4))
     assert np.flatnonzero(reach).tolist() == [*read, 3]
 
 
@@ -116,10 +139,7 @@ def test_a_frames_likelihood_reads_its_window_and_no_later_frame(kind, read):
 def test_every_weight_has_a_gradient(changes):
     """These choices add weights that no set has."""
     model = disturbed(fresh(VIDEO, changes))
-    with tf.GradientTape() as tape:
-        loss = model(clips(model), training=True).losses["targets"]
-    weights = {name: one for name, one in named_weights(model).items() if one.trainable}
-    gradients = tape.gradient(loss, weights, unconnected_gradients="zero")
+    _, gradients = gradients_of(model, clips(model))
     assert [name for name, one in gradients.items() if not np.any(one)] == []
 
 
@@ -140,7 +160,7 @@ def test_training_takes_consecutive_frames_from_anywhere_in_the_window():
     numbered = np.zeros((64, 4, *SHAPE), "int32") + np.arange(4, dtype="i4").reshape(4, 1, 1, 1)
     for training in (True, False):
         model({"inputs": numbered[:, :1], "targets": numbered[:, 1:]}, training=training)
-    trained, evaluated = ({*map(tuple, one[..., 0, 0, 0].numpy())} for one in seen)
+    trained, evaluated = ({*map(tuple, np.asarray(one)[..., 0, 0, 0])} for one in seen)
     assert (trained, evaluated) == ({(0, 1), (1, 2), (2, 3)}, {(0, 1, 2, 3)})
 
 

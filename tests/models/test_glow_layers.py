@@ -14,9 +14,7 @@ from t2t.models.glow.multiscale import (
     unsqueeze,
 )
 from tests.models.flows import disturbed
-from tests.models.images import compiled
-
-pytestmark = pytest.mark.jax
+from tests.models.images import compiled, on_jax_too
 
 BIJECTIONS = {
     "actnorm": lambda: ActNorm(4, name="norm"),
@@ -45,7 +43,7 @@ def log_determinant_of_jacobian(function, x):
     return np.linalg.slogdet(np.float64(found).reshape(size, size))[1]
 
 
-@pytest.mark.parametrize("kind", BIJECTIONS)
+@pytest.mark.parametrize("kind", on_jax_too(BIJECTIONS, "mixing"))
 def test_a_layer_inverts_and_returns_its_jacobians_log_determinant(kind):
     layer, x = disturbed(BIJECTIONS[kind](), 0.2), normal(1, 2, 3, 4)
     y, log_determinant = layer.forward(x)
@@ -73,6 +71,7 @@ def test_the_whole_flow_inverts_and_returns_its_jacobians_log_determinant(is_aff
     assert float(encoding.log_determinant[1]) == pytest.approx(exact, abs=1e-3)
 
 
+@pytest.mark.jax
 def test_channel_mixing_starts_as_a_rotation():
     matrix, log_determinant = Invertible1x1Convolution(6, name="mixing").forward(
         ops.eye(6)[None, None]

@@ -4,14 +4,21 @@ import dataclasses
 
 import numpy as np
 import pytest
-import tensorflow as tf
+from keras import ops, tree
 
-from t2t import registry
+from t2t import backend, registry
 from t2t.data_generators.task import Task
 from t2t.errors import UserError
 from t2t.hparams import rules
 from t2t.models import family
 from t2t.models.weights import named_weights
+from tests.models.images import (
+    assert_trains_alike,
+    compiled,
+    default_on_accelerator,
+    gradients_of,
+    on_jax_too,
+)
 from tests.models.tiny import PAIRS, assert_close
 
 SHRUNK = (
@@ -65,7 +72,7 @@ def influence(model, training=False):
     images = np.repeat(batch_for(model, 1)["targets"], length + 1, axis=0)
     images.reshape(length + 1, length, -1)[np.arange(length), np.arange(length)] ^= 128
     batch = {"inputs": np.zeros((length + 1, 1), "int32"), "targets": images}
-    logits = np.asarray(model(batch, training=training).logits)
+    logits = compiled(lambda batch: model(batch, training=training).logits, batch)
     return np.abs(logits[:-1] - logits[-1]).max(axis=-1) > 1e-5
 
 
@@ -74,7 +81,7 @@ def draw(model, seeds, *, labels=None, given=None, count=0, temperature=1.0, sam
     given = np.zeros((len(seeds), *model.task.shapes["targets"])) if given is None else given
     labels = 0 * seeds if labels is None else np.int32(labels)
     arguments = labels, np.uint8(given), 0 * seeds + np.int32(count), np.float32(temperature), seeds
-    return np.asarray((sample or model.sample)(*map(tf.constant, arguments)))
+    return compiled(sample or model.sample, *arguments)
 
 
 @every_kind
@@ -106,33 +113,37 @@ def test_the_last_position_sees_its_window_and_no_more(kind, seen):
     assert (np.flatnonzero(influence(model)[:, -1]) + 1).tolist() == list(seen)
 
 
-@every_kind
+@pytest.mark.parametrize("kind", on_jax_too(KINDS, "relative", "experts"))
 def test_the_cached_form_gives_the_same_logits(kind):
     model = tiny(KINDS[kind], (3, 2, 3) if kind == "mixture" else (2, 2, 3))
     batch, cache = batch_for(model), model.decoder.empty_cache(2)
-    values, logits = batch["targets"].reshape(2, model.image.length, -1), model(batch).logits
+    values, logits = (
+        batch["targets"].reshape(2, model.image.length, -1),
+        compiled(lambda batch: model(batch).logits, batch),
+    )
+    step = backend.function(model.next_logits) if backend.HAS_STATIC_SHAPES else model.next_logits
     for index in range(model.image.length):
-        previous = tf.constant(values[:, index - 1])
-        found, cache = model.next_logits(previous, batch["inputs"], tf.constant(index), cache)
+        previous = ops.array(values[:, index - 1])
+        found, cache = step(previous, batch["inputs"], ops.array(index), cache)
         assert_close(found, logits[:, index], label=str(index))
 
 
 @every_kind
 def test_every_weight_has_a_gradient(kind):
     model = tiny(KINDS[kind])
-    weights = {name: one.value for name, one in named_weights(model).items()}
-    with tf.GradientTape() as tape:
-        loss = model(batch_for(model), training=True).losses["targets"]
-    for name, gradient in tape.gradient(loss, weights).items():
-        assert 0 < np.abs(tf.convert_to_tensor(gradient)).max() < np.inf, name
+    model.hparams.moe_loss_coef = 0.0  # The gate must learn without the balance loss.
+    for name, gradient in gradients_of(model, batch_for(model))[1].items():
+        assert 0 < np.abs(gradient).max() < np.inf, name
 
 
 def test_local_attention_takes_linear_memory_and_a_cache_of_one_size():
+    import tensorflow as tf
+
     def largest_tensor_and_cache(side):
         model = tiny("block_length=256", (side, side, 1))
         graph = tf.function(model, autograph=False).get_concrete_function(batch_for(model, 1)).graph
         sizes = [one.shape.num_elements() for op in graph.get_operations() for one in op.outputs]
-        cache = tf.nest.flatten(model.decoder.empty_cache(1))
+        cache = tree.flatten(model.decoder.empty_cache(1))
         return max(filter(None, sizes)), [one.shape for one in cache]
 
     (small, cache), (large, same_cache) = map(largest_tensor_and_cache, (32, 64))
@@ -203,6 +214,8 @@ def test_samples_follow_the_likelihood(kind, temperature):
 @pytest.mark.slow
 @pytest.mark.parametrize("kind", ["experts", "mixture"])
 def test_sampling_is_the_same_under_xla_and_in_a_saved_model(kind, tmp_path):
+    import tensorflow as tf
+
     model = tiny(f"{KINDS[kind]},{KINDS['relative']},{KINDS['convolved']}")
     row, images = tf.TensorSpec([None], tf.int32), tf.TensorSpec([None, 2, 2, 3], tf.uint8)
     holder = tf.Module()
@@ -222,15 +235,21 @@ def test_it_runs_in_sixteen_bits(kind):
     assert draw(rounded, [1]).any()
 
 
-def test_recomputed_layers_give_the_same_gradients():
-    def gradients(model):
-        with tf.GradientTape() as tape:
-            loss = model(batch_for(model), training=True).losses["targets"]
-        return tape.gradient(loss, [one.value for one in named_weights(model).values()])
+@pytest.mark.parametrize(
+    "kind", on_jax_too(["relative", "experts", "mixture"], "experts", "mixture")
+)
+def test_an_accelerators_bfloat16_trains_and_samples_as_float32_does(kind):
+    models = default_on_accelerator(lambda: tiny(KINDS[kind], (2, 1, 3)))
+    assert_trains_alike(models, batch_for(models[0], 32))
+    exact, rounded = (np.int32(draw(one, range(64))) for one in models)
+    assert np.mean(np.abs(rounded - exact) <= 2) > 0.85 and len(np.unique(exact)) > 20
 
-    plain, recomputing = (tiny(f"{KINDS['relative']},recompute_layers={on}") for on in (0, 1))
-    for ours, theirs in zip(gradients(recomputing), gradients(plain), strict=True):
-        assert_close(tf.convert_to_tensor(ours), tf.convert_to_tensor(theirs))
+
+def test_recomputed_layers_give_the_same_gradients():
+    models = (tiny(f"{KINDS['relative']},recompute_layers={on}") for on in (0, 1))
+    plain, recomputed = (gradients_of(one, batch_for(one))[1] for one in models)
+    for name, expected in plain.items():
+        assert_close(recomputed[name], expected, label=name)
 
 
 @pytest.mark.parametrize(

@@ -1,7 +1,8 @@
 import numpy as np
 import pytest
-import tensorflow as tf
+from keras import ops
 
+from t2t import backend
 from t2t.layers.initializer import NamedInitializer
 from t2t.models.image_transformer.modalities import LogisticMixtureImage, gumbel_sample
 
@@ -13,7 +14,7 @@ def probabilities(parameters, channels):
     """Of every pixel that there is."""
     pixels = np.indices((256,) * channels, "int32").reshape(channels, -1).T
     mixture = LogisticMixtureImage((len(pixels), 1, channels), 4, 2, NamedInitializer(), name="t")
-    logits = tf.tile(tf.constant(parameters, tf.float32)[None, None], [1, len(pixels), 1])
+    logits = ops.tile(ops.array(parameters, "float32")[None, None], [1, len(pixels), 1])
     nats = np.float64(mixture.negative_log_likelihood(logits, pixels.reshape(1, -1)))
     return np.exp(-nats.reshape(-1, channels).sum(axis=1)).reshape((256,) * channels)
 
@@ -44,17 +45,30 @@ def test_the_probabilities_of_all_colours_sum_to_one():
 
 def test_a_far_tail_keeps_its_gradient():
     mixture = LogisticMixtureImage((1, 1, 1), 4, 1, NamedInitializer(), name="t")
-    logits = tf.Variable([[[0.0, -1.0, -6.0]]])
-    with tf.GradientTape() as tape:
-        nats = mixture.negative_log_likelihood(logits, tf.constant([[254]]))
-    assert tape.gradient(nats, logits).numpy()[0, 0, 1] == pytest.approx(-np.exp(6), rel=1e-3)
+
+    def nats(logits):
+        return mixture.negative_log_likelihood(logits, ops.array([[254]]))
+
+    _, gradient = backend.vjp(nats, ops.array([[[0.0, -1.0, -6.0]]]), ops.ones((1, 1)))
+    assert float(gradient[0, 0, 1]) == pytest.approx(-np.exp(6), rel=1e-3)
+
+
+@pytest.mark.jax
+def test_a_seed_draws_the_same_on_each_back_end():
+    seeds = ops.array([0, 1, -9, 2**31 - 1])
+    assert np.asarray(gumbel_sample(ops.zeros((4, 256)), 1.0, seeds, 7)).tolist() == [
+        181,
+        121,
+        113,
+        6,
+    ]
 
 
 def test_drawn_channels_depend_on_each_other_as_the_likelihood_says():
     mixture = LogisticMixtureImage((1, 1, 2), 4, 2, NamedInitializer(), name="t")
-    seeds = tf.range(4000)
+    seeds = ops.arange(4000)
     pixels = mixture.draw(
-        tf.tile([TWO_CHANNELS], [len(seeds), 1]),
+        ops.tile([TWO_CHANNELS], [len(seeds), 1]),
         1.0,
         lambda log_odds, temperature, number: gumbel_sample(log_odds, temperature, seeds, number),
     )
@@ -66,7 +80,7 @@ def test_drawn_channels_depend_on_each_other_as_the_likelihood_says():
 def test_a_low_temperature_draws_towards_the_centre_and_not_to_the_ends():
     """This wide a logistic makes 0 and 255 the likeliest levels."""
     mixture = LogisticMixtureImage((1, 1, 1), 4, 1, NamedInitializer(), name="t")
-    seeds, logits = tf.range(500), tf.tile([[0.0, 100 / 127.5 - 1, -0.5]], [500, 1])
+    seeds, logits = ops.arange(500), ops.tile([[0.0, 100 / 127.5 - 1, -0.5]], [500, 1])
 
     def choose(log_odds, temperature, number):
         return gumbel_sample(log_odds, temperature, seeds, number)

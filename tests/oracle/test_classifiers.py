@@ -5,9 +5,8 @@ import shutil
 
 import numpy as np
 import pytest
-import tensorflow as tf
 
-from t2t import registry, settings
+from t2t import backend, registry, runtime, settings
 from t2t.bin import eval as evaluator
 from t2t.bin import trainer
 from t2t.checkpoints import checkpoint, restore, store
@@ -15,7 +14,7 @@ from t2t.errors import UserError
 from t2t.hparams import HParams
 from t2t.models import family, tf1_names
 from t2t.models.weights import named_weights
-from tests.models.images import image_task, step_of
+from tests.models.images import compiled, image_task, step_of
 from tests.models.tiny import assert_close
 from tests.oracle.recorded import FIXTURES
 
@@ -75,15 +74,18 @@ def test_logits_and_a_training_step_are_the_originals(case):
     model = registry.model(expected["model"])(hparams, image_task(shape, 10, loss_multiplier=3.0))
     before, after = checkpoint.list_checkpoints(str(IMAGES / case))
     start = restore.restore(model, before).weights
-    assert_close(model(batch).logits[:, 0], expected["logits"])
+    assert_close(compiled(model, batch).logits[:, 0], expected["logits"])
 
-    report = step_of(model, batch, eagerly=True)([batch], 0, hparams.learning_rate_constant)
+    step = step_of(model, batch, eagerly=not backend.HAS_STATIC_SHAPES)
+    report = step([batch], 0, hparams.learning_rate_constant)
     assert report["loss"] / rows == pytest.approx(expected["loss"], abs=1e-4)
     wanted = store.read(after, model.task, model.family).weights
     for name, weight in named_weights(model).items():
         if weight.trainable:
             change = wanted[name] - start[name]
-            assert_close(weight - start[name], change, 0.01 * np.abs(change).max() + 1e-6, name)
+            assert_close(
+                weight.numpy() - start[name], change, 0.01 * np.abs(change).max() + 1e-6, name
+            )
 
 
 def test_a_revnet_without_bottlenecks_is_refused():
@@ -93,6 +95,9 @@ def test_a_revnet_without_bottlenecks_is_refused():
 
 
 def test_images_are_preprocessed_as_by_the_original_on_request():
+    runtime.import_tensorflow()
+    import tensorflow as tf
+
     pixels = tf.constant(np.random.RandomState(0).randint(256, size=(32, 32, 3)), tf.uint8)
     for name, expected in json.loads((IMAGES / "preprocessed.json").read_text()).items():
         hparams = HParams(integer_standardization=True)

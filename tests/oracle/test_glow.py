@@ -4,6 +4,7 @@ import shutil
 
 import numpy as np
 import pytest
+from keras import ops
 
 from t2t import registry
 from t2t.checkpoints import experiment, restore
@@ -11,6 +12,7 @@ from t2t.checkpoints.run_folder import Names
 from t2t.layers.noise import Noise
 from t2t.models.glow import tf1_names as tf1_glow
 from tests.models.flows import task_of
+from tests.models.images import compiled
 from tests.oracle.recorded import FIXTURES, checkpoint_of, expected, features, names
 
 
@@ -37,17 +39,18 @@ def test_likelihood_and_coldest_sample_are_the_originals(name, tmp_path):
     restore.restore(model, checkpoint_of(case))
     model.dequantizer.dequantize = lambda pixels, training: model.dequantizer.at(pixels)
 
-    bits = model(batch if is_video else {"targets": batch["inputs"]}).losses["targets"]
-    assert float(bits) == pytest.approx(recorded["bits_per_dim"], abs=1e-4)
-
-    if is_video:
+    def score_and_draw(batch):
+        bits = model(batch if is_video else {"targets": batch["inputs"]}).losses["targets"]
+        if not is_video:
+            return bits, model.sample(None, None, None, 0.0, [0])
         state, drawn = model.observe(batch["inputs"], None, None), []
         for _ in range(2):
             prediction, state = model.advance(state, None, Noise([0]))
             drawn.append(prediction.frame)
-        drawn = np.stack(drawn, axis=1)
-    else:
-        drawn = model.sample(None, None, None, 0.0, [0]).numpy()
+        return bits, ops.stack(drawn, axis=1)
+
+    bits, drawn = compiled(score_and_draw, batch)
+    assert float(bits) == pytest.approx(recorded["bits_per_dim"], abs=1e-4)
     # It read frames in steps of 1/255 and wrote them in steps of 1/256.
     assert np.abs(drawn - np.array(recorded["drawn"])).max() <= int(is_video)
     assert name == "frames" or np.ptp(recorded["drawn"]) > 20

@@ -7,7 +7,7 @@ import math
 import numpy as np
 import pytest
 
-from t2t import registry
+from t2t import backend, registry
 from t2t.bin import eval as evaluator
 from t2t.checkpoints import experiment, restore
 from t2t.checkpoints.run_folder import Names
@@ -15,6 +15,7 @@ from t2t.data_generators.task import Task
 from t2t.errors import UserError
 from t2t.models.weights import named_weights
 from t2t.training.optimizers import build_optimizer
+from tests.models.images import compiled
 from tests.models.tiny import assert_close
 from tests.oracle.recorded import FIXTURES, checkpoint_of, expected, features
 
@@ -61,7 +62,7 @@ def test_eval_gives_the_originals_metrics(kind, shared, capsys):
 def test_logits_and_loss_are_the_originals(name, restored):
     """It ignored `local_and_global_att` and `shared_rel`, which two of these ask for."""
     recorded, (model, _) = expected(f"image_transformers/{name}"), restored(name)
-    output = model(features(recorded["batch"]))
+    output = compiled(model, features(recorded["batch"]))
     assert_close(output.logits[..., :4], recorded["first_logits"])
     assert_close(output.losses["targets"] / np.sum(output.weights), recorded["loss"])
 
@@ -74,7 +75,7 @@ def test_the_flags_of_an_old_script_do_not_turn_on_what_the_original_ignored(res
 def test_adafactors_state_fits_the_shortened_position_tables(restored):
     model, snapshot = restored("mixture")
     optimizer = build_optimizer(model.hparams)
-    optimizer.build({name: one.value for name, one in named_weights(model).items()})
+    optimizer.build({name: backend.variable_of(one) for name, one in named_weights(model).items()})
     for name, variable in optimizer.state.items():
         assert snapshot.state[name].shape == variable.shape, name
 

@@ -99,4 +99,5 @@ FAMILY = BASE.but(
         ),
     },
     tf1_converter="t2t.models.image_transformer.tf1_names",
+    suits_bfloat16=True,
 )  # fmt: skip

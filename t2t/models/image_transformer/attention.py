@@ -5,9 +5,9 @@ from typing import Any, Self
 
 import keras
 import numpy as np
-import tensorflow as tf
 from keras import ops
 
+from t2t import backend
 from t2t.hparams import HParams
 from t2t.layers import attention_bias
 from t2t.layers.attention import Attention
@@ -204,8 +204,8 @@ class WindowAttention(Attention):
         return self._split_heads(self.query(x) * self.key_depth**-0.5)
 
     def _attend(self, queries: Tensor, memory: Features, bias: Tensor, training: bool) -> Tensor:
-        logits = full(tf.matmul(queries, memory["keys"], transpose_b=True)) + bias
-        return tf.matmul(self._attention_weights(logits, training), memory["values"])
+        logits = full(backend.matmul(queries, memory["keys"], transpose_b=True)) + bias
+        return backend.matmul(self._attention_weights(logits, training), memory["values"])
 
     def _distance_logits(self, table: Tensor, queries: Tensor) -> Tensor:
         """Multiplies with each distance's vector once, and skews the rows (Huang et al., 2018)."""
@@ -215,7 +215,7 @@ class WindowAttention(Attention):
         vectors = ops.pad(vectors, [*[(0, 0)] * (len(table.shape) - 2), (0, 1), (0, 0)])
         axes = "hkd" if len(table.shape) == 3 else "kd"
         outer = (-1, self.heads, self.window.blocks)
-        products = tf.einsum(f"bhnqd,{axes}->bhnqk", queries, vectors)
+        products = ops.einsum(f"bhnqd,{axes}->bhnqk", queries, vectors)
         flat = ops.reshape(products, (*outer, block * (keys + 1)))
         return ops.reshape(flat[..., block - 1 : -1], (*outer, block, keys))
 
@@ -249,8 +249,10 @@ class SplitAttention(Layer):
 
 
 def _write_in_place(ring: Tensor, value: Tensor, slot: Tensor) -> Tensor:
-    """Writes in place. `write_slot` copies all slots, which doubles the time of a step."""
+    """With open shapes, `write_slot` copies all slots, which doubles the time of a step."""
+    if backend.HAS_STATIC_SHAPES:
+        return backend.write_slot(ring, value[:, :, None], slot)
     _, heads, span, depth = ring.shape
-    positions = tf.range(tf.shape(ring)[0] * heads)[:, None] * span + slot
-    flat, rows = tf.reshape(ring, [-1, depth]), tf.reshape(value, [-1, depth])
-    return tf.reshape(tf.tensor_scatter_nd_update(flat, positions, rows), [-1, heads, span, depth])
+    positions = ops.arange(ops.shape(ring)[0] * heads, dtype="int32")[:, None] * span + slot
+    flat, rows = ops.reshape(ring, (-1, depth)), ops.reshape(value, (-1, depth))
+    return ops.reshape(ops.scatter_update(flat, positions, rows), (-1, heads, span, depth))

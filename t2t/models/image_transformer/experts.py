@@ -6,7 +6,6 @@ from collections.abc import Sequence
 from typing import NamedTuple
 
 import keras
-import tensorflow as tf
 from keras import ops
 
 from t2t.layers.dropout import Dropout
@@ -87,13 +86,13 @@ class Experts(Layer):
         routing, capacity = self.routing, self.routing.capacity(training)
         gate_probs = ops.softmax(full(self.gate(x)))  # [batch, length, experts]
         _, chosen = ops.top_k(gate_probs, routing.choices)
-        picks = tf.one_hot(chosen, routing.experts)  # [batch, length, choices, experts]
+        picks = ops.one_hot(chosen, routing.experts)  # [batch, length, choices, experts]
 
         def gather_chosen(values: Tensor) -> Tensor:
             return ops.sum(picks * full(values)[:, :, None], axis=-1)
 
         requests = ops.cast(ops.sum(picks, axis=2), "int32")
-        earlier = tf.cumsum(requests, axis=1, exclusive=True)
+        earlier = ops.cumsum(requests, axis=1) - requests
         load_before = earlier if cache is None else earlier + cache["requests"]
         is_served = gather_chosen(load_before) < capacity
         gates = gather_chosen(gate_probs)
@@ -117,8 +116,9 @@ class Experts(Layer):
         slots = (chosen * batch + ops.arange(batch)[:, None, None]) * size + ranks
         slots = ops.where(served, slots, 0)
         sent = x[:, :, None] * ops.cast(served, x.dtype)[..., None]
-        y = tf.math.unsorted_segment_sum(sent, slots, experts * batch * size)
+        sent = ops.reshape(sent, (-1, self.width))
+        y = ops.segment_sum(sent, ops.reshape(slots, (-1,)), experts * batch * size)
         y = ops.reshape(y, (experts, -1, self.width))
         for hidden in self.linears[:-1]:
             y = self.dropout(ops.relu(hidden(y)), training=training)
-        return tf.gather(ops.reshape(self.linears[-1](y), (-1, self.width)), slots)
+        return ops.take(ops.reshape(self.linears[-1](y), (-1, self.width)), slots, axis=0)

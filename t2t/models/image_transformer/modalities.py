@@ -5,12 +5,12 @@ from collections.abc import Callable, Sequence
 from typing import NamedTuple
 
 import keras
-import tensorflow as tf
+import numpy as np
 from keras import ops
 
 from t2t.layers.dropout import mix_bits
 from t2t.layers.linear import Linear, project
-from t2t.layers.precision import full
+from t2t.layers.precision import building_with, full, policy
 from t2t.modalities.modality import Modality
 from t2t.tensors import Tensor
 
@@ -135,7 +135,8 @@ class LogisticMixtureImage(ImageModality):
         )
         self.bias = self.add_weight((width,), "zeros", autocast=False, name="bias")
         outputs = components * sum(self.sizes)
-        self.head = Linear(width, outputs, initializer, use_bias=False, name="head")
+        with building_with(policy("float32")):  # bfloat16 would round a mean to half a level.
+            self.head = Linear(width, outputs, initializer, use_bias=False, name="head")
 
     def embed_at(self, values: Tensor, positions: Tensor) -> Tensor:
         vectors = project(_as_real(values), ops.reshape(self.kernel, (self.channels, -1)))
@@ -187,16 +188,16 @@ def gumbel_sample(logits: Tensor, temperature: Tensor, seeds: Tensor, draw: Tens
     """Samples an index per row of [batch, classes] by Gumbel-max. Temperature 0 is the argmax.
 
     The noise is a hash of a row's seed and the number of the `draw`, so it is the same in any batch
-    and with any compiler. Rounding changes the result only where the best two nearly tie. With an
+    and on any back end. Rounding changes the result only where the best two nearly tie. With an
     inverse CDF it could at every class boundary, and an image takes thousands of draws.
     """
-    keys = mix_bits(mix_bits(_bits(seeds) + 0x9E3779B9) + _bits(draw))[:, None]
-    classes = mix_bits(_bits(tf.range(1, logits.shape[1] + 1)))
-    bits = mix_bits(mix_bits(tf.bitwise.bitwise_xor(keys, classes)))
-    uniform = (tf.cast(tf.bitwise.right_shift(bits, 9), tf.float32) + 0.5) / 2**23
-    noise = -tf.math.log(-tf.math.log(uniform))
-    return tf.argmax(logits + temperature * noise, axis=1, output_type=tf.int32)
+    keys = mix_bits(mix_bits(_bits(seeds) + np.uint32(0x9E3779B9)) + _bits(draw))[:, None]
+    classes = mix_bits(_bits(ops.arange(1, logits.shape[1] + 1)))
+    bits = mix_bits(mix_bits(ops.bitwise_xor(keys, classes)))
+    uniform = (full(ops.right_shift(bits, 9)) + 0.5) / 2**23
+    noise = -ops.log(-ops.log(uniform))
+    return ops.argmax(logits + temperature * noise, axis=1)
 
 
 def _bits(numbers: Tensor) -> Tensor:
-    return tf.bitcast(tf.cast(numbers, tf.int32), tf.uint32)
+    return ops.cast(ops.cast(numbers, "int32"), "uint32")

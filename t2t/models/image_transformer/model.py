@@ -3,10 +3,9 @@
 import logging
 from typing import Any
 
-import tensorflow as tf
 from keras import ops
 
-from t2t import registry
+from t2t import backend, registry
 from t2t.data_generators.modality_type import ModalityType
 from t2t.data_generators.task import Task
 from t2t.errors import UserError
@@ -23,7 +22,7 @@ from t2t.models.image_transformer.modalities import (
     gumbel_sample,
 )
 from t2t.models.model import Model
-from t2t.tensors import Features, Tensor
+from t2t.tensors import Features, Spec, Tensor
 
 logger = logging.getLogger(__name__)
 
@@ -109,27 +108,26 @@ class Imagetransformer(Model):
         `given_pixels` and the uint8 result are [batch, height, width, channels]. `labels`,
         `given_count` and `seeds` are [batch]. It can be traced, and runs fastest under XLA.
         """
-        image, batch = self.image, tf.shape(seeds)[0]
-        given = tf.reshape(tf.cast(given_pixels, tf.int32), [batch, image.length, image.depth])
-        first_drawn = tf.cast(given_count, tf.int32)[:, None] * (image.channels // image.depth)
-        temperature = tf.cast(temperature, tf.float32)
+        image, batch = self.image, ops.shape(seeds)[0]
+        given = ops.reshape(ops.cast(given_pixels, "int32"), (batch, image.length, image.depth))
+        first_drawn = ops.cast(given_count, "int32")[:, None] * (image.channels // image.depth)
+        temperature = ops.cast(temperature, "float32")
 
-        def step(index: Tensor, previous: Tensor, cache: Any, done: tf.TensorArray) -> Any:
+        def step(index: Tensor, state: tuple[Tensor, Any]) -> tuple[Any, Tensor]:
             def sampler(logits: Tensor, temperature: Tensor, number: int) -> Tensor:
                 return gumbel_sample(logits, temperature, seeds, index * (image.depth + 1) + number)
 
-            logits, new_cache = self.next_logits(previous, labels, index, cache)
+            previous, cache = state
+            logits, cache = self.next_logits(previous, labels, index, cache)
             drawn = image.draw(logits, temperature, sampler)
-            values = tf.where(index < first_drawn, tf.gather(given, index, axis=1), drawn)
-            values, new_cache = _shaped_like((values, new_cache), (previous, cache))
-            return index + 1, values, new_cache, done.write(index, values)
+            values = ops.where(index < first_drawn, ops.take(given, index, axis=1), drawn)
+            return (values, cache), values
 
-        zeros = tf.zeros([batch, image.depth], tf.int32)
-        done = tf.TensorArray(tf.int32, image.length, element_shape=zeros.shape)
-        start = tf.constant(0), zeros, self.decoder.empty_cache(batch), done
-        *_, done = tf.while_loop(lambda index, *_: index < image.length, step, start)
-        values = tf.transpose(done.stack(), [1, 0, 2])  # [batch, length, depth]
-        return tf.cast(tf.reshape(values, [-1, *image.image_shape]), tf.uint8)
+        zeros = ops.zeros((batch, image.depth), "int32")
+        start = zeros, self.decoder.empty_cache(batch)
+        values = backend.scan(step, start, image.length, Spec(zeros.shape, "int32"))
+        values = ops.swapaxes(values, 0, 1)  # [batch, length, depth]
+        return ops.cast(ops.reshape(values, (-1, *image.image_shape)), "uint8")
 
     def _check_task(self) -> None:
         kinds = self.task.modalities
@@ -160,8 +158,3 @@ class ImagetransformerMoe(Imagetransformer):
     @property
     def depth(self) -> int:
         return self.hparams.num_hidden_layers
-
-
-def _shaped_like(new: Any, old: Any) -> Any:
-    """A reshape forgets a batch size that is known, and a loop's variables must keep theirs."""
-    return tf.nest.map_structure(lambda one, like: tf.ensure_shape(one, like.shape), new, old)

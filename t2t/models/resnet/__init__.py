@@ -22,4 +22,5 @@ FAMILY = IMAGE_CLASSIFIER.but(
     checks=(_check,),
     free_in_warm_start=("layer_sizes",),
     tf1_converter="t2t.models.resnet.tf1_names",
+    suits_bfloat16=True,
 )

@@ -116,7 +116,7 @@ class _PaddingShortcut(Layer):
 
     def call(self, x: Tensor) -> Tensor:
         if self.stride > 1:
-            x = ops.average_pool(x, self.stride, padding="same")
+            x = ops.average_pool(x, self.stride, self.stride, "same")
         return ops.pad(x, [(0, 0)] * 3 + [(self.added // 2, self.added - self.added // 2)])
 
 

@@ -6,4 +6,5 @@ FAMILY = IMAGE_CLASSIFIER.but(
     architecture=("init_stride", "kernel_height", "kernel_width"),
     adjustable=("dropout",),
     tf1_converter="t2t.models.xception.tf1_names",
+    suits_bfloat16=True,
 )

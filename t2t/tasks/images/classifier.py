@@ -7,7 +7,6 @@ from collections.abc import Callable, Iterable, Sequence
 from typing import Any
 
 import numpy as np
-import tensorflow as tf
 
 from t2t import backend
 from t2t.errors import UserError
@@ -18,7 +17,7 @@ from t2t.inference.loaded_model import NO_OUTPUT, Hypothesis
 from t2t.models.model import Model
 from t2t.tasks.images import properties
 from t2t.tasks.images.loaded_model import Image, ImageModel, listed
-from t2t.tensors import Tensor
+from t2t.tensors import Spec, Tensor
 
 logger = logging.getLogger(__name__)
 
@@ -27,6 +26,7 @@ class ImageClassifier(ImageModel):
     """`decode`, `nbest` and `score` take images where those of a model of text take inputs."""
 
     purpose = "labels images"
+    _pixels_per_accelerated_batch = 2**21  # Unlike a generator, it keeps no cache for an image.
 
     def nbest(
         self, inputs: Iterable[Image], *, prefixes: Iterable[str] | None = None, **options: Any
@@ -78,7 +78,7 @@ class ImageClassifier(ImageModel):
     def decode_preprocessed(
         self, images: Sequence[np.ndarray], options: HParams
     ) -> list[list[Hypothesis]]:
-        rows = self._classify(tf.constant(np.stack(images), tf.float32)).numpy()
+        rows = np.asarray(self._classify(np.stack(images).astype("float32")))
         return [self._ranked_classes(row, options) for row in rows]
 
     def score_texts(
@@ -93,7 +93,7 @@ class ImageClassifier(ImageModel):
 
     @functools.cached_property
     def _classify(self) -> Any:
-        spec = tf.TensorSpec([None, *self.experiment.task.shapes["inputs"]])
+        spec = Spec([None, *self.experiment.task.shapes["inputs"]])
         return backend.function(functools.partial(probabilities, self.models), self.models, [spec])
 
     def _probabilities(
@@ -101,11 +101,10 @@ class ImageClassifier(ImageModel):
     ) -> list[np.ndarray]:
         preprocess, classify = self._preprocess, self._classify
 
-        def work(batch: list[int]) -> np.ndarray:
-            stored = np.stack([read(sources[n]) for n in batch])
-            return classify(preprocess(tf.constant(stored))).numpy()
+        def images_of(batch: list[int]) -> list[np.ndarray]:
+            return [preprocess(np.stack([read(sources[n]) for n in batch]))]
 
-        return self._in_batches(work, len(sources), options, "Labelling")
+        return self._in_batches(images_of, classify, len(sources), options, "Labelling")
 
 
 def probabilities(models: Sequence[Model], images: Tensor) -> Tensor:

@@ -3,11 +3,11 @@
 import functools
 import math
 import os
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from typing import Any
 
 import numpy as np
-import tensorflow as tf
+from keras import ops
 
 from t2t import backend
 from t2t.checkpoints.experiment import Experiment
@@ -18,10 +18,11 @@ from t2t.inference.engine import Search, sample_seeds
 from t2t.inference.keras_engine import search_batch
 from t2t.inference.task_kind import OutputEvaluator
 from t2t.io.summaries import SummaryWriter
+from t2t.layers.noise import Noise
 from t2t.models.model import Model
 from t2t.tasks.images import properties
 from t2t.tasks.images.loaded_model import GenerativeModel, Image, ImageModel, listed
-from t2t.tensors import Tensor
+from t2t.tensors import Spec, Tensor
 
 MAX_SAMPLES = 100_000
 _VALUES_WORTH_COMPILING = 512
@@ -41,6 +42,7 @@ class ImageGenerator(GenerativeModel, ImageModel):
         [self.model] = models
         self.shape = properties.generated_shape(run)
         self.defaults = {"temperature": properties.temperature(run.hparams)}
+        self._samplers: dict[int | None, Callable[..., Tensor]] = {}
 
     def sample(self, labels: Iterable[str] | None = None, **options: Any) -> np.ndarray:
         """Draws `num_samples` images of each label. Without any, it cycles through the classes."""
@@ -78,7 +80,7 @@ class ImageGenerator(GenerativeModel, ImageModel):
         return self.as_targets([self.read(image)])[0]
 
     def as_targets(self, stored: Sequence[np.ndarray]) -> np.ndarray:
-        images = self._preprocess(tf.constant(np.stack(stored))) if stored else []
+        images = self._preprocess(np.stack(stored)) if stored else []
         return np.asarray(images, np.uint8).reshape(-1, *self.shape)
 
     def draw(self, labels: np.ndarray, given: np.ndarray | None, options: HParams) -> np.ndarray:
@@ -90,26 +92,25 @@ class ImageGenerator(GenerativeModel, ImageModel):
             )
         height, width, _ = self.shape
         kept = 0 if given is None else min(round(options.given_share * height), height - 1) * width
-        seeds, graph = sample_seeds(options.seed, len(labels)), self._sample
+        seeds, sampler = sample_seeds(options.seed, len(labels)), self._sampler(kept)
 
-        def work(batch: list[int]) -> np.ndarray:
+        def arguments_of(batch: list[int]) -> list[np.ndarray]:
             start = np.zeros((len(batch), *self.shape), np.uint8) if given is None else given[batch]
-            numbers = np.int32(kept), np.float32(options.temperature), seeds[batch]
-            return graph(*map(tf.constant, (labels[batch].astype("i4"), start, *numbers))).numpy()
+            return [labels[batch].astype("int32"), start, seeds[batch]]
 
-        drawn = self._in_batches(work, len(labels), options, "Drawing")
+        def compute(labels: np.ndarray, start: np.ndarray, seeds: np.ndarray) -> Tensor:
+            return sampler(labels, start, kept, options.temperature, seeds)
+
+        drawn = self._in_batches(arguments_of, compute, len(labels), options, "Drawing")
         return np.array(drawn, np.uint8).reshape(-1, *self.shape)
 
-    @functools.cached_property
-    def _sample(self) -> Any:
-        each = tf.TensorSpec([None], tf.int32)
-        images = tf.TensorSpec([None, *self.shape], "uint8")
-        specs = each, images, tf.TensorSpec([], tf.int32), tf.TensorSpec([]), each
-        # XLA takes a seventh of the time per step. A language model's search has no fixed shapes.
-        gains = hasattr(self.model, "sample") and self.model.suits_xla_on_cpu
-        use_xla = gains and math.prod(self.shape) >= _VALUES_WORTH_COMPILING
-        compute = functools.partial(sample_images, self.model)
-        return backend.function(compute, [self.model], specs, xla=use_xla)
+    def _sampler(self, kept: int) -> Callable[..., Tensor]:
+        # For a language model, the number of kept pixels decides the shapes of its search.
+        fixed = kept if backend.HAS_STATIC_SHAPES and not hasattr(self.model, "sample") else None
+        if fixed not in self._samplers:
+            is_large = math.prod(self.shape) >= _VALUES_WORTH_COMPILING
+            self._samplers[fixed] = _compile_sampler(self.model, self.shape, is_large, fixed)
+        return self._samplers[fixed]
 
 
 class SampleEvaluator(OutputEvaluator):
@@ -121,43 +122,59 @@ class SampleEvaluator(OutputEvaluator):
             return
         labels = seeds % run.task.vocab_sizes.get("inputs", 1)
         blank = np.zeros((count, *run.task.shapes["targets"]), "uint8")
-        temperature = np.float32(properties.temperature(run.hparams))
-        images = self._sample(labels, blank, 0 * seeds, temperature, seeds).numpy()
+        images = self._sampler(labels, blank, 0, properties.temperature(run.hparams), seeds)
         with SummaryWriter(os.path.join(run.folder, "eval")) as writer:
-            writer.image("samples", np.concatenate(images, axis=1), step)
+            writer.image("samples", np.concatenate(list(np.asarray(images)), axis=1), step)
 
     @functools.cached_property
-    def _sample(self) -> Any:
+    def _sampler(self) -> Callable[..., Tensor]:
         model = self.evaluation.model
-        return tf.function(model.sample, autograph=False, jit_compile=model.suits_xla_on_cpu)
+        return _compile_sampler(model, model.task.shapes["targets"], is_worth_xla=True)
+
+
+def _compile_sampler(
+    model: Model, shape: Sequence[int], is_worth_xla: bool, fixed_count: int | None = None
+) -> Callable[..., Tensor]:
+    """Returns `sample_images` for the model. A `fixed_count` replaces the argument `count`."""
+
+    def compute(labels: Tensor, given: Tensor, count: Tensor, *others: Tensor) -> Tensor:
+        count = count if fixed_count is None else fixed_count
+        return sample_images(model, labels, given, count, *others)
+
+    each = Spec([None], "int32")
+    specs = each, Spec([None, *shape], "uint8"), Spec([], "int32"), Spec([]), each
+    # XLA takes a seventh of the time per step. A language model's search has no fixed shapes.
+    gains = hasattr(model, "sample") and model.suits_xla_on_cpu
+    return backend.function(compute, [model], specs, xla=gains and is_worth_xla)
 
 
 def sample_images(
     model: Model, labels: Tensor, given: Tensor, count: Tensor, temperature: Tensor, seeds: Tensor
 ) -> Tensor:
-    """Keeps the first `count` pixels of each of `given`, and draws the rest. Both are uint8."""
+    """Keeps the first `count` pixels of each of `given`, and draws the rest. Both are uint8.
+
+    With static shapes, a language model needs an integer as `count`.
+    """
+    zeros = ops.zeros_like(seeds)
     if hasattr(model, "sample"):
-        return model.sample(labels, given, count + tf.zeros_like(seeds), temperature, seeds)
+        return model.sample(labels, given, zeros + count, temperature, seeds)
     if len(model.task.shapes["targets"]) != 1:
         raise UserError(f"The model {model.name} has no method `sample` to draw images with.")
 
     # A language model of pixels continues the given values.
     length, kept = math.prod(given.shape[1:]), count * given.shape[-1]
-    values, zeros = tf.cast(tf.reshape(given, [-1, length]), tf.int32), tf.zeros_like(seeds)
+    values = ops.cast(ops.reshape(given, (-1, length)), "int32")
     features = {"rows": zeros, "prefix": values[:, : kept + 1], "prefix_lengths": zeros + kept}
     numbers = {
         "limits": zeros + length - kept,
-        "temperature": tf.maximum(temperature, _MIN_TEMPERATURE),
-        "uniforms": tf.map_fn(
-            lambda seed: tf.random.stateless_uniform([length], [seed, 0]),
-            seeds,
-            fn_output_signature=tf.TensorSpec([length]),
-        ),
+        "temperature": ops.maximum(temperature, _MIN_TEMPERATURE),
+        "uniforms": Noise(seeds).uniform([length]),
     }
     search = Search(temperature=1.0, stop_at_eos=False)
-    drawn = search_batch([model], search, features, numbers).ids[:, 0]
-    whole = tf.concat([values[:, :kept], drawn], axis=1)
-    return tf.cast(tf.reshape(whole, [-1, *given.shape[1:]]), tf.uint8)
+    max_steps = length - kept if backend.HAS_STATIC_SHAPES else None
+    drawn = search_batch([model], search, features, numbers, max_steps).ids[:, 0]
+    whole = ops.concatenate([values[:, :kept], drawn], axis=1)
+    return ops.cast(ops.reshape(whole, (-1, *given.shape[1:])), "uint8")
 
 
 def check_count(images: int) -> None:

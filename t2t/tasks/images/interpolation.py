@@ -4,12 +4,14 @@ import logging
 from typing import Any
 
 import numpy as np
-import tensorflow as tf
+from keras import ops
 
+from t2t import backend
 from t2t.errors import UserError
 from t2t.hparams import HParams
 from t2t.inference.decode_hparams import decode_hparams
 from t2t.models.model import Model
+from t2t.tensors import Tensor
 
 logger = logging.getLogger(__name__)
 
@@ -23,6 +25,11 @@ class Interpolator:
         if not (hasattr(model, "flow") and hasattr(model, "dequantizer")):
             raise no_flow(model.name)
         self._flow, self._dequantizer = model.flow, model.dequantizer
+        # A walk takes so few calls that TensorFlow would not earn back the time to trace a graph.
+        self._run_encode, self._run_decode = (
+            backend.function(one, [model]) if backend.HAS_STATIC_SHAPES else one
+            for one in (self._encode, self._decode)
+        )
 
     def options(self, overrides: str = "", /, **values: Any) -> HParams:
         """Returns decode hparams that fit the model. By default, all of its levels move."""
@@ -58,7 +65,7 @@ class Interpolator:
         return np.concatenate(parts)
 
     def _check_return(self, images: np.ndarray, latents: list[np.ndarray]) -> None:
-        wanted = self._dequantizer.pixels(self._dequantizer.at(images)).numpy()
+        wanted = np.asarray(self._dequantizer.pixels(self._dequantizer.at(images)))
         if (error := np.abs(self._to_images(latents) - wanted).max()) > 0:
             logger.warning(
                 "An image comes back from its latents with errors of up to %d in 255. Affine "
@@ -67,15 +74,24 @@ class Interpolator:
             )
 
     def _to_latents(self, images: np.ndarray) -> list[np.ndarray]:
-        """Below the top, they are relative to their priors, and so follow the levels above."""
-        encoding = self._flow.encode(self._dequantizer.at(images))
-        *lower, (_, top) = zip(encoding.priors, encoding.latents, strict=True)
-        return [*(prior.standardized(one).numpy() for prior, one in lower), top.numpy()]
+        return backend.to_numpy(self._run_encode(images))
 
     def _to_images(self, latents: list[np.ndarray]) -> np.ndarray:
-        *lower, top = map(tf.constant, latents)
+        count = len(latents[0])
+        if backend.HAS_STATIC_SHAPES:
+            latents = [one.take(range(_STEPS_AT_ONCE), axis=0, mode="clip") for one in latents]
+        return np.asarray(self._run_decode(latents))[:count].astype("uint8")
+
+    def _encode(self, images: Tensor) -> list[Tensor]:
+        """Below the top, latents are relative to their priors, and so follow the levels above."""
+        encoding = self._flow.encode(self._dequantizer.at(images))
+        *lower, (_, top) = zip(encoding.priors, encoding.latents, strict=True)
+        return [*(prior.standardized(one) for prior, one in lower), top]
+
+    def _decode(self, latents: list[Tensor]) -> Tensor:
+        *lower, top = map(ops.convert_to_tensor, latents)
         x = self._flow.decode(lambda n, prior: prior.at(lower[n]) if n < len(lower) else top)
-        return self._dequantizer.pixels(x).numpy().astype("uint8")
+        return self._dequantizer.pixels(x)
 
 
 def no_flow(model_name: str) -> UserError:

@@ -7,9 +7,8 @@ from collections.abc import Callable, Iterable, Sequence
 from typing import Any, NoReturn
 
 import numpy as np
-import tensorflow as tf
 
-from t2t import backend, registry
+from t2t import backend, runtime
 from t2t.checkpoints.experiment import Experiment
 from t2t.errors import UserError, did_you_mean
 from t2t.hparams import HParams
@@ -30,6 +29,8 @@ Image = str | os.PathLike[str] | bytes | np.ndarray
 
 
 class ImageModel(LoadedModel):
+    _pixels_per_accelerated_batch = _PIXELS_PER_BATCH
+
     def __init__(self, run: Experiment, models: Sequence[Model], step: int) -> None:
         super().__init__(run, KerasEngine(models), step)
         self.classes = properties.class_names(run)
@@ -49,17 +50,34 @@ class ImageModel(LoadedModel):
         return self.classes.index(label)
 
     @functools.cached_property
-    def _preprocess(self) -> Any:
-        spec = tf.TensorSpec([None, *properties.stored_shape(self.experiment)], tf.uint8)
-        return backend.function(functools.partial(preprocessed, self.experiment), (), [spec])
+    def _preprocess(self) -> Callable[[np.ndarray], np.ndarray]:
+        runtime.import_tensorflow()
+        from t2t.tasks.images import preprocessing
+
+        return preprocessing.on_arrays(self.experiment)
 
     def _in_batches(
-        self, work: Callable[[list[int]], Any], count: int, options: HParams, description: str
-    ) -> list[Any]:
+        self,
+        arguments_of: Callable[[list[int]], Sequence[np.ndarray]],
+        compute: Callable[..., Tensor],
+        count: int,
+        options: HParams,
+        description: str,
+    ) -> list[np.ndarray]:
+        """Returns the rows of `compute(*arguments_of(indices))`. Each argument has such rows."""
         [shape] = self.experiment.task.shapes.values()
-        pixels = math.prod(shape[:2])
-        per_worker = math.ceil(count / self.engine.workers)  # No worker stays idle.
-        size = options.batch_size or max(min(_PIXELS_PER_BATCH // pixels, per_worker), 1)
+        pixels = self._pixels_per_accelerated_batch if backend.accelerator() else _PIXELS_PER_BATCH
+        limit = options.batch_size or max(pixels // math.prod(shape[:2]), 1)
+        # No worker stays idle.
+        size = max(count if options.batch_size else math.ceil(count / self.engine.workers), 1)
+        size = min(_round_up(size) if backend.HAS_STATIC_SHAPES else size, limit)
+
+        def work(batch: list[int]) -> Any:
+            arguments = arguments_of(batch)
+            if backend.HAS_STATIC_SHAPES:  # The last batch repeats its last row.
+                arguments = [one.take(range(size), axis=0, mode="clip") for one in arguments]
+            return np.asarray(compute(*arguments))[: len(batch)]
+
         batches = batching.consecutive_batches(count, size)
         return batching.run_batches(work, batches, self.engine.workers, description, "images")
 
@@ -73,9 +91,12 @@ class GenerativeModel(LoadedModel):
 
     def interpolate(self, first: Image, last: Image, **options: Any) -> np.ndarray:
         """Returns `num_interp` images on a line through a flow's latents."""
-        interpolator = Interpolator(self.model)
-        settings = interpolator.options(**options)
-        return interpolator.between(self.as_target(first), self.as_target(last), settings)
+        settings = self._interpolator.options(**options)
+        return self._interpolator.between(self.as_target(first), self.as_target(last), settings)
+
+    @functools.cached_property
+    def _interpolator(self) -> Interpolator:
+        return Interpolator(self.model)
 
     def as_target(self, image: Image) -> np.ndarray:
         """Returns the image in the form that the model generates."""
@@ -120,16 +141,7 @@ def read_image(
     return images.read(source, (height, width), channels, pixel_range)
 
 
-def preprocessed(run: Experiment, stored: Tensor) -> Tensor:
-    """Runs the problem's `preprocess_example` on each image, as evaluation does."""
-    problem = registry.problem(run.problem_name)
-    shape = run.task.shapes["targets" if properties.generates_images(run) else "inputs"]
-
-    def one(pixels: Tensor) -> Tensor:
-        example = {"inputs": pixels, "targets": tf.zeros([1], tf.int64)}
-        result = problem.preprocess_example(example, "infer", run.hparams)
-        if not isinstance(result, dict):
-            raise UserError(f"To decode, {problem.name} must preprocess an image into one example.")
-        return tf.ensure_shape(tf.cast(result["inputs"], tf.float32), shape)
-
-    return tf.map_fn(one, stored, fn_output_signature=tf.TensorSpec(shape))
+def _round_up(size: int) -> int:
+    """Returns the next of 1, 2, 3, 4, 6, 8, 12 and so on."""
+    step = 2 ** max(size.bit_length() - 2, 0)
+    return math.ceil(size / step) * step

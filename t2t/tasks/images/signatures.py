@@ -12,7 +12,7 @@ from t2t.models.model import Model
 from t2t.tasks.images import properties
 from t2t.tasks.images.classifier import probabilities
 from t2t.tasks.images.generator import check_sampling, sample_images
-from t2t.tasks.images.loaded_model import preprocessed
+from t2t.tasks.images.preprocessing import preprocessed
 from t2t.tensors import Features, Tensor
 
 _IMAGES_AT_ONCE = 2
@@ -86,5 +86,5 @@ class _Generator:
     def _draw(self, labels: Tensor) -> Tensor:
         seeds = graph_requests.seeds(self._options.seed, tf.size(labels))
         blank = tf.zeros([tf.size(labels), *self._shape], tf.uint8)
-        numbers = tf.constant(0), tf.constant(self._options.temperature, tf.float32)
-        return sample_images(self._model, labels, blank, *numbers, seeds)
+        temperature = tf.constant(self._options.temperature, tf.float32)
+        return sample_images(self._model, labels, blank, 0, temperature, seeds)

@@ -30,7 +30,9 @@ def unrounded():
     return latents_of
 
 
-@pytest.mark.parametrize(("name", "levels"), [("glow", 4), ("next_frame_glow", 2)])
+@pytest.mark.parametrize(
+    ("name", "levels"), [("glow", 4), pytest.param("next_frame_glow", 2, marks=pytest.mark.jax)]
+)
 def test_a_walk_begins_and_ends_with_its_frames(name, levels, caplog):
     frames = walk(disturbed(fresh(name, f"n_levels={levels}", SHAPE), 0.03), num_interp=18)
     assert (frames.shape, frames.dtype) == ((18, *SHAPE), np.uint8)

@@ -23,6 +23,7 @@ def printed(model, *seeds):
     return [[label, f"{chance:.4f}"] for label, chance in best]
 
 
+@pytest.mark.jax
 def test_paths_bytes_and_arrays_give_the_models_own_probabilities(model, tmp_path):
     [path] = write_images(tmp_path, "a.png")
     pixels = image(0)
@@ -83,6 +84,7 @@ def test_a_folder_gives_paths_too(model, classifier, command, tmp_path):
     assert "No image can be read" in log
 
 
+@pytest.mark.jax
 def test_the_dev_split_gives_the_true_labels_too(model, classifier, command, tmp_path):
     write_dev_split(tmp_path, [3, 5, 0])
     rows, _ = command(

@@ -1,5 +1,8 @@
 """Drawing and completing images, from t2t-decoder and from Python."""
 
+import subprocess
+import sys
+
 import numpy as np
 import pytest
 
@@ -41,11 +44,43 @@ def test_a_sample_depends_on_its_seed_label_and_temperature_but_not_its_batch(mo
 
 
 @pytest.mark.slow
+@pytest.mark.jax
 def test_completing_keeps_the_upper_rows(model):
     small = image(0).reshape(8, 4, 8, 4, 3).mean((1, 3)).astype(int)
     for share, rows in [({}, 4), ({"given_share": 0.25}, 2)]:
         [found] = model.complete([image(0)], ["cat"], seed=0, **share)
         assert (found == small).all((1, 2)).tolist() == [True] * rows + [False] * (8 - rows)
+
+
+@pytest.mark.jax_only
+def test_batches_are_filled_to_few_shapes(model, monkeypatch):
+    rows = []
+
+    def sampler(labels, start, *_):
+        rows.append(len(labels))
+        return start + labels.reshape(-1, 1, 1, 1)
+
+    monkeypatch.setattr(model, "_sampler", lambda kept: sampler)
+    monkeypatch.setattr(model.engine, "workers", 2)
+    for count in range(1, 25):
+        assert model.sample(num_samples=count)[:, 0, 0, 0].tolist() == [
+            n % 10 for n in range(count)
+        ]
+    assert {*rows} == {1, 2, 3, 4, 6, 8, 12}
+    rows.clear()
+    assert len(model.sample(num_samples=11, batch_size=5)) == 11 and rows == [5, 5, 5]
+
+
+@pytest.mark.slow
+@pytest.mark.jax_only
+def test_jax_samples_without_tensorflow(generator, tmp_path):
+    script = (
+        "import sys; sys.modules['tensorflow'] = None; from t2t.bin import decoder; "
+        "sys.exit(decoder.COMMAND.main(sys.argv[1:]))"
+    )
+    flags = [f"--output_dir={generator}", f"--decode_to_file={tmp_path}", "--backend=jax"]
+    subprocess.run([sys.executable, "-c", script, *flags], check=True)
+    assert len(list(tmp_path.glob("0*.png"))) == 20
 
 
 @pytest.mark.slow
@@ -96,6 +131,7 @@ def test_the_decoder_completes_a_folder_and_the_dev_split(model, generator, comm
 
 
 @pytest.mark.slow
+@pytest.mark.jax
 def test_a_language_model_of_pixels_draws_too(tmp_path, forget_usr_dirs):
     @registry.register_problem
     class TinyFlat(ImageCifar10PlainGenFlat):
