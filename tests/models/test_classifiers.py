@@ -72,7 +72,9 @@ def test_every_kernel_of_a_revnet_without_bottlenecks_learns():
     assert "stage_1/block_0_f/conv_0/kernel" in kernels and min(kernels.values()) > 1e-6
 
 
-@pytest.mark.parametrize("changes", ["", "bottleneck=True,num_layers_per_block=[2]"])
+@pytest.mark.parametrize(
+    "changes", on_jax_too(["", "bottleneck=True,num_layers_per_block=[2]"], "")
+)
 def test_reversible_stages_equal_ordinary_ones_and_update_statistics_once(changes, monkeypatch):
     model, batch = classifier("revnet", changes), stripes(6)
     start = statistics_of(model)
@@ -135,10 +137,11 @@ def test_a_step_is_the_same_with_xla_and_near_it_in_16_bits(name, dtype, use_xla
     assert found == pytest.approx(expected, rel=1e-4 if dtype == "float32" else 0.03)
 
 
-@pytest.mark.parametrize("name", on_jax_too(TINY, "resnet", "revnet"))
+@pytest.mark.parametrize("name", on_jax_too(["basic_fc_relu", "resnet", "xception"], "resnet"))
 def test_an_accelerators_bfloat16_trains_and_labels_as_float32_does(name):
     keras.utils.set_random_seed(0)
-    models, batch = default_on_accelerator(lambda: classifier(name)), stripes(24)
+    changes = "hidden_size=32" * (name == "xception")  # A norm over 8 channels magnifies rounding.
+    models, batch = default_on_accelerator(lambda: classifier(name, changes)), stripes(24)
     exact, rounded = (compiled(one, batch).logits for one in models)
     assert_close(rounded, exact, 0.03 * np.abs(exact).max())
     assert_trains_alike(models, batch)

@@ -31,5 +31,4 @@ FAMILY = IMAGE_CLASSIFIER.but(
     checks=(_check,),
     free_in_warm_start=("num_layers_per_block",),
     tf1_converter="t2t.models.revnet.tf1_names",
-    suits_bfloat16=True,
 )  # fmt: skip
