@@ -219,13 +219,12 @@ class Evaluator:
 
     def _ignores_padding(self) -> bool:
         """Whether wider batches give the same scores."""
-        if self.model.repeats_original_scores:
-            return False
+        if self.model.task.is_classification:  # Tensor2Tensor's classifiers pooled over padding.
+            return not self.model.repeats_original_scores
         modality = self.model.modalities.get("targets")
         if modality is None or "targets" not in self._batches.sequence_names:
             return True
-        counts_zeros = np.any(modality.counted(ops.zeros((1, 1), "int32")))
-        return self.model.task.is_classification or not counts_zeros
+        return not np.any(modality.counted(ops.zeros((1, 1), "int32")))
 
     def _first_batches(self, max_steps: int | None) -> Iterator[Batch]:
         with contextlib.closing(Prefetched(self._batches, depth=2)) as batches:
