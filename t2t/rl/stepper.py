@@ -22,7 +22,8 @@ class Stepper:
 
     def start(self, context: Mapping[str, np.ndarray], seed: int) -> None:
         """Takes `inputs`, the `input_action`s between them, and any `input_reward`."""
-        batch = {name: self._as_batch(name, values) for name, values in context.items()}
+        names = context.keys() & {"inputs", "input_action", "input_reward"}
+        batch = {name: self._as_batch(name, context[name]) for name in sorted(names)}
         self._state = self._call(self._observe, batch)
         self._seeds, self.steps = np.array([seed], "int32"), 0
 

@@ -59,6 +59,9 @@ class Embeddings(Modality):
         vectors += ops.take(self.segments, ops.cast(in_second_segment(feature), "int32"), axis=0)
         return self.dropout(self.norm(vectors), training=training)
 
+    def counted(self, targets: Tensor) -> Tensor:
+        return targets != PAD_ID
+
 
 def in_second_segment(ids: Tensor) -> Tensor:
     separators = ops.cast(ids == SEPARATOR_ID, "int32")
