@@ -45,9 +45,9 @@ def choose_backend(name: str | None) -> None:
     if "keras" in sys.modules and _checked(name) != backend():
         raise UserError(
             f"This process already runs Keras on {backend()}, and Keras cannot change to {name}. "
-            f"Start a new process, with {_BACKEND_VARIABLE}={name} in its environment."
+            f"In a new process, choose before Keras is imported, or set KERAS_BACKEND={name}."
         )
-    os.environ[_BACKEND_VARIABLE] = _checked(name)
+    os.environ[_BACKEND_VARIABLE] = os.environ["KERAS_BACKEND"] = _checked(name)
 
 
 def import_backend(with_onednn: bool = False) -> None:

@@ -3,8 +3,10 @@
 import contextlib
 import contextvars
 import functools
+import itertools
 import math
 import re
+import traceback
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from typing import Any
 
@@ -14,6 +16,7 @@ import keras
 import numpy as np
 
 from t2t import runtime
+from t2t.errors import UserError
 from t2t.io import files
 from t2t.tensors import Features, Tensor
 
@@ -74,7 +77,7 @@ def stateless(
 
     def pure(values: Sequence[Tensor], *arguments: Any) -> tuple[Any, list[Tensor]]:
         mapping = list(zip(variables, values, strict=True))
-        with keras.StatelessScope(mapping, initialize_variables=False) as scope:
+        with keras.StatelessScope(mapping, initialize_variables=False) as scope, _refusing_tf():
             result = _plain(compute(*arguments))
         return result, [scope.get_current_value(one) for one in variables]
 
@@ -268,6 +271,23 @@ def _is_ampere_or_later() -> bool:
     capability = getattr(jax.local_devices()[0], "compute_capability", "")  # Such as "9.0".
     major = capability.partition(".")[0]
     return major.isdecimal() and int(major) >= 8
+
+
+@contextlib.contextmanager
+def _refusing_tf() -> Iterator[None]:
+    """Explains the failure of a user's code that hands JAX's tensors to TensorFlow."""
+    try:
+        yield
+    except (AttributeError, NotImplementedError, TypeError, ValueError) as error:
+        frames = list(traceback.walk_tb(error.__traceback__))
+        for (caller, line), (called, _) in itertools.pairwise(frames):
+            is_tf = called.f_globals.get("__name__", "").startswith("tensorflow.")
+            if is_tf and not isinstance(error, UserError):
+                raise UserError(
+                    f"{caller.f_code.co_filename}, line {line}, calls TensorFlow, which cannot "
+                    "compute with JAX's tensors. Use keras.ops there, or --backend=tensorflow."
+                ) from error
+        raise
 
 
 def _plain(nest: Any) -> Any:

@@ -102,6 +102,14 @@ CASES = {
 }
 # It has no weights of its own. What t2t-distill trains is an ordinary run of its student.
 NOT_A_NETWORK = {"distillation"}
+# These use the back end's own generator, so a seed gives each back end other numbers.
+DRAW_RANDOM_NUMBERS = {
+    "glow",
+    "next_frame_basic_recurrent",
+    "next_frame_basic_stochastic",
+    "next_frame_basic_stochastic_discrete",
+    "next_frame_glow",
+}
 
 
 def _sources(problem, folder):
