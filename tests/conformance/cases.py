@@ -104,6 +104,7 @@ CASES = {
 NOT_A_NETWORK = {"distillation"}
 # These use the back end's own generator, so a seed gives each back end other numbers.
 DRAW_RANDOM_NUMBERS = {
+    "cycle_gan",
     "glow",
     "next_frame_basic_recurrent",
     "next_frame_basic_stochastic",

@@ -60,7 +60,7 @@ def train_in_a_process(*flags):
 @pytest.mark.slow
 @pytest.mark.parametrize("name", sorted(CASES))
 def test_a_model_conforms(name, data_of, tmp_path, capsys, monkeypatch):
-    case, run = CASES[name], tmp_path / "run"
+    run = tmp_path / "run"
     flags = training_flags(name, data_of)
 
     def succeed(command, *own):
