@@ -8,6 +8,7 @@ import math
 import re
 import traceback
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from random import seed as seed_python
 from typing import Any
 
 import jax
@@ -178,6 +179,12 @@ def scan(
 
 def ensure_shape(x: Tensor, shape: Sequence[int | None]) -> Tensor:
     return x
+
+
+def set_random_seed(seed: int) -> None:
+    # Keras's own function would import TensorFlow. Its layers take their seeds from Python.
+    seed_python(seed)
+    np.random.seed(seed)
 
 
 def random(kind: str, shape: Sequence[Tensor], seed: Tensor) -> Tensor:

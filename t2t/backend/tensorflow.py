@@ -206,6 +206,11 @@ def ensure_shape(x: Tensor, shape: Sequence[int | None]) -> Tensor:
     return tf.ensure_shape(x, shape)
 
 
+def set_random_seed(seed: int) -> None:
+    """Decides the initial weights of the layers that are made from here on."""
+    keras.utils.set_random_seed(seed)
+
+
 def random(kind: str, shape: Sequence[Tensor], seed: Tensor) -> Tensor:
     """Draws float32 `uniform`, `normal` or `truncated_normal` values. `seed` is two integers.
 

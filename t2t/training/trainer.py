@@ -345,7 +345,7 @@ class Trainer:
 
     def _set_seed(self, seed: int) -> None:
         self._seed = seed
-        keras.utils.set_random_seed(seed)
+        backend.set_random_seed(seed)
 
     @functools.cached_property
     def _calls_ahead(self) -> int:

@@ -23,6 +23,7 @@ NEEDS_COPY = re.compile(
 TAKES_COPY = re.compile(r"files\.local_copy")
 # What handles only paths on this machine, and why.
 LOCAL = {
+    "accelerators.py": "device files",
     "io/files.py": "the file layer",
     "io/disk.py": "its local side",
     "io/gcs/*": "the cache, and files to upload",
