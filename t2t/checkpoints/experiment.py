@@ -9,7 +9,7 @@ import os
 from collections.abc import Iterable, Mapping
 from typing import Any
 
-from t2t import registry, settings
+from t2t import accelerators, registry, settings
 from t2t.checkpoints import checkpoint, run_folder, vocabularies
 from t2t.checkpoints.run_folder import Names, Saved
 from t2t.data_generators.image_utils import ImageProblem
@@ -77,6 +77,9 @@ class Experiment:
 
     def build_model(self, model_class: type | None = None) -> Any:
         """Returns the model with fresh weights. This imports the back end."""
+        from t2t import backend
+
+        accelerators.warn_if_unusable(backend.NAME, backend.accelerator())
         try:
             model = (model_class or registry.model(self.model_name))(self.hparams, self.task)
             model.create_weights()
