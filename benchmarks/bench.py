@@ -4,6 +4,7 @@ import contextlib
 import dataclasses
 import functools
 import gzip
+import importlib.util
 import json
 import os
 import subprocess
@@ -19,6 +20,7 @@ from t2t.io import files
 
 _PEER_PACKAGES = ["torch==2.13.0", "sentencepiece", "numpy", "transformers"]
 _SIDES = Path(__file__).parent / "sides"
+_CHECKOUT = Path(__file__).parents[1]
 _SECONDS_BETWEEN_SAMPLES = 0.1
 
 
@@ -40,6 +42,11 @@ class Bench:
     quick: bool
     train_minutes: float
     serve_minutes: float = 5.0
+    # For the GPU's rows. All others hide it.
+    shows_gpu: bool = False
+    with_peers: bool = True
+    batch_tokens: int = 32_768
+    multi30k: Path | None = None
 
     @property
     def reference(self) -> Path:
@@ -56,8 +63,12 @@ class Bench:
 
     def command(self, side: str, name: str, **flags: object) -> Measure:
         """Times a whole command of "t2t" or of the "original"."""
-        program = self._python(side).parent / name
-        return self._run([program, *(f"--{flag}={value}" for flag, value in flags.items())])
+        python = self._python(side)
+        program = [python.parent / name]
+        if side == "t2t":  # What its script does, so that t2t need not be installed.
+            module = f"t2t.bin.{name.removeprefix('t2t-').replace('-', '_')}"
+            program = [python, "-c", f"import sys, {module}; sys.exit({module}.COMMAND.main())"]
+        return self._run([*program, *(f"--{flag}={value}" for flag, value in flags.items())])
 
     def train(self, **flags: object) -> Measure:
         """Times t2t-trainer, with its scores as the details.
@@ -108,10 +119,18 @@ class Bench:
     def _python(self, side: str) -> Path:
         if side.startswith("original"):
             return _original_bin(self.reference) / "python"
-        return _peers_python() if side == "peers" else Path(sys.executable)
+        has_peers = all(map(importlib.util.find_spec, ("torch", "transformers")))
+        needs_own = side == "peers" or (side == "peers_gpu" and not has_peers)
+        return _peers_python() if needs_own else Path(sys.executable)
 
     def _run(self, command: list[Any]) -> Measure:
-        private = {"CUDA_VISIBLE_DEVICES": "-1", "T2T_CACHE_DIR": str(self.work / "cache")}
+        caches = ("T2T_CACHE_DIR", "TORCHINDUCTOR_CACHE_DIR")  # Each row compiles afresh.
+        private = {name: str(self.work / name.lower()) for name in caches}
+        if not self.shows_gpu:
+            private["CUDA_VISIBLE_DEVICES"] = "-1"
+        if command[0] == Path(sys.executable):
+            paths = [str(_CHECKOUT), os.environ.get("PYTHONPATH", "")]
+            private["PYTHONPATH"] = os.pathsep.join(filter(None, paths))
         with open(self.work / "stdout", "wb") as out, open(self.work / "stderr", "wb") as log:
             start = time.perf_counter()
             process = subprocess.Popen(
@@ -129,7 +148,7 @@ class Bench:
             ended.set()
         process.returncode = os.waitstatus_to_exitcode(status)
         if process.returncode:
-            ending = (self.work / "stderr").read_text("utf-8", "replace")[-2000:]
+            ending = (self.work / "stderr").read_text("utf-8", "replace")[-4000:]
             words = " ".join(map(str, command))
             raise SideError(f"{words}\nended with {process.returncode}:\n{ending}")
         # The kernel's figure is exact, but only for the largest single process.

@@ -15,7 +15,8 @@ _CHECKPOINT = "model.ckpt-3000"
 def decoder(bench: Bench) -> Iterator[Result]:
     """t2t-decoder of 3,000 captions, beam 4, as a whole command, from the original's checkpoint.
 
-    The first 1,000 are test_2016_flickr, on which BLEU is taken.
+    The first 1,000 are test_2016_flickr, on which BLEU is taken. JAX and CTranslate2 each run
+    twice, since the second command finds the first one's work in the cache.
     """
     stems = ("test_2016_flickr", "val", "train")
     lines = [line for stem in stems for line in bench.captions(f"{stem}.en")]
@@ -41,7 +42,9 @@ def decoder(bench: Bench) -> Iterator[Result]:
     names = {"problem": "captions_ende", "model": "transformer", "hparams_set": "captions_tiny"}
     checkpoint = {"checkpoint_path": run["output_dir"] / _CHECKPOINT}
     yield decode("The original", "original", "", run | names | checkpoint)
-    yield decode("t2t", "t2t", "3x", run)
+    yield decode("t2t", "t2t", "3x", run | {"backend": "tensorflow"})
+    yield decode("t2t on JAX, compiling", "t2t", "", run | {"backend": "jax"})
+    yield decode("t2t on JAX", "t2t", "", run | {"backend": "jax"})
     yield decode("t2t, ctranslate2, converting", "t2t", "", run | {"engine": "ctranslate2"})
     yield decode("t2t, ctranslate2", "t2t", "8x", run | {"engine": "ctranslate2"})
     yield decode(

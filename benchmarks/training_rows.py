@@ -24,8 +24,12 @@ def step(bench: Bench) -> Iterator[Result]:
     yield Result(work, "The original", original, note=_weights(original))
     torch = bench.call("peers", "step", **job, **_SMALL)
     yield Result(work, "PyTorch", torch, note=_weights(torch))
-    for side, use_xla in [("t2t", True), ("t2t without XLA", False)]:
-        measure = bench.call("t2t", "step", **job, use_xla=use_xla)
+    for side, backend, use_xla in [
+        ("t2t", "tensorflow", True),
+        ("t2t without XLA", "tensorflow", False),
+        ("t2t on JAX", "jax", True),
+    ]:
+        measure = bench.call("t2t", "step", **job, backend=backend, use_xla=use_xla)
         note = f"{_weights(measure)}; {torch.seconds / measure.seconds:.2f}x PyTorch"
         yield Result(work, side, measure, "1.7x; 1.3x PyTorch" if use_xla else "", note)
 

@@ -39,12 +39,12 @@ def step(rows: int, length: int, size: int, repeats: int, **sizes: int) -> dict[
     torch.set_num_threads(_cores())
     model = Transformer(size, length, **sizes)
     optimizer = torch.optim.Adam(model.parameters(), 1e-4, (0.9, 0.997), 1e-9, fused=True)
-    batch = timing.random_batch(rows, length, size)
-    inputs, targets = (torch.from_numpy(ids).long() for ids in batch.values())
+    arrays = timing.random_batch(rows, length, size)
+    batch = {name: torch.from_numpy(ids) for name, ids in arrays.items()}
 
     def update() -> None:
         optimizer.zero_grad()
-        model(inputs, targets).backward()
+        model(batch).backward()
         optimizer.step()
 
     weights = sum(one.numel() for one in model.parameters())

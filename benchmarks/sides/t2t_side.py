@@ -7,6 +7,7 @@ import timing
 
 import t2t
 from t2t import runtime
+from t2t.tensors import Spec
 from t2t.text.subword_encoder import SubwordTextEncoder
 
 
@@ -27,16 +28,17 @@ def encode(text: str, vocabulary: str, in_batch: bool) -> dict[str, Any]:
     return {"seconds": seconds, "ids": timing.digest(ids)}
 
 
-def step(rows: int, length: int, size: int, repeats: int, use_xla: bool) -> dict[str, Any]:
-    runtime.prepare_process()
-    import tensorflow as tf
-
+def step(
+    rows: int, length: int, size: int, repeats: int, backend: str, use_xla: bool
+) -> dict[str, Any]:
+    runtime.choose_backend(backend)
+    runtime.import_backend()
     from t2t.training.optimizers import build_optimizer
     from t2t.training.train_step import TrainStep
 
-    model = _experiment("", "transformer_small", size, {}).build_model()
-    batch = tf.nest.map_structure(tf.constant, timing.random_batch(rows, length, size))
-    spec = {name: tf.TensorSpec.from_tensor(ids) for name, ids in batch.items()}
+    model = random_experiment("", "transformer_small", size, {}).build_model()
+    batch = timing.random_batch(rows, length, size)
+    spec = {name: Spec(ids.shape, ids.dtype.name) for name, ids in batch.items()}
     train_step = TrainStep(model, build_optimizer(model.hparams), spec, use_xla=use_xla)
     seconds = timing.median_seconds(lambda: train_step([batch], 0, 1e-4), repeats)
     weights = sum(one.numpy().size for one in model.trainable_weights)
@@ -51,7 +53,7 @@ def random_run(output_dir: str, vocabulary: str, hparams_set: str) -> dict[str, 
 
     encoder = SubwordTextEncoder(vocabulary)
     encoders = {"inputs": encoder, "targets": encoder}
-    experiment = _experiment(output_dir, hparams_set, encoder.vocab_size, encoders)
+    experiment = random_experiment(output_dir, hparams_set, encoder.vocab_size, encoders)
     experiment.save()
     seconds, model = timing.timed(experiment.build_model)
     values = {name: one.numpy() for name, one in named_weights(model).items()}
@@ -100,7 +102,9 @@ def bare_ctranslate2(
     return timing.time_decoding(translate, [list(map(tokens, batch)) for batch in batches])
 
 
-def _experiment(folder: str, hparams_set: str, size: int, encoders: dict[str, Any]) -> Any:
+def random_experiment(
+    folder: str, hparams_set: str, size: int, encoders: dict[str, Any], overrides: str = ""
+) -> Any:
     from t2t import settings
     from t2t.checkpoints.experiment import Experiment
     from t2t.data_generators.modality_type import ModalityType
@@ -108,7 +112,7 @@ def _experiment(folder: str, hparams_set: str, size: int, encoders: dict[str, An
 
     features = ("inputs", "targets")
     task = Task(dict.fromkeys(features, ModalityType.SYMBOL), dict.fromkeys(features, size))
-    hparams = settings.build_hparams(hparams_set)
+    hparams = settings.build_hparams(hparams_set, overrides)
     return Experiment(folder, "random", "transformer", hparams_set, hparams, None, task, encoders)
 
 

@@ -30,6 +30,14 @@ def median_seconds(work: Callable[[], Any], repeats: int) -> float:
     return statistics.median([timed(work)[0] for _ in range(repeats + 2)][2:])
 
 
+def first_and_steady(decode: Callable[[], int], repeats: int) -> dict[str, Any]:
+    """Times the first call apart from the later ones. `decode` returns its count of tokens."""
+    first_seconds, _ = timed(decode)
+    seconds, tokens = zip(*[timed(decode) for _ in range(repeats)])  # noqa: B905
+    median = statistics.median(seconds)
+    return {"seconds": median, "first_seconds": first_seconds, "tokens": min(tokens)}
+
+
 def time_decoding(
     decode: Callable[[Any], Iterable[Sequence[Any]]], batches: Sequence[Sequence[Any]]
 ) -> dict[str, Any]:
