@@ -15,7 +15,7 @@ from t2t.training.learning_rate import learning_rate
 from t2t.training.optimizers import build_optimizer
 from t2t.training.train_step import reseed
 from tests.bert.cases import batch, experiment, pieces
-from tests.models.running import run, training_gradients
+from tests.models.running import training_gradients
 
 KINDS = {
     "labels": ("class_label", {}, [[0], [2]]),
@@ -40,12 +40,12 @@ def case(request):
 @pytest.mark.jax
 def test_an_example_counts_the_same_in_any_batch(case):
     model, targets = case
+    compiled = backend.function(lambda batch: model(batch)[2:], [model])
 
     def sums(*arguments):
-        output = run(model, model, features(targets, *arguments))
-        return np.array(tree.flatten([output.losses, dict(output.measures)]))
+        return np.array(tree.flatten(compiled(features(targets, *arguments))))
 
-    apart = sums(slice(0, 1)) + sums(slice(1, 2))
+    apart = sums(slice(0, 1), 16) + sums(slice(1, 2), 16)
     np.testing.assert_allclose(sums(slice(None), 35), apart, rtol=1e-4)
 
 

@@ -24,7 +24,7 @@ class HashedUniform:
     def from_ids(cls, ids: Tensor) -> "HashedUniform":
         """A text gets the same numbers at each evaluation, in any batch and under any padding."""
         terms = ops.cast(ids, "uint32") * mix_bits(_columns(ops.shape(ids)[1]) + 1)
-        return cls(ops.view(ops.sum(ops.view(terms, "int32"), axis=1), "uint32"))
+        return cls(ops.cast(ops.sum(ops.cast(terms, "int32"), axis=1), "uint32"))
 
     def next(self, width: Tensor) -> Tensor:
         """Returns float32 [batch, width]."""
@@ -81,4 +81,4 @@ def sample(logits: Tensor, uniform: HashedUniform) -> Tensor:
 
 
 def _columns(width: Tensor) -> Tensor:
-    return ops.view(ops.arange(width), "uint32")
+    return ops.cast(ops.arange(width), "uint32")
