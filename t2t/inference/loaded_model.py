@@ -259,7 +259,15 @@ class LoadedModel:
             ids, output = [*self.encoding.ids("targets", target, 0), EOS_ID], target
         _check_length("output", len(request.prefix + ids), limit)
         batch = self.engine.attention([request], [ids])
-        weights = {kind: [layer[0] for layer in layers] for kind, layers in batch.items()}
+        # The engine may have padded both sides. BERT reads [CLS] before its input.
+        read = len(request.inputs) + limits.fits_inputs_itself(self.experiment)
+        written = len(request.prefix + ids)
+        sizes = {"encoder": (read, read), "cross": (written, read), "decoder": (written, written)}
+        weights = {
+            kind: [layer[0, :, :queries, :keys] for layer in batch[kind]]
+            for kind, (queries, keys) in sizes.items()
+            if kind in batch
+        }
         return Attention(request.inputs, request.prefix + ids, output, weights)
 
     def text(self, ids: Iterable[int], options: HParams, feature: str = "targets") -> str:

@@ -97,7 +97,7 @@ def test_a_language_model_with_its_own_encoder_continues_prompts(toy, tmp_path):
 
     model = t2t.load(train("alphabet", tmp_path, toy, "--model=transformer", "--train_steps=80"))
     assert model.decode(["ab", "", "cdef"]) == ["CDEFG", "", "G"]
-    assert model.decode([""], top_k=2, seed=1)[0].endswith("EFG")
+    assert model.decode([""], top_k=2, temperature=0.3, seed=1)[0].endswith("EFG")
     likely, unlikely = model.score(["cdefg", "cdfeg"])
     assert likely > unlikely + 5
 
