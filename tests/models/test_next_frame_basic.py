@@ -61,8 +61,9 @@ def test_the_full_latent_tower_trains_and_predicts():
     assert np.any(rolled(model, clips, 1) != rolled(model, clips, 1, seeds=(2, 3)))
 
 
-@pytest.mark.jax
-@pytest.mark.parametrize("ending", ["basic_stochastic", "basic_stochastic_discrete"])
+@pytest.mark.parametrize(
+    "ending", [pytest.param("basic_stochastic", marks=pytest.mark.jax), "basic_stochastic_discrete"]
+)
 def test_a_clip_depends_on_its_own_seed_alone(ending):
     model = sensitive_model(f"{ending}_tiny")
     clips = random_clips(model)

@@ -1,4 +1,6 @@
 import itertools
+import subprocess
+import sys
 
 import gymnasium
 import numpy as np
@@ -91,3 +93,18 @@ def test_a_model_that_predicts_no_rewards_is_refused(run, monkeypatch):
     env = WorldModelEnv(run, rewards=False)
     env.reset(seed=0)
     assert env.step(1)[1] == 0
+
+
+WITHOUT_TENSORFLOW = """
+import sys
+sys.modules["tensorflow"] = None
+import numpy as np, t2t
+model = t2t.load(sys.argv[1], backend="jax")
+frames = np.zeros((2, *model.frame_shape), "uint8")
+assert model.predict(frames, 2, actions=[0, 1, 0], rewards=[1, 1]).shape == frames.shape
+"""
+
+
+@pytest.mark.jax_only
+def test_on_jax_a_run_predicts_without_tensorflow(run):
+    subprocess.run([sys.executable, "-c", WITHOUT_TENSORFLOW, run], check=True)
