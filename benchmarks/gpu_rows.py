@@ -256,8 +256,10 @@ def _multi30k_copy(bench: Bench) -> Path:
         if bench.quick:
             bench.write_lines(f"raw/{plain}", _sentences(np.full(40, 6), 50, seed))
             continue
-        folder = bench.multi30k or bench.data("multi30k")
+        folder = bench.multi30k or bench.shared / "data/multi30k"
         if not (found := [folder / one for one in (name, plain) if (folder / one).exists()]):
-            raise SideError(f"{folder} has neither {name} nor {plain}.")
+            raise SideError(
+                f"{folder} has neither {name} nor {plain}. --multi30k names the folder."
+            )
         shutil.copyfile(found[0], raw / found[0].name)
     return raw

@@ -14,6 +14,7 @@ def train(batches: str, warm_up: int, rate: float, needs_gpu: bool, **sizes: Any
     """Trains on the batches that t2t's side has stored, which wait in pinned memory."""
     device = _device(needs_gpu)
     on_gpu = device == "cuda"
+    torch.manual_seed(0)
     with np.load(batches) as stored:
         arrays = {name: torch.from_numpy(stored[name].astype("int32")) for name in stored.files}
     arrays = {name: one.pin_memory() if on_gpu else one for name, one in arrays.items()}
@@ -59,6 +60,7 @@ def decode(
     import transformers
 
     device = _device(needs_gpu)
+    torch.manual_seed(0)
     stack = {"layers": layers, "attention_heads": heads, "ffn_dim": filter_width}
     ids = {"pad_token_id": _PAD_ID, "eos_token_id": _EOS_ID, "decoder_start_token_id": _EOS_ID}
     config = transformers.M2M100Config(
