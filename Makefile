@@ -2,9 +2,12 @@
 PYTHON ?= python3
 BIN := .venv/bin
 PYTEST := $(BIN)/python -m pytest -q -n 2 --dist worksteal
+ON_JAX := T2T_BACKEND=jax T2T_GPU_TESTS_ON_CPU=1
 QUICKSTART_MINUTES ?= 3
+EXTRAS ?= cuda tpu
 
-.PHONY: quickstart test test-slow test-jax test-gpu test-full test-beam test-estimator lint format check-install benchmark
+.PHONY: quickstart test test-slow test-jax test-gpu test-full test-beam test-estimator
+.PHONY: test-benchmarks lint format check-install check-extras benchmark
 
 .venv/installed: pyproject.toml
 	test -x $(BIN)/python || $(PYTHON) -m venv .venv
@@ -25,14 +28,14 @@ test-slow: .venv/installed
 	$(PYTEST) -m "slow and not full"
 
 test-jax: .venv/installed
-	T2T_BACKEND=jax $(PYTEST) -m "jax and not full"
+	$(ON_JAX) $(PYTEST) -m "jax and not full"
 
 test-gpu: .venv/installed
 	T2T_BACKEND=jax $(BIN)/python -m pytest -q tests/gpu
 
 test-full: .venv/installed
 	$(PYTEST)
-	T2T_BACKEND=jax $(PYTEST) -m jax
+	$(ON_JAX) $(PYTEST) -m jax
 
 # Beam holds protobuf at an older version, so it has an environment of its own.
 .venv-beam/installed: pyproject.toml
@@ -51,6 +54,9 @@ test-beam: .venv-beam/installed
 test-estimator: .venv-estimator/installed .venv/installed
 	.venv-estimator/bin/python -m pytest -q tests/estimator
 
+test-benchmarks: .venv/installed
+	$(BIN)/python -m benchmarks gpu --small
+
 lint: .venv/installed
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
@@ -63,6 +69,9 @@ format: .venv/installed
 
 check-install: .venv/installed
 	PYTHON=$(PYTHON) tools/check_install.sh
+
+check-extras: .venv/installed
+	UV=$(BIN)/uv tools/check_extras.sh $(EXTRAS)
 
 benchmark: .venv/installed
 	$(BIN)/python -m benchmarks $(ROWS)

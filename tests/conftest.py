@@ -25,11 +25,14 @@ settings.load_profile("seeded")
 def pytest_collection_modifyitems(items):
     """One process has one back end, and runs the tests that are for it."""
     if runtime.backend() != "jax":
-        items[:] = [one for one in items if not one.get_closest_marker("jax_only")]
+        items[:] = [one for one in items if not _needs_jax(one)]
     for item in items:
-        is_for_both = item.path.parent.name in ("conformance", "oracle")
-        if is_for_both or item.get_closest_marker("jax_only"):
+        if item.path.parent.name in ("conformance", "oracle") or _needs_jax(item):
             item.add_marker("jax")
+
+
+def _needs_jax(item):
+    return item.get_closest_marker("jax_only") or item.get_closest_marker("gpu")
 
 
 def pytest_make_parametrize_id(val, argname):

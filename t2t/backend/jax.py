@@ -30,9 +30,11 @@ _SLOTS_PER_BLOCK = 8
 _FUSED_MASKED_LOGIT = -1e4
 _may_fuse = contextvars.ContextVar("may_fuse", default=True)
 
-if jax.config.jax_compilation_cache_dir is None:
+if jax.config.values["jax_compilation_cache_dir"] is None:
     jax.config.update("jax_compilation_cache_dir", files.cache_dir("jax"))
     jax.config.update("jax_compilation_cache_max_size", _COMPILATION_CACHE_BYTES)
+    # Building a model compiles many small programs, which add up to seconds.
+    jax.config.update("jax_persistent_cache_min_compile_time_secs", 0.1)
 
 
 def accelerator() -> str | None:
@@ -246,8 +248,8 @@ def fused_attention(queries: Tensor, keys: Tensor, values: Tensor, bias: Tensor)
         return None
     bias = jnp.maximum(bias, _FUSED_MASKED_LOGIT).astype(queries.dtype)
     bias = jnp.broadcast_to(bias, jnp.broadcast_shapes(bias.shape, (1, 1, length, slots)))
-    by_position = (one.swapaxes(1, 2) for one in (queries, keys, values))
-    context = jax.nn.dot_product_attention(*by_position, bias, scale=1.0, implementation="cudnn")
+    q, k, v = (one.swapaxes(1, 2) for one in (queries, keys, values))
+    context = jax.nn.dot_product_attention(q, k, v, bias, scale=1.0, implementation="cudnn")
     return context.swapaxes(1, 2)
 
 

@@ -193,7 +193,9 @@ def write_saved_model(
     from t2t.checkpoints.restore import restored_model
     from t2t.export import saved_model
 
-    model = restored_model(experiment, chosen)
+    # The device that happens to write an export must not decide its precision.
+    portable = experiment.hparams.replace(auto_bfloat16=False)
+    model = restored_model(dataclasses.replace(experiment, hparams=portable), chosen)
     exported = task_kind.of(experiment).signatures(experiment, model, options)
     saved_model.write(model, exported.signatures, folder)
     return {"signatures": list(exported.signatures), "notes": exported.notes, _CHECKS_LENGTHS: True}

@@ -43,7 +43,10 @@ def recomputed(branch: Branch, x: Tensor, shared: Any = None) -> Tensor:
     def backward(saved: tuple[Values, Tensor], upstream: Tensor) -> Gradients:
         like = Gradients(saved[1], saved[0].floats, saved[0].weights)
         return backend.run_isolated(
-            lambda upstream, saved: replay.backward(*saved, upstream)[1], upstream, saved, like
+            lambda upstream, saved: replay.backward(saved[0], saved[1], upstream)[1],
+            upstream,
+            saved,
+            like,
         )
 
     inputs = Gradients(x, replay.values.floats, replay.values.weights)

@@ -43,7 +43,7 @@ def reseed(model: Model, seed: int, batch_number: Tensor) -> None:
     first = ops.cast(batch_number, "uint32") * len(generators) + np.uint32(seed * 48_271 % 2**32)
     for number, generator in enumerate(generators):
         stream = ops.cast(ops.bitwise_and(first + number, np.uint32(2**31 - 1)), "int32")
-        backend.variable_of(generator).assign(ops.cast(stream * np.int32([1, 0]), generator.dtype))
+        backend.variable_of(generator).assign(ops.cast(ops.stack([stream, 0]), generator.dtype))
 
 
 def compute_gradients(

@@ -1,10 +1,12 @@
 """What changes on an accelerator, which a CPU stands in for."""
 
 import json
+import re
 import threading
 
 import pytest
 from safetensors.numpy import load_file
+from tensorflow.core.protobuf.saved_model_pb2 import SavedModel
 
 from t2t import backend, registry, settings
 from t2t.bin import trainer
@@ -39,6 +41,15 @@ def test_bfloat16_is_the_default_until_a_run_chooses_its_type(accelerator):
     assert dtype == dtype_of("", saved)[0] == "float32"
     assert dtype_of("auto_bfloat16=True", saved)[0] == "bfloat16"
     assert dtype_of("gpu_automatic_mixed_precision=True")[0] == "float16"
+
+
+def test_an_export_that_is_written_on_an_accelerator_is_float32(toy, tmp_path, accelerator):
+    flags = ["--train_steps=0", "--schedule=train", "--export_saved_model"]
+    assert toy.train(tmp_path, *flags, hparams=SMALL) == 0
+    (path,) = tmp_path.glob("export/best/*/saved_model.pb")
+    graph = str(SavedModel.FromString(path.read_bytes()))
+    assert "type: DT_FLOAT\n" in graph
+    assert not re.search(r'key: "T"\s+value {\s+type: DT_BFLOAT16', graph)
 
 
 def test_a_users_layers_stay_in_float32(accelerator):
