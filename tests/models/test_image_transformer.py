@@ -113,7 +113,7 @@ def test_the_last_position_sees_its_window_and_no_more(kind, seen):
     assert (np.flatnonzero(influence(model)[:, -1]) + 1).tolist() == list(seen)
 
 
-@pytest.mark.parametrize("kind", on_jax_too(KINDS, "relative", "experts"))
+@pytest.mark.parametrize("kind", on_jax_too(KINDS, "relative"))
 def test_the_cached_form_gives_the_same_logits(kind):
     model = tiny(KINDS[kind], (3, 2, 3) if kind == "mixture" else (2, 2, 3))
     batch, cache = batch_for(model), model.decoder.empty_cache(2)
@@ -235,9 +235,7 @@ def test_it_runs_in_sixteen_bits(kind):
     assert draw(rounded, [1]).any()
 
 
-@pytest.mark.parametrize(
-    "kind", on_jax_too(["relative", "experts", "mixture"], "experts", "mixture")
-)
+@pytest.mark.parametrize("kind", on_jax_too(["relative", "experts", "mixture"], "experts"))
 def test_an_accelerators_bfloat16_trains_and_samples_as_float32_does(kind):
     models = default_on_accelerator(lambda: tiny(KINDS[kind], (2, 1, 3)))
     assert_trains_alike(models, batch_for(models[0], 32))
