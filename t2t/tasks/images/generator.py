@@ -80,7 +80,7 @@ class ImageGenerator(GenerativeModel, ImageModel):
         return self.as_targets([self.read(image)])[0]
 
     def as_targets(self, stored: Sequence[np.ndarray]) -> np.ndarray:
-        images = self._preprocess(np.stack(stored)) if stored else []
+        images: Any = self._preprocess(np.stack(stored)) if stored else []
         return np.asarray(images, np.uint8).reshape(-1, *self.shape)
 
     def draw(self, labels: np.ndarray, given: np.ndarray | None, options: HParams) -> np.ndarray:

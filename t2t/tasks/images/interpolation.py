@@ -25,11 +25,11 @@ class Interpolator:
         if not (hasattr(model, "flow") and hasattr(model, "dequantizer")):
             raise no_flow(model.name)
         self._flow, self._dequantizer = model.flow, model.dequantizer
+        self._run_encode, self._run_decode = self._encode, self._decode
         # A walk takes so few calls that TensorFlow would not earn back the time to trace a graph.
-        self._run_encode, self._run_decode = (
-            backend.function(one, [model]) if backend.HAS_STATIC_SHAPES else one
-            for one in (self._encode, self._decode)
-        )
+        if backend.HAS_STATIC_SHAPES:
+            self._run_encode = backend.function(self._encode, [model])
+            self._run_decode = backend.function(self._decode, [model])
 
     def options(self, overrides: str = "", /, **values: Any) -> HParams:
         """Returns decode hparams that fit the model. By default, all of its levels move."""
