@@ -14,9 +14,10 @@ PROGRAM = """
 import json, sys
 sys.modules["tensorflow"] = None
 import t2t
-from t2t.bin import trainer
+from t2t.bin import decoder, trainer
 run, text, *flags = sys.argv[1:]
 assert trainer.COMMAND.main([f"--output_dir={run}", *flags]) == 0
+assert decoder.COMMAND.main([f"--output_dir={run}", f"--decode_to_file={run}.txt"]) == 0
 print(json.dumps(t2t.load(run, backend="jax").decode([text])))
 """
 LINES = [f"the {'dog ' * (n % 3)}cat {'.' * (n // 3)}" for n in range(24)]
@@ -29,7 +30,7 @@ def trained_and_decoded(folder, text, **flags):
     done = subprocess.run(command, capture_output=True, text=True)
     assert done.returncode == 0, done.stderr
     scores, [output] = map(json.loads, done.stdout.splitlines())
-    assert scores["loss"] > 0
+    assert scores["loss"] > 0 and (folder / "run.txt").exists()
     return output
 
 
