@@ -120,7 +120,8 @@ class Attention(Layer):
     ) -> Tensor:
         logits = full(ops.matmul(queries, ops.swapaxes(memory["keys"], 2, 3))) + bias
         if self.relative is not None:
-            distances = attention_bias.distances(*ops.shape(logits)[2:], index)
+            length, slots = ops.shape(logits)[2:]
+            distances = attention_bias.distances(length, slots, index)
             logits += full(self.relative.logits(queries, distances))
         weights = self._attention_weights(logits, training)  # [batch, heads, queries, keys]
         context = ops.matmul(weights, memory["values"])

@@ -40,6 +40,7 @@ def model():
     return never_ending(tiny_model(PAIRS))
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("search", [Search(2, alpha=0, return_beams=True), Search(temperature=2.0)])
 def test_outputs_that_outgrow_the_cache_reach_their_limit_with_their_scores(model, search):
     # A member without a cache fills no slots with the prefix, unlike the other.

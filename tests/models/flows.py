@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from t2t import registry, settings
+from t2t import backend, registry, settings
 from t2t.data_generators.task import Task
 from t2t.hparams import rules
 from t2t.models import family
@@ -26,6 +26,7 @@ def fresh(name, changes="", shape=SHAPE, is_video=None):
     hparams = settings.build_hparams(f"{name}_tiny", _SMALL)
     hparams.parse(_SMALL_DYNAMICS if name != "glow" else "").parse(changes)
     rules.check_hparams(hparams, family.of(name))
+    backend.set_random_seed(0)
     return registry.model(name)(hparams, task_of(shape, is_video or name != "glow"))
 
 

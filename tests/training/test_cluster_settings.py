@@ -1,13 +1,16 @@
 import json
 import os
+from unittest import mock
 
 import pytest
+import tensorflow as tf
 
 from t2t.bin import make_tf_configs, run_flags, trainer
 from t2t.errors import UserError
-from t2t.training import strategies
-from t2t.training.cluster import find_cluster
+from t2t.training.cluster import Cluster, find_cluster
+from t2t.training.devices import usable_devices
 from t2t.training.options import DeviceOptions
+from t2t.training.tensorflow import strategies
 
 # As Tensor2Tensor prints them.
 ASYNCHRONOUS_WORKER = (
@@ -102,7 +105,30 @@ def test_flags_choose_the_gpus(monkeypatch, shown, flags, visible):
     ("present", "wanted", "used"), [(8, 4, 4), (3, 4, 2), (4, 7, 1), (0, 2, 0), (2, 0, 0)]
 )
 def test_too_few_gpus_share_the_batches_equally(present, wanted, used):
-    assert strategies._usable_devices(present, wanted) == used
+    assert usable_devices(present, wanted) == used
+
+
+@pytest.mark.parametrize(("gpus", "expected"), [(["GPU:0"], "NCCL"), ([], "AUTO")])
+def test_workers_with_gpus_sum_over_nccl(gpus, expected, monkeypatch):
+    strategy = mock.Mock(**{"return_value.num_replicas_in_sync": 2})
+    monkeypatch.setattr(tf.distribute, "MultiWorkerMirroredStrategy", strategy)
+    monkeypatch.setattr(tf.config, "list_physical_devices", lambda kind: gpus)
+    monkeypatch.setattr(tf.config, "set_visible_devices", mock.Mock())
+    cluster = Cluster(["127.0.0.1:1", "127.0.0.1:2"], [], False, 0)
+    monkeypatch.setattr(strategies, "find_cluster", lambda _: cluster)
+    strategies.choose_devices(DeviceOptions())
+    assert strategy.call_args.args[1].implementation.name == expected
+
+
+@pytest.mark.parametrize(
+    ("workers", "is_server", "gpus"), [(2, False, {"GPU": 1}), (2, True, {"GPU": 0}), (1, True, {})]
+)
+def test_an_asynchronous_worker_offers_one_gpu(workers, is_server, gpus, monkeypatch):
+    monkeypatch.setattr(tf.distribute, "Server", server := mock.Mock(side_effect=SystemExit))
+    addresses = ["127.0.0.1:1", "127.0.0.1:2"][:workers]
+    with pytest.raises(SystemExit):
+        strategies.serve(Cluster(addresses, ["127.0.0.1:3"], is_server, int(not is_server)))
+    assert dict(server.call_args.kwargs["config"].device_count) == gpus
 
 
 def test_a_machine_without_a_tpu_says_so():

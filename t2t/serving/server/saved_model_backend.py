@@ -21,6 +21,8 @@ _INLINE = -1  # Runs in the caller's thread. A pool only slows a step's many sma
 class SavedModelBackend:
     def __init__(self, folder: str, workers: int, gpu_fraction: float) -> None:
         self.workers = 1 if tf.config.list_physical_devices("GPU") else workers
+        # A SavedModel cannot say that it needs whole float32 products, as Glow's inverse does.
+        tf.config.experimental.enable_tensor_float_32_execution(False)
         config = tf.compat.v1.ConfigProto(
             inter_op_parallelism_threads=_INLINE,
             intra_op_parallelism_threads=int(os.environ.get("TF_NUM_INTRAOP_THREADS") or 0),
