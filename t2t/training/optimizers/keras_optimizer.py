@@ -61,7 +61,8 @@ class KerasOptimizer(Optimizer):
             if getattr(self._rule, option):
                 raise UserError(f"t2t does not apply the {option} of Keras's {self.kind}.")
         self._rule.build(list(weights.values()))
-        if len(self._rule.variables) > 1:  # The one is Keras's own count, which stays unused.
+        unstored = set(map(id, self._rule.variables)) - set(map(id, self.state.values()))
+        if len(unstored) > 1:  # The one is Keras's own count, which stays unused.
             raise UserError(f"Keras's {self.kind} keeps state that t2t cannot store.")
 
     def apply(self, weights: Variables, gradients: Features, rate: Tensor, updates: Tensor) -> None:
