@@ -2,7 +2,8 @@
 PYTHON ?= python3
 BIN := .venv/bin
 PYTEST := $(BIN)/python -m pytest -q -n 2 --dist worksteal
-ON_JAX := T2T_BACKEND=jax T2T_GPU_TESTS_ON_CPU=1
+# The tests' models are tiny, so compiling takes most of their time, and optimizing doubles that.
+ON_JAX := T2T_BACKEND=jax T2T_GPU_TESTS_ON_CPU=1 JAX_DISABLE_MOST_OPTIMIZATIONS=1
 QUICKSTART_MINUTES ?= 3
 EXTRAS ?= cuda tpu
 
