@@ -242,6 +242,7 @@ def fused_attention(queries: Tensor, keys: Tensor, values: Tensor, bias: Tensor)
         queries.dtype == jnp.bfloat16
         and depth == values.shape[3] <= 128
         and depth % 8 == 0
+        and bias.shape[1] == 1  # A bias for each head is learned, and cuDNN may drop its gradient.
         and length % 2 == slots % 2 == 0
     )
     if not (suits_cudnn and _may_fuse.get() and _is_ampere_or_later()):

@@ -2,11 +2,15 @@
 
 import os
 import re
+from typing import Any
+
+import numpy as np
 
 from t2t.errors import T2TError, UserError, import_extra
 from t2t.io import files
 
 SCHEME = "hf://"
+_WEIGHTS = "model.safetensors"
 # A revision is a name in git, so it may have slashes, as a pull request's refs/pr/1 does.
 _ADDRESS = re.compile(
     r"hf://(?P<repository>\w[\w.-]*(?:/\w[\w.-]*)?)"
@@ -37,8 +41,8 @@ def find(source: str, name: str, *, is_rare: bool = False) -> str | None:
         path = os.path.join(source, name)
         return path if files.is_file(path) else None
     repository, revision = _parse(source)
-    client = import_extra("huggingface_hub", "bert")
-    errors = import_extra("huggingface_hub.errors", "bert")
+    client = import_extra("huggingface_hub", "pretrained")
+    errors = import_extra("huggingface_hub.errors", "pretrained")
     try:
         return str(client.hf_hub_download(repository, name, revision=revision))
     except errors.RemoteEntryNotFoundError:
@@ -58,6 +62,45 @@ def find(source: str, name: str, *, is_rare: bool = False) -> str | None:
             f"Cannot download {name} of {source}: {str(error).strip().partition(chr(10))[0]}\n"
             "Copy the model's files into a folder, and name that instead."
         ) from error
+
+
+def read_object(source: str, name: str, *, is_rare: bool = False) -> dict[str, Any]:
+    """Returns one of the model's JSON files, which is empty if the model lacks it."""
+    path = find(source, name, is_rare=is_rare)
+    stored = files.read_json(path) if path else {}
+    if not isinstance(stored, dict):
+        raise UserError(f"{path} must hold one JSON object.")
+    return stored
+
+
+def weight_files(source: str) -> list[str]:
+    if path := find(source, _WEIGHTS):
+        return [path]
+    index = read_object(source, f"{_WEIGHTS}.index.json", is_rare=True).get("weight_map")
+    names = sorted(set(map(str, index.values()))) if isinstance(index, dict) else []
+    if not names:
+        raise UserError(
+            f"{source} has no {_WEIGHTS}. t2t does not read pytorch_model.bin, a pickle that can "
+            "run code. In transformers, load the model and write it with save_pretrained. Or if "
+            "the Hub has a pull request that adds the file, name it: hf://OWNER/NAME@refs/pr/N."
+        )
+    paths = [find(source, name) if name == os.path.basename(name) else None for name in names]
+    if None in paths:
+        raise UserError(f"{source} lacks {names[paths.index(None)]}, a part of its weights.")
+    return list(filter(None, paths))
+
+
+def read_weights(source: str) -> dict[str, np.ndarray]:
+    import ml_dtypes  # noqa: F401  It gives NumPy the type bfloat16.
+    import safetensors.numpy
+
+    weights = {}
+    for path in weight_files(source):
+        try:
+            weights |= safetensors.numpy.load_file(files.local_copy(path))
+        except safetensors.SafetensorError as error:
+            raise UserError(f"{path} is damaged ({error}). Download or copy it again.") from error
+    return weights
 
 
 def _parse(source: str) -> tuple[str, str | None]:

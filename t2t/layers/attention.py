@@ -46,6 +46,7 @@ class Attention(Layer):
         source_width: int | None = None,
         role: str = "decoder",
         use_bias: bool = False,
+        scales_queries: bool = True,
         projection: Callable[[int, int, str], keras.Layer] | None = None,
         name: str = "attention",
     ) -> None:
@@ -56,6 +57,7 @@ class Attention(Layer):
         self.heads = heads
         self.key_depth = key_width // heads
         self.value_depth = value_width // heads
+        self.scale = self.key_depth**-0.5 if scales_queries else 1.0
 
         def linear(input_width: int, output_width: int, name: str) -> keras.Layer:
             return Linear(input_width, output_width, initializer, use_bias=use_bias, name=name)
@@ -105,7 +107,7 @@ class Attention(Layer):
             memory = self.remember(x)
             if cache is not None:
                 memory = {n: backend.write_slot(cache[n], memory[n], index) for n in memory}
-        queries = self._split_heads(self.query(x) * self.key_depth**-0.5)
+        queries = self._split_heads(self.query(x) * self.scale)
         drops = training and self.dropout.rate
         context = None
         if not (drops or self.relative or _record.get(None) is not None):

@@ -1,5 +1,6 @@
 """The feed-forward sublayer of a Transformer block."""
 
+import functools
 from collections.abc import Callable
 
 import keras
@@ -13,7 +14,10 @@ from t2t.tensors import Features, Tensor
 
 
 class FeedForward(Layer):
-    """Two dense layers around an activation. With `kernel_size` above 1, the first convolves."""
+    """Two dense layers around an activation. With `kernel_size` above 1, the first convolves.
+
+    If `is_gated`, a third layer's output multiplies the activation's (Shazeer, 2020).
+    """
 
     def __init__(
         self,
@@ -23,6 +27,8 @@ class FeedForward(Layer):
         dropout: Dropout,
         *,
         activation: Callable[[Tensor], Tensor] = ops.relu,
+        use_bias: bool = True,
+        is_gated: bool = False,
         kernel_size: int = 1,
         causal: bool = False,
         skips_padding: bool = False,
@@ -36,12 +42,14 @@ class FeedForward(Layer):
         # Its checkpoints were trained that way.
         leftmost = -(kernel_size - 1) if causal else -(kernel_size // 2)
         self.offsets = (0, *range(leftmost + 1, leftmost + kernel_size))
+        widen = functools.partial(Linear, width, filter_width, initializer)
         self.taps = [
-            Linear(width, filter_width, initializer, use_bias=tap == 0, name=f"hidden_{tap}")
+            widen(use_bias=use_bias and tap == 0, name=f"hidden_{tap}")
             for tap in range(kernel_size)
         ]
+        self.gated = widen(use_bias=use_bias, name="gated") if is_gated else None
         self.dropout = dropout
-        self.merge = Linear(filter_width, width, initializer, name="output")
+        self.merge = Linear(filter_width, width, initializer, use_bias=use_bias, name="output")
 
     def empty_cache(self, rows: Tensor) -> Features:
         if len(self.taps) == 1:
@@ -64,7 +72,10 @@ class FeedForward(Layer):
                 x = x * ops.cast(present, x.dtype)[..., None]
             cache = {"inputs": x if cache is None else write_slot(cache["inputs"], x, index)}
             hidden = self._convolve(cache["inputs"], ops.shape(x)[1], index)
-        y = self.merge(self.dropout(self.activation(hidden), training=training))
+        hidden = self.activation(hidden)
+        if self.gated is not None:
+            hidden *= self.gated(x)
+        y = self.merge(self.dropout(hidden, training=training))
         if self.skips_padding:
             y = ops.where(present[..., None], y, ops.zeros((), y.dtype))
         return y, cache

@@ -1,4 +1,4 @@
-"""Layer normalisation and batch normalisation."""
+"""Layer, RMS and batch normalisation."""
 
 from keras import ops
 
@@ -21,6 +21,20 @@ class LayerNorm(Layer):
         variance = ops.mean(ops.square(centred), axis=-1, keepdims=True)
         y = centred * ops.rsqrt(variance + self.epsilon) * self.scale + self.bias
         return ops.cast(y, self.compute_dtype)
+
+
+class RMSNorm(Layer):
+    """Zhang and Sennrich (2019): layer norm without the mean and the bias."""
+
+    def __init__(self, width: int, epsilon: float = 1e-6, *, name: str = "norm") -> None:
+        super().__init__(name=name, autocast=False)
+        self.epsilon = epsilon
+        self.scale = self.add_weight((width,), "ones", autocast=False, name="scale")
+
+    def call(self, x: Tensor) -> Tensor:
+        x = full(x)
+        power = ops.mean(ops.square(x), axis=-1, keepdims=True)
+        return ops.cast(x * ops.rsqrt(power + self.epsilon) * self.scale, self.compute_dtype)
 
 
 class GlobalLayerNorm(LayerNorm):

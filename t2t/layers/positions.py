@@ -4,19 +4,22 @@ import keras
 from keras import ops
 
 from t2t.layers.layer import Layer
-from t2t.layers.tables import sinusoid_frequencies
+from t2t.layers.tables import distance_buckets, sinusoid_frequencies
 from t2t.tensors import Tensor
 
 
 class SinusoidalPositions(Layer):
     """Maps positions, from 0, to a block of sines and a block of cosines."""
 
-    def __init__(self, width: int, *, name: str = "positions") -> None:
+    def __init__(
+        self, width: int, offset: int = 0, as_in_paper: bool = False, *, name: str = "positions"
+    ) -> None:
         super().__init__(name=name)
-        self.width = width
+        self.width, self.offset = width, offset
+        self.frequencies = sinusoid_frequencies(width, as_in_paper)
 
     def call(self, positions: Tensor) -> Tensor:
-        angles = ops.cast(positions, "float32")[..., None] * sinusoid_frequencies(self.width)
+        angles = ops.cast(positions + self.offset, "float32")[..., None] * self.frequencies
         odd_column = [ops.zeros_like(angles[..., :1])] * (self.width % 2)
         return ops.concatenate([ops.sin(angles), ops.cos(angles), *odd_column], axis=-1)
 
@@ -77,6 +80,24 @@ class RelativePositions(Layer):
         if self.clip:
             distances = ops.clip(distances, self.first, self.last)
         return ops.cast(_rows_or_zeros(table, distances - self.first), self.compute_dtype)
+
+
+class BucketedBias(Layer):
+    """T5's positions: each head adds a learned number to a logit, by the distance's bucket."""
+
+    def __init__(
+        self, buckets: int, max_distance: int, heads: int, *, causal: bool, name: str
+    ) -> None:
+        super().__init__(name=name, autocast=False)
+        self.max_distance = max_distance
+        self.buckets = distance_buckets(buckets, max_distance, causal)
+        self.table = self.add_weight((buckets, heads), "zeros", autocast=False, name="table")
+
+    def call(self, distances: Tensor) -> Tensor:
+        """Takes [queries, keys], and returns [1, heads, queries, keys]."""
+        by_distance = ops.transpose(ops.take(self.table, self.buckets, axis=0))
+        near = ops.clip(distances, -self.max_distance, self.max_distance)
+        return ops.take(by_distance, near + self.max_distance, axis=1)[None]
 
 
 def _rows_or_zeros(table: Tensor, indices: Tensor) -> Tensor:

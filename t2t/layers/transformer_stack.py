@@ -1,6 +1,6 @@
 """The blocks of a Transformer, and the stack of them that is an encoder or a decoder."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import Any
 
 import keras
@@ -27,12 +27,13 @@ class Processing(Layer):
         dropout_rate: float,
         dropout_shared_axes: Sequence[int] = (),
         *,
+        norm: Callable[[int, float], keras.Layer] = LayerNorm,
         name: str,
     ) -> None:
         super().__init__(name=name)
         self.steps = steps
         if "n" in steps:
-            self.norm = LayerNorm(width, epsilon)
+            self.norm = norm(width, epsilon)
         if "d" in steps:
             self.dropout = Dropout(dropout_rate, dropout_shared_axes)
 
@@ -113,13 +114,14 @@ class TransformerBlock(Layer):
 class TransformerStack(Layer):
     """Adds position signals, applies dropout, and runs the blocks and a final `Processing`.
 
-    With `recomputes`, training keeps only each block's input, and returns no caches.
+    `dropout` may be a `Processing` too. With `recomputes`, training keeps only each block's input,
+    and returns no caches.
     """
 
     def __init__(
         self,
         positions: keras.Layer | None,
-        dropout: Dropout,
+        dropout: Dropout | Processing,
         blocks: Sequence[TransformerBlock],
         final: Processing,
         *,

@@ -10,6 +10,7 @@ from t2t.text.byte_encoder import ByteTextEncoder
 from t2t.text.character_encoder import CharacterEncoder
 from t2t.text.class_label_encoder import ClassLabelEncoder, OneHotClassLabelEncoder
 from t2t.text.image_encoder import ImageEncoder
+from t2t.text.pretrained_encoder import PretrainedEncoder
 from t2t.text.sentencepiece_encoder import SentencePieceEncoder
 from t2t.text.subword_encoder import SubwordTextEncoder
 from t2t.text.text_encoder import TextEncoder
@@ -21,6 +22,7 @@ _STORED_AS_FILES = {
     SubwordTextEncoder: ("subword", "subwords"),
     SentencePieceEncoder: ("sentencepiece", "sentencepiece"),
     WordPieceEncoder: ("wordpiece", "wordpiece"),
+    PretrainedEncoder: ("pretrained", "pretrained"),
     TokenTextEncoder: ("token", "tokens"),
 }
 
@@ -64,6 +66,8 @@ def load_encoder(spec: Mapping[str, Any], folder: files.PathLike) -> TextEncoder
             return SentencePieceEncoder(_inside(folder, name))
         case {"type": "wordpiece", "file": str(name)}:
             return WordPieceEncoder.from_file(_inside(folder, name))
+        case {"type": "pretrained", "file": str(name)}:
+            return PretrainedEncoder.from_file(_inside(folder, name))
         case {"type": "token", "file": str(name), "num_reserved_ids": int(reserved)}:
             return TokenTextEncoder(
                 _inside(folder, name),

@@ -4,15 +4,13 @@ import re
 from typing import Any
 
 import numpy as np
-import safetensors
-import safetensors.numpy
 
 from t2t.errors import UserError
 from t2t.io import files, hub
 from t2t.text import pretrained_vocabulary
 from t2t.text.wordpiece_encoder import SEPARATOR, SPECIAL_PIECES
 
-_CONFIG, _WEIGHTS = "config.json", "model.safetensors"
+_CONFIG = "config.json"
 _HPARAMS = {
     "hidden_size": "hidden_size",
     "intermediate_size": "filter_size",
@@ -85,17 +83,7 @@ def read_weights(source: str) -> dict[str, np.ndarray]:
 
     A classifier's last layer is left out, since its labels need not be the problem's.
     """
-    path = hub.find(source, _WEIGHTS)
-    if path is None:
-        raise UserError(
-            f"{source} has no {_WEIGHTS}. t2t reads neither weights in several files nor "
-            "pytorch_model.bin, a pickle that can run code. In transformers, load the model and "
-            "write it with save_pretrained."
-        )
-    try:
-        stored = safetensors.numpy.load_file(files.local_copy(path))
-    except safetensors.SafetensorError as error:
-        raise UserError(f"{path} is damaged ({error}). Download or copy it again.") from error
+    stored = hub.read_weights(source)
     weights = {}
     for theirs, value in stored.items():
         short = re.sub(r"^(bert|electra)\.", "", theirs)
