@@ -17,6 +17,7 @@ UNKNOWN_LABEL = "with a label that only the dev file has"
 UNKNOWN_CLASS = "of a class that only the dev set has"
 # A crawl has terabytes, which one machine cannot hash in reasonable time.
 _MAX_BYTES_HASHED = 1 << 34
+_OPTIONAL_KEYS = {"held_out", "source_prefixes"}
 
 
 @dataclasses.dataclass
@@ -36,6 +37,8 @@ class Manifest:
     skipped: dict[str, int] = dataclasses.field(default_factory=dict)
     # Optional. The hashes by which `dev_sets.HeldOut` keeps a held-out dev set as data is added.
     held_out: dict[str, str] = dataclasses.field(default_factory=dict)
+    # Optional. What stands before the source texts of each corpus, or nothing if none has a prefix.
+    source_prefixes: list[str] = dataclasses.field(default_factory=list)
 
     @property
     def is_from_tasks(self) -> bool:
@@ -66,7 +69,7 @@ class Manifest:
         if isinstance(version, int) and version > FORMAT_VERSION:
             raise UserError(f"{path} has format {version}, from a newer t2t. Upgrade t2t.")
         names = {field.name for field in dataclasses.fields(cls)}
-        if version != FORMAT_VERSION or not names - {"held_out"} <= stored.keys():
+        if version != FORMAT_VERSION or not names - _OPTIONAL_KEYS <= stored.keys():
             raise UserError(f"{path} is not a manifest of t2t. Generate the data in a new folder.")
         return cls(**{name: stored[name] for name in names & stored.keys()})
 
