@@ -1,11 +1,11 @@
-"""`t2t.load`: opens a run folder, an ensemble or an export."""
+"""`t2t.load`: opens a run folder, an ensemble, an export or a pretrained model."""
 
 import logging
 import os
 from collections.abc import Sequence
 
 from t2t import runtime
-from t2t.checkpoints import run_folder, store
+from t2t.checkpoints import pretrained, run_folder, store
 from t2t.checkpoints.checkpoint import Checkpoint
 from t2t.checkpoints.experiment import Experiment, open_run
 from t2t.checkpoints.run_folder import Names
@@ -14,7 +14,7 @@ from t2t.export import exports
 from t2t.inference import ctranslate2_convert, ensembles, limits, task_kind
 from t2t.inference.ctranslate2_engine import CTranslate2Model
 from t2t.inference.loaded_model import LoadedModel
-from t2t.io import files
+from t2t.io import files, hub
 
 logger = logging.getLogger(__name__)
 
@@ -34,8 +34,9 @@ def load(
     hparams_set: str | None = None,
     hparams: str = "",
     data_dir: files.PathLike | None = None,
+    source_prefix: str | None = None,
 ) -> LoadedModel:
-    """Loads a run folder, an export, or a list of run folders as an ensemble.
+    """Loads a run folder, an export, a pretrained model, or a list of runs as an ensemble.
 
     It takes the best checkpoint where one is recorded, and else the newest. The other arguments
     are the flags of the same names. A folder of Tensor2Tensor may need them.
@@ -45,8 +46,11 @@ def load(
         raise UserError("Give at least one run folder.")
     runtime.choose_backend(backend)
     names = Names(problem, model, hparams_set, hparams, files.user_path(data_dir or "") or None)
-    folders = [files.user_path(one) for one in paths]
-    return open_model(folders, names, files.user_path(checkpoint_path or ""), engine)[0]
+    folders = [hub.user_path(os.fspath(one)) for one in paths]
+    loaded, _ = open_model(folders, names, files.user_path(checkpoint_path or ""), engine)
+    if source_prefix is not None:
+        loaded.defaults["source_prefix"] = source_prefix
+    return loaded
 
 
 def open_model(
@@ -59,7 +63,7 @@ def open_model(
     """Returns the model of an export or of runs, and where its first weights came from."""
     if engine not in (None, *ENGINES):
         raise UserError(f"Unknown engine {engine!r}. t2t has: {', '.join(ENGINES)}.")
-    first, *others = folders
+    first, *others = map(pretrained.as_run_folder, folders)
     if first and not others and not checkpoint_path and (version := exports.find(first)):
         export = exports.read(version, names)
         own = "keras" if export.format == exports.SAVED_MODEL else "ctranslate2"
@@ -76,6 +80,7 @@ def find_member(
     folder: str | None, names: Names, checkpoint_path: str | None = None, prefer_best: bool = True
 ) -> Member:
     """Chooses a checkpoint, and opens the settings that go with it."""
+    folder = folder and pretrained.as_run_folder(folder)
     if folder and not checkpoint_path and exports.find(folder):
         raise UserError(f"{folder} is an export, and this needs a run folder with checkpoints.")
     if folder and not checkpoint_path and exports.is_foreign(folder):

@@ -132,11 +132,13 @@ PROBLEMS: dict[str, str] = {
 }
 
 MODELS: dict[str, str] = {
+    "bart": "t2t.models.bart.model",
     "basic_fc_relu": "t2t.models.basic_fc.model",
     "bert": "t2t.models.bert.model",
     "cycle_gan": "t2t.models.cycle_gan.model",
     "distillation": "t2t.models.distillation",
     "glow": "t2t.models.glow.model",
+    "gpt2": "t2t.models.gpt2.model",
     "imagetransformer": "t2t.models.image_transformer.model",
     "imagetransformer_moe": "t2t.models.image_transformer.model",
     "next_frame_basic_deterministic": "t2t.models.next_frame.model",
@@ -147,6 +149,7 @@ MODELS: dict[str, str] = {
     "next_frame_glow": "t2t.models.next_frame_glow.model",
     "resnet": "t2t.models.resnet.model",
     "revnet": "t2t.models.revnet.model",
+    "t5": "t2t.models.t5.model",
     "text_cnn": "t2t.models.text_cnn.model",
     "transformer": "t2t.models.transformer.model",
     "transformer_encoder": "t2t.models.transformer.encoder",
@@ -155,6 +158,7 @@ MODELS: dict[str, str] = {
 }
 
 HPARAMS: dict[str, str] = {
+    "bart_base": "t2t.models.bart.hparams",
     "basic_1": "t2t.models.common_hparams",
     "basic_fc_small": "t2t.models.basic_fc.hparams",
     "bert_base": "t2t.models.bert.hparams",
@@ -171,6 +175,7 @@ HPARAMS: dict[str, str] = {
     "frame_glow_hparams": "t2t.models.next_frame_glow.hparams",
     "glow_hparams": "t2t.models.glow.hparams",
     "glow_tiny": "t2t.models.glow.hparams",
+    "gpt2_small": "t2t.models.gpt2.hparams",
     "image_transformer_base": "t2t.models.image_transformer.hparams",
     "imagetransformer1d_base_12l_64by64": "t2t.models.image_transformer.hparams_categorical",
     "imagetransformer1d_base_8l_64by64": "t2t.models.image_transformer.hparams_categorical",
@@ -254,6 +259,8 @@ HPARAMS: dict[str, str] = {
     "lmx_h4k_f16k": "t2t.models.transformer.hparams_tpu",
     "lmx_relative": "t2t.models.transformer.hparams_tpu",
     "lmx_relative_nopos": "t2t.models.transformer.hparams_tpu",
+    "m2m_100_418m": "t2t.models.bart.hparams",
+    "marian_base": "t2t.models.bart.hparams",
     "next_frame_basic_deterministic": "t2t.models.next_frame.hparams",
     "next_frame_basic_deterministic_tiny": "t2t.models.next_frame.hparams",
     "next_frame_basic_recurrent": "t2t.models.next_frame.hparams",
@@ -295,6 +302,7 @@ HPARAMS: dict[str, str] = {
     "revnet_164_cifar": "t2t.models.revnet.hparams",
     "revnet_38_cifar": "t2t.models.revnet.hparams",
     "revnet_fashion": "t2t.models.revnet.hparams",
+    "t5_small": "t2t.models.t5.hparams",
     "text_cnn_base": "t2t.models.text_cnn.hparams",
     "transformer_ada_lmpackedbase": "t2t.models.transformer.hparams",
     "transformer_ada_lmpackedbase_relative": "t2t.models.transformer.hparams",

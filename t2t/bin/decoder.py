@@ -13,7 +13,7 @@ from t2t import runtime
 from t2t.bin import device_flags, flag, legacy_flags, run_flags, trainer
 from t2t.bin.command import Command
 from t2t.errors import UserError
-from t2t.io import files
+from t2t.io import hub
 
 if TYPE_CHECKING:
     from t2t.checkpoints.checkpoint import Checkpoint
@@ -25,6 +25,7 @@ _FLAGS = [
     *run_flags.FILES,
     *run_flags.SETTINGS,
     run_flags.CHECKPOINT,
+    run_flags.SOURCE_PREFIX,
     flag.choice(
         "engine",
         "What runs the model. Default: keras, on --backend, or what an export is for. "
@@ -85,7 +86,7 @@ def _open_model(values: flags.FlagValues) -> tuple["LoadedModel", "Checkpoint"]:
     from t2t import loading
     from t2t.inference import task_kind
 
-    folders = [values.output_dir, *map(files.user_path, values.ensemble)]
+    folders = [values.output_dir, *map(hub.user_path, values.ensemble)]
     names, checkpoint_path = run_flags.names(values), values.checkpoint_path
     if values.use_tpu_estimator:
         if values.engine == "ctranslate2":

@@ -6,7 +6,7 @@ import os
 from absl import flags
 
 from t2t.bin import flag, legacy_flags, run_flags, trainer
-from t2t.bin.command import Command
+from t2t.bin.command import Command, require
 
 _FLAGS = [
     *run_flags.SETTINGS,
@@ -15,6 +15,7 @@ _FLAGS = [
         for one in run_flags.FILES
     ),
     run_flags.CHECKPOINT,
+    run_flags.SOURCE_PREFIX,
     flag.path("export_dir", "Where to add a numbered version. Default: export in the run folder."),
     flag.choice("format", "What to write.", ["saved_model", "ctranslate2"], "saved_model"),
     flag.choice("quantize", "For ctranslate2: int8 weights, at a quarter of the size.", ["int8"]),
@@ -40,6 +41,8 @@ def _export(values: flags.FlagValues) -> None:
     run, chosen = loading.find_member(
         values.output_dir, run_flags.names(values), values.checkpoint_path
     )
+    if run.is_as_published:  # Its folder is in the cache.
+        require(values, "export_dir")
     export_dir = values.export_dir or os.path.join(run.folder, "export")
     print(exports.write(run, chosen, export_dir, options, values.format, values.quantize))
 

@@ -30,7 +30,14 @@ BACKEND = flag.string(
     "tensorflow or jax. Default: the installed one that can use an accelerator, else tensorflow.",
 )
 SETTINGS = [
-    flag.path("output_dir", "The run folder, which holds the checkpoints and settings.", ""),
+    dataclasses.replace(
+        flag.path_or_hub(
+            "output_dir",
+            "The run folder, which holds the checkpoints and settings. To decode, evaluate or "
+            "export, also a pretrained model's folder, or hf://OWNER/NAME.",
+        ),
+        default="",
+    ),
     *NAMES,
     BACKEND,
     flag.repeated("gin_file", "A gin file to read. The flag may be repeated."),
@@ -60,6 +67,9 @@ FILES = [
     flag.path("decode_to_file", "The file for the outputs. Default: standard output.", ""),
     flag.path("decode_reference", "A file of references, for BLEU and the decode hooks.", ""),
 ]
+SOURCE_PREFIX = flag.string(
+    "source_prefix", "Text to put before each input. Default: what the run was trained with."
+)
 CHECKPOINT = flag.path("checkpoint_path", "The checkpoint to use, such as RUN/model.ckpt-1000.")
 
 
@@ -121,6 +131,9 @@ def decode_options(values: flags.FlagValues) -> "HParams":
     from t2t.inference.decode_hparams import decode_hparams
 
     given = {one.name: values[one.name].value for one in FILES if values[one.name].value}
+    # The trainer's flag of this name is a list, and describes the data.
+    if isinstance(prefix := getattr(values, "source_prefix", None), str):
+        given["source_prefix"] = prefix
     options = decode_hparams(values.decode_hparams, **given)
     if values.random_seed is not None and options.seed < 0:
         options.seed = values.random_seed

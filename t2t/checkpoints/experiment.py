@@ -10,15 +10,16 @@ from collections.abc import Iterable, Mapping
 from typing import Any
 
 from t2t import accelerators, registry, settings
-from t2t.checkpoints import checkpoint, run_folder, vocabularies
+from t2t.checkpoints import checkpoint, pretrained, run_folder, vocabularies
 from t2t.checkpoints.run_folder import Names, Saved
+from t2t.data_generators.engine.manifest import Manifest
 from t2t.data_generators.image_utils import ImageProblem
 from t2t.data_generators.lengths import GENERIC_MAX_LENGTHS, Lengths, Sample
 from t2t.data_generators.task import Task
 from t2t.errors import T2TError, UserError
 from t2t.hparams import HParams, keys, parse_assignments, rules
 from t2t.io import files
-from t2t.models import family
+from t2t.models import family, finetuning
 from t2t.models.family import Family
 from t2t.text.wordpiece_encoder import WordPieceEncoder
 
@@ -38,6 +39,21 @@ class Experiment:
     stored_lengths: Lengths | None = None
     typical_ids: vocabularies.TypicalIds | None = None
     accelerator_batch_size: int | None = None  # For a new run whose batch size nobody chose.
+    source_prefixes: tuple[str, ...] = ()  # Those of the training data, each once.
+
+    def __post_init__(self) -> None:
+        if fit := self.family.fit_to_encoders:
+            fit(self.hparams, self.encoders)
+
+    @property
+    def is_as_published(self) -> bool:
+        """Whether it is a pretrained model that t2t has not trained, and so has seen no lengths."""
+        return self.stored_lengths is not None and not self.stored_lengths.targets
+
+    def without_adapters(self) -> "Experiment":
+        """Returns the run whose model takes this one's weights, with LoRA's merged in."""
+        hparams = finetuning.without_adapters(self.hparams)
+        return self if hparams is self.hparams else dataclasses.replace(self, hparams=hparams)
 
     @functools.cached_property
     def lengths(self) -> Lengths | None:
@@ -59,6 +75,8 @@ class Experiment:
             where = f" {self.data_dir} is not a folder." if self.data_dir else ""
             raise UserError(f"Give --data_dir, the folder with the data.{where}")
         problem, _, encoders = _open_problem(self.problem_name, self.hparams, self.data_dir)
+        if pretrained.has_same_ids(self.encoders, encoders):
+            return problem
         if difference := differences(self.fingerprints, vocabularies.fingerprints(encoders)):
             raise UserError(f"{self.data_dir} has another vocabulary than the run:\n{difference}")
         return problem
@@ -97,7 +115,7 @@ class Experiment:
         names = Names(self.problem_name, self.model_name, self.hparams_set, "", self.data_dir)
         specs = vocabularies.store(self.encoders, folder, self.problem_name, self.hparams)
         hparams = _plain(self.hparams)
-        of_data = self.fingerprints, self.lengths, self.typical_ids
+        of_data = self.fingerprints, self.lengths, self.typical_ids, self.source_prefixes
         run_folder.write(folder, Saved(names, hparams, self.task, specs, *of_data))
 
 
@@ -126,17 +144,24 @@ def open_run(folder: str, given: Names) -> Experiment:
             if given.data_dir or isinstance(error, KeyError):
                 raise
             raise UserError(f"{error}\nGive --data_dir, the folder with the vocabulary.") from error
+        if not saved.fingerprints and saved.encoders:  # A pretrained model, on any problem.
+            pretrained.check_vocabulary(folder, encoders, source or folder)
         if difference := differences(saved.fingerprints, vocabularies.fingerprints(encoders)):
             raise UserError(f"{source} has another vocabulary than {folder}:\n{difference}")
     lengths = saved.lengths if problem_name == saved.names.problem else None
     return Experiment(
-        folder, problem_name, model_name, set_name, hparams, data_dir, task, encoders, lengths
+        *(folder, problem_name, model_name, set_name, hparams, data_dir, task, encoders, lengths),
+        source_prefixes=saved.source_prefixes,
     )
 
 
-def plan_training(folder: str, given: Names) -> tuple[Names, HParams]:
+def plan_training(
+    folder: str, given: Names, warm_start_from: str | None = None
+) -> tuple[Names, HParams]:
     """Resolves and checks a training's settings, before its data has to exist."""
     saved = _settings_to_keep(folder)
+    if warm_start_from and saved.hparams is None:
+        saved = pretrained.inherited_settings(warm_start_from, given) or saved
     problem_name, model_name, set_name = _resolve_names(folder, given, saved)
     registry.problem(problem_name)
     hparams = _resolve_hparams(folder, model_name, set_name, given, saved)
@@ -146,6 +171,8 @@ def plan_training(folder: str, given: Names) -> tuple[Names, HParams]:
     if checkpoint.newest(folder):
         _check_resumed_problem(folder, saved, names)
         _check_resumed_hparams(folder, saved, names, hparams)
+    elif hparams.get("lora_rank") and not warm_start_from:
+        raise UserError("lora_rank adapts a trained model. Name one with --warm_start_from.")
     data_dir = given.data_dir or saved.names.data_dir
     if not data_dir:
         raise UserError("Give --data_dir, the folder with the data.")
@@ -172,6 +199,8 @@ def start_training(
             "docs/vocabularies.md."
         )
     saved = _settings_to_keep(folder)
+    if warm_start_from and saved.hparams is None:
+        pretrained.check_vocabulary(warm_start_from, encoders, names.data_dir)
     fingerprints = vocabularies.fingerprints(encoders)
     _refuse_change(folder, differences(saved.fingerprints, fingerprints))
     sample = Sample.read(problem, task, names.data_dir)
@@ -185,6 +214,7 @@ def start_training(
         _refuse_swapped_sides(folder, saved, typical_ids)
     is_chosen = "batch_size" in {*parse_assignments(names.hparams), *settings.gin_hparams()}
     is_open = has_default_set and saved.hparams is None and not (is_chosen or warm_start_from)
+    manifest = Manifest.read(names.data_dir, problem.dataset_filename())
     return Experiment(
         folder,
         names.problem,
@@ -197,6 +227,7 @@ def start_training(
         sample.lengths(hparams, follows) if sample else None,
         typical_ids,
         sample.accelerator_batch_size(hparams) if sample and is_open else None,
+        tuple(dict.fromkeys(manifest.source_prefixes if manifest else ())),
     )
 
 
@@ -237,6 +268,7 @@ def _check_resumed_hparams(folder: str, saved: Saved, names: Names, hparams: HPa
     model_family = family.of(names.model, names.hparams_set)
     implied = _tf1_hparams(folder, model_family, saved)
     before = {key: implied.get(key, value) for key, value in saved.hparams.items()}
+    before = {key: keys.OPTIONAL[key] for key in keys.ADAPTERS} | before
     before["model"] = saved.names.model or names.model
     after = {"model": names.model, **_plain(hparams)}
     fixed = {"model", *model_family.architecture}

@@ -20,6 +20,7 @@ from t2t.data_generators.lengths import Lengths
 from t2t.data_generators.modality_type import ModalityType
 from t2t.data_generators.task import Task
 from t2t.errors import UserError
+from t2t.hparams import keys
 from t2t.io import files, hub
 from t2t.models import family
 from t2t.text import hub_tokenizers
@@ -32,6 +33,7 @@ _REVISION = 1  # Raise it when the conversion changes, so that caches are made a
 _CONFIG, _WEIGHTS = "config.json", "model.safetensors"
 # With any of these, the weights need code that t2t lacks.
 _OWN_CODE = ("auto_map", "pruned_heads", "quantization_config")
+_INHERITED = ("source_language", "source_start_ids", "target_language", "target_start_ids")
 _SOFTMAX, _BIAS = "targets/softmax/table", "targets/bias"
 _BY_TOKEN = ("inputs/embedding/table", "targets/embedding/table", _SOFTMAX, _BIAS)
 # Padding that t2t adds is a copy of the EOS, whose logit lies this far below that of the EOS.
@@ -68,7 +70,9 @@ def as_run_folder(path: str) -> str:
     model = _model_for(source, config)
     encoder = hub_tokenizers.read(source)
     generation = hub.read_object(source, "generation_config.json", is_rare=True)
-    config |= {key: value for key, value in generation.items() if key.startswith(("forced_", "decoder_"))}
+    config |= {
+        key: value for key, value in generation.items() if key.startswith(("forced_", "decoder_"))
+    }
     stamps = [
         (files.canonical(one), files.size(one), files.modified_time(one))
         for one in hub.weight_files(source)
@@ -87,16 +91,55 @@ def as_run_folder(path: str) -> str:
     return folder
 
 
-def base_run(source: str) -> run_folder.Saved | None:
-    """Returns the settings of a warm start's source, if the new run's model follows from them."""
-    if found := find(source):
-        kind = hub.read_object(found, _CONFIG).get("model_type", "bert")
-        if kind in ("bert", "electra"):  # Its hparams sets are chosen by the task, too.
-            return None
-    folder = as_run_folder(source)
-    folder = folder if files.is_dir(folder) else os.path.dirname(folder) or "."
+def is_bert(source: str) -> bool:
+    """BERT loads its own checkpoints, since its hparams set depends on the task too."""
+    return hub.read_object(source, _CONFIG).get("model_type", "bert") in ("bert", "electra")
+
+
+def inherited_settings(source: str, given: run_folder.Names) -> run_folder.Saved | None:
+    """Returns the model and the architecture of a warm start's source, if it is one of these."""
+    if not (base := _base_run(source)):
+        return None
+    names, values = base.names, base.hparams or {}
+    if given.model and family.of(given.model).hub_names != family.of(names.model).hub_names:
+        raise UserError(f"{source} is a {names.model}, not a {given.model}. Leave --model out.")
+    kept = {*family.of(names.model).architecture, *_INHERITED} - {*keys.ADAPTERS}
+    if "max_positions" in values:
+        kept.add("max_length")
+    inherited = {key: value for key, value in values.items() if key in kept}
+    return run_folder.Saved(run_folder.Names(None, names.model, names.hparams_set), inherited)
+
+
+def check_vocabulary(source: str, encoders: vocabularies.Encoders, data_dir: str) -> None:
+    """Refuses data that lacks the pretrained vocabulary of `source`, if that has one."""
+    if _base_run(source) and (path := hub_tokenizers.locate(_folder_of(source))):
+        theirs = PretrainedEncoder.from_file(path)
+        if not has_same_ids(dict.fromkeys(encoders, theirs), encoders):
+            named = "MODEL" if source.startswith(files.cache_dir()) else source
+            raise UserError(
+                f"The data in {data_dir} has another vocabulary than the pretrained model, which "
+                f"would read it as nonsense. Run t2t-datagen again with --vocab_file={named}"
+            )
+
+
+def has_same_ids(ours: vocabularies.Encoders, others: vocabularies.Encoders) -> bool:
+    return bool(ours) and all(
+        isinstance(one, PretrainedEncoder) and one.has_ids_of(others.get(side))
+        for side, one in ours.items()
+    )
+
+
+def _base_run(source: str) -> run_folder.Saved | None:
+    if (found := find(source)) and is_bert(found):
+        return None
+    folder = _folder_of(source)
     saved = run_folder.read(folder) if run_folder.is_native(folder) else None
     return saved if saved and family.of(saved.names.model).hub_names else None
+
+
+def _folder_of(source: str) -> str:
+    path = as_run_folder(source)
+    return path if files.is_dir(path) else os.path.dirname(path) or "."
 
 
 def _readers() -> dict[str, Any]:
@@ -128,7 +171,9 @@ def _convert(source: str, model: str, config: dict[str, Any]) -> Converted:
         raise UserError(f"t2t cannot load {source}: {error}.") from error
 
 
-def _write(folder: str, source: str, model: str, converted: Converted, encoder: PretrainedEncoder) -> None:
+def _write(
+    folder: str, source: str, model: str, converted: Converted, encoder: PretrainedEncoder
+) -> None:
     weights, size = dict(converted.weights), encoder.tokenizer.size
     for name in weights.keys() & _BY_TOKEN:
         if len(weights[name]) != size:

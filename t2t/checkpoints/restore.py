@@ -2,20 +2,17 @@
 
 import importlib
 import logging
-import os
 from collections.abc import Mapping
 from typing import Any, Protocol, cast
 
 import numpy as np
 
-from t2t import registry
-from t2t.checkpoints import store, vocabulary_rows
-from t2t.checkpoints.checkpoint import Checkpoint, Snapshot, newest
+from t2t.checkpoints import pretrained, store, vocabulary_rows
+from t2t.checkpoints.checkpoint import Checkpoint, Snapshot
 from t2t.checkpoints.experiment import Experiment
 from t2t.checkpoints.source_run import SourceRun
 from t2t.errors import UserError
-from t2t.io import hub
-from t2t.models import family, weights
+from t2t.models import finetuning, weights
 from t2t.models.model import Model
 
 logger = logging.getLogger(__name__)
@@ -44,8 +41,10 @@ def restore(model: Model, checkpoint: Checkpoint, with_state: bool = False) -> S
 
 
 def restored_model(experiment: Experiment, checkpoint: Checkpoint) -> Model:
-    model = experiment.build_model()
-    restore(model, checkpoint)
+    """Returns a model to decode with, in which any adapters are merged."""
+    model = experiment.without_adapters().build_model()
+    values = _used_weights(model, store.read(checkpoint, model.task, model.family))
+    weights.assign(weights.named_weights(model), finetuning.merged(values), checkpoint.path)
     return model
 
 
@@ -58,47 +57,38 @@ def warm_start(
     with its step and its optimizer's state.
     """
     module = experiment.family.pretrained
-    pretrained = cast("Pretrained", importlib.import_module(module)) if module else None
-    if not (hub_model := _hub_model_at(source)):
-        checkpoint = store.choose_intact("", source, prefer_best=True)
-        snapshot = _start_from_run(experiment, model, checkpoint, pretrained, with_state)
-        return snapshot if with_state else None
-    if with_state:
+    reader = cast("Pretrained", importlib.import_module(module)) if module else None
+    if (hub_model := pretrained.find(source)) and with_state:
         raise UserError(f"{hub_model} has no optimizer's state for --warm_start_optimizer.")
-    if not pretrained:
-        readers = " or ".join(name for name in registry.list_models() if family.of(name).pretrained)
+    if hub_model and reader:
+        reader.from_huggingface(experiment, model, hub_model)
+        return None
+    if hub_model and pretrained.is_bert(hub_model):
         raise UserError(
             f"{hub_model} is a pretrained model, which {experiment.model_name} cannot start from. "
-            f"Give --model={readers}, and one of its hparams sets."
+            "Give --model=bert, and one of its hparams sets."
         )
-    pretrained.from_huggingface(experiment, model, hub_model)
-    return None
-
-
-def _hub_model_at(source: str) -> str | None:
-    """Returns the address or the folder, if `source` names a model in Hugging Face's format."""
-    if hub.is_address(source):
-        return source
-    is_weights_file = os.path.basename(source) == "model.safetensors"
-    folder = (os.path.dirname(source) or ".") if is_weights_file else source
-    has_files = hub.find(folder, "config.json") or hub.find(folder, "model.safetensors")
-    return folder if has_files and not newest(folder) else None
+    checkpoint = store.choose_intact("", pretrained.as_run_folder(source), prefer_best=True)
+    snapshot = _start_from_run(experiment, model, checkpoint, reader, with_state)
+    return snapshot if with_state else None
 
 
 def _start_from_run(
     experiment: Experiment,
     model: Model,
     checkpoint: Checkpoint,
-    pretrained: Pretrained | None,
+    reader: Pretrained | None,
     with_state: bool,
 ) -> Snapshot:
     """Loads the weights that both models have, with rows matched by token or label."""
     source = SourceRun(checkpoint, experiment)
-    if pretrained:
-        pretrained.check_run(experiment, source.saved.hparams or {}, source.folder)
+    if reader:
+        reader.check_run(experiment, source.saved.hparams or {}, source.folder)
     else:
         source.check_architecture()
     snapshot = store.read(checkpoint, model.task, model.family, with_state=with_state)
+    if not with_state:
+        snapshot.weights = finetuning.merged(snapshot.weights)
     snapshot = vocabulary_rows.matched(snapshot, source, experiment, model)
     values = _used_weights(model, snapshot)
     if source.saved.task and _TARGET_SPACES in values:
@@ -111,8 +101,8 @@ def _start_from_run(
         logger.info(
             "Warm start: loaded all weights, the optimizer and the step from %s.", checkpoint.path
         )
-    elif pretrained:
-        pretrained.load(model, values, checkpoint.path)
+    elif reader:
+        reader.load(model, values, checkpoint.path)
     else:
         _load_shared(model, values, checkpoint.path)
     return snapshot
@@ -124,7 +114,7 @@ def _used_weights(model: Model, snapshot: Snapshot) -> dict[str, np.ndarray]:
 
 def _load_shared(model: Model, values: Mapping[str, np.ndarray], source: str) -> None:
     """A modality's weights may have another shape. For any other weight, that is a mistake."""
-    variables = weights.named_weights(model)
+    variables = finetuning.base_weights(weights.named_weights(model))
     faults = weights.mismatches(variables, values)
     shared = variables.keys() & values.keys()
     loadable = {
@@ -132,6 +122,10 @@ def _load_shared(model: Model, values: Mapping[str, np.ndarray], source: str) ->
     }
     if not loadable:
         raise UserError(f"No weight in {source} fits this model.")
+    is_partial = model.hparams.get("lora_rank") or model.hparams.get("freeze")
+    fresh = sorted(name for name in variables.keys() - loadable if not variables[name].trainable)
+    if is_partial and fresh:
+        raise UserError(f"{source} has no {fresh[0]} that fits, so frozen, it would stay random.")
     weights.assign(
         {name: variables[name] for name in sorted(loadable)},
         {name: values[name] for name in loadable},

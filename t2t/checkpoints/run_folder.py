@@ -41,6 +41,7 @@ class Saved:
     fingerprints: dict[str, str] = dataclasses.field(default_factory=dict)
     lengths: Lengths | None = None
     typical_ids: vocabularies.TypicalIds | None = None
+    source_prefixes: tuple[str, ...] = ()
 
 
 def is_native(folder: str) -> bool:
@@ -68,7 +69,8 @@ def read(folder: str) -> Saved:
     except (KeyError, TypeError) as error:
         raise UserError(f"{os.path.join(folder, _RUN_FILE)} is damaged: {error!r}.") from error
     hparams = _read_hparams(own_path(folder, "hparams.json"))
-    return Saved(names, hparams, *stored, lengths, run.get("typical_ids"))
+    prefixes = tuple(run.get("source_prefixes", ()))
+    return Saved(names, hparams, *stored, lengths, run.get("typical_ids"), prefixes)
 
 
 def write(folder: str, saved: Saved) -> None:
@@ -88,6 +90,8 @@ def write(folder: str, saved: Saved) -> None:
     }
     if saved.typical_ids:
         run["typical_ids"] = saved.typical_ids
+    if saved.source_prefixes:
+        run["source_prefixes"] = saved.source_prefixes
     files.write_json(hparams_path, saved.hparams)
     files.write_json(os.path.join(folder, _RUN_FILE), run)
 

@@ -22,7 +22,7 @@ from t2t.checkpoints.run_folder import Names
 from t2t.errors import T2TError, UserError
 from t2t.export import worker
 from t2t.hparams import HParams
-from t2t.inference import ctranslate2_convert, limits, paragraphs, task_kind
+from t2t.inference import ctranslate2_convert, limits, paragraphs, source_prefix, task_kind
 from t2t.inference.decode_hparams import decode_hparams
 from t2t.inference.engine import Search
 from t2t.io import files
@@ -39,7 +39,7 @@ _PATH = re.compile(r"(^|[=,\s])(~?/|\.\.?/|\w+://|[A-Za-z]:\\)[\w.]")
 _FIXED_OPTIONS = (
     *("alpha", "beam_size", "return_beams", "seed", "temperature", "top_k", "top_p"),
     *("extra_length", "force_decode_length", "max_input_size", "num_frames", "split_sentences"),
-    *("identity_output", "skip_eos_postprocess"),
+    *("identity_output", "skip_eos_postprocess", "source_prefix"),
 )
 
 
@@ -106,6 +106,7 @@ def write(
 ) -> str:
     """Adds a version, numbered by the time and above all others, and returns its folder."""
     check(experiment, options, format, quantize)
+    experiment = experiment.without_adapters()
     options = task_kind.of(experiment).export_options(experiment, options)
     options = options.replace(extra_length=limits.extra_length(options, experiment))
     fixed = {key: options.get(key) for key in _FIXED_OPTIONS}
@@ -147,6 +148,7 @@ def check(
         if options.get(key):
             raise UserError(f"An export gives outputs and scores only. Leave {key} out.")
     paragraphs.splits_sentences(options, experiment)
+    source_prefix.default(options, experiment)
     if format == CTRANSLATE2:
         ctranslate2_convert.check(experiment)
         ctranslate2_convert.check_seed(options.seed, Search.of(options, experiment.hparams))

@@ -17,10 +17,12 @@ _TRANSFORMER_ARCHITECTURE = (
     "norm_epsilon", "norm_type", "num_decoder_layers", "num_encoder_layers", "num_heads", "pos",
     "proximity_bias", "self_attention_type", "unidirectional_encoder", "use_target_space_embedding",
 )
+ADAPTERS = ("lora_alpha", "lora_rank", "lora_targets")
 # Keys that decide what the weights mean, so they cannot change when a run resumes.
 ARCHITECTURE = frozenset((
     *_TRANSFORMER_ARCHITECTURE, "hidden_size", "multiply_embedding_mode", "num_hidden_layers",
     "prepend_mode", "shared_embedding", "shared_embedding_and_softmax_weights", "vocab_divisor",
+    *ADAPTERS,
 ))
 
 # Keys that most hparams sets lack, with their defaults. Any set accepts them in --hparams.
@@ -29,11 +31,15 @@ OPTIONAL: dict[str, Any] = {
     "auto_bfloat16": True,
     "distill_data_dir": "",
     "distill_temperature": 1.0,
+    "freeze": "",
     "img_len": 0,
     "integer_standardization": False,
     "learning_rate_boundaries": (),
     "learning_rate_multiples": (),
     "learning_rate_warmup_share": 0.1,
+    "lora_alpha": 32.0,
+    "lora_rank": 0,
+    "lora_targets": "kernel",
     "optimizer_adam_w_weight_decay": 0.0,
     "optimizer_ema_decay": 0.0,
     "optimizer_lamb_weight_decay": 0.0,

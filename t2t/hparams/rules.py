@@ -50,6 +50,13 @@ _FRAME_SIZE = Bound(
 )
 _AXES = Bound(lambda value: bool(re.fullmatch(r"(-?[0-3],?)*", value)), "axes separated by commas")
 
+
+def _is_pattern(value: str) -> bool:
+    with contextlib.suppress(re.error):
+        return bool(re.compile(value))
+    return False
+
+
 BOUNDS = {
     at_least(1): (
         "batch_size", "conv_first_kernel", "filter_size", "hidden_size",
@@ -59,7 +66,7 @@ BOUNDS = {
     NON_NEGATIVE: (
         "attention_key_channels", "attention_value_channels", "batch_shuffle_size",
         "clip_grad_norm", "grad_noise_scale", "img_len", "initializer_gain", "learning_rate",
-        "learning_rate_constant", "learning_rate_warmup_steps", "max_length",
+        "learning_rate_constant", "learning_rate_warmup_steps", "lora_rank", "max_length",
         "max_relative_position", "min_length", "norm_epsilon", "num_decoder_layers",
         "num_encoder_layers", "num_hidden_layers", "optimizer_adam_epsilon",
         "optimizer_adam_w_weight_decay", "optimizer_lamb_weight_decay",
@@ -72,10 +79,11 @@ BOUNDS = {
         "optimizer_adafactor_beta1", "optimizer_adam_beta1", "optimizer_adam_beta2",
         "optimizer_ema_decay", "optimizer_momentum_momentum", "relu_dropout", "symbol_dropout",
     ),
-    POSITIVE: ("distill_temperature", "optimizer_lars_trust"),
+    POSITIVE: ("distill_temperature", "lora_alpha", "optimizer_lars_trust"),
     PROBABILITY: ("learning_rate_warmup_share", "task_balance"),
     POSITIVE_FRACTION: ("optimizer_lookahead_share",),
     Bound(lambda value: value > 1, "above 1"): ("length_bucket_step",),
+    Bound(_is_pattern, "a regular expression"): ("freeze", "lora_targets"),
     _PREPROCESSING: ("layer_preprocess_sequence",),
     _POSTPROCESSING: ("layer_postprocess_sequence",),
     _FRAME_SIZE: ("preprocess_resize_frames",),

@@ -11,7 +11,7 @@ import numpy as np
 from t2t.checkpoints.experiment import Experiment
 from t2t.errors import UserError
 from t2t.hparams import HParams
-from t2t.inference import batching, paragraphs
+from t2t.inference import batching, paragraphs, source_prefix
 from t2t.inference.encoding import Encoding
 from t2t.inference.engine import Engine, Request
 from t2t.text.text_encoder import EOS_ID
@@ -40,24 +40,35 @@ class Aligner:
         if len(sources) != len(targets):
             raise UserError(f"There are {len(sources)} inputs and {len(targets)} outputs.")
         self.check(options)
-        splits = paragraphs.splits_sentences(options, self._experiment)
+        tagged = [source_prefix.separate(one, options, self._experiment) for one in sources]
         parts = [
-            paragraphs.paired(source, target) if splits else [(slice(0, None), slice(0, None))]
-            for source, target in zip(sources, targets, strict=True)
+            paragraphs.paired(source, target)
+            if paragraphs.splits_sentences(options, self._experiment, tag)
+            else [(slice(0, None), slice(0, None))]
+            for (tag, source), target in zip(tagged, targets, strict=True)
         ]
         flat = [(n, *pair) for n, pairs in enumerate(parts) for pair in pairs]
         numbers = [lines[n] for n, _, _ in flat]
-        inputs = self._encoding.sources([sources[n][part] for n, part, _ in flat], numbers, options)
+        texts = [(tagged[n][0], tagged[n][1][part]) for n, part, _ in flat]
+        inputs = self._encoding.sources([tag + text for tag, text in texts], numbers, options)
+        # The words of a prefix come first, and are no part of the input.
+        words = [len(text.split()) if tag else None for tag, text in texts]
         outputs = [self._encoding.ids("targets", targets[n][part], lines[n]) for n, _, part in flat]
         self._encoding.check_targets(outputs, numbers, options)
-        links = iter(self._align_ids(inputs, outputs, options))
+        links = iter(self._align_ids(inputs, words, outputs, options))
         return [
-            _joined(source, target, [(left, right, next(links)) for left, right in pairs])
-            for source, target, pairs in zip(sources, targets, parts, strict=True)
+            _joined(source, target, [(left, right, next(links)) for left, right in pairs], whole)
+            for (_, source), whole, target, pairs in zip(
+                tagged, sources, targets, parts, strict=True
+            )
         ]
 
     def _align_ids(
-        self, inputs: Sequence[list[int]], outputs: Sequence[list[int]], options: HParams
+        self,
+        inputs: Sequence[list[int]],
+        words: Sequence[int | None],
+        outputs: Sequence[list[int]],
+        options: HParams,
     ) -> list[list[Link]]:
         def align(batch: list[int]) -> list[list[Link]]:
             requests = [self._encoding.request(inputs[n]) for n in batch]
@@ -65,7 +76,9 @@ class Aligner:
             return [
                 link_words(
                     weights[:, len(request.prefix) :],
-                    words_of_tokens(self._encoding.encoder("inputs"), inputs[n][:-1]),
+                    words_of_tokens(self._encoding.encoder("inputs"), inputs[n][:-1])[
+                        :, -(words[n] or 0) :
+                    ],
                     words_of_tokens(self._encoding.encoder("targets"), outputs[n]),
                 )
                 for n, request, weights in zip(batch, requests, rows, strict=True)
@@ -131,15 +144,19 @@ def link_words(weights: np.ndarray, source: np.ndarray, target: np.ndarray) -> l
 
 
 def _joined(
-    source: str, target: str, parts: Iterable[tuple[slice, slice, list[Link]]]
+    source: str, target: str, parts: Iterable[tuple[slice, slice, list[Link]]], typed: str
 ) -> list[Link]:
-    """Takes the links within parts of two texts, and counts their words in the whole texts."""
+    """Takes the links within parts of two texts, and counts their words in the whole texts.
+
+    `typed` is the source with any prefix that the user wrote before it.
+    """
+    before = len(typed.split()) - len(source.split())
     ends = [[word.end() for word in re.finditer(r"\S+", text)] for text in (source, target)]
     by_output: dict[int, int] = {}  # Without spaces, one word may run through several parts.
     for left, right, links in parts:
         first, second = bisect.bisect(ends[0], left.start), bisect.bisect(ends[1], right.start)
         for word, output in links:
-            by_output.setdefault(second + output, first + word)
+            by_output.setdefault(second + output, before + first + word)
     return sorted((word, output) for output, word in by_output.items())
 
 

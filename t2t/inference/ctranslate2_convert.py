@@ -21,6 +21,7 @@ from t2t.data_generators.modality_type import ModalityType
 from t2t.errors import UserError, import_extra
 from t2t.inference.engine import Search
 from t2t.io import files
+from t2t.models import finetuning
 
 logger = logging.getLogger(__name__)
 
@@ -50,7 +51,8 @@ def convert(
     """Refuses a checkpoint that lacks one of the model's weights, or has others."""
     check(experiment)
     hparams, task = experiment.hparams, experiment.task
-    weights = _Weights(store.read(checkpoint, task, experiment.family).weights, checkpoint.path)
+    stored = store.read(checkpoint, task, experiment.family).weights
+    weights = _Weights(finetuning.merged(stored), checkpoint.path)
     spec = _family_module(experiment).Converter(hparams, task, weights.take, MAX_POSITIONS).build()
     weights.check_all_taken()
     spec.validate()
@@ -64,7 +66,7 @@ def convert(
 def cached(experiment: Experiment, checkpoint: Checkpoint) -> str:
     """Returns the folder of the converted model, which the first call makes."""
     check(experiment)
-    keys = [*experiment.family.architecture, "max_length"]
+    keys = [*experiment.family.architecture, "max_length", "target_start_ids"]
     identity = [
         _REVISION,
         import_extra("ctranslate2", "ctranslate2").__version__,

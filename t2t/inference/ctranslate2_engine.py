@@ -3,12 +3,13 @@
 import collections
 import contextlib
 import ctypes
+import dataclasses
 import functools
 import importlib.metadata
 import logging
 import os
 from collections.abc import Callable, Hashable, Iterable, Sequence
-from typing import Any, NoReturn
+from typing import Any, NamedTuple, NoReturn
 
 import numpy as np
 
@@ -30,12 +31,29 @@ _CPU_ROWS, _GPU_ROWS = 128, 1024
 _GPU_WORKERS = 2  # One keeps the GPU busy while the other's search waits for the host.
 
 
+class Starts(NamedTuple):
+    """The ids that the model reads before each input, and before each output."""
+
+    source: Sequence[int] = ()
+    target: Sequence[int] = (PAD_ID,)
+    is_for_first_token: bool = False  # As in GPT-2, where a text does not see what it started from.
+
+    def prompt(self, ids: Sequence[int]) -> list[int]:
+        return [*ids] if ids and self.is_for_first_token else [*self.target, *ids]
+
+
 class CTranslate2Engine:
     """Runs on a GPU if it can use one, and else on the CPU."""
 
     def __init__(
-        self, folder: str, has_inputs: bool, vocabulary_size: int, spare_workers: int = 0
+        self,
+        folder: str,
+        has_inputs: bool,
+        vocabulary_size: int,
+        spare_workers: int = 0,
+        starts: Starts = Starts(),  # noqa: B008
     ) -> None:
+        self._starts = starts
         library = import_extra("ctranslate2", "ctranslate2")
         self._has_inputs = has_inputs
         self._vocabulary_size = vocabulary_size
@@ -87,14 +105,21 @@ class CTranslate2Engine:
             _check_length(max(len(request.inputs), len(request.prefix) + len(ids) + 1))
         wholes = [request.prefix + ids for request, ids in pairs]
         if self._has_inputs:  # It appends an EOS of its own, whose score is left out below.
-            arguments = [_tokens(one.inputs) for one in requests], list(map(_tokens, wholes))
-            results = self._model.score_batch(*arguments, max_input_length=0)
+            forced = self._starts.target[1:]
+            rows = self._log_probs(
+                self._sources(requests), [_tokens([*forced, *ids]) for ids in wholes]
+            )
+            rows = [row[len(forced) :] for row in rows]
         else:
-            started = [_tokens([PAD_ID, *ids]) for ids in wholes]
-            results = self._model.score_batch(started, max_input_length=0)
+            rows = self._log_probs([_tokens(self._starts.prompt(ids)) for ids in wholes])
+            if self._starts.is_for_first_token:
+                firsts = self._log_probs(
+                    [_tokens([*self._starts.target, ids[0]]) for ids in wholes]
+                )
+                rows = [first + row for first, row in zip(firsts, rows, strict=True)]
         return [
-            sum(result.log_probs[len(request.prefix) :][: len(ids)])
-            for result, (request, ids) in zip(results, pairs, strict=True)
+            sum(row[len(request.prefix) :][: len(ids)])
+            for row, (request, ids) in zip(rows, pairs, strict=True)
         ]
 
     def next_log_probs(self, requests: Sequence[Request]) -> np.ndarray:
@@ -113,6 +138,12 @@ class CTranslate2Engine:
             "CTranslate2 does not give its attention. For alignments and the attention view, "
             "use a run folder or a SavedModel export, with the engine keras."
         )
+
+    def _log_probs(self, *columns: list[list[str]]) -> list[list[float]]:
+        return [one.log_probs for one in self._model.score_batch(*columns, max_input_length=0)]
+
+    def _sources(self, requests: Sequence[Request]) -> list[list[str]]:
+        return [_tokens([*self._starts.source, *one.inputs]) for one in requests]
 
     def _load_on_gpu(self, load: Callable[[], Any]) -> bool:
         """CTranslate2 looks for cuBLAS only at its first product, so this tries one."""
@@ -134,11 +165,16 @@ class CTranslate2Engine:
         """Takes prefixes of one length, and searches all up to the highest limit."""
         given = len(requests[0].prefix)
         limit = min(max(request.limit for request in requests), MAX_POSITIONS - given)
+        if self._starts.is_for_first_token and not given and limit > 1:
+            return self._search_from_first_token(requests, search)
         results = self._call(requests, limit, _options(search, self._vocabulary_size))
         if self._has_inputs:
             # It does not search for an input that is an EOS alone. Empty stays empty.
             answers = [
-                [list(map(int, one[given:])) or [EOS_ID] for one in result.hypotheses]
+                [
+                    list(map(int, one[given + len(self._starts.target) - 1 :])) or [EOS_ID]
+                    for one in result.hypotheses
+                ]
                 for result in results
             ]
         else:
@@ -149,19 +185,33 @@ class CTranslate2Engine:
             for sequences, result in zip(answers, results, strict=True)
         ]
 
+    def _search_from_first_token(
+        self, requests: Sequence[Request], search: Search
+    ) -> list[list[ScoredIds]]:
+        """Only sampling starts without a prompt, so each request has one hypothesis."""
+        found = self._search([dataclasses.replace(one, limit=1) for one in requests], search)
+        going = [
+            n for n, [first] in enumerate(found) if first.ids != [EOS_ID] or not search.stop_at_eos
+        ]
+        later = [Request([], found[n][0].ids, requests[n].limit - 1) for n in going]
+        for n, [rest] in zip(going, self._search(later, search) if later else [], strict=True):
+            found[n] = [ScoredIds(found[n][0].ids + rest.ids, found[n][0].score + rest.score)]
+        return found
+
     def _call(self, requests: Sequence[Request], limit: int, options: dict[str, Any]) -> list[Any]:
         """Adds up to `limit` tokens to prefixes of one length."""
         if not self._has_inputs:
             return self._model.generate_batch(
-                [_tokens([PAD_ID, *request.prefix]) for request in requests],
+                [_tokens(self._starts.prompt(request.prefix)) for request in requests],
                 include_prompt_in_result=False,
                 max_length=limit,
                 **options,
             )
-        given = len(requests[0].prefix)
+        prefixes = [_tokens([*self._starts.target[1:], *one.prefix]) for one in requests]
+        given = len(prefixes[0])
         return self._model.translate_batch(
-            [_tokens(request.inputs) for request in requests],
-            [_tokens(request.prefix) for request in requests] if given else None,
+            self._sources(requests),
+            prefixes if given else None,
             max_input_length=0,
             min_decoding_length=0,
             max_decoding_length=given + limit,
@@ -175,9 +225,12 @@ class CTranslate2Model(LoadedModel):
     ) -> None:
         task = experiment.task
         size = task.table_size("targets", experiment.hparams.vocab_divisor)
-        engine = CTranslate2Engine(folder, task.has_inputs, size, spare_workers)
+        starts = Starts()
+        if target := experiment.hparams.get("target_start_ids"):
+            starts = Starts(experiment.hparams.source_start_ids, target, not task.has_inputs)
+        engine = CTranslate2Engine(folder, task.has_inputs, size, spare_workers, starts)
         super().__init__(experiment, engine, step)
-        self.encoding = Encoding(experiment, MAX_POSITIONS - 1)  # One is for the start symbol.
+        self.encoding = Encoding(experiment, MAX_POSITIONS - len(starts.target))
 
     def decode_ids(
         self, sources: Sequence[list[int]], options: HParams, *others: Any, **named: Any

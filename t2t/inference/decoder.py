@@ -97,7 +97,11 @@ class DecodeJob:
         if not model.defaults:
             return self.options
         merged = decode_hparams(self.overrides, model.defaults)
-        keys = model.defaults.keys() - ({"seed"} if self.options.seed >= 0 else set())
+        has_flag = {
+            "seed": self.options.seed >= 0,
+            "source_prefix": self.options.source_prefix is not None,
+        }
+        keys = [key for key in model.defaults if not has_flag.get(key)]
         return self.options.replace(**{key: merged.get(key) for key in keys})
 
     def _check_alignments(self, model: LoadedModel, options: HParams) -> None:

@@ -10,7 +10,7 @@ import numpy as np
 from t2t.checkpoints.experiment import Experiment
 from t2t.errors import UserError
 from t2t.hparams import HParams
-from t2t.inference import limits
+from t2t.inference import limits, source_prefix
 from t2t.inference.engine import Request
 from t2t.inference.prefixes import Prefix, PrefixEncoder
 from t2t.text.text_encoder import EOS_ID, PAD_ID, normalize_for
@@ -26,10 +26,10 @@ class Encoding:
     def sources(
         self, texts: Sequence[str], lines: Sequence[int], options: HParams, is_scoring: bool = False
     ) -> list[list[int]]:
-        """Returns inputs with their EOS, or prompts."""
+        """Returns inputs with their EOS, or prompts. An input gets its source prefix here."""
         has_inputs = self._experiment.task.has_inputs
         sources = [
-            self.ids("inputs", text.strip(), line)
+            self.ids("inputs", self._prefixed(text, options), line)
             if has_inputs
             else self.ids("targets", text, line)
             for text, line in zip(texts, lines, strict=True)
@@ -40,10 +40,15 @@ class Encoding:
 
     def request(self, source: list[int], forced: Sequence[int] = (), extra: int = 0) -> Request:
         """Asks an engine for an output that starts with `forced`, within `extra_length`."""
+        room = limits.positions(self._experiment.hparams) - len(forced)
         if not self._experiment.task.has_inputs:
-            return Request([], [*source, *forced], max(extra, 1))
+            return Request([], [*source, *forced], max(min(extra, room - len(source)), 1))
         prepended = [*source, PAD_ID] if self._experiment.hparams.prepend_mode != "none" else []
-        return Request(source, [*prepended, *forced], len(source) + extra)
+        return Request(source, [*prepended, *forced], min(len(source) + extra, room))
+
+    def _prefixed(self, text: str, options: HParams) -> str:
+        prefix, rest = source_prefix.separate(text, options, self._experiment)
+        return prefix + rest.strip()
 
     def _fitted(
         self,
@@ -64,6 +69,11 @@ class Encoding:
         limit = min(limits.target_limit(options, self._experiment), self._max_positions)
         limits.fit(targets, lines, limit, self._experiment, may_cut=False)
 
+    def check_positions(self, targets: Sequence[list[int]], lines: Sequence[int]) -> None:
+        """A language model's prompt and what follows it share one table of positions."""
+        run = self._experiment
+        limits.fit(targets, lines, limits.positions(run.hparams), run, may_cut=False)
+
     def prefix(self, text: str, line: int) -> Prefix:
         if not text:
             return Prefix()
@@ -80,6 +90,8 @@ class Encoding:
             for text, prefix, line in zip(texts, forced, lines, strict=True)
         ]
         sources = self._fitted([one.ids for one in prompts], lines, options)
+        wholes = [ids + prefix.ids for ids, prefix in zip(sources, forced, strict=True)]
+        self.check_positions(wholes, lines)
         pairs = [
             (ids, prefix) if prefix.text else ([], self._prefix_encoder.as_prompt(prompt, len(ids)))
             for ids, prompt, prefix in zip(sources, prompts, forced, strict=True)

@@ -2,6 +2,7 @@
 
 import logging
 import math
+import sys
 from collections.abc import Callable, Mapping, Sequence
 from typing import TypeVar
 
@@ -51,6 +52,18 @@ def fits_inputs_itself(experiment: Experiment) -> bool:
 
 def input_limit(options: HParams, experiment: Experiment, is_scoring: bool = False) -> int:
     """The maximum length of an input or a prompt, counting an EOS."""
+    return min(_wanted_input_limit(options, experiment, is_scoring), positions(experiment.hparams))
+
+
+def positions(hparams: HParams) -> int:
+    """How many ids of a side fit the model's table of positions, beside those that it adds."""
+    if hparams.get("pos") != "emb" or "target_start_ids" not in hparams:
+        return sys.maxsize
+    added = max(len(hparams.source_start_ids), len(hparams.target_start_ids) - 1)
+    return hparams.max_positions - added
+
+
+def _wanted_input_limit(options: HParams, experiment: Experiment, is_scoring: bool) -> int:
     if options.max_input_size > 0:
         return options.max_input_size
     task, hparams = experiment.task, experiment.hparams
@@ -66,9 +79,10 @@ def input_limit(options: HParams, experiment: Experiment, is_scoring: bool = Fal
 def target_limit(options: HParams, experiment: Experiment) -> int:
     """The maximum length of a given target or prefix, counting an EOS. Those are never cut."""
     seen = experiment.lengths.targets if experiment.lengths else 0
-    return max(
+    wanted = max(
         _MAX_IDS_TO_READ, options.max_input_size, experiment.hparams.max_length, _with_margin(seen)
     )
+    return min(wanted, positions(experiment.hparams))
 
 
 def cuts_inputs(options: HParams, experiment: Experiment) -> bool:

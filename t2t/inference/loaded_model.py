@@ -18,7 +18,6 @@ from t2t.inference.alignments import Aligner, Link
 from t2t.inference.decode_hparams import decode_hparams
 from t2t.inference.encoding import Encoding
 from t2t.inference.engine import TOKENS_PER_ROW, Engine, Request, Search
-from t2t.inference.paragraphs import Paragraph
 from t2t.inference.prefixes import Prefix, heal
 from t2t.text.text_encoder import EOS_ID, PAD_ID, strip_ids
 
@@ -129,8 +128,12 @@ class LoadedModel:
         is_sampling = Search.of(options, self.experiment.hparams).temperature > 0
         keeps_empty = not task.has_inputs and is_sampling
         lines = [line for line, text in enumerate(texts) if text.strip() or keeps_empty]
-        splits = paragraphs.splits_sentences(options, self.experiment)
-        parts = [Paragraph.of(texts[n], splits, prefixes[n] if prefixes else "") for n in lines]
+        parts = [
+            paragraphs.prefixed_sentences(
+                texts[n], options, self.experiment, prefixes[n] if prefixes else ""
+            )
+            for n in lines
+        ]
         # From here on, each list has an item per sentence. `numbers` holds its line.
         numbers = [line for line, one in zip(lines, parts, strict=True) for _ in one.sentences]
         sentences = [sentence for one in parts for sentence in one.sentences]
@@ -220,6 +223,9 @@ class LoadedModel:
         requests = [self.encoding.request(source) for source in encoded]
         ids = [self.encoding.ids("targets", text, line) for line, text in enumerate(targets)]
         self.encoding.check_targets(ids, lines, options)
+        self.encoding.check_positions(
+            [r.prefix + t for r, t in zip(requests, ids, strict=True)], lines
+        )
         ids = ids if self.experiment.task.is_classification else [[*one, EOS_ID] for one in ids]
         lengths = [
             max(len(r.inputs), len(r.prefix) + len(t)) for r, t in zip(requests, ids, strict=True)

@@ -1,6 +1,7 @@
 """Texts of several sentences, for a model that was trained on single ones."""
 
 import dataclasses
+import functools
 import itertools
 import random
 import re
@@ -10,6 +11,7 @@ from typing import Self
 from t2t.checkpoints.experiment import Experiment
 from t2t.errors import UserError
 from t2t.hparams import HParams
+from t2t.inference import source_prefix
 from t2t.text import sentences
 from t2t.text.subword_encoder import SubwordTextEncoder
 
@@ -24,8 +26,8 @@ _LINE_BREAK = re.compile(r"[\n\r\v\f\x85\u2028\u2029]")
 _UNSPACED_END = re.compile(r"\S[\u3001-\u30ff\u3400-\u9fff\uff01-\uff65][”’]?$")
 
 
-def splits_sentences(options: HParams, experiment: Experiment) -> bool:
-    """Whether the sentences of an input are decoded one by one."""
+def splits_sentences(options: HParams, experiment: Experiment, prefix: str = "") -> bool:
+    """Whether the sentences of an input with this source prefix are decoded one by one."""
     task, hparams = experiment.task, experiment.hparams
     if not task.has_inputs or task.is_classification or task.finds_spans or task.shapes:
         if options.split_sentences:
@@ -33,20 +35,22 @@ def splits_sentences(options: HParams, experiment: Experiment) -> bool:
         return False
     if options.split_sentences is not None:
         return bool(options.split_sentences)
+    if source_prefix.asks_to_translate(prefix, experiment):
+        return True
     if experiment.lengths:
         return experiment.lengths.multi_sentence < _SHARE_OF_PARAGRAPHS
     if _DOCUMENT_PROBLEM.search(experiment.problem_name):
         return False
+    encoder = experiment.encoders.get("inputs")
     return experiment.problem_name.startswith("translate") or not (
         max(hparams.max_length, hparams.max_input_seq_length) > _LONGEST_SENTENCE
-        or _was_learned_from_paragraphs(experiment.encoders.get("inputs"))
+        or (isinstance(encoder, SubwordTextEncoder) and _was_learned_from_paragraphs(encoder))
     )
 
 
-def _was_learned_from_paragraphs(encoder: object) -> bool:
+@functools.lru_cache(maxsize=4)
+def _was_learned_from_paragraphs(encoder: SubwordTextEncoder) -> bool:
     """Compares how frequent a full stop is inside a text, where a space follows, and at its end."""
-    if not isinstance(encoder, SubwordTextEncoder):
-        return False
     subwords = encoder.all_subtoken_strings
 
     def rank(*names: str) -> int:
@@ -116,6 +120,17 @@ class Paragraph:
                 gap = " " if is_spaced else ""
             pieces.append(text + gap)
         return self.head + "".join(reversed(pieces)) + self.tail
+
+
+def prefixed_sentences(text: str, options: HParams, run: Experiment, forced: str = "") -> Paragraph:
+    """Splits a text if the model needs that, and puts the source prefix before each sentence."""
+    tag, rest = source_prefix.separate(text, options, run)
+    paragraph = Paragraph.of(rest, splits_sentences(options, run, tag), forced)
+    if not (tag and rest.strip()):
+        return paragraph
+    return dataclasses.replace(
+        paragraph, sentences=[tag + one.strip() for one in paragraph.sentences]
+    )
 
 
 def _spans_with_words(text: str) -> list[tuple[int, int]]:

@@ -14,6 +14,7 @@ from typing import Any
 import numpy as np
 
 from t2t.inference.engine import Request, Search
+from t2t.text.pretrained_encoder import PretrainedEncoder
 from t2t.text.sentencepiece_encoder import SentencePieceEncoder
 from t2t.text.subword_encoder import SubwordTextEncoder
 from t2t.text.text_encoder import NUM_RESERVED_TOKENS
@@ -89,6 +90,8 @@ class PrefixEncoder:
 
     def as_prompt(self, prefix: Prefix, length: int) -> Prefix:
         """Keeps the last `length` ids."""
+        if isinstance(self._encoder, PretrainedEncoder) and not prefix.text.endswith(" "):
+            prefix = dataclasses.replace(prefix, endings={})  # Continues as in `transformers`.
         if not (lost := len(prefix.ids) - length):
             return dataclasses.replace(prefix, is_prompt=True)
         ids = prefix.ids[lost:]
@@ -117,6 +120,8 @@ class PrefixEncoder:
 
 def _pieces(encoder: Any) -> list[str]:
     """What each id adds to a text, or "" if that is nothing fixed."""
+    if isinstance(encoder, PretrainedEncoder):
+        return encoder.as_written()
     if isinstance(encoder, WordPieceEncoder):
         return [encoder.as_written(id_) for id_ in range(encoder.vocab_size)]
     if isinstance(encoder, SentencePieceEncoder):

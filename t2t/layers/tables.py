@@ -31,7 +31,9 @@ def distance_buckets(buckets: int, max_distance: int, causal: bool) -> np.ndarra
     per_direction = buckets if causal else buckets // 2
     exact, distance = per_direction // 2, np.maximum(-signed, 0) if causal else np.abs(signed)
     # In float32, whose rounding decided the edges when the models were trained.
-    growth = np.log(np.maximum(distance, 1).astype("float32") / exact) / math.log(max_distance / exact)
+    growth = np.log(np.maximum(distance, 1).astype("float32") / exact) / math.log(
+        max_distance / exact
+    )
     far = np.minimum(exact + (growth * (per_direction - exact)).astype(int), per_direction - 1)
     ahead = 0 if causal else per_direction * (signed > 0)
     return (np.where(distance < exact, distance, far) + ahead).astype("int32")

@@ -47,8 +47,12 @@ class Family:
     tf1_converter: str | None = None
     # A module that loads pretrained weights. `checkpoints.restore.Pretrained` lists its functions.
     pretrained: str | None = None
+    # A module that converts checkpoints of `transformers`. `checkpoints.pretrained` describes it.
+    hub_names: str | None = None
     ctranslate2: str | None = None  # A module that describes the model to CTranslate2.
 
+    # Takes the hparams and the encoders, and sets the hparams that follow from a vocabulary.
+    fit_to_encoders: Callable[[HParams, Mapping[str, Any]], None] | None = None
     # Returns the module of the kind of task, where the task's features alone do not decide it.
     task_kind: Callable[["Task"], str | None] | None = None
     has_headline_metric: bool = True  # False if the models' `headline_metric` is None.
@@ -127,8 +131,8 @@ def _by_key(groups: Mapping[Any, Keys] | None) -> dict[str, Any]:
 BASE = Family(keys.ARCHITECTURE, keys.INERT, keys.REFUSED, keys.CHOICES).but(
     bounds=rules.BOUNDS,
     free_in_warm_start=(
-        "img_len", "num_decoder_layers", "num_encoder_layers", "num_hidden_layers", "prepend_mode",
-        "shared_embedding", "shared_embedding_and_softmax_weights", "vocab_divisor",
+        *keys.ADAPTERS, "img_len", "num_decoder_layers", "num_encoder_layers", "num_hidden_layers",
+        "prepend_mode", "shared_embedding", "shared_embedding_and_softmax_weights", "vocab_divisor",
     ),
 )  # fmt: skip
 # What the subclasses of `ImageClassifier` start from.

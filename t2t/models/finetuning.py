@@ -2,7 +2,7 @@
 
 import re
 from collections.abc import Mapping
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, TypeVar
 
 import numpy as np
 
@@ -11,6 +11,8 @@ from t2t.hparams import HParams, keys
 
 if TYPE_CHECKING:
     from t2t.models.model import Model
+
+T = TypeVar("T")
 
 _ADAPTER = "/lora/"
 
@@ -27,7 +29,9 @@ def prepare(model: "Model") -> None:
     weights = named_weights(model)
     frozen = _matching(hparams, "freeze", list(weights)) if hparams["freeze"] else []
     if rank := hparams["lora_rank"]:
-        linears = {id(one.kernel): one for one in model._flatten_layers() if isinstance(one, Linear)}
+        linears = {
+            id(one.kernel): one for one in model._flatten_layers() if isinstance(one, Linear)
+        }
         body = [name for name in weights if not model.is_head(name)]
         kernels = [name for name in body if id(weights[name]) in linears and name not in frozen]
         with precision.building_with(model.dtype_policy):
@@ -45,9 +49,13 @@ def without_adapters(hparams: HParams) -> HParams:
     return hparams.replace(lora_rank=0) if hparams.get("lora_rank") else hparams
 
 
+def base_weights(weights: Mapping[str, T]) -> dict[str, T]:
+    return {name: value for name, value in weights.items() if _ADAPTER not in name}
+
+
 def merged(weights: Mapping[str, np.ndarray]) -> dict[str, np.ndarray]:
     """Adds each adapter to its kernel, and leaves the adapters out."""
-    result = {name: value for name, value in weights.items() if _ADAPTER not in name}
+    result = base_weights(weights)
     for layer in {name.partition(_ADAPTER)[0] for name in weights.keys() - result.keys()}:
         down, up, scale = (weights[layer + _ADAPTER + part] for part in ("down", "up", "scale"))
         result[f"{layer}/kernel"] = weights[f"{layer}/kernel"] + scale * down @ up

@@ -16,6 +16,7 @@ from t2t.hparams import HParams
 from t2t.layers import attention, precision
 from t2t.modalities.build import build_modalities
 from t2t.modalities.modality import Modality
+from t2t.models import finetuning
 from t2t.models.family import BASE, Family, of_module
 from t2t.search.loop import Start
 from t2t.tensors import Features, Tensor
@@ -133,6 +134,10 @@ class Model(keras.Model, metaclass=_RestoresPolicy):
         """
         return {}
 
+    def is_head(self, weight_name: str) -> bool:
+        """Whether a weight belongs to the task alone, so that LoRA trains all of it."""
+        return self.task.is_classification and weight_name.startswith("targets/")
+
     def initialize(self, features: Features) -> None:
         """Sets weights from `examples_to_initialize` training examples, before the first step."""
 
@@ -171,6 +176,7 @@ class Model(keras.Model, metaclass=_RestoresPolicy):
         if not all(layer.built for layer in self._flatten_layers(include_self=False)):
             with precision.building_with(self.dtype_policy):
                 self(self._dummy_batch())
+        finetuning.prepare(self)
         recomputes = any(getattr(layer, "recomputes", False) for layer in self._flatten_layers())
         if self.hparams.get("recompute_layers") and not recomputes:
             raise UserError(

@@ -11,7 +11,7 @@ from collections.abc import Callable, Iterator, Mapping
 from typing import Any
 
 from t2t import loading, runtime
-from t2t.checkpoints import checkpoint, experiment, lock, store
+from t2t.checkpoints import checkpoint, experiment, lock, pretrained, store
 from t2t.checkpoints.checkpoint import Checkpoint
 from t2t.checkpoints.run_folder import Names
 from t2t.data_generators.engine.manifest import find_shards
@@ -64,6 +64,11 @@ def run_job(job: Job, generate_data: Callable[[], None] | None = None) -> None:
 
 def _run_worker(job: Job, generate_data: Callable[[], None] | None) -> None:
     """Does this machine's part in a training, alone or in a cluster."""
+    if pretrained.find(job.folder):
+        raise UserError(
+            f"{job.folder} is a pretrained model. Give it as --warm_start_from, and choose a new "
+            "--output_dir."
+        )
     cluster = find_cluster(job.options.devices)
     if cluster:
         require_consent_to_listen(job.options.devices)
@@ -81,7 +86,9 @@ def _run_worker(job: Job, generate_data: Callable[[], None] | None) -> None:
 
     is_chief = cluster is None or cluster.is_chief
     with lock.hold(job.folder) if is_chief else contextlib.nullcontext():
-        names, hparams = experiment.plan_training(job.folder, job.names)
+        names, hparams = experiment.plan_training(
+            job.folder, job.names, job.options.warm_start_from
+        )
         if generate_data:
             generate_data()
         runtime.prepare_process()
@@ -168,7 +175,8 @@ def _decode(job: Job, model: LoadedModel, split: str | None) -> None:
 def _checkpoints(job: Job, wait_minutes: float) -> Iterator[Checkpoint]:
     """Yields the checkpoint that decoding takes or, for a continuous schedule, each new one."""
     if job.checkpoint_path or not job.options.schedule.startswith("continuous"):
-        yield store.choose_intact(job.folder, job.checkpoint_path, prefer_best=True)
+        folder = pretrained.as_run_folder(job.folder)
+        yield store.choose_intact(folder, job.checkpoint_path, prefer_best=True)
         return
     found = None
     seconds = math.inf if wait_minutes < 0 else wait_minutes * 60

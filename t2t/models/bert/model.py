@@ -100,6 +100,9 @@ class Bert(Model):
         states = self.hidden_states(ids, training)
         return self.dropout(ops.tanh(self.pooler(states[:, :1])), training=training)
 
+    def is_head(self, weight_name: str) -> bool:
+        return not weight_name.startswith(("embeddings/", "encoder/"))
+
     def layer_depths(self, weight_names: Collection[str]) -> dict[str, int]:
         """Counts from the heads, at depth 0, down through the encoder to the embeddings."""
         layers = {

@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from t2t.errors import UserError
-from t2t.models import weights
+from t2t.models import finetuning, weights
 from t2t.models.bert import hub_names
 from t2t.models.model import Model
 from t2t.text import pretrained_vocabulary
@@ -65,7 +65,7 @@ def _check_vocabulary(experiment: "Experiment", source: str) -> None:
 
 def load(model: Model, values: Mapping[str, np.ndarray], source: str) -> None:
     """The embeddings and the encoder must fit. A head that does not fit stays untrained."""
-    variables = weights.named_weights(model)
+    variables = finetuning.base_weights(weights.named_weights(model))
     faults = weights.mismatches(variables, values)
     unfit = {_part(name) for name in faults} - set(_TRUNK)
     weights.assign(

@@ -85,9 +85,13 @@ class Converter:
             self._norm(stack.layer_norm, f"{name}/final")
         for number, layer in enumerate(stack.layer):
             scope = f"{name}/layer_{number}"
-            self._attention(layer.self_attention, f"{scope}/self_attention", inner, ["query key value"])
+            self._attention(
+                layer.self_attention, f"{scope}/self_attention", inner, ["query key value"]
+            )
             if options.get("with_encoder_attention"):
-                self._attention(layer.attention, f"{scope}/cross_attention", inner, ["query", "key value"])
+                self._attention(
+                    layer.attention, f"{scope}/cross_attention", inner, ["query", "key value"]
+                )
                 if inner != self._width:
                     layer.attention.head_dim = layer.self_attention.head_dim
             self._feed_forward(layer.ffn, f"{scope}/feed_forward")
@@ -103,7 +107,9 @@ class Converter:
                 attention.relative_attention_max_distance = np.int32(hparams.max_relative_position)
         elif hparams.pos == "emb":
             table = self._take(f"{name}/positions/table", hparams.max_positions, self._width)
-            stack.position_encodings.encodings = np.pad(table[:length], [(0, max(length - len(table), 0)), (0, 0)])
+            stack.position_encodings.encodings = np.pad(
+                table[:length], [(0, max(length - len(table), 0)), (0, 0)]
+            )
         else:
             offset = hparams.position_offset
             table = sinusoids(offset + length, self._width, hparams.pos == "sinusoids")[offset:]

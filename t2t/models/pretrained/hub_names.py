@@ -31,7 +31,9 @@ def require(config: Mapping[str, Any], **values: Any) -> None:
             raise UserError(f"it has {key}={config[key]}, and t2t's model has {value}")
 
 
-def renamed(stored: Weights, layers: Mapping[str, str], ignored: str, transposes: bool = True) -> Weights:
+def renamed(
+    stored: Weights, layers: Mapping[str, str], ignored: str, transposes: bool = True
+) -> Weights:
     """`layers` maps a pattern for a layer's name to t2t's name. Any other weight is refused."""
     weights = {}
     for theirs, value in stored.items():
@@ -61,4 +63,6 @@ def token_tables(stored: Weights, embeddings: str, owner: str, is_tied: bool) ->
     if not all(np.array_equal(table, other) for other in tables):
         raise UserError("its encoder and its decoder have different embeddings")
     is_apart = head is not None and not np.array_equal(head, table)
-    return {f"{owner}/embedding/table": table} | ({"targets/softmax/table": head} if is_apart else {})
+    return {f"{owner}/embedding/table": table} | (
+        {"targets/softmax/table": head} if is_apart else {}
+    )

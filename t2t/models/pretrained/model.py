@@ -57,7 +57,9 @@ class PretrainedTransformer(Model):
 
     def embed(self, features: Features, training: bool = False) -> Features:
         """The body looks the ids up itself, once it has added the start tokens."""
-        return features | {f"{name}_raw": features[name] for name in features.keys() & self.modalities}
+        return features | {
+            f"{name}_raw": features[name] for name in features.keys() & self.modalities
+        }
 
     def body(self, features: Features, training: bool) -> Tensor:
         ids = _after(self.forced_start, features["targets_raw"])

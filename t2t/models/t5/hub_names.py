@@ -13,9 +13,18 @@ _BLOCK, _LAYER = r"(encoder|decoder)\.block\.(\d+)\.layer\.", r"\1/layer_\2/"
 _ROLES = {"q": "query", "k": "key", "v": "value", "o": "output"}
 _NETWORK = {"wi(?:_0)?": "hidden_0", "wi_1": "gated", "wo": "output"}
 _LAYERS = {
-    **{rf"{_BLOCK}0\.SelfAttention\.{a}": f"{_LAYER}self_attention/attention/{b}" for a, b in _ROLES.items()},
-    **{rf"{_BLOCK}1\.EncDecAttention\.{a}": f"{_LAYER}cross_attention/attention/{b}" for a, b in _ROLES.items()},
-    **{rf"{_BLOCK}\d\.DenseReluDense\.{a}": f"{_LAYER}feed_forward/network/{b}" for a, b in _NETWORK.items()},
+    **{
+        rf"{_BLOCK}0\.SelfAttention\.{a}": f"{_LAYER}self_attention/attention/{b}"
+        for a, b in _ROLES.items()
+    },
+    **{
+        rf"{_BLOCK}1\.EncDecAttention\.{a}": f"{_LAYER}cross_attention/attention/{b}"
+        for a, b in _ROLES.items()
+    },
+    **{
+        rf"{_BLOCK}\d\.DenseReluDense\.{a}": f"{_LAYER}feed_forward/network/{b}"
+        for a, b in _NETWORK.items()
+    },
     rf"{_BLOCK}0\.layer_norm": f"{_LAYER}self_attention/pre/norm",
     r"(decoder)\.block\.(\d+)\.layer\.1\.layer_norm": f"{_LAYER}cross_attention/pre/norm",
     rf"{_BLOCK}[12]\.layer_norm": f"{_LAYER}feed_forward/pre/norm",

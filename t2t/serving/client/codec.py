@@ -18,7 +18,7 @@ from t2t.data_generators.task import Task
 from t2t.errors import UserError
 from t2t.export import exports
 from t2t.inference.decode_hparams import decode_hparams
-from t2t.inference.paragraphs import Paragraph, splits_sentences
+from t2t.inference.paragraphs import Paragraph, prefixed_sentences, splits_sentences
 from t2t.io import files, images
 from t2t.io.example import to_example
 from t2t.serving.client.transport import ImageFile
@@ -42,8 +42,11 @@ class ExampleCodec:
     # Whether to split sentences, which TF Serving never does. It may read data, so it is lazy.
     splits: Callable[[], bool]
     export: exports.Export | None = None
+    split_with_prefix: Callable[[str], Paragraph] | None = None  # Where a source prefix may apply.
 
     def split(self, text: str) -> Paragraph:
+        if self.split_with_prefix:
+            return self.split_with_prefix(text)
         paragraph = Paragraph.of(text)
         is_split = paragraph.sentences != [text.strip()] and self.splits()
         return paragraph if is_split else Paragraph.of(text, splits=False)
@@ -130,13 +133,20 @@ def _of_folder(folder: str) -> ExampleCodec:
         )
     export = exports.read(folder, run_folder.Names()) if exports.find(folder) == folder else None
     run = export.experiment if export else open_run(folder, run_folder.Names())
-    splits = functools.partial(
-        splits_sentences, export.options if export else decode_hparams(), run
-    )
+    options = export.options if export else decode_hparams()
+    splits = functools.partial(splits_sentences, options, run)
+    has_prefix = options.source_prefix or run.source_prefixes or run.is_as_published
+    with_prefix = functools.partial(prefixed_sentences, options=options, run=run)
     task = run.task
     dummies = {"targets": [0]} if task.is_classification else {}
     return ExampleCodec(
-        run.encoders, task.has_inputs, task.is_classification, dummies, splits, export
+        run.encoders,
+        task.has_inputs,
+        task.is_classification,
+        dummies,
+        splits,
+        export,
+        with_prefix if has_prefix else None,
     )
 
 

@@ -10,8 +10,9 @@ import numpy as np
 from t2t.data_generators.modality_type import ModalityType
 from t2t.errors import UserError
 from t2t.export.exports import Export
+from t2t.inference import source_prefix
 from t2t.inference.engine import Search
-from t2t.inference.paragraphs import Paragraph, splits_sentences
+from t2t.inference.paragraphs import Paragraph, prefixed_sentences, splits_sentences
 from t2t.serving.protocol import before_eos
 from t2t.serving.server.backend import Signature, Tensors, TensorSpec, pad_and_stack
 from t2t.text.text_encoder import EOS_ID, PAD_ID, normalize_for, strip_ids
@@ -24,7 +25,9 @@ class ExportCodec:
         self._encoders = export.experiment.encoders
         self._options = export.decode_hparams
         self.fit = export.fit
-        self.splits = splits_sentences(export.options, export.experiment)
+        self._export = export
+        usual = source_prefix.default(export.options, export.experiment)
+        self.splits = splits_sentences(export.options, export.experiment, usual or "")
         self._is_sampling = Search.of(export.options, export.experiment.hparams).temperature > 0
 
     @classmethod
@@ -66,6 +69,9 @@ class ExportCodec:
         self.check({self.feature: ids})
         return ids
 
+    def split(self, text: str) -> Paragraph:
+        return prefixed_sentences(text, self._export.options, self._export.experiment)
+
     def paragraph(self, ids: list[int]) -> Paragraph | None:
         """Returns None unless the ids spell several sentences that are to be decoded apart."""
         if not self.splits:
@@ -73,7 +79,7 @@ class ExportCodec:
         encoder = self._encoders[self.feature]
         try:
             text = encoder.decode(ids)
-            paragraph = Paragraph.of(text)
+            paragraph = self.split(text)
             # The `decode` of an encoder class of the user's own may not undo its `encode`.
             is_split = len(paragraph.sentences) > 1 and encoder.decode(encoder.encode(text)) == text
         except (ValueError, KeyError, TypeError, NotImplementedError):

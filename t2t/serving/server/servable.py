@@ -186,8 +186,10 @@ class Servable:
                 f"it has {len(string):,} bytes, and a text may have {_MAX_BYTES_TO_SPLIT:,}. "
                 "Send it in parts."
             )
+        if not self._codec.splits:
+            self._check_bytes(string)
         try:
-            paragraph = Paragraph.of(string.decode(), self._codec.splits)
+            paragraph = self._codec.split(string.decode())
         except UnicodeDecodeError as error:
             raise UserError(f"it cannot be encoded: {error}") from error
         self._check_sentences(len(paragraph.sentences))

@@ -8,6 +8,7 @@ import tensorflow as tf
 from t2t.export.graph_requests import longest
 from t2t.hparams import HParams
 from t2t.inference import engine, keras_engine, padding
+from t2t.inference.limits import positions
 from t2t.models.model import Model
 from t2t.search.loop import Hypotheses
 from t2t.tensors import Features, Tensor
@@ -63,8 +64,10 @@ class FixedSearch:
         return best
 
     def _limits(self, lengths: Tensor) -> Tensor:
-        extra = self._options.extra_length
-        return lengths + extra if self._model.task.has_inputs else 0 * lengths + max(extra, 1)
+        extra, room = self._options.extra_length, min(positions(self._model.hparams), tf.int32.max)
+        if self._model.task.has_inputs:
+            return tf.minimum(lengths + extra, room)
+        return tf.maximum(tf.minimum(extra, room - lengths), 1)
 
     def _features(self, sources: Tensor, lengths: Tensor) -> Features:
         if not self._model.task.has_inputs:

@@ -12,7 +12,7 @@ from t2t.export.graph_text.encoders import GraphEncoder, in_graph
 from t2t.export.graph_text.rows import Rows
 from t2t.export.saved_model import Signatures
 from t2t.hparams import HParams
-from t2t.inference import limits
+from t2t.inference import limits, source_prefix
 from t2t.models.model import Model
 from t2t.tasks.text.fixed_search import FixedSearch
 from t2t.tensors import Features, Tensor
@@ -73,8 +73,21 @@ class TextSignatures:
             starts = 0 * excess if self.run.task.has_inputs else excess
             texts = rows.valid_utf8(tf.strings.substr(texts, starts, 0 * starts + max_bytes))
         stripped = rows.strip(texts)
-        ids = self.encoders[self.feature].encode(stripped if self.run.task.has_inputs else texts)
-        return ids, stripped != ""
+        source = self._prefixed(stripped) if self.run.task.has_inputs else texts
+        return self.encoders[self.feature].encode(source), stripped != ""
+
+    def _prefixed(self, texts: Tensor) -> Tensor:
+        """Does what `source_prefix.separate` does."""
+        usual = source_prefix.default(self.options, self.run)
+        known = [usual] if self.options.source_prefix else self.run.source_prefixes
+        if not any(known):
+            return texts
+        starts = [one.encode() for one in known if one]
+        has_one = tf.reduce_any([tf.strings.substr(texts, 0, len(one)) == one for one in starts], 0)
+        if usual is None:
+            message = f"Start each text with one of {', '.join(map(repr, known))}, unlike"
+            rows.refuse(texts, ~has_one & (texts != ""), message)
+        return tf.where(has_one, texts, (usual or "") + texts)
 
     def _predict(self, ids: Rows, wanted: Tensor) -> Tensor:
         """Checks the ids, fits them as `limits.cut` does, and ends inputs with an EOS."""

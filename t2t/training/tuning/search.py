@@ -55,7 +55,7 @@ def tune(
     """Returns the best trial's --hparams."""
     import_extra("optuna", "tune")
     _check(job)
-    names, hparams = experiment.plan_training(job.folder, job.names)
+    names, hparams = experiment.plan_training(job.folder, job.names, job.options.warm_start_from)
     fixed = {*parse_assignments(job.names.hparams), *settings.gin_hparams()}
     space = Space(
         request.hparams_range,
