@@ -8,6 +8,7 @@ from pathlib import Path
 
 from benchmarks import (
     bert_rows,
+    cleaning_row,
     cycle_gan_rows,
     decoding_rows,
     distillation_row,
@@ -42,6 +43,7 @@ ROWS = {
     "quality": training_rows.quality,
     **recipe_rows.ROWS,
     "wikisum": wikisum_row.wikisum,
+    "cleaning": cleaning_row.cleaning,
     "distillation": distillation_row.distillation,
     "memory": memory_rows.memory,
     "serving": serving_row.serving,

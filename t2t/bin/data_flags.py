@@ -1,5 +1,6 @@
 """The flags that describe a user's own files, for t2t-datagen and `t2t-trainer --generate_data`."""
 
+import collections
 import contextlib
 import logging
 import os
@@ -8,8 +9,9 @@ from typing import Any
 
 from absl import flags
 
-from t2t.bin import flag
+from t2t.bin import flag, repeated_flags
 from t2t.errors import UserError
+from t2t.io import files
 
 logger = logging.getLogger(__name__)
 
@@ -29,22 +31,46 @@ GYM_FLAGS = [
 ]
 
 FLAGS = [
-    flag.path(
+    flag.per_corpus(
         "source",
-        "For parallel_text: source sentences, one per line. For labeled_text: a table of texts and "
-        "labels. For plain_text: a text file or a folder. For image_folder: a folder with a "
-        "folder of images per class. For video_folder: a clip, or a folder of clips. For "
-        "answer_spans: questions in SQuAD's JSON.",
+        "For parallel_text: source sentences, one per line, in a file, a pattern or a folder; "
+        "repeat it for several corpora. For labeled_text: a table of texts and labels. For "
+        "plain_text: a text file or a folder. For image_folder: a folder with a folder of images "
+        "per class. For video_folder: a clip, or a folder of clips. For answer_spans: questions in "
+        "SQuAD's JSON.",
     ),
-    flag.path("target", "For parallel_text: the translations of --source, line by line."),
-    flag.path("pairs", "For parallel_text: a table, a workbook or a TMX file with both sides."),
-    flag.path("dev_source", "Like --source, to evaluate on. Without it, a part is held out."),
-    flag.path("dev_target", "The translations of --dev_source."),
-    flag.path("dev_pairs", "Like --pairs, to evaluate on."),
-    flag.string(
+    flag.per_corpus(
+        "target", "For parallel_text: the translations of each --source, line by line."
+    ),
+    flag.per_corpus(
+        "pairs",
+        "For parallel_text: a table, a workbook or a TMX file with both sides, or a pattern or a "
+        "folder of them. Repeat it for several corpora.",
+    ),
+    flag.per_corpus("dev_source", "Like --source, to evaluate on. Without it, a part is held out."),
+    flag.per_corpus("dev_target", "The translations of --dev_source."),
+    flag.per_corpus("dev_pairs", "Like --pairs, to evaluate on."),
+    flag.per_corpus("test_source", "For parallel_text: like --source, for --eval_use_test_set."),
+    flag.per_corpus("test_target", "The translations of --test_source."),
+    flag.per_corpus("test_pairs", "Like --pairs, for --eval_use_test_set."),
+    flag.per_corpus(
+        "corpus_weights",
+        "The share of the training examples that is drawn from each corpus, such as 1,3. "
+        "Default: each pair counts once.",
+    ),
+    flag.per_corpus(
+        "source_prefix",
+        "Text to put before each source, such as '<2de> '. Give it once, or once for each corpus.",
+    ),
+    flag.boolean(
+        "clean",
+        "For parallel_text: drop duplicates, untranslated copies, absurd length ratios and text in "
+        "the wrong language from the training pairs. Without it, they are only counted.",
+    ),
+    flag.per_corpus(
         "columns",
         "Columns of a table, by name or number from 1: source,target or text,label or, for pairs "
-        "of texts, first,second,label.",
+        "of texts, first,second,label. Give it once, or once for each corpus.",
     ),
     flag.string("encoding", "The encoding of those files, such as latin-1. Default: UTF-8."),
     flag.choice(
@@ -79,6 +105,9 @@ FLAGS = [
         "seconds_between_requests", "The pause after fetching from a host. Default: 1.", None, 0.001
     ),
 ]
+_CORPUS_FLAGS = {
+    f"{split}{name}" for split in ("", "dev_", "test_") for name in ("source", "target", "pairs")
+}
 _OWN_FILE_PROBLEMS = (
     "parallel_text", "labeled_text", "plain_text", "image_folder", "video_folder", "gym_rollouts",
 )  # fmt: skip
@@ -121,12 +150,16 @@ def generate_from_flags(
     problem = registry.problem(
         registry.parse_problem_name(problem_name or values.problem).base_name
     )
-    given = {one.name: values[one.name].value for one in FLAGS if values[one.name].value}
+    given = _given(values)
     for name, value in given.items():
         if name not in problem.datagen_options:
             others = [p for p in _OWN_FILE_PROBLEMS if name in registry.problem(p).datagen_options]
             hint = f" For your own files, use --problem={' or '.join(others)}." if others else ""
             raise UserError(f"{problem.name} does not take --{name}.{hint}")
+        if isinstance(value, list) and not problem.takes_several_corpora:
+            if len(set(value)) > 1:
+                raise repeated_flags.second_input(name, value, problem.name)
+            value = value[0]
         setattr(problem, name, value)
     if problem.datagen_options and not given:
         manifest = Manifest.read(values.data_dir, problem.dataset_filename())
@@ -138,3 +171,26 @@ def generate_from_flags(
     is_allowed = getattr(values, "allow_checksum_mismatch", False)
     with download.allowing_checksum_mismatch() if is_allowed else contextlib.nullcontext():
         generation.generate(problem, values.data_dir, tmp_dir, **options)
+
+
+def _given(values: flags.FlagValues) -> dict[str, Any]:
+    """Returns the problem's options. A flag that may be repeated has a list only if it is."""
+    given = {one.name: values[one.name].value for one in FLAGS if values[one.name].value}
+    corpora = collections.defaultdict(list)  # The flags that begin one, by split.
+    for name in [one.name for one in FLAGS if one.is_per_corpus and one.name in given]:
+        items = given.pop(name)
+        items = list(items) if isinstance(items, list | tuple) else [items]
+        if name in _CORPUS_FLAGS:
+            items = list(filter(None, items))
+            split, _, kind = name.rpartition("_")
+            if kind != "target":
+                corpora[split] += [(getattr(item, "number", 0), kind) for item in items]
+            items = list(map(files.user_path, items))
+        if any(items := list(map(str, items))):
+            given[name] = items if len(items) > 1 else items[0]
+    mixed = {
+        split: [kind for _, kind in sorted(begun)]
+        for split, begun in corpora.items()
+        if len({kind for _, kind in begun}) > 1
+    }
+    return given | ({"corpus_order": mixed} if mixed else {})

@@ -2,6 +2,8 @@
 
 import dataclasses
 import functools
+import itertools
+import os
 from collections.abc import Callable, Sequence
 from typing import Any
 
@@ -22,6 +24,8 @@ class Flag:
     definer: Callable[..., object]
     is_path: bool = False
     takes_hub: bool = False  # Whether the path may also be hf://OWNER/NAME.
+    # Whether it has a value for each corpus. Those on the command line replace a flagfile's.
+    is_per_corpus: bool = False
     # These mark a flag of Tensor2Tensor or TF Serving that t2t does not act on. `help` says why.
     is_obsolete: bool = False
     is_refused: bool = False
@@ -35,6 +39,21 @@ class Flag:
 
     def define(self, values: flags.FlagValues) -> None:
         self.definer(name=self.name, default=self.default, help=self.help, flag_values=values)
+
+
+class Numbered(str):
+    """A value that knows its place among those of other flags, which absl does not keep."""
+
+    number: int
+
+
+class _Numbering(flags.ArgumentParser):  # type: ignore[type-arg]
+    _numbers = itertools.count()
+
+    def parse(self, argument: Any) -> Numbered:
+        value = Numbered(os.fspath(argument) if isinstance(argument, os.PathLike) else argument)
+        value.number = next(self._numbers)
+        return value
 
 
 def string(name: str, help: str, default: str | None = None) -> Flag:
@@ -51,6 +70,12 @@ def path_or_hub(name: str, help: str) -> Flag:
 
 def repeated(name: str, help: str) -> Flag:
     return Flag(name, [], help, flags.DEFINE_multi_string)
+
+
+def per_corpus(name: str, help: str) -> Flag:
+    """A repeated flag whose values are `Numbered`."""
+    definer = functools.partial(flags.DEFINE_multi, _Numbering(), flags.ArgumentSerializer())
+    return Flag(name, [], help, definer, is_per_corpus=True)
 
 
 def boolean(name: str, help: str, default: bool | None = False) -> Flag:

@@ -37,6 +37,11 @@ def resolve(
     typed, everywhere = _given(values, command_line), _given(values, arguments)
     for flag in known:
         given, parsed = everywhere[flag.name], values[flag.name]
+        if flag.is_per_corpus:
+            own = typed[flag.name]
+            if own and len(given) > len(own) and given[-len(own) :] == own:
+                parsed.value = parsed.value[-len(own) :]
+                logger.info("--%s on the command line replaces the flagfile's.", flag.name)
         if len(set(given)) < 2 or isinstance(parsed, flags.MultiFlag) or flag.is_obsolete:
             continue
         if isinstance(parsed.value, str | None) and parsed.value != given[-1]:
@@ -47,12 +52,16 @@ def resolve(
         is_input = flag.name in _INPUT_TEXTS or (flag.is_path and flag.name not in _SETTINGS)
         overrides_flagfile = set(typed[flag.name]) == {given[-1]}
         if is_input and not overrides_flagfile and set(given) - {"", given[-1]}:
-            listed = " and ".join(map(repr, dict.fromkeys(given)))
-            raise UserError(
-                f"--{flag.name} is given more than once ({listed}), but it takes one value. "
-                "Join the inputs into one, or run the command once for each."
-            )
+            raise second_input(flag.name, given)
         logger.info("--%s is given more than once. The last counts: %s", flag.name, given[-1])
+
+
+def second_input(name: str, given: Sequence[str], taker: str = "it") -> UserError:
+    listed = " and ".join(map(repr, dict.fromkeys(given)))
+    return UserError(
+        f"--{name} is given more than once ({listed}), but {taker} takes one value. "
+        "Join the inputs into one, or run the command once for each."
+    )
 
 
 def _given(values: flags.FlagValues, arguments: Sequence[str]) -> dict[str, list[str]]:

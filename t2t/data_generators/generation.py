@@ -98,15 +98,20 @@ def _replace(
         if own and not any(map(shard_names.SHARD_NAME.fullmatch, paths)):
             logger.warning("%s wrote no shards, so %s stays as it is.", problem.name, data_dir)
             return
+        counts = _count_examples(problem, folder)
         manifest = Manifest(
             written={name: staging.describe(p) for name, p in paths.items() if files.is_file(p)},
             vocabularies=_vocabularies(problem, folder, paths),
             sources=source_checksums(problem, tmp_dir),
             settings=datagen_settings(problem, state.seed),
-            examples=_count_examples(problem, folder),
+            examples={split: sum(by_shard.values()) for split, by_shard in counts.items()},
             skipped=state.skipped,
             held_out=state.held_out,
+            noise=state.noise,
+            **problem.manifest_fields(),
         )
+        if manifest.corpus_weights:
+            manifest.shard_examples = counts["train"]
         if manifest.examples.get("train") == 0:
             reasons = "".join(f" Skipped, {why}: {n:,}." for why, n in manifest.skipped.items())
             raise UserError(f"{problem.name} gave no training examples.{reasons}")
@@ -240,9 +245,9 @@ def _all_shards(problem: Problem, folder: str) -> list[str]:
     return list(itertools.chain.from_iterable(_shards(problem, folder).values()))
 
 
-def _count_examples(problem: Problem, folder: str) -> dict[str, int]:
+def _count_examples(problem: Problem, folder: str) -> dict[str, dict[str, int]]:
     return {
-        split: sum(map(tfrecord.count_records, paths))
+        split: {os.path.basename(path): tfrecord.count_records(path) for path in paths}
         for split, paths in _shards(problem, folder).items()
     }
 
@@ -256,6 +261,10 @@ def _summarize(problem: Problem, data_dir: str, manifest: Manifest) -> None:
     unit = "packed examples" if problem.packed_length else problem.record_unit
     skipped = "; ".join(f"{count:,} {reason}" for reason, count in manifest.skipped.items())
     logger.info("Kept %s %s in %s. Skipped %s.", ", ".join(counts), unit, data_dir, skipped or 0)
+    kept = {kind: n for kind, n in manifest.noise.items() if n and kind not in manifest.skipped}
+    if kept:
+        found = "; ".join(f"{count:,} {kind}" for kind, count in kept.items())
+        logger.info("Among the pairs that were kept are: %s. --clean drops those.", found)
     for split, count in manifest.examples.items():
         if not count:
             logger.warning("The %s split of %s is empty.", split, problem.name)

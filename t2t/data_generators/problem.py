@@ -38,6 +38,7 @@ class Problem:
     default_hparams_set: str | None = None
     # The flags of t2t-datagen that this problem takes, which become attributes of the instance.
     datagen_options: tuple[str, ...] = ()
+    takes_several_corpora = False  # Whether options such as `source` may be lists.
     record_unit = "examples"  # What datagen's summary calls the records.
     # Whether the dev split is the data set's test set, which must choose no checkpoint or hparam.
     dev_is_test_set = False
@@ -154,6 +155,18 @@ class Problem:
         """Returns the shards of a split. Raises `UserError` if they are absent or incomplete."""
         pattern = self.filepattern(data_dir, split)
         return manifest.checked_shards(pattern, data_dir, self.dataset_filename(), split, self.name)
+
+    def weighted_corpora(self, data_dir: str) -> list[manifest.WeightedCorpus]:
+        """The parts of the training data, if training draws a fixed share from each."""
+        return []
+
+    def set_numbers(self, data_dir: str, split: str) -> list[int]:
+        """If a dev or test split joins several sets, returns the number of each example's set."""
+        return []
+
+    def manifest_fields(self) -> dict[str, Any]:
+        """The optional fields of the manifest that follow from datagen's flags."""
+        return {}
 
     # What the trainer and scripts call.
 

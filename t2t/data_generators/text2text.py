@@ -132,10 +132,7 @@ class Text2TextProblem(Problem):
     def generate_data(self, data_dir: str, tmp_dir: str, task_id: int | None = -1) -> None:
         # Packing happens while shuffling, so packed data takes that step in any case.
         is_final = self.already_shuffled and not self.packed_length
-        paths = {
-            entry["split"]: self.data_filepaths(entry["split"], data_dir, entry["shards"], is_final)
-            for entry in self.dataset_splits
-        }
+        paths = self._paths_by_split(data_dir, is_final)
         all_paths = list(itertools.chain.from_iterable(paths.values()))
         if not self.is_generate_per_split:
             paths = {DatasetSplit.TRAIN: all_paths}
@@ -185,6 +182,12 @@ class Text2TextProblem(Problem):
     def _packing_features(self) -> list[str]:
         kinds = ("segmentation", "position") if self.packed_length else ()
         return [f"{side}_{kind}" for side in self._sides for kind in kinds]
+
+    def _paths_by_split(self, data_dir: str, shuffled: bool) -> dict[str, list[str]]:
+        return {
+            entry["split"]: self.data_filepaths(entry["split"], data_dir, entry["shards"], shuffled)
+            for entry in self.dataset_splits
+        }
 
     def _samples_for_vocab(self, data_dir: str, tmp_dir: str) -> Samples:
         samples = self.generate_samples(data_dir, tmp_dir, DatasetSplit.TRAIN)

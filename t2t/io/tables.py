@@ -35,6 +35,10 @@ class Table:
         rows = sorted(self.head, key=lambda row: -len(row.cells))
         return list(dict.fromkeys(key for row in rows for key in row.keys or ()))
 
+    def forget_head(self) -> None:
+        """Frees those rows, since a corpus may have thousands of tables."""
+        vars(self).pop("head", None)
+
     def all_names(self) -> Iterator[str]:
         """Yields the keys of the head and then, with repeats, those of all later rows."""
         yield from self.names

@@ -14,6 +14,7 @@ from t2t.pipeline.buckets import Bucket
 from t2t.pipeline.chunks import Chunks
 from t2t.pipeline.examples import Split
 from t2t.pipeline.lengths import filter_by_length, sample_lengths
+from t2t.pipeline.mixture import Mixture
 from t2t.pipeline.prefetch import Prefetched
 
 # Text is shuffled and packed in bursts, and this many batches bridge one on the fastest devices.
@@ -76,7 +77,10 @@ class TrainingBatches:
         self._source = split.examples("train")
         hparams, spec = split.hparams, self._source.spec
         split.problem.check_windows(split.data_dir, split.name, "train", split.hparams)
-        self._lengths = sample_lengths(split, self._source)
+        corpora = [(self._source, one) for one in split.weighted_corpora]
+        self._mixture = Mixture(corpora, seed, shard, self._group) if corpora else None
+        examples = self._mixture.each_once() if self._mixture else self._source.read()
+        self._lengths = sample_lengths(split, examples, self._source.sequence_names)
         counts_tokens = bool(self._lengths) and not hparams.use_fixed_batch_size
         are_ids = all((one.shape, one.dtype) == ((None,), "int32") for one in spec.values())
         is_plain = are_ids and spec.keys() <= {"inputs", "targets"}
@@ -120,7 +124,8 @@ class TrainingBatches:
 
     def _batches(self, number: int) -> Iterator[Batch]:
         chunk, plan, hparams = self._chunks[number], self._plan, self._split.hparams
-        examples = filter_by_length(self._source, chunk, hparams.min_length, self._split.max_length)
+        examples = self._mixture.read(number) if self._mixture else self._source.read(chunk)
+        examples = filter_by_length(examples, hparams.min_length, self._split.max_length)
         if self.is_packed:
             mean_length = max(float(values.mean()) for values in self._lengths.values())
             examples = packing.pack(examples, plan, max(mean_length, 1), chunk.seed)

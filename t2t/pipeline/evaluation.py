@@ -43,7 +43,7 @@ class EvaluationBatches:
     def _examples(self) -> Iterable[blocks.Block]:
         hparams = self._split.hparams
         max_length = self._split.max_length if hparams.eval_drop_long_sequences else None
-        return filter_by_length(self._source, None, hparams.min_length, max_length)
+        return filter_by_length(self._source.read(), hparams.min_length, max_length)
 
 
 class FewShapes:

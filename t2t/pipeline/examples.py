@@ -5,6 +5,7 @@ from collections.abc import Iterator, Mapping, Sequence
 
 from t2t import runtime
 from t2t.data_generators import overrides
+from t2t.data_generators.engine.manifest import WeightedCorpus
 from t2t.data_generators.problem import Problem
 from t2t.data_generators.task import Task
 from t2t.hparams import HParams
@@ -35,6 +36,10 @@ class Split:
     @property
     def paths(self) -> list[str]:
         return self.problem.data_files(self.data_dir, self.name)
+
+    @property
+    def weighted_corpora(self) -> list[WeightedCorpus]:
+        return self.problem.weighted_corpora(self.data_dir) if self.name == "train" else []
 
     def examples(self, mode: str) -> Source:
         """Imports TensorFlow only for a problem whose hooks need it."""

@@ -1,16 +1,14 @@
 """Measures the lengths of examples, and leaves out those that are too long or too short."""
 
 import logging
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator, Sequence
 
 import numpy as np
 
 from t2t.errors import UserError
 from t2t.pipeline import blocks
 from t2t.pipeline.blocks import Block, Ragged
-from t2t.pipeline.chunks import Chunk
 from t2t.pipeline.examples import Split
-from t2t.pipeline.source import Source
 
 logger = logging.getLogger(__name__)
 
@@ -19,21 +17,22 @@ _ARRAY_SAMPLE_SIZE = 100  # Arrays are slow to decode, and all have one shape.
 
 
 def filter_by_length(
-    source: Source, chunk: Chunk | None, min_length: int, max_length: int | None
+    examples: Iterable[Block], min_length: int, max_length: int | None
 ) -> Iterator[Block]:
-    """Reads the examples whose longest sequence is within the bounds."""
-    for block in source.read(chunk):
+    """Keeps the examples whose longest sequence is within the bounds."""
+    for block in examples:
         lengths = blocks.longest(block)
         fits = (lengths >= min_length) & (lengths <= (max_length or lengths))
-        if fits.all() or not source.sequence_names:
+        if fits.all() or not any(isinstance(column, Ragged) for column in block.values()):
             yield block
         elif fits.any():
             yield blocks.select(block, fits)
 
 
-def sample_lengths(split: Split, source: Source) -> dict[str, np.ndarray]:
+def sample_lengths(
+    split: Split, examples: Iterable[Block], names: Sequence[str]
+) -> dict[str, np.ndarray]:
     """Returns the lengths of a sample of the usable examples, and reports the unusable ones."""
-    names = source.sequence_names
     task = split.task
     arrays = {name for name, shape in task.shapes.items() if len(shape) > 1}
     vocabularies = {name: n for name, n in task.vocab_sizes.items() if name not in arrays}
@@ -49,7 +48,7 @@ def sample_lengths(split: Split, source: Source) -> dict[str, np.ndarray]:
         }
 
     seen = too_long = 0
-    for sample in blocks.resized(map(measure, source.read()), size):
+    for sample in blocks.resized(map(measure, examples), size):
         # XLA does not check look-ups, so a wrong vocabulary would otherwise go unnoticed.
         for name, highest in zip(vocabularies, sample["highest"].T[1:], strict=True):
             if highest.max() >= vocabularies[name]:

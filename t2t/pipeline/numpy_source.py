@@ -61,6 +61,10 @@ class NumpySource(Source):
                 for start in range(0, len(order), _SHUFFLED_EXAMPLES):
                     yield blocks.select(whole, order[start : start + _SHUFFLED_EXAMPLES])
 
+    def parse(self, records: list[bytes], seed: int) -> Iterator[Block]:
+        starts = range(0, len(records), _PARSED_RECORDS)
+        return self._parse(records[start : start + _PARSED_RECORDS] for start in starts)
+
     def _parse_once(self, chunk: Chunk) -> list[Block]:
         """Returns a small data set as one block, or none if this worker's share is empty."""
         key = sorted(chunk.paths), chunk.shard
@@ -69,10 +73,10 @@ class NumpySource(Source):
             self._kept = key, [blocks.concatenate(parts)] if parts else []
         return self._kept[1]
 
-    def _parse(self, record_lists: Iterable[list[bytes]]) -> Iterator[Block]:
+    def _parse(self, lists: Iterable[list[bytes]]) -> Iterator[Block]:
         keys = {one.key: one.length for one in self._stored.values()}
         is_changed = self._has_own_hook or self._input_limit or tensors.changes_ids(self._hparams)
-        for records in record_lists:
+        for records in lists:
             try:
                 parsed = example.parse_id_lists(records, keys)
             except tfrecord.DamagedRecordError as error:
@@ -119,7 +123,7 @@ def _records(
     paths: Sequence[str], files_at_once: int = 1, shard: tuple[int, int] = (0, 1)
 ) -> Iterator[list[bytes]]:
     """Yields lists of records, from several files in turn. `shard` keeps record i of every n."""
-    waiting = map(_record_lists, paths)
+    waiting = map(record_lists, paths)
     opened = collections.deque(itertools.islice(waiting, files_at_once))
     (index, count), seen = shard, 0
     while opened:
@@ -133,7 +137,7 @@ def _records(
             opened.extend(itertools.islice(waiting, 1))
 
 
-def _record_lists(path: str) -> Iterator[list[bytes]]:
+def record_lists(path: str) -> Iterator[list[bytes]]:
     records, size = [], 0
     try:
         for record in tfrecord.read_records(path):

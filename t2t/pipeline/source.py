@@ -33,6 +33,10 @@ class Source(abc.ABC):
     def read(self, chunk: Chunk | None = None) -> Iterator[Block]:
         """Yields a shuffled chunk, or else all files in order. No block is empty."""
 
+    @abc.abstractmethod
+    def parse(self, records: list[bytes], seed: int) -> Iterator[Block]:
+        """Yields the examples of some records, in order. `seed` is for random preprocessing."""
+
     @property
     def sequence_names(self) -> list[str]:
         """The features whose length varies."""

@@ -35,6 +35,13 @@ class TensorFlowSource(Source):
         }
 
     def read(self, chunk: Chunk | None = None) -> Iterator[Block]:
+        yield from self._blocks(self._dataset(chunk) if chunk else self._in_order)
+
+    def parse(self, records: list[bytes], seed: int) -> Iterator[Block]:
+        stored = tf.data.Dataset.from_tensor_slices(tf.constant(records, tf.string))
+        return self._blocks(self._examples(stored, seed))
+
+    def _blocks(self, examples: tf.data.Dataset) -> Iterator[Block]:
         names, shapes = self.sequence_names, {name: one.shape for name, one in self.spec.items()}
         values = sum(math.prod(n or _USUAL_LENGTH for n in shape) for shape in shapes.values())
         count = min(max(_FETCHED_VALUES // values, 1), _FETCHED_EXAMPLES)
@@ -44,7 +51,6 @@ class TensorFlowSource(Source):
             shaped = {name: tf.ensure_shape(one, shapes[name]) for name, one in example.items()}
             return shaped, {name: tf.shape(example[name], tf.int64)[0] for name in names}
 
-        examples = self._dataset(chunk) if chunk else self._in_order
         if any(None in shape for shape in shapes.values()):
             fetched = _iterate(examples.map(with_lengths).padded_batch(count))
         else:
@@ -61,16 +67,20 @@ class TensorFlowSource(Source):
         windows = problem.read_windows(paths, self._mode, self._hparams, self._task, shuffle)
         if windows is not None:  # The problem's examples span several records.
             return windows
+        if chunk:
+            return self._examples(_shuffled_records(chunk), chunk.seed + chunk.shard[0])
+        return self._examples(tensors.records(paths), None)
 
+    def _examples(self, records: tf.data.Dataset, seed: int | None) -> tf.data.Dataset:
         def read(record: Tensor) -> Features | tf.data.Dataset:
-            if chunk:  # Random preprocessing repeats when the chunk is read again.
-                tf.compat.v1.get_default_graph().seed = chunk.seed + chunk.shard[0]
-            result = self._preprocess(problem.decode_example(record))
+            if seed is not None:  # Random preprocessing repeats when the chunk is read again.
+                tf.compat.v1.get_default_graph().seed = seed
+            result = self._preprocess(self._problem.decode_example(record))
             if isinstance(result, tf.data.Dataset):
                 return result.map(self._for_model)
             return self._for_model(result)
 
-        examples = (_shuffled_records(chunk) if chunk else tensors.records(paths)).map(read)
+        examples = records.map(read)
         if isinstance(examples.element_spec, tf.data.DatasetSpec):
             examples = examples.flat_map(lambda pieces: pieces)
         return examples

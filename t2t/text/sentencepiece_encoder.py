@@ -1,7 +1,7 @@
 """Text as the pieces of a SentencePiece model (Kudo and Richardson, 2018)."""
 
 import io
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from typing import Any, Self
 
 from t2t.errors import UserError
@@ -39,24 +39,30 @@ class SentencePieceEncoder(TextEncoder):
 
     @classmethod
     def build_from_generator(
-        cls, generator: Iterable[str], target_size: int, model_type: str = "unigram"
+        cls,
+        generator: Iterable[str],
+        target_size: int,
+        model_type: str = "unigram",
+        tags: Sequence[str] = (),
     ) -> Self:
         """Learns up to `target_size` pieces, or one for each character if those are more.
 
         The model leaves text as it is, and spells unknown characters as bytes. With `model_type`
-        "char", a piece is one character.
+        "char", a piece is one character. Each of the `tags` is one piece.
         """
         import sentencepiece
 
         lines = sample_lines(generator)
         if not lines:
             raise UserError("There is no text to learn a vocabulary from.")
+        # A unigram model puts a space before the text, which would otherwise be a piece too.
+        symbols = [*tags, *(f"\u2581{tag}" for tag in tags if model_type != "char")]
         model = io.BytesIO()
         sentencepiece.SentencePieceTrainer.train(
             sentence_iterator=iter(lines),
             model_writer=model,
             model_type=model_type,
-            vocab_size=max(target_size, _FIXED_PIECES + len(set().union(*lines))),
+            vocab_size=max(target_size, _FIXED_PIECES + len(symbols) + len(set().union(*lines))),
             hard_vocab_limit=False,
             character_coverage=1.0,
             byte_fallback=True,
@@ -71,6 +77,7 @@ class SentencePieceEncoder(TextEncoder):
             bos_id=-1,
             num_threads=4,  # Fixed, since the result depends on it.
             minloglevel=2,
+            **({"user_defined_symbols": symbols} if symbols else {}),
         )
         return cls(model=model.getvalue())
 

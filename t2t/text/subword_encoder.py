@@ -1,16 +1,23 @@
 """Any text as pieces of words from a learned vocabulary, and back without loss."""
 
 import functools
-from collections.abc import Iterable, Mapping, Sequence
+import re
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from typing import Any, Self
 
 from t2t.io.files import PathLike
-from t2t.text import tokenizer
+from t2t.text import tags, tokenizer
 from t2t.text.characters import WHITESPACE
-from t2t.text.escaping import unescape_token
+from t2t.text.escaping import escape_token, unescape_token
 from t2t.text.subword_builder import SubwordBuilder
 from t2t.text.subword_matcher import SubwordMatcher
-from t2t.text.text_encoder import TextEncoder, as_text, read_vocabulary, write_vocabulary
+from t2t.text.text_encoder import (
+    NUM_RESERVED_TOKENS,
+    TextEncoder,
+    as_text,
+    read_vocabulary,
+    write_vocabulary,
+)
 from t2t.text.token_table import tokenize_all
 
 
@@ -70,6 +77,24 @@ class SubwordTextEncoder(TextEncoder):
         builder = SubwordBuilder(token_counts, reserved_tokens, max_subtoken_length)
         self._set_subwords(builder.build(min_count, num_iterations))
 
+    def add_tags(self, new_tags: Iterable[str]) -> None:
+        """Gives each tag an id after <pad> and <EOS>, which it has wherever it stands in a text."""
+        # No learned subword has an underscore before its end, so one in front marks a tag.
+        entries = ["_" + escape_token(tag, frozenset(tag + "\\u")) for tag in new_tags]
+        subwords = self._all_subtoken_strings
+        self._set_subwords(
+            [*subwords[:NUM_RESERVED_TOKENS], *entries, *subwords[NUM_RESERVED_TOKENS:]]
+        )
+
+    @functools.cached_property
+    def tag_ids(self) -> dict[str, int]:
+        marked = {
+            unescape_token(entry[1:]): id_
+            for id_, entry in enumerate(self._all_subtoken_strings)
+            if entry.startswith("_") and entry.endswith("_")
+        }
+        return {text: id_ for text, id_ in marked.items() if tags.TAG.fullmatch(text)}
+
     @property
     def vocab_size(self) -> int:
         return len(self._all_subtoken_strings)
@@ -79,14 +104,21 @@ class SubwordTextEncoder(TextEncoder):
         return tuple(self._all_subtoken_strings)
 
     def encode(self, s: str | bytes) -> list[int]:
-        return self._tokens_to_subtoken_ids(tokenizer.encode(as_text(s)))
+        if not self.tag_ids:
+            return self._tokens_to_subtoken_ids(tokenizer.encode(as_text(s)))
+        parts = self._tag_pattern.split(as_text(s))
+        between = map(self._tokens_to_subtoken_ids, map(tokenizer.encode, parts[::2]))
+        return self._with_tags(between, parts[1::2])
 
     def encode_batch(self, texts: Iterable[str | bytes]) -> list[list[int]]:
         """Gives what `encode` gives for each text, and is faster from a few hundred on."""
         if type(self) is not SubwordTextEncoder:  # A subclass may encode in its own way.
             return [self.encode(text) for text in texts]
-        tables = tokenize_all(map(as_text, texts))
-        return [ids for table in tables for ids in self._matcher.ids_by_text(table)]
+        if not self.tag_ids:
+            return self._encode_untagged(map(as_text, texts))
+        split = [self._tag_pattern.split(as_text(text)) for text in texts]
+        between = iter(self._encode_untagged(part for parts in split for part in parts[::2]))
+        return [self._with_tags(between, parts[1::2]) for parts in split]
 
     def encode_without_tokenizing(self, token_text: str | bytes) -> list[int]:
         """Encodes a text as one token, whatever characters it mixes."""
@@ -111,7 +143,7 @@ class SubwordTextEncoder(TextEncoder):
         print(", ".join(f"{id_} : '{subword}'" for id_, subword in entries))
 
     def __getstate__(self) -> dict[str, Any]:
-        derived = ("_matcher", "_subtoken_string_to_id")
+        derived = ("_matcher", "_subtoken_string_to_id", "tag_ids", "_tag_pattern")
         return {name: value for name, value in vars(self).items() if name not in derived}
 
     def _set_subwords(self, subwords: list[str]) -> None:
@@ -121,6 +153,20 @@ class SubwordTextEncoder(TextEncoder):
     @functools.cached_property
     def _matcher(self) -> SubwordMatcher:
         return SubwordMatcher(self._all_subtoken_strings)
+
+    @functools.cached_property
+    def _tag_pattern(self) -> re.Pattern[str]:
+        return tags.pattern(self.tag_ids)
+
+    def _encode_untagged(self, texts: Iterable[str]) -> list[list[int]]:
+        return [ids for table in tokenize_all(texts) for ids in self._matcher.ids_by_text(table)]
+
+    def _with_tags(self, between: Iterator[list[int]], found: Sequence[str]) -> list[int]:
+        """Takes from `between` the ids before the first tag, and those after each."""
+        ids = next(between)
+        for tag in found:
+            ids += [self.tag_ids[tag], *next(between)]
+        return ids
 
     # Users' scripts and subclasses reach for the following by Tensor2Tensor's private names.
 

@@ -91,7 +91,7 @@ class Tokens:
     def _text(self, id_: int) -> _Text:
         entry: Any = self.entries[id_]
         if self._kind is SubwordTextEncoder:
-            return _Text(unescape_token(entry), entry.endswith("_"))
+            return _Text(unescape_token(entry.removeprefix("_")), entry.endswith("_"))
         if self._kind is SentencePieceEncoder:
             if byte := _BYTE_PIECE.fullmatch(entry):
                 return _Text(as_text(bytes.fromhex(byte[1])), False)

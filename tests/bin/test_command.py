@@ -34,7 +34,8 @@ def test_a_second_input_is_refused_by_every_command(capsys, tmp_path, monkeypatc
     refused = set()
     for module in MODULES:
         command = importlib.import_module(module).COMMAND
-        for name in INPUTS & {flag.name for flag in command.flags if not flag.is_obsolete}:
+        single = [flag for flag in command.flags if not (flag.is_obsolete or flag.is_per_corpus)]
+        for name in INPUTS & {flag.name for flag in single}:
             assert command.main([f"--{name}=a", f"-{name}", "b"]) == 2
             assert f"--{name} is given more than once ('a' and 'b')" in capsys.readouterr().err
             refused.add(name)
@@ -45,14 +46,14 @@ def test_the_command_line_overrides_a_flagfile_and_says_so(tmp_path, caplog):
     (tmp_path / "flags").write_text("--pairs=old.tsv\n--train_steps=5\n--output_dir=a\n")
     flags = ["--pairs=new.tsv", "--train_steps=6", "--train_steps=7", "--output_dir=b"]
     values = trainer.COMMAND.parse([f"--flagfile={tmp_path / 'flags'}", *flags])
-    assert (values.pairs, values.train_steps, values.output_dir) == ("new.tsv", 7, "b")
+    assert (values.pairs, values.train_steps, values.output_dir) == (["new.tsv"], 7, "b")
     assert "--train_steps is given more than once. The last counts: 7" in caplog.text
 
 
 def test_a_flagfile_does_not_override_an_input(tmp_path, capsys):
-    (tmp_path / "flags").write_text("--pairs=old.tsv\n")
-    assert datagen.COMMAND.main(["--pairs=new.tsv", f"--flagfile={tmp_path / 'flags'}"]) == 2
-    assert "--pairs is given more than once" in capsys.readouterr().err
+    (tmp_path / "flags").write_text("--crawl=old.warc\n")
+    assert datagen.COMMAND.main(["--crawl=new.warc", f"--flagfile={tmp_path / 'flags'}"]) == 2
+    assert "--crawl is given more than once" in capsys.readouterr().err
 
 
 def test_repeated_hparams_are_merged(capsys):

@@ -134,7 +134,7 @@ def test_a_vocabulary_put_into_the_folder_is_used(project):
     [
         ("--target=", "needs --source and --target"),
         ("--target=absent", "Cannot read absent"),
-        ("--target=.", "not a regular file"),
+        ("--target=/dev/null", "not a regular file"),
         ("--dev_source=a.en", "both --dev_source and --dev_target"),
         ("--problem=parallel_txt", "Did you mean parallel_text"),
         ("--problem=text2text_tmpdir", "does not take --source"),

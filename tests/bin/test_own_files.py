@@ -157,7 +157,7 @@ def test_sgm_files_give_their_segments(pairs):
         (["--columns=en"], table(PAIRS), "two names or numbers"),
         ([], "en,de\na,b\nc, d,e\nf,g\n", "pairs, line 3, has more than 2 cells"),
         ([], "en,de\n", "no rows of data"),
-        (["--source=pairs"], table(PAIRS), "but not both"),
+        (["--source=pairs"], table(PAIRS), "Give both --source and --target"),
     ],
     ids=range(11),
 )

@@ -19,8 +19,8 @@ Samples = Iterable[dict[str, Any]]
 ALSO_IN_DEV = ("train", "also in the dev set")  # The source and the reason, for the summary.
 
 _HELD_OUT_ONE_IN = 20
-_MAX_HELD_OUT = 2000
-_MAX_CANDIDATES = _HELD_OUT_ONE_IN * _MAX_HELD_OUT
+_MAX_HELD_OUT = 2000  # Several corpora share this, but each may give the next number.
+_MAX_OF_MANY_CORPORA = 100
 _KEY_BYTES = 8
 _SAMPLES_INSPECTED = 10_000
 
@@ -31,13 +31,21 @@ class WithoutDev:
     A sample is left out if it has the texts of a dev sample on all `sides`. A translation pair is
     also left out if its source or its target alone is a dev sample's, since either side may be
     the model's input. That does not apply to a side of few distinct texts, such as yes and no.
+    With `crosswise`, for corpora of several directions, a source may also match a target.
     """
 
     def __init__(
-        self, read_train: Callable[[], Samples], dev: Samples, sides: Sequence[str]
+        self,
+        read_train: Callable[[], Samples],
+        dev: Samples,
+        sides: Sequence[str],
+        counted_as: tuple[str, str] = ALSO_IN_DEV,
+        crosswise: bool = False,
     ) -> None:
-        self._read_train, self._sides = read_train, sides
+        self._read_train, self._sides, self._counted_as = read_train, sides, counted_as
         self._dev = set(map(self._texts, dev))
+        if crosswise:
+            self._dev |= {texts[::-1] for texts in self._dev}
         self._skipped: set[int] | None = None
         self._dev_by_side: dict[int, set[str]] = {}
         if tuple(sides) == ("inputs", "targets"):
@@ -55,7 +63,7 @@ class WithoutDev:
             else:
                 yield sample
         self._skipped = skipped
-        session.report_skipped(*ALSO_IN_DEV, len(skipped))
+        session.report_skipped(*self._counted_as, len(skipped))
 
     def _is_in_dev(self, sample: dict[str, Any]) -> bool:
         texts, by_side = self._texts(sample), self._dev_by_side.items()
@@ -66,32 +74,44 @@ class WithoutDev:
 
 
 class HeldOut:
-    """Holds out the texts with the lowest hashes, so that all copies of a text go together."""
+    """Holds out the texts with the lowest hashes, so that all copies of a text go together.
 
-    def __init__(self, sides: Sequence[str]) -> None:
+    Each of the `corpora` gives its own part. A text that is chosen is held out of all of them.
+    """
+
+    def __init__(self, sides: Sequence[str], corpora: Sequence[int], crosswise: bool) -> None:
         self._side = sides[0]
         self._is_translation = tuple(sides) == ("inputs", "targets")
-        # The lowest keys, each with the hashes of its translations.
-        self._candidates: dict[bytes, list[int]] = collections.defaultdict(list)
+        self._is_crosswise = crosswise  # As for `WithoutDev`.
+        self._max_held_out = max(_MAX_HELD_OUT // len(corpora), _MAX_OF_MANY_CORPORA)
+        self._max_candidates = _HELD_OUT_ONE_IN * self._max_held_out
+        # The lowest keys of each corpus, each with the hashes of its translations.
+        self._candidates: dict[int, dict[bytes, list[int]]] = {
+            corpus: collections.defaultdict(list) for corpus in corpora
+        }
         self._chosen: set[bytes] = set()
 
     def __len__(self) -> int:
         return len(self._chosen)
 
     def __contains__(self, sample: dict[str, Any]) -> bool:
-        return _key(sample[self._side]) in self._chosen
+        return _key(sample[self._side]) in self._chosen or (
+            self._is_crosswise and _key(sample["targets"]) in self._chosen
+        )
 
     @property
     def has_several_texts(self) -> bool:
-        return len(self._candidates) > 1
+        return any(len(candidates) > 1 for candidates in self._candidates.values())
 
-    def add_candidate(self, sample: dict[str, Any]) -> None:
-        targets = self._candidates[_key(sample[self._side])]
+    def add_candidate(self, sample: dict[str, Any], corpus: int) -> None:
+        if (candidates := self._candidates.get(corpus)) is None:
+            return
+        targets = candidates[_key(sample[self._side])]
         if self._is_translation:
             targets.append(hash(sample["targets"]))
-        if len(self._candidates) > 4 * _MAX_CANDIDATES:
-            for key in sorted(self._candidates)[_MAX_CANDIDATES:]:
-                del self._candidates[key]
+        if len(candidates) > 4 * self._max_candidates:
+            for key in sorted(candidates)[self._max_candidates :]:
+                del candidates[key]
 
     def choose(self, samples: Samples, kept_for_training: Sequence[str]) -> None:
         """Call after `add_candidate` has had all `samples`.
@@ -100,25 +120,27 @@ class HeldOut:
         with new texts, on which no earlier run has trained.
         """
         state = session.current()
-        count = max(1, min(len(self._candidates), _MAX_CANDIDATES) // _HELD_OUT_ONE_IN)
-        free = self._candidates.keys() - set(map(_key, kept_for_training))
-        if self._is_translation and 2 * len(shared := self._sharing_a_target(samples)) < len(free):
-            free -= shared
+        kept = set(map(_key, kept_for_training))
+        kept.update(key for keys in self._candidates.values() if len(keys) == 1 for key in keys)
+        sharing = self._sharing_a_target(samples) if self._is_translation else set()
         were_dev, were_trained = self._earlier_keys(state)
-        self._chosen = set(heapq.nsmallest(2 * count, free & were_dev))
-        if 2 * len(self._chosen) <= count:
-            new = free - were_dev - were_trained
-            self._chosen.update(heapq.nsmallest(count - len(self._chosen), new))
-        if free and not self._chosen:
-            self._chosen = set(heapq.nsmallest(count, free))
-            logger.warning("The dev set is taken from the folder's earlier training examples.")
-        elif were_dev & self._chosen:
+        for candidates in self._candidates.values():
+            count = max(1, min(len(candidates), self._max_candidates) // _HELD_OUT_ONE_IN)
+            free = candidates.keys() - kept
+            if 2 * len(shared := sharing & candidates.keys()) < len(free):
+                free -= shared
+            self._chosen |= _choose(count, free, were_dev, were_trained)
+        if were_dev & self._chosen:
             stay = len(were_dev & self._chosen)
             logger.info(
                 "Keeping %s of the earlier dev set's %s.", f"{stay:,}", f"{len(were_dev):,}"
             )
         # New texts with keys among these are more than enough to fill up a later dev set.
-        trained = heapq.nsmallest(2 * _MAX_HELD_OUT, self._candidates.keys() - self._chosen)
+        trained = [
+            key
+            for candidates in self._candidates.values()
+            for key in heapq.nsmallest(2 * _MAX_HELD_OUT, candidates.keys() - self._chosen)
+        ]
         state.held_out = {
             "dev": b"".join(sorted(self._chosen)).hex(),
             "train": b"".join(trained).hex(),
@@ -134,21 +156,35 @@ class HeldOut:
         except UserError:  # Its shard or its vocabulary is gone.
             texts = []
         dev = {_key(unicodedata.normalize("NFC", text)) for text in texts}
-        if dev.isdisjoint(self._candidates):
+        candidates = set().union(*self._candidates.values())
+        if dev.isdisjoint(candidates):
             return set(), set()
         highest = max(dev)
-        return dev, {key for key in self._candidates if key > highest}
+        return dev, {key for key in candidates if key > highest}
 
     def _sharing_a_target(self, samples: Samples) -> set[bytes]:
         """Returns the sources that share a target. Holding one out would leak a `_rev` input."""
-        sources = {target: key for key, targets in self._candidates.items() for target in targets}
+        candidates = [item for keys in self._candidates.values() for item in keys.items()]
+        sources = {target: key for key, targets in candidates for target in targets}
         shared = {
             target
             for sample in samples
             if (key := sources.get(target := hash(sample["targets"])))
             and key != _key(sample[self._side])
         }
-        return {key for key, targets in self._candidates.items() if not shared.isdisjoint(targets)}
+        return {key for key, targets in candidates if not shared.isdisjoint(targets)}
+
+
+def _choose(
+    count: int, free: set[bytes], were_dev: set[bytes], were_trained: set[bytes]
+) -> set[bytes]:
+    chosen = set(heapq.nsmallest(2 * count, free & were_dev))
+    if 2 * len(chosen) <= count:
+        chosen.update(heapq.nsmallest(count - len(chosen), free - were_dev - were_trained))
+    if free and not chosen:
+        logger.warning("The dev set is taken from the folder's earlier training examples.")
+        return set(heapq.nsmallest(count, free))
+    return chosen
 
 
 def _key(text: str) -> bytes:

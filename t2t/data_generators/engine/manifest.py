@@ -9,7 +9,7 @@ import t2t
 from t2t import registry
 from t2t.data_generators.engine import shard_names
 from t2t.errors import UserError
-from t2t.io import files
+from t2t.io import files, tfrecord
 
 FORMAT_VERSION = 1
 # Keys of `skipped` that evaluation reads, and so part of the format.
@@ -17,7 +17,16 @@ UNKNOWN_LABEL = "with a label that only the dev file has"
 UNKNOWN_CLASS = "of a class that only the dev set has"
 # A crawl has terabytes, which one machine cannot hash in reasonable time.
 _MAX_BYTES_HASHED = 1 << 34
-_OPTIONAL_KEYS = {"held_out", "source_prefixes"}
+_OPTIONAL_KEYS = {"held_out", "source_prefixes", "corpus_weights", "shard_examples", "noise"}
+
+# The end of the name of --clean's report. No shard depends on it, so users may edit or delete it.
+DROPPED_SUFFIX = ".dropped.tsv"
+
+
+@dataclasses.dataclass(frozen=True)
+class WeightedCorpus:
+    weight: float
+    shards: dict[str, int]  # The number of records, by path.
 
 
 @dataclasses.dataclass
@@ -39,6 +48,11 @@ class Manifest:
     held_out: dict[str, str] = dataclasses.field(default_factory=dict)
     # Optional. What stands before the source texts of each corpus, or nothing if none has a prefix.
     source_prefixes: list[str] = dataclasses.field(default_factory=list)
+    # Optional. With weights, each corpus has its own training shards, whose examples are counted.
+    corpus_weights: list[float] = dataclasses.field(default_factory=list)
+    shard_examples: dict[str, int] = dataclasses.field(default_factory=dict)
+    # Optional. How many training pairs are noise of each kind, whether or not they were dropped.
+    noise: dict[str, int] = dataclasses.field(default_factory=dict)
 
     @property
     def is_from_tasks(self) -> bool:
@@ -83,7 +97,7 @@ class Manifest:
             return "datagen was interrupted"
         sizes = files.sizes(data_dir)
         for name, entry in self.written.items():
-            if not name.startswith(prefix):
+            if not name.startswith(prefix) or name.endswith(DROPPED_SUFFIX):
                 continue
             if name not in sizes:
                 return f"{name} is missing"
@@ -123,6 +137,21 @@ def known_label_share(data_dir: str, dataset: str, split: str) -> float:
         return 1.0
     unknown = sum(manifest.skipped.get(reason, 0) for reason in (UNKNOWN_LABEL, UNKNOWN_CLASS))
     return known / (known + unknown)
+
+
+def weighted_corpora(data_dir: str, dataset: str) -> list[WeightedCorpus]:
+    """Returns the corpora of a data folder, or nothing if they have no weights."""
+    manifest, corpora = Manifest.read(data_dir, dataset), []
+    if not manifest:
+        return []
+    for index, weight in enumerate(manifest.corpus_weights):
+        stem = f"{dataset}-{shard_names.corpus_tag(index)}"
+        if not (paths := find_shards(os.path.join(data_dir, f"{stem}-*"))):
+            raise UserError(f"The data in {data_dir} is incomplete: it has no shard of {stem}.")
+        known = manifest.shard_examples  # Tasks record no counts.
+        shards = {p: known.get(os.path.basename(p)) or tfrecord.count_records(p) for p in paths}
+        corpora.append(WeightedCorpus(weight, shards))
+    return corpora
 
 
 def find_shards(pattern: str) -> list[str]:

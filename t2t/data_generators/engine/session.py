@@ -32,6 +32,7 @@ class Session:
     # `Manifest.held_out`: at first the last datagen's, and then this one's.
     held_out: dict[str, str] = dataclasses.field(default_factory=dict)
     earlier_dev: Iterable[dict[str, Any]] = ()  # The last datagen's dev set, as text. Read lazily.
+    noise: dict[str, int] = dataclasses.field(default_factory=dict)  # `Manifest.noise`.
 
     @property
     def is_spread(self) -> bool:

@@ -27,6 +27,11 @@ def split_tag(split: str) -> str:
     return _TAGS[split]
 
 
+def corpus_tag(index: int) -> str:
+    """Stands for "train" in the shards of a corpus with a weight: `NAME-train.2-00000-of-00001`."""
+    return f"train.{index + 1}"
+
+
 def sharded_name(base_name: str, shard: int, total_shards: int) -> str:
     return f"{base_name}-{shard:05d}-of-{total_shards:05d}"
 

@@ -6,7 +6,7 @@ from collections.abc import Collection, Iterator
 from typing import Any
 
 from t2t.data_generators.engine import shard_names
-from t2t.data_generators.engine.manifest import Manifest
+from t2t.data_generators.engine.manifest import DROPPED_SUFFIX, Manifest
 from t2t.errors import UserError
 from t2t.io import files
 
@@ -31,7 +31,8 @@ def own_files(manifest: Manifest | None, data_dir: str) -> tuple[set[str], set[s
         return set(), present
     intact = {name for name in present if describe(os.path.join(data_dir, name)) == written[name]}
     shards = set(filter(shard_names.SHARD_NAME.fullmatch, present))
-    return intact, intact | (shards if shards & intact else set())
+    reports = {name for name in present if name.endswith(DROPPED_SUFFIX)}
+    return intact, intact | reports | (shards if shards & intact else set())
 
 
 @contextlib.contextmanager

@@ -99,7 +99,9 @@ def _join(problem: Problem, data_dir: str, tmp_dir: str, seed: int) -> Manifest 
     files.remove(stages.work_dir(data_dir, dataset))
     # Readers refuse a folder that has a manifest until every shard of a split is there.
     manifest = Manifest(
-        sources=source_checksums(problem, tmp_dir), settings=datagen_settings(problem, seed)
+        sources=source_checksums(problem, tmp_dir),
+        settings=datagen_settings(problem, seed),
+        **problem.manifest_fields(),
     )
     manifest.write(data_dir, dataset)
     return manifest

@@ -45,11 +45,42 @@ class OwnTextProblem(Text2TextProblem):
     _unit = "texts"
     _default_vocab_type = SUBWORDS
     _has_pairs = False  # Whether each input is two texts, with a tab between them.
+    _tags: Sequence[str] = ()  # Each gets one id in a vocabulary that is learned for the inputs.
     _sample_count = 0
 
     def _open(self) -> tuple[Samples, Samples | None]:
         """Returns the samples to train on, and any dev samples. Both can be read repeatedly."""
         raise NotImplementedError
+
+    def _open_corpora(self, data_dir: str) -> tuple[list[Samples], Samples | None]:
+        """Returns each corpus without the samples of the dev set, and any such samples."""
+        train, dev = self._open()
+        return [train] if dev is None else self._without([train], dev, "dev"), dev
+
+    def _without(self, corpora: list[Samples], others: Samples, split: str) -> list[Samples]:
+        reason, is_one_of_many = f"also in the {split} set", len(corpora) > 1
+        rests: list[Samples] = [
+            dev_sets.WithoutDev(
+                corpus.__iter__, others, self._text_sides, (str(index), reason), is_one_of_many
+            )
+            for index, corpus in enumerate(corpora)
+        ]
+        if next(itertools.chain.from_iterable(rests), None) is None:
+            advice = f", or leave out {self._dev_flags} to have one held out" * (split == "dev")
+            raise UserError(
+                f"Every training example is {reason}, so none is left to train on. "
+                f"Give another {split} set{advice}."
+            )
+        return rests
+
+    @property
+    def _train(self) -> Samples:
+        return itertools.chain.from_iterable(self._corpora)
+
+    @property
+    def _corpora_for_dev(self) -> Sequence[int]:
+        """The corpora from which a dev set is held out."""
+        return range(len(self._corpora))
 
     @property
     def _dev_flags(self) -> str:
@@ -69,7 +100,7 @@ class OwnTextProblem(Text2TextProblem):
 
     @property
     def dataset_splits(self) -> list[dict[str, Any]]:
-        return splits(train=min(100, 1 + self._sample_count // _SAMPLES_PER_SHARD), eval=1)
+        return splits(train=shard_count(self._sample_count), eval=1)
 
     @property
     def approx_vocab_size(self) -> int:
@@ -78,14 +109,7 @@ class OwnTextProblem(Text2TextProblem):
 
     def generate_data(self, data_dir: str, tmp_dir: str, task_id: int | None = -1) -> None:
         self.source_files(tmp_dir)
-        self._train, self._dev = self._open()
-        if self._dev is not None:
-            self._train = dev_sets.WithoutDev(self._train.__iter__, self._dev, self._text_sides)
-            if next(iter(self._train), None) is None:
-                raise UserError(
-                    "Every training example is also in the dev set, so none is left to train on. "
-                    f"Give another dev set, or leave out {self._dev_flags} to have one held out."
-                )
+        self._corpora, self._dev = self._open_corpora(data_dir)
         self._check_splits()
         self._scan()
         self._side_encoders = self._create_vocabularies(data_dir)
@@ -96,27 +120,39 @@ class OwnTextProblem(Text2TextProblem):
                 logger.info("Lengths of the training %s, in ids: %s.", side, _describe(counts))
 
     def generate_samples(self, data_dir: str, tmp_dir: str, dataset_split: str) -> Samples:
+        indices = range(len(self._corpora))
         if dataset_split == DatasetSplit.TRAIN:
-            return self._without_held_out() if self._held_out else self._train
-        if self._dev is None:  # No pass over the training samples has collected it yet.
-            collections.deque(self._without_held_out(), maxlen=0)
-        return self._dev or ()
+            return itertools.chain.from_iterable(map(self._training_samples, indices))
+        if self._dev is None:
+            return itertools.chain.from_iterable(map(self._held_out_samples, indices))
+        return self._dev
 
-    def _without_held_out(self) -> Samples:
-        """Keeps the held-out samples as the dev set, which saves a pass over the files."""
+    def _training_samples(self, corpus: int) -> Samples:
+        return self._without_held_out(corpus) if self._held_out else self._corpora[corpus]
+
+    def _held_out_samples(self, corpus: int) -> Samples:
+        if corpus not in self._collected:
+            collections.deque(self._without_held_out(corpus), maxlen=0)
+        return self._collected[corpus]
+
+    def _without_held_out(self, corpus: int) -> Samples:
+        """Collects the held-out samples on the way, which saves a pass over the files."""
         dev = []
-        for sample in self._train:
+        for sample in self._corpora[corpus]:
             if sample in self._held_out:
                 dev.append(sample)
             else:
                 yield sample
-        self._dev = dev
+        if corpus not in self._corpora_for_dev:
+            session.report_skipped(str(corpus), "also in the dev set", len(dev))
+            dev = []
+        self._collected[corpus] = dev
 
     def generate_encoded_samples(self, data_dir: str, tmp_dir: str, dataset_split: str) -> Samples:
         sides = {side: (encoder, "") for side, encoder in self._side_encoders.items()}
         encoded = encode_samples(self.generate_samples(data_dir, tmp_dir, dataset_split), sides)
         # Counting lengths here would stop other machines from doing the encoding.
-        is_measured = dataset_split == DatasetSplit.TRAIN and not session.current().is_spread
+        is_measured = dataset_split.startswith("train") and not session.current().is_spread
         return self._measured(encoded) if is_measured else encoded
 
     def _measured(self, encoded: Samples) -> Samples:
@@ -159,16 +195,21 @@ class OwnTextProblem(Text2TextProblem):
 
     def _scan(self) -> None:
         """Counts the samples and their characters. Without dev samples, it holds some out."""
-        self._held_out = dev_sets.HeldOut(self._text_sides)
+        self._held_out = dev_sets.HeldOut(
+            self._text_sides, self._corpora_for_dev, crosswise=len(self._corpora) > 1
+        )
+        self._collected: dict[int, list[dict[str, Any]]] = {}
         self._alphabets = {side: set(string.printable) for side in self._text_sides}
-        self._sample_count = 0
-        for sample in track(self._train, "Checking", unit="examples"):
-            self._sample_count += 1
-            for side, alphabet in self._alphabets.items():
-                if not sample[side].isascii():
-                    alphabet.update(sample[side])
-            if self._dev is None:
-                self._held_out.add_candidate(sample)
+        self._counts_by_corpus = [0] * len(self._corpora)
+        for index, corpus in enumerate(self._corpora):
+            for sample in track(corpus, "Checking", unit="examples"):
+                self._counts_by_corpus[index] += 1
+                for side, alphabet in self._alphabets.items():
+                    if not sample[side].isascii():
+                        alphabet.update(sample[side])
+                if self._dev is None:
+                    self._held_out.add_candidate(sample, index)
+        self._sample_count = sum(self._counts_by_corpus)
         if self._dev is None:
             self._hold_out()
 
@@ -225,7 +266,10 @@ class OwnTextProblem(Text2TextProblem):
                 if not self.vocab_size:
                     alphabet = set().union(*(self._alphabets[one] for one in sides))
                     size = own_vocabularies.default_size(size, len(alphabet))
-                encoders[side] = own_vocabularies.build(stem, kind, size, texts, self._has_pairs)
+                own_tags = self._tags if "inputs" in sides else ()
+                encoders[side] = own_vocabularies.build(
+                    stem, kind, size, texts, self._has_pairs, own_tags
+                )
         return self._by_side(encoders)
 
 
@@ -240,6 +284,10 @@ class Rereadable:
         for first in samples:
             return itertools.chain([first], samples)
         raise UserError(self._message_if_empty)
+
+
+def shard_count(samples: int) -> int:
+    return min(100, 1 + samples // _SAMPLES_PER_SHARD)
 
 
 def _composed(sample: dict[str, Any]) -> dict[str, Any]:

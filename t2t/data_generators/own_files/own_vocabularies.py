@@ -70,10 +70,18 @@ def default_size(base: int, alphabet_size: int) -> int:
     return base + alphabet_size if 4 * alphabet_size > base else base
 
 
-def build(stem: str, kind: str, size: int, texts: Iterable[str], takes_pairs: bool = False) -> Any:
+def build(
+    stem: str,
+    kind: str,
+    size: int,
+    texts: Iterable[str],
+    takes_pairs: bool = False,
+    tags: Iterable[str] = (),
+) -> Any:
     """Learns a vocabulary, stores it under `stem` and returns it.
 
-    `takes_pairs` says that each text is two, with a tab between them.
+    `takes_pairs` says that each text is two, with a tab between them. Each of the `tags` gets
+    an id of its own.
     """
     texts = track(texts, "Reading text for the vocabulary", unit="lines")
     # A vocabulary file cannot hold a line break, so those are left to be spelled with escapes.
@@ -81,11 +89,12 @@ def build(stem: str, kind: str, size: int, texts: Iterable[str], takes_pairs: bo
     encoder: Any
     if kind == SUBWORDS:
         encoder = SubwordTextEncoder.build_from_generator(texts, size, _MAX_SUBWORD_LENGTH)
+        encoder.add_tags(tags)
     elif kind == WORDPIECE:
         encoder = WordPieceEncoder.build_from_generator(texts, size, takes_pairs)
     else:
         model_type = "char" if kind == CHARACTERS else "unigram"
-        encoder = SentencePieceEncoder.build_from_generator(texts, size, model_type)
+        encoder = SentencePieceEncoder.build_from_generator(texts, size, model_type, list(tags))
     path = f"{stem}.{kind}" if kind == CHARACTERS else f"{stem}.{size}.{kind}"
     encoder.store_to_file(path)
     unit = {SUBWORDS: SUBWORDS, CHARACTERS: "characters and bytes"}.get(kind, "pieces")

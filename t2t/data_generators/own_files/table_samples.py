@@ -39,13 +39,20 @@ class TableSamples:
             self._columns = table_columns.Columns(None, self._languages.tags, 2, [0, 1])
         else:
             self._columns = table_columns.choose(table, wanted, features[-1] == "label")
+        self.counted_as = table.path  # Tells apart the skipped rows of a file that is given twice.
         self._warnings: set[str] = set()
+        widths = collections.Counter(len(row.cells) for row in table.head)
+        self._usual_width = max(widths, key=widths.__getitem__, default=0)
         self._labels = collections.Counter[str]()  # Those in the head.
         self.label_markers: set[str] | None = None  # None unless the table has labels.
         if features[-1] == "label":
             rows = self._select(iter(table.head), Counts(), is_whole=False)
             self._labels.update(row.cells[-1] for row in rows)
             self.label_markers = table_cells.missing_label_markers(set(self._labels))
+
+    @property
+    def path(self) -> str:
+        return self._table.path
 
     @property
     def names(self) -> list[str]:
@@ -80,8 +87,8 @@ class TableSamples:
             sample.line, sample.paths = line, paths
             yield sample
         for reason, count in skipped.items():
-            session.report_skipped(path, reason, count)
-        session.report_skipped(path, "marked as missing", missing.total())
+            session.report_skipped(self.counted_as, reason, count)
+        session.report_skipped(self.counted_as, "marked as missing", missing.total())
         if missing:
             self._warn(
                 f"{path} has rows marked as missing, which are skipped: {format_counts(missing)}."
@@ -122,7 +129,7 @@ class TableSamples:
     ) -> Iterator[Row]:
         header, columns = self._columns.header, self._columns
         longest = max([_LONGEST_KNOWN_NAME, *map(len, columns.names)])
-        usual = collections.Counter(len(row.cells) for row in self._table.head).most_common(1)[0][0]
+        usual = self._usual_width
         count = wide = first_wide = 0
         for row in rows:
             line, cells, _ = row
@@ -194,30 +201,45 @@ def open_tables(
     encoding: str | None,
 ) -> tuple[TableSamples | None, TableSamples | None]:
     """Opens the tables that are given. `columns` is the flag's value."""
+    first = open_samples(train, features, columns, encoding) if train else None
+    second = open_samples(dev, features, columns, encoding, like=first) if dev else None
+    if first and second:
+        second.label_markers = first.label_markers
+        if not columns:
+            check_same_languages(first, second)
+    for samples in filter(None, [first, second]):
+        logger.info("%s", samples.describe())
+    return first, second
+
+
+def open_samples(
+    path: str,
+    features: tuple[str, ...],
+    columns: str | None,
+    encoding: str | None,
+    like: TableSamples | None = None,
+) -> TableSamples:
+    """The table may have the columns that are read from `like`, in another order."""
     wanted = [name.strip() for name in columns.split(",")] if columns else []
     if columns and (len(wanted) != len(features) or not all(wanted)):
         third = " For pairs of texts, it takes first,second,label." * (features[-1] == "label")
         raise UserError(
             f"--columns takes two names or numbers, such as en,de, not {columns!r}.{third}"
         )
-    first = TableSamples(open_table(train, encoding), features, wanted) if train else None
-    second = None
-    if dev:
-        table = open_table(dev, encoding)
-        # The dev file may have the same names in another order.
-        if first and first.names and all(map(str.isdecimal, wanted)):
-            with contextlib.suppress(UserError):
-                second = TableSamples(table, features, first.names)
-        if not (second and second.names):
-            second = TableSamples(table, features, wanted)
-    if first and second:
-        second.label_markers = first.label_markers
-        ours, theirs = (list(map(table_cells.language, one.names)) for one in (first, second))
-        if ours and theirs and all(ours + theirs) and ours != theirs and not wanted:
-            raise UserError(
-                f"{train} translates {' to '.join(first.names)}, but {dev} translates "
-                f"{' to '.join(second.names)}. Give their columns the same names."
-            )
-    for samples in filter(None, [first, second]):
-        logger.info("%s", samples.describe())
-    return first, second
+    table, samples = open_table(path, encoding), None
+    if like and like.names and all(map(str.isdecimal, wanted)):
+        with contextlib.suppress(UserError):
+            samples = TableSamples(table, features, like.names)
+    if not (samples and samples.names):
+        samples = TableSamples(table, features, wanted)
+    table.forget_head()
+    return samples
+
+
+def check_same_languages(first: TableSamples, second: TableSamples) -> None:
+    ours, theirs = (list(map(table_cells.language, one.names)) for one in (first, second))
+    if ours and theirs and all(ours + theirs) and ours != theirs:
+        raise UserError(
+            f"{first.path} translates {' to '.join(first.names)}, but {second.path} translates "
+            f"{' to '.join(second.names)}. Give their columns the same names."
+        )

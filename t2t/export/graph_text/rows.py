@@ -101,7 +101,7 @@ def strip(texts: Tensor) -> Tensor:
     return tf.strings.regex_replace(texts, f"^{_SPACE}+|{_SPACE}+$", "")
 
 
-def split(texts: Tensor, separator: str) -> Rows:
+def split(texts: Tensor, separator: str | bytes) -> Rows:
     """Keeps empty pieces, as `str.split` does when it is given a separator."""
     pieces = tf.raw_ops.StringSplitV2(input=texts, sep=separator)
     return Rows(pieces.values, tf.cast(pieces.indices[:, 0], tf.int32), tf.size(texts))

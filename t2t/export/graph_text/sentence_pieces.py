@@ -11,6 +11,7 @@ from t2t.export.graph_text import rows
 from t2t.export.graph_text.rows import Rows, after, before
 from t2t.export.graph_text.trie import STOP, Trie, follow
 from t2t.tensors import Tensor
+from t2t.text import tags
 from t2t.text.sentencepiece_encoder import SentencePieceEncoder
 from t2t.text.text_encoder import NUM_RESERVED_TOKENS
 
@@ -27,8 +28,10 @@ class SentencePieces:
         bytes_ = {
             int(one.piece[1:-1], 16): id_ for id_, one in pieces.items() if one.type == one.BYTE
         }
-        self._trie = Trie(normal)
-        self._longest = max(map(len, normal))
+        # A tag has the score 0, so it is likelier than any other way to spell it.
+        known = normal | {one.piece: id_ for id_, one in pieces.items() if _is_tag(one)}
+        self._trie = Trie(known)
+        self._longest = max(map(len, known))
         self._byte_ids = tf.constant([bytes_[byte] for byte in range(256)])
         scores = np.array([one.score for one in model.pieces], "float32")
         self._scores = tf.constant(scores)
@@ -41,7 +44,7 @@ class SentencePieces:
             first[id_] = bytes([byte])
             sizes[id_] += sum(byte >= lead for lead in (0xC0, 0xE0, 0xF0))
         later = list(first)
-        for piece, id_ in normal.items():
+        for piece, id_ in known.items():
             later[id_] = piece.replace(_SPACE, " ").encode()
         self._first, self._later, self._sizes = map(tf.constant, (first, later, sizes))
 
@@ -132,11 +135,20 @@ class SentencePieces:
         return tf.gather_nd(found.stack(), tf.stack([text.columns(), text.row_ids], axis=1))
 
 
+def _is_tag(piece: Any) -> bool:
+    text = piece.piece.removeprefix(_SPACE)
+    return piece.type == piece.USER_DEFINED and bool(tags.TAG.fullmatch(text))
+
+
 def _supported_model(encoder: SentencePieceEncoder) -> Any:
     messages = importlib.import_module("sentencepiece.sentencepiece_model_pb2")
     model = messages.ModelProto.FromString(encoder._model)
     trainer, normalizer = model.trainer_spec, model.normalizer_spec
-    special = [one for one in model.pieces if one.type not in (one.NORMAL, one.BYTE, one.UNKNOWN)]
+    special = [
+        one
+        for one in model.pieces
+        if one.type not in (one.NORMAL, one.BYTE, one.UNKNOWN) and not _is_tag(one)
+    ]
     obstacles = {
         "is of the type BPE or word": trainer.model_type not in (trainer.UNIGRAM, trainer.CHAR),
         "normalises text": normalizer.precompiled_charsmap

@@ -8,12 +8,14 @@ from t2t.export.graph_text import rows
 from t2t.export.graph_text.rows import Rows, after, before
 from t2t.export.graph_text.trie import Trie, follow
 from t2t.tensors import Tensor
+from t2t.text import tags
 from t2t.text.escaping import ESCAPE_CHARACTERS, unescape_token
 from t2t.text.subword_encoder import SubwordTextEncoder
 
 _BACKSLASH, _END, _LINE_FEED = map(ord, "\\_\n")
 _POWERS_OF_TEN = [10**power for power in reversed(range(7))]  # Of the highest code point.
 _NO_CHARACTER = ord(unescape_token("\\9999999;"))
+_FENCE = b"\xff"  # No valid UTF-8 holds it.
 
 
 class Subwords:
@@ -24,8 +26,26 @@ class Subwords:
         self._trie = Trie({one: id_ for id_, one in enumerate(subwords) if "_" not in one[:-1]})
         self._alphabet = ESCAPE_CHARACTERS.union("".join(subwords))
         self._single = ESCAPE_CHARACTERS.union(one for one in subwords if len(one) == 1)
+        self._tag_ids = encoder.tag_ids
 
     def encode(self, texts: Tensor) -> Rows:
+        if not self._tag_ids:
+            return self._encode_untagged(texts)
+        pattern = tags.pattern(self._tag_ids).pattern
+        parts = rows.split(
+            tf.strings.regex_replace(texts, pattern, _FENCE + rb"\1" + _FENCE), _FENCE
+        )
+        matches = tf.cast(parts.values[:, None] == list(self._tag_ids), tf.int32)
+        tag_ids = tf.reduce_sum(matches * list(self._tag_ids.values()), axis=1)
+        # In place of a tag stands an empty text, and the tag's id is then sorted in.
+        ids = self._encode_untagged(tf.where(tag_ids > 0, "", parts.values))
+        found = Rows.where(tag_ids[:, None], tag_ids[:, None] > 0)
+        part_ids = tf.concat([ids.row_ids, found.row_ids], 0)
+        order = tf.argsort(part_ids, stable=True)
+        values = tf.gather(tf.concat([ids.values, found.values], 0), order)
+        return parts.flatten(Rows(values, tf.gather(part_ids, order), ids.size))
+
+    def _encode_untagged(self, texts: Tensor) -> Rows:
         tokens, letters = _tokenize(rows.code_points(texts))
         ids = self._match(_escape(letters, _is_among(letters.values, self._alphabet)))
         if self._single != self._alphabet:  # See `SubwordMatcher._match_escaping_more`.

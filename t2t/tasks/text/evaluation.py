@@ -22,9 +22,17 @@ class TextEvaluator(OutputEvaluator):
 
     def __init__(self, evaluation: Evaluation) -> None:
         super().__init__(evaluation)
-        self.names = [name for name in evaluation.metrics if name in TEXT_METRICS]
-        self.headline = self.names[0]
         self._decoder, self._split = evaluation.make_decoder(), evaluation.split
+        self._sets = self._split.problem.set_numbers(self._split.data_dir, self._split.name)
+        # The metric and the set of each score. Set 0 is the whole split.
+        self._scores = {
+            f"{metric}_set{number}" if number else metric: (metric, number)
+            for number in sorted({0, *self._sets})
+            for metric in evaluation.metrics
+            if metric in TEXT_METRICS
+        }
+        self.names = list(self._scores)
+        self.headline = self.names[0]
         self._options = decode_hparams(evaluation.decode_overrides, return_beams=False)
         given = evaluation.decode_overrides + str(list(settings.gin_decode_hparams()))
         if "beam_size" not in given:
@@ -34,16 +42,29 @@ class TextEvaluator(OutputEvaluator):
     def tokenizers(self) -> dict[str, str]:
         """They do not depend on how many examples an evaluation decodes."""
         examples = itertools.islice(self._split.unpacked_examples(), _REFERENCES_FOR_TOKENIZER)
-        scripts = Scripts.of(self._decoder.text(one["targets"], self._options) for one in examples)
-        return {name: TEXT_METRICS[name].choose_tokenizer(scripts) for name in self.names}
+        texts = [self._decoder.text(one["targets"], self._options) for one in examples]
+        scripts = {n: Scripts.of(self._of_set(n, texts)) for n in {0, *self._sets}}
+        chosen = {
+            name: TEXT_METRICS[metric].choose_tokenizer(scripts[number])
+            for name, (metric, number) in self._scores.items()
+        }
+        return {name: tokenizer for name, tokenizer in chosen.items() if tokenizer}
 
     def measure(self, max_examples: int | None) -> dict[str, float]:
+        if max_examples and self._sets:  # Each set needs an example.
+            max_examples = max(max_examples, 1 + max(map(self._sets.index, set(self._sets))))
         examples = list(itertools.islice(self._split.unpacked_examples(), max_examples))
         sources = [example["inputs"].tolist() for example in examples]
         found = self._decoder.decode_ids(sources, self._options, quiet=True)
         outputs = [hypotheses[0].text for hypotheses in found]
         references = [self._decoder.text(example["targets"], self._options) for example in examples]
         return {
-            name: TEXT_METRICS[name](outputs, references, tokenizer)
-            for name, tokenizer in self.tokenizers.items()
+            name: TEXT_METRICS[metric](
+                self._of_set(n, outputs), self._of_set(n, references), self.tokenizers.get(name)
+            )
+            for name, (metric, n) in self._scores.items()
         }
+
+    def _of_set(self, number: int, texts: list[str]) -> list[str]:
+        numbered = zip(texts, self._sets, strict=False)
+        return [text for text, own in numbered if own == number] if number else texts

@@ -83,6 +83,11 @@ def check_problem(student: Experiment) -> None:
             f"--distill_sequences needs a problem from text to text, which {student.problem_name} "
             "is not."
         )
+    if student.problem.weighted_corpora(student.data_dir or ""):
+        raise UserError(
+            "--distill_sequences would lose the weights of the corpora. Generate the data without "
+            "--corpus_weights, or distill without --distill_sequences."
+        )
 
 
 def outputs_folder(
