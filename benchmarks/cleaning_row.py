@@ -80,9 +80,7 @@ def _planted(clean: list[Pair], foreign: list[list[str]]) -> list[tuple[Pair, st
 
 
 def _foreign_sentences(bench: Bench) -> list[list[str]]:
-    """French, Russian and Chinese."""
+    """French and Chinese."""
     units = tmx.read_units(str(bench.data("wmt/tmx") / "all.en-fr.tmx"))
     french = [text for _, texts in units for language, text in texts if language == "fr"]
-    news = bench.data("wmt/news")
-    others = (news / "eng-rus/newstest2017.rus", news / "eng-zho/newstest2017.zho")
-    return [french, *map(read_lines, others)]
+    return [french, read_lines(bench.data("wmt/news/eng-zho") / "newstest2017.zho")]

@@ -14,6 +14,7 @@ DATA = {
         "newstest2017.zho and newstest2018.zho",
         "https://github.com/Helsinki-NLP/OPUS-MT-testsets, in testsets",
     ),
+    "wmt/tmx": ("all.en-fr.tmx", "https://github.com/tico-19/tico-19.github.io, in data/TM"),
     "ptb": (
         "ptb.train.txt.gz, ptb.valid.txt and ptb.test.txt",
         "http://www.fit.vutbr.cz/~imikolov/rnnlm/simple-examples.tgz; gzip the training file",

@@ -16,7 +16,7 @@ from t2t.bin import datagen, inspect, trainer
 PROJECT = tomllib.loads((Path(t2t.__file__).parents[1] / "pyproject.toml").read_text("utf-8"))
 MODULES = [script.partition(":")[0] for script in PROJECT["project"]["scripts"].values()]
 INPUTS = {
-    *("source", "target", "pairs", "dev_source", "dev_target", "dev_pairs", "translation"),
+    *("source", "target", "translation"),
     *("decode_from_file", "score_file", "decode_reference", "decode_prefix_file", "image_file"),
     *("crawl", "first_frame", "input", "inputs_once"),
 }

@@ -26,6 +26,7 @@ from t2t.text.token_encoder import TokenTextEncoder
 FIXTURES = Path(__file__).parents[1] / "text/fixtures"
 CORPUS = (FIXTURES / "corpus.txt").read_text("utf-8").split("\n")[:-1]
 WORDS = ["<UNK>", "light", "", "li", "狗", "a b", "li"]
+TAGS = ["<2de>", ">>pt_BR<<"]
 
 
 def subwords(entries):
@@ -34,7 +35,15 @@ def subwords(entries):
     return encoder
 
 
+def tagged_subwords():
+    encoder = SubwordTextEncoder(FIXTURES / "small.subwords")
+    encoder.add_tags(TAGS)
+    return encoder
+
+
 BUILDERS = {
+    "tagged subwords": tagged_subwords,
+    "tagged pieces": lambda: SentencePieceEncoder.build_from_generator(CORPUS, 600, tags=TAGS),
     "subwords": lambda: SubwordTextEncoder(FIXTURES / "small.subwords"),
     # Letters that occur only in longer entries, a duplicate, and an underscore inside an entry.
     "edited subwords": lambda: subwords([*"\\_u;0123456789 l", "li", "ght_", "l_l", "", "li"]),
@@ -51,6 +60,7 @@ OF_ANY_TEXT = [name for name in BUILDERS if name != "integers"]
 FRAGMENTS = [
     *"\\_u;0 \n\0\ufeff\ufffd\uffff\u2581\U0010ffff\U00011f04\u2019\ufb03ßéL狗",
     *["light", "li", "  ", "\\u", "\\10;", "000", "<EOS>", "<pad>_", "<unk>", "<0x41>"],
+    *[*TAGS, " <2de>", "<2d", "<"],
 ]
 TEXTS = st.text() | st.lists(st.sampled_from([*FRAGMENTS, *WHITESPACE[::4]])).map("".join)
 
