@@ -4,6 +4,7 @@ import dataclasses
 import functools
 import itertools
 import os
+import re
 from collections.abc import Callable, Sequence
 from typing import Any
 
@@ -51,9 +52,25 @@ class _Numbering(flags.ArgumentParser):  # type: ignore[type-arg]
     _numbers = itertools.count()
 
     def parse(self, argument: Any) -> Numbered:
-        value = Numbered(os.fspath(argument) if isinstance(argument, os.PathLike) else argument)
+        text = str(os.fspath(argument) if isinstance(argument, os.PathLike) else argument)
+        value = Numbered(text[1:-1] if re.fullmatch(r"""(['"]).*\s\1""", text) else text)
         value.number = next(self._numbers)
         return value
+
+
+def flagfile(values: flags.FlagValues, known: Sequence[Flag]) -> str:
+    """Returns the flags that differ from their defaults, with the corpora in their order."""
+    lines = []
+    for one in known:
+        value = values[one.name].value
+        if one.is_per_corpus and isinstance(value, list):
+            for item in value:
+                # A flagfile loses the spaces at the end of a line, so quotes protect them.
+                text = f"'{item}'" if str(item)[-1:].isspace() else item
+                lines.append((getattr(item, "number", -1), f"--{one.name}={text}\n"))
+        elif value != one.default:
+            lines.append((-1, values[one.name].serialize() + "\n"))
+    return "".join(line for _, line in sorted(lines, key=lambda line: line[0]))
 
 
 def string(name: str, help: str, default: str | None = None) -> Flag:

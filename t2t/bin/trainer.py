@@ -96,11 +96,7 @@ def job(values: flags.FlagValues, command: Command) -> "Job":
         values.decode_hparams,
         run_flags.output_options(values),
         values.checkpoint_path,
-        flags_text="".join(
-            values[one.name].serialize() + "\n"
-            for one in command.flags
-            if values[one.name].value != one.default
-        ),
+        flags_text=flag.flagfile(values, command.flags),
         executor=device_flags.executor(values),
     )
 

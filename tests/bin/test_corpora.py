@@ -9,7 +9,7 @@ import pytest
 
 from t2t import registry, settings
 from t2t.bin import eval as eval_command
-from t2t.bin import inspect, trainer
+from t2t.bin import flag, inspect, trainer
 from t2t.data_generators.engine.manifest import Manifest
 from t2t.data_generators.own_files import noise, own_vocabularies
 from t2t.data_generators.task import Task
@@ -80,6 +80,15 @@ def test_values_follow_the_order_of_the_command_line(datagen):
     datagen(*aligned, "--pairs=old.tsv", *flags)
     assert stored(datagen) == sorted(prefixed("A, b: ", NEW) + prefixed("C: ", OLD))
     assert manifest().source_prefixes == prefixes
+
+
+def test_the_saved_flags_of_a_run_keep_the_order_and_the_prefixes(datagen):
+    given = ["--pairs=a", "--source_prefix=", "--source=b", "--source_prefix=<BT> ", "--pairs=c"]
+    saved = flag.flagfile(trainer.COMMAND.parse(given), trainer.COMMAND.flags)
+    Path("flags.txt").write_text(saved)
+    again = trainer.COMMAND.parse(["--flagfile=flags.txt"])
+    assert again.source_prefix == ["", "<BT> "]
+    assert again.pairs[0].number < again.source[0].number < again.pairs[1].number
 
 
 @pytest.mark.parametrize("tasks", [[], ["--task_id_start=0", "--task_id_end=3"]])

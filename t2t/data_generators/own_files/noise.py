@@ -31,8 +31,8 @@ _SLACK_BYTES = 12  # Added to both lengths, since short lines differ freely.
 _MIN_LETTER_BYTES = 20
 _MAX_ODDS = 100  # How much likelier than the usual language another may be.
 _MIN_USUAL_SHARE = 2 / 3
-_MAX_KNOWN_WORDS, _KNOWN_SHARE = 20_000, 0.4
-_IDENTIFIED_CHARACTERS = 500
+_MAX_KNOWN_WORDS, _KNOWN_SHARE = 50_000, 1 / 3
+_SCREENED_WORDS, _IDENTIFIED_CHARACTERS = 16, 300
 _NO_LANGUAGE = "zxx"
 
 _HASHES_IN_MEMORY = 2**22
@@ -77,8 +77,8 @@ class Profile:
 class _Language:
     """The usual language of the first texts of `pairs`. `code` is None if they have none.
 
-    The identifier takes 100 microseconds per line. So it sees only the lines in which most words
-    are new, and the words of the lines that it confirms become known.
+    The identifier takes 100 microseconds per line. So it sees only the lines that begin with few
+    known words, and the words of the lines that it confirms become known.
     """
 
     def __init__(self, pairs: Sequence[Pair]) -> None:
@@ -102,10 +102,10 @@ class _Language:
     def is_foreign(self, text: str, other_side: str) -> bool:
         if not self.code:
             return False
-        words = set(text.split() if self._is_spaced else text)
-        if len(words & self._known) > _KNOWN_SHARE * len(words) or _size(text) <= _MIN_LETTER_BYTES:
+        words = (text.split(None, _SCREENED_WORDS) if self._is_spaced else text)[:_SCREENED_WORDS]
+        if len(self._known.intersection(words)) > _KNOWN_SHARE * len(words):
             return False
-        if not (own := _own_text(text, other_side)):
+        if _size(text) <= _MIN_LETTER_BYTES or not (own := _own_text(text, other_side)):
             return False
         if _identifier().classify(own)[0] != self.code:
             return _is_unlikely(own, self.code)
