@@ -177,7 +177,7 @@ class _SentencePiece:
     def encode(self, text: str) -> list[int]:
         pieces = []
         for part in self._finder.split(text):
-            pieces += [part] if part in self._special else self._processor.encode(part, str)
+            pieces += [part] if part in self._special else self._processor.encode_as_pieces(part)
         return [self._rows.get(piece, self._rows[_UNKNOWN]) for piece in pieces]
 
     def decode(self, rows: list[int]) -> str:

@@ -15,7 +15,9 @@ from t2t.data_generators import vocabularies
 from t2t.errors import UserError
 from t2t.io import files, hub, lines
 from t2t.io.progress import track
-from t2t.text import pretrained_vocabulary
+from t2t.text import hub_tokenizers, pretrained_vocabulary
+from t2t.text.pretrained_encoder import EXTENSION as PRETRAINED
+from t2t.text.pretrained_encoder import PretrainedEncoder
 from t2t.text.sentencepiece_encoder import SentencePieceEncoder
 from t2t.text.subword_encoder import SubwordTextEncoder
 from t2t.text.text_encoder import read_tokens, read_vocabulary, write_vocabulary
@@ -31,7 +33,7 @@ WORDPIECE = "wordpiece"
 _MAX_SUBWORD_LENGTH = 200
 _UNKNOWN_TOKENS = ("<UNK>", "<unk>", "[UNK]", "UNK")
 _SUBWORDS_FOR_PADDING = ("<pad>_", "<pad>", "")  # The last two are in old vocabularies.
-_KINDS = "|".join([SUBWORDS, SENTENCEPIECE, CHARACTERS, TOKENS, WORDPIECE])
+_KINDS = "|".join([SUBWORDS, SENTENCEPIECE, CHARACTERS, TOKENS, WORDPIECE, PRETRAINED])
 _NAME = rf"(?:\.(inputs|targets))?(?:\.\d+)?\.(?:{_KINDS})"
 
 
@@ -58,6 +60,8 @@ def load(path: str, kind: str | None = None) -> Any:
         return SubwordTextEncoder(path)
     if kind == WORDPIECE:
         return WordPieceEncoder.from_file(path)
+    if kind == PRETRAINED:
+        return PretrainedEncoder.from_file(path)
     if kind == TOKENS:
         entries = set(map(str.strip, lines.read_lines(path, "utf-8")))
         unknown = next((token for token in _UNKNOWN_TOKENS if token in entries), None)
@@ -106,17 +110,21 @@ def source_file(given: str) -> str:
     """Returns the file that --vocab_file stands for, which may name a model or a run."""
     if not (hub.is_address(given) or files.is_dir(given)):
         return given
-    if path := pretrained_vocabulary.locate(given):
+    if path := hub_tokenizers.locate(given) or pretrained_vocabulary.locate(given):
         return path
     raise UserError(
-        f"{given} has no WordPiece vocabulary, neither t2t's nor a tokenizer.json or vocab.txt. "
+        f"{given} has no pretrained model's tokenizer and no WordPiece vocabulary. "
         "For any other kind, name the vocabulary's file."
     )
 
 
 def adopt(stem: str, given: str, takes_pairs: bool = False) -> Any:
     """Copies a user's vocabulary to `stem`, and returns it."""
-    if pretrained_vocabulary.is_wordpiece(source_file(given)):
+    encoder: Any
+    if hub_tokenizers.locate(given):
+        kind, encoder = PRETRAINED, hub_tokenizers.read(given).untidied()
+        encoder.store_to_file(f"{stem}.{kind}")
+    elif pretrained_vocabulary.is_wordpiece(source_file(given)):
         kind, found = WORDPIECE, pretrained_vocabulary.read(given)
         encoder = WordPieceEncoder(found.pieces, found.spelling, takes_pairs)
         encoder.store_to_file(f"{stem}.{kind}")
@@ -134,6 +142,8 @@ def adopt(stem: str, given: str, takes_pairs: bool = False) -> Any:
 
 def is_copy_of(path: str, given: str) -> bool:
     """Whether the vocabulary at `path` is the one that --vocab_file names."""
+    if kind_of(path) == PRETRAINED and hub_tokenizers.locate(given):
+        return hub_tokenizers.read(given).has_ids_of(load(path))
     source = source_file(given)
     if files.sha256(source) == files.sha256(path):
         return True
