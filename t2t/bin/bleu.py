@@ -4,10 +4,13 @@ from absl import flags
 
 from t2t.bin import flag
 from t2t.bin.command import Command, require
-from t2t.errors import UserError
+from t2t.errors import UserError, did_you_mean
 from t2t.io import files
 from t2t.metrics import bleu_files
-from t2t.metrics.bleu import TOKENIZERS
+from t2t.metrics.bleu import TOKENIZERS, Bleu
+from t2t.metrics.segments import Chrf, Comparison, SegmentMetric
+
+_METRICS = ("bleu", "chrf")
 
 FLAGS = [
     flag.path(
@@ -15,6 +18,10 @@ FLAGS = [
     ),
     flag.repeated(
         "reference", "The reference, in any of those forms. Repeat the flag for several."
+    ),
+    flag.string("metrics", "The scores to give: bleu, chrf or bleu,chrf.", "bleu"),
+    flag.path(
+        "baseline", "Another translation, to compare with by sacreBLEU's paired bootstrap test."
     ),
     flag.choice("bleu_variant", "cased, uncased or both.", ["cased", "uncased", "both"], "both"),
     flag.choice(
@@ -28,7 +35,7 @@ FLAGS = [
     flag.string("encoding", "The encoding of all the files, if not UTF-8."),
     flag.path("translations_dir", "Score each file in this folder that is named NAME-STEP."),
     flag.path("event_dir", "Where the scores of --translations_dir go, for TensorBoard."),
-    flag.string("tag_suffix", "Added to the tags BLEU_cased and BLEU_uncased.", ""),
+    flag.string("tag_suffix", "Added to the tags BLEU_cased, BLEU_uncased and chrF.", ""),
     flag.integer(
         "min_steps", "Skip earlier steps. -1 resumes from the last run into --event_dir.", -1, -1
     ),
@@ -47,27 +54,41 @@ def _run(values: flags.FlagValues) -> None:
     require(values, "reference")
     if bool(values.translation) == bool(values.translations_dir):
         raise UserError("Give either --translation or --translations_dir. See --help.")
+    if values.baseline and values.translations_dir:
+        raise UserError("--baseline is compared with one --translation, not with a folder.")
+    names = _metric_names(values.metrics)
     references = [
         reference
         for path in values.reference
         for reference in bleu_files.read_translations(files.user_path(path), values.encoding)
     ]
-    variants = ["uncased", "cased"] if values.bleu_variant == "both" else [values.bleu_variant]
-
     is_auto = values.tokenize == "auto"
     tokenizer = bleu_files.choose_tokenizer(references) if is_auto else values.tokenize
-    is_switched = is_auto and tokenizer != bleu_files.DEFAULT_TOKENIZER
+    variants = ["uncased", "cased"] if values.bleu_variant == "both" else [values.bleu_variant]
+    metrics: dict[str, SegmentMetric] = {}
+    for name in names:
+        if name == "chrf":
+            metrics["chrF"] = Chrf()
+        else:
+            metrics |= {f"BLEU_{one}": Bleu(tokenizer, one == "cased", is_auto) for one in variants}
+
+    def read(*paths: str) -> list[bleu_files.Segments]:
+        systems = [bleu_files.read_hypotheses(path, values.encoding) for path in paths]
+        return bleu_files.align(systems, references)
 
     def score(path: str, suffix: str = values.tag_suffix) -> dict[str, float]:
-        hypotheses = bleu_files.read_hypotheses(path, values.encoding)
-        cased = [variant == "cased" for variant in variants]
-        found = bleu_files.scores(hypotheses, references, tokenizer, cased, fit_order=is_auto)
-        return {f"BLEU_{one}{suffix}": value for one, value in zip(variants, found, strict=True)}
+        [segments] = read(path)
+        return {tag + suffix: metric.corpus_score(segments) for tag, metric in metrics.items()}
 
-    heading = [f"Tokenizer: {tokenizer}"] if is_switched else []
     if values.translation:
-        lines = [f"{name} = {value:6.2f}" for name, value in score(values.translation, "").items()]
-        print(*heading, *lines, sep="\n")
+        if values.baseline:
+            pair = read(values.translation, values.baseline)
+            results = {tag: _describe(metric.compare(*pair)) for tag, metric in metrics.items()}
+        else:
+            results = {tag: f"{one:6.2f}" for tag, one in score(values.translation, "").items()}
+        if "bleu" in names and is_auto and tokenizer != bleu_files.DEFAULT_TOKENIZER:
+            print(f"Tokenizer: {tokenizer}")
+        print(*(f"{tag} = {result}" for tag, result in results.items()), sep="\n")
         return
 
     from t2t.metrics.bleu_curve import keep_tokenizer, write_curve
@@ -84,6 +105,24 @@ def _run(values: flags.FlagValues) -> None:
         min_steps,
         values.wait_minutes,
         values.report_zero,
+    )
+
+
+def _metric_names(text: str) -> list[str]:
+    names = [name.strip().lower() for name in text.split(",")]
+    for name in names:
+        if name not in _METRICS:
+            hint = did_you_mean(name, _METRICS)
+            raise UserError(f"--metrics takes {' and '.join(_METRICS)}, not {name!r}.{hint}")
+    return names
+
+
+def _describe(comparison: Comparison) -> str:
+    system, baseline, p_value = comparison
+    return (
+        f"{system.score:6.2f} ({system.mean:.2f} ± {system.margin:.2f}), "
+        f"baseline {baseline.score:.2f} ({baseline.mean:.2f} ± {baseline.margin:.2f}), "
+        f"difference {system.score - baseline.score:+.2f}, p = {p_value:.4f}"
     )
 
 

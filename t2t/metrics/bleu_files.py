@@ -1,4 +1,4 @@
-"""BLEU of files, which are plain text or WMT's SGML or XML."""
+"""BLEU and chrF of files, which are plain text or WMT's SGML or XML."""
 
 import collections
 import dataclasses
@@ -16,7 +16,8 @@ from t2t.errors import UserError
 from t2t.io import sgm
 from t2t.io.files import PathLike
 from t2t.io.lines import read_lines
-from t2t.metrics.bleu import segments_bleu
+from t2t.metrics.bleu import Bleu
+from t2t.metrics.segments import Segment
 from t2t.metrics.tokenizers import Scripts
 
 logger = logging.getLogger(__name__)
@@ -72,6 +73,28 @@ class Translation:
         return decomposed > _DECOMPOSED_SHARE * (decomposed + forms[True, False])
 
 
+@dataclasses.dataclass(frozen=True)
+class Segments:
+    """A system's texts, each with its references. They can be read any number of times."""
+
+    system: Translation
+    references: Sequence[Translation]
+    length: int
+    compose: bool
+
+    def __iter__(self) -> Iterator[Segment]:
+        """Where a translator has no text, another's is used, which leaves the score as it is."""
+        may_lack = [one.is_xml for one in self.references]
+        rows = zip(self.system.texts, *(one.texts for one in self.references), strict=False)
+        for hypothesis, *texts in itertools.islice(rows, self.length):
+            other = max(texts, key=len)
+            filled = (text or other * lacks for text, lacks in zip(texts, may_lack, strict=True))
+            # Tensor2Tensor's tokenizer would split "2024. " but not "2024.".
+            # Files that were joined keep their byte order marks.
+            found = [text.removeprefix("\ufeff").strip() for text in (hypothesis, *filled)]
+            yield [unicodedata.normalize("NFC", text) for text in found] if self.compose else found
+
+
 def bleu_wrapper(
     ref_filename: PathLike, hyp_filename: PathLike, case_sensitive: bool = False
 ) -> float:
@@ -79,8 +102,8 @@ def bleu_wrapper(
     references = read_translations(ref_filename)
     if (tokenizer := choose_tokenizer(references)) != DEFAULT_TOKENIZER:
         logger.info("BLEU uses sacreBLEU's tokenizer %s, which suits %s.", tokenizer, ref_filename)
-    hypotheses = read_hypotheses(hyp_filename)
-    return scores(hypotheses, references, tokenizer, [case_sensitive], fit_order=True)[0] / 100
+    [segments] = align([read_hypotheses(hyp_filename)], references)
+    return Bleu(tokenizer, case_sensitive, fit_order=True).corpus_score(segments) / 100
 
 
 def choose_tokenizer(references: Sequence[Translation]) -> str:
@@ -88,15 +111,9 @@ def choose_tokenizer(references: Sequence[Translation]) -> str:
     return Scripts.of(texts).bleu_tokenizer(DEFAULT_TOKENIZER)
 
 
-def scores(
-    hypotheses: Translation,
-    references: Sequence[Translation],
-    tokenize: str,
-    case_sensitivities: Sequence[bool],
-    fit_order: bool = False,
-) -> list[float]:
-    """Returns BLEU from 0 to 100, once per case sensitivity."""
-    everything = _aligned(hypotheses, references)
+def align(systems: Sequence[Translation], references: Sequence[Translation]) -> list[Segments]:
+    """Returns the same segments for each system. Files that do not match are refused."""
+    everything = _aligned(systems, references)
     shortest = min(everything, key=lambda one: len(one.texts))
     for one in everything:
         if one.length_with_text > len(shortest.texts):
@@ -104,10 +121,9 @@ def scores(
     compose = len({one.is_decomposed for one in everything}) > 1
     if compose:
         logger.info("The files spell accents differently, so all are composed (NFC) first.")
-    return [
-        segments_bleu(_segments(everything, compose), tokenize, case_sensitive, fit_order)
-        for case_sensitive in case_sensitivities
-    ]
+    length = max(one.length_with_text for one in everything) or 1
+    systems, references = everything[: len(systems)], everything[len(systems) :]
+    return [Segments(one, references, length, compose) for one in systems]
 
 
 def read_translations(
@@ -138,11 +154,13 @@ def read_hypotheses(path: PathLike, encoding: str | None = None) -> Translation:
     return first
 
 
-def _aligned(hypotheses: Translation, references: Sequence[Translation]) -> list[Translation]:
+def _aligned(
+    systems: Sequence[Translation], references: Sequence[Translation]
+) -> list[Translation]:
     """Puts all in one order, and leaves out the segments of XML that have no reference."""
-    everything = [hypotheses, *references]
+    everything = [*systems, *references]
     in_xml = [one for one in references if one.is_xml]
-    keys = next((one.keys for one in [*in_xml, *references, hypotheses] if one.keys), [])
+    keys = next((one.keys for one in [*in_xml, *references, *systems] if one.keys), [])
     translated = {
         key for one in in_xml for key, text in zip(one.keys, one.texts, strict=True) if text
     }
@@ -171,18 +189,6 @@ def _in_order(
 def _has_length(one: Translation, length: int, shorter: int) -> bool:
     """Tells a file of `length` lines from one of `shorter` lines that blank ones follow."""
     return len(one.texts) == length or shorter < one.length_with_text <= length < len(one.texts)
-
-
-def _segments(everything: Sequence[Translation], compose: bool) -> Iterator[Sequence[str]]:
-    """Where a translator has no text, another's is used, which leaves the score as it is."""
-    may_lack = [one.is_xml for one in everything[1:]]
-    for hypothesis, *texts in zip(*(one.texts for one in everything), strict=False):
-        other = max(texts, key=len)
-        filled = (text or other * lacks for text, lacks in zip(texts, may_lack, strict=True))
-        # Tensor2Tensor's tokenizer would split "2024. " but not "2024.".
-        # Files that were joined keep their byte order marks.
-        segment = [text.removeprefix("\ufeff").strip() for text in (hypothesis, *filled)]
-        yield [unicodedata.normalize("NFC", text) for text in segment] if compose else segment
 
 
 def _describe(translation: Translation) -> str:

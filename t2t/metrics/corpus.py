@@ -9,6 +9,7 @@ from rapidfuzz.distance import Levenshtein
 from t2t.metrics import bleu, brackets, rouge
 from t2t.metrics.names import Metrics
 from t2t.metrics.rouge import Tokens
+from t2t.metrics.segments import Chrf
 from t2t.metrics.tokenizers import WORD_TOKENIZERS, Scripts
 from t2t.text.text_encoder import PAD_ID
 
@@ -44,7 +45,12 @@ def mismatch_rate(hypotheses: Sequence[Tokens], references: Sequence[Tokens]) ->
 
 
 def _bleu(hypotheses: Sequence[str], references: Sequence[str], tokenizer: str) -> float:
-    return bleu.segments_bleu(zip(hypotheses, references, strict=True), tokenizer, fit_order=True)
+    segments = zip(hypotheses, references, strict=True)
+    return bleu.Bleu(tokenizer, fit_order=True).corpus_score(segments)
+
+
+def _chrf(hypotheses: Sequence[str], references: Sequence[str], _: str) -> float:
+    return Chrf().corpus_score(zip(hypotheses, references, strict=True))
 
 
 def _rouge(kind: str) -> TextMetric:
@@ -70,6 +76,7 @@ def _unpadded(corpus: Sequence[Sequence[int]]) -> list[list[int]]:
 TEXT_METRICS: dict[str, TextMetric] = {
     Metrics.BLEU: TextMetric(_bleu, Scripts.bleu_tokenizer),
     Metrics.BRACKET_F1: TextMetric(lambda found, wanted, _: brackets.bracket_f1(found, wanted)),
+    Metrics.CHRF: TextMetric(_chrf, lambda _: ""),  # It has no tokenizer.
     Metrics.ROUGE_1: _rouge("rouge1"),
     Metrics.ROUGE_2: _rouge("rouge2"),
     Metrics.ROUGE_L: _rouge("rougeL"),

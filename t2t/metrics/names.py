@@ -15,6 +15,7 @@ class Metrics:
     BITS_PER_DIM = "bits_per_dim"
     BLEU = "bleu"
     BRACKET_F1 = "bracket_f1"
+    CHRF = "chrf"
     DMOL_PERPLEXITY = "disc_mol_neg_log_perplexity"
     EDIT_DISTANCE = "edit_distance"
     IMAGE_RMSE = "image_rmse"

@@ -260,6 +260,8 @@ def _choose_metrics(model: Model, listed: Sequence[str], custom: Collection[str]
     known.update(custom)
     from_gin = settings.TrainingParts().metrics
     wanted = [*listed, *custom] if from_gin is None else from_gin
+    if Metrics.BLEU in wanted:
+        wanted = [*wanted, Metrics.CHRF]
     for name in wanted:
         if name not in known and from_gin:
             raise UserError(f"Unknown metric {name!r}.{did_you_mean(name, known)}")

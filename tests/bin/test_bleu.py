@@ -248,3 +248,13 @@ def test_the_originals_scores(run, shared):
     assert printed == "BLEU_uncased =  25.88\nBLEU_cased =  24.86\n"
     score = bleu_wrapper(folder / f"{WMT22}ref.A.de", folder / f"{WMT22}hyp.OpenNMT.de")
     assert score == pytest.approx(0.3718699, abs=1e-7)
+
+
+def test_chrf_has_a_curve_too(run, tmp_path):
+    (tmp_path / "out" / "model-5").write_text(REFERENCE)
+    flags = ["--translations_dir=out", "--reference=ref", "--event_dir=events", "--noreport_zero"]
+    run(*flags, "--metrics=chrf", "--tag_suffix=_dev")
+    found = [
+        (event.step, one) for event in events(tmp_path / "events") for one in event.summary.value
+    ]
+    assert [(step, one.tag, one.simple_value) for step, one in found] == [(5, "chrF_dev", 100)]

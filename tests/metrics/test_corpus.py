@@ -7,7 +7,7 @@ import sacrebleu
 
 from t2t.errors import UserError
 from t2t.metrics.answers import answer_scores
-from t2t.metrics.bleu import segments_bleu
+from t2t.metrics.bleu import Bleu
 from t2t.metrics.corpus import ID_METRICS, TEXT_METRICS, higher_is_better
 from t2t.metrics.perplexity import count_units
 
@@ -18,7 +18,7 @@ ORIGINAL = json.loads((Path(__file__).parent / "fixtures/original_scores.json").
 @pytest.mark.parametrize("variant", ["cased", "uncased"])
 def test_bleu_equals_the_originals(case, variant):
     segments = zip(case["hypotheses"], case["references"], strict=True)
-    score = segments_bleu(segments, "t2t", variant == "cased")
+    score = Bleu("t2t", variant == "cased").corpus_score(segments)
     assert score / 100 == pytest.approx(case[variant], abs=1e-6)
 
 
@@ -52,7 +52,7 @@ def test_empty_and_unequal_corpora(metric):
 
 def test_only_tokenizers_that_need_no_download():
     with pytest.raises(UserError, match="13a"):
-        segments_bleu([("a", "a")], "flores200")
+        Bleu("flores200")
 
 
 def test_directions():

@@ -35,7 +35,8 @@ class TextEvaluator(OutputEvaluator):
         """They do not depend on how many examples an evaluation decodes."""
         examples = itertools.islice(self._split.unpacked_examples(), _REFERENCES_FOR_TOKENIZER)
         scripts = Scripts.of(self._decoder.text(one["targets"], self._options) for one in examples)
-        return {name: TEXT_METRICS[name].choose_tokenizer(scripts) for name in self.names}
+        chosen = {name: TEXT_METRICS[name].choose_tokenizer(scripts) for name in self.names}
+        return {name: tokenizer for name, tokenizer in chosen.items() if tokenizer}
 
     def measure(self, max_examples: int | None) -> dict[str, float]:
         examples = list(itertools.islice(self._split.unpacked_examples(), max_examples))
@@ -44,6 +45,6 @@ class TextEvaluator(OutputEvaluator):
         outputs = [hypotheses[0].text for hypotheses in found]
         references = [self._decoder.text(example["targets"], self._options) for example in examples]
         return {
-            name: TEXT_METRICS[name](outputs, references, tokenizer)
-            for name, tokenizer in self.tokenizers.items()
+            name: TEXT_METRICS[name](outputs, references, self.tokenizers.get(name))
+            for name in self.names
         }
