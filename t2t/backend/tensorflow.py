@@ -3,6 +3,7 @@
 import contextlib
 import functools
 import threading
+import weakref
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from typing import Any
 
@@ -130,9 +131,15 @@ def with_gradient(
     `backward(saved, *upstream)` returns the gradients of the nest `inputs`. It may read no tensor
     but those of the nest `saved`.
     """
+    bound = functools.partial(backward, saved)
+    if tf.inside_function():
+        # TensorFlow registers `gradient` for good, which would keep the graph and all its weights.
+        graph = tf.compat.v1.get_default_graph()
+        graph.t2t_gradients = [*getattr(graph, "t2t_gradients", []), bound]
+        bound = weakref.proxy(bound)
 
     def gradient(*upstream: Tensor) -> list[Tensor]:
-        return tf.nest.flatten(backward(saved, *map(tf.convert_to_tensor, upstream)))
+        return tf.nest.flatten(bound(*map(tf.convert_to_tensor, upstream)))
 
     @tf.custom_gradient
     def tie(*_: Tensor) -> Any:
