@@ -1,20 +1,17 @@
-"""Progress on standard error: a live bar on a terminal, plain lines anywhere else."""
+"""Progress: a live bar on a terminal or in a notebook, and plain lines anywhere else."""
 
 import datetime
+import html
 import logging
 import sys
 import time
 from collections.abc import Iterable, Iterator
-from typing import TYPE_CHECKING, Self, TypeVar
-
-if TYPE_CHECKING:
-    import rich.progress
+from typing import Any, Self, TypeVar
 
 T = TypeVar("T")
 logger = logging.getLogger(__name__)
 
 _SECONDS_BETWEEN_LINES = 10.0
-_SECONDS_BETWEEN_FRAMES = 0.1
 
 
 def format_duration(seconds: float) -> str:
@@ -44,15 +41,13 @@ class Progress:
         self._time_limit = time_limit
         self._detail = ""
         self._start = self._last_shown = time.monotonic()
-        self._bar: rich.progress.Progress | None = None
+        self._bar: _TerminalBar | _NotebookBar | None = None
         self._interval = _SECONDS_BETWEEN_LINES
 
     def __enter__(self) -> Self:
-        if sys.stderr.isatty() and logger.isEnabledFor(logging.INFO):
-            self._bar = _terminal_bar()
-            self._task = self._bar.add_task(self._description, total=None, status="")
-            self._interval = _SECONDS_BETWEEN_FRAMES
-            self._bar.start()
+        kind = _NotebookBar if _is_notebook() else _TerminalBar if sys.stderr.isatty() else None
+        if kind and logger.isEnabledFor(logging.INFO):
+            self._bar, self._interval = kind(self._description), kind.SECONDS_BETWEEN_FRAMES
         return self
 
     def __exit__(self, error_type: type[BaseException] | None, *_: object) -> None:
@@ -75,9 +70,7 @@ class Progress:
         if self._bar is None:
             logger.info("%s: %s", self._description, self._status())
         else:
-            done, _ = self._estimate()
-            total = None if done is None else 1.0
-            self._bar.update(self._task, total=total, completed=done, status=self._status())
+            self._bar.update(self._estimate()[0], self._status())
 
     def _estimate(self) -> tuple[float | None, float | None]:
         """Returns the fraction done and the seconds left, each None if unknown."""
@@ -118,17 +111,59 @@ def track(
             progress.advance()
 
 
-def _terminal_bar() -> "rich.progress.Progress":
-    from rich import console, progress, table
+def _is_notebook() -> bool:
+    ipython = sys.modules.get("IPython")
+    return hasattr(ipython and ipython.get_ipython(), "kernel")
 
-    return progress.Progress(
-        progress.TextColumn("{task.description}", markup=False),
-        progress.BarColumn(bar_width=12),
-        progress.TextColumn(
-            "{task.fields[status]}", markup=False, table_column=table.Column(overflow="fold")
-        ),
-        console=console.Console(stderr=True),
-        transient=True,
-        redirect_stdout=sys.stdout.isatty(),
-        refresh_per_second=4,
-    )
+
+class _TerminalBar:
+    SECONDS_BETWEEN_FRAMES = 0.1
+
+    def __init__(self, description: str) -> None:
+        from rich import console, progress, table
+
+        self._bar = progress.Progress(
+            progress.TextColumn("{task.description}", markup=False),
+            progress.BarColumn(bar_width=12),
+            progress.TextColumn(
+                "{task.fields[status]}", markup=False, table_column=table.Column(overflow="fold")
+            ),
+            console=console.Console(stderr=True),
+            transient=True,
+            redirect_stdout=sys.stdout.isatty(),
+            refresh_per_second=4,
+        )
+        self._task = self._bar.add_task(description, total=None, status="")
+        self._bar.start()
+
+    def update(self, done: float | None, status: str) -> None:
+        total = None if done is None else 1.0
+        self._bar.update(self._task, total=total, completed=done, status=status)
+
+    def stop(self) -> None:
+        self._bar.stop()
+
+
+class _NotebookBar:
+    """One output that is replaced in place. rich's bar would need ipywidgets."""
+
+    SECONDS_BETWEEN_FRAMES = 0.5
+
+    def __init__(self, description: str) -> None:
+        self._description = description
+        self._handle: Any = None  # Quick work needs no output besides its last line.
+
+    def update(self, done: float | None, status: str) -> None:
+        from IPython.display import display
+
+        text, value = f"{self._description}: {status}", "" if done is None else f' value="{done}"'
+        markup = f"<progress{value}></progress> {html.escape(text)}"
+        frame = {"text/plain": text, "text/html": markup}
+        if self._handle:
+            self._handle.update(frame, raw=True)
+        else:
+            self._handle = display(frame, raw=True, display_id=True)
+
+    def stop(self) -> None:
+        if self._handle:
+            self._handle.update({"text/plain": "", "text/html": ""}, raw=True)
