@@ -4,6 +4,7 @@ import importlib.util
 import os
 import sys
 import traceback
+from typing import Any
 
 from t2t import registry, runtime
 from t2t.compat import old_code
@@ -13,6 +14,9 @@ from t2t.io import files
 
 # A usr_dir by one of these names must not hide the package from t2t.
 _TAKEN = {*sys.stdlib_module_names, "t2t", "tensor2tensor", "tensorflow", "keras", "numpy", "gin"}
+
+_Entry = tuple[registry.Registry, str, Any]
+_registered: dict[str, list[_Entry]] = {}  # By package name.
 
 
 def import_usr_dir(usr_dir: files.PathLike | None) -> None:
@@ -32,7 +36,10 @@ def import_usr_dir(usr_dir: files.PathLike | None) -> None:
         )
     name = _package_name(folder, init)
     if name in sys.modules:
+        for kind, key, value in _registered.get(name, []):  # Another may have taken its names.
+            kind.register(key)(value)
         return
+    before = _entries_of_users()
     runtime.prepare_imports()  # A user's model imports Keras before t2t does.
     old_code.add_folder(folder)
     old_code.make_global_flags_readable()
@@ -43,12 +50,20 @@ def import_usr_dir(usr_dir: files.PathLike | None) -> None:
         with importing_usr_dir():
             _execute(name, init)
         registry.USR_DIRS[name] = folder
+        _registered[name] = [one for one in _entries_of_users() if one not in before]
     except Exception as error:
         _forget(name)
         raise UserError(f"The usr_dir {folder} failed to import.\n{_explain(error)}") from error
     finally:
         if parent in sys.path:
             sys.path.remove(parent)
+
+
+def _entries_of_users() -> list[_Entry]:
+    kinds = [
+        one for one in vars(registry.Registries).values() if isinstance(one, registry.Registry)
+    ]
+    return [(kind, key, value) for kind in kinds for key in kind if (value := kind.of_user(key))]
 
 
 def _package_name(folder: str, init: str) -> str:
