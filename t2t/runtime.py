@@ -3,16 +3,26 @@
 import contextlib
 import ctypes
 import importlib
+import logging
 import os
 import platform
 import sys
+from collections.abc import Iterator
 
 from t2t import accelerators
 from t2t.errors import UserError, import_extra
 
+logger = logging.getLogger(__name__)
+
 BACKENDS = ("tensorflow", "jax")
 _BACKEND_VARIABLE = "T2T_BACKEND"  # The processes that a command starts inherit its choice.
 _M_TRIM_THRESHOLD, _M_MMAP_MAX, _M_ARENA_MAX = -1, -4, -8  # From glibc's malloc.h.
+TENSORFLOW_CONTEXT = "tensorflow.python.eager.context"
+
+# A back end reads these once, when it starts.
+_START_VARIABLES = ("TF_NUM_INTRAOP_THREADS", "TF_NUM_INTEROP_THREADS", "CUDA_VISIBLE_DEVICES")
+_started_with: dict[str, str | None] = {}
+_fixed: dict[str, str | None] = {}  # The same, but only within `own_environment`.
 
 
 def cores() -> int:
@@ -48,6 +58,44 @@ def choose_backend(name: str | None) -> None:
             f"In a new process, choose before Keras is imported, or set KERAS_BACKEND={name}."
         )
     os.environ[_BACKEND_VARIABLE] = os.environ["KERAS_BACKEND"] = _checked(name)
+
+
+@contextlib.contextmanager
+def own_environment() -> Iterator[None]:
+    """For one of several jobs in a process: undoes its changes to the environment afterwards."""
+    global _fixed
+    _note_start()
+    before, outer, _fixed = dict(os.environ), _fixed, dict(_started_with)
+    try:
+        yield
+    finally:
+        _note_start()
+        _fixed = outer
+        for name in {*os.environ, *before}:
+            _set_variable(name, before.get(name))
+
+
+def set_start_variable(name: str, value: str | None, flag: str) -> None:
+    """Sets what `flag` asks of a back end, or refuses if that has started with another value."""
+    before, in_force = os.environ.get(name), _fixed.get(name, value or os.environ.get(name))
+    _set_variable(name, in_force)
+    hides_no_gpu = value == "-1" and not accelerators.has_nvidia_gpu()
+    if value and value != in_force and not hides_no_gpu:
+        raise UserError(
+            f"{flag} comes too late: the back end has started in this process with "
+            f"{name}={in_force or '(unset)'}, which cannot change to {value}. Leave it out, or "
+            "give it in the first call of a new process. In a notebook, restart the kernel."
+        )
+    if not value and in_force != before:
+        logger.warning(
+            "This call keeps %s=%s, with which the back end started.", name, in_force or "(unset)"
+        )
+
+
+def return_freed_memory() -> None:
+    """Hands back to the system what `prepare_process` makes glibc keep."""
+    if platform.libc_ver()[0] == "glibc":
+        ctypes.CDLL(None).malloc_trim(0)
 
 
 def import_backend(with_onednn: bool = False) -> None:
@@ -95,6 +143,24 @@ def _checked(name: str) -> str:
     if name not in BACKENDS:
         raise UserError(f"Unknown back end {name!r}. t2t has: {', '.join(BACKENDS)}.")
     return name
+
+
+def _note_start() -> None:
+    """Neither back end has a public way to ask whether it has started, short of starting it."""
+    tensorflow, jax = map(sys.modules.get, (TENSORFLOW_CONTEXT, "jax._src.xla_bridge"))
+    context = tensorflow and tensorflow.context_safe()
+    has_started = (context and context._physical_devices) or (
+        jax and jax.backends_are_initialized()
+    )
+    if has_started and not _started_with:
+        _started_with.update({name: os.environ.get(name) for name in _START_VARIABLES})
+
+
+def _set_variable(name: str, value: str | None) -> None:
+    if value is None:
+        os.environ.pop(name, None)
+    elif os.environ.get(name) != value:
+        os.environ[name] = value
 
 
 def _keep_freed_memory() -> None:

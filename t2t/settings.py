@@ -53,6 +53,22 @@ def load_gin(paths: Sequence[str], bindings: Sequence[str]) -> None:
             raise UserError(f"Cannot read the gin settings in {source}: {error}") from error
 
 
+@contextlib.contextmanager
+def own_gin_config() -> Iterator[None]:
+    """Sets the caller's bindings aside. `gin.config_str` would lose those that are objects."""
+    config = gin.config
+    stores = config._CONFIG, config._OPERATIVE_CONFIG, config._SINGLETONS, config._IMPORTS
+    copies, is_locked = [one.copy() for one in stores], gin.config_is_locked()
+    gin.clear_config()
+    try:
+        yield
+    finally:
+        gin.clear_config()
+        for store, saved in zip(stores, copies, strict=True):
+            store.update(saved)
+        config._set_config_is_locked(is_locked)
+
+
 def gin_hparams() -> dict[str, Any]:
     """Returns what gin binds under `hparams.`, or what stands in its place."""
     values = _in_place_of_gin.get()

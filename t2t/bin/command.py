@@ -28,7 +28,7 @@ class Command:
     name: str
     summary: str
     flags: Sequence[Flag]
-    action: Callable[[FlagValues], None]
+    action: Callable[[FlagValues], object]
 
     def main(self, argv: Sequence[str] | None = None) -> int:
         """Runs the command on `argv` (without the program's name) and returns its exit status."""
@@ -61,6 +61,11 @@ class Command:
     def run(self, values: FlagValues) -> None:
         """Runs the command on flags that are already parsed."""
         _log_to_stderr()
+        self.prepare(values)
+        self.action(values)
+
+    def prepare(self, values: FlagValues) -> None:
+        """Expands the paths, and answers the flags that t2t does not act on."""
         for flag in self.flags:
             value = values[flag.name].value
             if flag.is_path and value:
@@ -70,7 +75,6 @@ class Command:
                     raise UserError(f"--{flag.name} is not supported. {flag.help}")
                 if flag.is_obsolete:
                     logger.info("--%s is no longer needed. %s", flag.name, flag.help)
-        self.action(values)
 
     def default_values(self) -> FlagValues:
         values = FlagValues()
@@ -178,7 +182,7 @@ def _report(message: str) -> None:
         discard_output(sys.stderr)
 
 
-class _StderrHandler(logging.Handler):
+class StderrHandler(logging.Handler):
     """Looks `sys.stderr` up for each record, because a live progress bar redirects it."""
 
     def emit(self, record: logging.LogRecord) -> None:
@@ -188,8 +192,8 @@ class _StderrHandler(logging.Handler):
 
 def _log_to_stderr() -> None:
     root = logging.getLogger("t2t")
-    if not any(isinstance(handler, _StderrHandler) for handler in root.handlers):
-        root.addHandler(_StderrHandler())
+    if not any(isinstance(handler, StderrHandler) for handler in root.handlers):
+        root.addHandler(StderrHandler())
     root.setLevel(logging.INFO)
     # absl and TensorFlow put handlers on the root logger, which would repeat each line.
     root.propagate = False

@@ -1,5 +1,8 @@
 """t2t-eval: measures a checkpoint on the dev set."""
 
+import functools
+from typing import Any
+
 from absl import flags
 
 from t2t.bin import device_flags, flag, legacy_flags, run_flags, trainer
@@ -21,9 +24,9 @@ _FLAGS = [
 ]
 
 
-def _evaluate(values: flags.FlagValues) -> None:
+def evaluate(values: flags.FlagValues, prints_scores: bool = False) -> dict[str, Any]:
     if not run_flags.set_up(values):
-        return
+        return {}
     from t2t.training import jobs
 
     run_flags.require_run(values)
@@ -45,8 +48,11 @@ def _evaluate(values: flags.FlagValues) -> None:
         values.decode_hparams,
         checkpoint_path=values.checkpoint_path,
         executor=device_flags.executor(values),
+        prints_scores=prints_scores,
     )
-    jobs.evaluate_checkpoints(job, options.eval_split, records=bool(values.eval_timeout_mins))
+    return jobs.evaluate_checkpoints(
+        job, options.eval_split, records=bool(values.eval_timeout_mins)
+    )
 
 
 COMMAND = Command(
@@ -58,5 +64,5 @@ COMMAND = Command(
         flag.obsolete("worker_id", 0, "TF_CONFIG describes the cluster."),
         *legacy_flags.FLAGS,
     ],
-    _evaluate,
+    functools.partial(evaluate, prints_scores=True),
 )

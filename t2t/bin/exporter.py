@@ -29,9 +29,9 @@ _FLAGS = [
 ]
 
 
-def _export(values: flags.FlagValues) -> None:
+def export(values: flags.FlagValues) -> str:
     if not run_flags.set_up(values):
-        return
+        return ""
     from t2t import loading
     from t2t.export import exports
 
@@ -41,12 +41,17 @@ def _export(values: flags.FlagValues) -> None:
         values.output_dir, run_flags.names(values), values.checkpoint_path
     )
     export_dir = values.export_dir or os.path.join(run.folder, "export")
-    print(exports.write(run, chosen, export_dir, options, values.format, values.quantize))
+    return exports.write(run, chosen, export_dir, options, values.format, values.quantize)
+
+
+def _main(values: flags.FlagValues) -> None:
+    if folder := export(values):
+        print(folder)
 
 
 COMMAND = Command(
     "t2t-exporter",
     "Exports the best checkpoint, or else the newest, and prints the new version's folder.",
     [*_FLAGS, *run_flags.ignored(trainer.TRAINING_FLAGS, _FLAGS), *legacy_flags.FLAGS],
-    _export,
+    _main,
 )

@@ -76,14 +76,14 @@ def ignored(others: Iterable[Flag], used: Iterable[Flag]) -> list[Flag]:
 
 def set_up(values: flags.FlagValues) -> bool:
     """Applies the process-wide flags. Returns False after --registry_help, when all is done."""
-    from t2t import registry
+    from t2t import registry, runtime
 
-    environment = {
-        "TF_NUM_INTRAOP_THREADS": values.intra_op_parallelism_threads,
-        "TF_NUM_INTEROP_THREADS": values.inter_op_parallelism_threads,
-        "CUDA_VISIBLE_DEVICES": _visible_gpus(values),
-    }
-    os.environ.update({name: str(value) for name, value in environment.items() if value})
+    for kind in ("intra", "inter"):
+        name = f"{kind}_op_parallelism_threads"
+        threads = str(values[name].value) if values[name].value else None
+        runtime.set_start_variable(f"TF_NUM_{kind.upper()}OP_THREADS", threads, f"--{name}")
+    gpu_flag = "--gpu_order" if values.worker_gpu else "--worker_gpu=0"
+    runtime.set_start_variable("CUDA_VISIBLE_DEVICES", _visible_gpus(values), gpu_flag)
     device_flags.choose_backend(values)
     if values.t2t_usr_dir:
         from t2t.compat.usr_dir import import_usr_dir

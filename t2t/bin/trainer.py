@@ -19,7 +19,7 @@ from t2t.training.options import (
 )
 
 if TYPE_CHECKING:
-    from t2t.training.jobs import Job
+    from t2t.training.jobs import Job, Results
 
 _FLAGS = [
     flag.string("schedule", "What to do: train, evaluate, continuous_eval and so on."),
@@ -122,9 +122,9 @@ def data_generator(values: flags.FlagValues) -> Callable[[], None] | None:
     return generate
 
 
-def _train(values: flags.FlagValues) -> None:
+def train(values: flags.FlagValues, prints_scores: bool = False) -> "Results":
     if not set_up(values, COMMAND, values.output_dir):
-        return
+        return {}
     from t2t.training.jobs import run_job
 
     if values.schedule != SERVER_SCHEDULE:
@@ -134,8 +134,13 @@ def _train(values: flags.FlagValues) -> None:
         hint = did_you_mean(values.schedule, known) or f" t2t has: {', '.join(known)}."
         raise UserError(f"There is no --schedule={values.schedule}.{hint}")
     generate_data = data_generator(values)
+    planned = dataclasses.replace(job(values, COMMAND), prints_scores=prints_scores)
+    return run_job(planned, generate_data)
+
+
+def _main(values: flags.FlagValues) -> None:
     try:
-        run_job(job(values, COMMAND), generate_data)
+        train(values, prints_scores=True)
     except cluster.ClusterBroken as cause:
         cluster.restart_process(cause)
 
@@ -152,5 +157,5 @@ COMMAND = Command(
         flag.obsolete("worker_id", 0, "TF_CONFIG describes the cluster."),
         *legacy_flags.FLAGS,
     ],
-    _train,
+    _main,
 )

@@ -3,9 +3,19 @@
 import contextlib
 import signal
 import threading
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
+
+from t2t.errors import T2TError
 
 _SIGNALS = (signal.SIGINT, signal.SIGTERM)
+
+
+class Interrupted(T2TError):
+    """A training has saved and stopped. `received` is empty if another worker got the signal."""
+
+    def __init__(self, message: str, received: Sequence[int] = ()) -> None:
+        super().__init__(message)
+        self.signal = received[0] if received else None
 
 
 @contextlib.contextmanager

@@ -33,6 +33,8 @@ from t2t.training.options import (
 
 logger = logging.getLogger(__name__)
 
+Results = dict[str, Any]  # A step, and its scores if it was evaluated.
+
 
 @dataclasses.dataclass(frozen=True)
 class Job:
@@ -45,24 +47,26 @@ class Job:
     checkpoint_path: str | None = None
     flags_text: str = ""
     executor: Executor = dataclasses.field(default_factory=Executor)
+    prints_scores: bool = True
 
 
-def run_job(job: Job, generate_data: Callable[[], None] | None = None) -> None:
-    """Checks the settings, then generates any data, and only then imports the back end."""
+def run_job(job: Job, generate_data: Callable[[], None] | None = None) -> Results:
+    """Checks the settings, then generates any data, and only then imports the back end.
+
+    It returns the results of the last checkpoint.
+    """
     schedule = job.options.schedule
     if schedule in (*TRAINING_SCHEDULES, SERVER_SCHEDULE):
-        _run_worker(job, generate_data)
-        return
+        return _run_worker(job, generate_data)
     if generate_data:
         generate_data()
     runtime.prepare_process()
     if schedule in EVAL_SCHEDULES:
-        evaluate_checkpoints(job, _split(job, EVAL_SCHEDULES[schedule]), records=True)
-    else:
-        _decode_checkpoints(job, DECODE_SCHEDULES[schedule])
+        return evaluate_checkpoints(job, _split(job, EVAL_SCHEDULES[schedule]), records=True)
+    return _decode_checkpoints(job, DECODE_SCHEDULES[schedule])
 
 
-def _run_worker(job: Job, generate_data: Callable[[], None] | None) -> None:
+def _run_worker(job: Job, generate_data: Callable[[], None] | None) -> Results:
     """Does this machine's part in a training, alone or in a cluster."""
     cluster = find_cluster(job.options.devices)
     if cluster:
@@ -93,14 +97,15 @@ def _run_worker(job: Job, generate_data: Callable[[], None] | None) -> None:
             exports.check(run, job.decode_options)
         runtime.import_backend(run.suits_onednn)
         with reporting_lost_machines() if cluster else contextlib.nullcontext():
-            _train(job, run)
+            results = _train(job, run)
         if exporting:
             lock.confirm(job.folder)
             logger.info("Exported %s.", exports.write_best(job.folder, job.decode_options))
+    return results
 
 
-def evaluate_checkpoints(job: Job, split: str, records: bool = False) -> None:
-    """Prints a JSON object for each checkpoint. With `records`, TensorBoard gets it too."""
+def evaluate_checkpoints(job: Job, split: str, records: bool = False) -> Results:
+    """Reports each checkpoint, and returns the last. With `records`, TensorBoard gets them too."""
     if job.options.devices.use_tpu and not job.options.devices.use_tpu_estimator:
         logger.warning("Without --use_tpu_estimator, evaluation runs on the CPU or a GPU.")
     checkpoints = _checkpoints(job, job.options.eval_timeout_mins)
@@ -123,10 +128,11 @@ def evaluate_checkpoints(job: Job, split: str, records: bool = False) -> None:
         if records:
             evaluator.record_scores(step, scores)
             evaluator.record_samples(step, job.options.eval_samples)
-        _print_scores(step, scores, evaluator.details)
+        results = _report(job, step, scores, evaluator.details)
+    return results
 
 
-def _train(job: Job, run: experiment.Experiment) -> None:
+def _train(job: Job, run: experiment.Experiment) -> Results:
     from t2t.training.trainer import Trainer
 
     options = job.options
@@ -145,15 +151,17 @@ def _train(job: Job, run: experiment.Experiment) -> None:
         job.flags_text, decode_dev_set if options.schedule == "train_eval_and_decode" else None
     )
     if trainer.evaluator and trainer.scores:
-        _print_scores(trainer.step, trainer.scores, trainer.evaluator.details)
+        return _report(job, trainer.step, trainer.scores, trainer.evaluator.details)
+    return {"step": trainer.step}
 
 
-def _decode_checkpoints(job: Job, split: str | None) -> None:
+def _decode_checkpoints(job: Job, split: str | None) -> Results:
     if split is None and not job.decode_options.decode_from_file:
         raise UserError(f"--schedule={job.options.schedule} needs --decode_from_file.")
     for found in _checkpoints(job, job.decode_options.decode_timeout_mins):
         model = job.executor.load([loading.find_member(job.folder, job.names, found.path)])
         _decode(job, model, split and _split(job, split))
+    return {"step": model.step}
 
 
 def _decode(job: Job, model: LoadedModel, split: str | None) -> None:
@@ -197,6 +205,11 @@ def _has_dev_set(run: experiment.Experiment, options: TrainingOptions) -> bool:
     return True
 
 
-def _print_scores(step: int, scores: Mapping[str, float], details: Mapping[str, Any]) -> None:
+def _report(
+    job: Job, step: int, scores: Mapping[str, float], details: Mapping[str, Any]
+) -> Results:
     finite = {name: value if math.isfinite(value) else None for name, value in scores.items()}
-    print(json.dumps({"step": step, **finite, **details}), flush=True)
+    results = {"step": step, **finite, **details}
+    if job.prints_scores:
+        print(json.dumps(results), flush=True)
+    return results

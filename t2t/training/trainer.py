@@ -25,7 +25,7 @@ from t2t.training import checkpointing
 from t2t.training.distillation.sequences import training_split
 from t2t.training.distillation.teacher import build_student
 from t2t.training.executor import Executor
-from t2t.training.interrupts import deferred_interrupts
+from t2t.training.interrupts import Interrupted, deferred_interrupts
 from t2t.training.learning_rate import learning_rate
 from t2t.training.loggers import Profiler, TrainingLogger
 from t2t.training.model_selection import ModelSelector
@@ -167,7 +167,8 @@ class Trainer:
         if self._status.is_interrupted:
             self._devices.close()
             cause = self._interrupts[0].name if self._interrupts else "A signal to another worker"
-            raise T2TError(f"{cause} ended training at step {self.step}, which is saved.")
+            message = f"{cause} ended training at step {self.step}, which is saved."
+            raise Interrupted(message, self._interrupts)
         reason = self._reason_to_stop()
         self._evaluate()
         self._synchronize()  # Until the chief is done, it may need the others for a restart.
