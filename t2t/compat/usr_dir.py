@@ -11,11 +11,12 @@ from t2t.compat import old_code
 from t2t.compat.missing import importing_usr_dir
 from t2t.errors import T2TError, UserError
 from t2t.io import files
+from t2t.registry import Registries, Registry
 
 # A usr_dir by one of these names must not hide the package from t2t.
 _TAKEN = {*sys.stdlib_module_names, "t2t", "tensor2tensor", "tensorflow", "keras", "numpy", "gin"}
 
-_Entry = tuple[registry.Registry, str, Any]
+_Entry = tuple[Registry, str, Any]
 _registered: dict[str, list[_Entry]] = {}  # By package name.
 
 
@@ -60,9 +61,7 @@ def import_usr_dir(usr_dir: files.PathLike | None) -> None:
 
 
 def _entries_of_users() -> list[_Entry]:
-    kinds = [
-        one for one in vars(registry.Registries).values() if isinstance(one, registry.Registry)
-    ]
+    kinds = [one for one in vars(Registries).values() if isinstance(one, Registry)]
     return [(kind, key, value) for kind in kinds for key in kind if (value := kind.of_user(key))]
 
 
