@@ -1,5 +1,6 @@
 """The functions behind t2t-datagen, t2t-trainer, t2t-eval and t2t-exporter."""
 
+import logging
 import signal
 from collections.abc import Callable, Mapping
 from typing import Any, TypeVar
@@ -16,6 +17,7 @@ from t2t.errors import UserError
 from t2t.training.interrupts import Interrupted
 
 T = TypeVar("T")
+logger = logging.getLogger(__name__)
 
 
 @documented(datagen_command.COMMAND)
@@ -58,5 +60,6 @@ def _call(
         # The step is saved, so the signal now does what the program expects of it. As a T2TError,
         # Ctrl-C would not end a loop that catches the failures of its trainings.
         if error.signal:
+            logger.warning("%s", error)
             signal.raise_signal(error.signal)
         raise

@@ -6,6 +6,7 @@ import logging
 import random
 import sys
 import threading
+import traceback
 from collections.abc import Iterator
 from typing import Any
 
@@ -13,6 +14,7 @@ import numpy as np
 
 from t2t import runtime, settings
 from t2t.bin.command import StderrHandler
+from t2t.errors import T2TError
 
 # gin, the environment and the random generators belong to the process, so calls take turns.
 _turn = threading.RLock()
@@ -30,7 +32,12 @@ def isolated() -> Iterator[None]:
         stack.enter_context(runtime.own_environment())
         stack.enter_context(settings.own_gin_config())
         stack.enter_context(_showing_progress())
-        yield
+        try:
+            yield
+        except T2TError as error:
+            # A notebook keeps the last error, whose frames would keep the model.
+            traceback.clear_frames(error.__traceback__)
+            raise
 
 
 @contextlib.contextmanager
@@ -45,7 +52,10 @@ def _showing_progress() -> Iterator[None]:
             logger.addHandler(handler)
             stack.callback(logger.removeHandler, handler)
             stack.callback(setattr, logger, "propagate", logger.propagate)
-            logger.propagate = False  # absl may put a handler on the root logger meanwhile.
+            logger.propagate = False
+        if not logging.root.handlers and logging.lastResort:  # Or absl would add one for good.
+            logging.root.addHandler(logging.lastResort)
+            stack.callback(logging.root.removeHandler, logging.lastResort)
         yield
 
 

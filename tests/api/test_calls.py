@@ -124,7 +124,7 @@ def test_each_call_gets_the_names_of_its_own_usr_dir(tmp_path, forget_usr_dirs):
 
 
 _SCRIPT = """
-import json, os, sys
+import json, logging, os, sys
 import t2t
 from t2t.errors import UserError
 
@@ -139,7 +139,8 @@ try:  # No back end has started, so these choices bind no later call.
 except UserError:
     pass
 print(t2t.train(**keywords, output_dir="fresh", inter_op_parallelism_threads=2))
-assert os.environ == environment
+assert os.path.exists(t2t.export(output_dir="fresh") + "/saved_model.pb")
+assert os.environ == environment and not logging.root.handlers
 """
 
 
@@ -176,8 +177,9 @@ def test_a_training_is_that_of_a_fresh_process_whatever_came_before(
             t2t.train(**other, output_dir=tmp_path / "other")
         assert (tmp_path / "other" / "model.ckpt-1.safetensors").exists()
         failing = keywords | {"schedule": None, "eval_early_stopping_metric": "chrF"}
-        with pytest.raises(UserError, match="Did you mean chrf"):
+        with pytest.raises(UserError, match="Did you mean chrf") as kept:
             t2t.train(**failing, output_dir=tmp_path / "run")
+        assert kept.traceback and process_state() == before
         gc.collect()
         graphs_before = graphs()
         with concurrent.futures.ThreadPoolExecutor() as pool:

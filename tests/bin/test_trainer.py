@@ -46,6 +46,7 @@ def test_a_run_learns_and_records_all_that_it_did(toy_run):
     bleu = scalars(toy_run / "eval", "metrics-parallel_text/targets/bleu")
     assert list(bleu) == [200, 400, 600]
     assert bleu[600] > 95
+    assert scalars(toy_run / "eval", "metrics-parallel_text/targets/chrf")[600] > 95
     losses = scalars(toy_run, "loss")
     assert losses[600] < losses[100] / 3
     assert scalars(toy_run, "learning_rate")[300] == pytest.approx(0.01, rel=0.01)
