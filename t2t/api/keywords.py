@@ -19,6 +19,7 @@ from t2t.errors import UserError, did_you_mean
 
 Function = TypeVar("Function", bound=Callable[..., Any])
 
+_SCALAR_PARSERS = (flags.BooleanParser, flags.IntegerParser, flags.FloatParser, flags.EnumParser)
 _NOT_IN_VALUE, _NOT_IN_ITEM = r"[,\[]", r"[,\]\s]|^$"
 
 
@@ -67,25 +68,32 @@ def _current_flags(command: Command) -> list[Flag]:
 
 def _texts(flag: Flag, defined: flags.Flag[Any], value: Any) -> list[str]:
     """Returns one text for each time that the flag is to be given."""
-    name, parser = flag.name, defined.parser
-    if isinstance(defined, flags.MultiFlag):
-        return [_text(flag, parser, one) for one in (value if _is_list(value) else [value])]
-    is_text = type(parser) in (flags.ArgumentParser, flags.ListParser) and not flag.is_path
+    if not (isinstance(defined, flags.MultiFlag) and _is_list(value)):
+        return [_compound_text(flag, defined.parser, value)]
+    items = list(value)
+    is_flat = not any(_is_list(one) or "," in str(one) for one in items)
+    if flag.name == "columns" and items and is_flat:  # One table's, since each needs several.
+        items = [items]
+    return [_compound_text(flag, defined.parser, one) for one in items]
+
+
+def _compound_text(flag: Flag, parser: flags.ArgumentParser[Any], value: Any) -> str:
+    name, is_text = flag.name, not flag.is_path and not isinstance(parser, _SCALAR_PARSERS)
     if is_text and isinstance(value, Mapping) and name.endswith("hparams"):
-        return [",".join(_assignment(key, one) for key, one in value.items())]
+        return ",".join(_assignment(key, one) for key, one in value.items())
     if is_text and isinstance(value, Mapping) and name.endswith("kwargs"):
         try:
-            return [json.dumps(dict(value))]
+            return json.dumps(dict(value))
         except (TypeError, ValueError) as error:
             raise UserError(f"{name} takes only values that JSON can hold: {error}.") from error
     if is_text and _is_list(value):
         items = [_text(flag, parser, one) for one in value]
         if name.endswith("options"):  # Those of another program.
-            return [shlex.join(items)]
+            return shlex.join(items)
         if not name.endswith("hparams") and any("," in one for one in items):
             raise UserError(f"The items of {name} cannot hold a comma, as in {items!r}.")
-        return [",".join(items)]
-    return [_text(flag, parser, value)]
+        return ",".join(items)
+    return _text(flag, parser, value)
 
 
 def _text(flag: Flag, parser: flags.ArgumentParser[Any], value: Any) -> str:

@@ -12,12 +12,9 @@ from t2t.bin.command import Command
 from t2t.errors import UserError
 from t2t.hparams import parse_assignments
 
-COMMAND = Command(
-    "t2t-test",
-    "",
-    [*trainer.COMMAND.flags, flag.repeated("tag", ""), flag.string("other_options", "")],
-    print,
-)
+FLAGS = [one for one in trainer.COMMAND.flags if one.name != "columns"]
+FLAGS += [flag.repeated("tag", ""), flag.repeated("columns", ""), flag.string("other_options", "")]
+COMMAND = Command("t2t-test", "", FLAGS, print)
 
 
 def parsed(**keywords):
@@ -36,7 +33,8 @@ def parsed(**keywords):
         ("tag", "to German, please: ", ["to German, please: "]),
         ("tag", (Path("a"), "--flagfile=b", ""), ["a", "--flagfile=b", ""]),
         ("tag", [], []),
-        ("columns", ["en", 2], "en,2"),
+        ("columns", ["en", 2], ["en,2"]),
+        ("columns", [("en", "de"), "1,2"], ["en,de", "1,2"]),
         ("gpu_order", range(2), "0,1"),
         ("hparams", "a=1,b=[2,3]", "a=1,b=[2,3]"),
         ("decode_hparams", {"beam_size": 2, "alpha": 0.5}, "beam_size=2,alpha=0.5"),
@@ -81,7 +79,7 @@ def test_keywords_override_a_flagfile(tmp_path):
         ({"data_dir": ["a", "b"]}, "data_dir takes a path"),
         ({"model": object}, "model takes a string"),
         ({"gin_param": {"a", "b"}}, "gin_param takes a string"),
-        ({"columns": ["a,b", "c"]}, "comma"),
+        ({"gpu_order": ["0,1", 2]}, "comma"),
         ({"hparams": {"optimizer": "a,hidden_size=2"}}, "Use gin_param"),
         ({"hparams": {"optimizer": print}}, "Use gin_param"),
         ({"hparams": {"a=1,b": 2}}, "not the name of an hparam"),
