@@ -131,7 +131,7 @@ def with_gradient(
     `backward(saved, *upstream)` returns the gradients of the nest `inputs`. It may read no tensor
     but those of the nest `saved`.
     """
-    bound = functools.partial(backward, saved)
+    bound: Callable[..., Any] = functools.partial(backward, saved)
     if tf.inside_function():
         # TensorFlow registers `gradient` for good, which would keep the graph and all its weights.
         graph = tf.compat.v1.get_default_graph()

@@ -186,3 +186,13 @@ def test_a_dev_set_that_is_cut_short_or_needed_is_not_passed_over(toy, tmp_path,
     dev.unlink()
     flags = [f"--data_dir={data}", "--eval_early_stopping_steps=5"]
     assert train(toy, tmp_path / "run", 1, [], *flags) == 2
+
+
+def test_chrf_can_choose_the_checkpoint(toy, tmp_path, monkeypatch):
+    scores = iter(
+        [{"loss": 2.0, "bleu": 1.0, "chrf": 9.0}, {"loss": 1.0, "bleu": 2.0, "chrf": 8.0}]
+    )
+    monkeypatch.setattr(evaluation.Evaluator, "evaluate", lambda *_: next(scores))
+    flags = ["--train_steps=2", "--local_eval_frequency=1", "--eval_early_stopping_metric=chrf"]
+    assert toy.train(tmp_path, "--run_eagerly", *flags, hparams=SMALL) == 0
+    assert chosen(tmp_path) == 1
