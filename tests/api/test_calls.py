@@ -45,6 +45,7 @@ def weights(folder):
 
 
 def process_state():
+    gc.collect()  # It ends the input threads that earlier tests dropped.
     logger = logging.getLogger("t2t")
     return {
         "environment": dict(os.environ),
@@ -168,6 +169,7 @@ def test_a_training_is_that_of_a_fresh_process_whatever_came_before(
 
     monkeypatch.setattr(runtime, "_started_with", {})
     keras.config.set_dtype_policy("mixed_bfloat16")
+    handler = signal.signal(signal.SIGINT, signal.default_int_handler)  # A background job has none.
     try:
         first_name, before = keras.layers.Identity().name, process_state()
         other = keywords | {"random_seed": 2, "gin_param": ["hparams.label_smoothing = 0.5"]}
@@ -180,7 +182,6 @@ def test_a_training_is_that_of_a_fresh_process_whatever_came_before(
         with pytest.raises(UserError, match="Did you mean chrf") as kept:
             t2t.train(**failing, output_dir=tmp_path / "run")
         assert kept.traceback and process_state() == before
-        gc.collect()
         graphs_before = graphs()
         with concurrent.futures.ThreadPoolExecutor() as pool:
             assert pool.submit(t2t.train, **keywords, output_dir=tmp_path / "run").result()
@@ -189,4 +190,5 @@ def test_a_training_is_that_of_a_fresh_process_whatever_came_before(
         assert keras.layers.Identity().name != first_name
     finally:
         keras.config.set_dtype_policy("float32")
+        signal.signal(signal.SIGINT, handler)
     assert weights(tmp_path / "run") == weights(tmp_path / "fresh")
