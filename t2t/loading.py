@@ -10,7 +10,7 @@ from t2t.checkpoints.checkpoint import Checkpoint
 from t2t.checkpoints.experiment import Experiment, open_run
 from t2t.checkpoints.run_folder import Names
 from t2t.errors import UserError
-from t2t.export import exports
+from t2t.exporting import exports
 from t2t.inference import ctranslate2_convert, ensembles, limits, task_kind
 from t2t.inference.ctranslate2_engine import CTranslate2Model
 from t2t.inference.loaded_model import LoadedModel
@@ -122,7 +122,7 @@ def load_export(export: exports.Export, use_xla: bool = False) -> LoadedModel:
         loaded = CTranslate2Model(run, export.model_folder, export.step)
     else:
         runtime.import_backend(run.suits_onednn)
-        from t2t.export import variables
+        from t2t.exporting import variables
 
         model = run.build_model()
         variables.restore(model, export.model_folder)

@@ -14,7 +14,7 @@ from t2t.checkpoints.experiment import open_run
 from t2t.checkpoints.run_folder import Names
 from t2t.compat.usr_dir import import_usr_dir
 from t2t.errors import T2TError, UserError
-from t2t.export import exports
+from t2t.exporting import exports
 from t2t.hparams import HParams
 from t2t.io import files
 

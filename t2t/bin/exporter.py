@@ -33,7 +33,7 @@ def export(values: flags.FlagValues) -> str:
     if not run_flags.set_up(values):
         return ""
     from t2t import loading
-    from t2t.export import exports
+    from t2t.exporting import exports
 
     run_flags.require_run(values)
     options = run_flags.decode_options(values)

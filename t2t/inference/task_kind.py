@@ -12,7 +12,7 @@ from t2t.inference.loaded_model import LoadedModel
 from t2t.inference.output_format import OutputOptions
 
 if TYPE_CHECKING:
-    from t2t.export.saved_model import Signatures
+    from t2t.exporting.saved_model import Signatures
     from t2t.pipeline.examples import Split
 
 

@@ -16,7 +16,7 @@ from t2t.checkpoints.checkpoint import Checkpoint
 from t2t.checkpoints.run_folder import Names
 from t2t.data_generators.engine.manifest import find_shards
 from t2t.errors import UserError
-from t2t.export import exports
+from t2t.exporting import exports
 from t2t.hparams import HParams
 from t2t.inference import task_kind
 from t2t.inference.loaded_model import LoadedModel

@@ -10,7 +10,7 @@ import t2t
 from t2t.bin import datagen, decoder, exporter, trainer
 from t2t.data_generators.inspection import decoded_examples
 from t2t.errors import UserError
-from t2t.export import exports
+from t2t.exporting import exports
 from t2t.io.example import serialize
 from t2t.serving.client.codec import codec_for
 from t2t.serving.protocol import RequestError

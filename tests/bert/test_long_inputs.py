@@ -9,7 +9,7 @@ from t2t.bin import exporter
 from t2t.checkpoints.experiment import open_run
 from t2t.checkpoints.run_folder import Names
 from t2t.errors import UserError
-from t2t.export import exports
+from t2t.exporting import exports
 from t2t.pipeline.examples import Split
 from t2t.serving.protocol import RequestError
 from t2t.serving.server import loading

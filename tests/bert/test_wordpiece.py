@@ -9,7 +9,7 @@ from hypothesis import example, given, settings
 from hypothesis import strategies as st
 
 from t2t.errors import UserError
-from t2t.export.graph_text.word_pieces import WordPieces
+from t2t.exporting.graph_text.word_pieces import WordPieces
 from t2t.text import encoder_store, pretrained_vocabulary
 from t2t.text.wordpiece_encoder import SPECIAL_PIECES, Spelling, WordPieceEncoder
 from tests.bert.cases import BERT, pieces

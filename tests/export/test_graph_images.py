@@ -10,7 +10,7 @@ import pytest
 import tensorflow as tf
 from PIL import ExifTags, Image
 
-from t2t.export import graph_images
+from t2t.exporting import graph_images
 from t2t.io import images
 from tests.tasks.images.runs import image as smooth_image
 

@@ -13,8 +13,8 @@ import tensorflow as tf
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from t2t.export.graph_text import rows
-from t2t.export.graph_text.encoders import in_graph
+from t2t.exporting.graph_text import rows
+from t2t.exporting.graph_text.encoders import in_graph
 from t2t.text.byte_encoder import ByteTextEncoder
 from t2t.text.character_encoder import CharacterEncoder
 from t2t.text.characters import WHITESPACE

@@ -21,7 +21,7 @@ from t2t.checkpoints.experiment import Experiment
 from t2t.compat.usr_dir import import_usr_dir
 from t2t.data_generators.task import Task
 from t2t.errors import UserError
-from t2t.export import exports
+from t2t.exporting import exports
 from t2t.inference import padding, task_kind
 from t2t.inference.decode_hparams import decode_hparams
 from t2t.io.example import serialize

@@ -16,7 +16,7 @@ from t2t.data_generators.image_utils import image_record
 from t2t.data_generators.modality_type import ModalityType
 from t2t.data_generators.task import Task
 from t2t.errors import UserError
-from t2t.export import exports
+from t2t.exporting import exports
 from t2t.inference.decode_hparams import decode_hparams
 from t2t.inference.paragraphs import Paragraph, splits_sentences
 from t2t.io import files, images

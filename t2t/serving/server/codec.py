@@ -9,7 +9,7 @@ import numpy as np
 
 from t2t.data_generators.modality_type import ModalityType
 from t2t.errors import UserError
-from t2t.export.exports import Export
+from t2t.exporting.exports import Export
 from t2t.inference.engine import Search
 from t2t.inference.paragraphs import Paragraph, splits_sentences
 from t2t.serving.protocol import before_eos

@@ -3,7 +3,7 @@
 import numpy as np
 
 from t2t.errors import UserError
-from t2t.export.exports import Export
+from t2t.exporting.exports import Export
 from t2t.inference.decode_hparams import decode_hparams
 from t2t.inference.engine import Search
 from t2t.inference.loaded_model import Hypothesis, LoadedModel

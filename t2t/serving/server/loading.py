@@ -9,7 +9,7 @@ from t2t import registry, runtime
 from t2t.checkpoints import run_folder
 from t2t.checkpoints.run_folder import Names
 from t2t.errors import UserError
-from t2t.export import exports
+from t2t.exporting import exports
 from t2t.inference import limits
 from t2t.inference.ctranslate2_engine import CTranslate2Model
 from t2t.inference.decode_hparams import decode_hparams

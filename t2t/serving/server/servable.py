@@ -8,7 +8,7 @@ import numpy as np
 
 from t2t.data_generators.modality_type import ModalityType
 from t2t.errors import UserError, did_you_mean
-from t2t.export.exports import Export
+from t2t.exporting.exports import Export
 from t2t.inference.paragraphs import Paragraph
 from t2t.io import example
 from t2t.serving.protocol import DEFAULT_SIGNATURE, TEXT_SIGNATURE, RequestError, before_eos

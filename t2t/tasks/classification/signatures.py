@@ -2,7 +2,7 @@
 
 import tensorflow as tf
 
-from t2t.export import graph_requests
+from t2t.exporting import graph_requests
 from t2t.inference.keras_engine import class_probabilities
 from t2t.tasks.text.fixed_search import in_batches, take_rows
 from t2t.tasks.text.signatures import TextSignatures

@@ -4,9 +4,9 @@ import tensorflow as tf
 
 from t2t.checkpoints.experiment import Experiment
 from t2t.data_generators.image_utils import ENCODED, LABEL
-from t2t.export import graph_images, graph_requests
-from t2t.export.graph_text import rows
-from t2t.export.saved_model import Signatures
+from t2t.exporting import graph_images, graph_requests
+from t2t.exporting.graph_text import rows
+from t2t.exporting.saved_model import Signatures
 from t2t.hparams import HParams
 from t2t.models.model import Model
 from t2t.tasks.images import properties

@@ -2,8 +2,8 @@
 
 import tensorflow as tf
 
-from t2t.export import graph_requests
-from t2t.export.graph_text import rows
+from t2t.exporting import graph_requests
+from t2t.exporting.graph_text import rows
 from t2t.tasks.masks.mask_filler import likeliest_pieces, window_states, windows_around
 from t2t.tasks.text.unbatched_signatures import WINDOWS_AT_ONCE, UnbatchedSignatures
 from t2t.tensors import Features, Tensor

@@ -6,9 +6,9 @@ from typing import Any
 import tensorflow as tf
 
 from t2t.data_generators.own_files import passage_windows
-from t2t.export import graph_requests
-from t2t.export.graph_text import rows
-from t2t.export.graph_text.rows import Rows
+from t2t.exporting import graph_requests
+from t2t.exporting.graph_text import rows
+from t2t.exporting.graph_text.rows import Rows
 from t2t.tasks.spans.answer_finder import best_answer
 from t2t.tasks.text.unbatched_signatures import WINDOWS_AT_ONCE, UnbatchedSignatures
 from t2t.tensors import Features, Tensor

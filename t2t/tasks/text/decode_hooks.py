@@ -9,7 +9,7 @@ from typing import Any
 from t2t import registry
 from t2t.data_generators.translate import compute_bleu_summaries
 from t2t.errors import UserError
-from t2t.export import exports
+from t2t.exporting import exports
 from t2t.hparams import HParams
 from t2t.inference.loaded_model import LoadedModel
 

@@ -5,7 +5,7 @@ from collections.abc import Callable
 import numpy as np
 import tensorflow as tf
 
-from t2t.export.graph_requests import longest
+from t2t.exporting.graph_requests import longest
 from t2t.hparams import HParams
 from t2t.inference import engine, keras_engine, padding
 from t2t.models.model import Model

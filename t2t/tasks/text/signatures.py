@@ -5,12 +5,12 @@ import dataclasses
 import tensorflow as tf
 
 from t2t.checkpoints.experiment import Experiment
-from t2t.export import graph_requests
-from t2t.export.graph_requests import BYTES_PER_ID
-from t2t.export.graph_text import rows
-from t2t.export.graph_text.encoders import GraphEncoder, in_graph
-from t2t.export.graph_text.rows import Rows
-from t2t.export.saved_model import Signatures
+from t2t.exporting import graph_requests
+from t2t.exporting.graph_requests import BYTES_PER_ID
+from t2t.exporting.graph_text import rows
+from t2t.exporting.graph_text.encoders import GraphEncoder, in_graph
+from t2t.exporting.graph_text.rows import Rows
+from t2t.exporting.saved_model import Signatures
 from t2t.hparams import HParams
 from t2t.inference import limits
 from t2t.models.model import Model

@@ -6,10 +6,10 @@ import tensorflow as tf
 
 from t2t.checkpoints.experiment import Experiment
 from t2t.errors import UserError
-from t2t.export import graph_requests
-from t2t.export.graph_text.rows import Rows
-from t2t.export.graph_text.word_pieces import WordPieces
-from t2t.export.saved_model import Signatures
+from t2t.exporting import graph_requests
+from t2t.exporting.graph_text.rows import Rows
+from t2t.exporting.graph_text.word_pieces import WordPieces
+from t2t.exporting.saved_model import Signatures
 from t2t.hparams import HParams
 from t2t.inference import limits
 from t2t.inference.engine import asks_to_sample

@@ -8,7 +8,7 @@ from collections.abc import Iterator, Sequence
 import numpy as np
 
 from t2t.errors import UserError
-from t2t.export import exports
+from t2t.exporting import exports
 from t2t.hparams import HParams
 from t2t.inference import records
 from t2t.inference.engine import sample_seeds

@@ -3,9 +3,9 @@
 import tensorflow as tf
 
 from t2t.checkpoints.experiment import Experiment
-from t2t.export import graph_requests
-from t2t.export.graph_text import rows
-from t2t.export.saved_model import DEFAULT_SIGNATURE, Signature, Signatures
+from t2t.exporting import graph_requests
+from t2t.exporting.graph_text import rows
+from t2t.exporting.saved_model import DEFAULT_SIGNATURE, Signature, Signatures
 from t2t.hparams import HParams
 from t2t.models.video.video_model import VideoModel
 from t2t.tasks.video.predictor import check_model, context_specs, frame_count

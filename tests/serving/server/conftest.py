@@ -11,7 +11,7 @@ from pathlib import Path
 import pytest
 
 import t2t
-from t2t.export import exports
+from t2t.exporting import exports
 from t2t.inference.decode_hparams import decode_hparams
 from t2t.serving.server import lifecycle
 from t2t.serving.server.options import Limits, Options

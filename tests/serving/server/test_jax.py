@@ -11,7 +11,7 @@ import pytest
 from t2t import backend, settings
 from t2t.compat.usr_dir import import_usr_dir
 from t2t.errors import UserError
-from t2t.export import exports, worker
+from t2t.exporting import exports, worker
 from t2t.inference.decode_hparams import decode_hparams
 from t2t.io.example import serialize
 from t2t.serving.server import loading

@@ -7,9 +7,9 @@ from typing import Any
 import numpy as np
 import tensorflow as tf
 
-from t2t.export.graph_text import rows
-from t2t.export.graph_text.rows import Rows, after, before
-from t2t.export.graph_text.trie import STOP, Trie, follow
+from t2t.exporting.graph_text import rows
+from t2t.exporting.graph_text.rows import Rows, after, before
+from t2t.exporting.graph_text.trie import STOP, Trie, follow
 from t2t.tensors import Tensor
 from t2t.text.sentencepiece_encoder import SentencePieceEncoder
 from t2t.text.text_encoder import NUM_RESERVED_TOKENS

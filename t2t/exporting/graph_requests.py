@@ -4,8 +4,8 @@ from collections.abc import Sequence
 
 import tensorflow as tf
 
-from t2t.export.graph_text import rows
-from t2t.export.graph_text.rows import Rows
+from t2t.exporting.graph_text import rows
+from t2t.exporting.graph_text.rows import Rows
 from t2t.inference.engine import sample_seeds
 from t2t.tensors import Features, Tensor
 from t2t.text.text_encoder import EOS_ID, PAD_ID

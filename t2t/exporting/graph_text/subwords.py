@@ -4,9 +4,9 @@ from collections.abc import Iterable
 
 import tensorflow as tf
 
-from t2t.export.graph_text import rows
-from t2t.export.graph_text.rows import Rows, after, before
-from t2t.export.graph_text.trie import Trie, follow
+from t2t.exporting.graph_text import rows
+from t2t.exporting.graph_text.rows import Rows, after, before
+from t2t.exporting.graph_text.trie import Trie, follow
 from t2t.tensors import Tensor
 from t2t.text.escaping import ESCAPE_CHARACTERS, unescape_token
 from t2t.text.subword_encoder import SubwordTextEncoder

@@ -6,9 +6,9 @@ import re
 import numpy as np
 import tensorflow as tf
 
-from t2t.export.graph_text import rows
-from t2t.export.graph_text.rows import Rows, after
-from t2t.export.graph_text.trie import Trie, follow
+from t2t.exporting.graph_text import rows
+from t2t.exporting.graph_text.rows import Rows, after
+from t2t.exporting.graph_text.trie import Trie, follow
 from t2t.tensors import Tensor
 from t2t.text import wordpiece_encoder as pieces
 from t2t.text.wordpiece_encoder import MASK, Spelling, WordPieceEncoder

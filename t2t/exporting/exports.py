@@ -20,7 +20,7 @@ from t2t.checkpoints.checkpoint import Checkpoint
 from t2t.checkpoints.experiment import Experiment, open_run
 from t2t.checkpoints.run_folder import Names
 from t2t.errors import T2TError, UserError
-from t2t.export import worker
+from t2t.exporting import worker
 from t2t.hparams import HParams
 from t2t.inference import ctranslate2_convert, limits, paragraphs, task_kind
 from t2t.inference.decode_hparams import decode_hparams
@@ -191,7 +191,7 @@ def write_saved_model(
     """Needs Keras on TensorFlow. Returns its part of the manifest."""
     runtime.import_tensorflow()
     from t2t.checkpoints.restore import restored_model
-    from t2t.export import saved_model
+    from t2t.exporting import saved_model
 
     # The device that happens to write an export must not decide its precision.
     portable = experiment.hparams.replace(auto_bfloat16=False)

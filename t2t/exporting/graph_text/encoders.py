@@ -8,11 +8,11 @@ from typing import Any, Protocol
 import numpy as np
 import tensorflow as tf
 
-from t2t.export.graph_text import rows
-from t2t.export.graph_text.rows import Rows
-from t2t.export.graph_text.sentence_pieces import SentencePieces
-from t2t.export.graph_text.subwords import Subwords
-from t2t.export.graph_text.word_pieces import WordPieces
+from t2t.exporting.graph_text import rows
+from t2t.exporting.graph_text.rows import Rows
+from t2t.exporting.graph_text.sentence_pieces import SentencePieces
+from t2t.exporting.graph_text.subwords import Subwords
+from t2t.exporting.graph_text.word_pieces import WordPieces
 from t2t.tensors import Tensor
 from t2t.text.byte_encoder import ByteTextEncoder
 from t2t.text.character_encoder import CharacterEncoder

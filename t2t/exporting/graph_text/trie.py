@@ -5,7 +5,7 @@ from collections.abc import Callable, Mapping
 import numpy as np
 import tensorflow as tf
 
-from t2t.export.graph_text import rows
+from t2t.exporting.graph_text import rows
 from t2t.tensors import Tensor
 
 _SYMBOLS = 0x110001
