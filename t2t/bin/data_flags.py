@@ -176,7 +176,8 @@ def generate_from_flags(
 def _given(values: flags.FlagValues) -> dict[str, Any]:
     """Returns the problem's options. A flag that may be repeated has a list only if it is."""
     given = {one.name: values[one.name].value for one in FLAGS if values[one.name].value}
-    corpora = collections.defaultdict(list)  # The flags that begin one, by split.
+    # By split, the number and the name of each flag that begins a corpus.
+    corpora = collections.defaultdict[str, list[tuple[int, str]]](list)
     for name in [one.name for one in FLAGS if one.is_per_corpus and one.name in given]:
         items = given.pop(name)
         items = list(items) if isinstance(items, list | tuple) else [items]

@@ -48,7 +48,7 @@ class Numbered(str):
     number: int
 
 
-class _Numbering(flags.ArgumentParser):  # type: ignore[type-arg]
+class _Numbering(flags.ArgumentParser):
     _numbers = itertools.count()
 
     def parse(self, argument: Any) -> Numbered:

@@ -40,7 +40,7 @@ def resolve(
         if flag.is_per_corpus:
             own = typed[flag.name]
             if own and len(given) > len(own) and given[-len(own) :] == own:
-                parsed.value = parsed.value[-len(own) :]
+                parsed.value = (parsed.value or [])[-len(own) :]
                 logger.info("--%s on the command line replaces the flagfile's.", flag.name)
         if len(set(given)) < 2 or isinstance(parsed, flags.MultiFlag) or flag.is_obsolete:
             continue

@@ -57,6 +57,7 @@ class SentencePieceEncoder(TextEncoder):
             raise UserError("There is no text to learn a vocabulary from.")
         # A unigram model puts a space before the text, which would otherwise be a piece too.
         symbols = [*tags, *(f"\u2581{tag}" for tag in tags if model_type != "char")]
+        options: dict[str, Any] = {"user_defined_symbols": symbols} if symbols else {}
         model = io.BytesIO()
         sentencepiece.SentencePieceTrainer.train(
             sentence_iterator=iter(lines),
@@ -77,7 +78,7 @@ class SentencePieceEncoder(TextEncoder):
             bos_id=-1,
             num_threads=4,  # Fixed, since the result depends on it.
             minloglevel=2,
-            **({"user_defined_symbols": symbols} if symbols else {}),
+            **options,
         )
         return cls(model=model.getvalue())
 

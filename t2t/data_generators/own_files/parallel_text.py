@@ -138,8 +138,9 @@ class ParallelText(OwnTextProblem):
                 "a TSV, CSV, Excel, JSON Lines or TMX file."
             )
         start = f"{split}_" * bool(split)
-        values = [getattr(self, start + name) for name in ("pairs", "source", "target")]
-        found = corpus_files.find(start, *values, order=(self.corpus_order or {}).get(split))
+        pairs, source, target = (getattr(self, start + n) for n in ("pairs", "source", "target"))
+        order = (self.corpus_order or {}).get(split)
+        found = corpus_files.find(start, pairs, source, target, order)
         count = len(as_list(self.pairs)) + len(as_list(self.source))
         prefixes = for_each_corpus("source_prefix", self.source_prefix, count) or [""] * count
         columns = for_each_corpus("columns", self.columns, count) or [None] * count
