@@ -81,8 +81,8 @@ FLAGS = [
     flag.integer("vocab_size", "About how many ids it has. Default: by the data.", minimum=1),
     flag.path_or_hub(
         "vocab_file",
-        "A vocabulary to use: subwords, a SentencePiece model or a word list. For WordPiece, also "
-        "the folder of a run or of a pretrained model, or hf://OWNER/NAME.",
+        "A vocabulary to use: subwords, a SentencePiece model or a word list. Or that of a "
+        "pretrained model: its folder, a run that started from it, or hf://OWNER/NAME.",
     ),
     flag.boolean("separate_vocabs", "For parallel_text: a vocabulary for each side."),
     flag.path("target_vocab_file", "For parallel_text: like --vocab_file, for the targets alone."),
@@ -116,22 +116,23 @@ _OWN_FILE_PROBLEMS = (
 def set_default_vocabulary(
     values: flags.FlagValues, model: str | None, pretrained: str | None
 ) -> None:
-    """Defaults a WordPiece model's vocabulary to that of its warm start, or else to a new one."""
+    """Defaults the vocabulary to that of a pretrained warm start, or for BERT to a new one."""
     from t2t import registry
     from t2t.models import family
+    from t2t.text import hub_tokenizers
 
     problem = registry.problem(values.problem)
     options = problem.datagen_options
     is_chosen = values.vocab_file or values.vocab_type or (values.vocab_size and pretrained)
-    keeps_data = "source" in options and not values.source
-    if is_chosen or keeps_data or not family.of(model or problem.default_model).needs_wordpiece:
+    if is_chosen or ("source" in options and not (values.source or values.pairs)):
         return
-    if pretrained and "vocab_file" in options:
-        is_weights = re.match(r"model\.(ckpt-|safetensors$)", os.path.basename(pretrained))
-        values["vocab_file"].value = (
-            (os.path.dirname(pretrained) or ".") if is_weights else pretrained
-        )
-    elif "vocab_type" in options:
+    if pretrained and re.match(r"model\.(ckpt-|safetensors$)", os.path.basename(pretrained)):
+        pretrained = os.path.dirname(pretrained) or "."
+    needs_wordpiece = family.of(model or problem.default_model).needs_wordpiece
+    has_wordpiece = needs_wordpiece and "vocab_file" in options
+    if pretrained and (has_wordpiece or hub_tokenizers.locate(pretrained)):
+        values["vocab_file"].value = pretrained
+    elif needs_wordpiece and "vocab_type" in options:
         values["vocab_type"].value = "wordpiece"
 
 
@@ -151,6 +152,8 @@ def generate_from_flags(
         registry.parse_problem_name(problem_name or values.problem).base_name
     )
     given = _given(values)
+    if "vocab_file" in given and getattr(problem, "takes_pretrained_vocabulary", False):
+        problem.pretrained_vocabulary = given.pop("vocab_file")
     for name, value in given.items():
         if name not in problem.datagen_options:
             others = [p for p in _OWN_FILE_PROBLEMS if name in registry.problem(p).datagen_options]

@@ -40,6 +40,7 @@ class Experiment:
     typical_ids: vocabularies.TypicalIds | None = None
     accelerator_batch_size: int | None = None  # For a new run whose batch size nobody chose.
     source_prefixes: tuple[str, ...] = ()  # Those of the training data, each once.
+    epoch_batches: float = 0.0  # For a model with the hparam `train_epochs`.
 
     def __post_init__(self) -> None:
         if fit := self.family.fit_to_encoders:
@@ -215,6 +216,7 @@ def start_training(
     is_chosen = "batch_size" in {*parse_assignments(names.hparams), *settings.gin_hparams()}
     is_open = has_default_set and saved.hparams is None and not (is_chosen or warm_start_from)
     manifest = Manifest.read(names.data_dir, problem.dataset_filename())
+    examples = manifest.examples.get("train", 0) if manifest else 0
     return Experiment(
         folder,
         names.problem,
@@ -228,6 +230,9 @@ def start_training(
         typical_ids,
         sample.accelerator_batch_size(hparams) if sample and is_open else None,
         tuple(dict.fromkeys(manifest.source_prefixes if manifest else ())),
+        sample.batches_per_epoch(hparams, examples)
+        if sample and "train_epochs" in hparams
+        else 0.0,
     )
 
 

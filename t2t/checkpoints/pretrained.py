@@ -24,7 +24,7 @@ from t2t.hparams import keys
 from t2t.io import files, hub
 from t2t.models import family
 from t2t.text import hub_tokenizers
-from t2t.text.pretrained_encoder import PretrainedEncoder
+from t2t.text.pretrained_encoder import PretrainedEncoder, for_side
 from t2t.text.text_encoder import PAD_ID
 
 logger = logging.getLogger(__name__)
@@ -194,7 +194,7 @@ def _write(
     problem = "parallel_text" if has_inputs else "plain_text"
     task = Task(dict.fromkeys(sides, ModalityType.SYMBOL), dict.fromkeys(sides, encoder.vocab_size))
     files.make_dirs(folder)
-    encoders = {side: encoder.for_side(side) for side in sides}
+    encoders = {side: for_side(encoder, side) for side in sides}
     has_pieces = encoder.tokenizer.tokenizers or encoder.tokenizer.sentencepiece
     saved = run_folder.Saved(
         run_folder.Names(problem, model, converted.hparams_set),

@@ -115,6 +115,10 @@ class Sample:
             size *= 2
         return size
 
+    def batches_per_epoch(self, hparams: HParams, examples: int) -> float:
+        tokens = 1 if hparams.use_fixed_batch_size else self._preprocessed(hparams)[2].mean()
+        return examples * tokens / hparams.batch_size
+
     def _preprocessed(self, hparams: HParams) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
         """The lengths of inputs and targets, and of the longer as `max_length` counts it."""
 

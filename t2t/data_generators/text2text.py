@@ -15,7 +15,9 @@ from t2t.errors import UserError
 from t2t.hparams import HParams
 from t2t.io import example, files
 from t2t.metrics.names import Metrics
+from t2t.text import hub_tokenizers
 from t2t.text.byte_encoder import ByteTextEncoder
+from t2t.text.pretrained_encoder import EXTENSION, PretrainedEncoder, for_side
 from t2t.text.subword_encoder import SubwordTextEncoder
 from t2t.text.text_encoder import RESERVED_TOKENS
 from t2t.text.token_encoder import TokenTextEncoder
@@ -50,6 +52,7 @@ class Text2TextProblem(Problem):
     oov_token: str | None = None  # The entry of a token vocabulary that stands for unknown words.
     # Whether datagen puts <pad> and <EOS> before a token vocabulary that lacks them.
     adds_reserved_tokens = True
+    pretrained_vocabulary: str | None = None  # What --vocab_file names, for a named problem.
 
     def generate_samples(self, data_dir: str, tmp_dir: str, dataset_split: str) -> Samples:
         """Yields `{"inputs": text, "targets": text}`."""
@@ -94,6 +97,11 @@ class Text2TextProblem(Problem):
 
     def get_or_create_vocab(self, data_dir: str, tmp_dir: Any, force_get: bool = False) -> Any:
         """Returns the encoder. A subword vocabulary is built if absent, unless `force_get`."""
+        path = os.path.join(data_dir or "", f"vocab.{self.dataset_filename()}.{EXTENSION}")
+        if self.pretrained_vocabulary and not force_get:
+            hub_tokenizers.read(self.pretrained_vocabulary).untidied().store_to_file(path)
+        if files.exists(path):
+            return PretrainedEncoder.from_file(path)
         if self.vocab_type == VocabType.CHARACTER:
             return ByteTextEncoder()
         if self.vocab_type == VocabType.TOKEN:
@@ -121,9 +129,11 @@ class Text2TextProblem(Problem):
         # A generator may write the token vocabulary on the way to its first sample.
         samples = iter(self.generate_samples(data_dir, tmp_dir, dataset_split))
         first = list(itertools.islice(samples, 1)) if self.vocab_type == VocabType.TOKEN else []
+        encoder = self.get_or_create_vocab(data_dir, tmp_dir)
         return text2text_generate_encoded(
             itertools.chain(first, samples),
-            self.get_or_create_vocab(data_dir, tmp_dir),
+            encoder,
+            for_side(encoder, "targets"),
             has_inputs=self.has_inputs,
             inputs_prefix=self.inputs_prefix,
             targets_prefix=self.targets_prefix,
@@ -151,7 +161,7 @@ class Text2TextProblem(Problem):
 
     def feature_encoders(self, data_dir: str) -> dict[str, Any]:
         encoder = self.get_or_create_vocab(data_dir, None, force_get=True)
-        return dict.fromkeys(self._sides, encoder)
+        return {side: for_side(encoder, side) for side in self._sides}
 
     def hparams(self, defaults: HParams, unused_model_hparams: HParams) -> None:
         defaults.stop_at_eos = True
@@ -168,6 +178,13 @@ class Text2TextProblem(Problem):
 
     def eval_metrics(self) -> list[str]:
         return [*super().eval_metrics(), *([Metrics.BLEU] if self.has_inputs else [])]
+
+    @property
+    def takes_pretrained_vocabulary(self) -> bool:
+        """Whether it leaves the encoding of its words to this class."""
+        hooks = ("feature_encoders", "generate_encoded_samples", "get_or_create_vocab")
+        is_plain = all(getattr(type(self), one) is getattr(Text2TextProblem, one) for one in hooks)
+        return is_plain and self.vocab_type != VocabType.CHARACTER
 
     @property
     def _sides(self) -> tuple[str, ...]:

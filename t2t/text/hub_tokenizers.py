@@ -21,8 +21,15 @@ _USUAL = {
 }
 # All that these classes do to a text is in their tokenizer.json.
 _FROM_JSON = ("Bart", "GPT2", "MT5", "Nllb", "PreTrained", "Roberta", "T5", "TokenizersBackend")
+_SUPPORTED = {"language_codes": "m2m100", "legacy_behaviour": False, "separate_vocabs": False}
 _SPECIAL = ("<s>", "</s>", "<pad>", "<unk>")
-_TOKEN_LISTS = ("additional_special_tokens", "extra_special_tokens")
+# Their tokens follow the pieces in this order, which the tokenizer's files need not record.
+_M2M_LANGUAGES = """
+    af am ar ast az ba be bg bn br bs ca ceb cs cy da de el en es et fa ff fi fr fy ga gd gl gu ha
+    he hi hr ht hu hy id ig ilo is it ja jv ka kk km kn ko lb lg ln lo lt lv mg mk ml mn mr ms my ne
+    nl no ns oc or pa pl ps pt ro ru sd si sk sl so sq sr ss su sv sw ta th tl tn tr uk ur uz vi wo
+    xh yi yo zh zu
+""".split()
 
 
 def locate(source: str) -> str | None:
@@ -44,7 +51,9 @@ def locate(source: str) -> str | None:
 
 def read(source: str) -> PretrainedEncoder:
     """Takes what `locate` takes."""
-    if (path := locate(source)) and path.endswith(f".{EXTENSION}"):
+    if not (path := locate(source)):
+        raise UserError(f"{source} is no model of these types: {', '.join(_USUAL)}.")
+    if path.endswith(f".{EXTENSION}"):
         return PretrainedEncoder.from_file(path)
     config, options = hub.read_object(source, "config.json"), _options(source)
     usual, pad_id, eos_id = _USUAL[config["model_type"]]
@@ -54,9 +63,9 @@ def read(source: str) -> PretrainedEncoder:
         raise UserError(f"{source} has a tokenizer with its own code (auto_map).")
     if kind not in (*_FROM_JSON, "ByT5", "M2M100", "Marian"):
         raise UserError(f"{source} has tokenizer_class={named}, which t2t lacks.")
-    for key in ("separate_vocabs", "legacy_behaviour"):
-        if options.get(key):
-            raise UserError(f"{source} has a tokenizer with {key}, which t2t lacks.")
+    for key, supported in _SUPPORTED.items():
+        if (options.get(key) or supported) != supported:
+            raise UserError(f"{source} has a tokenizer with {key}={options[key]}, which t2t lacks.")
 
     size, eos_id = config.get("vocab_size"), config.get("eos_token_id", eos_id)
     pad_id = config.get("pad_token_id", pad_id) if pad_id is not None else None
@@ -122,7 +131,7 @@ def _with_sentencepiece(
         first, *_ = [sentencepiece.SentencePieceProcessor(model_file=path) for path in paths]
     except (OSError, RuntimeError) as error:
         raise UserError(f"{source} has a damaged SentencePiece model: {error}") from error
-    added = [_content(one) for key in _TOKEN_LISTS for one in options.get(key) or ()]
+    added = [f"__{code}__" for code in _M2M_LANGUAGES if kind == "M2M100"]
     if kind in names:
         rows = hub.read_object(source, "vocab.json")
     else:
@@ -130,11 +139,9 @@ def _with_sentencepiece(
         added = [f"<extra_id_{n}>" for n in reversed(range(options.get("extra_ids", 100)))]
     if "<unk>" not in rows:
         raise UserError(f"{source} has no vocab.json with the piece <unk>.")
-    if kind == "M2M100":
-        added.sort()  # Its languages follow the pieces in this order.
     rows |= {one: len(rows) + n for n, one in enumerate(one for one in added if one not in rows)}
     listed = options.get("added_tokens_decoder") or {}
-    rows |= {_content(one): int(row) for row, one in listed.items()}
+    rows |= {one["content"]: int(row) for row, one in listed.items()}
     by_row = {row: piece for piece, row in rows.items()}
     tags = (piece for piece in rows if piece.startswith(">>") and piece.endswith("<<"))
     return dataclasses.replace(
@@ -149,7 +156,3 @@ def _needed(source: str, name: str) -> str:
     if path := hub.find(source, name):
         return files.local_copy(path)
     raise UserError(f"{source} lacks {name}, a part of its tokenizer.")
-
-
-def _content(token: Any) -> str:
-    return str(token.get("content") if isinstance(token, dict) else token)

@@ -64,11 +64,6 @@ class PretrainedEncoder(TextEncoder):
     def store_to_file(self, filename: files.PathLike) -> None:
         files.write_json(filename, {"format_version": _FORMAT_VERSION, **vars(self.tokenizer)})
 
-    def for_side(self, side: str) -> Self:
-        """Marian cuts each side into pieces in its own way, though both have the same ids."""
-        is_shared = len(self.tokenizer.sentencepiece) < 2
-        return self if is_shared else type(self)(dataclasses.replace(self.tokenizer, side=side))
-
     def untidied(self) -> Self:
         """A model that learns from the user's text writes spaces as that text has them."""
         return type(self)(dataclasses.replace(self.tokenizer, tidies_spaces=False))
@@ -138,6 +133,13 @@ class PretrainedEncoder(TextEncoder):
 
     def __reduce__(self) -> tuple[type, tuple[Tokenizer]]:
         return type(self), (self.tokenizer,)
+
+
+def for_side(encoder: Any, side: str) -> Any:
+    """Takes any encoder. Marian's cuts each side into pieces in its own way, with the same ids."""
+    if isinstance(encoder, PretrainedEncoder) and len(encoder.tokenizer.sentencepiece) > 1:
+        return PretrainedEncoder(dataclasses.replace(encoder.tokenizer, side=side))
+    return encoder
 
 
 class _Tokenizers:

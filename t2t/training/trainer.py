@@ -2,6 +2,7 @@
 
 import collections
 import contextlib
+import dataclasses
 import functools
 import logging
 import math
@@ -39,6 +40,7 @@ logger = logging.getLogger(__name__)
 _CALLS_AHEAD = 2
 _WEIGHTS_WORTH_COMPILING = 10**6  # From this many on, XLA's faster update repays its start.
 _MIN_LOSS_SCALE = 2.0**-10
+_MIN_DEFAULT_STEPS = 100
 
 
 class _SharedStatus(NamedTuple):
@@ -70,9 +72,10 @@ class Trainer:
         evaluates: bool,
         decode_overrides: str,
     ) -> None:
-        self._experiment, self._options = experiment, options
         self._gin_learning_rate = settings.TrainingParts().schedule
         self._devices = devices = executor.devices(experiment, options)
+        options = _with_default_length(options, experiment, devices.batches_per_step)
+        self._experiment, self._options = experiment, options
         if experiment.accelerator_batch_size and backend.accelerator():
             experiment.hparams.batch_size = experiment.accelerator_batch_size
         seed = secrets.randbits(31) if options.random_seed is None else options.random_seed
@@ -396,3 +399,15 @@ class Trainer:
             f"{run.hparams.batch_size * parts:,}", batches.unit,
             f" in {parts} parts" * (parts > 1), ", packed" * batches.is_packed,
         )  # fmt: skip
+
+
+def _with_default_length(
+    options: TrainingOptions, run: Experiment, batches_per_step: int
+) -> TrainingOptions:
+    """Fine-tuning needs a few passes over its data, and far fewer steps than the default."""
+    batches = run.epoch_batches * run.hparams.get("train_epochs", 0)
+    if not batches or options.train_minutes or options.train_steps != TrainingOptions.train_steps:
+        return options
+    steps = max(math.ceil(batches / batches_per_step), _MIN_DEFAULT_STEPS)
+    logger.info("Training takes %d steps, for train_epochs=%g.", steps, run.hparams.train_epochs)
+    return dataclasses.replace(options, train_steps=steps)

@@ -49,12 +49,14 @@ _BITS = (
 )
 
 CASES = {
+    "bart": Case("parallel_text", "bart_base", f"{_TEXT},max_positions=40,max_length=39"),
     "basic_fc_relu": Case("image_folder", "basic_fc_small", "hidden_size=16,batch_size=2"),
     "bert": Case(
         "labeled_text", "bert_tiny", f"{_TEXT},max_positions=40,max_length=39", "wordpiece"
     ),
     "cycle_gan": Case("parallel_text", "cycle_gan_cipher", "hidden_size=8,batch_size=64"),
     "glow": Case("image_folder_rev", "glow_tiny", _FLOW),
+    "gpt2": Case("plain_text", "gpt2_small", f"{_TEXT},max_positions=40,max_length=40"),
     "imagetransformer": Case(
         "image_folder_rev", "imagetransformer_minutes", f"{_PIXELS},num_decoder_layers=1"
     ),
@@ -92,6 +94,7 @@ CASES = {
         "revnet_38_cifar",
         "num_channels_init_block=8,num_channels=[4,7],num_layers_per_block=[1,1],batch_size=2",
     ),
+    "t5": Case("parallel_text", "t5_small", _TEXT),
     "text_cnn": Case("labeled_text", "text_cnn_base", "hidden_size=8,num_filters=4,batch_size=64"),
     "transformer": Case("parallel_text", "transformer_tiny", _TEXT),
     "transformer_encoder": Case("labeled_text", "transformer_labels", _TEXT),
@@ -120,6 +123,9 @@ def _sources(problem, folder):
     if problem == "parallel_text":
         source.write_text("".join(f"{text}\t{text[::-1]}\n" for text in texts))
         return [f"--pairs={source.rename(source.with_suffix('.tsv'))}", "--columns=1,2"]
+    if problem == "plain_text":
+        source.write_text("".join(f"{text}\n" for text in texts))
+        return [f"--source={source}"]
     if problem == "labeled_text":
         source.write_text("text,label\n" + "".join(f"{one},{'dog' in one}\n" for one in texts))
         return [f"--source={source.rename(source.with_suffix('.csv'))}"]

@@ -56,7 +56,8 @@ class LanguagemodelPtb10k(Text2SelfProblem):
     def eval_metrics(self) -> list[str]:
         if self.vocab_type == VocabType.CHARACTER:
             return [*super().eval_metrics(), Metrics.WORD_PERPLEXITY, Metrics.BITS_PER_CHARACTER]
-        if self._encoders and self._encoders["targets"].decode([PAD_ID]) != PAD:
+        encoder = (self._encoders or {}).get("targets")
+        if isinstance(encoder, TokenTextEncoder) and encoder.decode([PAD_ID]) != PAD:
             return super().eval_metrics()  # A loss without `the` is no perplexity of the text.
         return [*super().eval_metrics(), Metrics.PERPLEXITY, Metrics.WORD_PERPLEXITY]
 

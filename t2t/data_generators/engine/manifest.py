@@ -67,6 +67,7 @@ class Manifest:
     def changes(self, problem: Any, seed: int) -> list[str]:
         """Returns the names of the flags that have other values now."""
         now = datagen_settings(problem, seed)
+        now.setdefault("vocab_file", None)
         return [name for name in now if name != "t2t" and self.settings.get(name) != now[name]]
 
     @staticmethod
@@ -126,6 +127,8 @@ def file_stamp(path: str) -> str:
 
 def datagen_settings(problem: Any, seed: int) -> dict[str, Any]:
     options = {name: getattr(problem, name) for name in problem.datagen_options}
+    if source := getattr(problem, "pretrained_vocabulary", None):
+        options["vocab_file"] = source
     fixed = {"problem": problem.dataset_filename(), "random_seed": seed, "t2t": t2t.__version__}
     return fixed | options
 

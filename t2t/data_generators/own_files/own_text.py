@@ -21,6 +21,7 @@ from t2t.data_generators.text2text import Samples, Text2TextProblem, splits
 from t2t.errors import UserError
 from t2t.io import files
 from t2t.io.progress import track
+from t2t.text.pretrained_encoder import for_side
 
 logger = logging.getLogger(__name__)
 
@@ -114,6 +115,9 @@ class OwnTextProblem(Text2TextProblem):
         self._scan()
         self._side_encoders = self._create_vocabularies(data_dir)
         self._lengths = {side: collections.Counter[int]() for side in self._text_sides}
+        for side, encoder in self._side_encoders.items():
+            texts = (sample[side] for sample in self._train)
+            own_vocabularies.check_coverage(encoder, texts, side)
         super().generate_data(data_dir, tmp_dir, task_id)
         for side, counts in self._lengths.items():
             if counts:
@@ -179,7 +183,10 @@ class OwnTextProblem(Text2TextProblem):
         return self._by_side({side: own_vocabularies.load(path) for side, path in paths.items()})
 
     def _by_side(self, encoders: dict[str, Any]) -> dict[str, Any]:
-        return {side: encoders.get(side) or encoders[SHARED] for side in self._text_sides}
+        return {
+            side: encoders.get(side) or for_side(encoders[SHARED], side)
+            for side in self._text_sides
+        }
 
     def _readable_files(self, paths: Sequence[str | None]) -> list[str]:
         """Returns the files that were given, vocabularies included, if all can be read."""

@@ -3,6 +3,7 @@
 A name is `vocab.PROBLEM[.inputs|.targets][.SIZE].KIND`. Without a side, it serves all sides.
 """
 
+import collections
 import itertools
 import logging
 import os
@@ -31,6 +32,7 @@ SUBWORDS, SENTENCEPIECE, CHARACTERS, TOKENS = "subwords", "sentencepiece", "char
 WORDPIECE = "wordpiece"
 
 _MAX_SUBWORD_LENGTH = 200
+_TEXTS_TO_CHECK, _MAX_UNKNOWN_SHARE = 50_000, 0.005
 _UNKNOWN_TOKENS = ("<UNK>", "<unk>", "[UNK]", "UNK")
 _SUBWORDS_FOR_PADDING = ("<pad>_", "<pad>", "")  # The last two are in old vocabularies.
 _KINDS = "|".join([SUBWORDS, SENTENCEPIECE, CHARACTERS, TOKENS, WORDPIECE, PRETRAINED])
@@ -138,6 +140,29 @@ def adopt(stem: str, given: str, takes_pairs: bool = False) -> Any:
         files.copy(given, f"{stem}.{kind}")
     logger.info("Using %s (%s, %s ids).", given, kind, f"{encoder.vocab_size:,}")
     return encoder
+
+
+def check_coverage(encoder: Any, texts: Iterable[str], side: str) -> None:
+    """A pretrained vocabulary turns the characters that it lacks into one token, and loses them."""
+    if not isinstance(encoder, PretrainedEncoder) or encoder.unknown_id is None:
+        return
+    letters = collections.Counter[str]()
+    for text in itertools.islice(texts, _TEXTS_TO_CHECK):
+        letters.update(text)
+    lost = {one: n for one, n in letters.most_common() if encoder.unknown_id in encoder.encode(one)}
+    share, shown = sum(lost.values()) / max(letters.total(), 1), " ".join(list(lost)[:12])
+    if share > _MAX_UNKNOWN_SHARE:
+        raise UserError(
+            f"The pretrained vocabulary lacks {share:.1%} of the characters in the {side}, such as "
+            f"{shown}, so the model could not learn this text. Choose one that knows the language, "
+            "such as NLLB, mT5 or ByT5."
+        )
+    if lost:
+        logger.warning(
+            "The pretrained vocabulary lacks %s of the %s characters in the %s, such as %s. The "
+            "model can neither read nor write them.",
+            *(f"{sum(lost.values()):,}", f"{letters.total():,}", side, shown),
+        )
 
 
 def is_copy_of(path: str, given: str) -> bool:

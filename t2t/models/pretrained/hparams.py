@@ -32,7 +32,7 @@ def pretrained_base() -> HParams:
         relu_dropout=0.0,
         label_smoothing=0.0,
         batch_size=512,
-        train_epochs=3,
+        train_epochs=3.0,
         optimizer="adam_w",
         optimizer_adam_beta1=0.9,
         optimizer_adam_beta2=0.98,
