@@ -115,7 +115,7 @@ def test_nothing_is_read_or_written_past_the_table_of_positions(engine):
     [ids] = model.decode(["~" * 70], force_decode_length=True, **options)
     assert len(ids.split()) == 10
     with pytest.raises(UserError, match="the limit is 80"):
-        model.decode(["~" * 80], max_input_size=500)
+        model.decode(["~" * 80])
     with pytest.raises(UserError, match="the limit is 80"):
         model.score(["~" * 50], ["~" * 50])
 
