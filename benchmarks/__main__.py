@@ -17,6 +17,7 @@ from benchmarks import (
     image_generation_rows,
     image_rows,
     memory_rows,
+    pretrained_rows,
     recipe_rows,
     report,
     serving_row,
@@ -55,6 +56,7 @@ ROWS = {
     **glow_rows.ROWS,
     "world_model": world_model_row.world_model,
     **bert_rows.ROWS,
+    **pretrained_rows.ROWS,
     **gpu_rows.ROWS,
 }
 _TRAIN_MINUTES, _GPU_TRAIN_MINUTES = 9.0, 2.25

@@ -68,7 +68,8 @@ class Bench:
         if side == "t2t":  # What its script does, so that t2t need not be installed.
             module = f"t2t.bin.{name.removeprefix('t2t-').replace('-', '_')}"
             program = [python, "-c", f"import sys, {module}; sys.exit({module}.COMMAND.main())"]
-        return self._run([*program, *(f"--{flag}={value}" for flag, value in flags.items())])
+        given = ((flag, one) for flag, value in flags.items() for one in _listed(value))
+        return self._run([*program, *(f"--{flag}={value}" for flag, value in given)])
 
     def train(self, **flags: object) -> Measure:
         """Times t2t-trainer, with its scores as the details.
@@ -181,6 +182,11 @@ def resident_bytes(pid: int) -> int:
 @functools.cache
 def _original_bin(reference: Path) -> Path:
     return Path(_set_up(reference / "install").splitlines()[-1])
+
+
+def _listed(value: object) -> list[object]:
+    """A list stands for a flag that is repeated."""
+    return value if isinstance(value, list) else [value]
 
 
 @functools.cache

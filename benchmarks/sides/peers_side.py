@@ -79,9 +79,66 @@ def bert_states(model: str, pairs: str, states: str) -> dict[str, Any]:
     return {"seconds": seconds}
 
 
+def generate(
+    model: str, lines: list[str], beam_size: int, extra_length: int, batch_size: int
+) -> dict[str, Any]:
+    """Batches lines of similar length. Only the search's own settings apply, as in t2t."""
+    import torch
+    import transformers
+
+    torch.set_num_threads(_cores())
+    has_inputs = transformers.AutoConfig.from_pretrained(model).is_encoder_decoder
+    kind = transformers.AutoModelForSeq2SeqLM if has_inputs else transformers.AutoModelForCausalLM
+    network = kind.from_pretrained(model, use_safetensors=True)
+    network.generation_config.update(min_length=0, no_repeat_ngram_size=0, forced_eos_token_id=None)
+    side = "right" if has_inputs else "left"
+    tokenizer = transformers.AutoTokenizer.from_pretrained(model, padding_side=side)
+    tokenizer.pad_token = tokenizer.pad_token or tokenizer.eos_token
+
+    def decode(texts: list[str]) -> list[str]:
+        order = sorted(set(texts), key=lambda text: len(tokenizer(text)["input_ids"]))
+        outputs = {}
+        for start in range(0, len(order), batch_size):
+            batch = tokenizer(
+                part := order[start : start + batch_size], padding=True, return_tensors="pt"
+            )
+            width = batch["input_ids"].shape[1]
+            limit = extra_length + width * has_inputs
+            ids = network.generate(**batch, num_beams=beam_size, max_new_tokens=limit)
+            found = tokenizer.batch_decode(
+                ids[:, 0 if has_inputs else width :], skip_special_tokens=True
+            )
+            outputs.update(zip(part, found, strict=True))
+        return [outputs[text] for text in texts]
+
+    decode(lines[:1])
+    seconds, outputs = timing.timed(decode, lines)
+    return {"seconds": seconds, "outputs": outputs}
+
+
+def t5_step(model: str, rows: int, length: int, repeats: int) -> dict[str, Any]:
+    """With the fused AdamW and the clipping that the library's Trainer has by default."""
+    import torch
+    import transformers
+
+    torch.set_num_threads(_cores())
+    network = transformers.AutoModelForSeq2SeqLM.from_pretrained(model).train()
+    optimizer = torch.optim.AdamW(network.parameters(), 1e-4, weight_decay=0.0, fused=True)
+    batch = timing.random_batch(rows, length, network.config.vocab_size)
+    inputs, labels = (torch.from_numpy(ids).long() for ids in batch.values())
+
+    def update() -> None:
+        network(input_ids=inputs, labels=labels, use_cache=False).loss.backward()
+        torch.nn.utils.clip_grad_norm_(network.parameters(), 1.0)
+        optimizer.step()
+        optimizer.zero_grad()
+
+    return {"seconds": timing.median_seconds(update, repeats)}
+
+
 def _cores() -> int:
     return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
 
 
 if __name__ == "__main__":
-    timing.main(vocabulary, encode, step, sgemm, bert_states)
+    timing.main(vocabulary, encode, step, sgemm, bert_states, generate, t5_step)
