@@ -29,7 +29,9 @@ def pretrained_lines(bench: Bench) -> Iterator[Result]:
         theirs = bench.call("peers", "generate", **job, batch_size=_PEER_BATCH)
         yield Result(work, "transformers", _timing(theirs))
         for engine in ("keras", "ctranslate2"):
-            ours = bench.call("pretrained", "decode", **job, engine=engine, backend="tensorflow")
+            ours = bench.call(
+                "pretrained", "decode", **job | {"model": f"hf://{model}"}, engine=engine
+            )
             yield Result(work, f"t2t, {engine}", _timing(ours), "99% equal", _equal(ours, theirs))
 
 
@@ -44,11 +46,14 @@ def t5_decoding(bench: Bench) -> Iterator[Result]:
         return Result("t5-small, beam 4, 200 sentences", side, _timing(measure), goal, note)
 
     yield result("transformers", bench.call("peers", "generate", **job, batch_size=_PEER_BATCH))
-    for side, engine, backend, goal in [
-        ("t2t", "keras", "tensorflow", "1.5x"),
-        ("t2t, ctranslate2", "ctranslate2", "tensorflow", "4x"),
+    int8 = {"format": "ctranslate2", "quantize": "int8", "export_dir": bench.work / "int8"}
+    bench.command("t2t", "t2t-exporter", output_dir=f"hf://{_T5}", **int8)
+    for side, model, engine, goal in [
+        ("t2t", f"hf://{_T5}", "keras", "1.5x"),
+        ("t2t, ctranslate2", f"hf://{_T5}", "ctranslate2", "4x"),
+        ("t2t, int8 export", int8["export_dir"], "ctranslate2", ""),
     ]:
-        measure = bench.call("pretrained", "decode", **job, engine=engine, backend=backend)
+        measure = bench.call("pretrained", "decode", **job | {"model": model}, engine=engine)
         yield result(side, measure, goal)
 
 

@@ -9,13 +9,11 @@ from t2t import runtime
 from t2t.tensors import Spec
 
 
-def decode(
-    model: str, lines: list[str], engine: str, backend: str, **options: Any
-) -> dict[str, Any]:
-    """Each line is decoded whole, as `transformers` does. JAX's shapes are compiled beforehand."""
-    loaded = t2t.load(f"hf://{model}", engine=engine, backend=backend)
+def decode(model: str, lines: list[str], engine: str, **options: Any) -> dict[str, Any]:
+    """Each line is decoded whole, as `transformers` does."""
+    loaded = t2t.load(model, engine=engine)
     options["split_sentences"] = False
-    loaded.decode(lines if backend == "jax" else lines[:1], **options)
+    loaded.decode(lines[:1], **options)
     seconds, outputs = timing.timed(lambda: loaded.decode(lines, **options))
     return {"seconds": seconds, "outputs": outputs}
 

@@ -200,7 +200,7 @@ def test_a_killed_command_ends_with_the_same_data_and_weights(tmp_path):
         lambda: (run / "model.ckpt-20.safetensors").exists(),
         lambda: (data / ".gym_rollouts.staging").exists(),
     ]
-    script = "from t2t.bin.world_model import COMMAND; COMMAND.main()"
+    script = "from t2t.bin.world_model import COMMAND; exit(COMMAND.main())"
     for has_come in moments:
         command = [sys.executable, "-c", script, *flags("killed")]
         with subprocess.Popen(command, cwd=Path(__file__).parents[2]) as process:
@@ -209,8 +209,10 @@ def test_a_killed_command_ends_with_the_same_data_and_weights(tmp_path):
             process.kill()
         assert process.returncode == -signal.SIGKILL
 
+    # This process may have imported TensorFlow without oneDNN, which rounds differently.
     for name in ("killed", "calm"):
-        assert world_model.COMMAND.main(flags(name)) == 0
+        command = [sys.executable, "-c", script, *flags(name)]
+        subprocess.run(command, cwd=Path(__file__).parents[2], check=True)
     assert contents(data) == contents(tmp_path / "calm/data")
     assert (run / "world_model_step_counter").read_text() == "120 -1"
     last = "model.ckpt-120.safetensors"
