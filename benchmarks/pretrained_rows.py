@@ -1,6 +1,7 @@
-"""Pretrained models beside `transformers`, fine-tuning on a memory, and domain adaptation."""
+"""Pretrained models beside `transformers`, and the ways to learn from few pairs."""
 
 from collections.abc import Iterator
+from pathlib import Path
 from typing import Any
 from xml.etree import ElementTree
 
@@ -8,8 +9,11 @@ from benchmarks import decoding_rows
 from benchmarks.bench import Bench, Measure, bleu, read_lines
 from benchmarks.report import Result
 
+Pairs = list[tuple[str, str]]
+Files = list[Path]  # Of sources, and of targets.
+
 _T5, _TO_GERMAN = "google-t5/t5-small", "translate English to German: "
-_FINETUNING_MINUTES, _ADAPTATION_MINUTES = 10, 2
+_FINETUNING_MINUTES, _STEPS = 10, 500
 _PEER_BATCH = 32
 
 
@@ -74,34 +78,27 @@ def t5_step(bench: Bench) -> Iterator[Result]:
 def t5_finetuning(bench: Bench) -> Iterator[Result]:
     """Ten minutes of t5-small on TICO-19 English-French, scored on held-out documents."""
     splits, prefix = tico_splits(bench), "translate English to French: "
-    sources, references = map(list, zip(*splits["test"], strict=True))
-    files = {
-        name: bench.write_lines(f"{name}.tsv", map("\t".join, splits[name])) for name in splits
-    }
+    train, dev = (_columns(bench, name, splits[name]) for name in ("train", "dev"))
+    flags = {"warm_start_from": f"hf://{_T5}", "train_minutes": _FINETUNING_MINUTES}
+    measure = _train(bench, "run", [train], dev, **flags, source_prefix=prefix)
 
     def score(model: Any) -> float:
-        flags = {"output_dir": model, "source_prefix": prefix, "engine": "ctranslate2"}
-        return bleu(bench.decode(sources, **flags), references)
+        return _score(bench, splits["test"], output_dir=model, source_prefix=prefix)
 
-    measure = bench.train(
-        generate_data=True, problem="parallel_text", pairs=files["train"], dev_pairs=files["dev"],
-        columns="1,2", data_dir=bench.work / "data", output_dir=bench.work / "run",
-        warm_start_from=f"hf://{_T5}", source_prefix=prefix, train_minutes=_FINETUNING_MINUTES,
-    )  # fmt: skip
     note = (
         f"BLEU {score(f'hf://{_T5}'):.2f} untouched and {score(bench.work / 'run'):.2f} at step "
-        f"{measure.details['step']}, from {len(splits['train']):,} pairs, on {len(sources)}"
+        f"{measure.details['step']}, from {len(splits['train']):,} pairs, on {len(splits['test'])}"
     )
     yield Result("Fine-tuning t5-small on TICO-19", "t2t", measure, "2 BLEU more", note)
 
 
-def tico_splits(bench: Bench) -> dict[str, list[tuple[str, str]]]:
+def tico_splits(bench: Bench) -> dict[str, Pairs]:
     """Of each five documents in the file's order, the second is for dev and the fifth for test."""
-    documents: dict[str, list[tuple[str, str]]] = {}
+    documents: dict[str, Pairs] = {}
     for unit in ElementTree.parse(bench.data("wmt/tmx") / "all.en-fr.tmx").iter("tu"):
         source, target = (" ".join((one.text or "").split()) for one in unit.iter("seg"))
         documents.setdefault(unit.attrib["tuid"].partition(":")[0], []).append((source, target))
-    splits: dict[str, list[tuple[str, str]]] = {"train": [], "dev": [], "test": []}
+    splits: dict[str, Pairs] = {"train": [], "dev": [], "test": []}
     for number, pairs in enumerate(documents.values()):
         splits[{1: "dev", 4: "test"}.get(number % 5, "train")] += pairs[
             : 1 if bench.quick else None
@@ -109,49 +106,81 @@ def tico_splits(bench: Bench) -> dict[str, list[tuple[str, str]]]:
     return splits
 
 
+def tico_from_scratch(bench: Bench) -> Iterator[Result]:
+    """The default Transformer on the same pairs and held-out documents."""
+    splits = tico_splits(bench)
+    train, dev = (_columns(bench, name, splits[name]) for name in ("train", "dev"))
+    measure = _train(bench, "run", [train], dev, train_steps=_STEPS)
+    note = f"BLEU {_score(bench, splits['test'], output_dir=bench.work / 'run'):.2f}"
+    yield Result("TICO-19 from scratch", "t2t", measure, note=note)
+
+
 def adaptation(bench: Bench) -> Iterator[Result]:
-    """Two minutes of news for the original's model of captions, with and without captions."""
+    """Adapts the original's model of captions to news, with and without captions mixed in."""
     run = decoding_rows.trained(bench)
     years = [f"newstest{year}" for year in range(2009, 2021) if year != 2013]
-    texts = {
-        "news": [
-            [line for stem in years for line in _news(bench, f"{stem}.{code}")]
-            for code in ("eng", "deu")
-        ],
-        "news_dev": [_news(bench, f"newstest2013.{code}", 1000) for code in ("eng", "deu")],
-        "captions": [bench.captions(f"train.{code}") for code in ("en", "de")],
-        "captions_dev": [
-            bench.captions(f"val.{code}")[: 8 if bench.quick else None] for code in ("en", "de")
-        ],
-    }
-
-    def files(*names: str) -> list[list[Any]]:
-        return [[bench.write_lines(f"{one}.{n}", texts[one][n]) for one in names] for n in (0, 1)]
+    news = _columns(bench, "news", [pair for stem in years for pair in _news_pairs(bench, stem)])
+    captions = _columns(bench, "captions", _captions(bench, "train"))
+    dev = {"news": _news_pairs(bench, "newstest2013")[:1000], "captions": _captions(bench, "val")}
 
     def scores(**model: Any) -> str:
-        found = {
-            name: bleu(
-                bench.decode(texts[f"{name}_dev"][0], **model, engine="ctranslate2"),
-                texts[f"{name}_dev"][1],
-            )
-            for name in ("news", "captions")
-        }
-        return "BLEU {news:.1f} on news and {captions:.1f} on captions".format(**found)
+        found = (f"{_score(bench, pairs, **model):.1f} on {name}" for name, pairs in dev.items())
+        return f"BLEU {' and '.join(found)}"
 
-    before, work = scores(**run), "Adapting captions_tiny to news"
+    before = scores(**run)
     [vocabulary] = run["data_dir"].glob("vocab.*")
-    for label, corpora in {"news alone": ["news"], "with captions": ["news", "captions"]}.items():
-        (sources, targets), [[dev_source], [dev_target]] = files(*corpora), files("news_dev")
-        measure = bench.train(
-            generate_data=True, problem="parallel_text", source=sources, target=targets,
-            dev_source=dev_source, dev_target=dev_target, vocab_file=vocabulary,
-            **({"corpus_weights": "1,1"} if len(corpora) > 1 else {}),
-            data_dir=bench.work / f"data {label}", output_dir=bench.work / label,
-            warm_start_from=run["output_dir"], t2t_usr_dir=run["t2t_usr_dir"],
-            hparams_set="captions_tiny", train_minutes=_ADAPTATION_MINUTES,
-        )  # fmt: skip
+    flags = {"vocab_file": vocabulary, "warm_start_from": run["output_dir"], "train_steps": _STEPS}
+    for label, corpora, weights in [
+        ("news alone", [news], {}),
+        ("with captions", [news, captions], {"corpus_weights": "3,1"}),
+    ]:
+        dev_files = _columns(bench, "dev", dev["news"])
+        measure = _train(bench, label, corpora, dev_files, **flags, **weights)
         note = f"{scores(output_dir=bench.work / label)}. Before: {before}."
-        yield Result(work, f"t2t, {label}", measure, note=note)
+        yield Result("Adapting captions_tiny to news", f"t2t, {label}", measure, note=note)
+
+
+def back_translation(bench: Bench) -> Iterator[Result]:
+    """3,000 pairs of Multi30k, alone and with the back-translations of its other German lines."""
+    pairs, dev = _captions(bench, "train"), _columns(bench, "dev", _captions(bench, "val"))
+    split = len(pairs) // 2 if bench.quick else 3000
+    real, german = _columns(bench, "real", pairs[:split]), [text for _, text in pairs[split:]]
+    _train(bench, "backward", [real[::-1]], dev[::-1], train_steps=_STEPS)
+    english = bench.decode(german, output_dir=bench.work / "backward", engine="ctranslate2")
+    synthetic = _columns(bench, "synthetic", list(zip(english, german, strict=True)))
+    tagged = {"source_prefix": ["", "<BT> "], "corpus_weights": "1,3"}
+    for label, corpora, flags in [("real", [real], {}), ("tagged", [real, synthetic], tagged)]:
+        measure = _train(bench, f"{label} run", corpora, dev, **flags, train_steps=_STEPS)
+        test = _captions(bench, "test_2016_flickr")
+        note = f"BLEU {_score(bench, test, output_dir=bench.work / f'{label} run'):.1f}"
+        yield Result("3,000 pairs of Multi30k", f"t2t, {label}", measure, note=note)
+
+
+def _train(bench: Bench, run: str, corpora: list[Files], dev: Files, **flags: Any) -> Measure:
+    sources, targets = map(list, zip(*corpora, strict=True))
+    return bench.train(
+        generate_data=True, problem="parallel_text", source=sources, target=targets,
+        dev_source=dev[0], dev_target=dev[1], data_dir=bench.work / f"{run} data",
+        output_dir=bench.work / run, **flags,
+    )  # fmt: skip
+
+
+def _score(bench: Bench, pairs: Pairs, **model: Any) -> float:
+    sources, references = map(list, zip(*pairs, strict=True))
+    return bleu(bench.decode(sources, **model, engine="ctranslate2"), references)
+
+
+def _columns(bench: Bench, name: str, pairs: Pairs) -> Files:
+    return [bench.write_lines(f"{name}.{n}", (pair[n] for pair in pairs)) for n in (0, 1)]
+
+
+def _captions(bench: Bench, stem: str) -> Pairs:
+    pairs = zip(bench.captions(f"{stem}.en"), bench.captions(f"{stem}.de"), strict=True)
+    return list(pairs)[: 20 if bench.quick else None]
+
+
+def _news_pairs(bench: Bench, stem: str) -> Pairs:
+    return list(zip(_news(bench, f"{stem}.eng"), _news(bench, f"{stem}.deu"), strict=True))
 
 
 def _news(bench: Bench, name: str, count: int | None = None) -> list[str]:
@@ -168,5 +197,9 @@ def _equal(ours: Measure, theirs: Measure) -> str:
 
 
 ROWS = {
-    row.__name__: row for row in (pretrained_lines, t5_decoding, t5_step, t5_finetuning, adaptation)
+    row.__name__: row
+    for row in (
+        *(pretrained_lines, t5_decoding, t5_step, t5_finetuning),
+        *(tico_from_scratch, adaptation, back_translation),
+    )
 }

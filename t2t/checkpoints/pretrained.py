@@ -31,6 +31,7 @@ logger = logging.getLogger(__name__)
 
 _REVISION = 1  # Raise it when the conversion changes, so that caches are made anew.
 _CONFIG, _WEIGHTS = "config.json", "model.safetensors"
+_ANY_WEIGHTS = (_WEIGHTS, f"{_WEIGHTS}.index.json", "pytorch_model.bin")
 # With any of these, the weights need code that t2t lacks.
 _OWN_CODE = ("auto_map", "pruned_heads", "quantization_config")
 _INHERITED = ("source_language", "source_start_ids", "target_language", "target_start_ids")
@@ -57,7 +58,7 @@ def find(path: str) -> str | None:
     if hub.is_address(path):
         return path
     folder = (os.path.dirname(path) or ".") if os.path.basename(path) == _WEIGHTS else path
-    has_files = path and (hub.find(folder, _CONFIG) or hub.find(folder, _WEIGHTS))
+    has_files = path and any(hub.find(folder, name) for name in _ANY_WEIGHTS)
     is_ours = has_files and (checkpoint.newest(folder) or run_folder.is_native(folder))
     return folder if has_files and not is_ours else None
 

@@ -28,8 +28,9 @@ def separate(text: str, options: HParams, experiment: Experiment) -> tuple[str, 
     """
     usual, start = default(options, experiment), text.lstrip()
     known = [usual] if options.source_prefix else experiment.source_prefixes
-    if typed := max((one for one in known if one and start.startswith(one)), key=len, default=""):
-        return typed, start.removeprefix(typed)
+    for prefix in sorted(filter(None, known), key=len, reverse=True):
+        if prefix.strip() and start.startswith(prefix.lstrip()):
+            return prefix, start.removeprefix(prefix.lstrip())
     if experiment.is_as_published and not usual and (found := _PUBLISHED.match(start)):
         return found[0], start[found.end() :]
     if usual is None and start:

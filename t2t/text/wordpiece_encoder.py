@@ -74,7 +74,7 @@ class WordPieceEncoder(TextEncoder):
         if not alphabet:
             raise UserError("There is no text to learn a vocabulary from.")
         inner = [one for one in alphabet if len(_words(tokenizer, f"a{one}")) == 1]
-        trainer = import_extra("tokenizers.trainers", "bert").WordPieceTrainer(
+        trainer = import_extra("tokenizers.trainers", "pretrained").WordPieceTrainer(
             vocab_size=max(target_size - FIRST_PIECE_ID, 1),
             # Otherwise it numbers these at random, and the numbers break ties between merges.
             special_tokens=[*alphabet, *(CONTINUATION + one for one in inner)],
@@ -140,11 +140,11 @@ class WordPieceEncoder(TextEncoder):
 
 
 def _tokenizer(spelling: Spelling, entries: Sequence[str]) -> Any:
-    library = import_extra("tokenizers", "bert")
+    library = import_extra("tokenizers", "pretrained")
     if not hasattr(library, "trainers"):
         raise UserError(
             f"t2t needs the trainers and offsets that tokenizers {library.__version__} lacks. "
-            'Install t2t\'s bert extra: in a clone of t2t, pip install ".[bert]"'
+            'Install t2t\'s pretrained extra: in a clone of t2t, pip install ".[pretrained]"'
         )
     ids = {entry: id_ for id_, entry in enumerate(entries)}
     tokenizer = library.Tokenizer(

@@ -1,7 +1,5 @@
 """Fine-tuning, whole and with LoRA, and what becomes of the run."""
 
-import json
-
 import numpy as np
 import pytest
 
@@ -130,7 +128,7 @@ def test_text_that_the_vocabulary_cannot_spell_is_refused(tmp_path):
 
 
 def test_a_pretrained_folder_is_never_trained_into(tmp_path):
-    (tmp_path / "config.json").write_text(json.dumps({"model_type": "t5"}))
+    (tmp_path / "model.safetensors").touch()
     with pytest.raises(UserError, match="Give it as --warm_start_from"):
         t2t.train(problem="parallel_text", data_dir=tmp_path, output_dir=tmp_path)
-    assert [path.name for path in tmp_path.iterdir()] == ["config.json"]
+    assert [path.name for path in tmp_path.iterdir()] == ["model.safetensors"]
