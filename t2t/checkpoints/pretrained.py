@@ -4,7 +4,6 @@ Every command then reads it as it reads any run. The module that `Family.hub_nam
 model. It has `MODEL_TYPES`, and `convert(config, weights)`, which returns a `Converted`.
 """
 
-import dataclasses
 import hashlib
 import importlib
 import json
@@ -23,6 +22,7 @@ from t2t.errors import UserError
 from t2t.hparams import keys
 from t2t.io import files, hub
 from t2t.models import family
+from t2t.models.family import Converted
 from t2t.text import hub_tokenizers
 from t2t.text.pretrained_encoder import PretrainedEncoder, for_side
 from t2t.text.text_encoder import PAD_ID
@@ -40,17 +40,6 @@ _BY_TOKEN = ("inputs/embedding/table", "targets/embedding/table", _SOFTMAX, _BIA
 # Padding that t2t adds is a copy of the EOS, whose logit lies this far below that of the EOS.
 _PADDING_BIAS = -100.0
 _EXTRA_BYTES = 400  # By how much an output may exceed its input, where each byte is a token.
-
-
-@dataclasses.dataclass(frozen=True)
-class Converted:
-    """A model under t2t's names, with its tokens still in its own order."""
-
-    hparams_set: str
-    hparams: dict[str, Any]  # What differs from the set.
-    weights: dict[str, np.ndarray]
-    target_start: list[int]
-    translates: bool = False  # Whether it was trained on single sentences.
 
 
 def find(path: str) -> str | None:

@@ -94,7 +94,7 @@ def read_weights(source: str) -> dict[str, np.ndarray]:
     import ml_dtypes  # noqa: F401  It gives NumPy the type bfloat16.
     import safetensors.numpy
 
-    weights = {}
+    weights: dict[str, np.ndarray] = {}
     for path in weight_files(source):
         try:
             weights |= safetensors.numpy.load_file(files.local_copy(path))

@@ -49,7 +49,7 @@ class Linear(Layer):
         self.adapter: LowRankAdapter | None = None
 
     def add_adapter(self, rank: int, scale: float) -> None:
-        self.adapter = LowRankAdapter(*self.kernel.shape, rank, scale)
+        self.adapter = LowRankAdapter(self.kernel.shape[0], self.kernel.shape[1], rank, scale)
 
     def call(self, x: Tensor) -> Tensor:
         y = project(x, self.kernel)

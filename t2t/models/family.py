@@ -117,6 +117,17 @@ class Family:
         ]
 
 
+@dataclasses.dataclass(frozen=True)
+class Converted:
+    """What a `hub_names` module makes of a checkpoint. Its tokens keep their own order."""
+
+    hparams_set: str
+    hparams: dict[str, Any]  # What differs from the set.
+    weights: dict[str, Any]
+    target_start: list[int]
+    translates: bool = False  # Whether it was trained on single sentences.
+
+
 def _key_set(names: Iterable[str]) -> frozenset[str]:
     if isinstance(names, str):
         raise UserError(f"A family takes a tuple of hparam names, such as ({names!r},).")

@@ -23,25 +23,25 @@ def prepare(model: "Model") -> None:
     from t2t.layers.linear import Linear
     from t2t.models.weights import named_weights
 
-    hparams = keys.OPTIONAL | model.hparams.values()
-    if not (hparams["lora_rank"] or hparams["freeze"]):
+    if not (model.hparams.get("lora_rank") or model.hparams.get("freeze")):
         return
+    hparams = HParams(**keys.OPTIONAL | model.hparams.values())
     weights = named_weights(model)
-    frozen = _matching(hparams, "freeze", list(weights)) if hparams["freeze"] else []
-    if rank := hparams["lora_rank"]:
+    frozen = _matching("freeze", hparams.freeze, list(weights)) if hparams.freeze else []
+    if rank := hparams.lora_rank:
         linears = {
             id(one.kernel): one for one in model._flatten_layers() if isinstance(one, Linear)
         }
         body = [name for name in weights if not model.is_head(name)]
         kernels = [name for name in body if id(weights[name]) in linears and name not in frozen]
         with precision.building_with(model.dtype_policy):
-            for name in _matching(hparams, "lora_targets", kernels):
-                linears[id(weights[name])].add_adapter(rank, hparams["lora_alpha"] / rank)
+            for name in _matching("lora_targets", hparams.lora_targets, kernels):
+                linears[id(weights[name])].add_adapter(rank, hparams.lora_alpha / rank)
         frozen += body
     for name in frozen:
         weights[name].trainable = False
     if not model.trainable_weights:
-        raise UserError(f"freeze={hparams['freeze']} leaves no weight to train.")
+        raise UserError(f"freeze={hparams.freeze} leaves no weight to train.")
 
 
 def without_adapters(hparams: HParams) -> HParams:
@@ -62,8 +62,8 @@ def merged(weights: Mapping[str, np.ndarray]) -> dict[str, np.ndarray]:
     return result
 
 
-def _matching(hparams: Mapping[str, str], key: str, names: list[str]) -> list[str]:
-    if found := [name for name in names if re.search(hparams[key], name)]:
+def _matching(key: str, pattern: str, names: list[str]) -> list[str]:
+    if found := [name for name in names if re.search(pattern, name)]:
         return found
     examples = f", such as {names[0]} or {names[-1]}" if names else ", and this model has none"
-    raise UserError(f"{key}={hparams[key]} must match a part of the name of a weight{examples}.")
+    raise UserError(f"{key}={pattern} must match a part of the name of a weight{examples}.")

@@ -130,7 +130,7 @@ def predict(
             )
         return [(one["outputs"], one["scores"]) for one in request_fn(texts)]
     codec = codec_for(problem)
-    parts = [codec.split(text) if split_sentences else Paragraph.of(text, False) for text in texts]
+    parts = [codec.split(text, split_sentences) for text in texts]
     predictions = request_fn([codec.encode(one) for part in parts for one in part.sentences])
     answers = ((codec.decode(one["outputs"]), one["scores"]) for one in predictions)
     return [_joined(part, [next(answers) for _ in part.sentences]) for part in parts]

@@ -177,7 +177,7 @@ class _SentencePiece:
         self._finder = re.compile(f"({'|'.join(map(re.escape, sorted(self._special)))})")
 
     def encode(self, text: str) -> list[int]:
-        pieces = []
+        pieces: list[str] = []
         for part in self._finder.split(text):
             pieces += [part] if part in self._special else self._processor.encode_as_pieces(part)
         return [self._rows.get(piece, self._rows[_UNKNOWN]) for piece in pieces]

@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from t2t.checkpoints.pretrained import Converted
+from t2t.models.family import Converted
 from t2t.models.pretrained import hub_names
 from t2t.models.pretrained.hub_names import Weights
 

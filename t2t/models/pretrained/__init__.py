@@ -58,7 +58,7 @@ PRETRAINED = BASE.but(
         rules.NON_NEGATIVE: ("position_offset", "train_epochs"),
         rules.at_least(1): ("max_positions",),
         rules.at_least(4): ("relative_buckets",),
-        rules.Bound(len, "a list of at least one id"): ("target_start_ids",),
+        rules.Bound(bool, "a list of at least one id"): ("target_start_ids",),
     },
     checks=(_check,),
     ctranslate2="t2t.models.pretrained.ctranslate2",

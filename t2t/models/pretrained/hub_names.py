@@ -62,7 +62,7 @@ def token_tables(stored: Weights, embeddings: str, owner: str, is_tied: bool) ->
         raise UserError("it lacks a table of tokens, so it is no model that writes text")
     if not all(np.array_equal(table, other) for other in tables):
         raise UserError("its encoder and its decoder have different embeddings")
-    is_apart = head is not None and not np.array_equal(head, table)
-    return {f"{owner}/embedding/table": table} | (
-        {"targets/softmax/table": head} if is_apart else {}
-    )
+    weights = {f"{owner}/embedding/table": table}
+    if head is not None and not np.array_equal(head, table):
+        weights["targets/softmax/table"] = head
+    return weights

@@ -3,7 +3,7 @@
 from collections.abc import Mapping
 from typing import Any
 
-from t2t.checkpoints.pretrained import Converted
+from t2t.models.family import Converted
 from t2t.models.pretrained import hub_names
 from t2t.models.pretrained.hub_names import Weights
 

@@ -4,7 +4,7 @@ import dataclasses
 import functools
 import math
 import os
-from collections.abc import Callable, Mapping
+from collections.abc import Mapping
 from typing import Any
 
 import numpy as np
@@ -12,13 +12,15 @@ import numpy as np
 from t2t import settings
 from t2t.checkpoints import run_folder
 from t2t.checkpoints.experiment import Experiment, open_run
+from t2t.data_generators.engine.manifest import Manifest
 from t2t.data_generators.image_utils import image_record
 from t2t.data_generators.modality_type import ModalityType
 from t2t.data_generators.task import Task
 from t2t.errors import UserError
 from t2t.exporting import exports
+from t2t.hparams import HParams
 from t2t.inference.decode_hparams import decode_hparams
-from t2t.inference.paragraphs import Paragraph, prefixed_sentences, splits_sentences
+from t2t.inference.paragraphs import Paragraph, prefixed_sentences
 from t2t.io import files, images
 from t2t.io.example import to_example
 from t2t.serving.client.transport import ImageFile
@@ -39,17 +41,19 @@ class ExampleCodec:
     has_inputs: bool
     is_classification: bool
     dummies: Mapping[str, list[Any]]  # Features that the parser demands and the model never reads.
-    # Whether to split sentences, which TF Serving never does. It may read data, so it is lazy.
-    splits: Callable[[], bool]
+    # The settings that decide on sentences and prefixes.
+    settings: tuple[HParams, Experiment] | None
     export: exports.Export | None = None
-    split_with_prefix: Callable[[str], Paragraph] | None = None  # Where a source prefix may apply.
 
-    def split(self, text: str) -> Paragraph:
-        if self.split_with_prefix:
-            return self.split_with_prefix(text)
-        paragraph = Paragraph.of(text)
-        is_split = paragraph.sentences != [text.strip()] and self.splits()
-        return paragraph if is_split else Paragraph.of(text, splits=False)
+    def split(self, text: str, may_split: bool = True) -> Paragraph:
+        """TF Serving neither splits sentences nor, for ids, adds a source prefix."""
+        if not self.settings:
+            return Paragraph.of(text, splits=False)
+        options, run = self.settings
+        may_split &= Paragraph.of(text).sentences != [text.strip()]
+        return prefixed_sentences(
+            text, options if may_split else options.replace(split_sentences=False), run
+        )
 
     def encode(self, text: str) -> Any:
         if isinstance(self.encoders["targets"], ImageEncoder):
@@ -104,24 +108,28 @@ def codec_for(source: Any) -> ExampleCodec:
     is_classification = features["targets"].modality == ModalityType.CLASS_LABEL
     encoders = {name: feature.encoder for name, feature in features.items()}
     dummies = _dummy_features(source, is_classification)
-    splits = functools.partial(_splits_for_problem, source)
-    return ExampleCodec(encoders, source.has_inputs, is_classification, dummies, splits)
+    return ExampleCodec(
+        encoders, source.has_inputs, is_classification, dummies, _settings_of(source)
+    )
 
 
 @functools.lru_cache(maxsize=8)
-def _splits_for_problem(problem: Any) -> bool:
-    """Decides as the decoder does for a run that stored no lengths."""
+def _settings_of(problem: Any) -> tuple[HParams, Experiment] | None:
+    """Returns those of a run of the problem that stored no lengths."""
     if any(isinstance(one.encoder, ImageEncoder) for one in problem.feature_info.values()):
-        return False
+        return None
     task = Task.from_problem_hparams(problem.get_hparams())
     hparams = settings.build_hparams("basic_1", "")
     encoders, data_dir = problem.get_hparams().vocabulary, problem.vocabulary_dir
     run = Experiment("", problem.name, "", None, hparams, data_dir, task, encoders)
     run.problem = problem
     # Without the data, only the export knows whether the user's files held paragraphs.
-    if not run.lengths and problem.name.startswith("parallel_text"):
-        return False
-    return splits_sentences(decode_hparams(), run)
+    if problem.name.startswith("parallel_text"):
+        manifest = Manifest.read(data_dir or "", problem.dataset_filename())
+        run.source_prefixes = tuple(dict.fromkeys(manifest.source_prefixes if manifest else ()))
+        if not run.lengths:
+            return decode_hparams(split_sentences=False), run
+    return decode_hparams(), run
 
 
 @functools.lru_cache(maxsize=8)
@@ -134,19 +142,10 @@ def _of_folder(folder: str) -> ExampleCodec:
     export = exports.read(folder, run_folder.Names()) if exports.find(folder) == folder else None
     run = export.experiment if export else open_run(folder, run_folder.Names())
     options = export.options if export else decode_hparams()
-    splits = functools.partial(splits_sentences, options, run)
-    has_prefix = options.source_prefix or run.source_prefixes or run.is_as_published
-    with_prefix = functools.partial(prefixed_sentences, options=options, run=run)
     task = run.task
     dummies = {"targets": [0]} if task.is_classification else {}
     return ExampleCodec(
-        run.encoders,
-        task.has_inputs,
-        task.is_classification,
-        dummies,
-        splits,
-        export,
-        with_prefix if has_prefix else None,
+        run.encoders, task.has_inputs, task.is_classification, dummies, (options, run), export
     )
 
 
