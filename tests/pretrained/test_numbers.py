@@ -4,9 +4,14 @@ import numpy as np
 import pytest
 from keras import ops
 
+from t2t import backend, loading
+from t2t.checkpoints import restore
+from t2t.checkpoints.run_folder import Names
 from t2t.inference.engine import Request, Search
 from t2t.layers.tables import distance_buckets
+from t2t.models.weights import named_weights
 from t2t.text.text_encoder import EOS_ID
+from t2t.training.train_step import compute_gradients
 from tests.pretrained import tiny
 from tests.pretrained.tiny import NAMES, SOURCES, TARGETS, expected
 
@@ -108,3 +113,34 @@ def test_packed_examples_have_the_losses_of_separate_ones(name):
 def test_the_buckets_of_the_published_t5_have_the_same_edges(is_causal):
     wanted = tiny.EXPECTED[f"buckets/{is_causal}"]
     np.testing.assert_array_equal(distance_buckets(32, 128, is_causal), wanted)
+
+
+@pytest.mark.slow
+@pytest.mark.jax
+@pytest.mark.parametrize("adapters", ["", "lora_rank=2,"])
+def test_recomputed_layers_and_bfloat16_give_the_same_gradients(adapters):
+    batch = {side: padded(as_ids("t5", side)[:2]) for side in ("inputs", "targets")}
+
+    def gradients(hparams):
+        names = Names(hparams=f"{adapters}{hparams}layer_prepostprocess_dropout=0")
+        run, _ = loading.find_member(str(tiny.FIXTURES / "t5"), names)
+        backend.set_random_seed(1)
+        restore.warm_start(run, model := run.build_model(), str(tiny.FIXTURES / "t5"))
+        trained = {
+            k: backend.variable_of(v) for k, v in named_weights(model).items() if v.trainable
+        }
+        compute = backend.function(
+            lambda batch: compute_gradients(model, trained, batch)[0], [model]
+        )
+        return backend.to_numpy(compute(batch))
+
+    plain = gradients("")
+    assert all(np.any(one) != name.endswith("lora/down") for name, one in plain.items())
+    for hparams, tolerance in {
+        "recompute_layers=True,": 1e-4,
+        "activation_dtype=bfloat16,": 0.3,
+    }.items():
+        for name, found in gradients(hparams).items():
+            assert np.linalg.norm(found - plain[name]) <= tolerance * np.linalg.norm(plain[name]), (
+                name
+            )

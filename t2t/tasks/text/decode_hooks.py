@@ -48,7 +48,7 @@ def run_decode_hooks(
     if not scalars:
         return
     logger.info("%s", ", ".join(f"{tag} {value:.4g}" for tag, value in scalars.items()))
-    if exports.find(run.folder):  # An export is never changed.
+    if exports.find(run.folder) or run.is_as_published:  # Neither is ever changed.
         return
     from t2t.io.summaries import SummaryWriter  # TensorBoard is slow to import.
 
