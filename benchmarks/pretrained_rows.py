@@ -129,7 +129,11 @@ def adaptation(bench: Bench) -> Iterator[Result]:
 
     before = scores(**run)
     [vocabulary] = run["data_dir"].glob("vocab.*")
-    flags = {"vocab_file": vocabulary, "warm_start_from": run["output_dir"], "train_steps": _STEPS}
+    flags = {
+        "vocab_file": vocabulary,
+        "warm_start_from": bench.reference / "trained",
+        "train_steps": _STEPS,
+    }
     for label, corpora, weights in [
         ("news alone", [news], {}),
         ("with captions", [news, captions], {"corpus_weights": "3,1"}),
