@@ -20,7 +20,7 @@ _PEER_BATCH = 32
 def pretrained_lines(bench: Bench) -> Iterator[Result]:
     """Greedy outputs of four real models, against those of transformers."""
     news = _news(bench, "newstest2014.eng", 200)
-    articles = [" ".join(news[start : start + 10]) for start in range(0, len(news) // 2, 10)]
+    articles = [" ".join(news[start : start + 5]) for start in range(0, len(news) // 4, 5)]
     cases = {
         _T5: ([_TO_GERMAN + line for line in news], 100),
         "google/flan-t5-small": ([_TO_GERMAN + line for line in news], 100),

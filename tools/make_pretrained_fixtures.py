@@ -23,7 +23,8 @@ NEW_TOKENS = 8
 
 T5 = {"d_model": 16, "d_ff": 24, "num_heads": 2, "num_layers": 2, "decoder_start_token_id": 0}
 T5 |= {"relative_attention_num_buckets": 8, "relative_attention_max_distance": 16}
-GATED = T5 | {"d_kv": 6, "num_decoder_layers": 1, "feed_forward_proj": "gated-gelu"}
+GATED = T5 | {"num_decoder_layers": 1, "feed_forward_proj": "gated-gelu"}
+GATED |= {"num_heads": 3, "d_kv": 6}  # As in flan-t5-small, the heads do not divide the width.
 BART = {"d_model": 16, "encoder_layers": 2, "decoder_layers": 1, "max_position_embeddings": 80}
 BART |= {f"{side}_attention_heads": 2 for side in ("encoder", "decoder")}
 BART |= {f"{side}_ffn_dim": 24 for side in ("encoder", "decoder")}

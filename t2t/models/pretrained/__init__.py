@@ -21,6 +21,8 @@ def _check(hparams: HParams) -> None:
             "This model has layer_preprocess_sequence=n with layer_postprocess_sequence=da, or "
             "none with dan."
         )
+    if hparams.attention_key_channels != hparams.attention_value_channels:
+        raise UserError("This model has attention_key_channels equal to attention_value_channels.")
     if hparams.pos == "buckets" and hparams.max_relative_position <= hparams.relative_buckets // 2:
         raise UserError("max_relative_position must be above half of relative_buckets.")
     starts = max(len(hparams.source_start_ids), len(hparams.target_start_ids) - 1)
@@ -36,7 +38,7 @@ PRETRAINED = BASE.but(
     inert={
         "The model's architecture fixes it.": (
             "add_relative_to_values", "attention_dropout_broadcast_dims",
-            "attention_value_channels", "conv_first_kernel", "ffn_layer",
+            "conv_first_kernel", "ffn_layer",
             "heads_share_relative_embedding", "layer_prepostprocess_dropout_broadcast_dims",
             "proximity_bias", "relu_dropout_broadcast_dims", "self_attention_type",
             "shared_embedding", "shared_embedding_and_softmax_weights", "unidirectional_encoder",

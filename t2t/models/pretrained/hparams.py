@@ -10,6 +10,7 @@ def pretrained_base() -> HParams:
         num_encoder_layers=0,
         num_decoder_layers=0,
         attention_key_channels=0,
+        attention_value_channels=0,
         layer_preprocess_sequence="n",
         layer_postprocess_sequence="da",
         multiply_embedding_mode="",

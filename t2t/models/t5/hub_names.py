@@ -47,6 +47,7 @@ def convert(config: Mapping[str, Any], stored: Weights) -> Converted:
         "filter_size": config["d_ff"],
         "num_heads": config["num_heads"],
         "attention_key_channels": config["num_heads"] * config["d_kv"],
+        "attention_value_channels": config["num_heads"] * config["d_kv"],
         "num_hidden_layers": config["num_layers"],
         "num_decoder_layers": config.get("num_decoder_layers") or 0,
         "norm_epsilon": config.get("layer_norm_epsilon", 1e-6),
