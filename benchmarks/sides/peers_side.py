@@ -105,9 +105,12 @@ def generate(
             width = batch["input_ids"].shape[1]
             limit = extra_length + width * has_inputs
             ids = network.generate(**batch, num_beams=beam_size, max_new_tokens=limit)
-            found = tokenizer.batch_decode(
-                ids[:, 0 if has_inputs else width :], skip_special_tokens=True
-            )
+            # As in t2t, a line's limit follows its own length, and not that of its batch.
+            limits = extra_length + batch["attention_mask"].sum(1) * has_inputs
+            new = [
+                row[1 if has_inputs else width :][:n] for row, n in zip(ids, limits, strict=True)
+            ]
+            found = tokenizer.batch_decode(new, skip_special_tokens=True)
             outputs.update(zip(part, found, strict=True))
         return [outputs[text] for text in texts]
 
