@@ -97,11 +97,12 @@ class Text2TextProblem(Problem):
 
     def get_or_create_vocab(self, data_dir: str, tmp_dir: Any, force_get: bool = False) -> Any:
         """Returns the encoder. A subword vocabulary is built if absent, unless `force_get`."""
-        path = os.path.join(data_dir or "", f"vocab.{self.dataset_filename()}.{EXTENSION}")
-        if self.pretrained_vocabulary and not force_get:
-            hub_tokenizers.read(self.pretrained_vocabulary).untidied().store_to_file(path)
-        if files.exists(path):
-            return PretrainedEncoder.from_file(path)
+        if data_dir and hasattr(self, "name"):  # Only a registered problem has a name.
+            path = os.path.join(data_dir, f"vocab.{self.dataset_filename()}.{EXTENSION}")
+            if self.pretrained_vocabulary and not force_get:
+                hub_tokenizers.read(self.pretrained_vocabulary).untidied().store_to_file(path)
+            if files.exists(path):
+                return PretrainedEncoder.from_file(path)
         if self.vocab_type == VocabType.CHARACTER:
             return ByteTextEncoder()
         if self.vocab_type == VocabType.TOKEN:
