@@ -35,6 +35,7 @@ LOCAL = {
     "io/compression.py": "open streams",
     "io/download.py": "the unfinished download",
     "data_generators/engine/shard_writing.py": "scratch files",
+    "data_generators/own_files/noise.py": "a temporary file of hashes",
     "data_generators/beam_runner.py": "permissions",
     "pipeline/tensorflow_source.py": "tensors.local_paths hands it copies",
     "data_generators/windows.py": "tensors.local_paths hands it copies",
