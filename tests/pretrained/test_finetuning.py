@@ -9,7 +9,7 @@ from t2t.errors import UserError
 from t2t.models import finetuning
 from tests.pretrained.tiny import FIXTURES, LANGUAGES
 
-PAIRS = {"The dog runs.": "Der Hund rennt.", "A cat sits.": "Eine Katze sitzt."}
+PAIRS = {"The dog runs.": "Der Hund.", "A cat sits.": "Zwei."}
 PREFIX = "in German, "
 QUICK = {"xla_compile": False, "local_eval_frequency": 0, "random_seed": 1}
 LEARNS = "batch_size=128,layer_prepostprocess_dropout=0,learning_rate_constant=0.03"
@@ -36,7 +36,7 @@ def finetune(name, folder, **flags):
 def adapted(tmp_path_factory):
     folder = tmp_path_factory.mktemp("adapted")
     hparams = f"{LEARNS},lora_rank=8,lora_alpha=8"
-    finetune("flan_t5", folder, source_prefix=PREFIX, hparams=hparams, train_steps=150)
+    finetune("flan_t5", folder, source_prefix=PREFIX, hparams=hparams, train_steps=250)
     return folder / "run"
 
 
@@ -69,7 +69,7 @@ def test_an_export_has_no_adapters_and_keeps_the_prefix(adapted, tmp_path, forma
 @pytest.mark.slow
 def test_a_run_cannot_change_its_rank_but_can_start_another(adapted, tmp_path):
     with pytest.raises(UserError, match="lora_rank: was 8, now 4"):
-        t2t.train(output_dir=adapted, hparams="lora_rank=4", train_steps=151)
+        t2t.train(output_dir=adapted, hparams="lora_rank=4", train_steps=251)
     frozen = "freeze=encoder|embedding,learning_rate_constant=0.01"
     finetune("", tmp_path, warm_start_from=adapted, hparams=frozen, train_steps=3, schedule="train")
     before, after = finetuning.merged(weights_of(adapted)), weights_of(tmp_path / "run")
