@@ -18,11 +18,11 @@ install() { "$folder/bin/python" -m pip install --quiet --no-compile --disable-p
 import re, sys, tomllib
 with open(sys.argv[1], "rb") as file:
     for line in tomllib.load(file)["project"]["dependencies"]:
-        if not re.match(r"(keras|numpy|protobuf|tensorboard|tensorflow)[<>=]", line):
+        if not re.match(r"(keras|numpy|protobuf|py3langid|tensorboard|tensorflow)[<>=]", line):
             print(line)
 END
 
 # TensorFlow 2.15 asks for Keras 2, yet runs with Keras 3. pip cannot be told so, hence two steps.
 install "tensorflow==2.15.1" namex optree --requirement "$folder/requirements.txt" "$@"
-# Keras is held at a release that is known to work on these old versions.
-install --no-deps "keras==3.16.*" --editable "$checkout"
+# Keras is held at a release that is known to work on these old versions. py3langid asks for NumPy 2.
+install --no-deps "keras==3.16.*" "py3langid==0.4.*" --editable "$checkout"
