@@ -17,6 +17,12 @@ os.environ.setdefault("JAX_NUM_CPU_DEVICES", "8")
 
 SHARED = Path(__file__).resolve().parents[2] / "shared"
 
+# Each shares most of its code with another model of its family.
+VARIANTS = (
+    "imagetransformer_moe", "next_frame_basic_recurrent", "next_frame_basic_stochastic",
+    "next_frame_basic_stochastic_discrete", "transformer_encoder", "transformer_revnet",
+)  # fmt: skip
+
 settings.register_profile("seeded", derandomize=True, deadline=None, database=None)
 settings.load_profile("seeded")
 
@@ -29,6 +35,15 @@ def pytest_collection_modifyitems(items):
     for item in items:
         if item.path.parent.name in ("conformance", "oracle") or _needs_jax(item):
             item.add_marker("jax")
+        if runtime.backend() == "jax" and _repeats_slowly(item):
+            item.add_marker("full")
+
+
+def _repeats_slowly(item):
+    """Whether it is a slow test that CI runs on TensorFlow, and can spare on JAX."""
+    if item.path.parent.name == "conformance":
+        return getattr(item, "callspec", None) and item.callspec.params["name"] in VARIANTS
+    return item.get_closest_marker("slow") and not _needs_jax(item)
 
 
 def _needs_jax(item):

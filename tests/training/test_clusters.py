@@ -139,6 +139,7 @@ def test_servers_in_step_equal_one_device(toy, tmp_path):
     np.testing.assert_allclose(weights(tmp_path / "run"), weights(tmp_path / "alone"), atol=1e-5)
 
 
+@pytest.mark.full
 def test_asynchronous_workers_learn_and_outlive_a_killed_one(toy, tmp_path):
     more = ["--train_steps=200", "--local_eval_frequency=20", "--schedule=train_and_evaluate"]
     flags = toy.flags(tmp_path / "run", *more, NO_DECODING)
