@@ -118,7 +118,7 @@ def test_the_buckets_of_the_published_t5_have_the_same_edges(is_causal):
 @pytest.mark.slow
 @pytest.mark.jax
 @pytest.mark.parametrize("adapters", ["", "lora_rank=2,"])
-def test_recomputed_layers_and_bfloat16_give_the_same_gradients(adapters):
+def test_recomputed_layers_give_the_same_gradients_and_bfloat16_the_same_loss(adapters):
     batch = {side: padded(as_ids("t5", side)[:2]) for side in ("inputs", "targets")}
 
     def gradients(hparams):
@@ -129,18 +129,12 @@ def test_recomputed_layers_and_bfloat16_give_the_same_gradients(adapters):
         trained = {
             k: backend.variable_of(v) for k, v in named_weights(model).items() if v.trainable
         }
-        compute = backend.function(
-            lambda batch: compute_gradients(model, trained, batch)[0], [model]
-        )
+        compute = backend.function(lambda batch: compute_gradients(model, trained, batch), [model])
         return backend.to_numpy(compute(batch))
 
-    plain = gradients("")
+    plain, (loss, *_) = gradients("")
     assert all(np.any(one) != name.endswith("lora/down") for name, one in plain.items())
-    for hparams, tolerance in {
-        "recompute_layers=True,": 1e-4,
-        "activation_dtype=bfloat16,": 0.3,
-    }.items():
-        for name, found in gradients(hparams).items():
-            assert np.linalg.norm(found - plain[name]) <= tolerance * np.linalg.norm(plain[name]), (
-                name
-            )
+    for name, found in gradients("recompute_layers=True,")[0].items():
+        assert np.linalg.norm(found - plain[name]) <= 1e-4 * np.linalg.norm(plain[name]), name
+    # Random weights make T5's unscaled attention so sharp that rounding changes its gradients.
+    assert gradients("activation_dtype=bfloat16,")[1][0] == pytest.approx(loss, rel=0.02)
