@@ -121,10 +121,11 @@ def _settings_of(problem: Any) -> tuple[HParams, Experiment] | None:
     task = Task.from_problem_hparams(problem.get_hparams())
     hparams = settings.build_hparams("basic_1", "")
     encoders, data_dir = problem.get_hparams().vocabulary, problem.vocabulary_dir
-    run = Experiment("", problem.name, "", None, hparams, data_dir, task, encoders)
+    name = getattr(problem, "name", "")  # Only a registered problem has one.
+    run = Experiment("", name, "", None, hparams, data_dir, task, encoders)
     run.problem = problem
     # Without the data, only the export knows whether the user's files held paragraphs.
-    if problem.name.startswith("parallel_text"):
+    if name.startswith("parallel_text"):
         manifest = Manifest.read(data_dir or "", problem.dataset_filename())
         run.source_prefixes = tuple(dict.fromkeys(manifest.source_prefixes if manifest else ()))
         if not run.lengths:
