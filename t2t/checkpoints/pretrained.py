@@ -32,8 +32,6 @@ logger = logging.getLogger(__name__)
 _REVISION = 1  # Raise it when the conversion changes, so that caches are made anew.
 _CONFIG, _WEIGHTS = "config.json", "model.safetensors"
 _ANY_WEIGHTS = (_WEIGHTS, f"{_WEIGHTS}.index.json", "pytorch_model.bin")
-# With any of these, the weights need code that t2t lacks.
-_OWN_CODE = ("auto_map", "pruned_heads", "quantization_config")
 _INHERITED = ("source_language", "source_start_ids", "target_language", "target_start_ids")
 _SOFTMAX, _BIAS = "targets/softmax/table", "targets/bias"
 _BY_TOKEN = ("inputs/embedding/table", "targets/embedding/table", _SOFTMAX, _BIAS)
@@ -90,7 +88,7 @@ def inherited_settings(source: str, given: run_folder.Names) -> run_folder.Saved
     """Returns the model and the architecture of a warm start's source, if it is one of these."""
     if not (base := _base_run(source)):
         return None
-    names, values = base.names, base.hparams or {}
+    names, values = base[1].names, base[1].hparams or {}
     if given.model and family.of(given.model).hub_names != family.of(names.model).hub_names:
         raise UserError(f"{source} is a {names.model}, not a {given.model}. Leave --model out.")
     kept = {*family.of(names.model).architecture, *_INHERITED} - {*keys.ADAPTERS}
@@ -102,7 +100,7 @@ def inherited_settings(source: str, given: run_folder.Names) -> run_folder.Saved
 
 def check_vocabulary(source: str, encoders: vocabularies.Encoders, data_dir: str) -> None:
     """Refuses data that lacks the pretrained vocabulary of `source`, if that has one."""
-    if _base_run(source) and (path := hub_tokenizers.locate(_folder_of(source))):
+    if (base := _base_run(source)) and (path := hub_tokenizers.locate(base[0])):
         theirs = PretrainedEncoder.from_file(path)
         if not has_same_ids(dict.fromkeys(encoders, theirs), encoders):
             named = "MODEL" if source.startswith(files.cache_dir()) else source
@@ -119,17 +117,14 @@ def has_same_ids(ours: vocabularies.Encoders, others: vocabularies.Encoders) -> 
     )
 
 
-def _base_run(source: str) -> run_folder.Saved | None:
+def _base_run(source: str) -> tuple[str, run_folder.Saved] | None:
+    """Returns the run folder of `source` and its settings, if its model is one of these."""
     if (found := find(source)) and is_bert(found):
         return None
-    folder = _folder_of(source)
-    saved = run_folder.read(folder) if run_folder.is_native(folder) else None
-    return saved if saved and family.of(saved.names.model).hub_names else None
-
-
-def _folder_of(source: str) -> str:
     path = as_run_folder(source)
-    return path if files.is_dir(path) else os.path.dirname(path) or "."
+    folder = path if files.is_dir(path) else os.path.dirname(path) or "."
+    saved = run_folder.read(folder) if run_folder.is_native(folder) else None
+    return (folder, saved) if saved and family.of(saved.names.model).hub_names else None
 
 
 def _readers() -> dict[str, Any]:
@@ -146,8 +141,7 @@ def _model_for(source: str, config: dict[str, Any]) -> str:
             f"{source} is a model of the type {kind}. t2t runs {', '.join(sorted(models))}, and "
             "with --model=bert it fine-tunes bert and electra."
         )
-    if own := next(filter(config.get, _OWN_CODE), None):
-        raise UserError(f"{source} has {own}, so it is not the plain {kind} that t2t builds.")
+    hub.refuse_own_code(source, config, kind)
     return models[kind]
 
 

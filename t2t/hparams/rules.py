@@ -179,6 +179,12 @@ def _check_transformer(hparams: HParams) -> None:
         raise UserError("Relative attention needs max_relative_position or max_length.")
 
 
+def text_positions(hparams: HParams) -> int:
+    """How many of `max_positions` are left beside the start tokens that the model adds."""
+    added = max(len(hparams.source_start_ids), len(hparams.target_start_ids) - 1)
+    return hparams.max_positions - added
+
+
 def max_length_sizes_weights(hparams: HParams) -> bool:
     """Whether a table of positions or of distances takes its size from `max_length`."""
     is_relative = "relative" in hparams.get("self_attention_type", "")

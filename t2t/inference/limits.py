@@ -9,7 +9,7 @@ from typing import TypeVar
 from t2t import registry
 from t2t.checkpoints.experiment import Experiment
 from t2t.errors import UserError
-from t2t.hparams import HParams
+from t2t.hparams import HParams, rules
 from t2t.inference.decode_hparams import MAX_EXTRA_LENGTH
 from t2t.text import truncation
 from t2t.text.wordpiece_encoder import WordPieceEncoder
@@ -59,8 +59,7 @@ def positions(hparams: HParams) -> int:
     """How many ids of a side fit the model's table of positions, beside those that it adds."""
     if hparams.get("pos") != "emb" or "target_start_ids" not in hparams:
         return sys.maxsize
-    added = max(len(hparams.source_start_ids), len(hparams.target_start_ids) - 1)
-    return hparams.max_positions - added
+    return rules.text_positions(hparams)
 
 
 def _wanted_input_limit(options: HParams, experiment: Experiment, is_scoring: bool) -> int:

@@ -11,6 +11,8 @@ from t2t.io import files
 
 SCHEME = "hf://"
 _WEIGHTS = "model.safetensors"
+# With any of these, the weights need code that t2t lacks.
+_OWN_CODE = ("auto_map", "pruned_heads", "quantization_config")
 # A revision is a name in git, so it may have slashes, as a pull request's refs/pr/1 does.
 _ADDRESS = re.compile(
     r"hf://(?P<repository>\w[\w.-]*(?:/\w[\w.-]*)?)"
@@ -71,6 +73,11 @@ def read_object(source: str, name: str, *, is_rare: bool = False) -> dict[str, A
     if not isinstance(stored, dict):
         raise UserError(f"{path} must hold one JSON object.")
     return stored
+
+
+def refuse_own_code(source: str, config: dict[str, Any], kind: str) -> None:
+    if own := next(filter(config.get, _OWN_CODE), None):
+        raise UserError(f"{source} has {own}, so it is not the plain {kind} that t2t builds.")
 
 
 def weight_files(source: str) -> list[str]:

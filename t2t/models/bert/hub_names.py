@@ -27,8 +27,6 @@ _REQUIRED = {
     "type_vocab_size": 2,
 }
 _SYNONYMS = {"gelu_python": "gelu"}
-# With any of these, the weights need code that t2t lacks.
-_OWN_CODE = ("auto_map", "pruned_heads", "quantization_config")
 _THEIRS, _OURS = r"encoder\.layer\.(\d+)\.", r"encoder/stack/layer_\1/"
 _LAYERS = {
     r"embeddings\.LayerNorm": "embeddings/norm",
@@ -66,8 +64,7 @@ def architecture(source: str) -> dict[str, Any]:
     for key, required in _REQUIRED.items():
         if _SYNONYMS.get(str(config.get(key)), config.get(key, required)) != required:
             raise UserError(f"{source} has {key}={config[key]}, and t2t's bert has {required}.")
-    if own := next(filter(config.get, _OWN_CODE), None):
-        raise UserError(f"{source} has {own}, so it is not the plain {kind} that t2t builds.")
+    hub.refuse_own_code(source, config, kind)
     config.setdefault("layer_norm_eps", 1e-12)
     if missing := sorted(_HPARAMS.keys() - config.keys()):
         raise UserError(f"{path} lacks {missing[0]}.")

@@ -25,11 +25,10 @@ def _check(hparams: HParams) -> None:
         raise UserError("This model has attention_key_channels equal to attention_value_channels.")
     if hparams.pos == "buckets" and hparams.max_relative_position <= hparams.relative_buckets // 2:
         raise UserError("max_relative_position must be above half of relative_buckets.")
-    starts = max(len(hparams.source_start_ids), len(hparams.target_start_ids) - 1)
-    if hparams.pos == "emb" and not 0 < hparams.max_length <= hparams.max_positions - starts:
+    if hparams.pos == "emb" and not 0 < hparams.max_length <= rules.text_positions(hparams):
         raise UserError(
-            f"max_length must be from 1 to {hparams.max_positions - starts}, since the model has "
-            f"max_positions={hparams.max_positions}."
+            f"max_length must be from 1 to {rules.text_positions(hparams)}, since the model "
+            f"has max_positions={hparams.max_positions}."
         )
 
 
