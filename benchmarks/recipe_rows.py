@@ -69,7 +69,15 @@ def icepahc(bench: Bench) -> Iterator[Result]:
     for path in bench.data("icepahc").glob("1883*" if bench.quick else "*.psd"):
         shutil.copyfile(path, raw_folder(bench) / path.name)
     inputs = ["Hann gekk upp strætið .", "Menn setja lög sín á bækur ."]
-    recipe = Recipe("IcePaHC", "parsing_icepahc", "transformer_treebank", ["bracket_f1"], inputs)
+    recipe = Recipe(
+        "IcePaHC",
+        "parsing_icepahc",
+        "transformer_parser_small",
+        ["bracket_f1"],
+        inputs,
+        "Over 65",
+        model="transformer_parser",
+    )
     yield run(bench, recipe)
 
 

@@ -153,6 +153,7 @@ MODELS: dict[str, str] = {
     "text_cnn": "t2t.models.text_cnn.model",
     "transformer": "t2t.models.transformer.model",
     "transformer_encoder": "t2t.models.transformer.encoder",
+    "transformer_parser": "t2t.models.parser.model",
     "transformer_revnet": "t2t.models.transformer.reversible",
     "xception": "t2t.models.xception.model",
 }
@@ -347,6 +348,7 @@ HPARAMS: dict[str, str] = {
     "transformer_ls2": "t2t.models.transformer.hparams_ablations",
     "transformer_multi30k": "t2t.models.transformer.hparams_cpu",
     "transformer_packed_tpu": "t2t.models.transformer.hparams_tpu",
+    "transformer_parser_small": "t2t.models.parser.hparams",
     "transformer_parsing_base": "t2t.models.transformer.hparams",
     "transformer_parsing_big": "t2t.models.transformer.hparams",
     "transformer_parsing_ice": "t2t.models.transformer.hparams",

@@ -35,6 +35,7 @@ _FLAGS = [
     flag.boolean("decode_interactive", "Decode what you type."),
     flag.path("score_file", "Write the loss of each line 'input<tab>target' of this file.", ""),
     flag.path("decode_prefix_file", "One line per input, with which its output must start."),
+    flag.path("glossary", "On each line a term, a tab, and the translation that outputs must use."),
     flag.repeated(
         "ensemble", "A further run folder or checkpoint to average with. May be repeated."
     ),

@@ -134,6 +134,8 @@ def decode_options(values: flags.FlagValues) -> "HParams":
     # The trainer's flag of this name is a list, and describes the data.
     if isinstance(prefix := getattr(values, "source_prefix", None), str):
         given["source_prefix"] = prefix
+    if glossary := getattr(values, "glossary", None):
+        given["glossary"] = glossary
     options = decode_hparams(values.decode_hparams, **given)
     if values.random_seed is not None and options.seed < 0:
         options.seed = values.random_seed

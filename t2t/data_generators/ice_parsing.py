@@ -62,8 +62,12 @@ class _Parsing(Text2TextProblem):
         defaults.target_space_id = self.target_space_id
 
     def eval_metrics(self) -> list[str]:
-        gives_trees = not (self.was_reversed or self.was_copy)
-        return [Metrics.BRACKET_F1 if gives_trees else Metrics.BLEU, *Problem.eval_metrics(self)]
+        headline = Metrics.BRACKET_F1 if self._gives_trees else Metrics.BLEU
+        return [headline, *Problem.eval_metrics(self)]
+
+    @property
+    def _gives_trees(self) -> bool:
+        return not (self.was_reversed or self.was_copy)
 
 
 @registry.register_problem
@@ -120,6 +124,14 @@ class ParsingIcepahc(_Parsing):
     """IcePaHC with held-out texts. A label is one token, which makes trees far shorter."""
 
     approx_vocab_size = 2**12
+
+    @property
+    def default_model(self) -> str:  # type: ignore[override]
+        return "transformer_parser" if self._gives_trees else "transformer"
+
+    @property
+    def default_hparams_set(self) -> str:  # type: ignore[override]
+        return "transformer_parser_small" if self._gives_trees else "transformer_treebank"
 
     @property
     def dataset_splits(self) -> list[dict[str, Any]]:

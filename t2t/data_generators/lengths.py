@@ -1,4 +1,4 @@
-"""How long the training examples are, which decides the default limits of training and decoding."""
+"""How long the training examples are, and what else of them decides how t2t trains and decodes."""
 
 import dataclasses
 import itertools
@@ -14,7 +14,8 @@ from t2t.data_generators.problem import Problem
 from t2t.data_generators.task import Task
 from t2t.errors import UserError
 from t2t.hparams import HParams
-from t2t.text import sentences
+from t2t.metrics.names import Metrics
+from t2t.text import markup, sentences
 
 logger = logging.getLogger(__name__)
 
@@ -40,6 +41,9 @@ class Lengths:
     extra: int  # The most by which a target is longer than its input.
     multi_sentence: float  # The share of the inputs that hold several sentences.
     sets_max_length: bool = False  # Whether max_length follows the data, or was the user's choice.
+    ratio: float = 1.0  # The median of a target's length over its input's.
+    markup: list[str] = dataclasses.field(default_factory=list)  # See `text.markup.usual`.
+    are_trees: bool = False  # Whether the targets are measured by bracket F1.
 
 
 @dataclasses.dataclass(frozen=True)
@@ -51,7 +55,8 @@ class Sample:
     inputs: np.ndarray  # Lengths, [examples].
     targets: np.ndarray
     labels: np.ndarray  # All 0 unless the targets are classes.
-    multi_sentence: float
+    texts: list[str]  # The first inputs.
+    are_trees: bool
 
     @classmethod
     def read(cls, problem: Problem, task: Task, data_dir: str) -> Self | None:
@@ -76,7 +81,10 @@ class Sample:
             return None
         encoder = problem.get_hparams().vocabulary.get("inputs")
         inputs, targets, labels = np.array(rows).T
-        return cls(problem, task, inputs, targets, labels, _multi_sentence(sources, encoder))
+        shown = (inspection.shown(ids, encoder) for ids in sources)
+        texts = [text if isinstance(text, str) else "" for text in shown]
+        are_trees = Metrics.BRACKET_F1 in problem.eval_metrics()
+        return cls(problem, task, inputs, targets, labels, texts, are_trees)
 
     def lengths(self, hparams: HParams, sets_max_length: bool = False) -> Lengths:
         inputs, targets, longest = self._preprocessed(hparams)
@@ -84,9 +92,16 @@ class Sample:
         if self.task.has_inputs and (fits := longest <= limit).any():
             inputs, targets = inputs[fits], targets[fits]
         inputs, targets = np.minimum(inputs, limit), np.minimum(targets, limit)
-        extra = int((targets - inputs).max())
+        several = sum(len(sentences.split(text)) > 1 for text in self.texts)
         return Lengths(
-            int(inputs.max()), int(targets.max()), extra, self.multi_sentence, sets_max_length
+            int(inputs.max()),
+            int(targets.max()),
+            int((targets - inputs).max()),
+            several / max(len(self.texts), 1),
+            sets_max_length,
+            float(np.median(targets / np.maximum(inputs, 1))),
+            markup.usual(self.texts),
+            self.are_trees,
         )
 
     def raise_max_length(self, hparams: HParams) -> None:
@@ -142,9 +157,3 @@ class Sample:
                 "max_input_seq_length=N and max_target_seq_length=N keep their first N ids; and "
                 "split_to_length=N cuts a language model's text into pieces."
             )
-
-
-def _multi_sentence(sources: list[list[int]], encoder: Any) -> float:
-    texts = (inspection.shown(ids, encoder) for ids in sources)
-    several = sum(isinstance(text, str) and len(sentences.split(text)) > 1 for text in texts)
-    return several / max(len(sources), 1)

@@ -24,7 +24,7 @@ from t2t.exporting import worker
 from t2t.hparams import HParams
 from t2t.inference import ctranslate2_convert, limits, paragraphs, source_prefix, task_kind
 from t2t.inference.decode_hparams import decode_hparams
-from t2t.inference.engine import Search
+from t2t.inference.engine import CONTROLS
 from t2t.io import files
 
 logger = logging.getLogger(__name__)
@@ -39,7 +39,8 @@ _PATH = re.compile(r"(^|[=,\s])(~?/|\.\.?/|\w+://|[A-Za-z]:\\)[\w.]")
 _FIXED_OPTIONS = (
     *("alpha", "beam_size", "return_beams", "seed", "temperature", "top_k", "top_p"),
     *("extra_length", "force_decode_length", "max_input_size", "num_frames", "split_sentences"),
-    *("identity_output", "skip_eos_postprocess", "source_prefix"),
+    *("identity_output", "skip_eos_postprocess", "source_prefix", "flat_trees", "keep_markup"),
+    *CONTROLS,
 )
 
 
@@ -144,14 +145,16 @@ def check(
     experiment: Experiment, options: HParams, format: str = SAVED_MODEL, quantize: str | None = None
 ) -> None:
     """Refuses what cannot be exported, before any work."""
-    for key in ("return_alignments", "export_extra_infer_outputs"):
+    if options.glossary:
+        raise UserError("An export holds no glossary. Give it to the decoder, or with a request.")
+    for key in ("return_alignments", "return_token_scores", "export_extra_infer_outputs"):
         if options.get(key):
             raise UserError(f"An export gives outputs and scores only. Leave {key} out.")
     paragraphs.splits_sentences(options, experiment)
     source_prefix.default(options, experiment)
     if format == CTRANSLATE2:
         ctranslate2_convert.check(experiment)
-        ctranslate2_convert.check_seed(options.seed, Search.of(options, experiment.hparams))
+        ctranslate2_convert.check_options(options, experiment)
     elif quantize:
         raise UserError(f"--quantize={quantize} needs --format=ctranslate2.")
 

@@ -3,10 +3,11 @@
 import bisect
 import os
 import re
-from collections.abc import Iterable, Sequence
-from typing import Any
+from collections.abc import Callable, Iterable, Sequence
+from typing import Any, NamedTuple, TypeVar
 
 import numpy as np
+from rapidfuzz.distance import Levenshtein
 
 from t2t.checkpoints.experiment import Experiment
 from t2t.errors import UserError
@@ -14,11 +15,34 @@ from t2t.hparams import HParams
 from t2t.inference import batching, paragraphs, source_prefix
 from t2t.inference.encoding import Encoding
 from t2t.inference.engine import Engine, Request
+from t2t.inference.soft_links import SoftLinks
+from t2t.text.spelling import WORD
 from t2t.text.text_encoder import EOS_ID
 
 Link = tuple[int, int]  # A word of the input and a word of the output, counted from 0.
 
+T = TypeVar("T")
+
 _TOKENS_PER_BATCH = 1024
+_ALL = slice(0, None)
+_SPACED_WORD = re.compile(r"\S+")
+
+
+class NoAttentionError(UserError):
+    pass
+
+
+class _Part(NamedTuple):
+    """A sentence and its translation."""
+
+    text: int  # The number of the pair of texts that they are from.
+    tag: str  # The source prefix.
+    left: slice
+    right: slice
+    source: str
+    target: str
+    input_ids: list[int]
+    output_ids: list[int]
 
 
 class Aligner:
@@ -40,60 +64,94 @@ class Aligner:
         if len(sources) != len(targets):
             raise UserError(f"There are {len(sources)} inputs and {len(targets)} outputs.")
         self.check(options)
-        tagged = [source_prefix.separate(one, options, self._experiment) for one in sources]
-        parts = [
-            paragraphs.paired(source, target)
-            if paragraphs.splits_sentences(options, self._experiment, tag)
-            else [(slice(0, None), slice(0, None))]
-            for (tag, source), target in zip(tagged, targets, strict=True)
-        ]
-        flat = [(n, *pair) for n, pairs in enumerate(parts) for pair in pairs]
-        numbers = [lines[n] for n, _, _ in flat]
-        texts = [(tagged[n][0], tagged[n][1][part]) for n, part, _ in flat]
-        inputs = self._encoding.sources([tag + text for tag, text in texts], numbers, options)
-        # The words of a prefix come first, and are no part of the input.
-        words = [len(text.split()) if tag else None for tag, text in texts]
-        outputs = [self._encoding.ids("targets", targets[n][part], lines[n]) for n, _, part in flat]
-        self._encoding.check_targets(outputs, numbers, options)
-        links = iter(self._align_ids(inputs, words, outputs, options))
+        encoders = [self._encoding.encoder(side) for side in ("inputs", "targets")]
+
+        def link(part: _Part, weights: np.ndarray) -> list[Link]:
+            # The words of a prefix come first, and are no part of the input.
+            words = len(part.source.split()) if part.tag else 0
+            source = words_of_tokens(encoders[0], part.input_ids[:-1])[:, -words:]
+            return link_words(weights, source, words_of_tokens(encoders[1], part.output_ids))
+
+        found = self._for_each_part(link, sources, targets, options, lines)
         return [
-            _joined(source, target, [(left, right, next(links)) for left, right in pairs], whole)
-            for (_, source), whole, target, pairs in zip(
-                tagged, sources, targets, parts, strict=True
+            _joined(
+                source_prefix.separate(typed, options, self._experiment)[1],
+                target,
+                [(part.left, part.right, links) for part, links in parts],
+                typed,
             )
+            for typed, target, parts in zip(sources, targets, found, strict=True)
         ]
 
-    def _align_ids(
+    def soft_links(
+        self, sources: Sequence[str], targets: Sequence[str], options: HParams, lines: Sequence[int]
+    ) -> list[SoftLinks]:
+        """Links words as `spelling.WORD` has them, leaving out those of a source prefix.
+
+        Without attention, it links the words that lie as far into the two texts.
+        """
+        encoders = [self._encoding.encoder(side) for side in ("inputs", "targets")]
+
+        def weigh(part: _Part, weights: np.ndarray) -> np.ndarray:
+            typed = part.tag + " " + part.source
+            source = _written_words(encoders[0], part.input_ids[:-1], typed)
+            source = source[:, len(WORD.findall(part.tag)) :]
+            target = _written_words(encoders[1], part.output_ids, part.target)
+            return target.T @ weights[:, : len(target), : len(source)].mean(axis=0) @ source
+
+        try:
+            found = self._for_each_part(weigh, sources, targets, options, lines)
+        except NoAttentionError:
+            found = [[] for _ in sources]
+        bare = (source_prefix.separate(one, options, self._experiment)[1] for one in sources)
+        return [
+            SoftLinks(source, target, [(part.left, part.right, block) for part, block in parts])
+            for source, target, parts in zip(bare, targets, found, strict=True)
+        ]
+
+    def _for_each_part(
         self,
-        inputs: Sequence[list[int]],
-        words: Sequence[int | None],
-        outputs: Sequence[list[int]],
+        work: Callable[[_Part, np.ndarray], T],
+        sources: Sequence[str],
+        targets: Sequence[str],
         options: HParams,
-    ) -> list[list[Link]]:
-        def align(batch: list[int]) -> list[list[Link]]:
-            requests = [self._encoding.request(inputs[n]) for n in batch]
-            rows = self._cross_attention(requests, [[*outputs[n], EOS_ID] for n in batch], options)
-            return [
-                link_words(
-                    weights[:, len(request.prefix) :],
-                    words_of_tokens(self._encoding.encoder("inputs"), inputs[n][:-1])[
-                        :, -(words[n] or 0) :
-                    ],
-                    words_of_tokens(self._encoding.encoder("targets"), outputs[n]),
+        lines: Sequence[int],
+    ) -> list[list[tuple[_Part, T]]]:
+        """Calls `work` on each pair of sentences, with its [heads, output ids, input ids]."""
+        parts = []
+        for number, (typed, target, line) in enumerate(zip(sources, targets, lines, strict=True)):
+            tag, source = source_prefix.separate(typed, options, self._experiment)
+            splits = paragraphs.splits_sentences(options, self._experiment, tag)
+            for left, right in paragraphs.paired(source, target) if splits else [(_ALL, _ALL)]:
+                [read] = self._encoding.sources([tag + source[left]], [line], options)
+                written = self._encoding.ids("targets", target[right], line)
+                self._encoding.check_targets([written], [line], options)
+                parts.append(
+                    _Part(number, tag, left, right, source[left], target[right], read, written)
                 )
+
+        def run(batch: list[int]) -> list[T]:
+            requests = [self._encoding.request(parts[n].input_ids) for n in batch]
+            outputs = [[*parts[n].output_ids, EOS_ID] for n in batch]
+            rows = self._cross_attention(requests, outputs, options)
+            return [
+                work(parts[n], weights[:, len(request.prefix) :])
                 for n, request, weights in zip(batch, requests, rows, strict=True)
             ]
 
-        lengths = [max(map(len, pair)) for pair in zip(inputs, outputs, strict=True)]
+        lengths = [max(len(one.input_ids), len(one.output_ids)) for one in parts]
         batches = batching.batches_by_length(lengths, options.batch_size, _TOKENS_PER_BATCH)
-        return batching.run_batches(align, batches)
+        results: list[list[tuple[_Part, T]]] = [[] for _ in sources]
+        for part, result in zip(parts, batching.run_batches(run, batches), strict=True):
+            results[part.text].append((part, result))
+        return results
 
     def _cross_attention(
         self, requests: Sequence[Request], targets: Sequence[list[int]], options: HParams
     ) -> np.ndarray:
         weights = self._engine.attention(requests, targets)
         if "cross" not in weights:
-            raise UserError(
+            raise NoAttentionError(
                 f"{self._experiment.model_name} gives no alignments: it has no attention from "
                 "the output to the input."
             )
@@ -107,16 +165,18 @@ def choose_layer(layers: Sequence[np.ndarray], number: int) -> np.ndarray:
     return layers[number - 1 if number else len(layers) // 2]
 
 
-def words_of_tokens(encoder: Any, ids: Sequence[int]) -> np.ndarray:
-    """Returns [tokens, words]: 1 where a token spells a part of a word between white space.
+def words_of_tokens(
+    encoder: Any, ids: Sequence[int], word: re.Pattern[str] = _SPACED_WORD
+) -> np.ndarray:
+    """Returns [tokens, words]: 1 where a token spells a part of a word.
 
     It compares what the first n ids decode to with the whole text, and so suits any encoder.
     """
     text = encoder.decode(list(ids))
-    words = list(re.finditer(r"\S+", text))
+    words = list(word.finditer(text))
     if getattr(encoder, "_reverse", False):  # A word list that reads from the end.
         return np.eye(len(ids), len(words))[::-1]
-    starts, ends = (np.array([word.span()[side] for word in words]) for side in (0, 1))
+    starts, ends = (np.array([one.span()[side] for one in words]) for side in (0, 1))
     member = np.zeros((len(ids), len(words)))
     start = 0
     for token, row in enumerate(member):
@@ -128,6 +188,16 @@ def words_of_tokens(encoder: Any, ids: Sequence[int]) -> np.ndarray:
             row[(starts < end) & (ends > min(start, end - 1))] = 1
         start = end
     return member
+
+
+def _written_words(encoder: Any, ids: Sequence[int], text: str) -> np.ndarray:
+    """`words_of_tokens` for the words of a text that the vocabulary may not spell exactly."""
+    member, words = words_of_tokens(encoder, ids, WORD), WORD.findall(text)
+    written = np.zeros((len(ids), len(words)))
+    for one in Levenshtein.opcodes(WORD.findall(encoder.decode(list(ids))), words):
+        if one.tag in ("equal", "replace"):
+            written[:, one.dest_start : one.dest_end] = member[:, one.src_start : one.src_end]
+    return written
 
 
 def link_words(weights: np.ndarray, source: np.ndarray, target: np.ndarray) -> list[Link]:

@@ -19,6 +19,7 @@ from t2t.checkpoints.checkpoint import Checkpoint
 from t2t.checkpoints.experiment import Experiment
 from t2t.data_generators.modality_type import ModalityType
 from t2t.errors import UserError, import_extra
+from t2t.hparams import HParams
 from t2t.inference.engine import Search
 from t2t.io import files
 from t2t.models import finetuning
@@ -27,7 +28,7 @@ logger = logging.getLogger(__name__)
 
 # The rows of the position tables. Exports hold them, so a change needs a new export format.
 MAX_POSITIONS = 4096
-_REVISION = 1  # Raise it when the conversion changes, so that caches are made anew.
+_REVISION = 2  # Raise it when the conversion changes, so that caches are made anew.
 
 
 def check(experiment: Experiment) -> None:
@@ -37,12 +38,19 @@ def check(experiment: Experiment) -> None:
         raise UserError(f"CTranslate2 cannot run this model:{listing}\nUse the engine keras.")
 
 
-def check_seed(seed: int, search: Search) -> None:
-    if seed >= 0 and search.temperature:
-        raise UserError(
-            "CTranslate2 cannot repeat a sample from a seed. Leave the seed out, or use the "
-            "engine keras."
-        )
+def check_options(options: HParams, experiment: Experiment) -> None:
+    """Refuses the decode hparams that CTranslate2 cannot honour."""
+    search = Search.of(options, experiment.hparams)
+    refusals = {
+        "repeat a sample from a seed": options.seed >= 0 and search.temperature,
+        "enforce a glossary": options.glossary,
+        "choose an alignment_layer": options.alignment_layer,
+        # It reads a prompt in one pass, and its search then knows nothing of it.
+        "count the repetitions of a prompt": not experiment.task.has_inputs
+        and (search.no_repeat_ngram_size or search.repetition_penalty != 1),
+    }
+    for what in filter(refusals.__getitem__, refusals):
+        raise UserError(f"CTranslate2 cannot {what}. Leave that out, or use the engine keras.")
 
 
 def convert(
@@ -55,6 +63,9 @@ def convert(
     weights = _Weights(finetuning.merged(stored), checkpoint.path)
     spec = _family_module(experiment).Converter(hparams, task, weights.take, MAX_POSITIONS).build()
     weights.check_all_taken()
+    if task.has_inputs:  # What `alignments.choose_layer` takes.
+        spec.decoder.alignment_layer = np.int16(len(spec.decoder.layer) // 2)
+        spec.decoder.alignment_heads = np.int16(spec.decoder.num_heads)
     spec.validate()
     spec.optimize(quantize)
     files.make_dirs(folder)

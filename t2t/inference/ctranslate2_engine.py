@@ -7,6 +7,7 @@ import dataclasses
 import functools
 import importlib.metadata
 import logging
+import math
 import os
 from collections.abc import Callable, Hashable, Iterable, Sequence
 from typing import Any, NamedTuple, NoReturn
@@ -17,10 +18,11 @@ from t2t import runtime
 from t2t.checkpoints.experiment import Experiment
 from t2t.errors import UserError, import_extra
 from t2t.hparams import HParams
-from t2t.inference.ctranslate2_convert import MAX_POSITIONS, check_seed
+from t2t.inference.ctranslate2_convert import MAX_POSITIONS, check_options
 from t2t.inference.encoding import Encoding
 from t2t.inference.engine import Request, ScoredIds, Search
-from t2t.inference.loaded_model import Hypothesis, LoadedModel
+from t2t.inference.hypotheses import Hypothesis
+from t2t.inference.loaded_model import LoadedModel
 from t2t.io import files
 from t2t.text.text_encoder import EOS_ID, PAD_ID
 
@@ -100,6 +102,11 @@ class CTranslate2Engine:
         return [found[n][: None if search.return_beams else 1] for n in range(len(requests))]
 
     def score(self, requests: Sequence[Request], targets: Sequence[list[int]]) -> list[float]:
+        return list(map(math.fsum, self.token_log_probs(requests, targets)))
+
+    def token_log_probs(
+        self, requests: Sequence[Request], targets: Sequence[list[int]]
+    ) -> list[list[float]]:
         pairs = list(zip(requests, targets, strict=True))
         for request, ids in pairs:
             _check_length(max(len(request.inputs), len(request.prefix) + len(ids) + 1))
@@ -118,7 +125,7 @@ class CTranslate2Engine:
                 )
                 rows = [first + row for first, row in zip(firsts, rows, strict=True)]
         return [
-            sum(row[len(request.prefix) :][: len(ids)])
+            row[len(request.prefix) :][: len(ids)]
             for row, (request, ids) in zip(rows, pairs, strict=True)
         ]
 
@@ -133,11 +140,31 @@ class CTranslate2Engine:
     def classify(self, requests: Sequence[Request]) -> np.ndarray:
         raise UserError("CTranslate2 does not run classifiers. Use the engine keras.")
 
-    def attention(self, requests: Sequence[Request], targets: Sequence[list[int]]) -> NoReturn:
-        raise UserError(
-            "CTranslate2 does not give its attention. For alignments and the attention view, "
-            "use a run folder or a SavedModel export, with the engine keras."
+    def attention(
+        self, requests: Sequence[Request], targets: Sequence[list[int]]
+    ) -> dict[str, list[np.ndarray]]:
+        """It gives only the cross-attention that the conversion chose, as one layer of one head."""
+        read, written = len(self._starts.source), len(self._starts.target) - 1
+        wholes = [
+            _tokens([*self._starts.target[1:], *request.prefix, *ids])
+            for request, ids in zip(requests, targets, strict=True)
+        ]
+        sources = self._sources(requests)
+        length, width = (max(map(len, side)) for side in (wholes, sources))
+        _check_length(max(length, width))
+        results = self._model.translate_batch(
+            sources,
+            wholes,
+            beam_size=1,
+            max_input_length=0,
+            max_decoding_length=length,
+            return_attention=True,
         )
+        weights = np.zeros((len(requests), 1, length, width), "float32")
+        for matrix, result in zip(weights[:, 0], results, strict=True):
+            for row, values in zip(matrix, result.attention[0], strict=False):
+                row[: len(values)] = values
+        return {"cross": [weights[:, :, written:, read:]]}
 
     def _log_probs(self, *columns: list[list[str]]) -> list[list[float]]:
         return [one.log_probs for one in self._model.score_batch(*columns, max_input_length=0)]
@@ -167,7 +194,8 @@ class CTranslate2Engine:
         limit = min(max(request.limit for request in requests), MAX_POSITIONS - given)
         if self._starts.is_for_first_token and not given and limit > 1:
             return self._search_from_first_token(requests, search)
-        results = self._call(requests, limit, _options(search, self._vocabulary_size))
+        options = _options(search, self._vocabulary_size)
+        results = self._call(requests, limit, options, search.min_length)
         if self._has_inputs:
             # It does not search for an input that is an EOS alone. Empty stays empty.
             answers = [
@@ -198,12 +226,15 @@ class CTranslate2Engine:
             found[n] = [ScoredIds(found[n][0].ids + rest.ids, found[n][0].score + rest.score)]
         return found
 
-    def _call(self, requests: Sequence[Request], limit: int, options: dict[str, Any]) -> list[Any]:
-        """Adds up to `limit` tokens to prefixes of one length."""
+    def _call(
+        self, requests: Sequence[Request], limit: int, options: dict[str, Any], least: int = 0
+    ) -> list[Any]:
+        """Adds from `least` to `limit` tokens to prefixes of one length."""
         if not self._has_inputs:
             return self._model.generate_batch(
                 [_tokens(self._starts.prompt(request.prefix)) for request in requests],
                 include_prompt_in_result=False,
+                min_length=min(least, limit),
                 max_length=limit,
                 **options,
             )
@@ -213,7 +244,7 @@ class CTranslate2Engine:
             self._sources(requests),
             prefixes if given else None,
             max_input_length=0,
-            min_decoding_length=0,
+            min_decoding_length=given + min(least, limit) if least else 0,
             max_decoding_length=given + limit,
             **options,
         )
@@ -235,8 +266,18 @@ class CTranslate2Model(LoadedModel):
     def decode_ids(
         self, sources: Sequence[list[int]], options: HParams, *others: Any, **named: Any
     ) -> list[list[Hypothesis]]:
-        check_seed(options.seed, Search.of(options, self.experiment.hparams))
+        check_options(options, self.experiment)
         return super().decode_ids(sources, options, *others, **named)
+
+    def check(self, options: HParams) -> None:
+        super().check(options)
+        check_options(options, self.experiment)
+
+    def attend(self, *_: Any, **__: Any) -> NoReturn:
+        raise UserError(
+            "CTranslate2 does not give its attention. For the attention view, use a run folder "
+            "or a SavedModel export, with the engine keras."
+        )
 
 
 def _options(search: Search, vocabulary_size: int) -> dict[str, Any]:
@@ -248,6 +289,8 @@ def _options(search: Search, vocabulary_size: int) -> dict[str, Any]:
         "return_scores": True,
         "return_end_token": True,
         "end_token": [EOS_ID] if search.stop_at_eos else [],
+        "no_repeat_ngram_size": search.no_repeat_ngram_size,
+        "repetition_penalty": search.repetition_penalty,
     }
     if search.temperature:
         options["sampling_temperature"] = search.temperature

@@ -8,6 +8,7 @@ from typing import Any
 from t2t import settings
 from t2t.errors import UserError, did_you_mean
 from t2t.hparams import HParams, UnknownNameError, parse_assignments
+from t2t.text.glossary import Glossary
 
 logger = logging.getLogger(__name__)
 
@@ -29,22 +30,29 @@ DEFAULTS = {
     "decode_to_file": "",
     "delimiter": "\n",
     "extra_length": -1,
+    "flat_trees": False,
     "force_decode_length": False,
     "frames_per_second": 10,
     "given_share": 0.5,
+    "glossary": "",
     "identity_output": False,
+    "keep_markup": None,
     "level_interp": [0, 1, 2],
     "log_results": False,
     "max_display_decodes": 5,
     "max_display_outputs": 10,
     "max_input_size": -1,
+    "min_length": 0,
+    "no_repeat_ngram_size": 0,
     "num_decodes": 1,
     "num_frames": 0,
     "num_interp": 11,
     "num_samples": -1,
     "rank_interp": 1,
+    "repetition_penalty": 1.0,
     "return_alignments": False,
     "return_beams": False,
+    "return_token_scores": False,
     "save_frames": True,
     "seed": -1,
     "shard_google_format": False,
@@ -60,6 +68,10 @@ DEFAULTS = {
     "top_p": 1.0,
     "write_beam_scores": False,
 }
+CONSTRAINTS = (
+    "glossary", "keep_markup", "min_length", "no_repeat_ngram_size", "repetition_penalty",
+    "return_token_scores",
+)  # fmt: skip
 INERT: dict[str, dict[str, Any]] = {
     "Tensor2Tensor's Transformer did not read it either.": {
         "block_size": 0,
@@ -95,13 +107,17 @@ BOUNDS: dict[str, tuple[Callable[[Any], bool], str]] = {
     ),
     "frames_per_second": (lambda value: 1 <= value <= 50, "from 1 to 50, as a GIF plays"),
     "given_share": (lambda value: 0 <= value < 1, "at least 0 and below 1"),
+    "keep_markup": (lambda value: value in (None, True, False), "True or False"),
     "max_display_decodes": (lambda value: value >= 1, "at least 1"),
     "max_display_outputs": (lambda value: value >= 0, "0 or more"),
+    "min_length": (lambda value: 0 <= value <= MAX_EXTRA_LENGTH, f"from 0 to {MAX_EXTRA_LENGTH}"),
     "multiproblem_task_id": (lambda value: value == -1, "-1, as t2t lacks multi-task problems"),
+    "no_repeat_ngram_size": (lambda value: 0 <= value <= 64, "from 1 to 64, or 0 to ban none"),
     "num_decodes": (lambda value: value >= 1, "at least 1"),
     "num_frames": (lambda value: 0 <= value <= MAX_FRAMES, f"from 1 to {MAX_FRAMES:,}"),
     "num_interp": (lambda value: 2 <= value <= MAX_FRAMES, f"from 2 to {MAX_FRAMES:,}"),
     "rank_interp": (lambda value: value >= 1, "at least 1"),
+    "repetition_penalty": (lambda value: 0 < value <= 100, "above 0 and at most 100"),
     "source_prefix": (lambda value: isinstance(value, str | None), "text"),
     "split_sentences": (lambda value: value in (None, True, False), "True or False"),
     "temperature": (lambda value: 0 <= value < math.inf, "0 or more"),
@@ -113,7 +129,11 @@ BOUNDS: dict[str, tuple[Callable[[Any], bool], str]] = {
 def decode_hparams(
     overrides: str = "", defaults: dict[str, Any] | None = None, /, **values: Any
 ) -> HParams:
-    """Applies an export's `defaults`, then gin's, then the `a=1,b=2` overrides, then `values`."""
+    """Applies an export's `defaults`, then gin's, then the `a=1,b=2` overrides, then `values`.
+
+    A `glossary` may be given as a path or a mapping. In the result it is a `Glossary`, or empty.
+    """
+    terms = values.pop("glossary", None)
     inert = {key: default for group in INERT.values() for key, default in group.items()}
     options = HParams(**DEFAULTS, **inert, multiproblem_task_id=-1)
     earlier = (defaults or {}) | settings.gin_decode_hparams()
@@ -128,4 +148,6 @@ def decode_hparams(
     for reason, group in INERT.items():
         for key in (key for key, default in group.items() if options.get(key) != default):
             logger.warning("The decode hparam %s has no effect. %s", key, reason)
+    if terms is not None or options.glossary:
+        options.glossary = Glossary.of(options.glossary if terms is None else terms)
     return options

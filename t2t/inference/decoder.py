@@ -55,6 +55,7 @@ class DecodeJob:
         elif self.interactive:
             raise UserError("This model writes images, so --decode_interactive shows nothing.")
         options = self._with_defaults(model)
+        model.check(options)
         if options.return_alignments:
             self._check_alignments(model, options)
         if self.score_file:

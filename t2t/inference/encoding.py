@@ -38,13 +38,18 @@ class Encoding:
             ids + [EOS_ID] * has_inputs for ids in self._fitted(sources, lines, options, is_scoring)
         ]
 
-    def request(self, source: list[int], forced: Sequence[int] = (), extra: int = 0) -> Request:
+    def request(
+        self, source: list[int], forced: Sequence[int] = (), extra: int = 0, min_length: int = 0
+    ) -> Request:
         """Asks an engine for an output that starts with `forced`, within `extra_length`."""
         room = limits.positions(self._experiment.hparams) - len(forced)
         if not self._experiment.task.has_inputs:
-            return Request([], [*source, *forced], max(min(extra, room - len(source)), 1))
+            limit = max(min(max(extra, min_length + 1), room - len(source)), 1)
+            # Without a source, `forced` is the prompt itself.
+            return Request([], [*source, *forced], limit, forced=len(forced) * bool(source))
         prepended = [*source, PAD_ID] if self._experiment.hparams.prepend_mode != "none" else []
-        return Request(source, [*prepended, *forced], min(len(source) + extra, room))
+        limit = min(max(len(source) + extra, min_length + 1), room)
+        return Request(source, [*prepended, *forced], limit, forced=len(forced))
 
     def _prefixed(self, text: str, options: HParams) -> str:
         prefix, rest = source_prefix.separate(text, options, self._experiment)

@@ -9,6 +9,7 @@ import numpy as np
 from t2t.hparams import HParams
 
 TOKENS_PER_ROW = 48  # Longer inputs make a batch of fewer rows.
+CONTROLS = ("min_length", "no_repeat_ngram_size", "repetition_penalty")
 
 
 def asks_to_sample(options: HParams) -> bool:
@@ -21,6 +22,9 @@ class Request:
     prefix: list[int]  # Targets that are given, and that the answer leaves out.
     limit: int  # The maximum number of tokens to add.
     seed: tuple[int, ...] = (0,)  # Decides the sample, whatever else is in the batch.
+    forced: int = 0  # How many ids at the end of `prefix` begin the output. The rest is a prompt.
+    terms: tuple[tuple[int, ...], ...] = ()  # The output holds each. See `search.terms.Terms`.
+    words: int = 0  # How many tags a tree needs.
 
 
 def uniforms(seed: tuple[int, ...], steps: int) -> np.ndarray:
@@ -45,15 +49,22 @@ class Search:
     top_k: int = 0
     top_p: float = 1.0
     stop_at_eos: bool = True
+    no_repeat_ngram_size: int = 0
+    repetition_penalty: float = 1.0
+    min_length: int = 0
+    # Tables by id, for the constraints `Tree` and `Terms`.
+    closers: tuple[int, ...] = dataclasses.field(default=(), repr=False)
+    word_edges: bytes = dataclasses.field(default=b"", repr=False)
 
     @classmethod
     def of(cls, options: HParams, hparams: HParams) -> Self:
         """What decode hparams ask for, with a model's own way of sampling as the fallback."""
-        search = cls(stop_at_eos=not options.force_decode_length)
+        controls = {key: options.get(key) for key in CONTROLS}
+        search = cls(stop_at_eos=not options.force_decode_length, **controls)
         if asks_to_sample(options):
             temperature, top_k = options.temperature or 1.0, options.top_k
         elif options.beam_size > 1:
-            return cls(options.beam_size, options.alpha, options.return_beams)
+            return cls(options.beam_size, options.alpha, options.return_beams, **controls)
         elif hparams.sampling_method == "random":
             temperature, top_k = hparams.sampling_temp, max(hparams.sampling_keep_top_k, 0)
         else:
@@ -81,6 +92,12 @@ class Engine(Protocol):
 
     def score(self, requests: Sequence[Request], targets: Sequence[list[int]]) -> list[float]:
         """Returns the log-probability of each target, given its inputs and its prefix."""
+        ...
+
+    def token_log_probs(
+        self, requests: Sequence[Request], targets: Sequence[list[int]]
+    ) -> list[list[float]]:
+        """Returns the log-probability of each id of each target."""
         ...
 
     def next_log_probs(self, requests: Sequence[Request]) -> np.ndarray:

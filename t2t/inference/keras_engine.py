@@ -1,9 +1,9 @@
 """Runs a model, or an ensemble, on Keras's back end."""
 
-import contextlib
 import dataclasses
 import functools
 import itertools
+import math
 import threading
 from collections.abc import Callable, Hashable, Sequence
 from concurrent.futures import ThreadPoolExecutor
@@ -14,11 +14,11 @@ from keras import ops, tree
 
 from t2t import backend, runtime
 from t2t.inference.engine import Request, ScoredIds, Search, uniforms
-from t2t.inference.padding import ROWS_PER_BATCH, Padding, Shape
+from t2t.inference.padding import ROWS_PER_BATCH, Padding, Shape, padded_terms
+from t2t.inference.search_graph import read_prefix, search_batch, started
 from t2t.modalities import cross_entropy
 from t2t.models.model import Model
-from t2t.search import beam, ensemble, loop
-from t2t.search.sampling import Sampler, sample
+from t2t.search import ensemble, loop
 from t2t.tensors import Features, Tensor
 from t2t.text.text_encoder import EOS_ID
 
@@ -58,17 +58,28 @@ class KerasEngine:
         return [found[n] for n in range(len(requests))]
 
     def score(self, requests: Sequence[Request], targets: Sequence[list[int]]) -> list[float]:
+        return list(map(math.fsum, self.token_log_probs(requests, targets)))
+
+    def token_log_probs(
+        self, requests: Sequence[Request], targets: Sequence[list[int]]
+    ) -> list[list[float]]:
         log_probs = self._run_on_rows("score", self._target_log_probs, requests, targets)
         return [
-            float(row[len(request.prefix) :][: len(ids)].sum())
+            row[len(request.prefix) :][: len(ids)].tolist()
             for row, request, ids in zip(log_probs, requests, targets, strict=True)
         ]
 
     def next_log_probs(self, requests: Sequence[Request]) -> np.ndarray:
         def compute(features: Features) -> Tensor:
-            return ops.log_softmax(loop.first_logits(*_started(self.models, features)))
+            return ops.log_softmax(loop.first_logits(*started(self.models, features)))
 
-        return self._run_on_rows("next", compute, requests)
+        def compute_all(features: Features) -> Tensor:
+            logits = _logits(self.models, features)
+            return ops.log_softmax(backend.gather_rows(logits, features["prefix_lengths"]))
+
+        if read_prefix(self.models):
+            return self._run_on_rows("next", compute, requests)
+        return self._run_on_rows("next", compute_all, requests, [[EOS_ID]] * len(requests))
 
     def attention(
         self, requests: Sequence[Request], targets: Sequence[list[int]]
@@ -133,7 +144,7 @@ class KerasEngine:
     ) -> list[list[ScoredIds]]:
         count = len(requests)
         if shape:  # The rows that fill the batch end at once.
-            filler = dataclasses.replace(requests[0], limit=1)
+            filler = dataclasses.replace(requests[0], limit=1, words=0)
             requests = [*requests, *[filler] * (shape.rows - count)]
         limits = np.array([request.limit for request in requests], "int32")
         numbers = {
@@ -143,12 +154,26 @@ class KerasEngine:
         if search.temperature:
             steps = shape.steps if shape else limits.max()
             numbers["uniforms"] = np.stack([uniforms(one.seed, steps) for one in requests])
-        features = self._features(requests, None, shape.width if shape else 0)
+        width = shape.width if shape else 0
+        if any(one.forced for one in requests) and read_prefix(self.models):
+            cuts = [(one.prefix, len(one.prefix) - one.forced) for one in requests]
+            numbers["forced"] = _padded([ids[cut:] for ids, cut in cuts], width)
+            numbers["forced_lengths"] = np.array([one.forced for one in requests], "int32")
+            requests = [
+                dataclasses.replace(one, prefix=ids[:cut])
+                for one, (ids, cut) in zip(requests, cuts, strict=True)
+            ]
+        if search.closers:
+            numbers["words"] = np.array([one.words for one in requests], "int32")
+        if search.word_edges:
+            numbers["terms"] = padded_terms([one.terms for one in requests], bool(shape))
+        features = self._features(requests, None, width)
         found = self.run_search(search, features, numbers, shape.steps if shape else None)
         return [
             [
                 ScoredIds(ids[:length].tolist(), float(score))
-                for ids, length, score in zip(*one, strict=True)
+                for rank, (ids, length, score) in enumerate(zip(*one, strict=True))
+                if length or not rank
             ]
             for one in zip(*(values[:count] for values in found), strict=True)
         ]
@@ -186,8 +211,9 @@ class KerasEngine:
             features["targets"] = _padded(rows, 0 if task.is_classification else width)
         elif any(prefixes):
             features["prefix"] = _padded(prefixes, width)
-            features["prefix_lengths"] = np.array(list(map(len, prefixes)), "int32")
-        return features
+        else:
+            return features
+        return features | {"prefix_lengths": np.array(list(map(len, prefixes)), "int32")}
 
 
 def _padded(sequences: Sequence[list[int]], width: int) -> np.ndarray:
@@ -195,49 +221,6 @@ def _padded(sequences: Sequence[list[int]], width: int) -> np.ndarray:
     for row, ids in zip(batch, sequences, strict=True):
         row[: len(ids)] = ids
     return batch
-
-
-def search_batch(
-    models: Sequence[Model],
-    search: Search,
-    features: Features,
-    numbers: Features,
-    max_steps: int | None = None,
-) -> loop.Hypotheses:
-    """The graph of a search. `numbers` are as `KerasEngine._search` makes them.
-
-    JAX needs `max_steps`, which fixes every shape. See `loop.decode`.
-    """
-    step, start = _started(models, features)
-    limits = numbers["limits"]
-    with contextlib.ExitStack() as stack:
-        for model in models:
-            stack.enter_context(model.modalities["targets"].decoding_scope())
-        if search.beam_size > 1:
-            return beam.beam_search(
-                step,
-                start,
-                limits,
-                features.get("prefix_lengths", ops.zeros_like(limits)),
-                beam_size=search.beam_size,
-                alpha=numbers["alpha"],
-                eos_id=EOS_ID,
-                best_only=not search.return_beams,
-                max_steps=max_steps,
-            )
-        sampler = None
-        if search.temperature:
-            top_p = numbers["top_p"] if search.top_p < 1 else None
-            sampler = Sampler(numbers["uniforms"], numbers["temperature"], search.top_k, top_p)
-        eos_id = EOS_ID if search.stop_at_eos else None
-        return sample(step, start, limits, eos_id=eos_id, sampler=sampler, max_steps=max_steps)
-
-
-def _started(models: Sequence[Model], features: Features) -> tuple[loop.Step, loop.Start]:
-    return ensemble.join(
-        [model.decoding_step for model in models],
-        [model.start_decoding(features) for model in models],
-    )
 
 
 def class_probabilities(models: Sequence[Model], features: Features) -> Tensor:

@@ -2,6 +2,8 @@
 
 import collections
 import dataclasses
+import functools
+import itertools
 import logging
 import math
 import secrets
@@ -13,13 +15,24 @@ import numpy as np
 from t2t.checkpoints.experiment import Experiment
 from t2t.errors import UserError
 from t2t.hparams import HParams
-from t2t.inference import batching, limits, paragraphs
+from t2t.inference import (
+    batching,
+    limits,
+    marked_texts,
+    paragraphs,
+    parsing,
+    purpose,
+    required_terms,
+    source_prefix,
+)
 from t2t.inference.alignments import Aligner, Link
-from t2t.inference.decode_hparams import decode_hparams
+from t2t.inference.decode_hparams import CONSTRAINTS, DEFAULTS, decode_hparams
 from t2t.inference.encoding import Encoding
-from t2t.inference.engine import TOKENS_PER_ROW, Engine, Request, Search
+from t2t.inference.engine import TOKENS_PER_ROW, Engine, Request, ScoredIds, Search
+from t2t.inference.hypotheses import NO_OUTPUT, Hypothesis
 from t2t.inference.prefixes import Prefix, heal
-from t2t.text.text_encoder import EOS_ID, PAD_ID, strip_ids
+from t2t.text import trees
+from t2t.text.text_encoder import EOS_ID, PAD_ID, as_text, strip_ids
 
 if TYPE_CHECKING:
     from t2t.pipeline.examples import Split
@@ -27,14 +40,6 @@ if TYPE_CHECKING:
 logger = logging.getLogger(__name__)
 
 _TOKENS_PER_SCORED_BATCH = 2048
-
-
-class Hypothesis(NamedTuple):
-    text: str
-    score: float  # A log-probability or, for a class, a probability.
-
-
-NO_OUTPUT = Hypothesis("", 0.0)  # For an input that is blank or was refused.
 
 
 class Attention(NamedTuple):
@@ -79,6 +84,8 @@ class LoadedModel:
         With `prefixes`, each output starts with its prefix.
         """
         options = {**options, "return_beams": False}
+        if options.get("return_token_scores"):
+            raise UserError("In Python, the tokens' scores come from model.nbest.")
         return [found[0].text for found in self.nbest(inputs, prefixes=prefixes, **options)]
 
     def nbest(
@@ -88,6 +95,7 @@ class LoadedModel:
         settings = decode_hparams("", self.defaults, **{"return_beams": True, **options})
         if settings.return_alignments:
             raise UserError("In Python, alignments come from model.align(inputs, outputs).")
+        self.check(settings)
         given = None if prefixes is None else _texts(prefixes)
         return self.decode_texts(_texts(inputs), given, settings)
 
@@ -116,41 +124,35 @@ class LoadedModel:
 
     # The rest serves t2t's commands, and may change.
 
+    def check(self, options: HParams) -> None:
+        """Refuses the constraints that this model cannot honour."""
+        task = self.experiment.task
+        asked = [key for key in CONSTRAINTS if (options.get(key) or DEFAULTS[key]) != DEFAULTS[key]]
+        if asked and (self.purpose or task.is_classification):
+            raise UserError(f"{asked[0]} is for models that write a text, token by token.")
+        for key in ("glossary", "keep_markup"):
+            if options.get(key) and (
+                purpose.parses(self.experiment) or not task.has_inputs or task.shapes
+            ):
+                raise UserError(f"{key} is for models that translate an input text.")
+        search = Search.of(options, self.experiment.hparams)
+        if options.glossary and (search.temperature or options.force_decode_length):
+            raise UserError(
+                "A glossary needs beam search, without sampling or force_decode_length."
+            )
+
     def decode_texts(
         self, texts: Sequence[str], prefixes: Sequence[str] | None, options: HParams
     ) -> list[list[Hypothesis]]:
-        task = self.experiment.task
-        if prefixes is not None and task.is_classification:
+        if prefixes is not None and self.experiment.task.is_classification:
             raise UserError("A classifier takes no prefixes.")
         if prefixes is not None and len(prefixes) != len(texts):
             raise UserError(f"There are {len(texts)} inputs and {len(prefixes)} prefixes.")
-        # An empty prompt asks a language model for a free sample. Anything else empty stays so.
-        is_sampling = Search.of(options, self.experiment.hparams).temperature > 0
-        keeps_empty = not task.has_inputs and is_sampling
-        lines = [line for line, text in enumerate(texts) if text.strip() or keeps_empty]
-        parts = [
-            paragraphs.prefixed_sentences(
-                texts[n], options, self.experiment, prefixes[n] if prefixes else ""
-            )
-            for n in lines
-        ]
-        # From here on, each list has an item per sentence. `numbers` holds its line.
-        numbers = [line for line, one in zip(lines, parts, strict=True) for _ in one.sentences]
-        sentences = [sentence for one in parts for sentence in one.sentences]
-        starts = [start for one in parts for start in one.prefixes]
-        forced = [self.encoding.prefix(*pair) for pair in zip(starts, numbers, strict=True)]
-        self.encoding.check_targets([one.ids for one in forced], numbers, options)
-        if task.has_inputs:
-            sources = self.encoding.sources(sentences, numbers, options)
-        else:
-            sources, forced = self.encoding.prompts(sentences, forced, numbers, options)
-
-        found = iter(self.decode_ids(sources, options, forced, numbers))
-        results = [[NO_OUTPUT] for _ in texts]
-        for line, one in zip(lines, parts, strict=True):
-            joined = one.join([next(found) for _ in one.sentences], is_sampling)
-            results[line] = [Hypothesis(*pair) for pair in joined]
-        return results
+        decode_bare = functools.partial(self._decode_sentences, options)
+        starts = prefixes or [""] * len(texts)
+        return marked_texts.decode(
+            texts, starts, options, self.experiment, decode_bare, self.aligner
+        )
 
     def decode_ids(
         self,
@@ -159,20 +161,32 @@ class LoadedModel:
         forced: Sequence[Prefix] | None = None,
         lines: Sequence[int] | None = None,
         quiet: bool = False,
+        texts: Sequence[str] | None = None,
     ) -> list[list[Hypothesis]]:
-        """`sources` are inputs with their EOS, or prompts. `lines` number them, from 0."""
+        """`sources` are inputs with their EOS, or prompts. `lines` number them, from 0.
+
+        `texts` are the inputs as they were typed, which the vocabulary may not spell exactly.
+        """
+        run = self.experiment
         forced = forced or [Prefix()] * len(sources)
         lines = lines or range(len(sources))
-        extra = limits.extra_length(options, self.experiment)
+        extra = limits.extra_length(options, run)
         requests = [
-            self.encoding.request(source, prefix.ids, extra)
+            self.encoding.request(source, prefix.ids, extra, options.min_length)
             for source, prefix in zip(sources, forced, strict=True)
         ]
-        if self.experiment.task.is_classification:
+        if run.task.is_classification:
             rows = self._run(self.engine.classify, requests, options, 1, quiet)
             return [self._ranked_classes(row, options) for row in rows]
 
-        search = Search.of(options, self.experiment.hparams)
+        search = Search.of(options, run.hparams)
+        parses = purpose.parses(run)
+        if parses or options.glossary:
+            typed = texts or [self._spelled(ids, "inputs") for ids in sources]
+            texts = [source_prefix.separate(one, options, run)[1] for one in typed]
+        if parses and texts:
+            search = dataclasses.replace(search, closers=self._labels.closers)
+            requests = list(map(parsing.with_room, requests, texts))
         draws = options.beam_size if search.temperature and options.return_beams else 1
         seed = options.seed if options.seed >= 0 else secrets.randbits(63)
         requests = [
@@ -187,13 +201,16 @@ class LoadedModel:
             search,
             lambda asked: self._run(self.engine.next_log_probs, asked, options, 1, quiet=True),
         )
-        found = self._run(
-            lambda batch: self.engine.search(batch, search),
-            healed,
-            options,
-            search.beam_size,
-            quiet,
-        )
+
+        def run_search(asked: Sequence[Request], search: Search) -> list[list[ScoredIds]]:
+            work = functools.partial(self.engine.search, search=search)
+            return self._run(work, asked, options, search.beam_size, quiet)
+
+        found = run_search(healed, search)
+        spellings: list[dict[str, str]] = [{} for _ in healed]
+        if options.glossary and texts:
+            wanted = list(map(options.glossary.translations, texts))
+            found, spellings = self._terms.enforce(wanted, lines, healed, found, search, run_search)
         cut = {lines[n // draws] for n, one in enumerate(found) if one[0].ids[-1:] != [EOS_ID]}
         if cut and search.stop_at_eos and not quiet:
             logger.warning(
@@ -201,16 +218,31 @@ class LoadedModel:
                 limits.listed(sorted(cut)),
             )
         results = []
-        for prefix, asked, request, hypotheses in zip(starts, requests, healed, found, strict=True):
+        for n, (prefix, asked, request) in enumerate(zip(starts, requests, healed, strict=True)):
             given = request.prefix[len(asked.prefix) - len(prefix.ids) :]
-            outputs = [(self._output(prefix, given, one.ids, options), one) for one in hypotheses]
-            results.append([Hypothesis(text, one.score) for text, one in outputs])
+            outputs = [self._output(prefix, given, one.ids, options) for one in found[n]]
+            outputs = [required_terms.respelled(one, spellings[n]) for one in outputs]
+            if texts and self.prints_words(options):
+                outputs = [self.with_words(tree, texts[n // draws]) for tree in outputs]
+            results.append(
+                [Hypothesis(text, one.score) for text, one in zip(outputs, found[n], strict=True)]
+            )
+        if options.return_token_scores:
+            self._add_tokens(results, healed, found, options)
         if draws == 1:
             return results
         return [
             sorted((one for [one] in results[at : at + draws]), key=lambda one: -one.score)
             for at in range(0, len(results), draws)
         ]
+
+    def prints_words(self, options: HParams) -> bool:
+        """Whether outputs are trees with their words. Alignments refer to a flat tree's tokens."""
+        is_flat = options.flat_trees or options.identity_output or options.return_alignments
+        return not is_flat and purpose.parses(self.experiment)
+
+    def with_words(self, tree: str, sentence: str) -> str:
+        return trees.with_words(tree, sentence.split(), self._labels.phrases)
 
     def score_texts(
         self, sources: Sequence[str], targets: Sequence[str], options: HParams
@@ -227,15 +259,7 @@ class LoadedModel:
             [r.prefix + t for r, t in zip(requests, ids, strict=True)], lines
         )
         ids = ids if self.experiment.task.is_classification else [[*one, EOS_ID] for one in ids]
-        lengths = [
-            max(len(r.inputs), len(r.prefix) + len(t)) for r, t in zip(requests, ids, strict=True)
-        ]
-        batches = batching.batches_by_length(lengths, options.batch_size, _TOKENS_PER_SCORED_BATCH)
-
-        def score(batch: list[int]) -> list[float]:
-            return self.engine.score([requests[n] for n in batch], [ids[n] for n in batch])
-
-        totals = batching.run_batches(score, batches, description="Scoring")
+        totals = _run_with_targets(self.engine.score, requests, ids, options)
         return list(zip(totals, map(len, ids), strict=True))
 
     def aligner(self) -> Aligner:
@@ -293,6 +317,60 @@ class LoadedModel:
         run, hparams = self.experiment, self.experiment.hparams.replace(**changes)
         return Split(run.problem, run.task, hparams, run.data_dir or "", name)
 
+    def _decode_sentences(
+        self, options: HParams, texts: Sequence[str], prefixes: Sequence[str], lines: Sequence[int]
+    ) -> list[list[Hypothesis]]:
+        task = self.experiment.task
+        # An empty prompt asks a language model for a free sample. Anything else empty stays so.
+        is_sampling = Search.of(options, self.experiment.hparams).temperature > 0
+        keeps_empty = not task.has_inputs and is_sampling
+        parts = {
+            n: paragraphs.prefixed_sentences(text, options, self.experiment, prefixes[n])
+            for n, text in enumerate(texts)
+            if text.strip() or keeps_empty
+        }
+        # From here on, each list has an item per sentence. `numbers` holds its line.
+        numbers = [lines[n] for n, one in parts.items() for _ in one.sentences]
+        sentences = [sentence for one in parts.values() for sentence in one.sentences]
+        starts = [start for one in parts.values() for start in one.prefixes]
+        forced = [self.encoding.prefix(*pair) for pair in zip(starts, numbers, strict=True)]
+        self.encoding.check_targets([one.ids for one in forced], numbers, options)
+        if task.has_inputs:
+            sources = self.encoding.sources(sentences, numbers, options)
+        else:
+            sources, forced = self.encoding.prompts(sentences, forced, numbers, options)
+
+        found = iter(self.decode_ids(sources, options, forced, numbers, texts=sentences))
+        results = [[NO_OUTPUT] for _ in texts]
+        for n, one in parts.items():
+            results[n] = one.join([next(found) for _ in one.sentences], is_sampling)
+        return results
+
+    @functools.cached_property
+    def _labels(self) -> parsing.Labels:
+        return parsing.Labels.of(self.experiment)
+
+    @functools.cached_property
+    def _terms(self) -> required_terms.TermSearch:
+        return required_terms.TermSearch(self.experiment, self.encoding)
+
+    def _spelled(self, ids: list[int], feature: str) -> str:
+        return self.encoding.encoder(feature).decode(strip_ids(ids, [PAD_ID, EOS_ID]))
+
+    def _add_tokens(
+        self,
+        results: Sequence[Sequence[Hypothesis]],
+        requests: Sequence[Request],
+        found: Sequence[Sequence[ScoredIds]],
+        options: HParams,
+    ) -> None:
+        asked = [request for request, own in zip(requests, found, strict=True) for _ in own]
+        targets = [one.ids for own in found for one in own]
+        rows = _run_with_targets(self.engine.token_log_probs, asked, targets, options)
+        spell = self.encoding.encoder("targets").decode_list
+        for one, ids, row in zip(itertools.chain(*results), targets, rows, strict=True):
+            one.tokens = list(zip(map(as_text, spell(ids)), row, strict=True))
+
     def _ranked_classes(self, probabilities: np.ndarray, options: HParams) -> list[Hypothesis]:
         real = probabilities[: self.experiment.task.vocab_sizes["targets"]]
         ranked = np.argsort(-real, kind="stable")[: None if options.return_beams else 1]
@@ -330,6 +408,21 @@ class LoadedModel:
             self.engine.workers,
             "" if quiet else "Decoding",
         )
+
+
+def _run_with_targets(
+    work: Callable[[list[Request], list[list[int]]], Any],
+    requests: Sequence[Request],
+    targets: Sequence[list[int]],
+    options: HParams,
+) -> list[Any]:
+    pairs = zip(requests, targets, strict=True)
+    lengths = [max(len(request.inputs), len(request.prefix) + len(ids)) for request, ids in pairs]
+    return batching.run_batches(
+        lambda batch: work([requests[n] for n in batch], [targets[n] for n in batch]),
+        batching.batches_by_length(lengths, options.batch_size, _TOKENS_PER_SCORED_BATCH),
+        description="Scoring",
+    )
 
 
 def _texts(texts: Iterable[str]) -> list[str]:

@@ -2,11 +2,13 @@
 
 import dataclasses
 import logging
+import re
 from collections.abc import Sequence
 
 from t2t.hparams import HParams
 from t2t.inference.alignments import pharaoh
-from t2t.inference.loaded_model import NO_OUTPUT, Hypothesis, LoadedModel
+from t2t.inference.hypotheses import NO_OUTPUT, Hypothesis
+from t2t.inference.loaded_model import LoadedModel
 from t2t.inference.records import flat
 
 logger = logging.getLogger(__name__)
@@ -50,7 +52,7 @@ def format_record(
     is_class = model.experiment.task.is_classification
     has_scores = options.write_beam_scores and options.return_beams
     has_scores |= is_class and (options.write_beam_scores or not output.bare_labels)
-    if not has_scores and not alignments and len(hypotheses) == 1:
+    if not (has_scores or alignments or options.return_token_scores) and len(hypotheses) == 1:
         return flat(hypotheses[0].text, options.delimiter)
     fields = []
     for rank, (text, score) in enumerate(hypotheses):
@@ -59,6 +61,10 @@ def format_record(
             fields.append(f"{score:.4f}" if is_class else f"{score:.2f}")
         if alignments:
             fields.append(alignments[rank])
+        if options.return_token_scores:
+            tokens = hypotheses[rank].tokens
+            fields.append(" ".join(re.sub(r"\s", "\u2581", token) for token, _ in tokens))
+            fields.append(" ".join(f"{log_prob:.4f}" for _, log_prob in tokens))
     return "\t".join(fields)
 
 

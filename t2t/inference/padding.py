@@ -6,6 +6,8 @@ A batch's shape depends on that batch alone, so that its results repeat exactly.
 from collections.abc import Sequence
 from typing import NamedTuple
 
+import numpy as np
+
 from t2t.inference.engine import Request, Search
 
 ROWS_PER_BATCH = 256
@@ -65,6 +67,17 @@ class Padding:
         pairs = zip(requests, targets or [[]] * len(requests), strict=True)
         longest = max(max(len(one.inputs), len(one.prefix) + len(ids)) for one, ids in pairs)
         return _round_up(longest, self._min_width, 2)
+
+
+def padded_terms(rows: Sequence[Sequence[Sequence[int]]], to_few_shapes: bool) -> np.ndarray:
+    """Returns [requests, terms, length]."""
+    sizes = [max(map(len, rows)), max((len(ids) for terms in rows for ids in terms), default=0)]
+    sizes = [_round_up(size, 4, 4) if to_few_shapes else max(size, 1) for size in sizes]
+    patterns = np.zeros((len(rows), *sizes), "int32")
+    for row, terms in zip(patterns, rows, strict=True):
+        for pattern, ids in zip(row, terms, strict=False):
+            pattern[: len(ids)] = ids
+    return patterns
 
 
 def _round_up(size: int, smallest: int, factor: int) -> int:

@@ -1,7 +1,6 @@
 """Texts of several sentences, for a model that was trained on single ones."""
 
 import dataclasses
-import functools
 import itertools
 import random
 import re
@@ -11,16 +10,12 @@ from typing import Self
 from t2t.checkpoints.experiment import Experiment
 from t2t.errors import UserError
 from t2t.hparams import HParams
-from t2t.inference import source_prefix
+from t2t.inference import purpose, source_prefix
+from t2t.inference.hypotheses import Hypothesis
 from t2t.text import sentences
-from t2t.text.subword_encoder import SubwordTextEncoder
 
 Scored = tuple[str, float]
 
-# Corpora of single sentences have a few percent of lines with two.
-_SHARE_OF_PARAGRAPHS = 0.2
-_LONGEST_SENTENCE = 512  # In ids. A higher max_length was chosen for documents.
-_DOCUMENT_PROBLEM = re.compile("summar|wikisum|dailymail|squad|babi|dialog|paragraph|document")
 _LINE_BREAK = re.compile(r"[\n\r\v\f\x85\u2028\u2029]")
 # Chinese or Japanese, unless the model sets its words apart.
 _UNSPACED_END = re.compile(r"\S[\u3001-\u30ff\u3400-\u9fff\uff01-\uff65][”’]?$")
@@ -28,36 +23,13 @@ _UNSPACED_END = re.compile(r"\S[\u3001-\u30ff\u3400-\u9fff\uff01-\uff65][”’]
 
 def splits_sentences(options: HParams, experiment: Experiment, prefix: str = "") -> bool:
     """Whether the sentences of an input with this source prefix are decoded one by one."""
-    task, hparams = experiment.task, experiment.hparams
-    if not task.has_inputs or task.is_classification or task.finds_spans or task.shapes:
+    if not purpose.rewrites_text(experiment):
         if options.split_sentences:
             raise UserError("split_sentences is for models that turn one text into another.")
         return False
     if options.split_sentences is not None:
         return bool(options.split_sentences)
-    if source_prefix.asks_to_translate(prefix, experiment):
-        return True
-    if experiment.lengths:
-        return experiment.lengths.multi_sentence < _SHARE_OF_PARAGRAPHS
-    if _DOCUMENT_PROBLEM.search(experiment.problem_name):
-        return False
-    encoder = experiment.encoders.get("inputs")
-    return experiment.problem_name.startswith("translate") or not (
-        max(hparams.max_length, hparams.max_input_seq_length) > _LONGEST_SENTENCE
-        or (isinstance(encoder, SubwordTextEncoder) and _was_learned_from_paragraphs(encoder))
-    )
-
-
-@functools.lru_cache(maxsize=4)
-def _was_learned_from_paragraphs(encoder: SubwordTextEncoder) -> bool:
-    """Compares how frequent a full stop is inside a text, where a space follows, and at its end."""
-    subwords = encoder.all_subtoken_strings
-
-    def rank(*names: str) -> int:
-        return next((n for n, one in enumerate(subwords) if one in names), len(subwords))
-
-    inside = rank(". _", " . _")
-    return inside < min(2 * rank("._", " ._"), len(subwords))
+    return purpose.reads_sentences(experiment, prefix) and not purpose.parses(experiment)
 
 
 @dataclasses.dataclass(frozen=True)
@@ -89,15 +61,15 @@ class Paragraph:
             tail=text[spans[-1][1] :].rstrip(),
         )
 
-    def join(self, outputs: Sequence[Sequence[Scored]], are_samples: bool = False) -> list[Scored]:
+    def join(
+        self, outputs: Sequence[Sequence[Scored]], are_samples: bool = False
+    ) -> list[Hypothesis]:
         """Takes each sentence's hypotheses, and returns as many of the whole, the best first.
 
         Scores add up. Of beams, these are the best combinations. Of samples, each is used once.
         """
-        if len(outputs) == 1:
-            return [(self.head + text + self.tail, score) for text, score in outputs[0]]
         count = max(map(len, outputs))
-        # A path is (its last text, the path before), so that a step costs the same at any length.
+        # A path is (its last hypothesis, the path before), so that all steps cost alike.
         best: list[tuple[tuple, float]] = [((), 0.0)] * (count if are_samples else 1)
         draw = random.Random(0)
         for hypotheses in outputs:
@@ -106,20 +78,24 @@ class Paragraph:
                 pairs = list(zip(best, shuffled, strict=True))
             else:
                 pairs = [(start, one) for start in best for one in hypotheses]
-            longer = [((text, path), total + score) for (path, total), (text, score) in pairs]
+            longer = [((one, path), total + one[1]) for (path, total), one in pairs]
             best = sorted(longer, key=lambda one: -one[1])[:count]
-        return [(self._text(path), total) for path, total in best]
+        if len(outputs) == 1:  # An output that was cut stays behind those that ended.
+            best = [((one, ()), 0.0) for one in outputs[0]]
+        return [self._joined(path) for path, _ in best]
 
-    def _text(self, path: tuple) -> str:
+    def _joined(self, path: tuple) -> Hypothesis:
         """Line breaks stay. Any other gap is a space, if the output's script has spaces."""
         pieces: list[str] = []
+        parts = []
         for gap in ["", *reversed(self.gaps)]:
-            text, path = path
+            part, path = path
+            parts.append(part if isinstance(part, Hypothesis) else Hypothesis(*part))
             if not _LINE_BREAK.search(gap):
-                is_spaced = text and any(pieces) and not _UNSPACED_END.search(text[-3:])
+                is_spaced = part[0] and any(pieces) and not _UNSPACED_END.search(part[0][-3:])
                 gap = " " if is_spaced else ""
-            pieces.append(text + gap)
-        return self.head + "".join(reversed(pieces)) + self.tail
+            pieces.append(part[0] + gap)
+        return Hypothesis.of_parts(self.head + "".join(reversed(pieces)) + self.tail, parts[::-1])
 
 
 def prefixed_sentences(text: str, options: HParams, run: Experiment, forced: str = "") -> Paragraph:

@@ -7,25 +7,22 @@ last token, among all with which the output still starts with the text.
 import bisect
 import dataclasses
 import math
-import re
 from collections.abc import Callable, Sequence
 from typing import Any
 
 import numpy as np
 
 from t2t.inference.engine import Request, Search
+from t2t.text import spelling
 from t2t.text.pretrained_encoder import PretrainedEncoder
-from t2t.text.sentencepiece_encoder import SentencePieceEncoder
 from t2t.text.subword_encoder import SubwordTextEncoder
 from t2t.text.text_encoder import NUM_RESERVED_TOKENS
 from t2t.text.token_encoder import TokenTextEncoder
-from t2t.text.wordpiece_encoder import WordPieceEncoder
 
 # A user who gives "Ein" rarely wants "Eine". So a word is extended only if that raises the
 # log-probability by this much.
 _WHOLE_WORD_BONUS = 3.5
 _REQUESTS_AT_ONCE = 256  # Each holds a few rows as long as the vocabulary.
-_SPECIAL_PIECE = re.compile(r"<(0x..|unk|/?s)>")
 
 
 @dataclasses.dataclass(frozen=True)
@@ -52,7 +49,7 @@ class PrefixEncoder:
 
     def __init__(self, encoder: Any) -> None:
         self._encoder = encoder
-        self._pieces = pieces = _pieces(encoder)
+        self._pieces = pieces = spelling.pieces(encoder)
         usable = [n for n in range(NUM_RESERVED_TOKENS, len(pieces)) if pieces[n]]
         self._order = np.array(sorted(usable, key=pieces.__getitem__), int)
         self._sorted = [pieces[n] for n in self._order]
@@ -118,21 +115,6 @@ class PrefixEncoder:
         return self._order[first:last]
 
 
-def _pieces(encoder: Any) -> list[str]:
-    """What each id adds to a text, or "" if that is nothing fixed."""
-    if isinstance(encoder, PretrainedEncoder):
-        return encoder.as_written()
-    if isinstance(encoder, WordPieceEncoder):
-        return [encoder.as_written(id_) for id_ in range(encoder.vocab_size)]
-    if isinstance(encoder, SentencePieceEncoder):
-        pieces = encoder.decode_list(range(encoder.vocab_size))
-        return ["" if _SPECIAL_PIECE.fullmatch(one) else one.replace("▁", " ") for one in pieces]
-    is_listed = isinstance(encoder, SubwordTextEncoder | TokenTextEncoder)
-    if is_listed and not getattr(encoder, "_reverse", False):
-        return encoder.decode_list(range(encoder.vocab_size))
-    return []
-
-
 def heal(
     requests: Sequence[Request],
     prefixes: Sequence[Prefix],
@@ -161,7 +143,8 @@ def _span(prefix: Prefix) -> range:
 
 def _shortened(request: Request, prefix: Prefix, kept: int, *tokens: int) -> Request:
     start = request.prefix[: len(request.prefix) - len(prefix.ids) + kept]
-    return dataclasses.replace(request, prefix=[*start, *tokens])
+    forced = (kept + len(tokens)) * bool(request.forced)
+    return dataclasses.replace(request, prefix=[*start, *tokens], forced=forced)
 
 
 def _choose(

@@ -78,6 +78,8 @@ class Model(keras.Model, metaclass=_RestoresPolicy):
     # The metric that chooses the best checkpoint, or None to take the newest one.
     headline_metric: str | None = "loss"
     examples_to_initialize = 0  # See `initialize`.
+    # Whether `start_decoding` reads a prompt in one pass. If not, search forces it token by token.
+    reads_prefix: ClassVar[bool] = True
 
     def __init_subclass__(cls, **kwargs: Any) -> None:
         super().__init_subclass__(**kwargs)
@@ -193,7 +195,7 @@ class Model(keras.Model, metaclass=_RestoresPolicy):
         return embedded
 
     def start_decoding(self, features: Features) -> Start:
-        """Reads `inputs` and the forced `prefix` with its `prefix_lengths`, each if given."""
+        """Reads `inputs`, and a prompt as `prefix` with `prefix_lengths`, each if given."""
         batch = ops.shape(next(iter(features.values())))[0]
         zeros = ops.zeros((batch,), "int32")
         memory = {"prefix": zeros[:, None], "prefix_lengths": zeros} | features

@@ -12,7 +12,7 @@ _GROUP_SIZES = sorted(range(8, 129), key=lambda size: abs(math.log(size / 32)))
 
 def likeliest(logits: Tensor, count: int) -> tuple[Tensor, Tensor]:
     """Returns log-probabilities and tokens, each [rows, count], the likeliest first."""
-    top, tokens = _top_k(logits, count)
+    top, tokens = top_k(logits, count)
     # One fused pass. The best token's probability is at least 1 / vocabulary, so it is precise.
     best = first(gather_rows(ops.softmax(logits), tokens))
     return top - first(top)[:, None] + ops.log(best)[:, None], tokens
@@ -23,7 +23,7 @@ def first(descending: Tensor) -> Tensor:
     return ops.max(descending, axis=1)
 
 
-def _top_k(logits: Tensor, count: int) -> tuple[Tensor, Tensor]:
+def top_k(logits: Tensor, count: int) -> tuple[Tensor, Tensor]:
     """Equals `ops.top_k`. The best k tokens lie in the k groups with the highest peaks."""
     size = logits.shape[1]
     group = next((one for one in _GROUP_SIZES if size % one == 0), _GROUP_SIZES[0])

@@ -6,6 +6,7 @@ from keras import ops
 
 from t2t.backend import gather_rows
 from t2t.search import loop
+from t2t.search.constraints import Constraints
 from t2t.search.likeliest import likeliest
 from t2t.tensors import Features, Tensor
 
@@ -46,10 +47,13 @@ def sample(
     eos_id: int | None,
     sampler: Sampler | None = None,
     max_steps: int | None = None,
+    constraints: Constraints = Constraints(),  # noqa: B008
+    forced: Tensor | None = None,
 ) -> loop.Hypotheses:
     """Takes a drawn token, or without a `sampler` the likeliest, until EOS or the limit.
 
-    Scores are the model's own log-probabilities. For `max_steps`, see `loop.decode`.
+    Scores are the model's own log-probabilities. The first `forced` tokens of each sentence add
+    nothing to them, and use none of the sampler's numbers. For `max_steps`, see `loop.decode`.
     """
     batch = ops.shape(limits)[0]
     steps = loop.steps_of(limits, max_steps)
@@ -58,24 +62,35 @@ def sample(
         "ids": ops.zeros((batch, steps), "int32"),
         "lengths": ops.zeros((batch,), "int32"),
         "scores": ops.zeros((batch,), "float32"),
+        "forced": 0 * limits if forced is None else forced,
+        **constraints.start(1),
     }
     if sampler is not None:
         state["uniforms"] = sampler.uniforms
 
     def choose(state: Features, logits: Tensor, step: Tensor) -> loop.Choice:
-        if sampler is None:
+        own_steps = step - state["forced"]
+        if sampler is None and not constraints:
             log_probs, tokens = (values[:, 0] for values in likeliest(logits, 1))
         else:
-            tokens = sampler.draw(logits, ops.take(state["uniforms"], step, axis=1))
-            log_probs = gather_rows(ops.log_softmax(logits), tokens)
+            scores = (
+                constraints.restrict(state, logits[:, None])[-1][:, 0] if constraints else logits
+            )
+            if sampler is None:
+                tokens = ops.cast(ops.argmax(scores, axis=1), "int32")
+            else:
+                column = ops.clip(own_steps, 0, ops.shape(state["uniforms"])[1] - 1)
+                tokens = sampler.draw(scores, gather_rows(state["uniforms"], column))
+            log_probs = ops.where(own_steps < 0, 0.0, gather_rows(ops.log_softmax(logits), tokens))
         state = state | {
+            **constraints.advance(state, tokens[:, None]),
             "ids": loop.with_token(state["ids"], tokens, step),
             "lengths": state["lengths"] + 1,
             "scores": state["scores"] + log_probs,
         }
         done = step + 1 >= state["limits"]
         if eos_id is not None:
-            done |= tokens == eos_id
+            done |= (tokens == eos_id) & (own_steps >= 0)
         return loop.Choice(state, tokens[:, None], None, done)
 
     final = loop.decode(step_fn, start, choose, state, 1, max_steps)

@@ -12,8 +12,10 @@ from t2t.compat.estimator.program import Program
 from t2t.compat.estimator.target import Target
 from t2t.hparams import HParams
 from t2t.inference.engine import Search
-from t2t.inference.keras_engine import KerasEngine, search_batch
-from t2t.inference.loaded_model import Hypothesis, LoadedModel
+from t2t.inference.hypotheses import Hypothesis
+from t2t.inference.keras_engine import KerasEngine
+from t2t.inference.loaded_model import LoadedModel
+from t2t.inference.search_graph import search_batch
 from t2t.models.model import Model
 from t2t.search.loop import Hypotheses
 from t2t.tensors import Features

@@ -6,7 +6,8 @@ from t2t.errors import UserError
 from t2t.exporting.exports import Export
 from t2t.inference.decode_hparams import decode_hparams
 from t2t.inference.engine import Search
-from t2t.inference.loaded_model import Hypothesis, LoadedModel
+from t2t.inference.hypotheses import Hypothesis
+from t2t.inference.loaded_model import LoadedModel
 from t2t.io import example
 from t2t.serving.protocol import DEFAULT_SIGNATURE, RequestError, before_eos
 from t2t.serving.server.backend import Signature, Tensors, TensorSpec, pad_and_stack

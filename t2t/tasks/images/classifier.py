@@ -12,8 +12,8 @@ from t2t import backend
 from t2t.errors import UserError
 from t2t.hparams import HParams
 from t2t.inference.decode_hparams import decode_hparams
+from t2t.inference.hypotheses import NO_OUTPUT, Hypothesis
 from t2t.inference.keras_engine import class_probabilities
-from t2t.inference.loaded_model import NO_OUTPUT, Hypothesis
 from t2t.models.model import Model
 from t2t.tasks.images import properties
 from t2t.tasks.images.loaded_model import Image, ImageModel, listed

@@ -15,7 +15,7 @@ from t2t.errors import UserError
 from t2t.hparams import HParams
 from t2t.inference.decode_hparams import decode_hparams
 from t2t.inference.engine import Search, sample_seeds
-from t2t.inference.keras_engine import search_batch
+from t2t.inference.search_graph import search_batch
 from t2t.inference.task_kind import OutputEvaluator
 from t2t.io.summaries import SummaryWriter
 from t2t.layers.noise import Noise

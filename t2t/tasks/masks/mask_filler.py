@@ -12,7 +12,7 @@ from keras import ops
 from t2t import backend
 from t2t.data_generators import array_ops
 from t2t.hparams import HParams
-from t2t.inference.loaded_model import Hypothesis
+from t2t.inference.hypotheses import Hypothesis
 from t2t.layers.precision import full
 from t2t.models.model import Model
 from t2t.tasks.text.unbatched import UnbatchedModel

@@ -15,7 +15,7 @@ from t2t.data_generators.modality_type import ModalityType
 from t2t.data_generators.own_files import passage_windows
 from t2t.errors import UserError
 from t2t.hparams import HParams
-from t2t.inference.loaded_model import Hypothesis
+from t2t.inference.hypotheses import Hypothesis
 from t2t.models.model import Model
 from t2t.tasks.text.unbatched import UnbatchedModel
 from t2t.tensors import Tensor

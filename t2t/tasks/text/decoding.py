@@ -9,7 +9,8 @@ import numpy as np
 from t2t.errors import UserError
 from t2t.hparams import HParams
 from t2t.inference import limits, records
-from t2t.inference.loaded_model import NO_OUTPUT, Hypothesis, LoadedModel
+from t2t.inference.hypotheses import NO_OUTPUT, Hypothesis
+from t2t.inference.loaded_model import LoadedModel
 from t2t.inference.output_format import OutputOptions, format_records, log_results, original_name
 from t2t.io import sgm
 from t2t.tasks.text.decode_hooks import run_decode_hooks
@@ -88,6 +89,8 @@ def decode_split(
         results = model.decode_ids(sources, options)
         texts = [model.text(ids, options, side) for ids in sources]
         targets = [model.text(one["targets"], options) for one in examples]
+        if model.prints_words(options):
+            targets = list(map(model.with_words, targets, texts))
     texts = [records.flat(text, options.delimiter) for text in texts]
     columns = {
         "inputs": texts,

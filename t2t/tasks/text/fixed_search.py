@@ -7,7 +7,7 @@ import tensorflow as tf
 
 from t2t.exporting.graph_requests import longest
 from t2t.hparams import HParams
-from t2t.inference import engine, keras_engine, padding
+from t2t.inference import engine, padding, search_graph
 from t2t.inference.limits import positions
 from t2t.models.model import Model
 from t2t.search.loop import Hypotheses
@@ -46,7 +46,7 @@ class FixedSearch:
             }
             if self.search.temperature:
                 numbers["uniforms"] = self._uniforms(indices % draws, steps)
-            found = keras_engine.search_batch([self._model], self.search, features, numbers)
+            found = search_graph.search_batch([self._model], self.search, features, numbers)
             ids = tf.pad(found.ids, [[0, 0], [0, 0], [0, steps - tf.shape(found.ids)[2]]])
             return found._replace(ids=ids)._asdict()
 
@@ -65,9 +65,10 @@ class FixedSearch:
 
     def _limits(self, lengths: Tensor) -> Tensor:
         extra, room = self._options.extra_length, min(positions(self._model.hparams), tf.int32.max)
+        least = self.search.min_length + 1
         if self._model.task.has_inputs:
-            return tf.minimum(lengths + extra, room)
-        return tf.maximum(tf.minimum(extra, room - lengths), 1)
+            return tf.minimum(tf.maximum(lengths + extra, least), room)
+        return tf.maximum(tf.minimum(max(extra, least), room - lengths), 1)
 
     def _features(self, sources: Tensor, lengths: Tensor) -> Features:
         if not self._model.task.has_inputs:
@@ -82,7 +83,7 @@ class FixedSearch:
         options = self._options
         if options.seed < 0:  # Unlike tf.random.uniform, this ignores the seed of a training.
             return tf.raw_ops.RandomUniform(shape=[tf.size(draws), steps], dtype=tf.float32)
-        max_steps = self._input_limit + options.extra_length
+        max_steps = max(self._input_limit + options.extra_length, options.min_length + 1)
         table = [engine.uniforms((options.seed, 0, n), max_steps) for n in range(self.hypotheses)]
         return tf.gather(tf.constant(np.stack(table))[:, :steps], draws)
 

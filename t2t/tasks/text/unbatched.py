@@ -15,8 +15,9 @@ from t2t.errors import UserError
 from t2t.hparams import HParams
 from t2t.inference import batching, limits
 from t2t.inference.engine import asks_to_sample
+from t2t.inference.hypotheses import NO_OUTPUT, Hypothesis
 from t2t.inference.keras_engine import KerasEngine
-from t2t.inference.loaded_model import NO_OUTPUT, Hypothesis, LoadedModel
+from t2t.inference.loaded_model import LoadedModel
 from t2t.text.text_encoder import EOS_ID
 
 _MIN_WIDTH, _WIDTH_STEP = 32, 128  # Fixed widths double up to the step, and then grow by it.

@@ -121,7 +121,7 @@ def decode_training_set(
         check_direction(teacher, restored_model(teacher, chosen), student)
     split = Split(student.problem, student.task, student.hparams, student.data_dir or "", "train")
     model = loading.load_members([(teacher, chosen)], engine)
-    examples = split.unpacked_examples()
+    examples, raw = split.unpacked_examples(), options.replace(flat_trees=True)
     for number in itertools.count():
         part = list(itertools.islice(examples, LINES_PER_PART))
         if not part:
@@ -130,7 +130,7 @@ def decode_training_set(
         if files.exists(paths[-1]):
             continue
         inputs, gold = (texts_of(student, side, part) for side in ("inputs", "targets"))
-        predictions = [found[0].text for found in model.decode_texts(inputs, None, options)]
+        predictions = [found[0].text for found in model.decode_texts(inputs, None, raw)]
         for path, lines in zip(paths, (inputs, gold, predictions), strict=True):
             files.write_text(path, "".join(one.replace("\n", " ") + "\n" for one in lines))
     generation.generate(TeacherOutputs(student), folder, texts)
