@@ -9,6 +9,7 @@ from pathlib import Path
 from benchmarks import (
     bert_rows,
     cleaning_row,
+    constraint_rows,
     cycle_gan_rows,
     decoding_rows,
     distillation_row,
@@ -57,6 +58,7 @@ ROWS = {
     "world_model": world_model_row.world_model,
     **bert_rows.ROWS,
     **pretrained_rows.ROWS,
+    **constraint_rows.ROWS,
     **gpu_rows.ROWS,
 }
 _TRAIN_MINUTES, _GPU_TRAIN_MINUTES = 9.0, 2.25

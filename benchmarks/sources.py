@@ -15,6 +15,14 @@ DATA = {
         "https://github.com/Helsinki-NLP/OPUS-MT-testsets, in testsets",
     ),
     "wmt/tmx": ("all.en-fr.tmx", "https://github.com/tico-19/tico-19.github.io, in data/TM"),
+    "terms": (
+        "wikt.727.terminology.tsv",
+        "https://github.com/mtresearcher/terminology_dataset, in wiktionary",
+    ),
+    "markup": (
+        "ende_en_dev.json and ende_de_dev.json",
+        "https://github.com/salesforce/localization-xml-mt, in data/ende",
+    ),
     "ptb": (
         "ptb.train.txt.gz, ptb.valid.txt and ptb.test.txt",
         "http://www.fit.vutbr.cz/~imikolov/rnnlm/simple-examples.tgz; gzip the training file",

@@ -1,5 +1,7 @@
 """t2t's side of the rows on pretrained models."""
 
+import json
+from pathlib import Path
 from typing import Any
 
 import timing
@@ -15,6 +17,15 @@ def decode(model: str, lines: list[str], engine: str, **options: Any) -> dict[st
     options["split_sentences"] = False
     loaded.decode(lines[:1], **options)
     seconds, outputs = timing.timed(lambda: loaded.decode(lines, **options))
+    return {"seconds": seconds, "outputs": outputs}
+
+
+def translate(model: str, job: str) -> dict[str, Any]:
+    """`job` is a JSON file of `lines`, and of the `options` for them."""
+    given = json.loads(Path(job).read_text("utf-8"))
+    loaded = t2t.load(model, source_prefix="translate English to German: ")
+    loaded.decode(given["lines"][:1])
+    seconds, outputs = timing.timed(lambda: loaded.decode(given["lines"], **given["options"]))
     return {"seconds": seconds, "outputs": outputs}
 
 
@@ -39,4 +50,4 @@ def step(
 
 
 if __name__ == "__main__":
-    timing.main(decode, step)
+    timing.main(decode, translate, step)

@@ -60,6 +60,7 @@ class LoadedModel:
 
     purpose = ""  # What a subclass does instead, for messages: "This model predicts frames."
     writes_lines = True  # Otherwise t2t-decoder writes a file per output.
+    is_quiet = False  # Whether to show neither progress nor warnings about single lines.
 
     def __init__(self, experiment: Experiment, engine: Engine, step: int) -> None:
         self.step = step
@@ -148,8 +149,10 @@ class LoadedModel:
             raise UserError("A classifier takes no prefixes.")
         if prefixes is not None and len(prefixes) != len(texts):
             raise UserError(f"There are {len(texts)} inputs and {len(prefixes)} prefixes.")
-        decode_bare = functools.partial(self._decode_sentences, options)
+        if (terms := options.glossary) and terms.is_per_line and len(terms.tables) != len(texts):
+            raise UserError(f"There are {len(texts)} inputs and {len(terms.tables)} glossaries.")
         starts = prefixes or [""] * len(texts)
+        decode_bare = functools.partial(self._decode_sentences, options)
         return marked_texts.decode(
             texts, starts, options, self.experiment, decode_bare, self.aligner
         )
@@ -167,7 +170,7 @@ class LoadedModel:
 
         `texts` are the inputs as they were typed, which the vocabulary may not spell exactly.
         """
-        run = self.experiment
+        run, quiet = self.experiment, quiet or self.is_quiet
         forced = forced or [Prefix()] * len(sources)
         lines = lines or range(len(sources))
         extra = limits.extra_length(options, run)
@@ -209,7 +212,7 @@ class LoadedModel:
         found = run_search(healed, search)
         spellings: list[dict[str, str]] = [{} for _ in healed]
         if options.glossary and texts:
-            wanted = list(map(options.glossary.translations, texts))
+            wanted = list(map(options.glossary.translations, texts, lines))
             found, spellings = self._terms.enforce(wanted, lines, healed, found, search, run_search)
         cut = {lines[n // draws] for n, one in enumerate(found) if one[0].ids[-1:] != [EOS_ID]}
         if cut and search.stop_at_eos and not quiet:

@@ -122,6 +122,8 @@ class Segment:
         """Where a mark was taken out, one space remains."""
         if self.bare[-1:] in ("", " "):
             text = text.lstrip(" ")
+        if self._needs_space and not self.has_stand_ins and re.match(r"[.,](\s|$)", text):
+            self.bare = self.bare.removesuffix(" ")
         if text:
             would_join = re.fullmatch(f"{LETTER}{{2}}", self.bare[-1:] + text[0])
             self.bare += " " * bool(self._needs_space and would_join) + text

@@ -33,7 +33,14 @@ _FORMATTING = re.compile(
     r"|</?(\w+:)?([abgiu]|cf|em|strong|span|font|su[bp]|wbr|softhyphen)\b",
     re.IGNORECASE,
 )
-_PLACEHOLDER = "\0"  # Marks where a code of unknown meaning stood. XML cannot hold it.
+# What a program fills in, such as {0}, {{name}}, %s or %1$d. They are part of the text.
+PLACEHOLDERS = (
+    r"\{\{[^{}\n]{1,100}+\}\}|[$%#]?\{(?:[\w.$!-]{0,100}+(?:[:,][^{}\n]{0,30}+)?)\}"
+    r"|(?<![0-9%])%(?:[0-9]{1,2}\$|\(\w{1,100}\))?[-+#0]?[0-9]{0,2}(?:\.[0-9]{1,2})?l{0,2}"
+    r"(?:[sdifux](?![a-z])|@)|(?<![0-9%])%[1-9](?![0-9A-Za-z]|[.,][0-9])"
+)
+_VARIABLES = re.compile(f"(?:{PLACEHOLDERS})++")
+_UNKNOWN_CODE = "\0"  # Marks where a code of unknown meaning stood. XML cannot hold it.
 _SPACED_LETTER = r"[^\W\u0e00-\u0eff\u1000-\u109f\u1780-\u17ff\u3000-\u9fff]"
 _BETWEEN_WORDS = re.compile(
     rf"(?:(?<={_SPACED_LETTER})|(?<=[.,:;!?]))\0+(?={_SPACED_LETTER})|(?<! ) \0+ "
@@ -131,8 +138,8 @@ class _Reader:
     def _end(self, tag: str) -> None:
         line, texts = self._unit
         if tag == "seg" and self._pieces is not None:
-            if _PLACEHOLDER in (text := "".join(self._pieces)):
-                text = _BETWEEN_WORDS.sub(" ", text).replace(_PLACEHOLDER, "")
+            if _UNKNOWN_CODE in (text := "".join(self._pieces)):
+                text = _BETWEEN_WORDS.sub(" ", text).replace(_UNKNOWN_CODE, "")
             lines = map(str.strip, text.split("\n"))
             texts.append((self._language, " ".join(filter(None, lines))))
             self._pieces = None
@@ -151,7 +158,8 @@ class _Reader:
                 if _BREAK.search(self._code):
                     self._pieces.append("\n")
                 elif tag in ("ph", "ut") and not _FORMATTING.search(self._code):
-                    self._pieces.append(_PLACEHOLDER)
+                    content = self._code.partition(" ")[2]
+                    self._pieces.append(content if _VARIABLES.fullmatch(content) else _UNKNOWN_CODE)
 
     def _refuse_entity(self, name: str, *_: object) -> None:
         raise UserError(f"{self._path} declares the entity {name!r}. TMX allows none of its own.")

@@ -5,7 +5,7 @@ import os
 import re
 import reprlib
 import unicodedata
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from typing import Any, Self
 
 from t2t.errors import UserError
@@ -19,33 +19,36 @@ _QUOTED_CELL = re.compile(r'"(?:[^"]|"")+"')
 
 @dataclasses.dataclass(frozen=True)
 class Glossary:
-    """A text's phrases are looked up in `terms`, so their number costs nothing."""
+    """A text's phrases are looked up among the terms, so their number costs nothing."""
 
-    terms: Mapping[str, str] = dataclasses.field(repr=False)
+    tables: Sequence[Mapping[str, str]] = dataclasses.field(repr=False)
+    is_per_line: bool = False  # Otherwise there is one table for all lines.
 
     @classmethod
     def of(cls, given: Any) -> Self:
-        """Takes a mapping, or the path of a file."""
+        """Takes a mapping, a list with one for each input, or the path of a file."""
         if isinstance(given, cls):
             return given
         if isinstance(given, str | os.PathLike):
-            return cls(read(files.user_path(given)) if given else {})
+            return cls([read(files.user_path(given))] if given else [])
+        if isinstance(given, list) and all(isinstance(one, Mapping) for one in given):
+            return cls(given, is_per_line=True)
         if not isinstance(given, Mapping):
             raise UserError('A glossary is a path, or a mapping such as {"side": "Seite"}.')
-        return cls(given)
+        return cls([given])
 
     def __bool__(self) -> bool:
-        return bool(self.terms)
+        return any(self.tables)
 
     def __deepcopy__(self, memo: Any) -> Self:
         return self
 
-    def translations(self, text: str) -> list[str]:
+    def translations(self, text: str, line: int = 0) -> list[str]:
         """Returns those of the terms in a text, each once. Of terms that overlap, the longest wins.
 
         A term matches whole words, as it is written or, if it has no capitals, in any case.
         """
-        text = normalized(text)
+        text, terms = normalized(text), self.tables[line * self.is_per_line]
         spans = [word.span() for word in WORD.finditer(text)]
         found = []
         for first, (start, _) in enumerate(spans):
@@ -53,13 +56,13 @@ class Glossary:
                 if end - start > MAX_TERM_CHARACTERS:
                     break
                 phrase = text[start:end]
-                if phrase in self.terms or (phrase := phrase.lower()) in self.terms:
+                if phrase in terms or (phrase := phrase.lower()) in terms:
                     found.append((start, end, phrase))
         is_taken, chosen = bytearray(len(text)), []
         for start, end, phrase in sorted(found, key=lambda one: one[0] - one[1]):
             if not any(is_taken[start:end]):
                 is_taken[start:end] = b"\1" * (end - start)
-                chosen.append((start, checked(phrase, self.terms[phrase])[1]))
+                chosen.append((start, checked(phrase, terms[phrase])[1]))
         return list(dict.fromkeys(translation for _, translation in sorted(chosen)))
 
 

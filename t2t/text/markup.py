@@ -4,6 +4,8 @@ import collections
 import re
 from collections.abc import Iterator, Sequence
 
+from t2t.io.tmx import PLACEHOLDERS
+
 TAG, PLACEHOLDER, ADDRESS = "tag", "placeholder", "address"
 
 _NAME = r"[A-Za-z][\w:.-]*+"
@@ -12,11 +14,6 @@ _VALUE = r"""\s*+=\s*+(?:"[^"<]*+"|'[^'<]*+'|(?:[^\s"'<>/]|/(?!>))++)"""
 _ATTRIBUTES = rf"(?:\s++{_NAME}(?!\s*=))*+(?:\s++{_NAME}(?:{_VALUE})?)++"
 _IN_URL = r"""[^\s<>"()\[\]«»“”„\u3001-\u303f\uff01-\uff65]"""
 _ENDS_URL = r"(?<![.,;:!?'’*])"
-PLACEHOLDERS = (
-    r"\{\{[^{}\n]{1,100}+\}\}|[$%#]?\{(?:[\w.$!-]{0,100}+(?:[:,][^{}\n]{0,30}+)?)\}"
-    r"|(?<![0-9%])%(?:[0-9]{1,2}\$|\(\w{1,100}\))?[-+#0]?[0-9]{0,2}(?:\.[0-9]{1,2})?l{0,2}"
-    r"(?:[sdifux](?![a-z])|@)|(?<![0-9%])%[1-9](?![0-9A-Za-z]|[.,][0-9])"
-)
 _MARKUP = re.compile(
     rf"(?P<{TAG}><(?P<closes>/)?(?P<name>{_NAME}|[0-9]{{1,3}})(?:{_ATTRIBUTES})?\s*+(?P<void>/)?>"
     r"|<!--[^<>]*+(?<=--)>)"

@@ -61,7 +61,7 @@ def with_words(tree: str, words: Sequence[str], phrases: Set[str] | None = None)
     for kind, label in events(tree, phrases):
         label = label.translate(_ESCAPES)
         if kind == OPEN:
-            stack.append([label])
+            stack.append([label or _UNKNOWN_LABEL * (len(stack) > 1)])
         elif kind == TAG:
             stack[-1] += [f"({label} {word})"] if (word := next(remaining, "")) else []
         else:

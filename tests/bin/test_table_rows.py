@@ -200,7 +200,7 @@ SEGMENTS = {
     "one <ph>&lt;br /&gt;</ph> two": "one two",
     "一<ph>\\line</ph>二": "一 二",
     'a<ept i="1">&lt;/li&gt;</ept><bpt i="2">&lt;li&gt;</bpt>b': "a b",
-    'end.<ph x="1"/>Start <ph>{0}</ph> here<ph x="2"/>.': "end. Start here.",
+    'end.<ph x="1"/>Start <ph>{0}</ph> here<ph x="2"/>.': "end. Start {0} here.",
     '三<ph x="1"/>四': "三四",
     'un<bpt i="1">&lt;b&gt;</bpt>safe': "unsafe",
     "in<ph>&lt;i&gt;</ph>side<ph>&amp;shy;</ph>out": "insideout",

@@ -98,6 +98,9 @@ CASES = {
     "text_cnn": Case("labeled_text", "text_cnn_base", "hidden_size=8,num_filters=4,batch_size=64"),
     "transformer": Case("parallel_text", "transformer_tiny", _TEXT),
     "transformer_encoder": Case("labeled_text", "transformer_labels", _TEXT),
+    "transformer_parser": Case(
+        "parsing_icepahc", "transformer_parser_small", f"{_TEXT},num_encoder_layers=1"
+    ),
     "transformer_revnet": Case("parallel_text", "transformer_revnet_multi30k", _TEXT),
     "xception": Case(
         "image_folder", "xception_tiny", "hidden_size=8,num_hidden_layers=1,dropout=0,batch_size=2"
@@ -123,6 +126,10 @@ def _sources(problem, folder):
     if problem == "parallel_text":
         source.write_text("".join(f"{text}\t{text[::-1]}\n" for text in texts))
         return [f"--pairs={source.rename(source.with_suffix('.tsv'))}", "--columns=1,2"]
+    if problem == "parsing_icepahc":
+        trees = ("( (S (NP (D {}) (N {})) (V {})))\n".format(*text.split()) for text in texts)
+        source.with_suffix(".psd").write_text("".join(trees))
+        return [f"--tmp_dir={folder}"]
     if problem == "plain_text":
         source.write_text("".join(f"{text}\n" for text in texts))
         return [f"--source={source}"]

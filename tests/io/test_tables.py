@@ -76,7 +76,7 @@ def test_tmx_as_translation_tools_write_it(read):
         '<tuv lang="en-US"><seg>R&D&nbsp;a&#x1f;b\x0bc &#233;</seg></tuv>',
         variant("de", "<![CDATA[a & <b>]]>"),
     )
-    rows = [["en-us", "de"], ["A big dog", "Groß"], ["R&D\xa0a b c é", ""], ["", "a & <b>"]]
+    rows = [["en-us", "de"], ["A big dog{1}", "Groß"], ["R&D\xa0a b c é", ""], ["", "a & <b>"]]
     assert read(content, "a.xml") == rows
 
 

@@ -15,6 +15,7 @@ from t2t.inference.engine import Search
 from t2t.inference.paragraphs import Paragraph, prefixed_sentences, splits_sentences
 from t2t.serving.protocol import before_eos
 from t2t.serving.server.backend import Signature, Tensors, TensorSpec, pad_and_stack
+from t2t.text import markup
 from t2t.text.text_encoder import EOS_ID, PAD_ID, normalize_for, strip_ids
 
 
@@ -71,6 +72,15 @@ class ExportCodec:
 
     def split(self, text: str) -> Paragraph:
         return prefixed_sentences(text, self._export.options, self._export.experiment)
+
+    def with_markup(self, ids: list[int]) -> str | None:
+        """Returns the text of the ids if it holds markup that the output's ids can spell."""
+        try:
+            text = self._encoders[self.feature].decode(ids)
+        except (ValueError, KeyError, TypeError, NotImplementedError):
+            return None
+        found = [one[0] for one in markup.find(text)]
+        return text if found and self._output_ids(" ".join(found)) else None
 
     def paragraph(self, ids: list[int]) -> Paragraph | None:
         """Returns None unless the ids spell several sentences that are to be decoded apart."""

@@ -17,6 +17,7 @@ from tensorflow_serving.apis.get_model_status_pb2 import GetModelStatusResponse 
 from tensorflow_serving.apis.predict_pb2 import PredictRequest, PredictResponse
 
 from t2t.serving.protocol import DEFAULT_SIGNATURE, Code, RequestError
+from t2t.serving.server import json_tensors
 from t2t.serving.server.backend import Signature, Tensors
 from t2t.serving.server.parse_limits import ParseLimits, check_protobuf
 from t2t.serving.server.servable import check_count
@@ -71,8 +72,10 @@ class GrpcApi:
                 raise RequestError(f"The outputs are {list(known)}, not {sorted(unknown)}.")
             size = max(len(content), sum(map(self._size, request.inputs.values())))
             with service.reserve_bytes(size):
+                limits = version.servable.parse_limits
+                parameters = await offload_if_large(size, lambda: _parameters(request, limits))
                 read = functools.partial(_inputs, request)
-                outputs = await service.predict(version, name, read, size)
+                outputs = await service.predict(version, name, read, size, parameters)
             response = PredictResponse(model_spec=_model_spec(spec, version, name))
             for key in set(request.output_filter) or outputs:
                 _fill_tensor(response.outputs[key], outputs[key])
@@ -175,6 +178,16 @@ def _service_name(content: bytes) -> str | None:
         return health_pb2.HealthCheckRequest.FromString(content).service
     except message.DecodeError:
         return None
+
+
+def _parameters(request: Any, limits: ParseLimits) -> dict[str, Any]:
+    """Takes the input `parameters` out of a request. It is one string of JSON."""
+    strings = request.inputs["parameters"].string_val if "parameters" in request.inputs else []
+    if len(strings) != 1:
+        return {}
+    parameters = json_tensors.parse_parameters(strings[0], limits)
+    del request.inputs["parameters"]
+    return parameters
 
 
 def _inputs(request: Any, signature: Signature) -> Tensors:

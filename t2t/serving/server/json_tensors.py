@@ -13,6 +13,7 @@ from t2t.errors import did_you_mean
 from t2t.serving.protocol import RequestError
 from t2t.serving.server.backend import Signature, Tensors, TensorSpec
 from t2t.serving.server.parse_limits import ParseLimits, check_json
+from t2t.serving.server.text_decoder import PARAMETERS
 
 _JSON_TYPES = {"b": (bool,), "i": (int, float), "u": (int, float), "f": (int, float)}
 
@@ -22,6 +23,7 @@ class Body:
     signature_name: str
     in_rows: bool
     values: Any
+    parameters: dict[str, Any]
 
     def tensors(self, signature: Signature) -> Tensors:
         specs = signature.inputs
@@ -53,16 +55,25 @@ def parse(content: bytes, limits: ParseLimits) -> Body:
         raise RequestError('"instances" must be a list.')
     # Vertex AI's predict call passes on only "instances" and "parameters".
     parameters = {} if document.get("parameters") is None else document["parameters"]
-    if not isinstance(parameters, dict):
-        raise RequestError('"parameters" must be an object.')
-    _check_keys(parameters, ["signature_name"], '"parameters"')
+    _check_parameters(parameters, "signature_name")
     name = document.get("signature_name", parameters.get("signature_name", ""))
     if not isinstance(name, str):
         raise RequestError('"signature_name" must be a string.')
-    if name != parameters.get("signature_name", name):
+    if name != parameters.pop("signature_name", name):
         raise RequestError('The body and its "parameters" name two different signatures.')
     in_rows = "instances" in document
-    return Body(name, in_rows, document["instances" if in_rows else "inputs"])
+    return Body(name, in_rows, document["instances" if in_rows else "inputs"], parameters)
+
+
+def parse_parameters(content: bytes, limits: ParseLimits) -> dict[str, Any]:
+    _check_parameters(parameters := _document(content, limits))
+    return parameters
+
+
+def _check_parameters(parameters: Any, *further_keys: str) -> None:
+    if not isinstance(parameters, dict):
+        raise RequestError('"parameters" must be an object.')
+    _check_keys(parameters, [*further_keys, *PARAMETERS], '"parameters"')
 
 
 def _document(content: bytes, limits: ParseLimits) -> Any:
@@ -87,7 +98,9 @@ def _check_keys(given: dict[str, Any], known: list[str], where: str) -> None:
     for key in given:
         if key not in known:
             hint = did_you_mean(key[:99], known) or (
-                " A request cannot change the search: give --decode_hparams to t2t-exporter."
+                ' It goes into "parameters".'
+                if key in PARAMETERS
+                else " Other settings are fixed: give --decode_hparams to t2t-exporter."
             )
             raise RequestError(f"{where} may have the keys {known}, not {reprlib.repr(key)}.{hint}")
 

@@ -10,18 +10,20 @@ from t2t.checkpoints import run_folder
 from t2t.checkpoints.run_folder import Names
 from t2t.errors import UserError
 from t2t.exporting import exports
-from t2t.inference import limits
+from t2t.inference import limits, purpose
 from t2t.inference.ctranslate2_engine import CTranslate2Model
 from t2t.inference.decode_hparams import decode_hparams
 from t2t.inference.engine import Search
 from t2t.inference.loaded_model import LoadedModel
 from t2t.io import files
 from t2t.loading import load_export
+from t2t.serving.protocol import DEFAULT_SIGNATURE
 from t2t.serving.server.backend import SPARE_WORKERS, Backend
 from t2t.serving.server.codec import ExportCodec
 from t2t.serving.server.engine_backend import EngineBackend
 from t2t.serving.server.options import Options
 from t2t.serving.server.servable import Servable
+from t2t.serving.server.text_decoder import TextDecoder
 from t2t.text.text_encoder import EOS_ID
 
 if TYPE_CHECKING:
@@ -44,11 +46,12 @@ def load(folder: str, options: Options) -> Servable:
     export = _read_export(folder)
     workers = int(os.environ.get("TF_NUM_INTEROP_THREADS") or runtime.decoding_workers())
     backend: Backend
-    if export and (export.format == exports.CTRANSLATE2 or _runs_on_jax(export)):
+    model = None
+    if export and (export.format == exports.CTRANSLATE2 or _needs_no_graph(export)):
         search = decode_hparams(**export.decode_hparams).parse(options.decode_hparams)
         exports.check(export.experiment, search, export.format)
         export = dataclasses.replace(export, decode_hparams=search.values())
-        backend = EngineBackend(export, _load_model(export, options), workers)
+        backend = EngineBackend(export, model := _load_model(export, options), workers)
     elif options.decode_hparams:
         raise UserError("A SavedModel fixes its search. Give --decode_hparams to t2t-exporter.")
     else:
@@ -61,7 +64,7 @@ def load(folder: str, options: Options) -> Servable:
     try:
         if not backend.signatures:
             raise UserError(f"{folder} has no signature of the method predict.")
-        servable = Servable(backend, export, options.limits)
+        servable = Servable(backend, export, options.limits, _decoder(export, backend, model))
         servable.warm_up()
     except BaseException:
         backend.close()
@@ -69,10 +72,23 @@ def load(folder: str, options: Options) -> Servable:
     return servable
 
 
-def _runs_on_jax(export: exports.Export) -> bool:
-    """JAX needs the model's code, and serves what takes text and gives text or a class."""
-    if runtime.backend() != "jax":
-        return False
+def _needs_no_graph(export: exports.Export) -> bool:
+    """JAX cannot run a SavedModel's graph, and that of a parser does not keep to trees."""
+    is_wanted = runtime.backend() == "jax" or purpose.parses(export.experiment)
+    return is_wanted and _runs_in_engine(export)
+
+
+def _decoder(
+    export: exports.Export | None, backend: Backend, model: LoadedModel | None
+) -> TextDecoder | None:
+    if not (export and _runs_in_engine(export)) or export.experiment.task.is_classification:
+        return None
+    id_dtype = backend.signatures[DEFAULT_SIGNATURE].outputs["outputs"].numpy_dtype
+    return TextDecoder(export, lambda: model or load_export(export), id_dtype)
+
+
+def _runs_in_engine(export: exports.Export) -> bool:
+    """An engine needs the model's code, and serves what takes text and gives text or a class."""
     run = export.experiment
     copies_input = limits.fits_inputs_itself(run) and not run.task.is_classification
     is_text = ExportCodec.of(export) and not (run.task.shapes or copies_input)
@@ -86,6 +102,8 @@ def _load_model(export: exports.Export, options: Options) -> LoadedModel:
     if fraction := options.per_process_gpu_memory_fraction:
         os.environ["XLA_PYTHON_CLIENT_MEM_FRACTION"] = str(fraction)
     model = load_export(export)
+    if runtime.backend() != "jax":
+        return model
     logger.info("Compiling for JAX. A later start finds the compiled code in a cache.")
     search = None if run.task.is_classification else Search.of(export.options, run.hparams)
     extra_length = limits.extra_length(export.options, run)

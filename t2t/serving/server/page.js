@@ -63,6 +63,7 @@ async function connect() {
     if (!signature) element("input").value ||= '{"instances": [{"b64": ""}]}';
     element("input").hidden = signature === "image";
     element("files").hidden = signature !== "image";
+    element("settings").hidden = signature !== "text" || "classes" in signatures.text.outputs;
     element("signatures").textContent = describe(signatures);
     element("unlock").hidden = true;
     element("ask").hidden = element("about").hidden = false;
@@ -124,6 +125,24 @@ function asBase64(file) {
   });
 }
 
+// The settings that were filled in, or undefined if there are none.
+function parameters() {
+  const given = ["beam_size", "n_best", "prefix", "glossary"].filter((id) => element(id).value.trim());
+  const read = { beam_size: Number, n_best: Number, prefix: String, glossary: terms };
+  const entries = given.map((id) => [id, read[id](element(id).value)]);
+  return entries.length && !element("settings").hidden ? Object.fromEntries(entries) : undefined;
+}
+
+function terms(text) {
+  const lines = text.split("\n").filter((line) => line.trim());
+  const entries = lines.map((line) => {
+    const sides = line.trim().split(line.trim().includes("\t") ? "\t" : "=");
+    if (sides.length !== 2) throw new Error(`The glossary's line "${line}" needs one tab or one =.`);
+    return sides.map((side) => side.trim());
+  });
+  return Object.fromEntries(entries);
+}
+
 async function run() {
   const given = element("input").value;
   const files = [...element("files").files];
@@ -131,13 +150,14 @@ async function run() {
   const lines = files.length ? files.map(({ name }) => name) : typed;
   const instances = files.length ? await Promise.all(files.map(asBase64)) : lines;
   if (!lines.length || element("run").disabled) return;
-  const body = signature ? JSON.stringify({ signature_name: signature, instances }) : given;
   const start = performance.now();
   element("run").disabled = true;
   element("results").replaceChildren();
   showError("");
-  showCommand(body);
   try {
+    const request = { signature_name: signature, instances, parameters: parameters() };
+    const body = signature ? JSON.stringify(request) : given;
+    showCommand(body);
     showResults(lines, instances, await call(":predict", body));
     element("timing").textContent = `Answered in ${Math.round(performance.now() - start)} ms`;
     const { model_spec: spec } = JSON.parse(await call("/metadata"));

@@ -95,7 +95,9 @@ class RestApi:
                 if body.in_rows:
                     check_count(len(body.values), self._limits)
                 version = service.find(spec)
-                outputs = await service.predict(version, body.signature_name, body.tensors, size)
+                outputs = await service.predict(
+                    version, body.signature_name, body.tensors, size, body.parameters
+                )
                 size = sum(values.nbytes for values in outputs.values())
                 return await offload_if_large(size, lambda: _json(body.response(outputs)))
 

@@ -1,7 +1,7 @@
 """A loaded model version. It splits a request into checked instances, and joins their outputs."""
 
 import dataclasses
-from collections.abc import Hashable, Sequence
+from collections.abc import Hashable, Mapping, Sequence
 from typing import Any
 
 import numpy as np
@@ -16,12 +16,14 @@ from t2t.serving.server.backend import Backend, Signature, Tensors, TensorSpec, 
 from t2t.serving.server.codec import ExportCodec
 from t2t.serving.server.options import SENTENCES_PER_INPUT, Limits
 from t2t.serving.server.parse_limits import ParseLimits, check_protobuf
+from t2t.serving.server.text_decoder import Job, TextDecoder
 from t2t.text.text_encoder import EOS_ID, PAD_ID
 
 _MAX_BYTES_PER_TOKEN = 64  # A longer text is refused without being tokenized.
 _TYPICAL_BYTES_PER_TOKEN = 4
 _DEFAULT_INPUT_LIMIT = 1024  # In tokens, for an export that does not state its own.
 _MAX_BYTES_TO_SPLIT = 2**20
+_MAX_SENTENCES_AT_ONCE = 256
 
 
 @dataclasses.dataclass(frozen=True)
@@ -30,6 +32,7 @@ class Instance:
     inputs: Tensors  # Without the batch axis.
     length: int = 0  # In tokens, or 0 if it is not text.
     group: Hashable = None  # Only instances of one signature and group share a batch.
+    job: Job | None = None  # For the `TextDecoder`, instead of the backend.
 
 
 @dataclasses.dataclass(frozen=True)
@@ -43,8 +46,15 @@ class Input:
 class Servable:
     """`export` is None for an export of Tensor2Tensor, which holds no vocabulary."""
 
-    def __init__(self, backend: Backend, export: Export | None, limits: Limits) -> None:
+    def __init__(
+        self,
+        backend: Backend,
+        export: Export | None,
+        limits: Limits,
+        decoder: TextDecoder | None = None,
+    ) -> None:
         self.backend = backend
+        self._decoder = decoder
         self.signatures = dict(backend.signatures)
         self._task = export.experiment.task if export else None
         self._limits = limits
@@ -67,18 +77,24 @@ class Servable:
             )
         return self.signatures[name]
 
-    def split(self, name: str, inputs: Tensors) -> list[Input]:
+    def split(self, name: str, inputs: Tensors, parameters: Mapping[str, Any]) -> list[Input]:
         specs = self.signature(name).inputs
         count = self._count(specs, inputs)
         takes_strings = list(specs) == ["input"] and inputs["input"].dtype.hasobject
         reader = {DEFAULT_SIGNATURE: self._from_example, TEXT_SIGNATURE: self._from_text}.get(name)
+        if parameters and not (self._decoder and name == TEXT_SIGNATURE):
+            reason = f'needs the signature "{TEXT_SIGNATURE}"'
+            if not self._decoder:
+                reason = "is for a model that writes text, and whose code the server has"
+            raise RequestError(f'The parameter "{min(parameters)}" {reason}.')
+        jobs = Job.of(parameters, count) if parameters else []
         if not (reader and takes_strings and inputs["input"].ndim == 1):
             shapes = tuple(inputs[key].shape[1:] for key in specs)
             return [Input([Instance(name, row, group=shapes)]) for row in _rows(inputs, count)]
         parts, sentences = [], 0
         for number, string in enumerate(inputs["input"]):
             try:
-                parts.append(reader(string))
+                parts.append(self._from_text(string, jobs[number]) if jobs else reader(string))
             except UserError as error:
                 raise RequestError(f"Instance {number}: {error}") from None
             sentences += len(parts[-1].instances)
@@ -86,16 +102,21 @@ class Servable:
         return parts
 
     def run(self, batch: Sequence[Instance]) -> list[Tensors]:
+        if self._decoder and (jobs := [one.job for one in batch if one.job]):
+            return self._decoder.run(jobs)
         inputs = _columns([one.inputs for one in batch])
         return _rows(self.backend.run(batch[0].signature, inputs), len(batch))
 
     def join(self, name: str, parts: Sequence[Input], rows: Sequence[Tensors]) -> Tensors:
         """`rows` are the outputs of the parts' instances."""
         instances = [one for part in parts for one in part.instances]
-        if self._codec and name != instances[0].signature:
-            texts = self._codec.text_outputs(_columns(rows), [one.length for one in instances])
-            rows = _rows(texts, len(rows))
-        remaining, joined = iter(rows), []
+        by_number = dict(enumerate(rows))
+        as_ids = [n for n, one in enumerate(instances) if one.signature != name and not one.job]
+        if self._codec and as_ids:
+            lengths = [instances[n].length for n in as_ids]
+            texts = self._codec.text_outputs(_columns([rows[n] for n in as_ids]), lengths)
+            by_number.update(zip(as_ids, _rows(texts, len(as_ids)), strict=True))
+        remaining, joined = iter(by_number.values()), []
         for part in parts:
             own = [next(remaining) for _ in part.instances]
             if self._codec and part.paragraph:
@@ -128,6 +149,7 @@ class Servable:
 
     def close(self) -> None:
         self.backend.close()
+        self._decoder = None
 
     def _count(self, specs: dict[str, TensorSpec], inputs: Tensors) -> int:
         for key, spec in specs.items():
@@ -166,6 +188,10 @@ class Servable:
 
     def _from_ids(self, record: bytes, ids: list[int], codec: ExportCodec) -> Input:
         ids = before_eos(ids)
+        if self._decoder and (text := codec.with_markup(ids)):
+            [key, *_] = example.parse(record).get("batch_prediction_key") or [0]
+            if (bare := self._decoder.bare_texts(text)) is not None and type(key) is int:
+                return self._for_decoder(Job(text, key=key), bare, DEFAULT_SIGNATURE)
         paragraph = codec.paragraph(ids)
         if not paragraph:
             return Input([self._instance(record, ids, codec)])
@@ -176,7 +202,32 @@ class Servable:
         pieces = map(codec.encode, paragraph.sentences)
         return Input([self._instance(record, one, codec) for one in pieces], paragraph)
 
-    def _from_text(self, string: bytes) -> Input:
+    def _from_text(self, string: bytes, job: Job | None = None) -> Input:
+        if not self._decoder or len(string) > _MAX_BYTES_TO_SPLIT:
+            return self._from_bare_text(string)
+        try:
+            text = string.decode()
+        except UnicodeDecodeError as error:
+            raise UserError(f"it cannot be encoded: {error}") from error
+        bare = self._decoder.bare_texts(text)
+        if bare is None and not (job or self._decoder.parses):
+            return self._from_bare_text(string)
+        job = dataclasses.replace(job or Job(), text=text)
+        return self._for_decoder(job, [text] if bare is None else bare, TEXT_SIGNATURE)
+
+    def _for_decoder(self, job: Job, bare: list[str], signature: str) -> Input:
+        """The decoder takes a text whole. Its `bare` parts must keep to the usual limits."""
+        lengths = []
+        for text in bare:
+            lengths += [one.length for one in self._from_bare_text(text.encode()).instances]
+            if len(lengths) > _MAX_SENTENCES_AT_ONCE:
+                raise UserError(
+                    f"a text with markup or parameters may have {_MAX_SENTENCES_AT_ONCE} "
+                    "sentences. Send it in parts."
+                )
+        return Input([Instance(signature, {}, max(sum(lengths), 1), job.beam, job)])
+
+    def _from_bare_text(self, string: bytes) -> Input:
         if not self._codec:
             self._check_bytes(string)
             length = len(string) // _TYPICAL_BYTES_PER_TOKEN
@@ -230,7 +281,7 @@ class Servable:
             raise UserError(f"it has {tokens} tokens, above --max_input_length={self._max_tokens}.")
 
     def _gives_sequences(self, instance: Instance) -> bool:
-        spec = self.backend.signatures[instance.signature].outputs.get("outputs")
+        spec = self.signatures[instance.signature].outputs.get("outputs")
         if not (instance.length and spec and spec.shape and spec.numpy_dtype.kind == "i"):
             return False
         is_text = not self._task or self._task.modalities["targets"] == ModalityType.SYMBOL

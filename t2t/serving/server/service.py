@@ -9,7 +9,7 @@ import hmac
 import logging
 import time
 import traceback
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Mapping
 from typing import Any, TypeVar
 
 import prometheus_client as prometheus
@@ -122,13 +122,20 @@ class Service:
         return version
 
     async def predict(
-        self, version: Version, name: str, read: Callable[[Signature], Tensors], size: int
+        self,
+        version: Version,
+        name: str,
+        read: Callable[[Signature], Tensors],
+        size: int,
+        parameters: Mapping[str, Any],
     ) -> Tensors:
         """`read` returns the inputs, given the signature. `size` is the request's size in bytes."""
         servable, name = version.servable, name or DEFAULT_SIGNATURE
         signature = servable.signature(name)
         with version.in_use():
-            parts = await offload_if_large(size, lambda: servable.split(name, read(signature)))
+            parts = await offload_if_large(
+                size, lambda: servable.split(name, read(signature), parameters)
+            )
             instances = [one for part in parts for one in part.instances]
             slots = max(len(parts), len(instances) // SENTENCES_PER_INPUT)
             rows = await version.batcher.submit(instances, slots)

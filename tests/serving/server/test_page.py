@@ -33,6 +33,18 @@ def test_a_person_unlocks_it_and_tries_text_that_stays_text(browser, serve, expo
     assert shown(browser, ".output") == [one["outputs"].strip() for one in answer["predictions"]]
     assert not shown(browser, "img, b, i") and "sesame" not in browser.page_source
 
+    browser.find_element("css selector", "#settings summary").click()
+    browser.find_element("id", "n_best").send_keys("2")
+    browser.find_element("id", "prefix").send_keys("g f ", Keys.ENTER)
+    until(lambda: len(shown(browser, ".output")) == 2 * len(lines))
+    assert all(one.startswith("g f") for one in shown(browser, ".output")[2:])
+    glossary = browser.find_element("id", "glossary")
+    for typed, error in [("a", "needs one tab"), (" = b", "cannot enforce a glossary")]:
+        glossary.send_keys(typed)
+        until(browser.find_element("id", "run").is_enabled)
+        browser.find_element("id", "run").click()
+        until(lambda error=error: error in shown(browser, "#error")[0])
+
     box.send_keys(" a" * 9)
     until(browser.find_element("id", "run").is_enabled)
     browser.find_element("id", "run").click()
