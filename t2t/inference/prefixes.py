@@ -143,7 +143,7 @@ def _span(prefix: Prefix) -> range:
 
 def _shortened(request: Request, prefix: Prefix, kept: int, *tokens: int) -> Request:
     start = request.prefix[: len(request.prefix) - len(prefix.ids) + kept]
-    forced = (kept + len(tokens)) * bool(request.forced)
+    forced = (kept + len(tokens)) * (not prefix.is_prompt)
     return dataclasses.replace(request, prefix=[*start, *tokens], forced=forced)
 
 

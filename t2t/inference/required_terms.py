@@ -13,7 +13,7 @@ from t2t.text import glossary, spelling
 from t2t.text.text_encoder import EOS_ID, PAD_ID, strip_ids
 
 MAX_TERMS = 64  # In one sentence.
-_BEAM_SIZES = (8, 16, 32)  # Each step through the terms wants a beam or two of its own.
+_BEAM_SIZES = (8, 16, 32)  # Each token of the terms is a bank, and most banks want a beam.
 
 Found = list[list[ScoredIds]]
 
@@ -46,7 +46,7 @@ class TermSearch:
                 steps = sum(map(len, ids))
                 room = limits.positions(self._run.hparams) - len(request.prefix)
                 limit = min(request.limit + steps, room)
-                size = next((one for one in _BEAM_SIZES if one >= 2 * steps), _BEAM_SIZES[-1])
+                size = next((one for one in _BEAM_SIZES if 3 * one >= 2 * steps), _BEAM_SIZES[-1])
                 again = dataclasses.replace(request, terms=ids, limit=limit)
                 by_beam_size[max(size, search.beam_size)][n] = again
         for size, group in by_beam_size.items():

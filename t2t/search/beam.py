@@ -12,6 +12,8 @@ from t2t.tensors import Features, Tensor
 # Hypotheses are ranked by score. Those cut at the length limit rank below all that ended.
 _CUT_RANK = -1e6
 _ABSENT = IMPOSSIBLE
+# Terms are costly, so a beam could always overtake by rambling on. It gets this many more steps.
+_TERMS_HORIZON = 8
 
 
 def length_penalty(length: Tensor, alpha: Tensor) -> Tensor:
@@ -56,6 +58,8 @@ def beam_search(
         **constraints.start(beam_size),
     }
 
+    has_terms = any(isinstance(one, Terms) for one in constraints.members)
+
     def choose(state: Features, logits: Tensor, step: Tensor) -> loop.Choice:
         # At most `beam_size` candidates are an EOS, so twice as many always refill the beam.
         log_probs, parents, tokens, may_stop = _extensions(state, logits, constraints)
@@ -80,7 +84,10 @@ def beam_search(
         state |= {"open_ids": gather_rows(ids, kept), "open_log_probs": open_log_probs}
         state |= constraints.advance(state, tokens, parents)
 
-        longest = state["prefix_lengths"] + state["limits"]
+        horizon = (
+            ops.minimum(state["limits"], step + _TERMS_HORIZON) if has_terms else state["limits"]
+        )
+        longest = state["prefix_lengths"] + horizon
         best_possible = first(open_log_probs) / length_penalty(longest, alpha)
         done = at_limit | (state["ranks"][:, 0 if best_only else -1] > best_possible)
         if constraints:
@@ -108,8 +115,7 @@ def _extensions(
         for member, own in zip(constraints.members, stages, strict=True):
             if isinstance(member, Terms):
                 own_state = constraints.state_of(member, state)
-                would_end = scores[..., member.eos_id] >= ops.max(scores, axis=2)
-                return member.extensions(own_state, so_far, stages[-1], own, would_end)
+                return member.extensions(own_state, so_far, stages[-1], own)
         top, tokens = top_k(ops.reshape(stages[-1], (-1, size)), per_beam)
     else:
         top, tokens = likeliest(logits, per_beam)  # [sentences * beams, per_beam]

@@ -55,8 +55,9 @@ class Constraints:
         stages = []
         for member in self.members:
             restricted = member.restrict(self.state_of(member, state), scores)
-            is_open = is_possible(ops.max(restricted, axis=2, keepdims=True))
-            scores = ensure_shape(ops.where(is_open, restricted, scores), scores.shape)
+            if restricted is not scores:
+                is_open = is_possible(ops.max(restricted, axis=2, keepdims=True))
+                scores = ensure_shape(ops.where(is_open, restricted, scores), scores.shape)
             stages.append(scores)
         return stages
 

@@ -27,7 +27,7 @@ class Terms(Constraint):
     def __init__(self, patterns: Tensor, word_edges: bytes, eos_id: int) -> None:
         edges = np.frombuffer(word_edges, "uint8")
         self._classes = {-bit: edges & bit > 0 for bit in (ENDS_WORD, STARTS_WORD)}
-        self.eos_id = eos_id
+        self._eos_id = eos_id
         is_first = ops.arange(ops.shape(patterns)[2]) == 0
         self.start = {
             "patterns": patterns,
@@ -37,31 +37,23 @@ class Terms(Constraint):
         }
 
     def restrict(self, state: Features, scores: Tensor) -> Tensor:
-        eos = ops.zeros_like(state["is_met"][..., :1]) + self.eos_id
-        is_early = ops.min(self._after(state, eos)[1], axis=3) == 0
-        return ops.where(
-            is_early & (ops.arange(scores.shape[2]) == self.eos_id), IMPOSSIBLE, scores
-        )
+        """Only an early EOS is banned. `extensions` drops it, without a pass over all scores."""
+        return scores
 
     def advance(self, state: Features, tokens: Tensor) -> Features:
         matched, is_met = self._after(state, tokens[..., None])
         return {"matched": matched[:, :, 0], "is_met": is_met[:, :, 0]}
 
     def extensions(
-        self, state: Features, so_far: Tensor, scores: Tensor, own_scores: Tensor, would_end: Tensor
+        self, state: Features, so_far: Tensor, scores: Tensor, own_scores: Tensor
     ) -> tuple[Tensor, Tensor, Tensor, Tensor]:
         """Returns log-probabilities, parent beams, tokens and whether all terms are met.
 
         Each is [sentences, 2 * beams], with the candidates that most deserve a beam first.
-        `own_scores` are the `scores` before the weaker constraints. `would_end` tells, for each
-        beam, whether an EOS is the model's own choice.
+        `own_scores` are the `scores` before the weaker constraints.
         """
-        beams, size = scores.shape[1:]
-        free_scores, free = (
-            ops.reshape(one, (-1, beams, min(_FREE_TOKENS, size)))
-            for one in top_k(ops.reshape(scores, (-1, size)), min(_FREE_TOKENS, size))
-        )
-        relaxed = ops.where(is_possible(scores), scores, own_scores - _LAST_RESORT)
+        free_scores, free = _best(scores, min(_FREE_TOKENS, scores.shape[2]))
+        relaxed = scores if scores is own_scores else ops.maximum(scores, own_scores - _LAST_RESORT)
         wanted = ops.where(state["is_met"] > 0, free[..., :1], self._wanted(state, relaxed))
         tokens = ops.concatenate([free, wanted], axis=2)
         totals = ops.concatenate([free_scores, ops.take_along_axis(relaxed, wanted, 2)], axis=2)
@@ -73,19 +65,20 @@ class Terms(Constraint):
         lengths = _lengths(state)[:, :, None]
         # Only the furthest of the begun terms counts, so that its next token always gains a bank.
         banks = ops.sum(is_met * lengths, axis=3) + ops.max((1 - is_met) * _depths(matched), axis=3)
+        ends, are_met = (tokens == self._eos_id), ops.min(is_met, axis=3) > 0
+        is_dead |= ends & ~are_met
         # A beam that has said all without its terms could only ramble on. The furthest has to.
         furthest = ops.max(ops.where(is_dead, -1, banks), axis=2, keepdims=True)
-        has_failed = would_end[..., None] & (ops.min(is_met, axis=3) == 0)
+        has_failed = ends[..., :1] & ~are_met[..., :1]
         is_dead |= has_failed & (furthest < ops.max(furthest, axis=1, keepdims=True))
 
         def flat(values: Tensor) -> Tensor:
             return ops.reshape(values, (ops.shape(values)[0], -1))
 
         totals = flat(ops.where(is_dead, IMPOSSIBLE, totals))
-        ends = flat(tokens) == self.eos_id
         top = ops.shape(matched)[3] * ops.shape(matched)[4]
-        chosen = _allocate(totals, flat(banks), ends, top, 2 * beams)
-        tokens, are_met = flat(tokens), flat(ops.min(is_met, axis=3) > 0)
+        chosen = _allocate(totals, flat(banks), flat(ends), top, 2 * scores.shape[1])
+        tokens, are_met = flat(tokens), flat(are_met)
         parents = chosen // ops.shape(columns)[0]
         totals, tokens, are_met = (gather_rows(one, chosen) for one in (totals, tokens, are_met))
         return totals, parents, tokens, are_met
@@ -95,9 +88,9 @@ class Terms(Constraint):
         places = ops.minimum(_depths(state["matched"]), ops.shape(state["patterns"])[3] - 1)
         tokens = ops.take_along_axis(state["patterns"], places[..., None], axis=3)[..., 0]
         for wildcard, members in self._classes.items():
-            members = members & (np.arange(len(members)) > self.eos_id)
-            best = ops.argmax(ops.where(members, scores, 2 * IMPOSSIBLE), axis=2)
-            tokens = ops.where(tokens == wildcard, ops.cast(best, "int32")[..., None], tokens)
+            members = members & (np.arange(len(members)) > self._eos_id)
+            best = _best(scores + np.where(members, 0, IMPOSSIBLE).astype("float32"), 1)[1]
+            tokens = ops.where(tokens == wildcard, best, tokens)
         return tokens
 
     def _after(self, state: Features, tokens: Tensor) -> tuple[Tensor, Tensor]:
@@ -111,6 +104,13 @@ class Terms(Constraint):
         matched = before[:, :, None] * ops.cast(fits, "int32")
         is_whole = ops.equal(_depths(matched), _lengths(state)[:, :, None])
         return matched, ops.maximum(state["is_met"][:, :, None], ops.cast(is_whole, "int32"))
+
+
+def _best(scores: Tensor, count: int) -> tuple[Tensor, Tensor]:
+    """Returns the best scores and their tokens, each [sentences, beams, count]."""
+    beams, size = scores.shape[1:]
+    values, tokens = top_k(ops.reshape(scores, (-1, size)), count)
+    return ops.reshape(values, (-1, beams, count)), ops.reshape(tokens, (-1, beams, count))
 
 
 def _lengths(state: Features) -> Tensor:

@@ -70,10 +70,10 @@ class GrpcApi:
             known = version.servable.signature(name).outputs
             if unknown := set(request.output_filter) - known.keys():
                 raise RequestError(f"The outputs are {list(known)}, not {sorted(unknown)}.")
+            limits = version.servable.parse_limits
+            parameters = await offload_if_large(len(content), lambda: _parameters(request, limits))
             size = max(len(content), sum(map(self._size, request.inputs.values())))
             with service.reserve_bytes(size):
-                limits = version.servable.parse_limits
-                parameters = await offload_if_large(size, lambda: _parameters(request, limits))
                 read = functools.partial(_inputs, request)
                 outputs = await service.predict(version, name, read, size, parameters)
             response = PredictResponse(model_spec=_model_spec(spec, version, name))
