@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 
 from t2t.hparams import HParams
-from t2t.tensors import Tensor
+from t2t.tensors import Features, Tensor
 
 
 def standardize(image: Tensor, hparams: HParams) -> Tensor:
@@ -25,6 +25,11 @@ def resize_by_area(img: Tensor, size: int) -> Tensor:
     import tensorflow as tf
 
     return tf.cast(tf.image.resize(img, [size, size], "area"), tf.int64)
+
+
+def super_resolution(image: Tensor, low: int, high: int) -> Features:
+    """Returns an example from a square of `low` pixels to one of `high`."""
+    return {"inputs": resize_by_area(image, low), "targets": resize_by_area(image, high)}
 
 
 def center_square(image: Tensor, size: int) -> Tensor:

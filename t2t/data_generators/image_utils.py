@@ -28,6 +28,7 @@ from t2t.text.image_encoder import ImageEncoder
 
 __all__ = [
     "Image2ClassProblem",
+    "Image2ImageProblem",
     "ImageProblem",
     "cifar_image_augmentation",
     "encode_images_as_png",
@@ -42,6 +43,7 @@ __all__ = [
 
 ENCODED, FORMAT, LABEL = "image/encoded", "image/format", "image/class/label"
 Record = dict[str, list[Any]]
+_SIDES = ("inputs", "targets")
 
 
 class ImageProblem(Problem):
@@ -79,6 +81,28 @@ class ImageProblem(Problem):
         if self._was_reversed:
             return [Metrics.ACC, Metrics.NEG_LOG_PERPLEXITY]
         return super().eval_metrics()
+
+    def get_hparams(self, model_hparams: HParams | None = None) -> HParams:
+        """Tensor2Tensor's problems from image to image gave both sides the modality IDENTITY."""
+        hparams = super().get_hparams(model_hparams)
+        if hparams.modality == dict.fromkeys(_SIDES, ModalityType.IDENTITY):
+            hparams.modality = dict.fromkeys(_SIDES, ModalityType.IMAGE)
+        return hparams
+
+
+class Image2ImageProblem(ImageProblem):
+    """Its `preprocess_example` makes `inputs` and `targets`, both of integers from 0 to 255."""
+
+    def feature_encoders(self, data_dir: str) -> dict[str, Any]:
+        return dict.fromkeys(_SIDES, super().feature_encoders(data_dir)["inputs"])
+
+    def hparams(self, defaults: HParams, unused_model_hparams: HParams) -> None:
+        defaults.modality = dict.fromkeys(_SIDES, ModalityType.IMAGE)
+        defaults.vocab_size = dict.fromkeys(_SIDES, 256)
+        defaults.input_space_id = defaults.target_space_id = SpaceID.IMAGE
+
+    def eval_metrics(self) -> list[str]:
+        return [Metrics.ACC, Metrics.NEG_LOG_PERPLEXITY]
 
 
 class Image2ClassProblem(ImageProblem):

@@ -8,7 +8,12 @@ import numpy as np
 
 from t2t import registry
 from t2t.data_generators import image_transforms, sources
-from t2t.data_generators.image_utils import Image2ClassProblem, Record, image_generator
+from t2t.data_generators.image_utils import (
+    Image2ClassProblem,
+    Image2ImageProblem,
+    Record,
+    image_generator,
+)
 from t2t.data_generators.modality_type import ModalityType
 from t2t.data_generators.problem import DatasetSplit, SpaceID
 from t2t.errors import UserError
@@ -209,6 +214,19 @@ class ImageCifar10Plain8(ImageCifar10PlainGen):
     def preprocess_example(self, example: Features, mode: str, hparams: HParams) -> Features:
         example["inputs"] = image_transforms.resize_by_area(example["inputs"], 8)
         return Image2ClassProblem.preprocess_example(self, example, mode, hparams)
+
+
+@registry.register_problem
+class Img2imgCifar10(Image2ImageProblem, ImageCifar10PlainGen):
+    """From 8 by 8 pixels to 32 by 32."""
+
+    def preprocess_example(self, example: Features, mode: str, hparams: HParams) -> Features:
+        return image_transforms.super_resolution(example["inputs"], 8, _SIDE)
+
+
+@registry.register_problem
+class Img2imgCifar100(Img2imgCifar10):
+    _version = "cifar100"
 
 
 @registry.register_problem

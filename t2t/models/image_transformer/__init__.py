@@ -13,9 +13,9 @@ _LOOKS_AHEAD = (
 
 
 def _check(hparams: HParams) -> None:
-    if min(hparams.gap_sizes, default=0) < 0:
+    if min(hparams.get("gap_sizes", ()), default=0) < 0:
         raise UserError(f"gap_sizes must be 0 or more, not {hparams.gap_sizes}.")
-    if hparams.label_smoothing and hparams.likelihood == "dmol":
+    if hparams.label_smoothing and hparams.get("likelihood") == "dmol":
         raise UserError("likelihood=dmol has no classes to smooth. Set label_smoothing=0.")
     if hparams.scheduled_sampling_prob >= 1:
         raise UserError("t2t lacks scheduled sampling. Set --hparams=scheduled_sampling_prob=0.")

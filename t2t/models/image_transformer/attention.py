@@ -1,10 +1,8 @@
 """Causal self-attention that is computed block by block (Parmar et al., 2018)."""
 
-import dataclasses
-from typing import Any, Self
+from typing import Any
 
 import keras
-import numpy as np
 from keras import ops
 
 from t2t import backend
@@ -17,81 +15,11 @@ from t2t.layers.linear import Linear, project
 from t2t.layers.positions import RelativePositions
 from t2t.layers.precision import full
 from t2t.modalities.initializer import initializer_of
+from t2t.models.image_transformer.windows import GridWindow, Window
 from t2t.models.transformer_parts import attention_widths
 from t2t.tensors import Features, Tensor
 
 _DISTANCES_IN_BLOCKS = 4  # The size of Tensor2Tensor's table. A window reaches half as far.
-
-
-@dataclasses.dataclass(frozen=True)
-class Window:
-    """A position attends to its own block up to itself, and to `memories` memory blocks before it.
-
-    Each memory block has `memory` positions, and is followed by `gap` positions that are skipped.
-    """
-
-    length: int  # Of the whole sequence.
-    block: int
-    memory: int = 0
-    gap: int = 0
-    memories: int = 0
-
-    @classmethod
-    def whole(cls, length: int) -> Self:
-        return cls(length, length)
-
-    @classmethod
-    def local(cls, length: int, block: int) -> Self:
-        return cls.dilated(length, block, block, 0, 1)
-
-    @classmethod
-    def dilated(cls, length: int, block: int, memory: int, gap: int, memories: int) -> Self:
-        return cls.whole(length) if length <= block else cls(length, block, memory, gap, memories)
-
-    @property
-    def blocks(self) -> int:
-        return -(-self.length // self.block)
-
-    @property
-    def span(self) -> int:
-        """No key lies this far behind its query, so a cache needs no more slots."""
-        return min(self.length, self.block + self.memories * (self.memory + self.gap))
-
-    @property
-    def offsets(self) -> np.ndarray:
-        """The keys of a block, counted from its start, in rising order."""
-        return np.concatenate([np.array(run, "int32") for run in self._runs()])
-
-    def sees(self, queries: Tensor, keys: Tensor) -> Tensor:
-        """Takes positions that broadcast against each other. Negative keys do not exist."""
-        offsets = keys - queries // self.block * self.block
-        period = max(self.memory + self.gap, 1)
-        remembered = (offsets >= -self.memories * period) & (offsets % period < self.memory)
-        return (keys >= 0) & (keys <= queries) & ((offsets >= 0) | remembered)
-
-    def in_blocks(self, x: Tensor) -> Tensor:
-        """[batch, heads, length, depth] to [batch, heads, blocks, block, depth]."""
-        return self._shifted(x, 0)
-
-    def in_windows(self, x: Tensor) -> Tensor:
-        """[batch, heads, length, depth] to [batch, heads, blocks, offsets, depth]."""
-        # Slices of shifted copies, since the gradient of a look-up is a slow scatter.
-        pieces = [self._shifted(x, -run.start)[:, :, :, : len(run)] for run in self._runs()]
-        return ops.concatenate(pieces, axis=3)
-
-    def _runs(self) -> list[range]:
-        """Splits the offsets into runs that are no longer than a block."""
-        runs = []
-        for number in range(self.memories, 0, -1):
-            first = -number * (self.memory + self.gap)
-            memory = range(first, first + self.memory)
-            runs += [memory[at : at + self.block] for at in range(0, self.memory, self.block)]
-        return [*runs, range(self.block)]
-
-    def _shifted(self, x: Tensor, shift: int) -> Tensor:
-        padded = self.blocks * self.block
-        x = ops.pad(x, [(0, 0), (0, 0), (shift, padded - self.length), (0, 0)])[:, :, :padded]
-        return ops.reshape(x, (-1, x.shape[1], self.blocks, self.block, x.shape[3]))
 
 
 class CausalConvolution(Layer):
@@ -116,10 +44,12 @@ class WindowAttention(Attention):
     """Compares a block of queries with the keys of its window alone.
 
     Memory thus grows with the length, not with its square. The cache is a ring buffer of
-    `window.span` slots. `is_relative` needs a window without gaps.
+    `window.span` slots. `is_relative` needs a `Window` without gaps.
     """
 
-    def __init__(self, hparams: HParams, window: Window, is_relative: bool, name: str) -> None:
+    def __init__(
+        self, hparams: HParams, window: Window | GridWindow, is_relative: bool, name: str
+    ) -> None:
         initializer, heads = initializer_of(hparams), hparams.num_heads
         key_width, value_width = attention_widths(hparams)
         relative_keys = None
@@ -174,29 +104,24 @@ class WindowAttention(Attention):
         window = self.window
         queries = window.in_blocks(self._queries(x))  # [batch, heads, blocks, block, depth]
         memory = {name: window.in_windows(one) for name, one in self.remember(x).items()}
-        positions = ops.reshape(ops.arange(window.blocks * window.block), (-1, window.block, 1))
-        keys = positions[:, :1] + window.offsets
-        is_visible = (keys >= 0) & (keys <= positions)  # [blocks, block, offsets]
-        bias = attention_bias.from_mask(is_visible)[:, 0]
+        bias = attention_bias.from_mask(window.visible())[:, 0]
         if self.relative_keys is not None:
-            bias += full(self._distance_logits(self.relative_keys.keys, queries))
-        context = self._attend(queries, memory, bias, training)
-        shape = (-1, self.heads, window.blocks * window.block, self.value_depth)
-        return ops.reshape(context, shape)[:, :, : window.length]
+            bias += full(self._distance_logits(self.relative_keys.keys, queries, bias.shape[-1]))
+        return window.from_blocks(self._attend(queries, memory, bias, training))
 
     def _attend_to_cache(
         self, x: Tensor, cache: Features, index: Tensor
     ) -> tuple[Tensor, Features]:
-        span, new = self.window.span, {}
+        window, new = self.window, {}
         if self.history:
             x = ops.concatenate([cache["inputs"], x], axis=1)
             new["inputs"] = x[:, 1:]
         for name, one in self.remember(x).items():
-            new[name] = _write_in_place(cache[name], one[:, :, -1], index % span)
+            new[name] = _write_in_place(cache[name], one[:, :, -1], window.slot(index))
         queries = self._queries(x)[:, :, -1:]
-        distances = -((index - ops.arange(span)[None]) % span)  # Of each slot's key.
-        bias = attention_bias.from_mask(self.window.sees(index, index + distances)[None])
+        bias = attention_bias.from_mask(window.visible_slots(index)[None, None])
         if self.relative_keys is not None:
+            distances = -((index - ops.arange(window.span)[None]) % window.span)
             bias += full(self.relative_keys.logits(queries, distances))
         return self._attend(queries, new, bias, training=False), new
 
@@ -207,14 +132,14 @@ class WindowAttention(Attention):
         logits = full(backend.matmul(queries, memory["keys"], transpose_b=True)) + bias
         return backend.matmul(self._attention_weights(logits, training), memory["values"])
 
-    def _distance_logits(self, table: Tensor, queries: Tensor) -> Tensor:
+    def _distance_logits(self, table: Tensor, queries: Tensor, keys: int) -> Tensor:
         """Multiplies with each distance's vector once, and skews the rows (Huang et al., 2018)."""
-        block, keys = self.window.block, len(self.window.offsets)
+        blocks, block = queries.shape[2:4]
         vectors = ops.cast(table[..., -keys:, :], self.compute_dtype)
         # Padding each row by one and reshaping shifts it one column further than the row before.
         vectors = ops.pad(vectors, [*[(0, 0)] * (len(table.shape) - 2), (0, 1), (0, 0)])
         axes = "hkd" if len(table.shape) == 3 else "kd"
-        outer = (-1, self.heads, self.window.blocks)
+        outer = (-1, self.heads, blocks)
         products = ops.einsum(f"bhnqd,{axes}->bhnqk", queries, vectors)
         flat = ops.reshape(products, (*outer, block * (keys + 1)))
         return ops.reshape(flat[..., block - 1 : -1], (*outer, block, keys))

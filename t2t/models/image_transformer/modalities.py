@@ -30,6 +30,7 @@ class ImageModality(Modality):
         self.image_shape, self.depth = shape, depth
         self.channels = shape[2]
         self.length = math.prod(shape) // depth
+        self.grid = shape[0], self.length // shape[0]  # The rows and columns of positions.
 
     def embed(self, feature: Tensor, training: bool = False) -> Tensor:
         values = ops.reshape(feature, (-1, self.length, self.depth))
@@ -47,8 +48,8 @@ class ImageModality(Modality):
         raise NotImplementedError
 
 
-class CategoricalImage(ImageModality):
-    """Each channel of each pixel is a position, and each of its levels a class."""
+class EmbeddedImage(ImageModality):
+    """Each channel of each pixel is a position, with a vector for each of its levels."""
 
     def __init__(
         self, shape: tuple[int, ...], width: int, initializer: keras.Initializer, *, name: str
@@ -56,11 +57,20 @@ class CategoricalImage(ImageModality):
         super().__init__(shape, 1, name=name)
         size = (self.channels * LEVELS, width)
         self.table = self.add_weight(size, initializer, autocast=False, name="table")
-        self.head = Linear(width, LEVELS, initializer, name="head")
 
     def embed_at(self, values: Tensor, positions: Tensor) -> Tensor:
         rows = ops.take(self.table, values[..., 0] + positions % self.channels * LEVELS, axis=0)
         return ops.cast(rows * self.table.shape[1] ** 0.5, self.compute_dtype)
+
+
+class CategoricalImage(EmbeddedImage):
+    """Each level is a class."""
+
+    def __init__(
+        self, shape: tuple[int, ...], width: int, initializer: keras.Initializer, *, name: str
+    ) -> None:
+        super().__init__(shape, width, initializer, name=name)
+        self.head = Linear(width, LEVELS, initializer, name="head")
 
     def logits(self, vectors: Tensor) -> Tensor:
         return full(self.head(vectors))

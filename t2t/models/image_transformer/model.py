@@ -3,6 +3,7 @@
 import logging
 from typing import Any
 
+import numpy as np
 from keras import ops
 
 from t2t import backend, registry
@@ -12,7 +13,7 @@ from t2t.errors import UserError
 from t2t.hparams import HParams
 from t2t.modalities.initializer import initializer_of
 from t2t.modalities.modality import Modality
-from t2t.models.image_transformer.decoder import build_decoder
+from t2t.models.image_transformer.decoder import build_decoder, generation_blocks
 from t2t.models.image_transformer.experts import Experts
 from t2t.models.image_transformer.modalities import (
     CategoricalImage,
@@ -31,10 +32,12 @@ logger = logging.getLogger(__name__)
 class Imagetransformer(Model):
     """Predicts each position from those before it and, unless `unconditional`, from a class."""
 
+    has_encoder = False
+
     def __init__(self, hparams: HParams, task: Task) -> None:
         super().__init__(hparams, task)
-        rows = task.shapes["targets"][0]
-        self.decoder = build_decoder(hparams, self.depth, rows, self.image.length // rows)
+        self.blocks = generation_blocks(hparams, *self.image.grid)
+        self.decoder = build_decoder(hparams, self.depth, *self.image.grid, self.has_encoder)
 
     @property
     def depth(self) -> int:
@@ -63,13 +66,13 @@ class Imagetransformer(Model):
             modalities["inputs"] = LabelInputs(classes, width, scale, initializer, name="inputs")
         modalities["targets"] = (
             LogisticMixtureImage(shape, width, hparams.num_mixtures, initializer, name="targets")
-            if hparams.likelihood == "dmol"
+            if hparams.get("likelihood") == "dmol"
             else CategoricalImage(shape, width, initializer, name="targets")
         )
         return modalities
 
     def body(self, features: Features, training: bool) -> tuple[Tensor, dict[str, Tensor]]:
-        x = ops.pad(features["targets"], [(0, 0), (1, 0), (0, 0)])[:, :-1]
+        x = self.blocks.shift(features["targets"])
         if self.is_conditional:
             x += features["inputs"]
         x, caches = self.decoder(x, ops.arange(self.image.length), bias=None, training=training)
@@ -80,24 +83,26 @@ class Imagetransformer(Model):
         mean = ops.sum(sum(imbalances) * counts) / ops.maximum(ops.sum(counts), 1.0)
         return x, {"balance": self.hparams.moe_loss_coef * mean}
 
-    def next_logits(
-        self, previous: Tensor, labels: Tensor, index: Tensor, cache: Any
-    ) -> tuple[Tensor, Any]:
-        """Returns the logits of position `index`, from the values before it, [batch, depth].
+    def read_inputs(self, inputs: Tensor) -> Any:
+        """Computes once what `next_logits` needs of the inputs."""
+        return inputs
 
-        The first cache is `decoder.empty_cache(batch)`.
+    def next_logits(
+        self, previous: Tensor, inputs: Any, index: Tensor, cache: Any
+    ) -> tuple[Tensor, Any]:
+        """Returns the logits of position `index`, from the last step's values, [batch, depth].
+
+        Positions come in the order of `blocks`. The first cache is `decoder.empty_cache(batch)`.
         """
-        position = ops.reshape(index, (1,))
-        x = self.image.embed_at(previous[:, None], position - 1)
-        x *= ops.cast(index > 0, x.dtype)
+        x, position = self._embed_previous(previous, index), ops.reshape(index, (1,))
         if self.is_conditional:
-            x += self.modalities["inputs"].embed(labels)
+            x += self.modalities["inputs"].embed(inputs)
         x, cache = self.decoder(x, position, caches=cache, bias=None, index=index)
         return self.image.logits(x)[:, 0], cache
 
     def sample(
         self,
-        labels: Tensor,
+        inputs: Tensor,
         given_pixels: Tensor,
         given_count: Tensor,
         temperature: Tensor,
@@ -105,20 +110,24 @@ class Imagetransformer(Model):
     ) -> Tensor:
         """Keeps the first `given_count` pixels of each image, row by row, and draws the rest.
 
-        `given_pixels` and the uint8 result are [batch, height, width, channels]. `labels`,
-        `given_count` and `seeds` are [batch]. It can be traced, and runs fastest under XLA.
+        `given_pixels` and the uint8 result are [batch, height, width, channels].
+        `given_count`, `seeds` and, if they are labels, `inputs` are [batch]. It can be traced, and
+        runs fastest under XLA.
         """
         image, batch = self.image, ops.shape(seeds)[0]
         given = ops.reshape(ops.cast(given_pixels, "int32"), (batch, image.length, image.depth))
         first_drawn = ops.cast(given_count, "int32")[:, None] * (image.channels // image.depth)
         temperature = ops.cast(temperature, "float32")
+        order, inputs = self.blocks.order, self.read_inputs(inputs)
 
-        def step(index: Tensor, state: tuple[Tensor, Any]) -> tuple[Any, Tensor]:
+        def step(count: Tensor, state: tuple[Tensor, Any]) -> tuple[Any, Tensor]:
+            index = ops.take(order, count)
+
             def sampler(logits: Tensor, temperature: Tensor, number: int) -> Tensor:
                 return gumbel_sample(logits, temperature, seeds, index * (image.depth + 1) + number)
 
             previous, cache = state
-            logits, cache = self.next_logits(previous, labels, index, cache)
+            logits, cache = self.next_logits(previous, inputs, index, cache)
             drawn = image.draw(logits, temperature, sampler)
             values = ops.where(index < first_drawn, ops.take(given, index, axis=1), drawn)
             return (values, cache), values
@@ -126,8 +135,15 @@ class Imagetransformer(Model):
         zeros = ops.zeros((batch, image.depth), "int32")
         start = zeros, self.decoder.empty_cache(batch)
         values = backend.scan(step, start, image.length, Spec(zeros.shape, "int32"))
-        values = ops.swapaxes(values, 0, 1)  # [batch, length, depth]
+        values = ops.swapaxes(
+            ops.take(values, np.argsort(order), axis=0), 0, 1
+        )  # [batch, length, depth]
         return ops.cast(ops.reshape(values, (-1, *image.image_shape)), "uint8")
+
+    def _embed_previous(self, previous: Tensor, index: Tensor) -> Tensor:
+        source = ops.take(self.blocks.previous, ops.reshape(index, (1,)))
+        x = self.image.embed_at(previous[:, None], source)
+        return x * ops.cast(source >= 0, x.dtype)
 
     def _check_task(self) -> None:
         kinds = self.task.modalities
@@ -143,6 +159,8 @@ class Imagetransformer(Model):
             raise UserError(
                 f"The model {self.name} is conditioned on a class, but this problem has no labels. "
                 "Set --hparams=unconditional=True."
+                + " Or, to read its images, take img2img_transformer."
+                * ("inputs" in self.task.shapes)
             )
 
 

@@ -13,7 +13,7 @@ from t2t.io import images
 from t2t.models.model import Model
 from t2t.tasks.images import properties, sample_files
 from t2t.tasks.images.classifier import ImageClassifier
-from t2t.tasks.images.generator import ImageGenerator
+from t2t.tasks.images.generator import ImageGenerator, ImageTranslator
 from t2t.tasks.text import decoding as text_decoding
 
 _EXAMPLES_PER_BATCH = 64
@@ -23,6 +23,8 @@ Loaded = ImageClassifier | ImageGenerator
 
 def load(run: Experiment, models: Sequence[Model], step: int, use_xla: bool = False) -> Loaded:
     properties.check(run)
+    if properties.translates_images(run):
+        return ImageTranslator(run, models, step)
     cls = ImageGenerator if properties.generates_images(run) else ImageClassifier
     return cls(run, models, step)
 
@@ -47,6 +49,8 @@ def decode_split(model: Loaded, split: str | None, options: HParams, output: Out
     _refuse_reference(options)
     if isinstance(model, ImageClassifier):
         _label_split(model, split or "eval", options, _with_probabilities(output))
+    elif isinstance(model, ImageTranslator):
+        sample_files.translate_split(model, split or "eval", options)
     elif split and not properties.is_flow(model.experiment.hparams):
         sample_files.complete_split(model, split, options)
     else:

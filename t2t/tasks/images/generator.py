@@ -1,10 +1,11 @@
 """What `t2t.load` returns for a generator of images."""
 
 import functools
+import itertools
 import math
 import os
 from collections.abc import Callable, Iterable, Sequence
-from typing import Any
+from typing import Any, NoReturn
 
 import numpy as np
 from keras import ops
@@ -21,7 +22,7 @@ from t2t.io.summaries import SummaryWriter
 from t2t.layers.noise import Noise
 from t2t.models.model import Model
 from t2t.tasks.images import properties
-from t2t.tasks.images.loaded_model import GenerativeModel, Image, ImageModel, listed
+from t2t.tasks.images.loaded_model import GenerativeModel, Image, ImageModel, listed, read_image
 from t2t.tensors import Spec, Tensor
 
 MAX_SAMPLES = 100_000
@@ -84,6 +85,7 @@ class ImageGenerator(GenerativeModel, ImageModel):
         return np.asarray(images, np.uint8).reshape(-1, *self.shape)
 
     def draw(self, labels: np.ndarray, given: np.ndarray | None, options: HParams) -> np.ndarray:
+        """For a translator, `labels` are its input images."""
         check_sampling(options)
         if given is not None and properties.is_flow(self.experiment.hparams):
             raise UserError(
@@ -113,16 +115,44 @@ class ImageGenerator(GenerativeModel, ImageModel):
         return self._samplers[fixed]
 
 
+class ImageTranslator(ImageGenerator):
+    """Generates an image from another, such as a larger version of it."""
+
+    purpose = "generates an image from another"
+    usage = "Call its translate."
+
+    def translate(self, images: Iterable[Image], **options: Any) -> np.ndarray:
+        """Draws `num_samples` images from each, which is first fitted to the size of the inputs."""
+        settings = decode_hparams("", self.defaults, **options)
+        inputs, count = [self.read(one) for one in listed(images)], max(settings.num_samples, 1)
+        check_count(len(inputs) * count)
+        return self.draw(np.repeat(inputs, count, axis=0), None, settings)
+
+    def sample(self, *_: Any, **__: Any) -> NoReturn:
+        self.decode_texts()
+
+    def complete(self, *_: Any, **__: Any) -> NoReturn:
+        self.decode_texts()
+
+    def read(self, image: Image) -> np.ndarray:
+        run = self.experiment
+        return read_image(image, run.task.shapes["inputs"], properties.pixel_range(run))
+
+
 class SampleEvaluator(OutputEvaluator):
-    """Shows a generator's samples. Seeds and classes are fixed, so only training changes them."""
+    """Shows a generator's samples. Seeds and inputs are fixed, so only training changes them."""
 
     def record_samples(self, step: int, count: int) -> None:
-        run, seeds = self.evaluation.run, np.arange(count, dtype="int32")
+        run = self.evaluation.run
         if not hasattr(self.evaluation.model, "sample"):
             return
-        labels = seeds % run.task.vocab_sizes.get("inputs", 1)
-        blank = np.zeros((count, *run.task.shapes["targets"]), "uint8")
-        images = self._sampler(labels, blank, 0, properties.temperature(run.hparams), seeds)
+        inputs = np.arange(count, dtype="int32") % run.task.vocab_sizes.get("inputs", 1)
+        if properties.translates_images(run):
+            examples = itertools.islice(self.evaluation.split.unpacked_examples(), count)
+            inputs = np.array([one["inputs"] for one in examples], "int32")
+        seeds = np.arange(len(inputs), dtype="int32")
+        blank = np.zeros((len(inputs), *run.task.shapes["targets"]), "uint8")
+        images = self._sampler(inputs, blank, 0, properties.temperature(run.hparams), seeds)
         with SummaryWriter(os.path.join(run.folder, "eval")) as writer:
             writer.image("samples", np.concatenate(list(np.asarray(images)), axis=1), step)
 
@@ -142,7 +172,14 @@ def _compile_sampler(
         return sample_images(model, labels, given, count, *others)
 
     each = Spec([None], "int32")
-    specs = each, Spec([None, *shape], "uint8"), Spec([], "int32"), Spec([]), each
+    input_shape = model.task.shapes["inputs"] if getattr(model, "has_encoder", False) else ()
+    specs = (
+        Spec([None, *input_shape], "int32"),
+        Spec([None, *shape], "uint8"),
+        Spec([], "int32"),
+        Spec([]),
+        each,
+    )
     # XLA takes a seventh of the time per step. A language model's search has no fixed shapes.
     gains = hasattr(model, "sample") and model.suits_xla_on_cpu
     return backend.function(compute, [model], specs, xla=gains and is_worth_xla)

@@ -65,7 +65,7 @@ class ImageModel(LoadedModel):
         description: str,
     ) -> list[np.ndarray]:
         """Returns the rows of `compute(*arguments_of(indices))`. Each argument has such rows."""
-        [shape] = self.experiment.task.shapes.values()
+        shape = max(self.experiment.task.shapes.values(), key=math.prod)
         pixels = self._pixels_per_accelerated_batch if backend.accelerator() else _PIXELS_PER_BATCH
         limit = options.batch_size or max(pixels // math.prod(shape[:2]), 1)
         # No worker stays idle.

@@ -23,13 +23,15 @@ def on_arrays(run: Experiment) -> Callable[[np.ndarray], np.ndarray]:
 def preprocessed(run: Experiment, stored: Tensor) -> Tensor:
     """Runs the problem's `preprocess_example` on each image, as evaluation does."""
     problem = registry.problem(run.problem_name)
-    shape = run.task.shapes["targets" if properties.generates_images(run) else "inputs"]
+    side = "targets" if properties.generates_images(run) else "inputs"
+    shape = run.task.shapes[side]
+    side = "inputs" if problem.was_reversed or problem.was_copy else side
 
     def one(pixels: Tensor) -> Tensor:
         example = {"inputs": pixels, "targets": tf.zeros([1], tf.int64)}
         result = problem.preprocess_example(example, "infer", run.hparams)
         if not isinstance(result, dict):
             raise UserError(f"To decode, {problem.name} must preprocess an image into one example.")
-        return tf.ensure_shape(tf.cast(result["inputs"], tf.float32), shape)
+        return tf.ensure_shape(tf.cast(result[side], tf.float32), shape)
 
     return tf.map_fn(one, stored, fn_output_signature=tf.TensorSpec(shape))

@@ -19,6 +19,11 @@ def generates_images(run: Experiment) -> bool:
     return "targets" in run.task.shapes
 
 
+def translates_images(run: Experiment) -> bool:
+    """Whether it generates an image from another."""
+    return {"inputs", "targets"} <= run.task.shapes.keys() and not _ignores_inputs(run.hparams)
+
+
 def is_flow(hparams: HParams) -> bool:
     return "coupling" in hparams
 
@@ -36,8 +41,9 @@ def export_options(run: Experiment, options: HParams) -> HParams:
 
 def check(run: Experiment) -> None:
     task = run.task
-    from_class = not task.has_inputs or task.modalities["inputs"] == ModalityType.CLASS_LABEL
-    if not (from_class if generates_images(run) else task.is_classification):
+    kind = task.modalities.get("inputs", ModalityType.CLASS_LABEL)
+    can_generate = kind in (ModalityType.CLASS_LABEL, ModalityType.IMAGE)
+    if not (can_generate if generates_images(run) else task.is_classification):
         kinds = " to ".join(kind for _, kind in sorted(task.modalities.items()))
         raise UserError(f"t2t labels images and generates them, but this problem is {kinds}.")
 
@@ -72,8 +78,12 @@ def generated_shape(run: Experiment) -> tuple[int, ...]:
 def class_names(run: Experiment) -> list[str]:
     """The labels that a classifier gives or a generator takes. An unconditional one has none."""
     side = "inputs" if generates_images(run) else "targets"
-    is_unconditional = run.hparams.get("unconditional") or is_flow(run.hparams)
-    if side not in run.task.modalities or (side == "inputs" and is_unconditional):
+    is_labelled = side in run.task.modalities and side not in run.task.shapes
+    if not is_labelled or (side == "inputs" and _ignores_inputs(run.hparams)):
         return []
     encoder, labels = run.encoders.get(side), range(run.task.vocab_sizes[side])
     return [str(encoder.decode([label]) if encoder else label) for label in labels]
+
+
+def _ignores_inputs(hparams: HParams) -> bool:
+    return bool(hparams.get("unconditional")) or is_flow(hparams)

@@ -13,7 +13,7 @@ from t2t.errors import UserError
 from t2t.hparams import HParams
 from t2t.inference import records
 from t2t.io import files, images
-from t2t.tasks.images.generator import ImageGenerator, check_count
+from t2t.tasks.images.generator import ImageGenerator, ImageTranslator, check_count
 from t2t.tasks.text import decoding
 
 logger = logging.getLogger(__name__)
@@ -26,7 +26,7 @@ _GAP = 2  # Pixels between the images of a sheet.
 
 class _Prompt(NamedTuple):
     label: int
-    stored: np.ndarray | None = None  # The image to complete.
+    stored: np.ndarray | None = None  # The image to complete or to translate.
     path: str = ""
 
 
@@ -50,8 +50,14 @@ def complete_split(model: ImageGenerator, split: str, options: HParams) -> None:
     _write(model, labels, given, [], 0, options)
 
 
+def translate_split(model: ImageTranslator, split: str, options: HParams) -> None:
+    options = options.replace(num_samples=_count(options, _DEFAULT_COUNT))
+    inputs = np.array([one["inputs"] for one in decoding.stored_examples(model, split, options)])
+    _write(model, inputs, None, [], 0, options)
+
+
 def sample_from_file(model: ImageGenerator, options: HParams) -> None:
-    """Completes an image or a folder of them, or reads a list of labels or of paths."""
+    """Completes or translates an image or a folder of them, or reads a list of labels or paths."""
     source = options.decode_from_file
     if holds_images(source):
         lines = images.images_at(source)
@@ -63,8 +69,11 @@ def sample_from_file(model: ImageGenerator, options: HParams) -> None:
         raise UserError(f"{source} has both labels to draw and images to complete. Give one kind.")
 
     count = _count(options, 1, len(prompts))
-    labels = np.repeat([one.label for one in prompts], count)
-    given = np.repeat(model.as_targets(stored), count, axis=0) if stored else None
+    if isinstance(model, ImageTranslator):
+        labels, given = np.repeat(stored, count, axis=0), None
+    else:
+        labels = np.repeat([one.label for one in prompts], count)
+        given = np.repeat(model.as_targets(stored), count, axis=0) if stored else None
     paths = [one.path for one in prompts for _ in range(count) if stored]
     _write(model, labels, given, paths, count if 1 < count <= _MAX_COLUMNS else 0, options)
     records.refuse_skipped(errors)
@@ -89,7 +98,8 @@ def _parse_prompts(
 
 def _parse_prompt(model: ImageGenerator, line: str) -> _Prompt:
     path, _, label = line.partition("\t")
-    if line in model.classes or not (images.is_named_as_image(path) or label):
+    is_path = images.is_named_as_image(path) or label or isinstance(model, ImageTranslator)
+    if line in model.classes or not is_path:
         return _Prompt(model.label_ids([line])[0])
     stored = model.read(path)
     if not model.classes:

@@ -20,6 +20,9 @@ _IMAGES_AT_ONCE = 2
 
 def build(run: Experiment, model: Model, options: HParams) -> Signatures:
     properties.check(run)
+    if properties.translates_images(run):
+        translator = _Translator(run, model, options)
+        return Signatures.of_strings(translator.from_examples, image=translator.from_files)
     if properties.generates_images(run):
         generator = _Generator(run, model, options)
         return Signatures.of_strings(generator.from_examples, sample=generator.from_labels)
@@ -46,13 +49,7 @@ class _Classifier:
         return graph_requests.with_labels(self._ranked(contents), self._labels)
 
     def _rank(self, contents: Tensor) -> Features:
-        shape, pixel_range = properties.stored_shape(self._run), properties.pixel_range(self._run)
-        stored = tf.map_fn(
-            lambda content: graph_images.read(content, shape, pixel_range),
-            contents,
-            fn_output_signature=tf.TensorSpec(shape, tf.uint8),
-            parallel_iterations=_IMAGES_AT_ONCE,
-        )
+        stored = _read(self._run, contents, properties.stored_shape(self._run))
         found = probabilities([self._model], preprocessed(self._run, stored))
         return graph_requests.ranked_classes(found, len(self._labels), self._options.return_beams)
 
@@ -60,9 +57,12 @@ class _Classifier:
 class _Generator:
     def __init__(self, run: Experiment, model: Model, options: HParams) -> None:
         check_sampling(options)
-        self._model, self._options = model, options
-        self._labels, self._shape = properties.class_names(run), properties.generated_shape(run)
-        self._drawn = tf.function(self._draw, [tf.TensorSpec([None], tf.int32)], autograph=False)
+        self._labels, shape = properties.class_names(run), properties.generated_shape(run)
+
+        def draw(labels: Tensor) -> Tensor:
+            return _sample(model, labels, shape, options)
+
+        self._drawn = tf.function(draw, [tf.TensorSpec([None], tf.int32)], autograph=False)
 
     def from_examples(self, examples: Tensor) -> Features:
         field = tf.io.FixedLenFeature([], tf.int64, None if self._labels else 0)
@@ -83,8 +83,38 @@ class _Generator:
         # TF Serving sends an output as base64 if its name ends so.
         return {"png_bytes": tf.io.encode_png(self._drawn(labels))}
 
-    def _draw(self, labels: Tensor) -> Tensor:
-        seeds = graph_requests.seeds(self._options.seed, tf.size(labels))
-        blank = tf.zeros([tf.size(labels), *self._shape], tf.uint8)
-        temperature = tf.constant(self._options.temperature, tf.float32)
-        return sample_images(self._model, labels, blank, 0, temperature, seeds)
+
+class _Translator:
+    def __init__(self, run: Experiment, model: Model, options: HParams) -> None:
+        check_sampling(options)
+
+        def draw(contents: Tensor) -> Tensor:
+            inputs = tf.cast(_read(run, contents, run.task.shapes["inputs"]), tf.int32)
+            return _sample(model, inputs, run.task.shapes["targets"], options)
+
+        self._drawn = tf.function(draw, [tf.TensorSpec([None], tf.string)], autograph=False)
+
+    def from_examples(self, examples: Tensor) -> Features:
+        field = tf.io.FixedLenFeature([], tf.string)
+        contents, key = graph_requests.parse_examples(examples, ENCODED, field)
+        return key | {"outputs": tf.cast(self._drawn(contents), tf.int32)}
+
+    def from_files(self, contents: Tensor) -> Features:
+        return {"png_bytes": tf.io.encode_png(self._drawn(contents))}
+
+
+def _read(run: Experiment, contents: Tensor, shape: tuple[int, ...]) -> Tensor:
+    (height, width, channels), pixel_range = shape, properties.pixel_range(run)
+    return tf.map_fn(
+        lambda content: graph_images.read(content, (height, width, channels), pixel_range),
+        contents,
+        fn_output_signature=tf.TensorSpec(shape, tf.uint8),
+        parallel_iterations=_IMAGES_AT_ONCE,
+    )
+
+
+def _sample(model: Model, inputs: Tensor, shape: tuple[int, ...], options: HParams) -> Tensor:
+    count = tf.shape(inputs)[0]
+    seeds, blank = graph_requests.seeds(options.seed, count), tf.zeros([count, *shape], tf.uint8)
+    temperature = tf.constant(options.temperature, tf.float32)
+    return sample_images(model, inputs, blank, 0, temperature, seeds)
