@@ -1,5 +1,6 @@
 """Attention in two-dimensional blocks, and the encoder of `img2img_transformer`."""
 
+import keras
 import numpy as np
 import pytest
 from keras import ops
@@ -88,6 +89,7 @@ def test_samples_come_back_in_rows_and_keep_the_given_pixels():
 @pytest.mark.parametrize("name", MODELS)
 def test_a_model_learns_to_draw_what_its_inputs_ask_for(name):
     """The class, or an input pixel, decides between three images."""
+    keras.utils.set_random_seed(1)
     changes = "hidden_size=16,query_shape=[1,2],memory_flange=[1,1],initializer_gain=1.0"
     model = build(name, changes, (2, 3, 1))
     labels = np.arange(3, dtype="int32")[:, None]

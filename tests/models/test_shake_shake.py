@@ -21,6 +21,7 @@ def tiny(changes=""):
 
 @pytest.mark.slow
 def test_it_learns():
+    keras.utils.set_random_seed(1)
     model = tiny()
     for layer in model._flatten_layers():
         layer.momentum = 0.8  # Batch norm's averages would need hundreds of steps.

@@ -199,4 +199,4 @@ def _bicubic(image: Tensor, size: Any) -> Tensor:
     """TensorFlow 1's, on which Tensor2Tensor's models were trained."""
     import tensorflow as tf
 
-    return tf.compat.v1.image.resize_bicubic(image[None], size)[0]
+    return tf.raw_ops.ResizeBicubic(images=image[None], size=size)[0]
