@@ -12,7 +12,10 @@ from t2t.errors import UserError
 from t2t.io import images
 from tests.tasks.images.runs import image, write_dev_split, write_images, write_run
 
-TINY = "hidden_size=8,filter_size=8,num_heads=2,num_encoder_layers=1,num_decoder_layers=1,query_shape=[2,4]"
+TINY = (
+    "hidden_size=8,filter_size=8,num_heads=2,num_encoder_layers=1,num_decoder_layers=1,"
+    "query_shape=[2,4]"
+)
 
 
 class OldStyle(ImageProblem):
