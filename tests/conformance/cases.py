@@ -37,6 +37,7 @@ class Case:
 
 _TEXT = "hidden_size=8,filter_size=12,num_heads=2,num_hidden_layers=1,batch_size=64"
 _PIXELS = "hidden_size=8,filter_size=8,num_heads=2,batch_size=2"
+_BLOCKS = f"{_PIXELS},num_decoder_layers=1,img_len=8,query_shape=[3,9],memory_flange=[2,4]"
 _FLOW = "batch_size=2,n_levels=2,depth=1,coupling_width=4,init_batch_size=4"
 _FRAMES = (
     "batch_size=2,video_num_target_frames=2,hidden_size=8,num_hidden_layers=1,"
@@ -64,6 +65,10 @@ CASES = {
         "image_folder_rev",
         "imagetransformer_moe_tiny",
         f"{_PIXELS},num_hidden_layers=2,moe_hidden_sizes=6,moe_num_experts=3,block_length=16",
+    ),
+    "imagetransformer2d": Case("image_folder_rev", "imagetransformer2d_tiny", _BLOCKS),
+    "img2img_transformer": Case(
+        "img2img_folder", "img2img_transformer2d_tiny", f"{_BLOCKS},num_encoder_layers=1"
     ),
     "next_frame_basic_deterministic": Case(
         "video_folder", "next_frame_basic_deterministic_tiny", _FRAMES
@@ -93,6 +98,9 @@ CASES = {
         "image_folder",
         "revnet_38_cifar",
         "num_channels_init_block=8,num_channels=[4,7],num_layers_per_block=[1,1],batch_size=2",
+    ),
+    "shake_shake": Case(
+        "image_folder", "shakeshake_small", "hidden_size=16,num_hidden_layers=8,batch_size=2"
     ),
     "t5": Case("parallel_text", "t5_small", _TEXT),
     "text_cnn": Case("labeled_text", "text_cnn_base", "hidden_size=8,num_filters=4,batch_size=64"),

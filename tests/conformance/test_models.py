@@ -146,6 +146,10 @@ def answers(model):
     if hasattr(model, "predict"):
         clips = PIXELS[None, : model.context_length]
         return model.predict(clips, seed=1), asking("serving_default", clips.astype("float32"))
+    if hasattr(model, "translate"):
+        file = images.to_png(PIXELS[0, :2, :2])
+        ask = asking("image", [file], "png_bytes")
+        return model.translate([file], seed=1)[0], lambda saved: images.read(ask(saved).numpy()[0])
     if hasattr(model, "sample"):
         ask = asking("sample", model.classes[:1] or [""], "png_bytes")
         return model.sample(seed=1)[0], lambda saved: images.read(ask(saved).numpy()[0])
