@@ -15,9 +15,9 @@ from absl import flags
 from absl.flags import FlagValues
 
 import t2t
-from t2t.bin import repeated_flags
+from t2t.bin import repeated_flags, usr_flags
 from t2t.bin.flag import Flag
-from t2t.errors import T2TError, UserError, did_you_mean
+from t2t.errors import T2TError, UserError
 from t2t.io import files, hub
 
 logger = logging.getLogger(__name__)
@@ -86,17 +86,14 @@ class Command:
         values = self.default_values()
         try:
             others = values.read_flags_from_files(arguments, force_gnu=True)
+            arguments, others = (with_underscores(one, values) for one in (arguments, others))
             shorthands: list[str] = []
             if "hparams" in values:
                 others, shorthands = split_hp_flags(others)
-            stray = values([self.name, *others])[1:]
-        except flags.UnrecognizedFlagError as error:
-            hint = did_you_mean(error.flagname, values, "--") or " See --help."
-            raise UserError(f"Unknown flag --{error.flagname}.{hint}") from error
+            unparsed = values([self.name, *others], known_only=True)[1:]
         except (flags.Error, UnicodeDecodeError) as error:
             raise UserError(str(error)) from error
-        if stray:
-            raise UserError(f"Unexpected argument {stray[0]!r}. Flags are written --name=value.")
+        usr_flags.check(unparsed, list(values), getattr(values, "t2t_usr_dir", None))
         repeated_flags.resolve(self.flags, values, arguments, others)
         add_hparams(values, shorthands)
         return values
@@ -117,6 +114,17 @@ def require(values: FlagValues, *names: str) -> None:
     missing = [f"--{name}" for name in names if not values[name].value]
     if missing:
         raise UserError(f"Give {' and '.join(missing)}. See --help.")
+
+
+def with_underscores(arguments: Sequence[str], known: FlagValues) -> list[str]:
+    """Reads `--worker-gpu=2` as `--worker_gpu=2`."""
+    respelled = []
+    for argument in arguments:
+        head, equals, value = argument.partition("=")
+        name = head[2:].replace("-", "_")
+        is_known = head.startswith("--") and (name in known or name.removeprefix("no") in known)
+        respelled.append(f"--{name}{equals}{value}" if is_known else argument)
+    return respelled
 
 
 def split_hp_flags(arguments: Sequence[str]) -> tuple[list[str], list[str]]:

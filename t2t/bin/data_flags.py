@@ -9,7 +9,7 @@ from typing import Any
 
 from absl import flags
 
-from t2t.bin import flag, repeated_flags
+from t2t.bin import flag, repeated_flags, usr_flags
 from t2t.errors import UserError
 from t2t.io import files
 
@@ -152,6 +152,8 @@ def generate_from_flags(
         registry.parse_problem_name(problem_name or values.problem).base_name
     )
     given = _given(values)
+    for name in (given.keys() - problem.datagen_options) & usr_flags.declared(values.t2t_usr_dir):
+        del given[name]  # The problem reads a flag of that name itself.
     if "vocab_file" in given and getattr(problem, "takes_pretrained_vocabulary", False):
         problem.pretrained_vocabulary = given.pop("vocab_file")
     for name, value in given.items():

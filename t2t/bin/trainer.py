@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING
 
 from absl import flags
 
-from t2t.bin import data_flags, device_flags, flag, legacy_flags, run_flags
+from t2t.bin import data_flags, device_flags, flag, legacy_flags, run_flags, usr_flags
 from t2t.bin.command import Command, require
 from t2t.errors import UserError, did_you_mean
 from t2t.training import cluster
@@ -104,7 +104,8 @@ def job(values: flags.FlagValues, command: Command) -> "Job":
 def data_generator(values: flags.FlagValues) -> Callable[[], None] | None:
     """Returns what --generate_data asks for, to be called once the settings are checked."""
     if not values.generate_data:
-        if any(values[one.name].value for one in data_flags.FLAGS):
+        given = {one.name for one in data_flags.FLAGS if values[one.name].value}
+        if given and given - usr_flags.declared(values.t2t_usr_dir):
             raise UserError(
                 "--source and its companions describe data to make. Add --generate_data."
             )

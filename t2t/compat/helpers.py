@@ -1,8 +1,11 @@
 """Small helpers of Tensor2Tensor that old code calls and t2t itself does not need."""
 
 import pprint
+from collections.abc import Mapping
+from typing import Any
 
-from t2t.hparams import HParams
+from t2t.errors import UserError, did_you_mean
+from t2t.hparams import HParams, parse_assignments
 from t2t.text.characters import ALPHANUMERIC
 
 
@@ -20,6 +23,15 @@ def snakecase_to_camelcase(name: str) -> str:
 
 def pprint_hparams(hparams: HParams) -> str:
     return "\n" + pprint.pformat(hparams.values(), width=1)
+
+
+def parse_values(
+    values: str, type_map: Mapping[str, type], ignore_unknown: bool = False
+) -> dict[str, Any]:
+    parsed = parse_assignments(values, type_map)
+    if not ignore_unknown and (unknown := sorted(parsed.keys() - type_map.keys())):
+        raise UserError(f"Unknown hparam {unknown[0]}.{did_you_mean(unknown[0], type_map)}")
+    return {name: value for name, value in parsed.items() if name in type_map}
 
 
 def skip_mlperf_log(*args: object, **kwargs: object) -> None:

@@ -5,13 +5,14 @@ itself stay as they are.
 """
 
 import builtins
+import contextlib
 import functools
 import importlib.abc
 import os
 import re
 import sys
 import sysconfig
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from importlib.machinery import ModuleSpec, PathFinder, SourceFileLoader
 from types import ModuleType
 from typing import Any
@@ -46,7 +47,10 @@ def contains(path: str) -> bool:
 
 def builtins_for(source: bytes) -> dict[str, Any]:
     """A module that imports `tensor2tensor` gets TensorFlow 1's API where the two APIs differ."""
-    prefers_v1 = bool(_OLD_IMPORT.search(source))
+    return old_builtins(prefers_v1=bool(_OLD_IMPORT.search(source)))
+
+
+def old_builtins(prefers_v1: bool) -> dict[str, Any]:
     return {**vars(builtins), "__import__": functools.partial(import_for_old_code, prefers_v1)}
 
 
@@ -57,6 +61,31 @@ def make_global_flags_readable() -> None:
             flags.FLAGS(sys.argv or [""], known_only=True)
         except flags.Error:  # The command line may be meant for another parser, such as pytest's.
             flags.FLAGS.mark_as_parsed()
+
+
+@contextlib.contextmanager
+def parsing_new_flags() -> Iterator[None]:
+    """Gives the global flags that old code defines in the block their values from the command line."""
+    make_global_flags_readable()
+    before, new = set(flags.FLAGS), flags.FlagValues()
+    yield
+    for module, defined in flags.FLAGS.flags_by_module_dict().items():
+        if contains(getattr(sys.modules.get(module), "__file__", None) or os.devnull):
+            for flag in defined:
+                if flag.name not in before and flag.using_default_value:
+                    new[flag.name] = flag
+    new(sys.argv or [""], known_only=True)
+
+
+def restore_eager_execution() -> None:
+    """Undoes a script's `tf.disable_v2_behavior()`, under which Keras 3 cannot run."""
+    tensorflow = sys.modules.get("tensorflow")
+    if tensorflow and not tensorflow.executing_eagerly():
+        tensorflow.compat.v1.enable_v2_behavior()
+        # `tf.app.run` has already created TensorFlow's context in graph mode, in which traced
+        # functions compare tensors by identity. No public API resets that.
+        context = importlib.import_module("tensorflow.python.eager.context")
+        context.context()._context_switches = context._ContextSwitchStack(True)  # In all threads.
 
 
 class Loader(SourceFileLoader):

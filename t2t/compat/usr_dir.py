@@ -1,5 +1,6 @@
 """Imports the folder that `--t2t_usr_dir` names."""
 
+import glob
 import importlib.util
 import os
 import sys
@@ -31,6 +32,8 @@ def import_usr_dir(usr_dir: files.PathLike | None) -> None:
         raise UserError(f"The usr_dir {folder} {state}.")
     if not files.exists(init):
         modules = [os.path.basename(path)[:-3] for path in files.list_dir(folder, "*.py")]
+        if not modules and not glob.glob(os.path.join(glob.escape(folder), "*", "__init__.py")):
+            return  # Scripts name the folder before it holds any code.
         raise UserError(
             f"The usr_dir {folder} has no __init__.py. Add one that imports your modules, "
             f"such as: from . import {', '.join(modules[:5]) or 'my_problem'}"
@@ -43,12 +46,11 @@ def import_usr_dir(usr_dir: files.PathLike | None) -> None:
     before = _entries_of_users()
     runtime.prepare_imports()  # A user's model imports Keras before t2t does.
     old_code.add_folder(folder)
-    old_code.make_global_flags_readable()
     # While the usr_dir is imported, it may import the packages beside it.
     parent = os.path.dirname(folder)
     sys.path.insert(0, parent)
     try:
-        with importing_usr_dir():
+        with importing_usr_dir(), old_code.parsing_new_flags():
             _execute(name, init)
         registry.USR_DIRS[name] = folder
         _registered[name] = [one for one in _entries_of_users() if one not in before]

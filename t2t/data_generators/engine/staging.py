@@ -2,6 +2,8 @@
 
 import contextlib
 import os
+import pathlib
+import shutil
 from collections.abc import Collection, Iterator
 from typing import Any
 
@@ -11,6 +13,7 @@ from t2t.errors import UserError
 from t2t.io import files
 
 _MAX_BYTES_COPIED = 1 << 28
+_LEVELS_AROUND = 3
 
 
 def describe(path: str) -> dict[str, Any]:
@@ -42,11 +45,13 @@ def staging_dir(
     hidden: Collection[str],
     is_shared: bool = False,
     copies: bool = False,
+    with_surroundings: bool = False,
 ) -> Iterator[str]:
     """Yields a scratch folder that looks like `data_dir` without the `hidden` files.
 
     For a bucket it is local, so that a problem may use `open`, unless other machines share it.
-    With `copies`, a problem that rewrites a small file leaves the original as it is.
+    With `copies`, a problem that rewrites a small file leaves the original as it is. With
+    `with_surroundings`, the folders above it look like those above `data_dir` too.
     """
     leftovers = (f"{dataset}{shard_names.UNSHUFFLED_SUFFIX}-", f"{dataset}.manifest.json")
     with contextlib.ExitStack() as stack:
@@ -61,12 +66,38 @@ def staging_dir(
         else:
             files.make_dirs(folder)
             stack.callback(files.remove, folder)
+            if with_surroundings and not files.is_remote(data_dir):
+                folder = stack.enter_context(_surroundings(folder, data_dir))
         try:
             _mirror(names, data_dir, folder, copies)
             yield folder
         except UserError as error:
             error.args = (str(error).replace(folder, data_dir),)
             raise
+
+
+@contextlib.contextmanager
+def _surroundings(root: str, data_dir: str) -> Iterator[str]:
+    """Yields a folder under `root` from which paths such as `../raw` lead where they should.
+
+    Each level links to the entries of the real one, and what a problem adds there is moved to it.
+    A folder beside `data_dir` would do as well, but might be read-only or on another disk.
+    """
+    real = pathlib.Path(files.absolute(data_dir))
+    folder, levels = pathlib.Path(root), []
+    for step in reversed([real, *real.parents][:-1][:_LEVELS_AROUND]):
+        with contextlib.suppress(PermissionError):
+            for name in _names(str(step.parent)) - {step.name}:
+                files.link(step.parent / name, folder / name)
+        levels.append((folder, step))
+        files.make_dirs(folder := folder / step.name)
+    try:
+        yield str(folder)
+    finally:
+        for level, step in levels:
+            for entry in list(level.iterdir()):
+                if entry.name != step.name and not entry.is_symlink():
+                    shutil.move(entry, step.parent / entry.name)
 
 
 def new_entries(folder: str, data_dir: str, hidden: Collection[str]) -> list[str]:
