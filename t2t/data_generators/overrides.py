@@ -1,4 +1,4 @@
-"""Refuses a problem whose overrides t2t never calls, where that would give other data."""
+"""Finds a problem's overrides of old hooks, and refuses those that t2t cannot honour."""
 
 import inspect
 import os
@@ -20,7 +20,8 @@ _OBSOLETE = {
     "vocab_name": "vocab_filename",
 }
 # Tensor2Tensor's trainer read its examples through these.
-_INPUT_HOOKS = ("dataset", "input_fn", "make_estimator_input_fn", "preprocess")
+_EXAMPLE_HOOKS = ("dataset", "preprocess")
+_BATCH_HOOKS = ("input_fn", "make_estimator_input_fn")
 
 
 def own_names(problem_class: Any) -> set[str]:
@@ -46,15 +47,26 @@ def check_datagen(problem: Any, data_dir: str) -> None:
             raise _refusal(problem, hook, obsolete[hook])
 
 
+def has_input_hook(problem: Any, hook: str) -> bool:
+    """A method that takes no `mode` is a helper that happens to have the hook's name."""
+    return hook in own_names(type(problem)) and _takes_mode(getattr(problem, hook))
+
+
+def preprocessed(problem: Any, dataset: Any, mode: str, hparams: Any) -> Any:
+    """Calls the problem's `preprocess`, passing over any helper of that name."""
+    owners = (base for base in type(problem).__mro__ if "preprocess" in vars(base))
+    hook = next(one.preprocess for one in owners if _takes_mode(one.preprocess))
+    # Tensor2Tensor always passed it, but older overrides lack it.
+    order = {"interleave": False} if "interleave" in inspect.signature(hook).parameters else {}
+    return hook(problem, dataset, mode, hparams, **order)
+
+
 def check_training(problem: Any) -> None:
-    """Refuses overrides of Tensor2Tensor's input functions, in training and in evaluation."""
-    own = own_names(type(problem))
+    """Refuses overrides that make batches, or windows of video, which t2t makes itself."""
     is_video = _derives_from(type(problem), "VideoProblem")
-    for hook in _INPUT_HOOKS:
-        method: Any = getattr(problem, hook) if hook in own else None
-        # A method that takes no `mode` is a helper that happens to have the name.
-        if callable(method) and _takes_mode(method):
-            raise _refusal(problem, hook, "preprocess_window" if is_video else "preprocess_example")
+    for hook in (*_BATCH_HOOKS, *_EXAMPLE_HOOKS * is_video):
+        if has_input_hook(problem, hook):
+            raise _refusal(problem, hook, "preprocess_window" if is_video else "dataset")
 
 
 def _contradicted(problem: Any, own: set[str], data_dir: str) -> Iterator[str]:
@@ -77,7 +89,7 @@ def _contradicted(problem: Any, own: set[str], data_dir: str) -> Iterator[str]:
 
 
 def _takes_mode(method: Any) -> bool:
-    parameters = inspect.signature(method).parameters.values()
+    parameters = inspect.signature(method).parameters.values() if callable(method) else ()
     return any(one.name == "mode" or one.kind is one.VAR_POSITIONAL for one in parameters)
 
 

@@ -1,6 +1,7 @@
 """`Problem`: a data set, its vocabulary and its metrics, under Tensor2Tensor's hook names."""
 
 import collections
+import dataclasses
 import os
 import random
 from collections.abc import Callable, Sequence
@@ -27,6 +28,9 @@ __all__ = [
     "default_model_hparams",
     "preprocess_example_common",
 ]
+
+_EXAMPLES_PER_BATCH = 32
+_SHUFFLED_RECORDS = 10_000
 
 
 class Problem:
@@ -95,6 +99,12 @@ class Problem:
         """Returns the example as a model should see it, or a `tf.data.Dataset` of several."""
         return preprocess_example_common(example, mode, hparams)
 
+    def preprocess(self, dataset: Any, mode: str, hparams: HParams, interleave: bool = True) -> Any:
+        """Changes a `tf.data.Dataset` of stored examples. This one always keeps their order."""
+        return dataset.flat_map(
+            lambda example: tensors.as_dataset(self.preprocess_example(example, mode, hparams))
+        )
+
     def max_length(self, model_hparams: HParams) -> int:
         lengths = (model_hparams.get(key) for key in ("split_to_length", "max_length"))
         return next(filter(None, lengths), None) or model_hparams.batch_size
@@ -153,6 +163,9 @@ class Problem:
 
     def data_files(self, data_dir: str, split: str) -> list[str]:
         """Returns the shards of a split. Raises `UserError` if they are absent or incomplete."""
+        has_own_reader = overrides.has_input_hook(self, "dataset")
+        if has_own_reader and not manifest.find_shards(self.filepattern(data_dir, "train")):
+            return []  # It may read other files.
         pattern = self.filepattern(data_dir, split)
         return manifest.checked_shards(pattern, data_dir, self.dataset_filename(), split, self.name)
 
@@ -264,41 +277,100 @@ class Problem:
         shuffle_buffer_size: int = 1024,
         max_records: int = -1,
     ) -> Any:
-        """Returns one pass over single examples as a `tf.data.Dataset`, for scripts."""
+        """Returns one pass over single examples as a `tf.data.Dataset`.
+
+        For training on weighted corpora, that is as many draws as the corpora have examples.
+        """
         settings = default_model_hparams() if hparams is None else hparams
-        folder = data_dir or settings.get("data_dir")
+        folder, split = data_dir or settings.get("data_dir"), dataset_split or mode
         if not folder:
             raise UserError("Problem.dataset needs a data_dir.")
-        self.get_hparams(settings.replace(data_dir=folder))
-        paths = self.data_files(folder, dataset_split or mode)
+        if self._hparams is None:
+            self.get_hparams(settings.replace(data_dir=folder))
+        if not (paths := self.data_files(folder, split)):
+            raise UserError(f"{folder} has no data of {self.name}. Run t2t-datagen first.")
         if shard is not None:
-            paths = manifest.find_shards(self.filepattern(folder, dataset_split or mode, shard))
+            paths = manifest.find_shards(self.filepattern(folder, split, shard))
         paths = paths[partition_id::num_partitions]
         is_shuffled = mode == DatasetSplit.TRAIN if shuffle_files is None else shuffle_files
         if is_shuffled:
             random.shuffle(paths)
-        if preprocess:
-            examples = self._preprocessed(paths, mode, settings, is_shuffled)
+        corpora = self.weighted_corpora(folder) if mode == split == DatasetSplit.TRAIN else []
+        if corpora and shard is None:
+            records = _drawn_by_weight(corpora, paths, random.getrandbits(31) * is_shuffled)
         else:
-            examples = tensors.records(paths).map(self.decode_example, num_threads)
-        examples = examples.map(self.maybe_reverse_and_copy).take(max_records)
+            records = tensors.records(paths)
+        examples = records.map(self.decode_example, num_threads)
+        # Problems preprocess the stored sides, but what is prepended must be the model's input.
+        prepends = settings.get("prepend_mode", "none") != "none"
+        if prepends:
+            examples = examples.map(self.maybe_reverse_and_copy)
+        if preprocess:
+            examples = self._preprocessed(examples, paths, mode, settings, is_shuffled)
+        if not prepends:
+            examples = examples.map(self.maybe_reverse_and_copy)
+        examples = examples.take(max_records)
         if is_shuffled and mode == DatasetSplit.TRAIN:
-            examples = examples.shuffle(shuffle_buffer_size)
+            examples = examples.shuffle(shuffle_buffer_size, random.getrandbits(31))
         return examples.prefetch(output_buffer_size or 1)
 
+    def make_estimator_input_fn(
+        self, mode: str, hparams: HParams, data_dir: str | None = None, **options: Any
+    ) -> "InputFunction":
+        return InputFunction(self, mode, hparams, data_dir, options.get("dataset_kwargs") or {})
+
     def _preprocessed(
-        self, paths: Sequence[str], mode: str, hparams: HParams, is_shuffled: bool
+        self, examples: Any, paths: Sequence[str], mode: str, hparams: HParams, is_shuffled: bool
     ) -> Any:
-        examples = tensors.records(paths).map(self.decode_example)
-        return examples.flat_map(
-            lambda example: tensors.as_dataset(self.preprocess_example(example, mode, hparams))
-        )
+        return overrides.preprocessed(self, examples, mode, hparams)
 
     def _shard_stem(self, shuffled: bool) -> str:
         return self.dataset_filename() + ("" if shuffled else shard_names.UNSHUFFLED_SUFFIX)
 
     def _missing_hook(self, hook: str) -> Exception:
         return MissingHookError(f"The problem {type(self).__name__} must define {hook}.")
+
+
+@dataclasses.dataclass(frozen=True)
+class InputFunction:
+    """What a script hands to an estimator to have it read the problem's own data."""
+
+    problem: Problem
+    mode: str
+    hparams: HParams
+    data_dir: str | None
+    options: dict[str, Any]  # For `Problem.dataset`.
+
+    def __call__(self, params: Any = None, config: Any = None) -> Any:
+        """Returns padded batches. For prediction, the targets are `infer_targets`."""
+        examples = self.problem.dataset(
+            mode=self.mode, data_dir=self.data_dir, hparams=self.hparams, **self.options
+        )
+        renamed = {"targets": "infer_targets"} if self.mode == "infer" else {}
+        return examples.padded_batch(_EXAMPLES_PER_BATCH).map(
+            lambda batch: {renamed.get(name, name): value for name, value in batch.items()}
+        )
+
+
+def _drawn_by_weight(
+    corpora: Sequence[manifest.WeightedCorpus], paths: Sequence[str], seed: int
+) -> Any:
+    """Returns as many records as `paths` hold, with each corpus's share of them."""
+    import tensorflow as tf
+
+    endless, weights, total = [], [], 0
+    for corpus in corpora:
+        if corpus.weight and (own := [path for path in paths if path in corpus.shards]):
+            shards = tensors.local_paths(own).shuffle(len(own), seed)
+            records = shards.flat_map(tf.data.TFRecordDataset).shuffle(_SHUFFLED_RECORDS, seed)
+            endless.append(records.repeat())
+            weights.append(float(corpus.weight))
+            total += sum(corpus.shards[path] for path in own)
+    if not endless:
+        return tensors.records([])
+    return tf.data.Dataset.sample_from_datasets(
+        endless, weights, seed, rerandomize_each_iteration=True
+    ).take(total)
 
 
 class MissingHookError(UserError, NotImplementedError):

@@ -133,24 +133,22 @@ INERT = {key: reason for reason, keys in _INERT_BY_REASON.items() for key in key
 # For each refused key: the one value that is implemented, and what any other value would need.
 REFUSED: dict[str, tuple[Any, str]] = {
     "attention_variables_3d": (False, "attention kernels with a head axis"),
-    "bottom": ({}, "custom modality functions"),
     "causal_decoder_self_attention": (True, "a decoder that sees its answers"),
     "eval_run_autoregressive": (False, "token metrics on decoded output"),
     "hard_attention_k": (0, "hard attention"),
     "input_modalities": ("default", "modalities chosen by name"),
-    "loss": ({}, "custom modality functions"),
     "mlperf_mode": (False, "MLPerf's logging"),
-    "name": ({}, "custom modality functions"),
     "num_area_layers": (0, "area attention"),
     "scheduled_sampling_prob": (0.0, "scheduled sampling"),
     "split_targets_chunk_length": (0, "recurrent memory"),
     "symbol_modality_skip_top": (False, "a body that returns logits"),
     "target_modality": ("default", "modalities chosen by name"),
-    "top": ({}, "custom modality functions"),
     "warm_start_from_second": ("", "a second warm start"),
     "weight_noise": (0.0, "weight noise"),
-    "weights_fn": ({}, "custom modality functions"),
 }
+
+# Each of these maps a feature's name to a function that replaces a part of its modality.
+MODALITY_FUNCTIONS = ("bottom", "loss", "name", "top", "weights_fn")
 
 # Keys that take a name, and the names that are implemented.
 CHOICES: dict[str, tuple[Any, ...]] = {

@@ -96,12 +96,11 @@ BOUNDS = {
 
 def check_hparams(hparams: HParams, family: "Family") -> None:
     """Raises a `UserError` for the first key that is wrong or asks for something unimplemented."""
+    _keep_modality_functions(hparams, ("bottom", "top"))
     values = {key: value for key, value in hparams.values().items() if value is not None}
     for key, (allowed, mechanism) in family.refused.items():
         if values.get(key, allowed) != allowed:
-            advice = (
-                f"Set --hparams={key}={allowed}." if allowed != {} else "See docs/migration.md."
-            )
+            advice = f"Set --hparams={key}={allowed}."
             raise UserError(f"{key}={values[key]} needs {mechanism}, which t2t lacks. {advice}")
     for key, choices in family.choices.items():
         if key in values:
@@ -134,6 +133,7 @@ def check_lists(hparams: HParams, *names: str, minimum: int, length: int) -> Non
 
 def check_training_hparams(hparams: HParams) -> None:
     """Checks what only training reads, so that any optimizer's checkpoint can still decode."""
+    _keep_modality_functions(hparams, keys.MODALITY_FUNCTIONS)
     _check_choice("optimizer", optimizer_name(hparams), keys.OPTIMIZERS)
     for factor in schedule_factors(hparams):
         _check_choice("learning_rate_schedule", factor, keys.SCHEDULE_FACTORS)
@@ -147,6 +147,27 @@ def check_training_hparams(hparams: HParams) -> None:
                 "The scheme piecewise needs rising learning_rate_boundaries, such as [100,200], "
                 "and as many learning_rate_multiples."
             )
+
+
+def modality_functions(hparams: HParams) -> list[str]:
+    """Returns the functions that the hparams hold, each as `key.feature`."""
+    tables = {key: hparams.get(key) or {} for key in keys.MODALITY_FUNCTIONS}
+    for key, table in tables.items():
+        if not (isinstance(table, dict) and all(map(callable, table.values()))):
+            raise UserError(f"The hparam {key} must map the names of features to functions.")
+    return [f"{key}.{feature}" for key, table in tables.items() for feature in table]
+
+
+def _keep_modality_functions(hparams: HParams, needed: tuple[str, ...]) -> None:
+    """A run folder cannot store functions. It stores their list, so that none is lost unnoticed."""
+    present, stored = modality_functions(hparams), hparams.get("modality_functions", [])
+    if lost := [one for one in stored if one not in present and one.startswith(needed)]:
+        raise UserError(
+            f"This run was trained with its own function for {lost[0]}, which a run folder cannot "
+            "store. Give the --t2t_usr_dir and the --hparams_set that define it."
+        )
+    if present:
+        hparams.modality_functions = sorted({*present, *stored})
 
 
 def optimizer_name(hparams: HParams) -> str:

@@ -45,6 +45,12 @@ class Modality(Layer):
         """Returns the loss of each target."""
         return cross_entropy.from_logits(self.logits(vectors), targets, smoothing)
 
+    def batch_loss(
+        self, losses: Tensor, logits: Tensor, targets: Tensor, weights: Tensor, training: bool
+    ) -> Tensor:
+        """May replace the targets' `losses` by one that depends on the whole batch."""
+        return losses
+
 
 class PixelInputs(Modality):
     """Images as a model's input."""

@@ -6,7 +6,6 @@ from collections.abc import Callable, Sequence
 import keras
 from keras import ops
 
-from t2t.errors import UserError
 from t2t.hparams import HParams
 from t2t.layers import attention_bias
 from t2t.layers.attention import Attention
@@ -17,6 +16,7 @@ from t2t.layers.positions import LearnedPositions, RelativePositions, Sinusoidal
 from t2t.layers.precision import full
 from t2t.layers.tables import TARGET_SPACES
 from t2t.layers.transformer_stack import Processing, Residual, TransformerBlock, TransformerStack
+from t2t.layers.wrapped_attention import WrappedAttention
 from t2t.modalities.initializer import initializer_of
 from t2t.tensors import Features, Tensor
 
@@ -42,11 +42,6 @@ class Encoder(Layer):
         make_stack: Callable[..., TransformerStack] = build_stack,
     ) -> None:
         super().__init__(name="encoder")
-        if hparams.self_attention_type == "dot_product_relative_v2":
-            raise UserError(
-                "self_attention_type=dot_product_relative_v2 is causal, so it suits only language "
-                "models. With inputs, use dot_product_unmasked_relative_v2 or dot_product_relative."
-            )
         self.causal = hparams.unidirectional_encoder
         self.proximal = hparams.proximity_bias
         self.target_space_id = target_space_id
@@ -150,7 +145,8 @@ def _attention(hparams: HParams, role: str, source_width: int | None = None) -> 
     dropout = Dropout(hparams.attention_dropout, _axes(hparams.attention_dropout_broadcast_dims))
     sizes = hparams.hidden_size, hparams.num_heads, *attention_widths(hparams)
     relative = None if role == "cross" else _relative_positions(hparams)
-    return Attention(
+    wraps = role == "encoder" and hparams.self_attention_type == "dot_product_relative_v2"
+    return (WrappedAttention if wraps else Attention)(
         *sizes, initializer_of(hparams), dropout, relative, source_width=source_width, role=role
     )
 

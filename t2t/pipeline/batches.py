@@ -8,6 +8,7 @@ from typing import NamedTuple
 import numpy as np
 
 from t2t.errors import UserError
+from t2t.hparams import rules
 from t2t.pipeline import batching, blocks, buckets, packing
 from t2t.pipeline.blocks import Batch
 from t2t.pipeline.buckets import Bucket
@@ -84,6 +85,8 @@ class TrainingBatches:
         counts_tokens = bool(self._lengths) and not hparams.use_fixed_batch_size
         are_ids = all((one.shape, one.dtype) == ((None,), "int32") for one in spec.values())
         is_plain = are_ids and spec.keys() <= {"inputs", "targets"}
+        # A user's modality function expects one example per row.
+        may_pack = may_pack and not rules.modality_functions(hparams)
         self.is_packed = (may_pack and counts_tokens and is_plain) or hparams.pack_dataset
         if self.is_packed and not is_plain:
             raise UserError(

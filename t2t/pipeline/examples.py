@@ -39,17 +39,25 @@ class Split:
 
     @property
     def weighted_corpora(self) -> list[WeightedCorpus]:
-        return self.problem.weighted_corpora(self.data_dir) if self.name == "train" else []
+        if self.name != "train" or overrides.has_input_hook(self.problem, "dataset"):
+            return []  # `Problem.dataset` applies the weights itself.
+        return self.problem.weighted_corpora(self.data_dir)
 
     def examples(self, mode: str) -> Source:
         """Imports TensorFlow only for a problem whose hooks need it."""
         arguments = self.problem, self.task, self.hparams, self.paths, mode
-        if not (self.task.shapes or self.problem.has_tensorflow_hooks):
+        has_dataset = overrides.has_input_hook(self.problem, "dataset")
+        has_preprocess = overrides.has_input_hook(self.problem, "preprocess")
+        needs_tensors = self.task.shapes or self.problem.has_tensorflow_hooks
+        if not (needs_tensors or has_dataset or has_preprocess):
             return NumpySource(*arguments)
         runtime.import_tensorflow()
+        from t2t.pipeline.override_source import DatasetSource, PreprocessSource
         from t2t.pipeline.tensorflow_source import TensorFlowSource
 
-        return TensorFlowSource(*arguments)
+        if has_dataset:
+            return DatasetSource(*arguments, data_dir=self.data_dir, split=self.name)
+        return (PreprocessSource if has_preprocess else TensorFlowSource)(*arguments)
 
     def unpacked_examples(self) -> Iterator[Batch]:
         """Yields single examples as decoding needs them: not packed, and with nothing prepended."""

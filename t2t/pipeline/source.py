@@ -56,17 +56,21 @@ class Source(abc.ABC):
 
     def _preprocess(self, example: Features) -> Any:
         """Returns one example or several, for `_model_features`."""
+        return self._problem.preprocess_example(self._prepared(example), self._mode, self._hparams)
+
+    def _prepared(self, example: Features) -> Features:
         if self._input_limit:
             example["inputs"] = truncation.fit_to_length(example["inputs"], self._input_limit)
         # Problems preprocess the stored sides, but what is prepended must be the model's input.
-        if self._hparams.prepend_mode != "none":
-            example = self._problem.maybe_reverse_and_copy(example)
-        return self._problem.preprocess_example(example, self._mode, self._hparams)
+        return example if self._hparams.prepend_mode == "none" else self._reversed(example)
+
+    def _reversed(self, features: Features) -> Features:
+        return self._problem.maybe_reverse_and_copy(features)
 
     def _model_features(self, features: Features) -> Features:
         """Takes an example or a block."""
         if self._hparams.prepend_mode == "none":
-            features = self._problem.maybe_reverse_and_copy(features)
+            features = self._reversed(features)
         if not self._task.has_inputs:
             features = {key: one for key, one in features.items() if not key.startswith("inputs")}
         if missing := sorted(self._task.modalities.keys() - features.keys()):
