@@ -2,15 +2,16 @@
 
 import functools
 import importlib
+import os
 import sys
-from collections.abc import Iterable, Sequence
+from collections.abc import Sequence
 from typing import Any
 
 from absl import flags
 
-from t2t.bin import data_flags, global_flags, repeated_flags
-from t2t.bin.command import Command, add_hparams, split_hp_flags
-from t2t.errors import UserError, did_you_mean
+from t2t.bin import data_flags, global_flags, old_parts, repeated_flags, usr_flags
+from t2t.bin.command import Command, add_hparams, split_hp_flags, with_underscores
+from t2t.compat import old_code
 
 
 def module_attributes(module: str) -> dict[str, Any]:
@@ -19,7 +20,8 @@ def module_attributes(module: str) -> dict[str, Any]:
     for one in command.flags:
         global_flags.define(one)
     main = functools.partial(_main, command)
-    return {"main": main, "FLAGS": global_flags.FLAGS, "flags": global_flags}
+    parts = old_parts.BY_COMMAND.get(module, {})
+    return {"main": main, "FLAGS": global_flags.FLAGS, "flags": global_flags, **parts}
 
 
 def _main(command: Command, argv: Sequence[str] | None = None) -> None:
@@ -38,10 +40,20 @@ def _main(command: Command, argv: Sequence[str] | None = None) -> None:
         repeated_flags.resolve(command.flags, values, sys.argv[1:], arguments)
     others, assignments = split_hp_flags(list(argv or [])[1:] or unparsed)
     add_hparams(values, assignments)
+    respelled = [new for new in with_underscores(others, values) if new not in others]
+    values([command.name, *(one for one in respelled if "=" in one)])
     if argv:  # Otherwise, unknown arguments may be those of a notebook's kernel.
-        _refuse_unknown_flags(others, values)
-    _restore_eager_execution()
+        unknown = [one for one in others if one.startswith("--") and not _is_defined(one)]
+        own_code = getattr(values, "t2t_usr_dir", None) or os.path.dirname(sys.argv[0]) or "."
+        usr_flags.check(unknown, list(values), own_code)
+    old_code.restore_eager_execution()
     command.run(values)
+
+
+def _is_defined(argument: str) -> bool:
+    name = argument.removeprefix("--").partition("=")[0]
+    spellings = {name, name.removeprefix("no"), name.replace("-", "_") if "=" in argument else ""}
+    return not spellings.isdisjoint(flags.FLAGS)
 
 
 def _is_set(flag: flags.Flag[Any]) -> bool:
@@ -51,21 +63,3 @@ def _is_set(flag: flags.Flag[Any]) -> bool:
     # A script's --source or --vocab_size is its own, since Tensor2Tensor had no such flags.
     newer = [one.name for one in data_flags.FLAGS]
     return flag.name not in newer and flag not in flags.FLAGS.get_flags_for_module("absl.logging")
-
-
-def _refuse_unknown_flags(arguments: Sequence[str], known: Iterable[str]) -> None:
-    for argument in arguments:
-        name = argument.removeprefix("--").partition("=")[0]
-        if argument.startswith("--") and not {name, name.removeprefix("no")} & set(flags.FLAGS):
-            raise UserError(f"Unknown flag --{name}.{did_you_mean(name, known, '--')}")
-
-
-def _restore_eager_execution() -> None:
-    """Undoes a script's `tf.disable_v2_behavior()`, under which Keras 3 cannot run."""
-    tensorflow = sys.modules.get("tensorflow")
-    if tensorflow and not tensorflow.executing_eagerly():
-        tensorflow.compat.v1.enable_v2_behavior()
-        # `tf.app.run` has already created TensorFlow's context in graph mode, in which traced
-        # functions compare tensors by identity. No public API resets that.
-        context = importlib.import_module("tensorflow.python.eager.context")
-        context.context()._context_switches = context._ContextSwitchStack(True)  # In all threads.

@@ -42,3 +42,19 @@ def pad_to_same_length(x: Any, y: Any, final_length_divisible_by: int = 1, axis:
 
 def pad_with_zeros(logits: Any, labels: Any) -> Any:
     return pad_to_same_length(logits, labels)
+
+
+def padded_cross_entropy(
+    logits: Any,
+    labels: Any,
+    label_smoothing: float,
+    weights_fn: Any = weights_nonzero,
+    reduce_sum: bool = True,
+) -> tuple[Any, Any]:
+    """Returns the weighted losses and the weights."""
+    from t2t.modalities import cross_entropy
+
+    logits = _tf.reshape(logits, [*shape_list(labels), logits.shape[-1]])
+    weights = weights_fn(labels)
+    losses = cross_entropy.from_logits(logits, labels, label_smoothing) * weights
+    return (_tf.reduce_sum(losses), _tf.reduce_sum(weights)) if reduce_sum else (losses, weights)

@@ -79,6 +79,12 @@ def port_model(model_class: Any) -> Any:
     return type(model_class.__name__, (model_class, *bases), {"__module__": model_class.__module__})
 
 
+def has_only_old_body(model_class: Any) -> bool:
+    """Whether it derives from `T2TModel` itself, and has no old hook but `body(features)`."""
+    base = next(filter(registry.is_built_in, model_class.__mro__))
+    return base is _model_class("T2TModel") and _old_hooks(model_class.__mro__) == ["body"]
+
+
 def _model_class(name: str) -> Any:
     return pkgutil.resolve_name(f"t2t.{MODELS[name][1]}")
 

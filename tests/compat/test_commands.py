@@ -12,7 +12,7 @@ PROBLEM = """
     from tensor2tensor.data_generators import text_problems
     from tensor2tensor.utils import registry
 
-    tf.flags.DEFINE_integer("pairs", 3, "How many.")
+    tf.flags.DEFINE_integer("copies", 3, "How many.")
     FLAGS = tf.app.flags.FLAGS
 
     @registry.register_problem
@@ -22,8 +22,8 @@ PROBLEM = """
         dataset_splits = [{"split": "train", "shards": 1}, {"split": "eval", "shards": 1}]
 
         def generate_samples(self, data_dir, tmp_dir, dataset_split):
-            print(FLAGS.problem, FLAGS.pairs, flags.FLAGS.pairs)
-            return [{"inputs": str(n), "targets": str(n)} for n in range(FLAGS.pairs)]
+            print(FLAGS.problem, FLAGS.copies, flags.FLAGS.copies)
+            return [{"inputs": str(n), "targets": str(n)} for n in range(FLAGS.copies)]
 """
 DATAGEN = ["--t2t_usr_dir=my_usr_dir", "--problem=counting", "--data_dir=data", "--tmp_dir=."]
 # Replaces the trainer's work by a report of the flags that it got.
@@ -34,9 +34,10 @@ REPORT = """
 """
 
 
-def test_a_module_runs_as_a_program_and_a_usr_dirs_flags_give_defaults(write_usr_dir, python):
+def test_a_module_runs_as_a_program_and_a_usr_dirs_flags_are_read(write_usr_dir, python):
     write_usr_dir(PROBLEM)
-    assert "counting 3 3" in python("-m", "tensor2tensor.bin.t2t_datagen", *DATAGEN).stdout
+    result = python("-m", "tensor2tensor.bin.t2t_datagen", *DATAGEN, "--copies=4")
+    assert "counting 4 4" in result.stdout
     failed = python("-m", "tensor2tensor.bin.t2t_trainer", "--training_steps=9", status=2)
     assert "--train_steps" in failed.stderr and "Traceback" not in failed.stderr
 
@@ -69,7 +70,7 @@ def test_an_unchanged_script_with_tf_app_run(write_usr_dir, python, tmp_path):
             tf.logging.set_verbosity(tf.logging.INFO)
             tf.app.run()
     """
-    result = python("-m", "t2t.compat", "script.py", *DATAGEN, "--pairs=5", script=script)
+    result = python("-m", "t2t.compat", "script.py", *DATAGEN, "--copies=5", script=script)
     assert "counting 5 5" in result.stdout
     assert (tmp_path / "data/counting-dev-00000-of-00001").exists()
     failed = python("-m", "t2t.compat", "script.py", "--problme=x", status=1)
@@ -91,7 +92,7 @@ def test_flags_set_in_code_and_in_argv_with_all_commands_imported(python):
         t2t_trainer.main(None)
         t2t_trainer.main(["program", "--hp_c=3", "--hp_d", "4"])
     """
-    output = python("script.py", "--train_steps=7", "--hp_b=2", "-f", "kernel", script=script)
+    output = python("script.py", "--train-steps=7", "--hp_b=2", "-f", "kernel", script=script)
     first, second = map(json.loads, output.stdout.splitlines())
     defaults = {flag.name: flag.default for flag in trainer.COMMAND.flags}
     defaults |= {"model": "the_scripts_default", "problem": "set_in_code", "train_steps": 7}

@@ -78,9 +78,9 @@ def test_star_import_and_an_hparams_set_that_wraps_its_namesake(load):
 
 def test_what_t2t_lacks_can_be_mentioned_and_fails_when_used(load):
     usr = load("""
-        from tensor2tensor.data_generators import librispeech, translate_enxx
+        from tensor2tensor.data_generators import timit, translate_enxx
         from tensor2tensor.layers import common_attention
-        from tensor2tensor.models.research import universal_transformer
+        from tensor2tensor.models.research import transformer_vae
         from tensor2tensor.utils import expert_utils, registry, trainer_lib
 
         CORPORA = translate_enxx._DATASETS + [["url", ("a", "b")]]
@@ -90,20 +90,20 @@ def test_what_t2t_lacks_can_be_mentioned_and_fails_when_used(load):
             return x
 
         @registry.register_problem
-        class Speech(librispeech.Librispeech):
+        class Speech(timit.Timit):
             pass
 
         @registry.register_hparams
-        def universal():
-            return universal_transformer.universal_transformer_base()
+        def autoencoder():
+            return transformer_vae.transformer_ae_base()
     """)
     for use, name in [
         (lambda: list(usr.CORPORA), "translate_enxx._DATASETS"),
         (lambda: usr.layer(1), "expert_utils.add_name_scope"),
-        (lambda: registry.problem("speech"), "Speech derives from .*librispeech.Librispeech"),
-        (lambda: registry.hparams("universal"), "universal_transformer_base"),
+        (lambda: registry.problem("speech"), "Speech derives from .*timit.Timit"),
+        (lambda: registry.hparams("autoencoder"), "transformer_ae_base"),
         (lambda: usr.common_attention.multihead_attention(1), "multihead_attention.*Keras"),
-        (lambda: usr.trainer_lib.create_estimator(), r"t2t\.load"),
+        (lambda: usr.trainer_lib.restore_checkpoint(), r"t2t\.load"),
     ]:
         with pytest.raises(NotPortedError, match=f"{name}.*docs/migration.md"):
             use()

@@ -7,7 +7,7 @@ MODELS = """
     import tensorflow as tf
     from tensorflow.contrib.rnn import LSTMCell
     from tensor2tensor.layers import common_layers
-    from tensor2tensor.models import lstm, transformer
+    from tensor2tensor.models import bytenet, transformer
     from tensor2tensor.utils import registry, t2t_model
 
     class Cell(tf.nn.rnn_cell.RNNCell):
@@ -30,7 +30,7 @@ MODELS = """
             self._decoder_function = None
 
     @registry.register_model
-    class OldBase(lstm.LSTMSeq2seq):
+    class OldBase(bytenet.ByteNet):
         pass
 
     @registry.register_model
@@ -62,7 +62,7 @@ def test_importing_old_models_needs_no_tensorflow(write_usr_dir, python):
         ("old_body", "it has body"),
         ("old_encode", "it has encode"),
         ("old_constructor", "it has _decoder_function"),
-        ("old_base", "derives from tensor2tensor.models.lstm.LSTMSeq2seq"),
+        ("old_base", "derives from tensor2tensor.models.bytenet.ByteNet"),
     ],
 )
 def test_an_old_model_points_to_the_guide_when_used(load, name, cause):

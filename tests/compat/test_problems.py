@@ -191,7 +191,7 @@ def test_datagen_refuses_an_ignored_override_that_asks_for_other_data(
     assert not instead or f"Define {instead} in its place" in capsys.readouterr().err
 
 
-@pytest.mark.parametrize("hook", ["dataset", "input_fn", "preprocess"])
+@pytest.mark.parametrize("hook", ["input_fn", "make_estimator_input_fn"])
 def test_training_refuses_an_ignored_override_of_the_input_pipeline(load, tmp_path, capsys, hook):
     from t2t.bin import trainer
 
@@ -201,6 +201,144 @@ def test_training_refuses_an_ignored_override_of_the_input_pipeline(load, tmp_pa
     flags += ["--model=transformer", "--hparams_set=transformer_tiny", "--train_steps=1"]
     assert trainer.COMMAND.main([*flags, f"--output_dir={tmp_path}/run", "--noxla_compile"]) == 2
     assert f"defines {hook}, which t2t ignores" in capsys.readouterr().err
+
+
+READING = """
+    import tensorflow as tf
+    from tensor2tensor.data_generators import text_problems
+    from tensor2tensor.utils import registry
+
+    class Letters(text_problems.Text2TextProblem):
+        is_generate_per_split = True
+        vocab_type = "character"
+        dataset_splits = [{"split": "train", "shards": 1}, {"split": "eval", "shards": 1}]
+
+        def generate_samples(self, data_dir, tmp_dir, dataset_split):
+            return [{"inputs": text, "targets": text.upper()} for text in ("a", "bb")]
+
+    def is_short(example):
+        return tf.size(example["inputs"]) < 3
+
+    @registry.register_problem
+    class OwnPreprocess(Letters):
+        def preprocess(self, dataset, mode, hparams):
+            return super().preprocess(dataset, mode, hparams).filter(is_short)
+
+    @registry.register_problem
+    class OwnDataset(Letters):
+        def dataset(self, *args, **kwargs):
+            return super().dataset(*args, **kwargs).filter(is_short)
+
+    @registry.register_problem
+    class WithoutShards(Letters):
+        def generate_data(self, data_dir, tmp_dir, task_id=-1):
+            pass
+
+        def dataset(self, mode, **kwargs):
+            pair = tf.data.Dataset.from_tensors({"inputs": [99, 1], "targets": [67, 1]})
+            return pair.map(self.maybe_reverse_and_copy)
+"""
+
+
+@pytest.mark.parametrize("name", ["own_preprocess", "own_dataset", "without_shards"])
+def test_training_and_evaluation_read_through_the_problems_overrides(load, tmp_path, name):
+    from t2t.data_generators.task import Task
+    from t2t.pipeline.batches import Shapes, TrainingBatches
+    from t2t.pipeline.evaluation import EvaluationBatches
+    from t2t.pipeline.examples import Split
+
+    load(READING)
+    generate(registry.problem(name), str(tmp_path), str(tmp_path))
+    problem = registry.problem(f"{name}_rev")
+    hparams = registry.hparams("transformer_test").replace(batch_size=16)
+    task = Task.of(problem, hparams)
+    train, dev = (Split(problem, task, hparams, str(tmp_path), one) for one in ("train", "eval"))
+    stream = TrainingBatches(train, 1, may_pack=False, shapes=Shapes.MANY).stream()
+    batches = [*stream.take(2), *EvaluationBatches(dev)]
+    stream.close()
+    rows = np.concatenate([np.hstack([one["inputs"], one["targets"]]) for one in batches])
+    assert np.unique(rows, axis=0).tolist() == [[67, 1, 99, 1]]
+
+
+def test_dataset_draws_by_the_weights_of_the_corpora(tmp_path):
+    import t2t
+
+    for word, count in (("big", 900), ("small", 100)):
+        lines = (f"{word} {n}\t{word} {n} out\n" for n in range(count))
+        (tmp_path / f"{word}.tsv").write_text("".join(lines))
+    corpora = [tmp_path / "big.tsv", tmp_path / "small.tsv"]
+    t2t.datagen(problem="parallel_text", data_dir=tmp_path, pairs=corpora, corpus_weights=[1, 3])
+    problem = registry.problem("parallel_text")
+
+    def texts(mode, **options):
+        examples = problem.dataset(mode, str(tmp_path), **options).as_numpy_iterator()
+        return [problem.feature_info["inputs"].encoder.decode(one["inputs"]) for one in examples]
+
+    drawn, stored = texts("train", shuffle_files=False), texts("eval", dataset_split="train")
+    assert len(drawn) == len(stored) == len(set(stored))
+    assert np.mean(["small" in one for one in drawn]) == pytest.approx(0.75, abs=0.06)
+
+
+BESIDE = """
+    import argparse, os
+    from tensor2tensor.data_generators import text_problems
+    from tensor2tensor.utils import registry
+
+    parser = argparse.ArgumentParser()
+    parser.add_argument("--data_size", type=int)
+    parser.add_argument("--vocab_size", type=int)
+    parser.add_argument("-l", "--label")
+
+    @registry.register_problem
+    class Beside(text_problems.Text2TextProblem):
+        is_generate_per_split = True
+        vocab_type = "character"
+        dataset_splits = [{"split": "train", "shards": 1}, {"split": "eval", "shards": 1}]
+
+        def generate_samples(self, data_dir, tmp_dir, dataset_split):
+            own, _ = parser.parse_known_args()
+            os.makedirs(os.path.join(os.path.dirname(data_dir), "cache"), exist_ok=True)
+            with open(os.path.join(data_dir, "..", "..", "raw", os.path.basename(data_dir))) as f:
+                return [{"inputs": f.read(), "targets": own.label}] * own.data_size
+"""
+
+
+def test_a_problem_reads_its_own_flags_and_the_files_beside_data_dir(
+    write_usr_dir, tmp_path, monkeypatch, capsys
+):
+    (tmp_path / "raw").mkdir()
+    (tmp_path / "raw/one").write_text("a")
+    data_dir = tmp_path / "data/one"
+
+    def run(*more):
+        flags = [f"--t2t-usr-dir={write_usr_dir(BESIDE)}", "--problem=beside", *more]
+        monkeypatch.setattr("sys.argv", ["t2t-datagen", *flags, f"--data_dir={data_dir}"])
+        return datagen.COMMAND.main(), capsys.readouterr().err
+
+    status, log = run("--data_size=2", "-l", "b", "--vocab_size", "9", "--xyzzy=1", " ")
+    assert status == 0 and "no flag --xyzzy" in log and "data_size" not in log
+    examples = registry.problem("beside").dataset("eval", str(data_dir)).as_numpy_iterator()
+    assert [(*one["inputs"], *one["targets"]) for one in examples] == [(99, 1, 100, 1)] * 2
+    assert sorted(path.name for path in data_dir.parent.iterdir()) == ["cache", "one"]
+    assert (tmp_path / "raw/one").read_text() == "a" and not list(data_dir.glob(".*.staging"))
+    for mistake, message in {
+        "--random_sed=1": "Did you mean --random_seed",
+        "--data_sise=1": "Did you mean --data_size",
+        "stray": "Unexpected argument 'stray'",
+    }.items():
+        status, log = run("--data_size=2", mistake)
+        assert status == 2 and message in log
+
+
+def test_parse_values():
+    from tensor2tensor.utils.hparam import parse_values
+
+    assert parse_values("a=1,b=[2],c=x", {"a": float, "b": int}, ignore_unknown=True) == {
+        "a": 1.0,
+        "b": [2],
+    }
+    with pytest.raises(ValueError, match="Unknown hparam c"):
+        parse_values("a=1,c=x", {"a": int})
 
 
 def test_tensor_helpers():

@@ -39,8 +39,9 @@ def examples(path):
     return sorted(sorted(example.parse(record).items()) for record in tfrecord.read_records(path))
 
 
-def test_no_usr_dir_is_fine():
+def test_no_usr_dir_and_an_empty_one_are_fine(tmp_path):
     before = set(sys.modules)
+    import_usr_dir(tmp_path)
     import_usr_dir(None)
     import_usr_dir("")
     assert set(sys.modules) == before

@@ -48,6 +48,13 @@ class Image:
         return image if self.shape is None else tf.reshape(image, self.shape)
 
 
+def eager() -> Any:
+    return tensorflow(prefers_v1=True).contrib.eager
+
+
+tfe = eager
+
+
 def slim() -> Any:
     return tensorflow(prefers_v1=True).contrib.slim
 

@@ -7,7 +7,7 @@ import importlib
 import logging
 import pkgutil
 from collections.abc import Mapping, Sequence
-from types import ModuleType
+from types import ModuleType, SimpleNamespace
 from typing import Any
 
 from t2t.compat.missing import is_dunder, missing
@@ -29,12 +29,17 @@ def keep_eager_execution(*args: Any, **kwargs: Any) -> None:
 _FLAGS = "t2t.bin.global_flags"
 _GFILE = "t2t.compat.tf1.gfile"
 _RECORDS = "t2t.compat.tf1.python_io"
+_EAGER = "t2t.compat.scripts.eager"
+_LAYERS = "t2t.compat.tf1.layers"
 _IGNORED = f"{__name__}:keep_eager_execution"
 # What t2t supplies itself, by its path under `tf`.
 _SUPPLIED = {
     "app.flags": _FLAGS,
     "app.run": f"{_FLAGS}:run",
+    "contrib.eager.Iterator": "builtins:iter",
     "contrib.eager.enable_eager_execution": _IGNORED,
+    "contrib.eager.implicit_value_and_gradients": f"{_EAGER}:implicit_value_and_gradients",
+    "contrib.eager.restore_variables_on_create": f"{_EAGER}:restore_variables_on_create",
     "contrib.learn.ModeKeys": f"{__name__}:ModeKeys",
     "contrib.slim.tfexample_decoder.Image": "t2t.compat.tf1.contrib:Image",
     "contrib.slim.tfexample_decoder.Tensor": "t2t.compat.tf1.contrib:Tensor",
@@ -44,24 +49,28 @@ _SUPPLIED = {
     "enable_eager_execution": _IGNORED,
     "estimator.ModeKeys": f"{__name__}:ModeKeys",
     "flags": _FLAGS,
+    "get_variable": f"{_LAYERS}:get_variable",
     "gfile": _GFILE,
     "io.TFRecordWriter": f"{_RECORDS}:TFRecordWriter",
     "io.gfile": _GFILE,
     "io.tf_record_iterator": f"{_RECORDS}:tf_record_iterator",
+    "layers.conv2d": f"{_LAYERS}:conv2d",
+    "layers.dense": f"{_LAYERS}:dense",
+    "layers.dropout": f"{_LAYERS}:dropout",
     "logging": "t2t.compat.tf1.logging",
     "python_io.TFRecordWriter": f"{_RECORDS}:TFRecordWriter",
     "python_io.tf_record_iterator": f"{_RECORDS}:tf_record_iterator",
+    "train.latest_checkpoint": "t2t.compat.scripts.estimator:latest_checkpoint",
+    "variable_scope": f"{_LAYERS}:variable_scope",
 }
-_KERAS = "Models are built from Keras layers now."
+KERAS_ADVICE = "Models are built from Keras layers now."
 # Names that are never looked up in TensorFlow, each with advice for the error that using it raises.
 _GONE = {
     "contrib": "TensorFlow 2 removed tf.contrib.",
-    "estimator": "TensorFlow 2.16 removed Estimator; t2t.load(run_folder) decodes and scores.",
-    "get_variable": _KERAS,
-    "get_variable_scope": _KERAS,
-    "layers": _KERAS,
-    "nn.rnn_cell": _KERAS,
-    "variable_scope": _KERAS,
+    "estimator": "TensorFlow 2.16 removed Estimator; trainer_lib.create_estimator makes one.",
+    "get_variable_scope": KERAS_ADVICE,
+    "layers": KERAS_ADVICE,
+    "nn.rnn_cell": KERAS_ADVICE,
 }
 
 
@@ -133,6 +142,8 @@ def import_for_old_code(
     if level or package != "tensorflow":
         return builtins.__import__(name, globals, locals, fromlist, level)
     root = tensorflow(prefers_v1)
+    if parts[:3] == ["contrib", "eager", "python"] and fromlist:
+        return SimpleNamespace(tfe=root.contrib.eager) if parts[3:] == [] else root.contrib.eager
     if parts[:1] not in (["python"], ["core"]):
         return functools.reduce(getattr, parts, root) if fromlist else root
     # TensorFlow's internals are the real ones, as far as they still exist.
