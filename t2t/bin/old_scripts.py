@@ -27,6 +27,9 @@ def module_attributes(module: str) -> dict[str, Any]:
 def _main(command: Command, argv: Sequence[str] | None = None) -> None:
     """`argv` holds the program's name and the arguments that absl did not parse."""
     unparsed = [] if flags.FLAGS.is_parsed() else flags.FLAGS(sys.argv or [""], known_only=True)[1:]
+    others, assignments = split_hp_flags(list(argv or [])[1:] or unparsed)
+    respelled = [new for new in with_underscores(others, flags.FLAGS) if new not in others]
+    flags.FLAGS([command.name, *(one for one in respelled if "=" in one)])
     # Commands share flag names but not always defaults, so each gets only what was set.
     values = command.default_values()
     shared = [flags.FLAGS[name] for name in values if name in flags.FLAGS]
@@ -38,10 +41,7 @@ def _main(command: Command, argv: Sequence[str] | None = None) -> None:
     if any(one.present > 1 for one in shared):
         arguments = values.read_flags_from_files(sys.argv[1:])
         repeated_flags.resolve(command.flags, values, sys.argv[1:], arguments)
-    others, assignments = split_hp_flags(list(argv or [])[1:] or unparsed)
     add_hparams(values, assignments)
-    respelled = [new for new in with_underscores(others, values) if new not in others]
-    values([command.name, *(one for one in respelled if "=" in one)])
     if argv:  # Otherwise, unknown arguments may be those of a notebook's kernel.
         unknown = [one for one in others if one.startswith("--") and not _is_defined(one)]
         own_code = getattr(values, "t2t_usr_dir", None) or os.path.dirname(sys.argv[0]) or "."

@@ -44,5 +44,7 @@ def check(unparsed: Sequence[str], known: Collection[str], usr_dir: str | None) 
 def _source(usr_dir: str | None) -> str:
     folder = glob.escape(os.path.expanduser(usr_dir or ""))
     paths = [path for one in _SOURCES if folder for path in glob.glob(os.path.join(folder, one))]
-    texts = (files.read_bytes(path) for path in paths if files.is_file(path))
+    texts = (
+        files.read_bytes(path) for path in paths if files.is_file(path) and os.access(path, os.R_OK)
+    )
     return b"\n".join(texts).decode("utf-8", "replace")

@@ -65,7 +65,7 @@ def make_global_flags_readable() -> None:
 
 @contextlib.contextmanager
 def parsing_new_flags() -> Iterator[None]:
-    """Gives the global flags that old code defines in the block their values from the command line."""
+    """Reads the command line for the global flags that old code defines within the block."""
     make_global_flags_readable()
     before, new = set(flags.FLAGS), flags.FlagValues()
     yield

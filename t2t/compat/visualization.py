@@ -69,5 +69,10 @@ def show(
         for kind, layers in zip(_KINDS, (enc_atts, dec_atts, encdec_atts), strict=True)
         if len(layers)
     }
+    # Tensor2Tensor's notebooks crop the weights, but not the tokens.
+    if "encoder" in weights:
+        inp_text = inp_text[: weights["encoder"][0].shape[-1]]
+    if "decoder" in weights:
+        out_text = out_text[: weights["decoder"][0].shape[-1]]
     page = AttentionPage.build(inp_text, out_text, weights, " ".join(inp_text), " ".join(out_text))
     importlib.import_module("IPython.display").display(page)

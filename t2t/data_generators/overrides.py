@@ -54,8 +54,8 @@ def has_input_hook(problem: Any, hook: str) -> bool:
 
 def preprocessed(problem: Any, dataset: Any, mode: str, hparams: Any) -> Any:
     """Calls the problem's `preprocess`, passing over any helper of that name."""
-    owners = (base for base in type(problem).__mro__ if "preprocess" in vars(base))
-    hook = next(one.preprocess for one in owners if _takes_mode(one.preprocess))
+    defined = (vars(base).get("preprocess") for base in type(problem).__mro__)
+    hook: Any = next(filter(_takes_mode, defined))
     # Tensor2Tensor always passed it, but older overrides lack it.
     order = {"interleave": False} if "interleave" in inspect.signature(hook).parameters else {}
     return hook(problem, dataset, mode, hparams, **order)

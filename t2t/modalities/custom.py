@@ -48,7 +48,7 @@ def attach(
                 f"This model cannot call the hparams' function {given[0]}. Such functions are for "
                 "the tokens and the labels of text models. See docs/migration.md."
             )
-        modality.__class__ = _with_functions(type(modality))
+        modality.__class__ = type(type(modality).__name__, (_Functions, type(modality)), {})
         modality.set_up(hparams, task, store)
 
 
@@ -60,11 +60,6 @@ def in_mode(hparams: HParams, mode: str) -> HParams:
         if key.endswith("dropout") or key == "label_smoothing":
             setattr(seen, key, 0.0)
     return seen
-
-
-@functools.cache
-def _with_functions(built_in: type) -> type:
-    return type(built_in.__name__, (_Functions, built_in), {})
 
 
 class _Functions(Modality):

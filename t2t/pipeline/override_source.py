@@ -1,5 +1,7 @@
 """Reads the examples of a problem that overrides `Problem.dataset` or `Problem.preprocess`."""
 
+from typing import Any
+
 import tensorflow as tf
 
 from t2t.data_generators import overrides
@@ -29,7 +31,7 @@ class DatasetSource(TensorFlowSource):
     def _dataset(self, chunk: Chunk | None) -> tf.data.Dataset:
         # As Tensor2Tensor's trainer did, it names the split only where the mode does not.
         is_implied = shard_names.split_tag(self._split) == shard_names.split_tag(self._mode)
-        split = {} if is_implied else {"dataset_split": self._split}
+        split: dict[str, Any] = {} if is_implied else {"dataset_split": self._split}
         with session.seeded(chunk.seed + chunk.shard[0] if chunk else 0):
             examples = self._problem.dataset(
                 mode=self._mode, data_dir=self._data_dir, hparams=self._hparams, **split

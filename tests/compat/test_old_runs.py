@@ -13,6 +13,7 @@ import t2t
 from t2t import registry
 from t2t.data_generators.task import Task
 from t2t.errors import UserError
+from tests.oracle import recorded as oracle
 
 HERE = Path(__file__).parent
 GUIDE = (HERE.parents[1] / "docs/migration.md").read_text("utf-8")
@@ -71,6 +72,7 @@ def test_a_run_refuses_to_open_without_its_functions(script, tmp_path):
         t2t.load(tmp_path)
 
 
+@pytest.mark.jax
 def test_padding_and_packing_do_not_change_relative_v2_in_an_encoder(script):
     from t2t.checkpoints import checkpoint, restore
 
@@ -90,3 +92,39 @@ def test_padding_and_packing_do_not_change_relative_v2_in_an_encoder(script):
         inputs_position=[0, 1, 2, 0, 1, 2, 3, 4, 0],
     )
     np.testing.assert_allclose(packed[3:8], alone, atol=1e-5)
+
+
+@pytest.mark.parametrize("case", ["models/twelve_shards", "models/class_label"])
+def test_predict_with_a_bare_checkpoint_and_a_problem_that_is_not_registered(case):
+    from tensor2tensor.data_generators import problem
+    from tensor2tensor.utils import decoding, trainer_lib
+
+    expected = oracle.expected(case)
+    task = expected["task"]
+
+    class Unregistered(problem.Problem):
+        def hparams(self, defaults, model_hparams):
+            defaults.modality, defaults.vocab_size = task["modalities"], task["vocab_sizes"]
+            defaults.target_space_id = task["target_space_id"]
+
+    hparams = trainer_lib.create_hparams("transformer_base", expected["hparams"])
+    trainer_lib.add_problem_hparams(hparams, Unregistered())
+    config, options = trainer_lib.create_run_config(hparams), decoding.decode_hparams("beam_size=1")
+    estimator = trainer_lib.create_estimator("transformer", hparams, config, None, options)
+
+    def predict(**batch):
+        input_fn = decoding.make_input_fn_from_generator(
+            [{name: np.array(value, "int32") for name, value in batch.items()}]
+        )
+        results = estimator.predict(input_fn, checkpoint_path=oracle.checkpoint_of(case).path)
+        return [one["outputs"].ravel().tolist() for one in results]
+
+    if "greedy" not in expected:
+        labels = np.argmax(expected["logits"], axis=-1).tolist()
+        assert predict(inputs=expected["batch"]["inputs"]) == labels
+        return
+    row = expected["greedy"]["rows"][-1]
+    [outputs] = predict(targets=[row["source"]], decode_length=6)
+    assert outputs == row["ids"][0][: len(outputs)] and (len(outputs) == 6 or outputs[-1] == 1)
+    assert len(predict(targets=[[]], decode_length=0)) == 1
+    assert "unregistered" not in registry.list_problems()

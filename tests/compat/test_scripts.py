@@ -113,6 +113,13 @@ def test_an_eager_model_restores_infers_and_shows_its_attention(hparams, toy_run
     np.testing.assert_allclose(np.sum(weights, -1), np.ones((1, 2, logits.shape[1])), atol=1e-5)
 
 
+def test_the_attention_view_takes_more_tokens_than_the_cropped_weights_have(capsys):
+    from tensor2tensor.visualization import attention
+
+    attention.show(list("abc"), list("xyz"), *[[np.ones((1, 1, 2, 2))]] * 3)
+    assert "output='x y'" in capsys.readouterr().out
+
+
 def experiment(toy, folder, steps, rate):
     hparams = trainer_lib.create_hparams("transformer_test")
     hparams.learning_rate_constant = rate
@@ -140,7 +147,11 @@ def test_an_experiment_trains_with_the_scripts_hparams(toy, tmp_path):
 @pytest.mark.full
 def test_an_experiment_resumes_with_other_hparams_and_evaluates(toy, tmp_path):
     experiment(toy, tmp_path, 1, 1.5).train()
-    scores = experiment(toy, tmp_path, 2, 2.0).train_and_evaluate()
+    estimator = experiment(toy, tmp_path, 9, 2.0).estimator
+    hparams = estimator.hparams
+    estimator.train(hparams.problem.make_estimator_input_fn("train", hparams), steps=1)
+    scores = estimator.evaluate(hparams.problem.make_estimator_input_fn("eval", hparams), steps=1)
+    assert scores["global_step"] == 2
     assert scores["metrics-parallel_text/targets/accuracy"] == scores["accuracy"]
     assert t2t.load(tmp_path).experiment.hparams.learning_rate_constant == 2.0
 
@@ -164,6 +175,7 @@ def test_a_notebook_trains_an_old_body_in_a_loop_of_its_own(tmp_path):
         gradients = step(example)[1]
         optimizer.apply_gradients(gradients)
     assert len(gradients) == 6
+    assert int(tf.contrib.eager.Iterator(tf.data.Dataset.from_tensors([7])).next().numpy()) == 7
     model.set_mode("eval")
     add, means = metrics.create_eager_metrics([metrics.Metrics.ACC])
     add(model(batch)[0], batch["targets"])

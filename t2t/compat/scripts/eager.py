@@ -4,8 +4,8 @@ import collections
 import contextlib
 import contextvars
 import functools
-from collections.abc import Callable, Iterator, Sequence
-from typing import Any
+from collections.abc import Callable, Generator, Sequence
+from typing import Any, Self
 
 import numpy as np
 
@@ -20,13 +20,39 @@ checkpoint_to_restore = contextvars.ContextVar[str | None]("checkpoint", default
 
 
 @contextlib.contextmanager
-def restore_variables_on_create(save_path: str | None) -> Iterator[None]:
+def restore_variables_on_create(save_path: str | None) -> Generator[None]:
     """A model that is called within the block takes this checkpoint's weights."""
     token = checkpoint_to_restore.set(save_path)
     try:
         yield
     finally:
         checkpoint_to_restore.reset(token)
+
+
+class Iterator:
+    """Iterates over a dataset."""
+
+    def __init__(self, dataset: Any) -> None:
+        self._elements = iter(dataset)
+
+    def __iter__(self) -> Self:
+        return self
+
+    def __next__(self) -> Any:
+        element = next(self._elements)
+        for tensor in _tf.nest.flatten(element):
+            if isinstance(tensor, _tf.Tensor) and tensor.shape == [1]:
+                tensor.numpy = np.asarray(tensor).view(_Label).copy
+        return element
+
+    next = get_next = __next__
+
+
+class _Label(np.ndarray):
+    """Notebooks print a label of shape [1] with `%d`, which NumPy 2.4 no longer allows."""
+
+    def __int__(self) -> int:
+        return int(self.item())
 
 
 def implicit_value_and_gradients(function: Callable[..., Any]) -> Callable[..., Any]:

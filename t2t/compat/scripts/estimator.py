@@ -81,7 +81,8 @@ class Estimator:
             for name, value in features.items():
                 value = value if np.ndim(value) else np.repeat(value, rows)
                 found.setdefault(name.removeprefix("infer_"), value)
-            found.setdefault("inputs", found.get("targets"))
+            if "inputs" not in found:  # A language model's prompt.
+                found["inputs"] = found["targets"]
             found = {name: found[name] for name in wanted or found}
             if yield_single_examples:
                 yield from ({name: one[row] for name, one in found.items()} for row in range(rows))

@@ -36,7 +36,7 @@ _IGNORED = f"{__name__}:keep_eager_execution"
 _SUPPLIED = {
     "app.flags": _FLAGS,
     "app.run": f"{_FLAGS}:run",
-    "contrib.eager.Iterator": "builtins:iter",
+    "contrib.eager.Iterator": f"{_EAGER}:Iterator",
     "contrib.eager.enable_eager_execution": _IGNORED,
     "contrib.eager.implicit_value_and_gradients": f"{_EAGER}:implicit_value_and_gradients",
     "contrib.eager.restore_variables_on_create": f"{_EAGER}:restore_variables_on_create",
