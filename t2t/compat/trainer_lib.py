@@ -30,6 +30,7 @@ _FLAGS = {
     "use_tfdbg": "tfdbg",
     "use_xla": "xla_compile",
 }
+_LEFT_TO_T2T_IF_OFF = ("min_eval_frequency", "save_checkpoints_steps", "use_xla")
 
 
 def create_hparams(
@@ -127,12 +128,11 @@ def create_experiment_fn(*args: Any, **kwargs: Any) -> Callable[..., "Experiment
 
 
 def _as_flags(**options: Any) -> dict[str, Any]:
-    renamed = {_FLAGS.get(name, name): value for name, value in options.items()}
-    is_unset = {"local_eval_frequency": (0,), "xla_compile": (False,)}  # These leave it to t2t.
     return {
-        name: value
-        for name, value in renamed.items()
-        if name and value not in (None, "", *is_unset.get(name, ()))
+        flag: value
+        for name, value in options.items()
+        if (flag := _FLAGS.get(name, name)) and value not in (None, "")
+        if value or name not in _LEFT_TO_T2T_IF_OFF
     }
 
 

@@ -125,9 +125,10 @@ def experiment(toy, folder, steps, rate):
     hparams.learning_rate_constant = rate
     hparams.add_hparam("my_own", [1, 2])
     config = trainer_lib.create_run_config(
-        model_name="transformer", model_dir=str(folder), save_checkpoints_steps=2
+        model_name="transformer", model_dir=str(folder), save_checkpoints_steps=2, xla_compile=False
     )
-    config.flags |= {"xla_compile": False, "eval_decode_examples": 1}
+    assert config.flags == {"local_eval_frequency": 2, "xla_compile": False}
+    config.flags["eval_decode_examples"] = 1
     return trainer_lib.create_experiment(
         config, hparams, "transformer", "parallel_text", str(toy.data_dir), steps, 1
     )
