@@ -90,7 +90,7 @@ def _replace(
         state.held_out = previous.held_out
         # A copy, since a problem keeps the first encoders that it loads.
         state.earlier_dev = inspection.decoded_examples(copy.copy(problem), data_dir, "eval")
-    with staging.staging_dir(data_dir, dataset, own, state.is_spread) as folder:
+    with _staging_dir(problem, data_dir, own, is_shared=state.is_spread) as folder:
         _run(problem, folder, tmp_dir, state)
         paths = {
             name: os.path.join(folder, name) for name in staging.new_entries(folder, data_dir, own)
@@ -120,6 +120,13 @@ def _replace(
         staging.commit(folder, data_dir, dataset, manifest, own)
     files.remove(stages.work_dir(data_dir, dataset))
     _summarize(problem, data_dir, manifest)
+
+
+def _staging_dir(
+    problem: Problem, data_dir: str, hidden: set[str], **options: bool
+) -> contextlib.AbstractContextManager[str]:
+    options["with_surroundings"] = not registry.is_built_in(type(problem))
+    return staging.staging_dir(data_dir, problem.dataset_filename(), hidden, **options)
 
 
 def _run(problem: Problem, folder: str, tmp_dir: str, state: session.Session) -> None:
@@ -200,7 +207,7 @@ def _keep_foreign_shards(
 def _fresh_digest(problem: Problem, data_dir: str, tmp_dir: str, seed: int) -> int:
     """Generates the data aside, with copies of the folder's vocabularies, and returns its hash."""
     hidden = set(map(os.path.basename, _all_shards(problem, data_dir)))
-    with staging.staging_dir(data_dir, problem.dataset_filename(), hidden, copies=True) as folder:
+    with _staging_dir(problem, data_dir, hidden, copies=True) as folder:
         _run(problem, folder, tmp_dir, session.Session(seed))
         if not (shards := _all_shards(problem, folder)):
             raise UserError("it wrote no shards")

@@ -6,6 +6,7 @@ from collections.abc import Sequence
 from typing import Any, Self
 
 from t2t import runtime
+from t2t.data_generators import overrides
 from t2t.data_generators.engine import manifest
 from t2t.data_generators.modality_type import ModalityType
 from t2t.errors import UserError
@@ -155,6 +156,9 @@ def _trace_hooks(problem: Any, hparams: HParams, size: Sequence[int] | None) -> 
             result = tf.function(
                 lambda one: problem.preprocess_example(dict(one), "eval", hparams)
             )(decoded)
+        if overrides.has_input_hook(problem, "preprocess"):
+            stored = tf.data.Dataset.from_tensors(decoded)
+            result = overrides.preprocessed(problem, stored, "eval", hparams)
     features = result.element_spec if isinstance(result, tf.data.Dataset) else result
     return problem.maybe_reverse_and_copy(
         {name: tf.TensorSpec(one.shape, one.dtype) for name, one in features.items()}

@@ -224,7 +224,7 @@ class VideoProblem(Problem):
         )
 
     def _preprocessed(
-        self, paths: Sequence[str], mode: str, hparams: HParams, is_shuffled: bool
+        self, examples: Any, paths: Sequence[str], mode: str, hparams: HParams, is_shuffled: bool
     ) -> Any:
         is_shuffled = is_shuffled and self.shuffle and mode == DatasetSplit.TRAIN
         shuffle = Shuffle(random.getrandbits(31)) if is_shuffled else None

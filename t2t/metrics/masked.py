@@ -55,7 +55,8 @@ def _mean(metric: SummedMetric, logits: Outputs, targets: Outputs, mask_id: int 
 def _weighted(values: Tensor, weights: Tensor) -> tuple[Tensor, Tensor]:
     from keras import ops
 
-    return ops.sum(ops.where(weights > 0, ops.cast(values, "float32"), 0.0)), ops.sum(weights)
+    weighted = ops.where(weights > 0, ops.cast(values, "float32") * weights, 0.0)
+    return ops.sum(weighted), ops.sum(weights)
 
 
 def _target_logits(logits: Tensor, targets: Tensor) -> Tensor:

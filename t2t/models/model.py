@@ -2,6 +2,7 @@
 
 import abc
 import functools
+import pkgutil
 from collections.abc import Collection, Mapping
 from typing import Any, ClassVar, NamedTuple
 
@@ -14,6 +15,7 @@ from t2t.data_generators.task import Task
 from t2t.errors import UserError
 from t2t.hparams import HParams
 from t2t.layers import attention, precision
+from t2t.modalities import custom
 from t2t.modalities.build import build_modalities
 from t2t.modalities.modality import Modality
 from t2t.models import finetuning
@@ -55,6 +57,9 @@ class _RestoresPolicy(abc.ABCMeta):
     """Ends the dtype policy that `Model.__init__` sets, once the subclass has made its layers."""
 
     def __call__(cls, *args: Any, **kwargs: Any) -> Any:
+        if "task" not in kwargs and all(isinstance(mode, str) for mode in args[1:2]):
+            # Tensor2Tensor's notebooks call a model's class with hparams and a mode.
+            return pkgutil.resolve_name("t2t.compat.scripts.model:EagerModel")(cls, *args, **kwargs)
         with precision.building_with(keras.config.dtype_policy()):
             return super().__call__(*args, **kwargs)
 
@@ -99,6 +104,7 @@ class Model(keras.Model, metaclass=_RestoresPolicy):
         self.hparams = hparams
         self.task = task
         self.modalities = self.make_modalities()
+        custom.attach(self.modalities, hparams, task, type(self).call is not Model.call)
 
     def make_modalities(self) -> dict[str, Modality]:
         """Returns a modality for each feature. The default ones are for text and its labels."""
@@ -153,6 +159,7 @@ class Model(keras.Model, metaclass=_RestoresPolicy):
         weights = self._target_weights(targets, training)
         if "is_example" in features:  # Rows that only fill a batch to its fixed shape do not count.
             weights *= ops.cast(features["is_example"], weights.dtype)[:, None]
+        losses = modality.batch_loss(losses, logits, targets, weights, training)
         summed = {
             name: precision.full(loss) * ops.sum(weights) for name, loss in extra_losses.items()
         }

@@ -35,6 +35,8 @@ def obstacles(hparams: HParams, task: Task) -> Iterator[str]:
         yield "attention_key_channels and attention_value_channels: it needs them equal."
     if hparams.ffn_layer == "conv_relu_conv" and hparams.conv_first_kernel > 1:
         yield "ffn_layer=conv_relu_conv: its feed-forward layers do not convolve."
+    if hparams.get("bottom") or hparams.get("top"):
+        yield "bottom and top: it cannot run your own functions."
     if hparams.proximity_bias:
         yield "proximity_bias: it has no such bias."
     if hparams.unidirectional_encoder and task.has_inputs:
