@@ -105,12 +105,13 @@ class Segment:
         return _STAND_IN.sub(lambda found: str(self.stand_ins.get(found[0], found[0])), text)
 
     def _add(self, content: Content) -> None:
-        for one in content:
+        for before, one in itertools.pairwise(["", *content]):
             start = len(self.bare)
             if isinstance(one, str):
                 self._add_text(html.unescape(one) if self.is_escaped else one)
                 continue
-            self._needs_space |= one.is_word or one.is_block
+            follows_pair = isinstance(before, Mark) and bool(before.closing and one.closing)
+            self._needs_space |= one.is_word or one.is_block or follows_pair
             if one.is_word and self.has_stand_ins:
                 self.stand_ins[name := next(self._names)] = one
                 self._add_text(name)

@@ -45,5 +45,5 @@ class SoftLinks:
 def _sharpened(attention: np.ndarray, sources: list[str], targets: list[str]) -> np.ndarray:
     """Discounts source words that all attend to, such as a full stop, and favours copied words."""
     is_copy = np.array(targets, object)[:, None] == np.array(sources, object)
-    weights = attention * attention / np.maximum(attention.sum(axis=0), 1e-9)
+    weights = attention / np.maximum(attention.sum(axis=0), 1e-9)
     return (weights + 1e-6 * is_copy) * np.where(is_copy, 30, 1)

@@ -79,7 +79,12 @@ class Placement:
         """Returns, for each word in `room`, how much it belongs between the tags."""
         if inside == source:
             return np.ones(room[1] - room[0])
-        return self._links.share(*inside)[slice(*room)] - _INSIDE_SHARE
+        gains = self._links.share(*inside)[slice(*room)] - _INSIDE_SHARE
+        if all(re.match(r"\w", word[0]) for word in self._sources[slice(*inside)]):
+            # Punctuation that the translation added, such as a hyphen, is no edge of the span.
+            is_mark = [not re.match(r"\w", word[0]) for word in self._words[slice(*room)]]
+            gains = np.where(is_mark, np.minimum(gains, -0.01), gains)
+        return gains
 
     def _gap(self, mark: Mark, source: Span, room: Span) -> int:
         """Returns the word before which a mark without words goes."""
