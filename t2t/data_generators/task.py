@@ -16,6 +16,21 @@ from t2t.text.image_encoder import ImageEncoder
 _SIDES = ("inputs", "targets")
 # The features that may come with a video's frames. Its problem need not declare them.
 _PER_FRAME_FEATURES = ("input_action", "target_action", "input_reward", "target_reward")
+_REGRESSIONS = (ModalityType.REAL_L2_LOSS, ModalityType.GENERIC_L2_LOSS)
+
+
+@dataclasses.dataclass(frozen=True)
+class Subtask:
+    """One task of a `MultiProblem`."""
+
+    name: str
+    id: int  # It stands between an input and its target.
+    has_inputs: bool
+    labels: tuple[str, ...]  # Empty unless the target is a class.
+    first_label_id: int
+
+    def __post_init__(self) -> None:
+        object.__setattr__(self, "labels", tuple(map(str, self.labels)))
 
 
 @dataclasses.dataclass(frozen=True)
@@ -29,8 +44,12 @@ class Task:
     # The shape of each feature that is an array, such as an image's (height, width, channels).
     # For video it is the shape of one frame, since the numbers of frames may change after training.
     shapes: dict[str, tuple[int, ...]] = dataclasses.field(default_factory=dict)
+    real_targets: int = 0  # How many numbers a regression predicts for each example.
+    subtasks: tuple[Subtask, ...] = ()
 
     def __post_init__(self) -> None:
+        subtasks = (Subtask(**one) if isinstance(one, dict) else one for one in self.subtasks)
+        object.__setattr__(self, "subtasks", tuple(subtasks))
         object.__setattr__(self, "shapes", {name: tuple(s) for name, s in self.shapes.items()})
 
     @classmethod
@@ -63,11 +82,14 @@ class Task:
         if "targets" not in modalities:
             raise UserError("The problem's hparams() must set modality['targets'].")
         sizes = {name: problem_hparams.vocab_size.get(name) for name in modalities}
+        real_targets = (sizes.pop("targets") or 1) if modalities["targets"] in _REGRESSIONS else 0
         return cls(
             modalities,
             {name: int(size) for name, size in sizes.items() if size is not None},
             int(problem_hparams.target_space_id),
             float(problem_hparams.loss_multiplier),
+            real_targets=int(real_targets),
+            subtasks=problem_hparams.get("subtasks", ()),
         )
 
     @property
@@ -77,6 +99,10 @@ class Task:
     @property
     def is_classification(self) -> bool:
         return self.modalities["targets"] == ModalityType.CLASS_LABEL
+
+    @property
+    def is_regression(self) -> bool:
+        return self.real_targets > 0
 
     @property
     def finds_spans(self) -> bool:
@@ -91,10 +117,13 @@ class Task:
         """The feature whose tokens measure training speed, or None if examples measure it."""
         if self.shapes:
             return None
-        return "inputs" if self.is_classification or self.finds_spans else "targets"
+        reads_only = self.is_classification or self.is_regression or self.finds_spans
+        return "inputs" if reads_only else "targets"
 
     def example_shape(self, feature: str) -> tuple[int, ...]:
         """A shape that one example of the feature may have."""
+        if feature == "targets" and self.is_regression:
+            return (self.real_targets,)
         is_label = self.modalities[feature] == ModalityType.CLASS_LABEL
         return self.shapes.get(feature, (1,) if is_label else (2,))
 

@@ -6,26 +6,38 @@ into each series it begins, so a position in the data is the same two numbers as
 
 import itertools
 from collections.abc import Iterator, Sequence
+from typing import Any
 
 import numpy as np
 
 from t2t.data_generators.engine.manifest import WeightedCorpus
 from t2t.io import files
-from t2t.pipeline import blocks
+from t2t.pipeline import blocks, multi_task
 from t2t.pipeline.blocks import Block
+from t2t.pipeline.examples import Split
 from t2t.pipeline.numpy_source import record_lists
 from t2t.pipeline.source import Source, damaged
 
 # A window is what is shuffled or mixed at once.
 _WINDOW_RECORDS, _WINDOW_BYTES = 2**14, 2**25
 _WINDOWS_PER_CHUNK = 8
+_STEPS_PER_WINDOW = 256  # How finely a window follows a schedule.
+
+
+def of(split: Split, source: Source, *arguments: Any) -> "Mixture | None":
+    """Returns the mixture of a split's tasks or of its weighted corpora, if it has either."""
+    if isinstance(source, multi_task.AllTasks):
+        tasks, schedule = source.corpora()
+        return Mixture(tasks, *arguments, schedule=schedule)
+    corpora = [(source, one) for one in split.weighted_corpora]
+    return Mixture(corpora, *arguments) if corpora else None
 
 
 class Mixture:
     """Each corpus comes with the source that parses it. All sources must have the same `spec`.
 
     Worker `shard[0]` of `shard[1]` gets its own part of each pass over each corpus. `group` is
-    the number of batches that a step takes.
+    the number of batches that a step takes. A `schedule` replaces all weights but those of 0.
     """
 
     def __init__(
@@ -34,6 +46,8 @@ class Mixture:
         seed: int,
         shard: tuple[int, int] = (0, 1),
         group: int = 1,
+        *,
+        schedule: multi_task.Schedule | None = None,
     ) -> None:
         drawn = [(source, corpus) for source, corpus in corpora if corpus.weight]
         self._sources = [source for source, _ in drawn]
@@ -42,8 +56,10 @@ class Mixture:
             for index, (_, corpus) in enumerate(drawn)
         ]
         weights = np.array([corpus.weight for _, corpus in drawn], float)
-        self._per_window = min(one.window for one in self._series) * weights / weights.sum()
-        self._seed, self._worker = seed, shard[0]
+        self._window_size = min(one.window for one in self._series)
+        self._per_window = self._window_size * weights / weights.sum()
+        self._schedule, self._is_drawn = schedule, [bool(one.weight) for _, one in corpora]
+        self._seed, (self._worker, self._workers) = seed, shard
         # A chunk's last step is short, and should be as rare with many devices as with one.
         self._windows = _WINDOWS_PER_CHUNK * group
         self._next: dict[int, list[Iterator[bytes]]] = {}  # Saves seeking to the next chunk.
@@ -56,7 +72,8 @@ class Mixture:
         ]
         for window in range(first, first + self._windows):
             rng = np.random.default_rng([self._seed, 4, window, self._worker])
-            counts = self._starts(window + 1) - self._starts(window)
+            # Rounding in a schedule may take a record back.
+            counts = np.maximum(self._starts(window + 1) - self._starts(window), 0)
             parts: list[Block] = []
             ranks = []
             for source, stream, count in zip(self._sources, streams, counts, strict=True):
@@ -65,6 +82,8 @@ class Mixture:
                 parts += own
                 # Sorted ranks keep a corpus's order, so that one pass ends before the next begins.
                 ranks.append(np.sort(rng.random(sum(map(blocks.size, own)))))
+            if self._schedule:
+                ranks = self._by_schedule(ranks, window)
             if parts:
                 yield blocks.select(blocks.concatenate(parts), np.argsort(np.concatenate(ranks)))
         self._next = {chunk + 1: streams}
@@ -78,7 +97,23 @@ class Mixture:
 
     def _starts(self, window: int) -> np.ndarray:
         """How many records the earlier windows took from each corpus."""
-        return (window * self._per_window).astype(np.int64)
+        return self._taken(window).astype(np.int64)
+
+    def _taken(self, windows: float) -> np.ndarray:
+        if not self._schedule:
+            return windows * self._per_window
+        # A schedule counts the records of all workers.
+        totals = self._schedule(windows * self._window_size * self._workers)
+        return totals[self._is_drawn] / self._workers
+
+    def _by_schedule(self, ranks: list[np.ndarray], window: int) -> list[np.ndarray]:
+        """Moves each corpus's uniform ranks to where in the window the schedule draws it."""
+        times = np.linspace(window, window + 1, _STEPS_PER_WINDOW + 1)
+        curves = np.array([self._taken(time) for time in times]).T
+        return [
+            np.interp(curve[0] + own * (curve[-1] - curve[0]), curve, times)
+            for own, curve in zip(ranks, curves, strict=True)
+        ]
 
 
 class _Series:

@@ -1,4 +1,4 @@
-"""The Transformer (Vaswani et al., 2017), its encoder alone, and its reversible form.
+"""The Transformer (Vaswani et al., 2017), its encoder alone, its regressor and its reversible form.
 
 Users' models share its layers through `transformer_parts`, so the hparams and the old weight names
 of those layers are part of the base family.
@@ -23,6 +23,7 @@ FAMILY = BASE.but(
             "something else. Train the model again."
         )
     },
+    tf1_converter="t2t.models.transformer.tf1_regressor",
     suits_bfloat16=True,
     ctranslate2="t2t.models.transformer.ctranslate2",
 )  # fmt: skip

@@ -17,6 +17,8 @@ _PRE_NORM, _POST_NORM = ("n", "a"), ("", "an")
 
 def obstacles(hparams: HParams, task: Task) -> Iterator[str]:
     """Yields each reason why CTranslate2 would compute this model differently."""
+    if task.subtasks:
+        yield "The problem is a MultiProblem: it has no task ids."
     attention = hparams.self_attention_type
     if attention not in ("dot_product", "dot_product_relative"):
         yield f"self_attention_type={attention}: it has only dot_product_relative."

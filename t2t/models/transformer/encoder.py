@@ -25,7 +25,7 @@ class TransformerEncoder(Model):
     def body(self, features: Features, training: bool) -> Tensor:
         vectors, present = self.encoder(features, training=training)
         mask = ops.cast(present, vectors.dtype)[..., None]
-        if self.task.is_classification:
+        if self.task.is_classification or self.task.is_regression:
             if self.repeats_original_scores:
                 return vectors  # The modality then averages over the padding too.
             count = ops.maximum(ops.sum(full(mask), axis=1, keepdims=True), 1.0)
