@@ -157,7 +157,7 @@ class Text2RealProblem(Text2TextProblem):
         largest = float(np.finfo("float32").max)
         for number, sample in enumerate(samples, start=1):
             values = np.ravel(sample.get("targets", ())).tolist()
-            are_real = all(isinstance(one, numbers.Real) and abs(one) <= largest for one in values)
+            are_real = all(isinstance(one, int | float) and abs(one) <= largest for one in values)
             if not are_real or len(values) != self.ntasks:
                 raise UserError(
                     f"Sample {number:,} of {self.name} has the targets {values!r:.200}. "

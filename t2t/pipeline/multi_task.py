@@ -40,6 +40,7 @@ class TaskSource(Source):
         self.split = dataclasses.replace(split, problem=subproblem, task=own_task)
         super().__init__(split.problem, split.task, split.hparams, self.split.paths, mode)
         self._multi: Any = split.problem
+        self._subproblem = subproblem
         self._encoder = split.problem.get_hparams(split.hparams).vocabulary["targets"]
         self._unjoined = self.split.examples(mode)
         self.spec = {"targets": Spec([None], "int32")}
@@ -54,7 +55,7 @@ class TaskSource(Source):
         return map(self._joined, self._unjoined.parse(records, seed))
 
     def _joined(self, block: Block) -> Block:
-        task, multi = self.split.problem, self._multi
+        task, multi = self._subproblem, self._multi
         convert = _as_tensors if multi.has_own_normalization else dict
         rows = []
         for values in zip(*block.values(), strict=True):

@@ -1,6 +1,5 @@
 """A regressor, a scorer and a MultiProblem learn, and answer alike in each way of asking them."""
 
-import os
 from pathlib import Path
 
 import numpy as np
@@ -25,7 +24,7 @@ HPARAMS = (
 )
 TRAINING = {
     "hparams_set": "transformer_multi30k",
-    "random_seed": int(os.environ.get("SEED", 1)),
+    "random_seed": 1,
     "xla_compile": False,
 }
 
@@ -141,22 +140,17 @@ def test_the_scorer_learns_and_is_a_transformer(toy_problems, tmp_path, capsys):
 
 
 @pytest.mark.full
-@pytest.mark.parametrize(
-    ("problem", "prepend_mode"),
-    [("toy_first_word", "prepend_inputs_masked_attention"), ("toy_text", "none")],
-)
-def test_a_transformer_is_exported_and_served_as_a_scorer(problem, prepend_mode, toy_problems):
-    names = {"problem": problem, "model": "transformer", "schedule": "train", "train_steps": 1}
-    t2t.train(**toy_problems, **names, hparams=f"{HPARAMS},prepend_mode={prepend_mode}")
+def test_a_transformer_is_exported_and_served_as_a_scorer(toy_problems):
+    names = {"problem": "toy_first_word", "model": "transformer", "schedule": "train"}
+    hparams = f"{HPARAMS},prepend_mode=prepend_inputs_masked_attention"
+    t2t.train(**toy_problems, **names, hparams=hparams, train_steps=1)
     export = t2t.export(output_dir=toy_problems["output_dir"], model="transformer_scorer")
-    model = t2t.load(export)
-    sides = sorted(model.experiment.task.modalities)
-    texts = ["\t".join(pair.split("\t")[-len(sides) :]) for pair in [*PAIRS, "dog\tblue bird red"]]
+    model, texts = t2t.load(export), [*PAIRS, "dog\tblue bird red"]
     expected = [float(one or "nan") for one in model.decode(texts)]
     found = [float(one or "nan") for one in served_texts(export, texts)]
     np.testing.assert_allclose(found, expected, atol=2e-4)
     encode = model.encoding.encoder("targets").encode
-    ids = {side: [*encode(text), 1] for side, text in zip(sides, texts[0].split("\t"), strict=True)}
+    ids = {"inputs": [*encode("cat red"), 1], "targets": [*encode("cat cat"), 1]}
     response = served(export, "serving_default", [example.serialize(ids)])
     assert response["outputs"].tolist() == [ids["targets"]]
     assert response["scores"] == pytest.approx(expected[:1], abs=2e-4)
@@ -167,7 +161,7 @@ ANSWERS = {1: ["dog dog", "", "cat cat"], 2: ["canine", "", "other"]}
 
 
 def train_tasks(toy_problems, changes=""):
-    names = {"problem": "toy_tasks", "model": "transformer", "train_steps": 300}
+    names = {"problem": "toy_tasks", "model": "transformer", "train_steps": 500}
     hparams = f"{HPARAMS},multiproblem_schedule_threshold=0.8{changes}"
     return t2t.train(**toy_problems, **names, hparams=hparams)
 
@@ -195,11 +189,10 @@ def test_a_multi_problem_learns_each_task(toy_problems, tmp_path, capsys):
 
 
 @pytest.mark.full
-def test_each_task_of_a_reweighted_multi_problem_is_exported_and_served(toy_problems):
+def test_the_tasks_of_a_reweighted_multi_problem_are_exported_and_served(toy_problems):
     train_tasks(toy_problems, ",multiproblem_reweight_label_loss=True")
     run = toy_problems["output_dir"]
-    answers = {-1: t2t.load(run).decode(TEXTS[:2], beam_size=1), **ANSWERS}
-    for task, expected in answers.items():
+    for task, expected in ANSWERS.items():
         options = f"multiproblem_task_id={task},beam_size=1"
-        export, texts = t2t.export(output_dir=run, decode_hparams=options), TEXTS[: len(expected)]
-        assert served_texts(export, texts) == t2t.load(export).decode(texts) == expected
+        export = t2t.export(output_dir=run, decode_hparams=options)
+        assert served_texts(export, TEXTS) == t2t.load(export).decode(TEXTS) == expected

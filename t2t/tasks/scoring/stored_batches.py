@@ -1,5 +1,6 @@
 """Runs a model over stored examples with their targets, for the metrics of a kind of task."""
 
+import sys
 from collections.abc import Callable, Iterator
 from typing import Any
 
@@ -27,7 +28,7 @@ class StoredBatches:
             pairs = self._few_shapes.pad(self._batches, may_widen=may_widen)
         seen = 0
         for batch, padded in pairs:
-            rows = min(blocks.size(batch), max_examples - seen if max_examples else np.inf)
+            rows = min(blocks.size(batch), (max_examples or sys.maxsize) - seen)
             yield blocks.select(backend.to_numpy(self._compiled(padded)), slice(rows))
             if (seen := seen + rows) == max_examples:
                 return
