@@ -35,6 +35,8 @@ def pytest_collection_modifyitems(items):
     for item in items:
         if item.path.parent.name in ("conformance", "oracle") or _needs_jax(item):
             item.add_marker("jax")
+        if item.name == "test_a_model_conforms[transformer_regressor]":
+            item.add_marker("full")  # All but its last layer is transformer_encoder.
         if runtime.backend() == "jax" and _repeats_slowly(item):
             item.add_marker("full")
 

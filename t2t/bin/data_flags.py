@@ -110,6 +110,7 @@ _CORPUS_FLAGS = {
 }
 _OWN_FILE_PROBLEMS = (
     "parallel_text", "labeled_text", "plain_text", "image_folder", "video_folder", "gym_rollouts",
+    "scored_text",
 )  # fmt: skip
 
 

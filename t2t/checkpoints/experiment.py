@@ -164,7 +164,10 @@ def plan_training(
     if warm_start_from and saved.hparams is None:
         saved = pretrained.inherited_settings(warm_start_from, given) or saved
     problem_name, model_name, set_name = _resolve_names(folder, given, saved)
-    registry.problem(problem_name)
+    if not hasattr(registry.problem(problem_name), "task_list"):
+        for key in parse_assignments(given.hparams):
+            if key.startswith("multiproblem_"):
+                logger.warning("The hparam %s has no effect: this is no MultiProblem.", key)
     hparams = _resolve_hparams(folder, model_name, set_name, given, saved)
     rules.check_training_hparams(hparams)
 

@@ -14,6 +14,7 @@ SOURCES = {
         "text.token_encoder",
         "text.class_label_encoder",
         "text.image_encoder",
+        "text.real_encoder",
         "text.subword_encoder",
     ],
     "data_generators.text_problems": ["data_generators.text_problems"],
@@ -109,6 +110,14 @@ MODELS = {
     "T2TModel": ("utils.t2t_model", "models.model:Model"),
     "Transformer": ("models.transformer", "models.transformer.model:Transformer"),
     "TransformerEncoder": ("models.transformer", "models.transformer.encoder:TransformerEncoder"),
+    "TransformerRegressor": (
+        "models.transformer",
+        "models.transformer.regressor:TransformerRegressor",
+    ),
+    "TransformerScorer": (
+        "models.transformer",
+        "models.transformer_scorer.model:TransformerScorer",
+    ),
 }
 
 # The modules of Tensor2Tensor's commands, each with the full name of the module of t2t's.

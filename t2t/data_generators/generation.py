@@ -9,7 +9,7 @@ from collections.abc import Iterable, Sequence
 
 import t2t
 from t2t import registry
-from t2t.data_generators import inspection
+from t2t.data_generators import inspection, overrides
 from t2t.data_generators.engine import session, shard_digests, shard_names, stages, staging, tasks
 from t2t.data_generators.engine.manifest import (
     Manifest,
@@ -18,6 +18,7 @@ from t2t.data_generators.engine.manifest import (
     source_checksums,
 )
 from t2t.data_generators.engine.runners import LocalRunner, Runner
+from t2t.data_generators.multi_problem import MultiProblem
 from t2t.data_generators.problem import Problem
 from t2t.data_generators.text_problems import Text2textTmpdir
 from t2t.errors import UserError
@@ -43,6 +44,13 @@ def generate(
     Data that t2t wrote earlier is replaced. Shards without a manifest are never touched. Jobs
     run in up to `processes` processes, or on `runner`, such as a `BeamRunner`.
     """
+    if isinstance(problem, MultiProblem) and "generate_data" not in overrides.own_names(
+        type(problem)
+    ):
+        for one in problem.tasks_to_generate():  # Each has its own shards and manifest.
+            overrides.check_datagen(one, data_dir)
+            generate(one, data_dir, tmp_dir, task_id, seed=seed, processes=processes, runner=runner)
+        return
     data_dir, tmp_dir = files.user_path(data_dir), files.user_path(tmp_dir)
     files.make_dirs(data_dir)
     with contextlib.suppress(UserError):  # A problem that needs the folder will say so.

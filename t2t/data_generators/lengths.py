@@ -56,12 +56,15 @@ class Sample:
     @classmethod
     def read(cls, problem: Problem, task: Task, data_dir: str) -> Self | None:
         """Returns None unless the shards hold sequences of ids under the usual names."""
-        kinds = {*task.modalities.values()} - {ModalityType.CLASS_LABEL}
+        kinds = {*task.modalities.values()} - {ModalityType.CLASS_LABEL, ModalityType.REAL_L2_LOSS}
         if task.shapes or task.finds_spans or not all(kind.startswith("symbol") for kind in kinds):
             return None
         sources: list[list[int]] = []
         rows, ids = [], 0
-        examples = inspection.stored_examples(problem, data_dir, "train")
+        joined = getattr(problem, "joined_examples", None)  # If it joins features as it reads them.
+        examples = (
+            joined(data_dir) if joined else inspection.stored_examples(problem, data_dir, "train")
+        )
         for example in itertools.islice(examples, _SAMPLE_EXAMPLES):
             source: list[Any] | None = example.get("inputs") if task.has_inputs else []
             target = example.get("targets")

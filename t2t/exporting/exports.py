@@ -39,7 +39,7 @@ _PATH = re.compile(r"(^|[=,\s])(~?/|\.\.?/|\w+://|[A-Za-z]:\\)[\w.]")
 _FIXED_OPTIONS = (
     *("alpha", "beam_size", "return_beams", "seed", "temperature", "top_k", "top_p"),
     *("extra_length", "force_decode_length", "max_input_size", "num_frames", "split_sentences"),
-    *("identity_output", "skip_eos_postprocess", "source_prefix"),
+    *("identity_output", "multiproblem_task_id", "skip_eos_postprocess", "source_prefix"),
 )
 
 

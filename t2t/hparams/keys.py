@@ -103,20 +103,12 @@ _INERT_BY_REASON = {
     ),
     "A weight that the loss does not reach always gets a zero gradient.": ("optimizer_zero_grads",),
     "Tensor2Tensor did not read it either.": (
-        "learning_rate_minimum", "nbr_decoder_problems", "num_sampled_classes",
-        "pretrained_model_dir",
+        "learning_rate_minimum", "multiproblem_class_loss_multiplier", "nbr_decoder_problems",
+        "num_sampled_classes", "pretrained_model_dir",
     ),
     NEEDS_EXPERTS: (
         "moe_hidden_sizes", "moe_k", "moe_loss_coef", "moe_num_experts", "moe_overhead_eval",
         "moe_overhead_train",
-    ),
-    "It belongs to multi-task problems, which t2t lacks.": (
-        "multiproblem_class_loss_multiplier", "multiproblem_fixed_train_length",
-        "multiproblem_label_weight", "multiproblem_max_input_length",
-        "multiproblem_max_target_length", "multiproblem_mixing_schedule",
-        "multiproblem_per_task_threshold", "multiproblem_reweight_label_loss",
-        "multiproblem_schedule_max_examples", "multiproblem_schedule_threshold",
-        "multiproblem_target_eval_only", "multiproblem_vocab_size",
     ),
     TUNES_REFUSED: (
         "area_key_mode", "area_value_mode", "gumbel_noise_weight", "max_area_height",
@@ -163,6 +155,7 @@ CHOICES: dict[str, tuple[Any, ...]] = {
         "none", "", "noam", "exp", "cosine", "cyclelinear10x", "piecewise", "sqrt",
     ),
     "mixed_precision_optimizer_loss_scaler": ("exponential", ""),
+    "multiproblem_mixing_schedule": ("constant", "exponential", "pretrain"),
     "norm_type": ("layer", "none"),
     "optimizer_adafactor_decay_type": ("pow", "adam"),
     "pos": ("timing", "emb", "none", "None", None),

@@ -72,7 +72,7 @@ BOUNDS = {
         "optimizer_adam_w_weight_decay", "optimizer_lamb_weight_decay",
         "optimizer_lars_weight_decay", "optimizer_local_sgd_steps", "optimizer_lookahead_steps",
         "optimizer_multistep_accumulate_steps", "optimizer_muon_weight_decay", "sampling_temp",
-        "weight_decay",
+        "multiproblem_schedule_max_examples", "weight_decay",
     ),
     BELOW_ONE: (
         "attention_dropout", "label_smoothing", "layer_prepostprocess_dropout",
@@ -80,7 +80,10 @@ BOUNDS = {
         "optimizer_ema_decay", "optimizer_momentum_momentum", "relu_dropout", "symbol_dropout",
     ),
     POSITIVE: ("distill_temperature", "lora_alpha", "optimizer_lars_trust"),
-    PROBABILITY: ("learning_rate_warmup_share", "task_balance"),
+    PROBABILITY: (
+        "learning_rate_warmup_share", "multiproblem_label_weight",
+        "multiproblem_schedule_threshold", "task_balance",
+    ),
     POSITIVE_FRACTION: ("optimizer_lookahead_share",),
     Bound(lambda value: value > 1, "above 1"): ("length_bucket_step",),
     Bound(_is_pattern, "a regular expression"): ("freeze", "lora_targets"),

@@ -38,6 +38,7 @@ DEFAULTS = {
     "max_display_decodes": 5,
     "max_display_outputs": 10,
     "max_input_size": -1,
+    "multiproblem_task_id": -1,
     "num_decodes": 1,
     "num_frames": 0,
     "num_interp": 11,
@@ -97,7 +98,7 @@ BOUNDS: dict[str, tuple[Callable[[Any], bool], str]] = {
     "given_share": (lambda value: 0 <= value < 1, "at least 0 and below 1"),
     "max_display_decodes": (lambda value: value >= 1, "at least 1"),
     "max_display_outputs": (lambda value: value >= 0, "0 or more"),
-    "multiproblem_task_id": (lambda value: value == -1, "-1, as t2t lacks multi-task problems"),
+    "multiproblem_task_id": (lambda value: value >= -1, "a task's index or id, or -1"),
     "num_decodes": (lambda value: value >= 1, "at least 1"),
     "num_frames": (lambda value: 0 <= value <= MAX_FRAMES, f"from 1 to {MAX_FRAMES:,}"),
     "num_interp": (lambda value: 2 <= value <= MAX_FRAMES, f"from 2 to {MAX_FRAMES:,}"),
@@ -115,7 +116,7 @@ def decode_hparams(
 ) -> HParams:
     """Applies an export's `defaults`, then gin's, then the `a=1,b=2` overrides, then `values`."""
     inert = {key: default for group in INERT.values() for key, default in group.items()}
-    options = HParams(**DEFAULTS, **inert, multiproblem_task_id=-1)
+    options = HParams(**DEFAULTS, **inert)
     earlier = (defaults or {}) | settings.gin_decode_hparams()
     for key in [*earlier, *parse_assignments(overrides or ""), *values]:
         if key not in options:

@@ -166,7 +166,7 @@ def score_file(model: LoadedModel, path: str, options: HParams) -> None:
                 f"{path}, line {number}: expected an input, one tab and a target, but found "
                 f"{len(source) or 'no'} tabs."
             )
-        sources.append(source[0] if task.has_inputs else "")
+        sources.append(source[0] if source and (task.has_inputs or task.subtasks) else "")
         targets.append(target.strip())
 
     def score(inputs: list[str], texts: list[str]) -> list[tuple[float, int]]:

@@ -29,7 +29,9 @@ _UNSPACED_END = re.compile(r"\S[\u3001-\u30ff\u3400-\u9fff\uff01-\uff65][”’]
 def splits_sentences(options: HParams, experiment: Experiment, prefix: str = "") -> bool:
     """Whether the sentences of an input with this source prefix are decoded one by one."""
     task, hparams = experiment.task, experiment.hparams
-    if not task.has_inputs or task.is_classification or task.finds_spans or task.shapes:
+    if options.multiproblem_task_id >= 0 and not task.subtasks:
+        raise UserError("multiproblem_task_id is for a model that learned a MultiProblem.")
+    if not task.has_inputs or task.token_feature != "targets":
         if options.split_sentences:
             raise UserError("split_sentences is for models that turn one text into another.")
         return False

@@ -68,6 +68,7 @@ class TaskKind:
     # Whether a run's features call for this kind. Otherwise only a `Family` can choose it.
     matches: Callable[[Experiment], bool] = lambda run: False
     reads_text: bool = True
+    has_codec: bool = True  # Whether the server may turn its texts into one feature of ids.
     # Fills in the defaults that an export stores among its decode hparams.
     export_options: Callable[[Experiment, HParams], HParams] = lambda run, options: options
     # Is equal for runs that turn one input into the same values, as an ensemble's must.

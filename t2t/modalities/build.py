@@ -1,5 +1,8 @@
 """Makes the modalities of a task, sharing tables as the hparams say."""
 
+import functools
+from typing import Any
+
 from t2t.data_generators.modality_type import ModalityType
 from t2t.data_generators.task import Task
 from t2t.errors import UserError
@@ -7,6 +10,7 @@ from t2t.hparams import HParams
 from t2t.modalities.class_label import ClassLabelModality
 from t2t.modalities.initializer import initializer_of
 from t2t.modalities.modality import Modality
+from t2t.modalities.multi_task import ReweightedTasksModality
 from t2t.modalities.symbol import SymbolModality, SymbolTable, UnpaddedSymbolModality
 
 _SYMBOLS = {
@@ -34,10 +38,19 @@ def build_modalities(task: Task, hparams: HParams, pooled_width: int = 0) -> dic
             has_softmax = name == "targets" and not tied
             softmax = SymbolTable(sizes[name], width, name="softmax") if has_softmax else None
             dropout = hparams.symbol_dropout
-            modalities[name] = _SYMBOLS[kind](embedding, softmax, scale, dropout, name=name)
+            make: Any = _SYMBOLS[kind]
+            if task.subtasks and hparams.multiproblem_reweight_label_loss:
+                make = functools.partial(
+                    ReweightedTasksModality,
+                    task_ids=[one.id for one in task.subtasks],
+                    label_weight=hparams.multiproblem_label_weight,
+                )
+            modalities[name] = make(embedding, softmax, scale, dropout, name=name)
         elif kind == ModalityType.CLASS_LABEL and name == "targets":
             shape = sizes[name], pooled_width or width
             modalities[name] = ClassLabelModality(*shape, initializer_of(hparams), name=name)
+        elif task.is_regression and name == "targets":
+            raise UserError("The targets are real numbers. Use --model=transformer_regressor.")
         elif task.is_video or ModalityType.IMAGE in task.modalities.values():
             data = "video" if task.is_video else "images"
             raise UserError(

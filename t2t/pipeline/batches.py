@@ -8,13 +8,12 @@ from typing import NamedTuple
 import numpy as np
 
 from t2t.errors import UserError
-from t2t.pipeline import batching, blocks, buckets, packing
+from t2t.pipeline import batching, blocks, buckets, mixture, packing
 from t2t.pipeline.blocks import Batch
 from t2t.pipeline.buckets import Bucket
 from t2t.pipeline.chunks import Chunks
 from t2t.pipeline.examples import Split
 from t2t.pipeline.lengths import filter_by_length, sample_lengths
-from t2t.pipeline.mixture import Mixture
 from t2t.pipeline.prefetch import Prefetched
 
 # Text is shuffled and packed in bursts, and this many batches bridge one on the fastest devices.
@@ -77,8 +76,7 @@ class TrainingBatches:
         self._source = split.examples("train")
         hparams, spec = split.hparams, self._source.spec
         split.problem.check_windows(split.data_dir, split.name, "train", split.hparams)
-        corpora = [(self._source, one) for one in split.weighted_corpora]
-        self._mixture = Mixture(corpora, seed, shard, self._group) if corpora else None
+        self._mixture = mixture.of(split, self._source, seed, shard, self._group)
         examples = self._mixture.each_once() if self._mixture else self._source.read()
         self._lengths = sample_lengths(split, examples, self._source.sequence_names)
         counts_tokens = bool(self._lengths) and not hparams.use_fixed_batch_size

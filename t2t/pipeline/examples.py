@@ -11,6 +11,7 @@ from t2t.data_generators.task import Task
 from t2t.hparams import HParams
 from t2t.pipeline.blocks import Batch
 from t2t.pipeline.buckets import Bucket
+from t2t.pipeline.multi_task import AllTasks
 from t2t.pipeline.numpy_source import NumpySource
 from t2t.pipeline.source import Source
 from t2t.tensors import Spec
@@ -43,6 +44,8 @@ class Split:
 
     def examples(self, mode: str) -> Source:
         """Imports TensorFlow only for a problem whose hooks need it."""
+        if self.task.subtasks:
+            return AllTasks(self, mode)
         arguments = self.problem, self.task, self.hparams, self.paths, mode
         if not (self.task.shapes or self.problem.has_tensorflow_hooks):
             return NumpySource(*arguments)

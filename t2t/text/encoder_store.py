@@ -11,6 +11,7 @@ from t2t.text.character_encoder import CharacterEncoder
 from t2t.text.class_label_encoder import ClassLabelEncoder, OneHotClassLabelEncoder
 from t2t.text.image_encoder import ImageEncoder
 from t2t.text.pretrained_encoder import PretrainedEncoder
+from t2t.text.real_encoder import RealEncoder
 from t2t.text.sentencepiece_encoder import SentencePieceEncoder
 from t2t.text.subword_encoder import SubwordTextEncoder
 from t2t.text.text_encoder import TextEncoder
@@ -49,6 +50,8 @@ def save_encoder(encoder: Any, folder: files.PathLike, stem: str) -> dict[str, A
         spec = {"type": "image", "shape": [encoder.height, encoder.width, encoder.channels]}
         # Without a range there is no key, so that stored fingerprints still match.
         return spec | ({"pixel_range": list(encoder.pixel_range)} if encoder.pixel_range else {})
+    if kind is RealEncoder:
+        return {"type": "real"}
     if kind is CharacterEncoder:
         return {"type": "character", "alphabet": encoder.alphabet}
     if kind in (ByteTextEncoder, TextEncoder):
@@ -57,7 +60,7 @@ def save_encoder(encoder: Any, folder: files.PathLike, stem: str) -> dict[str, A
     return None
 
 
-def load_encoder(spec: Mapping[str, Any], folder: files.PathLike) -> TextEncoder:
+def load_encoder(spec: Mapping[str, Any], folder: files.PathLike) -> Any:
     """Rebuilds the encoder for which `save_encoder` returned `spec`."""
     match spec:
         case {"type": "subword", "file": str(name)}:
@@ -83,6 +86,8 @@ def load_encoder(spec: Mapping[str, Any], folder: files.PathLike) -> TextEncoder
             return ImageEncoder(0, height, width, channels, spec.get("pixel_range"))
         case {"type": "character", "alphabet": str(alphabet)}:
             return CharacterEncoder(alphabet)
+        case {"type": "real"}:
+            return RealEncoder()
         case {"type": "byte", "num_reserved_ids": int(reserved)}:
             return ByteTextEncoder(reserved)
         case {"type": "integer", "num_reserved_ids": int(reserved)}:

@@ -219,7 +219,8 @@ class Evaluator:
 
     def _ignores_padding(self) -> bool:
         """Whether wider batches give the same scores."""
-        if self.model.task.is_classification:  # Tensor2Tensor's classifiers pooled over padding.
+        # Tensor2Tensor's classifiers and regressors pooled over padding.
+        if self.model.task.is_classification or self.model.task.is_regression:
             return not self.model.repeats_original_scores
         modality = self.model.modalities.get("targets")
         if modality is None or "targets" not in self._batches.sequence_names:

@@ -98,13 +98,15 @@ CASES = {
     "text_cnn": Case("labeled_text", "text_cnn_base", "hidden_size=8,num_filters=4,batch_size=64"),
     "transformer": Case("parallel_text", "transformer_tiny", _TEXT),
     "transformer_encoder": Case("labeled_text", "transformer_labels", _TEXT),
+    "transformer_regressor": Case("scored_text", "transformer_labels", _TEXT),
     "transformer_revnet": Case("parallel_text", "transformer_revnet_multi30k", _TEXT),
     "xception": Case(
         "image_folder", "xception_tiny", "hidden_size=8,num_hidden_layers=1,dropout=0,batch_size=2"
     ),
 }
-# It has no weights of its own. What t2t-distill trains is an ordinary run of its student.
-NOT_A_NETWORK = {"distillation"}
+# These have no network of their own. What t2t-distill trains is an ordinary run of its student, and
+# the scorer is `transformer`. tests/tasks/test_text_kinds.py checks its outputs and its export.
+NOT_A_NETWORK = {"distillation", "transformer_scorer"}
 # These use the back end's own generator, so a seed gives each back end other numbers.
 DRAW_RANDOM_NUMBERS = {
     "cycle_gan",
@@ -128,6 +130,9 @@ def _sources(problem, folder):
         return [f"--source={source}"]
     if problem == "labeled_text":
         source.write_text("text,label\n" + "".join(f"{one},{'dog' in one}\n" for one in texts))
+        return [f"--source={source.rename(source.with_suffix('.csv'))}"]
+    if problem == "scored_text":
+        source.write_text("text,score\n" + "".join(f"{one},{len(one) / 10}\n" for one in texts))
         return [f"--source={source.rename(source.with_suffix('.csv'))}"]
     if problem == "video_folder":
         blocks = random.integers(256, size=(12, 6, 4, 4, 3), dtype="uint8")

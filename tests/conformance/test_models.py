@@ -104,6 +104,8 @@ def test_a_model_conforms(name, data_of, tmp_path, capsys, monkeypatch):
     served = ask_graph(tensorflow().saved_model.load(version))
     if isinstance(expected, list):
         assert [one.decode() for one in served.numpy()] == expected
+    elif name == "transformer_regressor":
+        np.testing.assert_allclose(served, expected, rtol=1e-4, atol=1e-5)
     else:
         assert (np.abs(np.asarray(served, int) - expected) > 1).mean() < 0.01
 
@@ -143,6 +145,8 @@ def answers(model):
     def asking(signature, inputs, key="outputs"):
         return lambda saved: saved.signatures[signature](input=tensorflow().constant(inputs))[key]
 
+    if model.experiment.task.is_regression:
+        return model.predict(TEXTS), asking("text", TEXTS, "values")
     if hasattr(model, "predict"):
         clips = PIXELS[None, : model.context_length]
         return model.predict(clips, seed=1), asking("serving_default", clips.astype("float32"))

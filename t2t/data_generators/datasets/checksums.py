@@ -17,8 +17,29 @@ SHA256 = {
     "dl.fbaipublicfiles.com/glue/data/SST-2.zip": (
         "d67e16fb55739c1b32cdce9877596db1c127dc322d93c082281f64057c16deaa"
     ),
+    "huggingface.co/datasets/abisee/cnn_dailymail/resolve/"
+    "11343c3752184397d56efc19a8a7cceb68089318/data/cnn_stories.tgz": (
+        "e8fbc0027e54e0a916abd9c969eb35f708ed1467d7ef4e3b17a56739d65cb200"
+    ),
+    "huggingface.co/datasets/abisee/cnn_dailymail/resolve/"
+    "11343c3752184397d56efc19a8a7cceb68089318/data/dailymail_stories.tgz": (
+        "ad69010002210b7c406718248ee66e65868b9f6820f163aa966369878d14147e"
+    ),
     "rail.eecs.berkeley.edu/datasets/bair_robot_pushing_dataset_v0.tar": (
         "c6f8d164ab2be07174ef597e3e070d7466f3142caddc467b6af119b9458cd9cd"
+    ),
+    "raw.githubusercontent.com/abisee/cnn-dailymail/master/url_lists/all_test.txt": (
+        "c4f5efb5ec2126430a5c156efbd13d0e9c4cb490169e552c38b4a51981a009bd"
+    ),
+    "raw.githubusercontent.com/abisee/cnn-dailymail/master/url_lists/all_train.txt": (
+        "a5cee49f3a6c862c26ce29308236d2a99625ab6c86a43be22d5206b2790d8029"
+    ),
+    "raw.githubusercontent.com/abisee/cnn-dailymail/master/url_lists/all_val.txt": (
+        "81887e982b045083409c6ee838aede8ff4b97291605bcfb21bffc456a16991db"
+    ),
+    # Not in TensorFlow Datasets. Several projects that fetch this mirror pin this checksum.
+    "s3.amazonaws.com/text-datasets/babi_tasks_1-20_v1-2.tar.gz": (
+        "84f5296ab9a1ad0dc9464e08c491d65cd08830fca3acae9ab86f75e0fb81573c"
     ),
     "s3.amazonaws.com/web-language-models/paracrawl/release1/"
     "paracrawl-release1.en-et.zipporah0-dedup-clean.tgz": (

@@ -77,6 +77,8 @@ class ExampleCodec:
 
     def decode(self, outputs: Any) -> Output:
         encoder, ids = self.encoders["targets"], np.asarray(outputs)
+        if ids.dtype.kind == "f":  # A regressor's numbers.
+            return encoder.decode(ids.ravel().tolist())
         if self.is_classification:
             labels = [str(encoder.decode([label])) for label in ids.ravel().tolist()]
             return labels[0] if len(labels) == 1 else labels

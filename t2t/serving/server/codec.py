@@ -10,7 +10,7 @@ import numpy as np
 from t2t.data_generators.modality_type import ModalityType
 from t2t.errors import UserError
 from t2t.exporting.exports import Export
-from t2t.inference import source_prefix
+from t2t.inference import source_prefix, task_kind
 from t2t.inference.engine import Search
 from t2t.inference.paragraphs import Paragraph, prefixed_sentences, splits_sentences
 from t2t.serving.protocol import before_eos
@@ -37,6 +37,7 @@ class ExportCodec:
         feature = "inputs" if task.has_inputs else "targets"
         gives_text = task.is_classification or task.modalities["targets"] == ModalityType.SYMBOL
         is_text = gives_text and task.modalities[feature] == ModalityType.SYMBOL
+        is_text &= task_kind.of(export.experiment).has_codec
         has_encoders = {feature, "targets"} <= export.experiment.encoders.keys()
         return cls(export, feature) if is_text and has_encoders else None
 
@@ -62,7 +63,8 @@ class ExportCodec:
     def encode(self, text: str) -> list[int]:
         """Returns the ids without an EOS."""
         try:
-            text = text.strip() if self._task.has_inputs or text.isspace() else text
+            is_input = self._task.has_inputs or self._task.subtasks
+            text = text.strip() if is_input or text.isspace() else text
             ids = np.ravel(self._encoders[self.feature].encode(text)).astype(int).tolist()
         except (ValueError, KeyError, OverflowError) as error:
             raise UserError(f"it cannot be encoded: {error}") from error

@@ -152,7 +152,9 @@ class SearchSignatures(TextSignatures):
 
 
 def _graph_encoders(run: Experiment, source: str) -> dict[str, GraphEncoder]:
-    needed = {source} if run.task.is_classification else {source, "targets"}
+    needed = (
+        {source} if run.task.is_classification or run.task.is_regression else {source, "targets"}
+    )
     if missing := {source, "targets"} - run.encoders.keys():
         raise NotImplementedError(f"the problem has no encoder for {min(missing)}")
     # Features with one vocabulary share its tables.
