@@ -39,8 +39,8 @@ _PATH = re.compile(r"(^|[=,\s])(~?/|\.\.?/|\w+://|[A-Za-z]:\\)[\w.]")
 _FIXED_OPTIONS = (
     *("alpha", "beam_size", "return_beams", "seed", "temperature", "top_k", "top_p"),
     *("extra_length", "force_decode_length", "max_input_size", "num_frames", "split_sentences"),
-    *("identity_output", "skip_eos_postprocess", "source_prefix", "flat_trees", "keep_markup"),
-    *CONTROLS,
+    *("identity_output", "multiproblem_task_id", "skip_eos_postprocess", "source_prefix"),
+    *("flat_trees", "keep_markup", *CONTROLS),
 )
 
 

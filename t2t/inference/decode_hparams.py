@@ -43,6 +43,7 @@ DEFAULTS = {
     "max_display_outputs": 10,
     "max_input_size": -1,
     "min_length": 0,
+    "multiproblem_task_id": -1,
     "no_repeat_ngram_size": 0,
     "num_decodes": 1,
     "num_frames": 0,
@@ -111,7 +112,7 @@ BOUNDS: dict[str, tuple[Callable[[Any], bool], str]] = {
     "max_display_decodes": (lambda value: value >= 1, "at least 1"),
     "max_display_outputs": (lambda value: value >= 0, "0 or more"),
     "min_length": (lambda value: 0 <= value <= MAX_EXTRA_LENGTH, f"from 0 to {MAX_EXTRA_LENGTH}"),
-    "multiproblem_task_id": (lambda value: value == -1, "-1, as t2t lacks multi-task problems"),
+    "multiproblem_task_id": (lambda value: value >= -1, "a task's index or id, or -1"),
     "no_repeat_ngram_size": (lambda value: 0 <= value <= 64, "from 1 to 64, or 0 to ban none"),
     "num_decodes": (lambda value: value >= 1, "at least 1"),
     "num_frames": (lambda value: 0 <= value <= MAX_FRAMES, f"from 1 to {MAX_FRAMES:,}"),
@@ -135,7 +136,7 @@ def decode_hparams(
     """
     terms = values.pop("glossary", None)
     inert = {key: default for group in INERT.values() for key, default in group.items()}
-    options = HParams(**DEFAULTS, **inert, multiproblem_task_id=-1)
+    options = HParams(**DEFAULTS, **inert)
     earlier = (defaults or {}) | settings.gin_decode_hparams()
     for key in [*earlier, *parse_assignments(overrides or ""), *values]:
         if key not in options:

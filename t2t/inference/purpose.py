@@ -16,8 +16,7 @@ _MAX_LENGTH_RATIO = 2.5  # Of a text and its translation, in ids.
 
 
 def rewrites_text(run: Experiment) -> bool:
-    task = run.task
-    return task.has_inputs and not (task.is_classification or task.finds_spans or task.shapes)
+    return run.task.has_inputs and run.task.token_feature == "targets"
 
 
 def reads_sentences(run: Experiment, prefix: str = "") -> bool:
