@@ -13,6 +13,7 @@ _DELTA = np.array([2, 1, 0, -1, -2])
 # [9 frames, 3]: the frame itself, its delta and its delta-delta.
 _DELTA_FILTERS = np.stack([np.pad([1], 4), np.pad(_DELTA, 2), np.convolve(_DELTA, _DELTA)], axis=1)
 _MASKS_PER_AXIS = 2
+_SILENCE_DECIBELS = -70, -15  # The noise of a room, relative to the speech.
 
 
 def frame_shape(hparams: HParams) -> tuple[int, int]:
@@ -31,9 +32,12 @@ def check(hparams: HParams) -> None:
 def model_inputs(waveform: np.ndarray, hparams: HParams, seed: int | None = None) -> np.ndarray:
     """Returns [frames, bins, channels], normalised over time and followed by frames of zeros.
 
-    Only training gives a `seed`. Without one there are no masks, and the dither is always the same.
+    Only training gives a `seed`. Without one nothing is augmented, and the dither is fixed.
     """
     random = np.random.default_rng(seed or 0)
+    if seed is not None and hparams.audio_added_silence and random.random() < 0.5:
+        max_samples = int(hparams.audio_added_silence * hparams.audio_sample_rate)
+        waveform = _amid_silence(waveform, max_samples, random)
     waveform = waveform + hparams.audio_dither * random.standard_normal(len(waveform), "float32")
     features = log_mel(waveform, hparams)
     features = with_deltas(features) if hparams.audio_add_delta_deltas else features[..., None]
@@ -72,8 +76,20 @@ def with_deltas(features: np.ndarray) -> np.ndarray:
 def _mel_weights(fft_length: int, rate: int, bins: int, lower: float, upper: float) -> np.ndarray:
     """[frequencies, bins]: triangles that are evenly spaced on HTK's mel scale."""
     mels = np.log1p(np.fft.rfftfreq(fft_length, 1 / rate) / 700)
-    peaks, spacing = np.linspace(*np.log1p([lower / 700, upper / 700]), bins + 2, retstep=True)
+    peaks, spacing = np.linspace(
+        np.log1p(lower / 700), np.log1p(upper / 700), bins + 2, retstep=True
+    )
     return np.maximum(1 - np.abs(mels[:, None] - peaks[1:-1]) / spacing, 0).astype("float32")
+
+
+def _amid_silence(
+    waveform: np.ndarray, max_samples: int, random: np.random.Generator
+) -> np.ndarray:
+    """Pauses shift the normalisation, so a model that knew only trimmed speech would mishear."""
+    before, after = random.integers(max_samples + 1, size=2)
+    level = waveform.std() * 10 ** (random.uniform(*_SILENCE_DECIBELS) / 20)
+    padded = np.pad(waveform, (before, after))
+    return padded + level * random.standard_normal(len(padded), "float32")
 
 
 def _mask(features: np.ndarray, max_share: float, random: np.random.Generator) -> None:

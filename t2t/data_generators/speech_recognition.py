@@ -179,7 +179,7 @@ class BorrowedSplits(SpeechRecognitionProblem):
 
     trains_on: str
     evaluates_on: str
-    datagen_options = ()
+    datagen_options: tuple[str, ...] = ()
 
     def generate_data(self, data_dir: str, tmp_dir: str, task_id: int | None = -1) -> None:
         raise UserError(

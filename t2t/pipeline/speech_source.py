@@ -73,7 +73,8 @@ def in_frames(hparams: HParams) -> HParams:
     if hparams.get("counts_frames"):
         return hparams
     bins, max_length = hparams.audio_num_mel_bins, hparams.max_length
-    longest = int(audio.MAX_SECONDS * 1000 / hparams.audio_frame_step) + hparams.num_zeropad_frames
+    seconds = audio.MAX_SECONDS + 2 * hparams.audio_added_silence
+    longest = int(seconds * 1000 / hparams.audio_frame_step) + hparams.num_zeropad_frames
     is_fixed = hparams.use_fixed_batch_size or hparams.batch_size <= _MAX_RECORDINGS_PER_BATCH
     return hparams.replace(
         counts_frames=True,

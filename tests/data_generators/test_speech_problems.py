@@ -13,6 +13,7 @@ from t2t.data_generators.datasets.librispeech import LibrispeechCleanSmall
 from t2t.data_generators.task import Task
 from t2t.errors import UserError
 from t2t.pipeline.batches import DataPosition, Shapes, TrainingBatches
+from t2t.pipeline.chunks import Chunk
 from t2t.pipeline.examples import Split
 from tests.tasks.speech import tones
 
@@ -137,7 +138,9 @@ def test_batch_size_counts_recordings_or_values(hparams_set, changes, rows, book
 
 
 def test_masks_differ_between_passes_and_repeat_when_training_resumes(books):
-    split = split_of(registry.problem("librispeech"), books, "transformer_speech")
+    split = split_of(
+        registry.problem("librispeech"), books, "transformer_speech", "audio_added_silence=0"
+    )
     batches = TrainingBatches(split, 1, may_pack=True, shapes=Shapes.MANY)
     whole, resumed = batches.stream(), batches.stream(DataPosition(0, 1))
     first, second = (batch["inputs"] for batch in whole.take(2))
@@ -145,6 +148,14 @@ def test_masks_differ_between_passes_and_repeat_when_training_resumes(books):
     assert 0.05 < np.mean(first == 0) < 0.4 and ((first == 0) != (second == 0)).any()
     assert all(one["inputs"].all() for one in split.examples("eval"))
     whole.close(), resumed.close()
+
+
+def test_only_training_adds_silence(books):
+    split = split_of(registry.problem("librispeech"), books, "transformer_speech")
+    [own] = {len(one["inputs"]) for one in split.examples("eval")}
+    source = split.examples("train")
+    lengths = next(source.read(Chunk(split.paths, 10, seed=0)))["inputs"].lengths
+    assert lengths.min() == own and own + 40 < lengths.max() <= own + 80
 
 
 def test_a_users_tensorflow_hook_gets_the_same_filterbanks(books):

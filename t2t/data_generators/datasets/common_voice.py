@@ -26,7 +26,7 @@ _ADVICE = (
     "Download a whole release of one language from https://commonvoice.mozilla.org/datasets, and "
     "give the archive or its folder as --source."
 )
-# Some releases quote the sentences that hold quotes. In others a quote is text, and may be unpaired.
+# Some releases quote the sentences that hold quotes. In others a quote is text, even if unpaired.
 _QUOTED = re.compile(r'"(?=.*"")((?:[^"]|"")*)"')
 
 

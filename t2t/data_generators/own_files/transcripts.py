@@ -6,6 +6,7 @@ import logging
 import os
 import unicodedata
 from collections.abc import Iterable, Iterator, Sequence
+from typing import cast
 
 from t2t.data_generators.engine import session
 from t2t.data_generators.own_files import table_cells, table_columns
@@ -150,7 +151,7 @@ class _Listing:
         else:
             # A row's number or a word may match a name too, but only without its extension.
             _, best = max(votes, key=lambda vote: (vote[0], votes[vote]))
-            names = layout.names.index(best) if isinstance(best, str) else best
+            names = layout.names.index(best) if isinstance(best, str) else cast(int, best)
             indices = [names, self._transcript_column(layout, names)]
         for row in table.rows():
             if header and (row.line < header.line or row.cells == header.cells):

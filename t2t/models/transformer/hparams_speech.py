@@ -13,6 +13,7 @@ _LENGTHS = {"max_length": 1650 * 80, "max_input_seq_length": 1650, "max_target_s
 def transformer_speech() -> HParams:
     """t2t's own, which learns a small vocabulary within minutes on a CPU."""
     return transformer_multi30k().replace(
+        audio_added_silence=0.4,
         audio_conv_filters=32,
         audio_frequency_mask=0.15,
         audio_num_mel_bins=40,

@@ -118,7 +118,7 @@ class Transcriber(LoadedModel):
         seconds = len(waveform) / hparams.audio_sample_rate
         if 0 < _LENGTH_MARGIN * (longest := hparams.get("longest_recording_seconds", 0)) < seconds:
             logger.warning(
-                "%s lasts %.1f seconds, and the model learned from at most %.1f. It may miss words.",
+                "%s lasts %.1f seconds, and training had at most %.1f. The model may miss words.",
                 *(recording if isinstance(recording, str) else "A recording", seconds, longest),
             )
         return filterbanks.model_inputs(waveform, hparams)

@@ -17,7 +17,7 @@ WORDS = list(tones.PITCHES)
 SMALL = (
     "hidden_size=16,filter_size=16,num_heads=2,num_encoder_layers=1,audio_conv_filters=8,"
     "audio_num_mel_bins=12,optimizer=adam,learning_rate_constant=0.02,min_length_bucket=64,"
-    "learning_rate_warmup_steps=10,layer_prepostprocess_dropout=0"
+    "learning_rate_warmup_steps=10,layer_prepostprocess_dropout=0,audio_added_silence=0"
 )
 SEED = 1
 
