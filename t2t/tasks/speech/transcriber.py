@@ -135,9 +135,10 @@ class Transcriber(LoadedModel):
 
 
 class _SpeechEncoding(Encoding):
-    def request(self, source: list[int], forced: Sequence[int] = (), extra: int = 0) -> Request:
-        request = super().request(source, forced, extra)
-        return dataclasses.replace(request, limit=_IDS_PER_POSITION * len(source) + extra)
+    def request(self, source: list[int], *arguments: Any, **keywords: Any) -> Request:
+        request = super().request(source, *arguments, **keywords)  # It allows one id per position.
+        more = (_IDS_PER_POSITION - 1) * len(source)
+        return dataclasses.replace(request, limit=request.limit + more)
 
     def ids(self, feature: str, text: str, line: int) -> list[int]:
         """Tensor2Tensor's encoder of transcripts adds an EOS, which no other does."""
