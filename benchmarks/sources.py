@@ -41,6 +41,10 @@ DATA = {
         "the folder cifar-10-batches-bin",
         "the binary version at https://www.cs.toronto.edu/~kriz/cifar.html",
     ),
+    "digits": (
+        "recordings.tar.xz, an archive of the folder recordings",
+        "https://github.com/Jakobovski/free-spoken-digit-dataset",
+    ),
     "video": (
         "clips in any format that the problem video_folder reads",
         "https://github.com/alexlee-gk/video_prediction, in index_files/images of gh-pages",

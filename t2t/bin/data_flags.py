@@ -37,7 +37,8 @@ FLAGS = [
         "repeat it for several corpora. For labeled_text: a table of texts and labels. For "
         "plain_text: a text file or a folder. For image_folder: a folder with a folder of images "
         "per class. For video_folder: a clip, or a folder of clips. For answer_spans: questions in "
-        "SQuAD's JSON.",
+        "SQuAD's JSON. For audio_folder: a folder or a table of recordings and transcripts. For "
+        "common_voice: a release's archive or folder.",
     ),
     flag.per_corpus(
         "target", "For parallel_text: the translations of each --source, line by line."
@@ -50,7 +51,7 @@ FLAGS = [
     flag.per_corpus("dev_source", "Like --source, to evaluate on. Without it, a part is held out."),
     flag.per_corpus("dev_target", "The translations of --dev_source."),
     flag.per_corpus("dev_pairs", "Like --pairs, to evaluate on."),
-    flag.per_corpus("test_source", "For parallel_text: like --source, for --eval_use_test_set."),
+    flag.per_corpus("test_source", "Like --source, for --eval_use_test_set."),
     flag.per_corpus("test_target", "The translations of --test_source."),
     flag.per_corpus("test_pairs", "Like --pairs, for --eval_use_test_set."),
     flag.per_corpus(
@@ -110,6 +111,7 @@ _CORPUS_FLAGS = {
 }
 _OWN_FILE_PROBLEMS = (
     "parallel_text", "labeled_text", "plain_text", "image_folder", "video_folder", "gym_rollouts",
+    "audio_folder",
 )  # fmt: skip
 
 

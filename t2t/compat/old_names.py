@@ -4,10 +4,12 @@
 # module needs no row if t2t has its namesake. Nor do built-in problem classes and hparams
 # functions, which are found by their registered names.
 SOURCES = {
+    "data_generators.audio_encoder": ["data_generators.speech_recognition"],
     "data_generators.cleaner_en_xx": ["data_generators.cleaning"],
     "data_generators.generator_utils": ["data_generators.generator_utils"],
     "data_generators.image_utils": ["data_generators.image_utils"],
     "data_generators.problem": ["data_generators.problem"],
+    "data_generators.speech_recognition": ["data_generators.speech_recognition"],
     "data_generators.text_encoder": [
         "text.text_encoder",
         "text.byte_encoder",

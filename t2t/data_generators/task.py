@@ -6,6 +6,7 @@ from collections.abc import Sequence
 from typing import Any, Self
 
 from t2t import runtime
+from t2t.data_generators import filterbanks
 from t2t.data_generators.engine import manifest
 from t2t.data_generators.modality_type import ModalityType
 from t2t.errors import UserError
@@ -38,6 +39,8 @@ class Task:
         """Imports TensorFlow if the problem has arrays, whose shapes come from its hooks."""
         problem_hparams = problem.get_hparams(hparams)
         task = cls.from_problem_hparams(problem_hparams)
+        if task.is_speech:
+            return dataclasses.replace(task, shapes={"inputs": filterbanks.frame_shape(hparams)})
         if task.is_video:
             specs = _specs(problem, hparams, ["frame"])
             return task._with_frames(specs, problem_hparams.vocab_size)
@@ -87,6 +90,11 @@ class Task:
         return self.modalities["targets"].startswith(ModalityType.VIDEO)
 
     @property
+    def is_speech(self) -> bool:
+        """Its inputs are any number of frames, and `shapes` has the shape of one."""
+        return self.modalities.get("inputs") == ModalityType.SPEECH_RECOGNITION
+
+    @property
     def token_feature(self) -> str | None:
         """The feature whose tokens measure training speed, or None if examples measure it."""
         if self.shapes:
@@ -95,6 +103,8 @@ class Task:
 
     def example_shape(self, feature: str) -> tuple[int, ...]:
         """A shape that one example of the feature may have."""
+        if self.is_speech and feature == "inputs":
+            return (2, *self.shapes[feature])
         is_label = self.modalities[feature] == ModalityType.CLASS_LABEL
         return self.shapes.get(feature, (1,) if is_label else (2,))
 

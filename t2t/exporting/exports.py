@@ -144,6 +144,7 @@ def check(
     experiment: Experiment, options: HParams, format: str = SAVED_MODEL, quantize: str | None = None
 ) -> None:
     """Refuses what cannot be exported, before any work."""
+    task_kind.of(experiment).export_options(experiment, options)  # A kind may refuse.
     for key in ("return_alignments", "export_extra_infer_outputs"):
         if options.get(key):
             raise UserError(f"An export gives outputs and scores only. Leave {key} out.")

@@ -17,16 +17,27 @@ _TRANSFORMER_ARCHITECTURE = (
     "norm_epsilon", "norm_type", "num_decoder_layers", "num_encoder_layers", "num_heads", "pos",
     "proximity_bias", "self_attention_type", "unidirectional_encoder", "use_target_space_embedding",
 )
+# The features of speech, with their defaults. See docs/speech.md.
+FILTERBANKS: dict[str, Any] = {
+    "audio_add_delta_deltas": True, "audio_frame_length": 25.0, "audio_frame_step": 10.0,
+    "audio_lower_edge_hertz": 20.0, "audio_num_mel_bins": 80, "audio_preemphasis": 0.97,
+    "audio_sample_rate": 16000, "audio_upper_edge_hertz": 8000.0, "num_zeropad_frames": 250,
+}
+AUDIO: dict[str, Any] = FILTERBANKS | {
+    "audio_added_silence": 0.0, "audio_conv_filters": 128, "audio_dither": 1 / 32767,
+    "audio_frequency_mask": 0.0, "audio_time_mask": 0.0,
+}
 ADAPTERS = ("lora_alpha", "lora_rank", "lora_targets")
 # Keys that decide what the weights mean, so they cannot change when a run resumes.
 ARCHITECTURE = frozenset((
     *_TRANSFORMER_ARCHITECTURE, "hidden_size", "multiply_embedding_mode", "num_hidden_layers",
     "prepend_mode", "shared_embedding", "shared_embedding_and_softmax_weights", "vocab_divisor",
-    *ADAPTERS,
+    *ADAPTERS, *FILTERBANKS, "audio_conv_filters",
 ))
 
 # Keys that most hparams sets lack, with their defaults. Any set accepts them in --hparams.
 OPTIONAL: dict[str, Any] = {
+    **AUDIO,
     "adversarial_loss": "least_squares",
     "auto_bfloat16": True,
     "distill_data_dir": "",
@@ -133,6 +144,8 @@ INERT = {key: reason for reason, keys in _INERT_BY_REASON.items() for key in key
 # For each refused key: the one value that is implemented, and what any other value would need.
 REFUSED: dict[str, tuple[Any, str]] = {
     "attention_variables_3d": (False, "attention kernels with a head axis"),
+    "audio_keep_example_waveforms": (False, "waveforms in a batch"),
+    "audio_preproc_in_bottom": (False, "filterbanks inside the model"),
     "bottom": ({}, "custom modality functions"),
     "causal_decoder_self_attention": (True, "a decoder that sees its answers"),
     "eval_run_autoregressive": (False, "token metrics on decoded output"),

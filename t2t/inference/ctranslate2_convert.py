@@ -91,7 +91,7 @@ def cached(experiment: Experiment, checkpoint: Checkpoint) -> str:
 def _obstacles(experiment: Experiment) -> Iterator[str]:
     modalities = experiment.task.modalities
     if experiment.task.shapes:
-        yield "It is a model of images or video."
+        yield "It is a model of images, video or speech."
     elif experiment.task.is_classification:
         yield "It is a classifier."
     elif set(modalities.values()) != {ModalityType.SYMBOL} or len(modalities) > 2:

@@ -100,6 +100,13 @@ def parse_id_lists(
     return parsed
 
 
+def parse_floats(record: bytes, name: str) -> np.ndarray:
+    """Returns a feature as float32, without making a Python float of each value."""
+    floats = _features(record)[name].float_list
+    packed = floats.SerializeToString()  # A tag and a size, and then the values.
+    return np.frombuffer(packed, "<f4", offset=len(packed) - 4 * len(floats.value))
+
+
 def _features(record: bytes) -> Any:
     try:
         return Example.FromString(record).features.feature

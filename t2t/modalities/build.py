@@ -7,6 +7,7 @@ from t2t.hparams import HParams
 from t2t.modalities.class_label import ClassLabelModality
 from t2t.modalities.initializer import initializer_of
 from t2t.modalities.modality import Modality
+from t2t.modalities.speech import SpeechModality
 from t2t.modalities.symbol import SymbolModality, SymbolTable, UnpaddedSymbolModality
 
 _SYMBOLS = {
@@ -38,6 +39,8 @@ def build_modalities(task: Task, hparams: HParams, pooled_width: int = 0) -> dic
         elif kind == ModalityType.CLASS_LABEL and name == "targets":
             shape = sizes[name], pooled_width or width
             modalities[name] = ClassLabelModality(*shape, initializer_of(hparams), name=name)
+        elif kind == ModalityType.SPEECH_RECOGNITION and name == "inputs":
+            modalities[name] = SpeechModality(hparams, name=name)
         elif task.is_video or ModalityType.IMAGE in task.modalities.values():
             data = "video" if task.is_video else "images"
             raise UserError(

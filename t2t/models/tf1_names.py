@@ -22,6 +22,7 @@ _PART = _STACK + r"(?P<layer>layer_\d+)/(?P<part>self_attention|encdec_attention
 _ATTENTION = _PART + "multihead_attention/"
 _NORM = r"layer_norm/layer_norm_(?P<kind>scale|bias)"
 _KIND = "/(?P<kind>kernel|bias)"
+_SPEECH = ".*speech_recognition_modality/"
 
 _TABLE = {
     r"body/target_space_embedding/kernel": "encoder/target_spaces",
@@ -46,6 +47,10 @@ _TABLE = {
     ),
     _PART + "(?:conv_relu_conv/)?conv2" + _KIND: "{side}/{layer}/{part}/network/output/{kind}",
     r"(?:class_label_modality_\d+_\d+/)+dense" + _KIND: "targets/classifier/{kind}",
+    _SPEECH + "conv2d/kernel": "inputs/conv_0/kernel",
+    _SPEECH + r"conv2d_(?P<n>\d)/kernel": "inputs/conv_{n}/kernel",
+    _SPEECH + _NORM: "inputs/conv_0/norm/{kind}",
+    _SPEECH + r"layer_norm_(?P<n>\d)/layer_norm_(?P<kind>\w+)": "inputs/conv_{n}/norm/{kind}",
 }
 _WORDS = {
     "encoder": "encoder/stack",

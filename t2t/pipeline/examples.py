@@ -13,6 +13,7 @@ from t2t.pipeline.blocks import Batch
 from t2t.pipeline.buckets import Bucket
 from t2t.pipeline.numpy_source import NumpySource
 from t2t.pipeline.source import Source
+from t2t.pipeline.speech_source import SpeechSource, in_frames
 from t2t.tensors import Spec
 
 
@@ -28,6 +29,8 @@ class Split:
 
     def __post_init__(self) -> None:
         overrides.check_training(self.problem)
+        if self.task.is_speech:
+            object.__setattr__(self, "hparams", in_frames(self.hparams))
 
     @property
     def max_length(self) -> int:
@@ -44,6 +47,8 @@ class Split:
     def examples(self, mode: str) -> Source:
         """Imports TensorFlow only for a problem whose hooks need it."""
         arguments = self.problem, self.task, self.hparams, self.paths, mode
+        if self.task.is_speech and not self.problem.has_tensorflow_hooks:
+            return SpeechSource(*arguments)
         if not (self.task.shapes or self.problem.has_tensorflow_hooks):
             return NumpySource(*arguments)
         runtime.import_tensorflow()

@@ -14,6 +14,7 @@ logger = logging.getLogger(__name__)
 
 _SAMPLE_SIZE = 50_000
 _ARRAY_SAMPLE_SIZE = 100  # Arrays are slow to decode, and all have one shape.
+_SPEECH_SAMPLE_SIZE = 1000
 
 
 def filter_by_length(
@@ -37,6 +38,7 @@ def sample_lengths(
     arrays = {name for name, shape in task.shapes.items() if len(shape) > 1}
     vocabularies = {name: n for name, n in task.vocab_sizes.items() if name not in arrays}
     size = _ARRAY_SAMPLE_SIZE if task.shapes and not names else _SAMPLE_SIZE
+    size = _SPEECH_SAMPLE_SIZE if task.is_speech else size
 
     def measure(block: Block) -> Block:
         zeros = np.zeros(blocks.size(block), int)

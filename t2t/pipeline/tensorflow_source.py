@@ -94,7 +94,7 @@ class TensorFlowSource(Source):
                 continue
             if task.modalities.get(name) in (ModalityType.SYMBOL, ModalityType.CLASS_LABEL):
                 value = value if value.shape.rank == 1 else tf.reshape(value, [-1])
-            if name in task.shapes:
+            if name in task.shapes and not task.is_speech:
                 value = tf.ensure_shape(value, task.shapes[name])
             features[name] = tf.cast(value, tf.int32) if value.dtype.is_integer else value
         if "targets_segmentation" in features:

@@ -269,7 +269,7 @@ def _choose_metrics(model: Model, listed: Sequence[str], custom: Collection[str]
             logger.warning("t2t lacks the metric %s, and leaves it out.", name)
     task = model.task
     targets_are_arrays = "targets" in task.shapes
-    if task.is_classification or task.shapes or not task.has_inputs:
+    if task.is_classification or (task.shapes and not task.is_speech) or not task.has_inputs:
         known -= TEXT_METRICS.keys()
     if task.is_classification or targets_are_arrays:
         known -= LIKELIHOOD_METRICS.keys() - set(custom)

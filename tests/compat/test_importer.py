@@ -78,7 +78,7 @@ def test_star_import_and_an_hparams_set_that_wraps_its_namesake(load):
 
 def test_what_t2t_lacks_can_be_mentioned_and_fails_when_used(load):
     usr = load("""
-        from tensor2tensor.data_generators import librispeech, translate_enxx
+        from tensor2tensor.data_generators import timit, translate_enxx
         from tensor2tensor.layers import common_attention
         from tensor2tensor.models.research import universal_transformer
         from tensor2tensor.utils import expert_utils, registry, trainer_lib
@@ -90,7 +90,7 @@ def test_what_t2t_lacks_can_be_mentioned_and_fails_when_used(load):
             return x
 
         @registry.register_problem
-        class Speech(librispeech.Librispeech):
+        class Speech(timit.Timit):
             pass
 
         @registry.register_hparams
@@ -100,7 +100,7 @@ def test_what_t2t_lacks_can_be_mentioned_and_fails_when_used(load):
     for use, name in [
         (lambda: list(usr.CORPORA), "translate_enxx._DATASETS"),
         (lambda: usr.layer(1), "expert_utils.add_name_scope"),
-        (lambda: registry.problem("speech"), "Speech derives from .*librispeech.Librispeech"),
+        (lambda: registry.problem("speech"), "Speech derives from .*timit.Timit"),
         (lambda: registry.hparams("universal"), "universal_transformer_base"),
         (lambda: usr.common_attention.multihead_attention(1), "multihead_attention.*Keras"),
         (lambda: usr.trainer_lib.create_estimator(), r"t2t\.load"),

@@ -17,6 +17,7 @@ WORDS = ["one", "two", "three", "four", "five", "six", "seven", "eight"]
 SIZES = {
     "attention_key_channels": 4,
     "attention_value_channels": 12,
+    "conv_first_kernel": 3,
     "filter_size": 12,
     "hidden_size": 8,
     "max_relative_position": 3,

@@ -37,18 +37,18 @@ def test_the_features_or_the_family_choose_the_kind(model, modalities, shapes, f
 
 
 def test_a_new_kind_needs_only_its_folder(tmp_path, monkeypatch):
-    (tmp_path / "speech").mkdir()
-    (tmp_path / "speech" / "__init__.py").write_text(
+    (tmp_path / "sounds").mkdir()
+    (tmp_path / "sounds" / "__init__.py").write_text(
         "from t2t.inference.task_kind import TaskKind\n"
         "hears = lambda run: 'audio' in run.task.modalities.values()\n"
         "KIND = TaskKind(print, print, print, print, matches=hears)\n"
     )
     monkeypatch.setattr(t2t.tasks, "__path__", [*t2t.tasks.__path__, str(tmp_path)])
     run = run_of("transformer", {"inputs": "audio", "targets": "symbol"}, {"inputs": (100, 80)})
-    assert task_kind.of(run) is sys.modules.pop("t2t.tasks.speech").KIND
+    assert task_kind.of(run) is sys.modules.pop("t2t.tasks.sounds").KIND
 
 
 def test_finding_a_kind_imports_no_framework():
-    folders = "classification, images, masks, spans, text, video"
+    folders = "classification, images, masks, spans, speech, text, video"
     code = f"import sys; from t2t.tasks import {folders}; sys.exit('tensorflow' in sys.modules)"
     assert subprocess.run([sys.executable, "-c", code]).returncode == 0
