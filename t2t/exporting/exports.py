@@ -145,6 +145,7 @@ def check(
     experiment: Experiment, options: HParams, format: str = SAVED_MODEL, quantize: str | None = None
 ) -> None:
     """Refuses what cannot be exported, before any work."""
+    task_kind.of(experiment).export_options(experiment, options)  # A kind may refuse.
     if options.glossary:
         raise UserError("An export holds no glossary. Give it to the decoder, or with a request.")
     for key in ("return_alignments", "return_token_scores", "export_extra_infer_outputs"):

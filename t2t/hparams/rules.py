@@ -79,6 +79,12 @@ BOUNDS = {
         "optimizer_adafactor_beta1", "optimizer_adam_beta1", "optimizer_adam_beta2",
         "optimizer_ema_decay", "optimizer_momentum_momentum", "relu_dropout", "symbol_dropout",
     ),
+    at_least(1, below=1000): ("audio_conv_filters", "audio_frame_length", "audio_frame_step"),
+    at_least(0, below=10): ("audio_added_silence",),
+    at_least(7): ("audio_num_mel_bins",),
+    at_least(1000): ("audio_sample_rate",),
+    at_least(0, below=10_000): ("audio_lower_edge_hertz", "num_zeropad_frames"),
+    at_least(0, below=0.5): ("audio_dither", "audio_frequency_mask", "audio_time_mask"),
     POSITIVE: ("distill_temperature", "lora_alpha", "optimizer_lars_trust"),
     PROBABILITY: (
         "learning_rate_warmup_share", "multiproblem_label_weight",

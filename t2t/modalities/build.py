@@ -11,6 +11,7 @@ from t2t.modalities.class_label import ClassLabelModality
 from t2t.modalities.initializer import initializer_of
 from t2t.modalities.modality import Modality
 from t2t.modalities.multi_task import ReweightedTasksModality
+from t2t.modalities.speech import SpeechModality
 from t2t.modalities.symbol import SymbolModality, SymbolTable, UnpaddedSymbolModality
 
 _SYMBOLS = {
@@ -51,6 +52,8 @@ def build_modalities(task: Task, hparams: HParams, pooled_width: int = 0) -> dic
             modalities[name] = ClassLabelModality(*shape, initializer_of(hparams), name=name)
         elif task.is_regression and name == "targets":
             raise UserError("The targets are real numbers. Use --model=transformer_regressor.")
+        elif kind == ModalityType.SPEECH_RECOGNITION and name == "inputs":
+            modalities[name] = SpeechModality(hparams, name=name)
         elif task.is_video or ModalityType.IMAGE in task.modalities.values():
             data = "video" if task.is_video else "images"
             raise UserError(

@@ -14,6 +14,7 @@ from t2t.pipeline.buckets import Bucket
 from t2t.pipeline.multi_task import AllTasks
 from t2t.pipeline.numpy_source import NumpySource
 from t2t.pipeline.source import Source
+from t2t.pipeline.speech_source import SpeechSource, in_frames
 from t2t.tensors import Spec
 
 
@@ -29,6 +30,8 @@ class Split:
 
     def __post_init__(self) -> None:
         overrides.check_training(self.problem)
+        if self.task.is_speech:
+            object.__setattr__(self, "hparams", in_frames(self.hparams))
 
     @property
     def max_length(self) -> int:
@@ -51,8 +54,10 @@ class Split:
         arguments = self.problem, self.task, self.hparams, self.paths, mode
         has_dataset = overrides.has_input_hook(self.problem, "dataset")
         has_preprocess = overrides.has_input_hook(self.problem, "preprocess")
-        needs_tensors = self.task.shapes or self.problem.has_tensorflow_hooks
-        if not (needs_tensors or has_dataset or has_preprocess):
+        has_hooks = self.problem.has_tensorflow_hooks or has_dataset or has_preprocess
+        if self.task.is_speech and not has_hooks:
+            return SpeechSource(*arguments)
+        if not (self.task.shapes or has_hooks):
             return NumpySource(*arguments)
         runtime.import_tensorflow()
         from t2t.pipeline.override_source import DatasetSource, PreprocessSource
