@@ -1,13 +1,18 @@
 """Runs work in batches of similar length, and returns the results in the original order."""
 
+import math
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import nullcontext
-from typing import TypeVar
+from typing import Any, TypeVar
 
+from t2t.hparams import HParams
+from t2t.inference.engine import TOKENS_PER_ROW, Engine, Request
 from t2t.io.progress import Progress
 
 Result = TypeVar("Result")
+
+_TOKENS_PER_SCORED_BATCH = 2048
 
 
 def batches_by_length(
@@ -51,3 +56,41 @@ def run_batches(
     finally:
         pool.shutdown(cancel_futures=True)
     return [results[index] for index in range(count)]
+
+
+def run_requests(
+    engine: Engine,
+    work: Callable[[list[Request]], Any],
+    requests: Sequence[Request],
+    options: HParams,
+    beams: int = 1,
+    quiet: bool = True,
+) -> list[Any]:
+    """Runs one of the engine's methods on batches that suit the engine."""
+    rows = engine.rows_per_batch
+    # No worker stays idle, and no small last batch needs a shape of its own.
+    count = max(math.ceil(len(requests) / max(rows // beams, 1)), engine.workers)
+    max_items = options.batch_size or max(math.ceil(len(requests) / count), 1)
+    max_tokens = math.inf if options.batch_size else rows * TOKENS_PER_ROW // beams
+    lengths = [len(request.inputs) + len(request.prefix) for request in requests]
+    return run_batches(
+        lambda batch: work([requests[n] for n in batch]),
+        batches_by_length(lengths, max_items, max_tokens),
+        engine.workers,
+        "" if quiet else "Decoding",
+    )
+
+
+def run_with_targets(
+    work: Callable[[list[Request], list[list[int]]], Any],
+    requests: Sequence[Request],
+    targets: Sequence[list[int]],
+    options: HParams,
+) -> list[Any]:
+    pairs = zip(requests, targets, strict=True)
+    lengths = [max(len(request.inputs), len(request.prefix) + len(ids)) for request, ids in pairs]
+    return run_batches(
+        lambda batch: work([requests[n] for n in batch], [targets[n] for n in batch]),
+        batches_by_length(lengths, options.batch_size, _TOKENS_PER_SCORED_BATCH),
+        description="Scoring",
+    )

@@ -1,13 +1,7 @@
 """A trained model that takes and returns text."""
 
-import collections
-import dataclasses
 import functools
-import itertools
-import logging
-import math
-import secrets
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Iterable, Sequence
 from typing import TYPE_CHECKING, Any, NamedTuple, Self
 
 import numpy as np
@@ -20,26 +14,19 @@ from t2t.inference import (
     limits,
     marked_texts,
     paragraphs,
-    parsing,
     purpose,
-    required_terms,
-    source_prefix,
 )
 from t2t.inference.alignments import Aligner, Link
 from t2t.inference.decode_hparams import CONSTRAINTS, DEFAULTS, decode_hparams
 from t2t.inference.encoding import Encoding
-from t2t.inference.engine import TOKENS_PER_ROW, Engine, Request, ScoredIds, Search
+from t2t.inference.engine import Engine, Search
 from t2t.inference.hypotheses import NO_OUTPUT, Hypothesis
-from t2t.inference.prefixes import Prefix, heal
-from t2t.text import trees
-from t2t.text.text_encoder import EOS_ID, PAD_ID, as_text, strip_ids
+from t2t.inference.prefixes import Prefix
+from t2t.inference.writer import Writer
+from t2t.text.text_encoder import EOS_ID, PAD_ID, strip_ids
 
 if TYPE_CHECKING:
     from t2t.pipeline.examples import Split
-
-logger = logging.getLogger(__name__)
-
-_TOKENS_PER_SCORED_BATCH = 2048
 
 
 class Attention(NamedTuple):
@@ -125,11 +112,16 @@ class LoadedModel:
 
     # The rest serves t2t's commands, and may change.
 
+    @property
+    def searches(self) -> bool:
+        """Whether it writes its outputs token by token."""
+        return not (self.purpose or self.experiment.task.is_classification)
+
     def check(self, options: HParams) -> None:
         """Refuses the constraints that this model cannot honour."""
         task = self.experiment.task
         asked = [key for key in CONSTRAINTS if (options.get(key) or DEFAULTS[key]) != DEFAULTS[key]]
-        if asked and (self.purpose or task.is_classification):
+        if asked and not self.searches:
             raise UserError(f"{asked[0]} is for models that write a text, token by token.")
         for key in ("glossary", "keep_markup"):
             if options.get(key) and (
@@ -179,73 +171,11 @@ class LoadedModel:
             for source, prefix in zip(sources, forced, strict=True)
         ]
         if run.task.is_classification:
-            rows = self._run(self.engine.classify, requests, options, 1, quiet)
+            rows = batching.run_requests(
+                self.engine, self.engine.classify, requests, options, quiet=quiet
+            )
             return [self._ranked_classes(row, options) for row in rows]
-
-        search = Search.of(options, run.hparams)
-        parses = purpose.parses(run)
-        if parses or options.glossary:
-            typed = texts or [self._spelled(ids, "inputs") for ids in sources]
-            texts = [source_prefix.separate(one, options, run)[1] for one in typed]
-        if parses and texts:
-            search = dataclasses.replace(search, closers=self._labels.closers)
-            requests = list(map(parsing.with_room, requests, texts))
-        draws = options.beam_size if search.temperature and options.return_beams else 1
-        seed = options.seed if options.seed >= 0 else secrets.randbits(63)
-        requests = [
-            dataclasses.replace(request, seed=(seed, line, draw, *sentence))
-            for request, (line, *sentence) in zip(requests, _numbered(lines), strict=True)
-            for draw in range(draws)
-        ]
-        starts = [prefix for prefix in forced for _ in range(draws)]
-        healed = heal(
-            requests,
-            starts,
-            search,
-            lambda asked: self._run(self.engine.next_log_probs, asked, options, 1, quiet=True),
-        )
-
-        def run_search(asked: Sequence[Request], search: Search) -> list[list[ScoredIds]]:
-            work = functools.partial(self.engine.search, search=search)
-            return self._run(work, asked, options, search.beam_size, quiet)
-
-        found = run_search(healed, search)
-        spellings: list[dict[str, str]] = [{} for _ in healed]
-        if options.glossary and texts:
-            wanted = list(map(options.glossary.translations, texts, lines))
-            found, spellings = self._terms.enforce(wanted, lines, healed, found, search, run_search)
-        cut = {lines[n // draws] for n, one in enumerate(found) if one[0].ids[-1:] != [EOS_ID]}
-        if cut and search.stop_at_eos and not quiet:
-            logger.warning(
-                "The output reached the length limit, which extra_length raises, on line %s.",
-                limits.listed(sorted(cut)),
-            )
-        results = []
-        for n, (prefix, asked, request) in enumerate(zip(starts, requests, healed, strict=True)):
-            given = request.prefix[len(asked.prefix) - len(prefix.ids) :]
-            outputs = [self._output(prefix, given, one.ids, options) for one in found[n]]
-            outputs = [required_terms.respelled(one, spellings[n]) for one in outputs]
-            if texts and self.prints_words(options):
-                outputs = [self.with_words(tree, texts[n // draws]) for tree in outputs]
-            results.append(
-                [Hypothesis(text, one.score) for text, one in zip(outputs, found[n], strict=True)]
-            )
-        if options.return_token_scores:
-            self._add_tokens(results, healed, found, options)
-        if draws == 1:
-            return results
-        return [
-            sorted((one for [one] in results[at : at + draws]), key=lambda one: -one.score)
-            for at in range(0, len(results), draws)
-        ]
-
-    def prints_words(self, options: HParams) -> bool:
-        """Whether outputs are trees with their words. Alignments refer to a flat tree's tokens."""
-        is_flat = options.flat_trees or options.identity_output or options.return_alignments
-        return not is_flat and purpose.parses(self.experiment)
-
-    def with_words(self, tree: str, sentence: str) -> str:
-        return trees.with_words(tree, sentence.split(), self._labels.phrases)
+        return self.writer.write(requests, forced, lines, texts, options, quiet)
 
     def score_texts(
         self, sources: Sequence[str], targets: Sequence[str], options: HParams
@@ -262,8 +192,12 @@ class LoadedModel:
             [r.prefix + t for r, t in zip(requests, ids, strict=True)], lines
         )
         ids = ids if self.experiment.task.is_classification else [[*one, EOS_ID] for one in ids]
-        totals = _run_with_targets(self.engine.score, requests, ids, options)
+        totals = batching.run_with_targets(self.engine.score, requests, ids, options)
         return list(zip(totals, map(len, ids), strict=True))
+
+    @functools.cached_property
+    def writer(self) -> Writer:
+        return Writer(self.experiment, self.encoding, self.engine, self.text)
 
     def aligner(self) -> Aligner:
         if self.purpose:
@@ -349,83 +283,10 @@ class LoadedModel:
             results[n] = one.join([next(found) for _ in one.sentences], is_sampling)
         return results
 
-    @functools.cached_property
-    def _labels(self) -> parsing.Labels:
-        return parsing.Labels.of(self.experiment)
-
-    @functools.cached_property
-    def _terms(self) -> required_terms.TermSearch:
-        return required_terms.TermSearch(self.experiment, self.encoding)
-
-    def _spelled(self, ids: list[int], feature: str) -> str:
-        return self.encoding.encoder(feature).decode(strip_ids(ids, [PAD_ID, EOS_ID]))
-
-    def _add_tokens(
-        self,
-        results: Sequence[Sequence[Hypothesis]],
-        requests: Sequence[Request],
-        found: Sequence[Sequence[ScoredIds]],
-        options: HParams,
-    ) -> None:
-        asked = [request for request, own in zip(requests, found, strict=True) for _ in own]
-        targets = [one.ids for own in found for one in own]
-        rows = _run_with_targets(self.engine.token_log_probs, asked, targets, options)
-        spell = self.encoding.encoder("targets").decode_list
-        for one, ids, row in zip(itertools.chain(*results), targets, rows, strict=True):
-            one.tokens = list(zip(map(as_text, spell(ids)), row, strict=True))
-
     def _ranked_classes(self, probabilities: np.ndarray, options: HParams) -> list[Hypothesis]:
         real = probabilities[: self.experiment.task.vocab_sizes["targets"]]
         ranked = np.argsort(-real, kind="stable")[: None if options.return_beams else 1]
         return [Hypothesis(self.text([label], options), float(real[label])) for label in ranked]
-
-    def _output(self, prefix: Prefix, given: list[int], found: list[int], options: HParams) -> str:
-        """`given` stands for the prefix, after healing. A prompt is no part of the output."""
-        if prefix.is_prompt and given == prefix.ids:
-            return self.text(found, options)
-        if options.identity_output:
-            return self.text(given[-1 if prefix.is_prompt else 0 :] + found, options)
-        output = self.text(given + found, options)
-        if (rest := prefix.continuation(output)) is None:
-            return output
-        return rest if prefix.is_prompt else prefix.text + rest
-
-    def _run(
-        self,
-        work: Callable[[list[Request]], Any],
-        requests: Sequence[Request],
-        options: HParams,
-        beams: int,
-        quiet: bool,
-    ) -> list[Any]:
-        rows = self.engine.rows_per_batch
-        # No worker stays idle, and no small last batch needs a shape of its own.
-        count = max(math.ceil(len(requests) / max(rows // beams, 1)), self.engine.workers)
-        max_items = options.batch_size or max(math.ceil(len(requests) / count), 1)
-        max_tokens = math.inf if options.batch_size else rows * TOKENS_PER_ROW // beams
-        lengths = [len(request.inputs) + len(request.prefix) for request in requests]
-        batches = batching.batches_by_length(lengths, max_items, max_tokens)
-        return batching.run_batches(
-            lambda batch: work([requests[n] for n in batch]),
-            batches,
-            self.engine.workers,
-            "" if quiet else "Decoding",
-        )
-
-
-def _run_with_targets(
-    work: Callable[[list[Request], list[list[int]]], Any],
-    requests: Sequence[Request],
-    targets: Sequence[list[int]],
-    options: HParams,
-) -> list[Any]:
-    pairs = zip(requests, targets, strict=True)
-    lengths = [max(len(request.inputs), len(request.prefix) + len(ids)) for request, ids in pairs]
-    return batching.run_batches(
-        lambda batch: work([requests[n] for n in batch], [targets[n] for n in batch]),
-        batching.batches_by_length(lengths, options.batch_size, _TOKENS_PER_SCORED_BATCH),
-        description="Scoring",
-    )
 
 
 def _texts(texts: Iterable[str]) -> list[str]:
@@ -438,11 +299,3 @@ def _texts(texts: Iterable[str]) -> list[str]:
 def _check_length(side: str, tokens: int, limit: int) -> None:
     if tokens > limit:
         raise UserError(f"The {side} has {tokens} tokens, and the view shows at most {limit}.")
-
-
-def _numbered(lines: Sequence[int]) -> Iterator[tuple[int, ...]]:
-    """Yields each line's number and, after its first sentence, the sentence's too."""
-    seen: collections.Counter[int] = collections.Counter()
-    for line in lines:
-        yield (line, seen[line]) if seen[line] else (line,)
-        seen[line] += 1

@@ -63,7 +63,7 @@ class Constraints:
 
     def advance(self, state: Features, tokens: Tensor, parents: Tensor | None = None) -> Features:
         """Returns the members' part of the next state. Each beam continues one of `parents`."""
-        advanced = {}
+        advanced: Features = {}
         for number, member in enumerate(self.members):
             own = self.state_of(member, state)
             if parents is not None:

@@ -118,7 +118,7 @@ class ExportCodec:
             return rows[0]
         outputs, scores = rows[0]["outputs"], rows[0]["scores"]
 
-        def joined(to_text: Callable[[Any], str]) -> list[tuple[str, float]]:
+        def joined(to_text: Callable[[Any], str]) -> Sequence[tuple[str, float]]:
             hypotheses = []
             for row in rows:
                 beams = row["outputs"].reshape(scores.size, -1).tolist()

@@ -81,14 +81,15 @@ class Servable:
         specs = self.signature(name).inputs
         count = self._count(specs, inputs)
         takes_strings = list(specs) == ["input"] and inputs["input"].dtype.hasobject
-        reader = {DEFAULT_SIGNATURE: self._from_example, TEXT_SIGNATURE: self._from_text}.get(name)
+        reader = self._from_text if name == TEXT_SIGNATURE else self._from_example
+        takes_strings &= name in (DEFAULT_SIGNATURE, TEXT_SIGNATURE)
         if parameters and not (self._decoder and name == TEXT_SIGNATURE):
             reason = f'needs the signature "{TEXT_SIGNATURE}"'
             if not self._decoder:
                 reason = "is for a model that writes text, and whose code the server has"
             raise RequestError(f'The parameter "{min(parameters)}" {reason}.')
         jobs = Job.of(parameters, count) if parameters else []
-        if not (reader and takes_strings and inputs["input"].ndim == 1):
+        if not (takes_strings and inputs["input"].ndim == 1):
             shapes = tuple(inputs[key].shape[1:] for key in specs)
             return [Input([Instance(name, row, group=shapes)]) for row in _rows(inputs, count)]
         parts, sentences = [], 0

@@ -15,7 +15,8 @@ from t2t.hparams import HParams
 from t2t.inference import batching, limits, records
 from t2t.inference.decode_hparams import decode_hparams
 from t2t.inference.engine import asks_to_sample
-from t2t.inference.loaded_model import NO_OUTPUT, Hypothesis, LoadedModel
+from t2t.inference.hypotheses import NO_OUTPUT, Hypothesis
+from t2t.inference.loaded_model import LoadedModel
 from t2t.inference.output_format import OutputOptions, format_records
 from t2t.tasks.scoring.scorer import score_ids
 from t2t.tasks.text import decoding
@@ -28,6 +29,7 @@ class MultiTaskModel(LoadedModel):
     """Below `decode_ids`, it is a language model whose prompt is an input and a task's id."""
 
     purpose = "has several tasks"
+    searches = True
 
     def score(
         self, inputs: Iterable[str], targets: Iterable[str] | None = None, **options: Any

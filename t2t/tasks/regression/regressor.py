@@ -12,8 +12,9 @@ from t2t.errors import UserError
 from t2t.hparams import HParams
 from t2t.inference import batching
 from t2t.inference.engine import asks_to_sample
+from t2t.inference.hypotheses import NO_OUTPUT, Hypothesis
 from t2t.inference.keras_engine import KerasEngine
-from t2t.inference.loaded_model import NO_OUTPUT, Hypothesis, LoadedModel
+from t2t.inference.loaded_model import LoadedModel
 from t2t.models.model import Model
 from t2t.tensors import Features, Tensor
 from t2t.text.real_encoder import RealEncoder

@@ -6,15 +6,17 @@ from t2t.errors import UserError
 from t2t.hparams import HParams
 from t2t.inference import batching, records
 from t2t.inference.engine import asks_to_sample
-from t2t.inference.loaded_model import NO_OUTPUT, Hypothesis, LoadedModel
+from t2t.inference.hypotheses import NO_OUTPUT, Hypothesis
+from t2t.inference.loaded_model import LoadedModel
 from t2t.inference.output_format import OutputOptions
 from t2t.tasks.text import decoding
 
 DECIMALS = 4
-_TOKENS_PER_BATCH = 2048
 
 
 class Scorer(LoadedModel):
+    searches = False
+
     def decode_texts(
         self, texts: Sequence[str], prefixes: Sequence[str] | None, options: HParams
     ) -> list[list[Hypothesis]]:
@@ -42,12 +44,7 @@ def score_ids(
 ) -> list[float]:
     """Returns each target's log-probability. `sources` are inputs with their EOS, or prompts."""
     requests = list(map(model.encoding.request, sources))
-    lengths = [len(source) + len(target) for source, target in zip(sources, targets, strict=True)]
-    return batching.run_batches(
-        lambda batch: model.engine.score([requests[n] for n in batch], [targets[n] for n in batch]),
-        batching.batches_by_length(lengths, options.batch_size, _TOKENS_PER_BATCH),
-        description="Scoring",
-    )
+    return batching.run_with_targets(model.engine.score, requests, targets, options)
 
 
 def score_split(

@@ -7,7 +7,7 @@ import numpy as np
 from t2t.errors import UserError
 from t2t.hparams import HParams
 from t2t.inference import records
-from t2t.inference.loaded_model import Hypothesis
+from t2t.inference.hypotheses import Hypothesis
 from t2t.inference.output_format import OutputOptions, format_record
 from t2t.io import audio, files
 from t2t.io.progress import track

@@ -17,7 +17,8 @@ from t2t.inference import limits, source_prefix
 from t2t.inference.decode_hparams import decode_hparams
 from t2t.inference.encoding import Encoding
 from t2t.inference.engine import Request
-from t2t.inference.loaded_model import NO_OUTPUT, Hypothesis, LoadedModel
+from t2t.inference.hypotheses import NO_OUTPUT, Hypothesis
+from t2t.inference.loaded_model import LoadedModel
 from t2t.io import audio
 from t2t.io.audio import Recording
 from t2t.io.progress import track
@@ -38,6 +39,7 @@ class Transcriber(LoadedModel):
     """`decode`, `nbest` and `score` take recordings in place of input texts."""
 
     purpose = "transcribes speech"
+    searches = True
 
     def __init__(self, experiment: Experiment, engine: SpeechEngine, step: int) -> None:
         super().__init__(experiment, engine, step)
@@ -54,6 +56,7 @@ class Transcriber(LoadedModel):
         self, inputs: Iterable[Recording], *, prefixes: Iterable[str] | None = None, **options: Any
     ) -> list[list[Hypothesis]]:
         settings = decode_hparams("", self.defaults, **{"return_beams": True, **options})
+        self.check(settings)
         recordings = _listed(inputs)
         starts = None if prefixes is None else _listed(prefixes)
         if starts is not None and len(starts) != len(recordings):

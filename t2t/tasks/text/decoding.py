@@ -89,8 +89,8 @@ def decode_split(
         results = model.decode_ids(sources, options)
         texts = [model.text(ids, options, side) for ids in sources]
         targets = [model.text(one["targets"], options) for one in examples]
-        if model.prints_words(options):
-            targets = list(map(model.with_words, targets, texts))
+        if model.writer.prints_words(options):
+            targets = list(map(model.writer.with_words, targets, texts))
     texts = [records.flat(text, options.delimiter) for text in texts]
     columns = {
         "inputs": texts,
