@@ -70,6 +70,7 @@ class Attention(Layer):
         self.merge = linear(value_width, width, "output")
         self.dropout = dropout
         self.relative = relative
+        self.hard_k = 0  # Above 0, only the keys that outweigh the kth strongest are read.
 
     def remember(self, source: Tensor) -> Features:
         """Returns the keys and values of `source`, [batch, heads, length, depth]."""
@@ -110,7 +111,7 @@ class Attention(Layer):
         queries = self._split_heads(self.query(x) * self.scale)
         drops = training and self.dropout.rate
         context = None
-        if not (drops or self.relative or _record.get(None) is not None):
+        if not (drops or self.relative or self.hard_k or _record.get(None) is not None):
             context = backend.fused_attention(queries, memory["keys"], memory["values"], bias)
         if context is None:
             context = self._attend_in_steps(queries, memory, bias, index, training)
@@ -134,6 +135,8 @@ class Attention(Layer):
     def _attention_weights(self, logits: Tensor, training: bool) -> Tensor:
         # Keras's softmax warns of a single key, which a class label or an empty text has.
         weights = ops.exp(ops.log_softmax(logits)) if logits.shape[-1] == 1 else ops.softmax(logits)
+        if self.hard_k:
+            weights = _hardened(weights, self.hard_k)
         if (record := _record.get(None)) is not None:
             record.setdefault(self.role, []).append(weights)
         return self.dropout(ops.cast(weights, self.compute_dtype), training=training)
@@ -142,3 +145,12 @@ class Attention(Layer):
         """[batch, length, heads * depth] to [batch, heads, length, depth]."""
         batch, length, width = ops.shape(x)
         return ops.swapaxes(ops.reshape(x, (batch, length, self.heads, width // self.heads)), 1, 2)
+
+
+def _hardened(weights: Tensor, k: int) -> Tensor:
+    """Keeps what each weight exceeds the kth largest by, and normalises. Equal ones count once."""
+    rest = ops.stop_gradient(weights)
+    for _ in range(k - 1):
+        rest = ops.where(rest < ops.max(rest, axis=-1, keepdims=True), rest, 0.0)
+    excess = ops.relu(weights - ops.max(rest, axis=-1, keepdims=True))
+    return excess / ops.maximum(ops.sum(excess, axis=-1, keepdims=True), 1e-6)

@@ -18,7 +18,7 @@ from t2t.models.family import Family
 Tensors = dict[str, np.ndarray]
 
 _STACK = r"body/(?P<side>encoder|decoder)/"
-_PART = _STACK + r"(?P<layer>layer_\d+)/(?P<part>self_attention|encdec_attention|ffn)/"
+_PART = _STACK + r"(?P<layer>\w*layer_\d+)/(?P<part>\w+)/"
 _ATTENTION = _PART + "multihead_attention/"
 _NORM = r"layer_norm/layer_norm_(?P<kind>scale|bias)"
 _KIND = "/(?P<kind>kernel|bias)"
