@@ -16,9 +16,10 @@ import zlib
 import make_oracle_fixtures as oracle
 import numpy as np
 import tensorflow.compat.v1 as tf
-from tensor2tensor import models  # noqa: F401
 from tensor2tensor.data_generators import problem_hparams
 from tensor2tensor.utils import hparam, registry
+
+from tensor2tensor import models  # noqa: F401
 
 PAIR, TEXT, LABEL = {"inputs": 9, "targets": 9}, {"targets": 9}, {"inputs": 9, "targets": 3}
 LSTM = "hidden_size=3,"
@@ -111,7 +112,8 @@ def record(case, folder, random):
             return session.run(wanted, {slots[side]: rows for side, rows in given.items()})
 
         alone = [oracle.rounded(run(-nats, one)[0]) for one in examples]
-        together = [oracle.rounded(row[: len(one)]) for row, one in zip(run(-nats, batch), alone)]
+        rows = run(-nats, batch)
+        together = [oracle.rounded(rows[n, : len(one)]) for n, one in enumerate(alone)]
         found = {"alone": alone, "together": together}
         if "act_loss" in losses:
             found["act_loss"] = [float(run(losses["act_loss"], one)) for one in examples]

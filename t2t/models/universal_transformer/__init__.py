@@ -31,8 +31,8 @@ _OWN_WEIGHTS = {
     r"\w+/dense(?:_1)?/kernel": "signals/projection/kernel",
     r"act/sigmoid_activation_for_pondering/dense/(\w+)": r"recurrence/halting/\1",
     r"(?:gru/gru|lstm/lstm|highway|skip)/(\w+)/(kernel|bias)": r"recurrence/\1/\2",
-    r"\w+/layer_prepostprocess" + _NORM: r"recurrence/processing_0/norm/\1",
-    r"\w+/layer_prepostprocess_(\d)" + _NORM: r"recurrence/processing_\1/norm/\2",
+    r"\w+/layer_prepostprocess" + _NORM: r"recurrence/pre_0/norm/\1",
+    r"\w+/layer_prepostprocess_(\d)" + _NORM: r"recurrence/pre_\1/norm/\2",
     r"\w+/" + _CONVOLUTION: r"\1/feed_forward/network/conv_\2/\3",
     r"\w+/ffn/sepconv_relu_sepconv/conv([12])_single/(\w+)": (
         r"layer_0/feed_forward/network/conv_\1/\2"

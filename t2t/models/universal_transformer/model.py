@@ -20,7 +20,7 @@ from t2t.tensors import Features, Tensor
 
 @registry.register_model
 class UniversalTransformer(Transformer):
-    """A Transformer that repeats one block, a fixed number of times or until each position halts."""
+    """A Transformer that repeats one block, for a fixed number of steps or until it halts."""
 
     make_stack = staticmethod(build_stack)
     reads_prefix = False

@@ -224,4 +224,4 @@ RECURRENCES: dict[str, type[Recurrence]] = {
 
 def _processings(hparams: HParams, count: int) -> list[Processing]:
     steps = hparams.layer_preprocess_sequence
-    return [build_processing(hparams, steps, f"processing_{number}") for number in range(count)]
+    return [build_processing(hparams, steps, f"pre_{number}") for number in range(count)]
