@@ -113,6 +113,16 @@ def test_training_reaches_every_weight(mechanism):
     assert [name for name, one in gradients.items() if not 0 < np.abs(one).max() < np.inf] == []
 
 
+@pytest.mark.full
+@pytest.mark.parametrize("name", MECHANISMS)
+def test_16_bits_give_nearly_the_same_probabilities(name):
+    model_name, hparams_set, changes, task = MECHANISMS[name]
+    batch = dict.fromkeys(task.modalities, padded(INPUTS))
+    exact = build(*MECHANISMS[name])
+    rounded = build(model_name, hparams_set, f"activation_dtype=float16,{changes}", task)
+    assert 0 < np.abs(log_probs(rounded, batch) - log_probs(exact, batch)).max() < 0.05
+
+
 def examples(task, random):
     """Two symbols, to be reversed or to be labelled by the first of them."""
     symbols = random.integers(2, 6, (32, 2), dtype="int32")

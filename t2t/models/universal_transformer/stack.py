@@ -97,7 +97,7 @@ class UniversalStack(TransformerStack):
                 own[f"halting_{step}"] = ops.zeros((rows, 0, 1), "float32")
         return [*(self.blocks[number].empty_cache(rows) for number in uses), own]
 
-    def call(  # type: ignore[override]
+    def call(
         self,
         x: Tensor,
         positions: Tensor,
@@ -116,6 +116,9 @@ class UniversalStack(TransformerStack):
             x = full(x) + full(self.positions(positions))
         if record.widths:  # Tensor2Tensor's steps counted through all examples of a packed row.
             positions = ops.arange(ops.shape(x)[1])
+            # Its relative attention counted the padding as length. This bias masks, but counts.
+            floor = ops.where(visible[:, None] > 0, MASKED_LOGIT / 4, MASKED_LOGIT)
+            arguments["bias"] = ops.maximum(arguments["bias"], floor)
 
         def run_blocks(x: Tensor, numbers: range = self.shared) -> Tensor:
             x = ops.cast(x, self.compute_dtype)
@@ -156,15 +159,15 @@ class UniversalStack(TransformerStack):
             record.costs[self.feature] = cost
         return self.final(run_unshared(x, self.after), training=training), [*new, own]
 
-    def _extent(self, x: Tensor, arguments: Features, width: Tensor) -> tuple[Tensor, Tensor]:
+    def _extent(self, x: Tensor, arguments: dict[str, Any], width: Tensor) -> tuple[Tensor, Tensor]:
         """Returns 1 for what each position may see, [batch, queries, keys], and its input's length.
 
         A decoder takes its input's length because its own is unknown until it ends.
         """
         if width is not None:
             return full(ops.arange(ops.shape(x)[1]) < width)[None, None], width
-        biases = arguments["bias"], arguments.get("memory_bias", arguments["bias"])
-        visible, inputs = (bias[:, 0] > MASKED_LOGIT / 2 for bias in biases)
+        names = "bias", "memory_bias" if "memory_bias" in arguments else "bias"
+        visible, inputs = (arguments[name][:, 0] > MASKED_LOGIT / 2 for name in names)
         lengths = ops.sum(ops.cast(inputs, "int32"), axis=-1)
         beams = ops.shape(x)[0] // ops.shape(lengths)[0]
         return full(visible), ops.repeat(lengths, beams, axis=0)
