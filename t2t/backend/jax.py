@@ -179,6 +179,10 @@ def scan(
     return jax.lax.scan(lambda old, index: body(index, old), state, jnp.arange(count))[1]
 
 
+def unroll(step: Callable[[Any, Any], Any], state: Any, inputs: Any) -> Any:
+    return jax.lax.scan(lambda old, x: (step(old, x),) * 2, state, inputs)[1]
+
+
 def ensure_shape(x: Tensor, shape: Sequence[int | None]) -> Tensor:
     return x
 

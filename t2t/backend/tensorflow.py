@@ -208,6 +208,14 @@ def scan(
     return tf.nest.map_structure(lambda array: array.stack(), arrays)
 
 
+def unroll(step: Callable[[Any, Any], Any], state: Any, inputs: Any) -> Any:
+    """Repeats `state = step(state, inputs[n])`, and returns all states, stacked on a first axis.
+
+    Both are nests. Unlike `scan`, it has a gradient under XLA.
+    """
+    return tf.scan(step, inputs, state)
+
+
 def ensure_shape(x: Tensor, shape: Sequence[int | None]) -> Tensor:
     """Tells a graph the sizes that it could not infer."""
     return tf.ensure_shape(x, shape)

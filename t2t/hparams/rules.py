@@ -110,7 +110,7 @@ def check_hparams(hparams: HParams, family: "Family") -> None:
         if key in values:
             bound.check(key, values[key])
     try:
-        if "num_heads" not in family.inert:
+        if "num_heads" not in family.inert and "filter_size" in hparams:
             _check_transformer(hparams)
         for check in family.checks:
             check(hparams)

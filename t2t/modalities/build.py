@@ -16,7 +16,7 @@ _SYMBOLS = {
 
 
 def build_modalities(task: Task, hparams: HParams, pooled_width: int = 0) -> dict[str, Modality]:
-    """A classifier reads vectors of `pooled_width`, or of `hidden_size` if that is 0."""
+    """A classifier or an untied softmax reads `pooled_width` values, or else `hidden_size`."""
     width = hparams.hidden_size
     scale = width**0.5 if hparams.multiply_embedding_mode == "sqrt_depth" else 1.0
     sizes = {name: task.table_size(name, hparams.vocab_divisor) for name in task.vocab_sizes}
@@ -32,7 +32,8 @@ def build_modalities(task: Task, hparams: HParams, pooled_width: int = 0) -> dic
             if tied or hparams.shared_embedding:
                 shared[sizes[name]] = embedding
             has_softmax = name == "targets" and not tied
-            softmax = SymbolTable(sizes[name], width, name="softmax") if has_softmax else None
+            shape = sizes[name], pooled_width or width
+            softmax = SymbolTable(*shape, name="softmax") if has_softmax else None
             dropout = hparams.symbol_dropout
             modalities[name] = _SYMBOLS[kind](embedding, softmax, scale, dropout, name=name)
         elif kind == ModalityType.CLASS_LABEL and name == "targets":

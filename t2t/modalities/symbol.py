@@ -39,7 +39,7 @@ class SymbolModality(Modality):
         name: str,
     ) -> None:
         super().__init__(name=name)
-        self.width = embedding.table.shape[1]
+        self.width = (softmax or embedding).table.shape[1]
         self.embedding = embedding
         self.softmax = softmax
         self.scale = scale

@@ -36,6 +36,9 @@ class Case:
 
 
 _TEXT = "hidden_size=8,filter_size=12,num_heads=2,num_hidden_layers=1,batch_size=64"
+_UNIVERSAL = "hidden_size=8,filter_size=12,num_heads=2,batch_size=64"
+_LSTM = "hidden_size=8,num_hidden_layers=1,batch_size=64"
+_LSTM_ATTENTION = f"{_LSTM},attention_layer_size=6"
 _PIXELS = "hidden_size=8,filter_size=8,num_heads=2,batch_size=2"
 _FLOW = "batch_size=2,n_levels=2,depth=1,coupling_width=4,init_batch_size=4"
 _FRAMES = (
@@ -55,6 +58,11 @@ CASES = {
         "labeled_text", "bert_tiny", f"{_TEXT},max_positions=40,max_length=39", "wordpiece"
     ),
     "cycle_gan": Case("parallel_text", "cycle_gan_cipher", "hidden_size=8,batch_size=64"),
+    "evolved_transformer": Case(
+        "parallel_text",
+        "evolved_transformer_base",
+        "hidden_size=8,num_heads=2,num_encoder_layers=1,num_decoder_layers=1,batch_size=64",
+    ),
     "glow": Case("image_folder_rev", "glow_tiny", _FLOW),
     "gpt2": Case("plain_text", "gpt2_small", f"{_TEXT},max_positions=40,max_length=40"),
     "imagetransformer": Case(
@@ -65,6 +73,13 @@ CASES = {
         "imagetransformer_moe_tiny",
         f"{_PIXELS},num_hidden_layers=2,moe_hidden_sizes=6,moe_num_experts=3,block_length=16",
     ),
+    "lstm_encoder": Case("labeled_text", "lstm_seq2seq", _LSTM),
+    "lstm_seq2seq": Case("parallel_text", "lstm_seq2seq", _LSTM),
+    "lstm_seq2seq_attention": Case("parallel_text", "lstm_attention", _LSTM_ATTENTION),
+    "lstm_seq2seq_attention_bidirectional_encoder": Case(
+        "parallel_text", "lstm_luong_attention_multi", _LSTM_ATTENTION
+    ),
+    "lstm_seq2seq_bidirectional_encoder": Case("parallel_text", "lstm_seq2seq", _LSTM),
     "next_frame_basic_deterministic": Case(
         "video_folder", "next_frame_basic_deterministic_tiny", _FRAMES
     ),
@@ -102,6 +117,12 @@ CASES = {
         "parsing_icepahc", "transformer_parser_small", f"{_TEXT},num_encoder_layers=1"
     ),
     "transformer_revnet": Case("parallel_text", "transformer_revnet_multi30k", _TEXT),
+    "universal_transformer": Case(
+        "parallel_text", "adaptive_universal_transformer_tiny", f"{_UNIVERSAL},act_max_steps=2"
+    ),
+    "universal_transformer_encoder": Case(
+        "labeled_text", "universal_transformer_tiny", f"{_UNIVERSAL},num_rec_steps=2"
+    ),
     "xception": Case(
         "image_folder", "xception_tiny", "hidden_size=8,num_hidden_layers=1,dropout=0,batch_size=2"
     ),
