@@ -21,6 +21,13 @@ SHARED = Path(__file__).resolve().parents[2] / "shared"
 VARIANTS = (
     "imagetransformer_moe", "next_frame_basic_recurrent", "next_frame_basic_stochastic",
     "next_frame_basic_stochastic_discrete", "transformer_encoder", "transformer_revnet",
+    "lstm_seq2seq_attention_bidirectional_encoder", "transformer_parser",
+)  # fmt: skip
+# CI has no time for these on either back end. It runs their oracle tests and their invariants.
+FULL_ONLY = (
+    "evolved_transformer", "imagetransformer2d", "img2img_transformer", "lstm_encoder",
+    "lstm_seq2seq", "lstm_seq2seq_attention", "lstm_seq2seq_bidirectional_encoder", "shake_shake",
+    "transformer_regressor", "universal_transformer", "universal_transformer_encoder",
 )  # fmt: skip
 
 settings.register_profile("seeded", derandomize=True, deadline=None, database=None)
@@ -35,17 +42,21 @@ def pytest_collection_modifyitems(items):
     for item in items:
         if item.path.parent.name in ("conformance", "oracle") or _needs_jax(item):
             item.add_marker("jax")
-        if item.name == "test_a_model_conforms[transformer_regressor]":
-            item.add_marker("full")  # All but its last layer is transformer_encoder.
-        if runtime.backend() == "jax" and _repeats_slowly(item):
+        is_spared = runtime.backend() == "jax" and _repeats_slowly(item)
+        if is_spared or _battery_model(item) in FULL_ONLY:
             item.add_marker("full")
 
 
 def _repeats_slowly(item):
     """Whether it is a slow test that CI runs on TensorFlow, and can spare on JAX."""
     if item.path.parent.name == "conformance":
-        return getattr(item, "callspec", None) and item.callspec.params["name"] in VARIANTS
+        return _battery_model(item) in VARIANTS
     return item.get_closest_marker("slow") and not _needs_jax(item)
+
+
+def _battery_model(item):
+    is_case = item.path.parent.name == "conformance" and hasattr(item, "callspec")
+    return is_case and item.callspec.params["name"]
 
 
 def _needs_jax(item):

@@ -83,8 +83,8 @@ def build_sublayers(
     residual = functools.partial(build_residual, hparams)
     role = "decoder" if causal else "encoder"
     return (
-        residual(_attention(hparams, role), "self_attention"),
-        residual(_attention(hparams, "cross", source_width), "cross_attention")
+        residual(build_attention(hparams, role), "self_attention"),
+        residual(build_attention(hparams, "cross", source_width), "cross_attention")
         if has_memory
         else None,
         residual(_feed_forward(hparams, causal), "feed_forward"),
@@ -141,7 +141,7 @@ def attention_widths(hparams: HParams) -> tuple[int, int]:
     )
 
 
-def _attention(hparams: HParams, role: str, source_width: int | None = None) -> Attention:
+def build_attention(hparams: HParams, role: str, source_width: int | None = None) -> Attention:
     dropout = Dropout(hparams.attention_dropout, _axes(hparams.attention_dropout_broadcast_dims))
     sizes = hparams.hidden_size, hparams.num_heads, *attention_widths(hparams)
     relative = None if role == "cross" else _relative_positions(hparams)

@@ -36,6 +36,9 @@ class Case:
 
 
 _TEXT = "hidden_size=8,filter_size=12,num_heads=2,num_hidden_layers=1,batch_size=64"
+_UNIVERSAL = "hidden_size=8,filter_size=12,num_heads=2,batch_size=64"
+_LSTM = "hidden_size=8,num_hidden_layers=1,batch_size=64"
+_LSTM_ATTENTION = f"{_LSTM},attention_layer_size=6"
 _PIXELS = "hidden_size=8,filter_size=8,num_heads=2,batch_size=2"
 _BLOCKS = f"{_PIXELS},num_decoder_layers=1,img_len=8,query_shape=[3,9],memory_flange=[2,4]"
 _FLOW = "batch_size=2,n_levels=2,depth=1,coupling_width=4,init_batch_size=4"
@@ -56,6 +59,11 @@ CASES = {
         "labeled_text", "bert_tiny", f"{_TEXT},max_positions=40,max_length=39", "wordpiece"
     ),
     "cycle_gan": Case("parallel_text", "cycle_gan_cipher", "hidden_size=8,batch_size=64"),
+    "evolved_transformer": Case(
+        "parallel_text",
+        "evolved_transformer_base",
+        "hidden_size=8,num_heads=2,num_encoder_layers=1,num_decoder_layers=1,batch_size=64",
+    ),
     "glow": Case("image_folder_rev", "glow_tiny", _FLOW),
     "gpt2": Case("plain_text", "gpt2_small", f"{_TEXT},max_positions=40,max_length=40"),
     "imagetransformer": Case(
@@ -70,6 +78,13 @@ CASES = {
     "img2img_transformer": Case(
         "img2img_folder", "img2img_transformer2d_tiny", f"{_BLOCKS},num_encoder_layers=1"
     ),
+    "lstm_encoder": Case("labeled_text", "lstm_seq2seq", _LSTM),
+    "lstm_seq2seq": Case("parallel_text", "lstm_seq2seq", _LSTM),
+    "lstm_seq2seq_attention": Case("parallel_text", "lstm_attention", _LSTM_ATTENTION),
+    "lstm_seq2seq_attention_bidirectional_encoder": Case(
+        "parallel_text", "lstm_luong_attention_multi", _LSTM_ATTENTION
+    ),
+    "lstm_seq2seq_bidirectional_encoder": Case("parallel_text", "lstm_seq2seq", _LSTM),
     "next_frame_basic_deterministic": Case(
         "video_folder", "next_frame_basic_deterministic_tiny", _FRAMES
     ),
@@ -111,6 +126,12 @@ CASES = {
     ),
     "transformer_regressor": Case("scored_text", "transformer_labels", _TEXT),
     "transformer_revnet": Case("parallel_text", "transformer_revnet_multi30k", _TEXT),
+    "universal_transformer": Case(
+        "parallel_text", "adaptive_universal_transformer_tiny", f"{_UNIVERSAL},act_max_steps=2"
+    ),
+    "universal_transformer_encoder": Case(
+        "labeled_text", "universal_transformer_tiny", f"{_UNIVERSAL},num_rec_steps=2"
+    ),
     "xception": Case(
         "image_folder", "xception_tiny", "hidden_size=8,num_hidden_layers=1,dropout=0,batch_size=2"
     ),

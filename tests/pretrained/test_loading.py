@@ -138,3 +138,15 @@ def test_the_real_t5_translates_as_in_transformers():
         source_prefix="translate English to German: ",
     )
     assert model.decode(["The house is wonderful."]) == ["Das Haus ist wunderbar."]
+    controls = {"no_repeat_ngram_size": 2, "repetition_penalty": 1.3, "min_length": 9}
+    assert model.decode(
+        ["A dog runs and runs and runs and runs.", "Yes."], beam_size=1, **controls
+    ) == [
+        "Ein Hund läuft und fährt und geht.",
+        "Ja. - (EN) Herr Präsident!",
+    ]
+    marked = ["Keep the <a href='x'>new <i>file</i></a>.", "Hello {0}, you have %d new messages."]
+    assert model.decode(marked) == [
+        "Behalten Sie die <a href='x'>neue <i>Datei</i></a>.",
+        "Hallo {0}, Sie haben %d neue Nachrichten.",
+    ]

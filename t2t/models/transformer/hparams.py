@@ -152,6 +152,11 @@ def transformer_small() -> HParams:
 
 
 @registry.register_hparams
+def transformer_teeny() -> HParams:
+    return transformer_base().replace(filter_size=128, hidden_size=128, num_heads=2)
+
+
+@registry.register_hparams
 def transformer_tiny() -> HParams:
     return transformer_base().replace(
         filter_size=512, hidden_size=128, num_heads=4, num_hidden_layers=2
