@@ -18,6 +18,10 @@ class MissingExtraError(UserError, ImportError):
     """An optional dependency is not installed."""
 
 
+class NoAttentionError(UserError):
+    """A model lacks the attention that was asked for."""
+
+
 def did_you_mean(name: str, known: Iterable[str], prefix: str = "") -> str:
     """Returns a sentence that suggests the nearest known names, after a space, or nothing."""
     nearest = difflib.get_close_matches(name, sorted(known), n=3, cutoff=0.6)

@@ -10,7 +10,7 @@ import numpy as np
 from rapidfuzz.distance import Levenshtein
 
 from t2t.checkpoints.experiment import Experiment
-from t2t.errors import UserError
+from t2t.errors import NoAttentionError, UserError
 from t2t.hparams import HParams
 from t2t.inference import batching, paragraphs, source_prefix
 from t2t.inference.encoding import Encoding
@@ -26,10 +26,6 @@ T = TypeVar("T")
 _TOKENS_PER_BATCH = 1024
 _ALL = slice(0, None)
 _SPACED_WORD = re.compile(r"\S+")
-
-
-class NoAttentionError(UserError):
-    pass
 
 
 class _Part(NamedTuple):

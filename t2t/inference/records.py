@@ -41,7 +41,12 @@ def is_stream(path: str) -> bool:
 
 def check_outputs(options: HParams, *others: str | None, path: str | None = None) -> None:
     """Refuses a `decode_to_file`, or `path`, that cannot be written or would replace an input."""
-    sources = [one for one in (options.decode_from_file, options.decode_reference, *others) if one]
+    given = (
+        options.decode_from_file,
+        options.decode_reference,
+        getattr(options.glossary, "path", ""),
+    )
+    sources = [one for one in (*given, *others) if one]
     if target := path or output_path(options):
         files.check_output(target, *sources, *(shard_of(one, options) for one in sources))
         if options.decode_reference and is_stream(target):

@@ -12,7 +12,7 @@ from keras import ops
 
 from t2t import backend
 from t2t.data_generators.task import Task
-from t2t.errors import UserError
+from t2t.errors import NoAttentionError, UserError
 from t2t.hparams import HParams
 from t2t.layers import attention, precision
 from t2t.modalities import custom
@@ -177,7 +177,7 @@ class Model(keras.Model, metaclass=_RestoresPolicy):
         with attention.recorded_weights() as record:
             self(features)
         if not record:
-            raise UserError(f"The model {self.name} has no attention to show.")
+            raise NoAttentionError(f"The model {self.name} has no attention to show.")
         return record
 
     def create_weights(self) -> None:

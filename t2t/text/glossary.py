@@ -23,6 +23,7 @@ class Glossary:
 
     tables: Sequence[Mapping[str, str]] = dataclasses.field(repr=False)
     is_per_line: bool = False  # Otherwise there is one table for all lines.
+    path: str = ""
 
     @classmethod
     def of(cls, given: Any) -> Self:
@@ -30,7 +31,8 @@ class Glossary:
         if isinstance(given, cls):
             return given
         if isinstance(given, str | os.PathLike):
-            return cls([read(files.user_path(given))] if given else [])
+            path = files.user_path(given) if given else ""
+            return cls([read(path)] if path else [], path=path)
         if isinstance(given, list) and all(isinstance(one, Mapping) for one in given):
             return cls(given, is_per_line=True)
         if not isinstance(given, Mapping):
@@ -101,9 +103,8 @@ def read(path: str) -> dict[str, str]:
     for number, line in enumerate(read_lines(path), 1):
         if not line.strip():
             continue
-        cells = [
-            _unquoted(cell.strip()) for cell in line.removeprefix("\ufeff").rstrip().split("\t")
-        ]
+        stripped = map(str.strip, line.removeprefix("\ufeff").split("\t"))
+        cells = [_unquoted(cell) for cell in stripped if cell]
         try:
             if len(cells) != 2:
                 raise UserError(

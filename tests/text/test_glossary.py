@@ -52,7 +52,7 @@ def test_a_file_as_a_spreadsheet_saves_it(encoding, tmp_path):
     [
         ("dog,Hund", "one tab"),
         ("dog\tHund\tnoun", "one tab"),
-        ("\tHund", "two texts"),
+        ("a" * 201 + "\tHund", "two texts"),
         ("side\tPartei", "two translations"),
     ],
 )

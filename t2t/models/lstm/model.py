@@ -6,7 +6,7 @@ from keras import ops
 
 from t2t import registry
 from t2t.data_generators.task import Task
-from t2t.errors import UserError
+from t2t.errors import NoAttentionError, UserError
 from t2t.hparams import HParams
 from t2t.modalities.build import build_modalities
 from t2t.modalities.modality import Modality
@@ -47,7 +47,7 @@ class LSTMSeq2seq(Model):
 
     def attention_weights(self, features: Features) -> dict[str, list[Tensor]]:
         if self.decoder.attention is None:
-            raise UserError(f"The model {self.name} has no attention to show.")
+            raise NoAttentionError(f"The model {self.name} has no attention to show.")
         states, memory = self._unroll(self.embed(features), training=False)
         return {
             "cross": [self.decoder.attention.token_weights(states["layers"][-1].hidden, memory)]
