@@ -21,7 +21,6 @@ from t2t.hparams import HParams
 from t2t.inference.ctranslate2_convert import MAX_POSITIONS, check_options
 from t2t.inference.encoding import Encoding
 from t2t.inference.engine import Request, ScoredIds, Search
-from t2t.inference.hypotheses import Hypothesis
 from t2t.inference.loaded_model import LoadedModel
 from t2t.io import files
 from t2t.text.text_encoder import EOS_ID, PAD_ID
@@ -262,12 +261,6 @@ class CTranslate2Model(LoadedModel):
         engine = CTranslate2Engine(folder, task.has_inputs, size, spare_workers, starts)
         super().__init__(experiment, engine, step)
         self.encoding = Encoding(experiment, MAX_POSITIONS - len(starts.target))
-
-    def decode_ids(
-        self, sources: Sequence[list[int]], options: HParams, *others: Any, **named: Any
-    ) -> list[list[Hypothesis]]:
-        check_options(options, self.experiment)
-        return super().decode_ids(sources, options, *others, **named)
 
     def check(self, options: HParams) -> None:
         super().check(options)

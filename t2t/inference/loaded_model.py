@@ -162,6 +162,7 @@ class LoadedModel:
 
         `texts` are the inputs as they were typed, which the vocabulary may not spell exactly.
         """
+        self.check(options)
         run, quiet = self.experiment, quiet or self.is_quiet
         forced = forced or [Prefix()] * len(sources)
         lines = lines or range(len(sources))

@@ -94,7 +94,6 @@ class TextDecoder:
                 model.is_quiet = True
             for group in [[job] for job in jobs] if is_seeded else [jobs]:
                 options.glossary = glossary.Glossary.of([job.terms for job in group])
-                model.check(options)
                 texts, prefixes = [job.text for job in group], [job.prefix for job in group]
                 found += model.decode_texts(texts, prefixes, options)
             return [self._row(*pair, count) for pair in zip(jobs, found, strict=True)]
