@@ -125,6 +125,8 @@ class Segment:
             text = text.lstrip(" ")
         if self._needs_space and not self.has_stand_ins and re.match(r"[.,](\s|$)", text):
             self.bare = self.bare.removesuffix(" ")
+            end = len(self.bare)
+            self.spans = {one: (min(a, end), min(b, end)) for one, (a, b) in self.spans.items()}
         if text:
             would_join = re.fullmatch(f"{LETTER}{{2}}", self.bare[-1:] + text[0])
             self.bare += " " * bool(self._needs_space and would_join) + text

@@ -182,7 +182,7 @@ def test_a_test_set_in_xml_is_read_as_its_segments(decode, tmp_path):
     assert decode(f"--decode_from_file={tmp_path / 'in.xml'}").out == "dog red\nsits cat\n"
 
 
-@pytest.mark.parametrize("name", ["length_penalty", "min_length", "save_image", "blocksize"])
+@pytest.mark.parametrize("name", ["length_penalty", "min_length_rate", "save_image", "blocksize"])
 def test_a_decode_hparam_without_effect_is_never_suggested(decode, name):
     message = decode(f"--decode_hparams={name}=1", status=2).err
     assert not any(

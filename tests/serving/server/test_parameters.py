@@ -34,10 +34,13 @@ def test_a_request_gets_what_the_decoder_gives(format, make_export, serve):
     ]
     assert outputs(server, prefix="g ") == model.decode(TEXTS, prefixes=["g "] * 3)
 
+    starts = model.decode(TEXTS, prefixes=["g "] * 3, beam_size=1)
     asked = request(TEXTS)
-    asked.inputs["parameters"].CopyFrom(tf.make_tensor_proto(json.dumps({"beam_size": 1})))
+    asked.inputs["parameters"].CopyFrom(
+        tf.make_tensor_proto(json.dumps({"beam_size": 1, "prefix": "g "}))
+    )
     greedy = [one.decode() for one in stub(server).Predict(asked).outputs["outputs"].string_val]
-    assert greedy == model.decode(TEXTS, beam_size=1) != model.decode(TEXTS)
+    assert greedy == starts != model.decode(TEXTS, prefixes=["g "] * 3)
 
     mixed = ["a b", "a <i>b</i> {0}", "www.x.org"]
     assert server.texts(*mixed) == model.decode(mixed)

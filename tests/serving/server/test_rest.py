@@ -77,7 +77,7 @@ def test_an_answer_is_not_padded_to_its_batch_mates(serve, export, until):
         (b'{"instances": [%s]}' % (b"9" * 5000), 400, "JSON Parse error"),
         (b"[]", 400, 'either "instances" or "inputs"'),
         ({"instances": [], "inputs": []}, 400, 'either "instances" or "inputs"'),
-        (text("a") | {"beam_size": 1}, 400, "not 'beam_size'. A request cannot change the search"),
+        (text("a") | {"beam_size": 1}, 400, "not 'beam_size'. It goes into"),
         (text("a") | {"parameters": {"temperature": 1}}, 400, "not 'temperature'"),
         (text("a") | {"parameters": "beam_size=1"}, 400, "must be an object"),
         (text("a") | {"parameters": {"signature_name": "other"}}, 400, "two different signatures"),
