@@ -30,7 +30,6 @@ __all__ = [
 ]
 
 _EXAMPLES_PER_BATCH = 32
-_SHUFFLED_RECORDS = 10_000
 
 
 class Problem:
@@ -297,7 +296,7 @@ class Problem:
             random.shuffle(paths)
         corpora = self.weighted_corpora(folder) if mode == split == DatasetSplit.TRAIN else []
         if corpora and shard is None:
-            records = _drawn_by_weight(corpora, paths, random.getrandbits(31) * is_shuffled)
+            records = tensors.drawn_by_weight(corpora, paths, random.getrandbits(31) * is_shuffled)
         else:
             records = tensors.records(paths)
         examples = records.map(self.decode_example, num_threads)
@@ -350,27 +349,6 @@ class InputFunction:
         return examples.padded_batch(_EXAMPLES_PER_BATCH).map(
             lambda batch: {renamed.get(name, name): value for name, value in batch.items()}
         )
-
-
-def _drawn_by_weight(
-    corpora: Sequence[manifest.WeightedCorpus], paths: Sequence[str], seed: int
-) -> Any:
-    """Returns as many records as `paths` hold, with each corpus's share of them."""
-    import tensorflow as tf
-
-    endless, weights, total = [], [], 0
-    for corpus in corpora:
-        if corpus.weight and (own := [path for path in paths if path in corpus.shards]):
-            shards = tensors.local_paths(own).shuffle(len(own), seed)
-            records = shards.flat_map(tf.data.TFRecordDataset).shuffle(_SHUFFLED_RECORDS, seed)
-            endless.append(records.repeat())
-            weights.append(float(corpus.weight))
-            total += sum(corpus.shards[path] for path in own)
-    if not endless:
-        return tensors.records([])
-    return tf.data.Dataset.sample_from_datasets(
-        endless, weights, seed, rerandomize_each_iteration=True
-    ).take(total)
 
 
 class MissingHookError(UserError, NotImplementedError):

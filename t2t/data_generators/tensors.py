@@ -4,6 +4,7 @@ from collections.abc import Mapping, Sequence
 from typing import Any, NamedTuple
 
 from t2t.data_generators import array_ops
+from t2t.data_generators.engine.manifest import WeightedCorpus
 from t2t.errors import UserError
 from t2t.hparams import HParams
 from t2t.io import files
@@ -39,11 +40,33 @@ class AsStored:
         return value.values if isinstance(value, tf.SparseTensor) else value
 
 
+_SHUFFLED_RECORDS = 10_000
+
+
 def records(paths: Sequence[str], compression: str | None = None) -> Any:
     """Returns the files' records in order."""
     import tensorflow as tf
 
     return tf.data.TFRecordDataset(local_paths(paths), compression)
+
+
+def drawn_by_weight(corpora: Sequence[WeightedCorpus], paths: Sequence[str], seed: int) -> Any:
+    """Returns as many records as `paths` hold, with each corpus's share of them."""
+    import tensorflow as tf
+
+    endless, weights, total = [], [], 0
+    for corpus in corpora:
+        if corpus.weight and (own := [path for path in paths if path in corpus.shards]):
+            shards = local_paths(own).shuffle(len(own), seed)
+            records = shards.flat_map(tf.data.TFRecordDataset).shuffle(_SHUFFLED_RECORDS, seed)
+            endless.append(records.repeat())
+            weights.append(float(corpus.weight))
+            total += sum(corpus.shards[path] for path in own)
+    if not endless:
+        return records([])
+    return tf.data.Dataset.sample_from_datasets(
+        endless, weights, seed, rerandomize_each_iteration=True
+    ).take(total)
 
 
 def local_paths(paths: Sequence[str]) -> Any:

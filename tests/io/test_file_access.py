@@ -45,6 +45,10 @@ LOCAL = {
     "compat/usr_dir.py": "code",
     "compat/old_code.py": "code",
     "compat/__main__.py": "code",
+    "bin/usr_flags.py": "code",
+    "data_generators/engine/staging.py": "the folders around a local data_dir",
+    "data_generators/image_sources.py": "open streams",
+    "data_generators/datasets/imagenet_sources.py": "bytes in memory",
     "bin/command.py": "the null device",
     "runtime.py": "standard error",
 }

@@ -161,7 +161,9 @@ def test_the_problems_without_a_dev_set_of_their_own_say_so():
 
     starts = ("image_cifar", "image_mnist", "image_fashion", "sentiment_imdb", "languagemodel_lm1b")
     for name in registry.list_problems():
-        is_expected = name.startswith((*starts, "translate_enid")) and not name.endswith("_tune")
+        is_expected = name.startswith(
+            (*starts, "babi_qa", "img2img_cifar", "translate_enid")
+        ) and not name.endswith("_tune")
         assert is_declared(name) == is_expected, name
 
 

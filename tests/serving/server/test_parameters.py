@@ -25,7 +25,7 @@ def outputs(server, **parameters):
 
 @pytest.mark.parametrize("format", FORMATS)
 def test_a_request_gets_what_the_decoder_gives(format, make_export, serve):
-    export = make_export(format, {"inputs": WORDS, "targets": WORDS})
+    export = make_export(format, {"inputs": WORDS, "targets": WORDS}, min_length=4)
     server, model = serve(export, grpc=True), t2t.load(export)
     starts = ["g ", "", "a b "]
     best = model.nbest(TEXTS, prefixes=starts)
@@ -43,7 +43,7 @@ def test_a_request_gets_what_the_decoder_gives(format, make_export, serve):
     assert greedy == starts != model.decode(TEXTS, prefixes=["g "] * 3)
 
     mixed = ["a b", "a <i>b</i> {0}", "www.x.org"]
-    assert server.texts(*mixed) == model.decode(mixed)
+    assert server.texts(*mixed) == model.decode(mixed) and len(server.texts("a")[0].split()) >= 4
     assert [one in model.decode(mixed)[1] for one in ("<i>", "</i>", "{0}")] == [True] * 3
     example = serialize({"inputs": WORDS.encode("a {0} b"), "batch_prediction_key": [7]})
     _, answer = server.predict({"instances": [{"b64": base64.b64encode(example).decode()}]})
