@@ -10,6 +10,8 @@ from t2t.hparams import HParams
 from t2t.io import files
 from t2t.tensors import Features
 
+_SHUFFLED_RECORDS = 10_000
+
 
 class Shuffle(NamedTuple):
     """How training shuffles the examples of some shards."""
@@ -38,9 +40,6 @@ class AsStored:
         # The values of a sparse vector that was parsed from one example are the whole vector.
         value = parsed[self._name]
         return value.values if isinstance(value, tf.SparseTensor) else value
-
-
-_SHUFFLED_RECORDS = 10_000
 
 
 def records(paths: Sequence[str], compression: str | None = None) -> Any:

@@ -39,10 +39,10 @@ def translates(run: Experiment, prefix: str = "") -> bool:
     name = registry.parse_problem_name(run.problem_name).base_name
     if not rewrites_text(run) or parses(run):
         return False
-    if run.is_as_published:
-        return reads_sentences(run, prefix)
     if name.startswith("translate") or prefix.lower().startswith("translate"):
         return True
+    if run.is_as_published:
+        return reads_sentences(run, prefix)
     is_named_task = name in registry_index.PROBLEMS and name != "parallel_text"
     if is_named_task or _DOCUMENT_PROBLEM.search(f"{name} {prefix.lower()}"):
         return False
