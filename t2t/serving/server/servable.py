@@ -77,7 +77,9 @@ class Servable:
             )
         return self.signatures[name]
 
-    def split(self, name: str, inputs: Tensors, parameters: Mapping[str, Any]) -> list[Input]:
+    def split(
+        self, name: str, inputs: Tensors, parameters: Mapping[str, Any] | None = None
+    ) -> list[Input]:
         specs = self.signature(name).inputs
         count = self._count(specs, inputs)
         takes_strings = list(specs) == ["input"] and inputs["input"].dtype.hasobject
