@@ -70,6 +70,8 @@ class Paragraph:
 
         Scores add up. Of beams, these are the best combinations. Of samples, each is used once.
         """
+        if len(outputs) == 1:
+            return [self._joined((one, ())) for one in outputs[0]]
         count = max(map(len, outputs))
         # A path is (its last hypothesis, the path before), so that all steps cost alike.
         best: list[tuple[tuple, float]] = [((), 0.0)] * (count if are_samples else 1)
@@ -82,8 +84,6 @@ class Paragraph:
                 pairs = [(start, one) for start in best for one in hypotheses]
             longer = [((one, path), total + one[1]) for (path, total), one in pairs]
             best = sorted(longer, key=lambda one: -one[1])[:count]
-        if len(outputs) == 1:  # An output that was cut stays behind those that ended.
-            best = [((one, ()), 0.0) for one in outputs[0]]
         return [self._joined(path) for path, _ in best]
 
     def _joined(self, path: tuple) -> Hypothesis:

@@ -53,7 +53,11 @@ def search_batch(
         max_steps += numbers["forced"].shape[1]
     prompts = {} if models[0].task.has_inputs else features
     members = _constraints(search, prompts, numbers, forced, loop.steps_of(limits, max_steps))
-    common = {"max_steps": max_steps, "constraints": Constraints(list(members)), "forced": forced}
+    common = {
+        "max_steps": max_steps,
+        "constraints": Constraints(list(members)),
+        "forced": numbers.get("forced_lengths"),
+    }
     with contextlib.ExitStack() as stack:
         for model in models:
             stack.enter_context(model.modalities["targets"].decoding_scope())

@@ -47,7 +47,7 @@ def beam_search(
     state = {
         "limits": limits,
         "prefix_lengths": prefix_lengths,
-        "forced": 0 * limits if forced is None else forced,
+        **({} if forced is None else {"forced": forced}),
         "open_ids": sequences,
         # All beams start alike, so only one of them may branch.
         "open_log_probs": beams + ops.array([0.0] + [_ABSENT] * (beam_size - 1), "float32"),
@@ -64,7 +64,9 @@ def beam_search(
         # At most `beam_size` candidates are an EOS, so twice as many always refill the beam.
         log_probs, parents, tokens, may_stop = _extensions(state, logits, constraints)
         ids = loop.with_token(gather_rows(state["open_ids"], parents), tokens, step)
-        ends = (tokens == eos_id) & (step >= state["forced"])[:, None]
+        ends = tokens == eos_id
+        if forced is not None:
+            ends &= (step >= state["forced"])[:, None]
         at_limit = step + 1 >= state["limits"]
 
         scores = log_probs / length_penalty(state["prefix_lengths"] + step + 1, alpha)[:, None]

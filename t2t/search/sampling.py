@@ -62,14 +62,14 @@ def sample(
         "ids": ops.zeros((batch, steps), "int32"),
         "lengths": ops.zeros((batch,), "int32"),
         "scores": ops.zeros((batch,), "float32"),
-        "forced": 0 * limits if forced is None else forced,
+        **({} if forced is None else {"forced": forced}),
         **constraints.start(1),
     }
     if sampler is not None:
         state["uniforms"] = sampler.uniforms
 
     def choose(state: Features, logits: Tensor, step: Tensor) -> loop.Choice:
-        own_steps = step - state["forced"]
+        own_steps = step if forced is None else step - state["forced"]
         if sampler is None and not constraints:
             log_probs, tokens = (values[:, 0] for values in likeliest(logits, 1))
         else:
@@ -79,7 +79,8 @@ def sample(
             if sampler is None:
                 tokens = ops.cast(ops.argmax(scores, axis=1), "int32")
             else:
-                column = ops.clip(own_steps, 0, ops.shape(state["uniforms"])[1] - 1)
+                last = ops.shape(state["uniforms"])[1] - 1
+                column = ops.zeros_like(state["limits"]) + ops.clip(own_steps, 0, last)
                 tokens = sampler.draw(scores, gather_rows(state["uniforms"], column))
             log_probs = ops.where(own_steps < 0, 0.0, gather_rows(ops.log_softmax(logits), tokens))
         state = state | {

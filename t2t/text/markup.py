@@ -34,6 +34,10 @@ def find(text: str) -> Iterator[re.Match[str]]:
     return _MARKUP.finditer(text if _MAY_HOLD_MARKUP.search(text) else "")
 
 
+def removed(text: str) -> str:
+    return _MARKUP.sub("", text) if _MAY_HOLD_MARKUP.search(text) else text
+
+
 def usual(texts: Sequence[str]) -> list[str]:
     """Returns the kinds of markup that are usual in texts, and usual lone tags such as `<unk>`."""
     counts: collections.Counter[str] = collections.Counter()

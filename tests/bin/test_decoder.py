@@ -114,7 +114,7 @@ def test_alignments_follow_each_output_and_its_score(decode, source):
     fields = beams.out.splitlines()[0].split("\t")
     assert (len(fields), fields[2]) == (6, "0-2 1-1 2-0")
     assert len(fields[5].split()) == len(fields[3].split())
-    assert "CTranslate2 does not" in decode(*flags, "--engine=ctranslate2", status=2).err
+    assert decode(*flags, "--engine=ctranslate2").out.startswith("runs dog red\t0-2 1-1 2-0\n")
     assert "has 1 layers" in decode(flags[0], flags[1] + ",alignment_layer=2", status=2).err
 
 

@@ -16,7 +16,7 @@ from t2t.data_generators import vocabularies
 from t2t.errors import UserError
 from t2t.io import files, hub, lines
 from t2t.io.progress import track
-from t2t.text import hub_tokenizers, pretrained_vocabulary
+from t2t.text import hub_tokenizers, markup, pretrained_vocabulary
 from t2t.text.pretrained_encoder import EXTENSION as PRETRAINED
 from t2t.text.pretrained_encoder import PretrainedEncoder
 from t2t.text.sentencepiece_encoder import SentencePieceEncoder
@@ -148,7 +148,7 @@ def check_coverage(encoder: Any, texts: Iterable[str], side: str) -> None:
         return
     letters = collections.Counter[str]()
     for text in itertools.islice(texts, _TEXTS_TO_CHECK):
-        letters.update(text)
+        letters.update(markup.removed(text))  # Decoding copies markup around the model.
     lost = {one: n for one, n in letters.most_common() if encoder.unknown_id in encoder.encode(one)}
     share, shown = sum(lost.values()) / max(letters.total(), 1), " ".join(list(lost)[:12])
     if share > _MAX_UNKNOWN_SHARE:
