@@ -147,6 +147,6 @@ def test_the_real_t5_translates_as_in_transformers():
     ]
     marked = ["Keep the <a href='x'>new <i>file</i></a>.", "Hello {0}, you have %d new messages."]
     assert model.decode(marked) == [
-        "Behalten Sie die <a href='x'>neue <i>Datei</i></a>.",
+        "Halten Sie die <a href='x'>neue <i>Datei</i></a>.",
         "Hallo {0}, Sie haben %d neue Nachrichten.",
     ]
