@@ -10,6 +10,8 @@ from t2t.text import trees
 from t2t.text.text_encoder import NUM_RESERVED_TOKENS
 from t2t.text.token_encoder import TokenTextEncoder
 
+SHORTEST_TREE = 3  # Beside a tag for each word: the two tokens of its root, and an EOS.
+
 
 class Labels(NamedTuple):
     """Empty unless each label of a flat tree is one token. Other trees are mended afterwards."""
@@ -32,6 +34,7 @@ class Labels(NamedTuple):
 
 
 def with_room(request: Request, sentence: str) -> Request:
-    """The shortest tree has a tag for each word, the two tokens of its root, and an EOS."""
     words = len(sentence.split())
-    return dataclasses.replace(request, words=words, limit=max(request.limit, words + 3))
+    return dataclasses.replace(
+        request, words=words, limit=max(request.limit, words + SHORTEST_TREE)
+    )

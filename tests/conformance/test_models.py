@@ -160,4 +160,4 @@ def answers(model):
     if model.experiment.task.shapes:
         files = [images.to_png(one[:8, :8]) for one in PIXELS]
         return model.decode(files), asking("image", files)
-    return model.decode(TEXTS, beam_size=2, extra_length=3), asking("text", TEXTS)
+    return model.decode(TEXTS, flat_trees=True, beam_size=2, extra_length=3), asking("text", TEXTS)

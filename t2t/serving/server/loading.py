@@ -73,7 +73,7 @@ def load(folder: str, options: Options) -> Servable:
 
 
 def _needs_no_graph(export: exports.Export) -> bool:
-    """JAX cannot run a SavedModel's graph, and that of a parser does not keep to trees."""
+    """JAX cannot run a SavedModel's graph, and that of an older parser does not keep to trees."""
     is_wanted = runtime.backend() == "jax" or purpose.parses(export.experiment)
     return is_wanted and _runs_in_engine(export)
 

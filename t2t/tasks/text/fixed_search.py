@@ -7,7 +7,7 @@ import tensorflow as tf
 
 from t2t.exporting.graph_requests import longest
 from t2t.hparams import HParams
-from t2t.inference import engine, padding, search_graph
+from t2t.inference import engine, padding, parsing, search_graph
 from t2t.inference.limits import positions
 from t2t.models.model import Model
 from t2t.search.loop import Hypotheses
@@ -27,12 +27,17 @@ class FixedSearch:
         self.search = engine.Search.of(options, model.hparams)
         self.hypotheses = options.beam_size if options.return_beams else 1
 
-    def decode(self, sources: Tensor, lengths: Tensor, wanted: Tensor) -> Hypotheses:
-        """A row that is not `wanted` gets an EOS alone, with a score of 0."""
+    def decode(
+        self, sources: Tensor, lengths: Tensor, wanted: Tensor, words: Tensor | None = None
+    ) -> Hypotheses:
+        """A row that is not `wanted` gets an EOS alone, with a score of 0. Trees need `words`."""
         draws = self.hypotheses if self.search.temperature else 1
         batch = tf.shape(sources)[0]
         sources, lengths, wanted = (tf.repeat(x, draws, 0) for x in (sources, lengths, wanted))
         limits = self._limits(lengths)
+        if words is not None:
+            words = tf.repeat(words, draws, 0)
+            limits = tf.maximum(limits, words + parsing.SHORTEST_TREE)
         steps = longest(limits)
 
         def search(indices: Tensor) -> Features:
@@ -44,6 +49,8 @@ class FixedSearch:
                     for name in ("alpha", "temperature", "top_p")
                 },
             }
+            if words is not None:
+                numbers["words"] = tf.gather(words, indices)
             if self.search.temperature:
                 numbers["uniforms"] = self._uniforms(indices % draws, steps)
             found = search_graph.search_batch([self._model], self.search, features, numbers)

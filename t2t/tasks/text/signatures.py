@@ -12,7 +12,7 @@ from t2t.exporting.graph_text.encoders import GraphEncoder, in_graph
 from t2t.exporting.graph_text.rows import Rows
 from t2t.exporting.saved_model import Signatures
 from t2t.hparams import HParams
-from t2t.inference import limits, source_prefix
+from t2t.inference import limits, parsing, purpose, source_prefix
 from t2t.models.model import Model
 from t2t.tasks.text.fixed_search import FixedSearch
 from t2t.tensors import Features, Tensor
@@ -117,7 +117,13 @@ class SearchSignatures(TextSignatures):
         self._keeps_empty = not run.task.has_inputs and self._fixed.search.temperature > 0
 
     def predict(self, sources: Tensor, lengths: Tensor, wanted: Tensor) -> Tensor:
-        return self._fixed.decode(sources, lengths, wanted)
+        if not (self.encoders and purpose.parses(self.run)):
+            return self._fixed.decode(sources, lengths, wanted)
+        closers = parsing.Labels.of(self.run).closers
+        self._fixed.search = dataclasses.replace(self._fixed.search, closers=closers)
+        ids = Rows.where(sources, tf.sequence_mask(lengths - 1, tf.shape(sources)[1]))
+        marks = tf.strings.regex_replace(self.encoders["inputs"].decode(ids), r"\s*\S+\s*", "x")
+        return self._fixed.decode(sources, lengths, wanted, tf.strings.length(marks))
 
     def from_examples(self, examples: Tensor) -> Features:
         ids, key = graph_requests.parse_ids(examples, self.feature)
