@@ -17,17 +17,18 @@ os.environ.setdefault("JAX_NUM_CPU_DEVICES", "8")
 
 SHARED = Path(__file__).resolve().parents[2] / "shared"
 
-# Each shares most of its code with another model of its family.
+# Models of the battery that CI runs on TensorFlow alone. Each shares most of its code with another.
 VARIANTS = (
-    "imagetransformer_moe", "next_frame_basic_recurrent", "next_frame_basic_stochastic",
-    "next_frame_basic_stochastic_discrete", "transformer_encoder", "transformer_revnet",
-    "lstm_seq2seq_attention_bidirectional_encoder", "transformer_parser",
+    "lstm_seq2seq_attention_bidirectional_encoder", "next_frame_basic_recurrent",
+    "transformer_encoder", "transformer_parser",
 )  # fmt: skip
 # CI has no time for these on either back end. It runs their oracle tests and their invariants.
 FULL_ONLY = (
-    "evolved_transformer", "imagetransformer2d", "img2img_transformer", "lstm_encoder",
-    "lstm_seq2seq", "lstm_seq2seq_attention", "lstm_seq2seq_bidirectional_encoder", "shake_shake",
-    "transformer_regressor", "universal_transformer", "universal_transformer_encoder",
+    "evolved_transformer", "imagetransformer2d", "imagetransformer_moe", "img2img_transformer",
+    "lstm_encoder", "lstm_seq2seq", "lstm_seq2seq_attention", "lstm_seq2seq_bidirectional_encoder",
+    "next_frame_basic_stochastic", "next_frame_basic_stochastic_discrete", "shake_shake",
+    "transformer_regressor", "transformer_revnet", "universal_transformer",
+    "universal_transformer_encoder",
 )  # fmt: skip
 
 settings.register_profile("seeded", derandomize=True, deadline=None, database=None)

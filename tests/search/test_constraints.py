@@ -33,13 +33,15 @@ def engine():
     return KerasEngine([tiny_model(PAIRS)])
 
 
-def beams(*sizes):
-    searches = [Search(size, return_beams=size > 1) for size in sizes]
-    return [pytest.param(one, id=f"beam{one.beam_size}") for one in searches]
-
-
-def on_jax(case):
-    return pytest.param(*case.values, id=case.id, marks=pytest.mark.jax)
+def searches(first, *others):
+    """The first is quick and runs on both back ends. A number is a beam size."""
+    return [
+        pytest.param(
+            Search(one, return_beams=one > 1) if isinstance(one, int) else one,
+            marks=pytest.mark.jax if one is first else pytest.mark.slow,
+        )
+        for one in (first, *others)
+    ]
 
 
 def requests(limit=LIMITS, prefix=NO_PREFIX, **fields):
@@ -53,7 +55,7 @@ def ngrams(ids, size):
     return [tuple(ids[n : n + size]) for n in range(len(ids) - size + 1)]
 
 
-@pytest.mark.parametrize("search", [*beams(2), on_jax(*beams(5)), Search(temperature=1.5)])
+@pytest.mark.parametrize("search", searches(5, 2, Search(temperature=1.5)))
 @quickly
 @given(asked=requests(st.integers(5, 14), st.lists(IDS, max_size=4, unique=True)))
 def test_a_prefix_a_minimum_length_and_unique_ngrams_hold_together(engine, search, asked):
@@ -69,7 +71,7 @@ def test_a_prefix_a_minimum_length_and_unique_ngrams_hold_together(engine, searc
         assert found[0].score == pytest.approx(score, abs=1e-3)
 
 
-@pytest.mark.parametrize("search", [on_jax(*beams(1)), *beams(3), Search(temperature=3.0)])
+@pytest.mark.parametrize("search", searches(1, 3, Search(temperature=3.0)))
 @quickly
 @given(asked=requests(words=st.integers(1, 9)))
 def test_a_tree_is_balanced_and_has_a_tag_for_each_word(engine, search, asked):
@@ -107,7 +109,7 @@ PATTERNS = st.builds(
 )
 
 
-@pytest.mark.parametrize("search", [on_jax(*beams(2)), *beams(8)])
+@pytest.mark.parametrize("search", searches(2, 8))
 @quickly
 @given(
     asked=requests(
@@ -147,6 +149,7 @@ class WithoutPrefill(Transformer):
         return super().start_decoding(features)
 
 
+@pytest.mark.slow
 def test_a_prompt_that_is_forced_gives_what_one_that_is_read_does(engine):
     other = KerasEngine([tiny_model(PAIRS, "", WithoutPrefill)])
     asked = [Request([4, 5, 1], prompt, 6) for prompt in ([4, 5, EOS, 0], [], [7])]
