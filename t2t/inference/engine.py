@@ -24,6 +24,7 @@ class Request:
     seed: tuple[int, ...] = (0,)  # Decides the sample, whatever else is in the batch.
     forced: int = 0  # How many ids at the end of `prefix` begin the output. The rest is a prompt.
     terms: tuple[tuple[int, ...], ...] = ()  # The output holds each. See `search.terms.Terms`.
+    deadline: int = 0  # The step by which the terms are due, or 0 for the limit.
     words: int = 0  # How many tags a tree needs.
 
 

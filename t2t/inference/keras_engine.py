@@ -166,6 +166,9 @@ class KerasEngine:
         if search.closers:
             numbers["words"] = np.array([one.words for one in requests], "int32")
         if search.word_edges:
+            numbers["deadlines"] = np.array(
+                [one.deadline or one.limit for one in requests], "int32"
+            )
             numbers["terms"] = padded_terms([one.terms for one in requests], bool(shape))
         features = self._features(requests, None, width)
         found = self.run_search(search, features, numbers, shape.steps if shape else None)

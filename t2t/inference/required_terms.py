@@ -41,13 +41,13 @@ class TermSearch:
             spellings.append({spelled: term for term, (_, spelled) in patterns.items()})
             kept = [one for one in found[n] if self._holds(request, one, spellings[n])]
             if len(kept) < len(found[n]):
-                found[n] = kept
+                usual, found[n] = len(found[n][0].ids), kept
                 ids = tuple(dict.fromkeys(ids for ids, _ in patterns.values()))
                 steps = sum(map(len, ids))
                 room = limits.positions(self._run.hparams) - len(request.prefix)
                 limit = min(request.limit + steps, room)
                 size = next((one for one in _BEAM_SIZES if 3 * one >= 2 * steps), _BEAM_SIZES[-1])
-                again = dataclasses.replace(request, terms=ids, limit=limit)
+                again = dataclasses.replace(request, terms=ids, limit=limit, deadline=usual + steps)
                 by_beam_size[max(size, search.beam_size)][n] = again
         for size, group in by_beam_size.items():
             wide = dataclasses.replace(search, beam_size=size, word_edges=self._edges)

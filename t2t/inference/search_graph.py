@@ -92,7 +92,7 @@ def _constraints(
     if search.closers:
         yield Tree(search.closers, numbers["words"], numbers["limits"] + forced, EOS_ID)
     if search.word_edges:
-        yield Terms(numbers["terms"], search.word_edges, EOS_ID)
+        yield Terms(numbers["terms"], numbers["deadlines"] + forced, search.word_edges, EOS_ID)
     if search.min_length:
         yield MinLength(forced + search.min_length, EOS_ID)
     if search.no_repeat_ngram_size or search.repetition_penalty != 1:

@@ -12,8 +12,6 @@ from t2t.tensors import Features, Tensor
 # Hypotheses are ranked by score. Those cut at the length limit rank below all that ended.
 _CUT_RANK = -1e6
 _ABSENT = IMPOSSIBLE
-# Terms are costly, so a beam could always overtake by rambling on. It gets this many more steps.
-_TERMS_HORIZON = 8
 
 
 def length_penalty(length: Tensor, alpha: Tensor) -> Tensor:
@@ -44,8 +42,11 @@ def beam_search(
     steps = loop.steps_of(limits, max_steps)
     beams = ops.zeros((batch, beam_size), "float32")
     sequences = ops.zeros((batch, beam_size, steps), "int32")
+    terms = next((one for one in constraints.members if isinstance(one, Terms)), None)
     state = {
         "limits": limits,
+        # After costly terms the length penalty would reward padding, so it ends at a deadline.
+        "horizons": limits if terms is None else terms.start["steps_left"],
         "prefix_lengths": prefix_lengths,
         **({} if forced is None else {"forced": forced}),
         "open_ids": sequences,
@@ -58,8 +59,6 @@ def beam_search(
         **constraints.start(beam_size),
     }
 
-    has_terms = any(isinstance(one, Terms) for one in constraints.members)
-
     def choose(state: Features, logits: Tensor, step: Tensor) -> loop.Choice:
         # At most `beam_size` candidates are an EOS, so twice as many always refill the beam.
         log_probs, parents, tokens, may_stop = _extensions(state, logits, constraints)
@@ -71,7 +70,11 @@ def beam_search(
 
         scores = log_probs / length_penalty(state["prefix_lengths"] + step + 1, alpha)[:, None]
         cut_ranks = _CUT_RANK - ops.arange(2 * beam_size, dtype="float32")
-        ranks = ops.where(ends, scores, ops.where(at_limit[:, None], cut_ranks, _ABSENT))
+        rated = scores
+        if terms is not None:
+            length = state["prefix_lengths"] + ops.minimum(step + 1, state["horizons"])
+            rated = log_probs / length_penalty(length, alpha)[:, None]
+        ranks = ops.where(ends, rated, ops.where(at_limit[:, None], cut_ranks, _ABSENT))
         if constraints:
             ranks = ops.where(may_stop & is_possible(log_probs), ranks, _ABSENT)
         lengths = ops.zeros_like(tokens) + step + 1
@@ -86,10 +89,7 @@ def beam_search(
         state |= {"open_ids": gather_rows(ids, kept), "open_log_probs": open_log_probs}
         state |= constraints.advance(state, tokens, parents)
 
-        horizon = (
-            ops.minimum(state["limits"], step + _TERMS_HORIZON) if has_terms else state["limits"]
-        )
-        longest = state["prefix_lengths"] + horizon
+        longest = state["prefix_lengths"] + state["horizons"]
         best_possible = first(open_log_probs) / length_penalty(longest, alpha)
         done = at_limit | (state["ranks"][:, 0 if best_only else -1] > best_possible)
         if constraints:

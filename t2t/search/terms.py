@@ -21,16 +21,18 @@ class Terms(Constraint):
     """`patterns` is [sentences, terms, length], padded with zeros.
 
     A pattern holds ids, and perhaps `-ENDS_WORD` or `-STARTS_WORD`, which stand for any id that has
-    this bit in `word_edges`.
+    this bit in `word_edges`. After its `deadlines` steps, a sentence keeps only the beams that have
+    met all terms, or else the furthest.
     """
 
-    def __init__(self, patterns: Tensor, word_edges: bytes, eos_id: int) -> None:
+    def __init__(self, patterns: Tensor, deadlines: Tensor, word_edges: bytes, eos_id: int) -> None:
         edges = np.frombuffer(word_edges, "uint8")
         self._classes = {-bit: edges & bit > 0 for bit in (ENDS_WORD, STARTS_WORD)}
         self._eos_id = eos_id
         is_first = ops.arange(ops.shape(patterns)[2]) == 0
         self.start = {
             "patterns": patterns,
+            "steps_left": deadlines,
             # 1 where the hypothesis ends in the pattern, up to and including this place.
             "matched": ops.cast(is_first & (patterns == -ENDS_WORD), "int32"),
             "is_met": ops.cast(patterns[..., 0] == 0, "int32"),
@@ -42,7 +44,11 @@ class Terms(Constraint):
 
     def advance(self, state: Features, tokens: Tensor) -> Features:
         matched, is_met = self._after(state, tokens[..., None])
-        return {"matched": matched[:, :, 0], "is_met": is_met[:, :, 0]}
+        return {
+            "matched": matched[:, :, 0],
+            "is_met": is_met[:, :, 0],
+            "steps_left": state["steps_left"] - 1,
+        }
 
     def extensions(
         self, state: Features, so_far: Tensor, scores: Tensor, own_scores: Tensor
@@ -69,7 +75,7 @@ class Terms(Constraint):
         is_dead |= ends & ~are_met
         # A beam that has said all without its terms could only ramble on. The furthest has to.
         furthest = ops.max(ops.where(is_dead, -1, banks), axis=2, keepdims=True)
-        has_failed = ends[..., :1] & ~are_met[..., :1]
+        has_failed = (ends[..., :1] | (state["steps_left"][..., None] <= 0)) & ~are_met[..., :1]
         is_dead |= has_failed & (furthest < ops.max(furthest, axis=1, keepdims=True))
 
         def flat(values: Tensor) -> Tensor:

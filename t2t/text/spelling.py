@@ -1,6 +1,7 @@
 """What each id of any encoder spells, and which ids spell a given term."""
 
 import re
+import unicodedata
 from collections.abc import Callable
 from typing import Any
 
@@ -67,8 +68,14 @@ def term_pattern(
     Where the ids alone do not make whole words, `-ENDS_WORD` or `-STARTS_WORD` stands beside them.
     """
     ids = encode(term)
-    spelled = encoder.decode(ids).strip()
-    if not spelled:
+    if getattr(encoder, "unknown_id", None) in ids:
+        # No model would write that token. A letter without its accent is the nearest that it knows.
+        letters = (
+            one if encoder.unknown_id not in encode(one) else unicodedata.normalize("NFKD", one)[0]
+            for one in term
+        )
+        ids = encode(term := encoder.decode(encode("".join(letters))).strip())
+    if not (spelled := encoder.decode(ids).strip()):
         return (), ""
     if not isinstance(encoder, TokenTextEncoder):
         ids = _within_text(term, spelled, encode, encoder) or ids

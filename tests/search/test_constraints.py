@@ -113,7 +113,9 @@ PATTERNS = st.builds(
 @quickly
 @given(
     asked=requests(
-        prefix=st.lists(IDS, max_size=2), terms=st.lists(PATTERNS, max_size=4).map(tuple)
+        prefix=st.lists(IDS, max_size=2),
+        deadline=st.integers(0, 9),
+        terms=st.lists(PATTERNS, max_size=4).map(tuple),
     )
 )
 def test_each_hypothesis_holds_each_term_whatever_else_is_in_the_batch(engine, search, asked):
