@@ -2,6 +2,7 @@
 
 import contextlib
 from collections.abc import Iterator, Sequence
+from typing import Any
 
 from keras import ops
 
@@ -53,7 +54,7 @@ def search_batch(
         max_steps += numbers["forced"].shape[1]
     prompts = {} if models[0].task.has_inputs else features
     members = _constraints(search, prompts, numbers, forced, loop.steps_of(limits, max_steps))
-    common = {
+    common: dict[str, Any] = {
         "max_steps": max_steps,
         "constraints": Constraints(list(members)),
         "forced": numbers.get("forced_lengths"),
