@@ -20,7 +20,7 @@ from t2t.errors import UserError, import_extra
 from t2t.hparams import HParams
 from t2t.inference.ctranslate2_convert import MAX_POSITIONS, check_options
 from t2t.inference.encoding import Encoding
-from t2t.inference.engine import Request, ScoredIds, Search
+from t2t.inference.engine import Request, ScoredIds, Search, best_first, length_penalty
 from t2t.inference.loaded_model import LoadedModel
 from t2t.io import files
 from t2t.text.text_encoder import EOS_ID, PAD_ID
@@ -295,12 +295,10 @@ def _options(search: Search, vocabulary_size: int) -> dict[str, Any]:
 def _ranked(
     sequences: Sequence[list[int]], log_probs: Sequence[float], given: int, alpha: float
 ) -> list[ScoredIds]:
-    """Orders by score. Hypotheses that the limit cut come after all that ended."""
-    found = [
-        ScoredIds(ids, log_prob / ((5 + given + len(ids)) / 6) ** alpha)
+    return best_first(
+        ScoredIds(ids, log_prob / length_penalty(given + len(ids), alpha))
         for ids, log_prob in zip(sequences, log_probs, strict=True)
-    ]
-    return sorted(found, key=lambda one: (one.ids[-1:] != [EOS_ID], -one.score))
+    )
 
 
 def _grouped(indices: Iterable[int], key: Callable[[int], Hashable]) -> list[list[int]]:

@@ -1,12 +1,13 @@
 """The interface of an engine, which runs a model on token ids."""
 
 import dataclasses
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from typing import Protocol, Self
 
 import numpy as np
 
 from t2t.hparams import HParams
+from t2t.text.text_encoder import EOS_ID
 
 TOKENS_PER_ROW = 48  # Longer inputs make a batch of fewer rows.
 CONTROLS = ("min_length", "no_repeat_ngram_size", "repetition_penalty")
@@ -79,6 +80,16 @@ class Search:
 class ScoredIds:
     ids: list[int]  # They end in EOS unless the limit cut them.
     score: float  # The log-probability, which beam search divides by its length penalty.
+
+
+def length_penalty(length: int, alpha: float) -> float:
+    """That of `search.beam`, for use without a back end."""
+    return ((5 + length) / 6) ** alpha
+
+
+def best_first(found: Iterable[ScoredIds]) -> list[ScoredIds]:
+    """Orders by score. Hypotheses that the limit cut come after all that ended."""
+    return sorted(found, key=lambda one: (one.ids[-1:] != [EOS_ID], -one.score))
 
 
 class Engine(Protocol):

@@ -52,14 +52,14 @@ def decode(
         sources, starts = [], []
         for line, segment in units:
             sources.append(source(line, segment) if segment else texts[line])
-            is_first = segment is None or segment is _segments(marked[line])[0]
-            start = prefixes[line] * is_first
+            start = prefixes[line] * (segment is by_line[line][0])
             starts.append(segment.bare_prefix(start) if segment else start)
         return decode_bare(sources, starts, [line for line, _ in units])
 
-    units = [
-        (n, one) for n, parts in marked.items() for one in (_segments(parts) if parts else [None])
+    by_line: list[Sequence[Segment | None]] = [
+        _segments(parts) if parts else [None] for parts in marked.values()
     ]
+    units = [(line, one) for line, own in enumerate(by_line) for one in own]
     found = translate(units)
     # A model that garbles a stand-in does better without any.
     again = [

@@ -8,7 +8,7 @@ from t2t.checkpoints.experiment import Experiment
 from t2t.errors import UserError
 from t2t.inference import limits
 from t2t.inference.encoding import Encoding
-from t2t.inference.engine import Request, ScoredIds, Search
+from t2t.inference.engine import Request, ScoredIds, Search, best_first, length_penalty
 from t2t.text import glossary, spelling
 from t2t.text.text_encoder import EOS_ID, PAD_ID, strip_ids
 
@@ -91,8 +91,7 @@ def _best(found: Sequence[ScoredIds], request: Request, search: Search) -> list[
     """Returns as many as `search` does, and scored as it scores them."""
     if search.beam_size == 1:
         [one] = found
-        penalty = ((5 + len(request.prefix) + len(one.ids)) / 6) ** search.alpha
+        penalty = length_penalty(len(request.prefix) + len(one.ids), search.alpha)
         return [ScoredIds(one.ids, one.score * penalty)]
-    distinct = {tuple(one.ids): one for one in found}.values()
-    ranked = sorted(distinct, key=lambda one: (one.ids[-1] != EOS_ID, -one.score))
+    ranked = best_first({tuple(one.ids): one for one in found}.values())
     return ranked[: search.beam_size if search.return_beams else 1]

@@ -41,7 +41,9 @@ PLACEHOLDERS = (
 )
 _VARIABLES = re.compile(f"(?:{PLACEHOLDERS})++")
 _UNKNOWN_CODE = "\0"  # Marks where a code of unknown meaning stood. XML cannot hold it.
-_SPACED_LETTER = r"[^\W\u0e00-\u0eff\u1000-\u109f\u1780-\u17ff\u3000-\u9fff]"
+# Thai, Lao, Burmese, Khmer, Chinese and Japanese have no spaces, so any character may end a word.
+UNSPACED = r"\u0e00-\u0eff\u1000-\u109f\u1780-\u17ff\u3000-\u9fff"
+_SPACED_LETTER = rf"[^\W{UNSPACED}]"
 _BETWEEN_WORDS = re.compile(
     rf"(?:(?<={_SPACED_LETTER})|(?<=[.,:;!?]))\0+(?={_SPACED_LETTER})|(?<! ) \0+ "
 )

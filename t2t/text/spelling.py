@@ -5,6 +5,7 @@ import unicodedata
 from collections.abc import Callable
 from typing import Any
 
+from t2t.io.tmx import UNSPACED
 from t2t.text.pretrained_encoder import PretrainedEncoder
 from t2t.text.sentencepiece_encoder import SentencePieceEncoder
 from t2t.text.subword_encoder import SubwordTextEncoder
@@ -14,8 +15,6 @@ from t2t.text.wordpiece_encoder import WordPieceEncoder
 
 ENDS_WORD, STARTS_WORD = 1, 2  # Bits. Either one marks a word boundary between two tokens.
 
-# Thai, Lao, Burmese, Khmer, Chinese and Japanese have no spaces, so any character may end a word.
-UNSPACED = r"\u0e00-\u0eff\u1000-\u109f\u1780-\u17ff\u3000-\u9fff"
 # A letter, a digit, an underscore or a combining mark of a script with spaces.
 LETTER = rf"(?:[^\W{UNSPACED}]|[\u0300-\u036f\u0591-\u05bd\u064b-\u065f\u0900-\u0963\u0966-\u0dff])"
 WORD = re.compile(rf"{LETTER}+|\S")  # Any other character counts as a word.
