@@ -4,15 +4,17 @@ import dataclasses
 from collections.abc import Iterator, Mapping, Sequence
 
 from t2t import runtime
-from t2t.data_generators import overrides
+from t2t.data_generators import line_numbers, overrides
 from t2t.data_generators.engine.manifest import WeightedCorpus
 from t2t.data_generators.problem import Problem
 from t2t.data_generators.task import Task
+from t2t.errors import UserError
 from t2t.hparams import HParams
 from t2t.pipeline.blocks import Batch
 from t2t.pipeline.buckets import Bucket
 from t2t.pipeline.multi_task import AllTasks
 from t2t.pipeline.numpy_source import NumpySource
+from t2t.pipeline.running_text import RunningText
 from t2t.pipeline.source import Source
 from t2t.pipeline.speech_source import SpeechSource, in_frames
 from t2t.tensors import Spec
@@ -49,12 +51,21 @@ class Split:
 
     def examples(self, mode: str) -> Source:
         """Imports TensorFlow only for a problem whose hooks need it."""
-        if self.task.subtasks:
-            return AllTasks(self, mode)
-        arguments = self.problem, self.task, self.hparams, self.paths, mode
         has_dataset = overrides.has_input_hook(self.problem, "dataset")
         has_preprocess = overrides.has_input_hook(self.problem, "preprocess")
         has_hooks = self.problem.has_tensorflow_hooks or has_dataset or has_preprocess
+        if self.hparams.get("context_length") and mode != "infer":
+            is_plain = not (self.task.has_inputs or self.task.subtasks or has_hooks)
+            if not (is_plain and line_numbers.are_stored(self.paths)):
+                raise UserError(
+                    "context_length needs a language model whose examples hold their line_number "
+                    f"and pass no input hook, unlike those of {self.problem.name}. "
+                    "Set --hparams=context_length=0."
+                )
+            return RunningText(self.problem, self.task, self.hparams, self.paths, mode)
+        if self.task.subtasks:
+            return AllTasks(self, mode)
+        arguments = self.problem, self.task, self.hparams, self.paths, mode
         if self.task.is_speech and not has_hooks:
             return SpeechSource(*arguments)
         if not (self.task.shapes or has_hooks):

@@ -1,4 +1,4 @@
-"""What the two sources of examples share."""
+"""What the sources of examples share."""
 
 import abc
 import itertools

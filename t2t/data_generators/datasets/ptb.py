@@ -1,18 +1,23 @@
 """The Penn Treebank as Mikolov prepared it for language modelling."""
 
 import collections
+import logging
 import os
 from collections.abc import Iterator
 from typing import Any
 
 from t2t import registry
-from t2t.data_generators import sources, text_files
+from t2t.data_generators import line_numbers, sources, text_files
+from t2t.data_generators.engine import manifest
 from t2t.data_generators.problem import DatasetSplit
 from t2t.data_generators.text2text import Samples, Text2SelfProblem, VocabType, splits
+from t2t.hparams import HParams
 from t2t.io import files
 from t2t.metrics.names import Metrics
 from t2t.text.text_encoder import EOS, PAD, PAD_ID
 from t2t.text.token_encoder import TokenTextEncoder
+
+logger = logging.getLogger(__name__)
 
 PTB_URL = "http://www.fit.vutbr.cz/~imikolov/rnnlm/simple-examples.tgz"
 _PARTS = {"train": "train", "eval": "valid", "test": "test"}
@@ -22,14 +27,14 @@ _WORD_COUNT = 9999
 
 @registry.register_problem
 class LanguagemodelPtb10k(Text2SelfProblem):
-    """One sentence per example: its words, and one EOS.
+    """One sentence per example: its words with one EOS, and the number of its line.
 
     Tensor2Tensor's vocabulary gave the reserved ids to `the` and `<unk>`. A folder that holds such
     a vocabulary keeps it, and its examples, so that the models trained on them still fit.
     """
 
     default_model = "transformer"
-    default_hparams_set = "transformer_small_text"
+    default_hparams_set = "transformer_ptb"
     adds_reserved_tokens = False
     is_generate_per_split = True
     vocab_type = VocabType.TOKEN
@@ -53,6 +58,19 @@ class LanguagemodelPtb10k(Text2SelfProblem):
             spells_eos = next(text_files.txt_line_iterator(path), PAD) != PAD
         return self._sentences(tmp_dir, dataset_split, [EOS] if spells_eos else [])
 
+    def hparams(self, defaults: HParams, model_hparams: HParams) -> None:
+        super().hparams(defaults, model_hparams)
+        data_dir = model_hparams.get("data_dir")
+        if not (data_dir and model_hparams.get("context_length")):
+            return
+        if not line_numbers.are_stored(manifest.find_shards(self.filepattern(data_dir, "eval"))):
+            logger.warning(
+                "The data in %s does not hold the order of its sentences, so each is read on its "
+                "own. For context across sentences, generate languagemodel_ptb10k in a new folder.",
+                data_dir,
+            )
+            model_hparams.context_length = 0
+
     def eval_metrics(self) -> list[str]:
         if self.vocab_type == VocabType.CHARACTER:
             return [*super().eval_metrics(), Metrics.WORD_PERPLEXITY, Metrics.BITS_PER_CHARACTER]
@@ -73,6 +91,8 @@ class LanguagemodelPtb10k(Text2SelfProblem):
             # A character file ends in a lone space, of which Tensor2Tensor made an empty example.
             words = sample["targets"].split()
             sample["targets"] = " ".join(words + ending if words else [])
+            if not ending:  # Tensor2Tensor's examples gain no feature.
+                sample[line_numbers.LINE_NUMBER] = [sample.line]
             yield sample
 
     def _member(self, tmp_dir: str, split: str) -> str:
@@ -84,6 +104,7 @@ class LanguagemodelPtb10k(Text2SelfProblem):
 class LanguagemodelPtbCharacters(LanguagemodelPtb10k):
     """The bytes of Mikolov's character files, in which a space follows each character."""
 
+    default_hparams_set = "transformer_small_text"
     vocab_type = VocabType.CHARACTER
 
     def natural_text(self, decoded: str) -> str:

@@ -38,6 +38,21 @@ def transformer_small_text() -> HParams:
 
 
 @registry.register_hparams
+def transformer_ptb() -> HParams:
+    """For half an hour on the Penn Treebank, which it reads as running text."""
+    return transformer_small_text().replace(
+        context_length=128,
+        hidden_size=192,
+        filter_size=576,
+        num_hidden_layers=3,
+        proximity_bias=True,
+        optimizer_muon_weight_decay=0.2,
+        layer_prepostprocess_dropout=0.15,
+        symbol_dropout=0.05,
+    )
+
+
+@registry.register_hparams
 def transformer_labels() -> HParams:
     """For `transformer_encoder` on labelled sentences, which a larger model would overfit."""
     return transformer_multi30k().replace(
