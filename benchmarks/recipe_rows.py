@@ -29,13 +29,13 @@ class Recipe:
 
 
 def ptb(bench: Bench) -> Iterator[Result]:
-    """Test perplexity on the Penn Treebank, one sentence at a time."""
+    """Test perplexity on the Penn Treebank, with context across sentences."""
     for name in ("ptb.train.txt.gz", "ptb.valid.txt", "ptb.test.txt"):
         source = "ptb.train.txt.gz" if bench.quick else name  # All words must be in train.
         _write_raw(bench, name.removesuffix(".gz"), read_lines(bench.data("ptb") / source))
     prompts = ["the", "it is"] if bench.quick else _PROMPTS
-    recipe = Recipe("PTB", "languagemodel_ptb10k", _SMALL, ["perplexity"], prompts, "Under 160")
-    yield run(bench, recipe)
+    problem, goal = "languagemodel_ptb10k", "Under 100 in 30 minutes"
+    yield run(bench, Recipe("PTB", problem, "transformer_ptb", ["perplexity"], prompts, goal))
 
 
 def lm1b(bench: Bench) -> Iterator[Result]:
