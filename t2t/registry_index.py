@@ -496,6 +496,7 @@ HPARAMS: dict[str, str] = {
     "transformer_prepend": "t2t.models.transformer.hparams",
     "transformer_prepend_v1": "t2t.models.transformer.hparams",
     "transformer_prepend_v2": "t2t.models.transformer.hparams",
+    "transformer_ptb": "t2t.models.transformer.hparams_cpu",
     "transformer_relative": "t2t.models.transformer.hparams",
     "transformer_relative_big": "t2t.models.transformer.hparams",
     "transformer_relative_tiny": "t2t.models.transformer.hparams",

@@ -40,6 +40,7 @@ OPTIONAL: dict[str, Any] = {
     **AUDIO,
     "adversarial_loss": "least_squares",
     "auto_bfloat16": True,
+    "context_length": 0,
     "distill_data_dir": "",
     "distill_temperature": 1.0,
     "freeze": "",
@@ -90,8 +91,8 @@ MODEL_SPECIFIC = (
     "video_modality_input_noise", "video_num_input_frames", "video_num_target_frames",
 )
 TEXT_ONLY = (
-    "eval_drop_long_sequences", "length_bucket_step", "max_input_seq_length", "max_length",
-    "max_target_seq_length", "min_length", "min_length_bucket", "shared_embedding",
+    "context_length", "eval_drop_long_sequences", "length_bucket_step", "max_input_seq_length",
+    "max_length", "max_target_seq_length", "min_length", "min_length_bucket", "shared_embedding",
     "shared_embedding_and_softmax_weights", "split_to_length", "symbol_dropout",
     "use_fixed_batch_size",
 )

@@ -72,7 +72,7 @@ BOUNDS = {
         "optimizer_adam_w_weight_decay", "optimizer_lamb_weight_decay",
         "optimizer_lars_weight_decay", "optimizer_local_sgd_steps", "optimizer_lookahead_steps",
         "optimizer_multistep_accumulate_steps", "optimizer_muon_weight_decay", "sampling_temp",
-        "multiproblem_schedule_max_examples", "weight_decay",
+        "multiproblem_schedule_max_examples", "weight_decay", "context_length",
     ),
     BELOW_ONE: (
         "attention_dropout", "label_smoothing", "layer_prepostprocess_dropout",

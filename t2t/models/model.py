@@ -161,6 +161,8 @@ class Model(keras.Model, metaclass=_RestoresPolicy):
         weights = self._target_weights(targets, training)
         if "is_example" in features:  # Rows that only fill a batch to its fixed shape do not count.
             weights *= ops.cast(features["is_example"], weights.dtype)[:, None]
+        if "targets_scored" in features:  # The others are only context.
+            weights *= ops.cast(features["targets_scored"], weights.dtype)
         losses = modality.batch_loss(losses, logits, targets, weights, training)
         summed = {
             name: precision.full(loss) * ops.sum(weights) for name, loss in extra_losses.items()

@@ -17,6 +17,7 @@ WORDS = ["one", "two", "three", "four", "five", "six", "seven", "eight"]
 SIZES = {
     "attention_key_channels": 4,
     "attention_value_channels": 12,
+    "context_length": 8,
     "conv_first_kernel": 3,
     "filter_size": 12,
     "hidden_size": 8,
@@ -33,6 +34,7 @@ SWITCHES = (
     "attention_key_channels", "attention_value_channels", "clip_grad_norm", "grad_noise_scale",
     "max_input_seq_length", "max_target_seq_length", "optimizer_adafactor_beta1",
     "optimizer_multistep_accumulate_steps", "split_to_length", "symbol_dropout", "weight_decay",
+    "context_length",
 )  # fmt: skip
 SETS = [name for name in registry.list_hparams() if family.of(None, name) is transformer.FAMILY]
 
@@ -48,7 +50,8 @@ class Spelling(text_problems.Text2TextProblem):
 
 class Words(Spelling, text_problems.Text2SelfProblem):
     def generate_samples(self, data_dir, tmp_dir, dataset_split):
-        return ({"targets": f"{word} {word} {word}"} for word in WORDS)
+        for number, word in enumerate(WORDS, start=1):
+            yield {"targets": f"{word} {word} {word}", "line_number": [number]}
 
 
 def mechanisms(name):
@@ -81,7 +84,7 @@ def train(data_dir, tmp_path, capsys):
     def run(name, changes):
         is_language_model = registry.hparams(name).get("self_attention_type", "").endswith(
             "product_relative_v2"
-        ) or name.startswith("lmx")
+        ) or name.startswith(("lmx", "transformer_ptb"))
         flags = {
             "problem": "words" if is_language_model else "spelling",
             "model": "transformer",
