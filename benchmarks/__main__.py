@@ -63,7 +63,7 @@ ROWS = {
     **constraint_rows.ROWS,
     **gpu_rows.ROWS,
 }
-_TRAIN_MINUTES, _GPU_TRAIN_MINUTES = 9.0, 2.25
+_TRAIN_MINUTES, _GPU_TRAIN_MINUTES = 9.0, 1.25
 
 
 def main() -> int:

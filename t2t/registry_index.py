@@ -453,6 +453,7 @@ HPARAMS: dict[str, str] = {
     "transformer_big_enfr_tpu": "t2t.models.transformer.hparams_tpu",
     "transformer_big_single_gpu": "t2t.models.transformer.hparams",
     "transformer_big_tpu": "t2t.models.transformer.hparams_tpu",
+    "transformer_captions": "t2t.models.transformer.hparams_cpu",
     "transformer_clean": "t2t.models.transformer.hparams",
     "transformer_clean_big": "t2t.models.transformer.hparams",
     "transformer_clean_big_tpu": "t2t.models.transformer.hparams_tpu",

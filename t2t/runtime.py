@@ -129,6 +129,9 @@ def prepare_imports() -> None:
     # JAX would take three quarters of a GPU at once, even while another command uses it.
     os.environ.setdefault("XLA_PYTHON_CLIENT_PREALLOCATE", "false")
     os.environ.setdefault("XLA_PYTHON_CLIENT_MEM_FRACTION", "0.95")
+    if backend() == "jax" and accelerators.has_nvidia_gpu():
+        # XLA would take minutes to try its own kernels for each product, and cuBLAS is as fast.
+        os.environ.setdefault("XLA_FLAGS", "--xla_gpu_enable_triton_gemm=false")
     os.environ["KERAS_BACKEND"] = backend()
 
 

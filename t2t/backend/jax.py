@@ -28,6 +28,7 @@ _COMPILATION_CACHE_BYTES = 2**31
 _SLOTS_PER_BLOCK = 8
 # A fused kernel recomputes a row's softmax from its log-partition, which -1e9 would round away.
 _FUSED_MASKED_LOGIT = -1e4
+_MIN_FUSED_QUERIES = 16  # For the few beams of a decoding step, plain products take half the time.
 _may_fuse = contextvars.ContextVar("may_fuse", default=True)
 
 if jax.config.values["jax_compilation_cache_dir"] is None:
@@ -248,6 +249,7 @@ def fused_attention(queries: Tensor, keys: Tensor, values: Tensor, bias: Tensor)
         and depth % 8 == 0
         and bias.shape[1] == 1  # A bias for each head is learned, and cuDNN may drop its gradient.
         and length % 2 == slots % 2 == 0
+        and length >= _MIN_FUSED_QUERIES
     )
     if not (suits_cudnn and _may_fuse.get() and _is_ampere_or_later()):
         return None

@@ -35,15 +35,17 @@ TEXT_MODELS = sorted(name for name, case in CASES.items() if case.problem not in
 
 
 @pytest.fixture(autouse=True)
-def only_examples_on_a_cpu(name, on_gpu):
+def where_it_can_run(name, on_gpu):
+    if name == "transformer_regressor":
+        pytest.importorskip("tensorflow", reason="tf.data reads real numbers")
     if not on_gpu and name not in ("transformer", "resnet"):
         pytest.skip("on a CPU, the battery in tests/conformance covers it")
 
 
 def hparams_of(case):
     """Heads of depth 8 are the smallest that cuDNN's attention takes."""
-    has_heads = "num_heads" in case.hparams
-    return case.but("hidden_size=16,attention_dropout=0.0") if has_heads else case.hparams
+    for_cudnn = ",hidden_size=16,attention_dropout=0.0" * ("num_heads" in case.hparams)
+    return case.but(f"learning_rate_schedule=constant,learning_rate_constant=0.001{for_cudnn}")
 
 
 def of_pictures(name, case):
@@ -93,9 +95,9 @@ def test_the_loss_and_the_gradients_are_those_of_the_cpu(name, tmp_path):
     weights, gradients, loss = gradients_on(jax.devices()[0], run, batch)
     run.hparams.add_hparam("auto_bfloat16", False)
     _, expected, expected_loss = gradients_on(jax.devices("cpu")[-1], run, batch, weights)
-    print("ERRORS", name, loss / expected_loss - 1, relative_error(gradients, expected))
     assert loss == pytest.approx(expected_loss, rel=0.03)
-    assert relative_error(gradients, expected) < 0.3
+    # Batch norm over four tiny pictures magnifies the rounding.
+    assert relative_error(gradients, expected) < (0.3 if case.problem == "image_folder" else 0.1)
 
 
 @pytest.mark.parametrize("name", TEXT_MODELS)

@@ -31,7 +31,7 @@ CASES = {
     "causal": (causal, 24, 24),
     "packed": (lambda: attention_bias.same_segment(TARGETS, TARGETS) + causal(), 24, 24),
     "packed cross": (lambda: attention_bias.same_segment(TARGETS, SOURCES), 24, 32),
-    "beams as queries": (lambda: attention_bias.from_mask(SOURCES[:, None] > 0), 4, 32),
+    "cross": (lambda: attention_bias.from_mask(SOURCES[:, None] > 0), 16, 32),
 }
 
 

@@ -24,6 +24,21 @@ def transformer_multi30k() -> HParams:
 
 
 @registry.register_hparams
+def transformer_captions() -> HParams:
+    """For half an hour on Multi30k. Relative positions bring most of its gain."""
+    return transformer_multi30k().replace(
+        num_encoder_layers=4,
+        num_decoder_layers=2,
+        filter_size=256,
+        pos="none",
+        self_attention_type="dot_product_relative",
+        max_relative_position=8,
+        layer_prepostprocess_dropout=0.15,
+        symbol_dropout=0.1,
+    )
+
+
+@registry.register_hparams
 def transformer_g2p() -> HParams:
     """For short sequences over small alphabets, too many to overfit in minutes."""
     return transformer_multi30k().replace(
@@ -42,14 +57,12 @@ def transformer_ptb() -> HParams:
     """For half an hour on the Penn Treebank, which it reads as running text."""
     return transformer_small_text().replace(
         context_length=128,
-        hidden_size=192,
-        filter_size=576,
-        num_hidden_layers=3,
+        batch_size=4096,
+        num_hidden_layers=4,
         pos="none",
         self_attention_type="dot_product_relative",
         max_relative_position=16,
-        optimizer_muon_weight_decay=0.2,
-        layer_prepostprocess_dropout=0.15,
+        optimizer_muon_weight_decay=0.4,
         symbol_dropout=0.05,
     )
 
