@@ -11,7 +11,8 @@ from t2t.checkpoints.experiment import Experiment, open_run
 from t2t.checkpoints.run_folder import Names
 from t2t.errors import UserError
 from t2t.exporting import exports
-from t2t.inference import ctranslate2_convert, ensembles, limits, task_kind
+from t2t.hparams import HParams
+from t2t.inference import ctranslate2_convert, engine_choice, ensembles, limits, task_kind
 from t2t.inference.ctranslate2_engine import CTranslate2Model
 from t2t.inference.loaded_model import LoadedModel
 from t2t.io import files, hub
@@ -59,8 +60,13 @@ def open_model(
     checkpoint_path: str | None = None,
     engine: str | None = None,
     use_xla: bool = False,
+    only_search: HParams | None = None,
 ) -> tuple[LoadedModel, Checkpoint]:
-    """Returns the model of an export or of runs, and where its first weights came from."""
+    """Returns the model of an export or of runs, and where its first weights came from.
+
+    A caller that will only decode texts, with the decode hparams `only_search`, gets the fastest
+    engine that suits them unless it names one.
+    """
     if engine not in (None, *ENGINES):
         raise UserError(f"Unknown engine {engine!r}. t2t has: {', '.join(ENGINES)}.")
     first, *others = map(pretrained.as_run_folder, folders)
@@ -69,11 +75,23 @@ def open_model(
         own = "keras" if export.format == exports.SAVED_MODEL else "ctranslate2"
         if engine and (engine == "ctranslate2") != (own == "ctranslate2"):
             raise UserError(f"{version} is an export for the engine {own}, not {engine}.")
-        logger.info("Loading %s", version)
+        logger.info("Loading %s into the engine %s", version, own)
         return load_export(export, use_xla), Checkpoint(export.step, True, export.model_folder)
     members = [find_member(first, names, checkpoint_path)]
     members += [find_member(other, names) for other in others]
-    return load_members(members, engine, use_xla), members[0][1]
+    is_open = not (engine or others or use_xla)
+    fast = _on_ctranslate2(*members[0], only_search) if is_open and only_search else None
+    return fast or load_members(members, engine, use_xla), members[0][1]
+
+
+def _on_ctranslate2(run: Experiment, chosen: Checkpoint, options: HParams) -> LoadedModel | None:
+    if not engine_choice.suits_ctranslate2(run, options):
+        return None
+    try:
+        return load_members([(run, chosen)], "ctranslate2")
+    except (UserError, OSError) as error:  # Keras needs no cache, and judges the checkpoint anew.
+        logger.info("CTranslate2 is not used, because it failed to load. %s", error)
+        return None
 
 
 def find_member(
@@ -107,8 +125,9 @@ def load_members(
         ensembles.check_member(experiment, other)
     if engine == "ctranslate2" and len(members) > 1:
         raise UserError("CTranslate2 does not run ensembles. Use the engine keras.")
+    name = "ctranslate2" if engine == "ctranslate2" else "keras"
     for _, member in members:
-        logger.info("Loading %s", member.path)
+        logger.info("Loading %s into the engine %s", member.path, name)
     if engine == "ctranslate2":
         folder = ctranslate2_convert.cached(experiment, chosen)
         return CTranslate2Model(experiment, folder, chosen.step)

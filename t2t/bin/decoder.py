@@ -17,6 +17,7 @@ from t2t.io import hub
 
 if TYPE_CHECKING:
     from t2t.checkpoints.checkpoint import Checkpoint
+    from t2t.hparams import HParams
     from t2t.inference.loaded_model import LoadedModel
 
 logger = logging.getLogger(__name__)
@@ -28,8 +29,8 @@ _FLAGS = [
     run_flags.SOURCE_PREFIX,
     flag.choice(
         "engine",
-        "What runs the model. Default: keras, on --backend, or what an export is for. "
-        "tensorflow is another name for keras.",
+        "What runs the model. Default: ctranslate2 where it suits, and else keras, on --backend. "
+        "An export has its own. tensorflow is another name for keras.",
         ["keras", "tensorflow", "ctranslate2"],
     ),
     flag.boolean("decode_interactive", "Decode what you type."),
@@ -68,8 +69,9 @@ def _decode(values: flags.FlagValues) -> None:
         keep_timestamp=values.keep_timestamp,
     )
     job.check()
+    only_searches = job.only_searches(run_flags.output_options(values).named_files)
     with _without_garbage_collection():
-        model, checkpoint = _open_model(values)
+        model, checkpoint = _open_model(values, options if only_searches else None)
     job.run(model, checkpoint, run_flags.output_options(values, checkpoint.is_native))
 
 
@@ -83,7 +85,9 @@ def _without_garbage_collection() -> Iterator[None]:
         gc.enable()
 
 
-def _open_model(values: flags.FlagValues) -> tuple["LoadedModel", "Checkpoint"]:
+def _open_model(
+    values: flags.FlagValues, only_search: "HParams | None"
+) -> tuple["LoadedModel", "Checkpoint"]:
     from t2t import loading
     from t2t.inference import task_kind
 
@@ -102,7 +106,7 @@ def _open_model(values: flags.FlagValues) -> tuple["LoadedModel", "Checkpoint"]:
     if not (values.score_file or values.decode_interactive):
         runtime.share_cores_among_workers()
     return loading.open_model(
-        folders, names, checkpoint_path, values.engine, use_xla=bool(values.xla_compile)
+        folders, names, checkpoint_path, values.engine, bool(values.xla_compile), only_search
     )
 
 

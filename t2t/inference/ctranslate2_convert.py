@@ -4,16 +4,19 @@ The module that `Family.ctranslate2` names knows the model. It has `MODELS`, `ob
 `Converter`.
 """
 
+import contextlib
 import dataclasses
 import hashlib
 import importlib
 import json
 import logging
+import os
 from collections.abc import Iterator, Mapping
 from typing import Any
 
 import numpy as np
 
+from t2t import registry
 from t2t.checkpoints import store
 from t2t.checkpoints.checkpoint import Checkpoint
 from t2t.checkpoints.experiment import Experiment
@@ -29,11 +32,12 @@ logger = logging.getLogger(__name__)
 # The rows of the position tables. Exports hold them, so a change needs a new export format.
 MAX_POSITIONS = 4096
 _REVISION = 2  # Raise it when the conversion changes, so that caches are made anew.
+_CACHED_MODELS = 4  # Each is as large as its weights, and a run has many checkpoints.
 
 
 def check(experiment: Experiment) -> None:
     """Refuses a model that CTranslate2 would compute differently, with each reason."""
-    if reasons := list(_obstacles(experiment)):
+    if reasons := list(obstacles(experiment)):
         listing = "".join(f"\n  {reason}" for reason in reasons)
         raise UserError(f"CTranslate2 cannot run this model:{listing}\nUse the engine keras.")
 
@@ -96,10 +100,16 @@ def cached(experiment: Experiment, checkpoint: Checkpoint) -> str:
             if not files.is_dir(folder):  # Else another process was faster.
                 raise
     checkpoint.held.clear()
+    with contextlib.suppress(OSError, UserError):  # The cache may be read-only, or shared.
+        os.utime(folder)
+        by_last_use = sorted(files.list_dir(os.path.dirname(folder), "[!.]*"), key=os.path.getmtime)
+        for old in {*by_last_use[:-_CACHED_MODELS]} - {folder}:
+            files.remove(old)
     return folder
 
 
-def _obstacles(experiment: Experiment) -> Iterator[str]:
+def obstacles(experiment: Experiment) -> Iterator[str]:
+    """Yields each reason why CTranslate2 cannot run a model."""
     modalities = experiment.task.modalities
     if experiment.task.shapes:
         yield "It is a model of images, video or speech."
@@ -108,7 +118,9 @@ def _obstacles(experiment: Experiment) -> Iterator[str]:
     elif set(modalities.values()) != {ModalityType.SYMBOL} or len(modalities) > 2:
         yield "Its features are not just ids of inputs and targets."
     module = experiment.family.ctranslate2 and _family_module(experiment)
-    if module and experiment.model_name in module.MODELS:
+    if registry.Registries.models.of_user(experiment.model_name):
+        yield f"{experiment.model_name} is a model of your own."
+    elif module and experiment.model_name in module.MODELS:
         yield from module.obstacles(experiment.hparams, experiment.task)
     else:
         yield f"t2t has no converter for {experiment.model_name}."

@@ -49,6 +49,13 @@ class DecodeJob:
         if not files.is_dir(self.options.decode_to_file):  # A folder may be meant for images.
             self._check_outputs()
 
+    def only_searches(self, has_named_files: bool) -> bool:
+        """Whether it decodes texts without prefixes. The stored split must agree with t2t-eval."""
+        if self.score_file or self.prefix_file:
+            return False
+        is_given = self.interactive or self.options.decode_from_file
+        return bool(is_given) or self._reads(_redirected_input(), has_named_files)
+
     def run(self, model: LoadedModel, checkpoint: Checkpoint, output: OutputOptions) -> None:
         if model.writes_lines:
             self._check_outputs()
@@ -73,8 +80,7 @@ class DecodeJob:
             raise UserError("--decode_prefix_file and --keep_timestamp are for models of text.")
         # A generator needs no input, so it reads standard input only under --decode_from_file=-.
         stdin = _redirected_input() if model.writes_lines and not options.decode_from_file else None
-        # Jobs often inherit a pipe that never closes, so flags that ask for a split outrank one.
-        if not output.named_files and (stdin == "file" if self.split else stdin):
+        if self._reads(stdin, output.named_files):
             options = options.replace(decode_from_file="-")
         if options.decode_from_file:
             written = kind.decode_file(model, options, output, self.prefix_file)
@@ -88,6 +94,10 @@ class DecodeJob:
             logger.warning(_INPUT_IS_IGNORED)  # The outputs have scrolled the first one away.
         else:
             kind.decode_split(model, self.split, options, output)
+
+    def _reads(self, stdin: str | None, has_named_files: bool) -> bool:
+        # Jobs often inherit a pipe that never closes, so flags that ask for a split outrank one.
+        return not has_named_files and bool(stdin == "file" if self.split else stdin)
 
     def _check_outputs(self) -> None:
         stdin = None if self.options.decode_from_file or self.score_file else "-"

@@ -220,6 +220,18 @@ def test_conversion_is_strict_and_cached_by_weights_and_settings(tmp_path):
     assert ctranslate2_convert.cached(describe(), store.write(str(tmp_path), snapshot)) != folder
 
 
+def test_the_cache_keeps_the_four_models_that_were_used_last(tmp_path, monkeypatch):
+    monkeypatch.setenv("T2T_CACHE_DIR", str(tmp_path / "cache"))
+    _, checkpoint = randomise(describe(), tmp_path)
+    folders = []
+    for age, length in enumerate([1, 2, 3, 4]):
+        folders.append(ctranslate2_convert.cached(describe(f"max_length={length}"), checkpoint))
+        os.utime(folders[-1], (age, age))
+    for length in (1, 5):
+        folders.append(ctranslate2_convert.cached(describe(f"max_length={length}"), checkpoint))
+    assert list(map(os.path.isdir, folders)) == [True, False, True, True, True, True]
+
+
 def test_the_originals_checkpoint_gives_the_originals_translations(shared, forget_usr_dirs):
     reference = shared / "reference"
     import_usr_dir(str(reference / "usr_dir"))
