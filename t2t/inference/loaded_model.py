@@ -1,7 +1,7 @@
 """A trained model that takes and returns text."""
 
 import functools
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from typing import TYPE_CHECKING, Any, NamedTuple, Self
 
 import numpy as np
@@ -143,10 +143,20 @@ class LoadedModel:
             raise UserError(f"There are {len(texts)} inputs and {len(prefixes)} prefixes.")
         if (terms := options.glossary) and terms.is_per_line and len(terms.tables) != len(texts):
             raise UserError(f"There are {len(texts)} inputs and {len(terms.tables)} glossaries.")
-        starts = prefixes or [""] * len(texts)
-        decode_bare = functools.partial(self._decode_sentences, options)
+        return self.decode_parsed(texts, prefixes or [""] * len(texts), options, None, {})
+
+    def decode_parsed(
+        self,
+        texts: Sequence[str],
+        prefixes: Sequence[str],
+        options: HParams,
+        parsed: Sequence[marked_texts.Parts] | None,
+        known: Mapping[str, paragraphs.Paragraph],
+    ) -> list[list[Hypothesis]]:
+        """Takes what a caller has found already: the texts' markup, and bare texts' sentences."""
+        decode_bare = functools.partial(self._decode_sentences, options, known)
         return marked_texts.decode(
-            texts, starts, options, self.experiment, decode_bare, self.aligner
+            texts, prefixes, options, self.experiment, decode_bare, self.aligner, parsed
         )
 
     def decode_ids(
@@ -256,14 +266,21 @@ class LoadedModel:
         return Split(run.problem, run.task, hparams, run.data_dir or "", name)
 
     def _decode_sentences(
-        self, options: HParams, texts: Sequence[str], prefixes: Sequence[str], lines: Sequence[int]
+        self,
+        options: HParams,
+        known: Mapping[str, paragraphs.Paragraph],
+        texts: Sequence[str],
+        prefixes: Sequence[str],
+        lines: Sequence[int],
     ) -> list[list[Hypothesis]]:
         task = self.experiment.task
         # An empty prompt asks a language model for a free sample. Anything else empty stays so.
         is_sampling = Search.of(options, self.experiment.hparams).temperature > 0
         keeps_empty = not task.has_inputs and is_sampling
         parts = {
-            n: paragraphs.prefixed_sentences(text, options, self.experiment, prefixes[n])
+            n: known[text]
+            if text in known and not prefixes[n]
+            else paragraphs.prefixed_sentences(text, options, self.experiment, prefixes[n])
             for n, text in enumerate(texts)
             if text.strip() or keeps_empty
         }

@@ -1,5 +1,6 @@
 """Translates texts with markup: the model gets their bare text, and the markup is put back."""
 
+import re
 from collections.abc import Callable, Collection, Sequence
 
 from t2t.checkpoints.experiment import Experiment
@@ -12,11 +13,12 @@ from t2t.inference.segments import Segment
 from t2t.inference.tag_placement import Placement
 from t2t.text import markup
 
+Parts = Sequence[Segment | str]
 # (texts, prefixes, the line of each) -> the hypotheses of each.
 Decode = Callable[[list[str], list[str], list[int]], list[list[Hypothesis]]]
 
 
-def split(text: str, options: HParams, run: Experiment) -> list[Segment | str]:
+def split(text: str, options: HParams, run: Experiment) -> Parts:
     """Returns nothing unless the text holds markup that the model cannot be left to copy."""
     if options.keep_markup is False or options.identity_output or not any(markup.find(text)):
         return []
@@ -34,12 +36,13 @@ def decode(
     run: Experiment,
     decode_bare: Decode,
     aligner: Callable[[], Aligner],
+    parsed: Sequence[Parts] | None = None,
 ) -> list[list[Hypothesis]]:
-    """Texts without markup go to `decode_bare` as they are."""
+    """Texts without markup go to `decode_bare` as they are. `parsed` is what `split` gave."""
     marked = {}
     for line, text in enumerate(texts):
         try:
-            marked[line] = split(text, options, run)
+            marked[line] = parsed[line] if parsed else split(text, options, run)
         except segments.MarkupError as error:
             raise UserError(f"Line {line + 1} cannot be translated: {error}.") from None
     if not any(marked.values()):
@@ -93,10 +96,12 @@ def decode(
             text = Placement(segment, output, present, links_of[id(case)]).text()
         placed.setdefault(segment, []).append(one.with_text(text))
     plain = {line: one for (line, segment), one in zip(units, found, strict=True) if not segment}
-    return [plain.get(line) or _joined(parts, placed) for line, parts in marked.items()]
+    return [
+        plain.get(line) or _joined(parts, placed, prefixes[line]) for line, parts in marked.items()
+    ]
 
 
-def _segments(parts: Sequence[Segment | str]) -> list[Segment]:
+def _segments(parts: Parts) -> list[Segment]:
     return [one for one in parts if isinstance(one, Segment)]
 
 
@@ -104,16 +109,27 @@ def _lacks_stand_in(segment: Segment, output: str) -> bool:
     return len(segment.cleaned(output)[1]) < len(segment.stand_ins)
 
 
-def _joined(
-    parts: Sequence[Segment | str], placed: dict[Segment, list[Hypothesis]]
-) -> list[Hypothesis]:
+def _joined(parts: Parts, placed: dict[Segment, list[Hypothesis]], prefix: str) -> list[Hypothesis]:
     """The nth hypothesis of a text joins the nth of each of its segments."""
     joined = []
     for rank in range(max((len(placed[one]) for one in _segments(parts)), default=1)):
         own = {one: placed[one][: rank + 1][-1] for one in _segments(parts)}
         text = "".join(one if isinstance(one, str) else own[one].text for one in parts)
+        text = text if own else _after_prefix(text, prefix)
         joined.append(Hypothesis.of_parts(text, list(own.values())))
     return joined
+
+
+def _after_prefix(copied: str, prefix: str) -> str:
+    """A text without words follows its prefix, which may already hold it or its start."""
+    if not prefix.strip():
+        return copied
+    if copied in prefix:
+        return prefix
+    for word in re.finditer(r"\S+", prefix):
+        if copied.startswith(prefix[word.start() :]):
+            return prefix[: word.start()] + copied
+    return prefix + " " * (not prefix[-1].isspace()) + copied
 
 
 def _spells_stand_ins(run: Experiment) -> bool:

@@ -63,6 +63,12 @@ class Paragraph:
             tail=text[spans[-1][1] :].rstrip(),
         )
 
+    def tagged(self, tag: str) -> Self:
+        """Puts a source prefix before each sentence, unless the text is blank."""
+        if not (tag and self.sentences[0].strip()):
+            return self
+        return dataclasses.replace(self, sentences=[tag + one.strip() for one in self.sentences])
+
     def join(
         self, outputs: Sequence[Sequence[Scored]], are_samples: bool = False
     ) -> list[Hypothesis]:
@@ -103,12 +109,7 @@ class Paragraph:
 def prefixed_sentences(text: str, options: HParams, run: Experiment, forced: str = "") -> Paragraph:
     """Splits a text if the model needs that, and puts the source prefix before each sentence."""
     tag, rest = source_prefix.separate(text, options, run)
-    paragraph = Paragraph.of(rest, splits_sentences(options, run, tag), forced)
-    if not (tag and rest.strip()):
-        return paragraph
-    return dataclasses.replace(
-        paragraph, sentences=[tag + one.strip() for one in paragraph.sentences]
-    )
+    return Paragraph.of(rest, splits_sentences(options, run, tag), forced).tagged(tag)
 
 
 def _spans_with_words(text: str) -> list[tuple[int, int]]:

@@ -73,11 +73,23 @@ def test_a_mistake_is_refused(model, options, message):
         model.decode(["dog"], **options)
 
 
-def test_a_model_without_attention_keeps_tags_by_their_position():
+def lstm(**changes):
     words = TokenTextEncoder(None, vocab_list=list("abcdefghi"))
-    hparams = registry.hparams("lstm_seq2seq").replace(hidden_size=4, num_hidden_layers=1)
+    hparams = registry.hparams("lstm_seq2seq").replace(
+        hidden_size=4, num_hidden_layers=1, **changes
+    )
     encoders = dict.fromkeys(PAIRS.modalities, words)
     run = Experiment("", "translate_x", "lstm_seq2seq", None, hparams, None, PAIRS, encoders)
-    model = LoadedModel.of_models(run, [run.build_model()], 0)
-    [output] = model.decode(["a <b>b</b> c"], prefixes=["d e f "], extra_length=0, beam_size=1)
+    return LoadedModel.of_models(run, [run.build_model()], 0)
+
+
+def test_an_input_that_is_forced_before_the_output_does_not_count_for_the_glossary():
+    model = lstm(prepend_mode="prepend_inputs_masked_attention")
+    glossary = {"a": "a b c", "d": "i h g"}
+    first, second = model.decode(["a b c", "d"], glossary=glossary, extra_length=0, beam_size=1)
+    assert "a b c" in first and "i h g" in second
+
+
+def test_a_model_without_attention_keeps_tags_by_their_position():
+    [output] = lstm().decode(["a <b>b</b> c"], prefixes=["d e f "], extra_length=0, beam_size=1)
     assert output.startswith("d ") and output.count("<b>") == output.count("</b>") == 1

@@ -39,7 +39,12 @@ def backwards(text):
 
 
 def translate(
-    text, model=backwards, attend=lambda *size: np.eye(*size)[::-1], run=None, options=OPTIONS
+    text,
+    model=backwards,
+    attend=lambda *size: np.eye(*size)[::-1],
+    run=None,
+    options=OPTIONS,
+    prefix="",
 ):
     def decode(texts, prefixes, lines):
         return [[Hypothesis(one, -1.0) for one in model(text)] for text in texts]
@@ -51,7 +56,9 @@ def translate(
     aligner = SimpleNamespace(
         soft_links=lambda sources, targets, *_: list(map(link, sources, targets))
     )
-    [found] = marked_texts.decode([text], [""], options, run or run_of(), decode, lambda: aligner)
+    [found] = marked_texts.decode(
+        [text], [prefix], options, run or run_of(), decode, lambda: aligner
+    )
     return [one.text for one in found]
 
 
@@ -91,6 +98,20 @@ def test_markup_follows_its_words(text, expected):
 )
 def test_what_only_looks_like_markup_is_text(text):
     assert not list(markup.find(text))
+
+
+@pytest.mark.parametrize(
+    ("prefix", "expected"),
+    [
+        ("Siehe", "Siehe www.a.de"),
+        ("Siehe www.", "Siehe www.a.de"),
+        ("www", "www.a.de"),
+        ("Auf www.a.de steht", "Auf www.a.de steht"),
+        (" ", "www.a.de"),
+    ],
+)
+def test_a_line_of_markup_alone_follows_its_prefix(prefix, expected):
+    assert translate("www.a.de", prefix=prefix) == [expected]
 
 
 def test_a_model_that_garbles_stand_ins_translates_without_them():

@@ -19,8 +19,9 @@ from t2t.data_generators.task import Task
 from t2t.errors import UserError
 from t2t.exporting import exports
 from t2t.hparams import HParams
+from t2t.inference import source_prefix
 from t2t.inference.decode_hparams import decode_hparams
-from t2t.inference.paragraphs import Paragraph, prefixed_sentences
+from t2t.inference.paragraphs import Paragraph, splits_sentences
 from t2t.io import files, images
 from t2t.io.example import to_example
 from t2t.serving.client.transport import ImageFile
@@ -50,10 +51,12 @@ class ExampleCodec:
         if not self.settings:
             return Paragraph.of(text, splits=False)
         options, run = self.settings
-        may_split &= Paragraph.of(text).sentences != [text.strip()]
-        return prefixed_sentences(
-            text, options if may_split else options.replace(split_sentences=False), run
-        )
+        tag, rest = source_prefix.separate(text, options, run)
+        paragraph = Paragraph.of(rest, may_split)
+        # Asking what the model was trained on may read its data, so one sentence does without.
+        if paragraph.sentences != [rest] and not splits_sentences(options, run, tag):
+            paragraph = Paragraph.of(rest, splits=False)
+        return paragraph.tagged(tag)
 
     def encode(self, text: str) -> Any:
         if isinstance(self.encoders["targets"], ImageEncoder):

@@ -52,6 +52,8 @@ class Backend(Protocol):
 
 def pad_and_stack(rows: Sequence[np.ndarray]) -> np.ndarray:
     """Stacks arrays of one rank, padded with zeros or empty strings to the largest sizes."""
+    if len(rows) == 1:
+        return rows[0][None].copy()
     shape = [max(sizes) for sizes in zip(*(row.shape for row in rows), strict=True)]
     dtype = rows[0].dtype
     batch = np.full((len(rows), *shape), b"" if dtype.hasobject else 0, dtype)

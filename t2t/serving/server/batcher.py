@@ -41,10 +41,7 @@ class _Entry:
     request: _Request
     number: int
     instance: Instance
-
-    @property
-    def length(self) -> int:
-        return max(self.instance.length, _MIN_LENGTH)
+    length: int
 
 
 class Batcher:
@@ -80,7 +77,10 @@ class Batcher:
                 Code.UNAVAILABLE,
             )
         request = _Request(len(instances), slots / len(instances), self._loop.create_future())
-        entries = [_Entry(request, number, one) for number, one in enumerate(instances)]
+        entries = [
+            _Entry(request, number, one, max(one.length, _MIN_LENGTH))
+            for number, one in enumerate(instances)
+        ]
         request.waiting = dict.fromkeys(sorted(entries, key=lambda one: -one.instance.length))
         self._queue[request] = None
         self._dispatch()
@@ -96,15 +96,18 @@ class Batcher:
         self._cancel_timer()
         await asyncio.to_thread(self._pool.shutdown)
 
+    def _present(self) -> int:
+        return self.waiting + sum(map(len, self._running.values()))
+
     def _demand(self) -> int:
-        present = self.waiting + sum(map(len, self._running.values()))
-        return max(present, self._expected if self._loop.time() < self._expected_until else 0)
+        is_expecting = self._loop.time() < self._expected_until
+        return max(self._present(), self._expected * is_expecting)
 
     def _dispatch(self) -> None:
         while first := self._next():
             share = min(math.ceil(self._demand() / self._workers), self._limits.max_batch_size)
             is_spare = len(self._running) >= self._workers
-            if self.waiting < share and self._loop.time() < self._expected_until and not is_spare:
+            if self.waiting < share and self._present() < self._demand() and not is_spare:
                 if not self._timer:
                     self._timer = self._loop.call_at(self._expected_until, self._stop_waiting)
                 return

@@ -20,6 +20,7 @@ _MAX_TERMS = 100_000
 _PARTS_PER_INSTANCE, _PARTS_PER_REQUEST = 16, 256
 _BYTES_PER_LIST = 12  # A pixel, "[127,98,255],", takes about as many.
 _NOT_BRACKETS = bytes(set(range(256)) - set(b"[]{}"))
+_STEPS = bytes.maketrans(b"[{]}", b"\x01\x01\xff\xff")  # 1 and -1.
 _VARINT, _DELIMITED = 0, 2
 _FIXED_SIZES = {1: 8, 5: 4}  # By wire type.
 
@@ -49,9 +50,8 @@ def check_json(content: bytes, limits: ParseLimits) -> None:
     _check(unescaped.count(b'"') // 2, limits.parts + 2 * terms, "strings")
     outside_strings = b"".join(unescaped.split(b'"')[::2])
     brackets = outside_strings.translate(None, _NOT_BRACKETS)
-    allowed = np.frombuffer(brackets, "uint8")[: 2 * (limits.lists + limits.parts)]
-    steps = np.isin(allowed, list(b"[{")).astype("int8") * 2 - 1
-    if steps.cumsum(dtype="int32").max(initial=0) > _MAX_NESTING:
+    steps = np.frombuffer(brackets[: 2 * (limits.lists + limits.parts)].translate(_STEPS), "int8")
+    if len(steps) > _MAX_NESTING and steps.cumsum(dtype="int32").max() > _MAX_NESTING:
         raise RequestError(f"The JSON is nested more than {_MAX_NESTING} levels deep.")
     _check(brackets.count(b"{"), limits.parts, "objects")
     _check(brackets.count(b"["), limits.lists, "lists")

@@ -193,8 +193,9 @@ class Servable:
         ids = before_eos(ids)
         if self._decoder and (text := codec.with_markup(ids)):
             [key, *_] = example.parse(record).get("batch_prediction_key") or [0]
-            if (bare := self._decoder.bare_texts(text)) is not None and type(key) is int:
-                return self._for_decoder(Job(text, key=key), bare, DEFAULT_SIGNATURE)
+            if (parts := self._decoder.parse(text)) and type(key) is int:
+                job = Job(text, key=key, parts=parts)
+                return self._for_decoder(job, self._decoder, DEFAULT_SIGNATURE)
         paragraph = codec.paragraph(ids)
         if not paragraph:
             return Input([self._instance(record, ids, codec)])
@@ -212,22 +213,26 @@ class Servable:
             text = string.decode()
         except UnicodeDecodeError as error:
             raise UserError(f"it cannot be encoded: {error}") from error
-        bare = self._decoder.bare_texts(text)
-        if bare is None and not (job or self._decoder.parses):
+        parts = self._decoder.parse(text)
+        if not (parts or job or self._decoder.parses):
             return self._from_bare_text(string)
-        job = dataclasses.replace(job or Job(), text=text)
-        return self._for_decoder(job, [text] if bare is None else bare, TEXT_SIGNATURE)
+        job = dataclasses.replace(job or Job(), text=text, parts=parts)
+        return self._for_decoder(job, self._decoder, TEXT_SIGNATURE)
 
-    def _for_decoder(self, job: Job, bare: list[str], signature: str) -> Input:
-        """The decoder takes a text whole. Its `bare` parts must keep to the usual limits."""
-        lengths = []
-        for text in bare:
-            lengths += [one.length for one in self._from_bare_text(text.encode()).instances]
+    def _for_decoder(self, job: Job, decoder: TextDecoder, signature: str) -> Input:
+        """The decoder takes a text whole. Its bare parts must keep to the usual limits."""
+        lengths, paragraphs = [], {}
+        for text in decoder.bare_texts(job):
+            checked = self._from_bare_text(text.encode())
+            lengths += [one.length for one in checked.instances]
+            if checked.paragraph:
+                paragraphs[text] = checked.paragraph
             if len(lengths) > _MAX_SENTENCES_AT_ONCE:
                 raise UserError(
                     f"a text with markup or parameters may have {_MAX_SENTENCES_AT_ONCE} "
                     "sentences. Send it in parts."
                 )
+        job = dataclasses.replace(job, paragraphs=paragraphs)
         return Input([Instance(signature, {}, max(sum(lengths), 1), job.beam, job)])
 
     def _from_bare_text(self, string: bytes) -> Input:
@@ -251,20 +256,25 @@ class Servable:
         for sentence in paragraph.sentences:
             self._check_bytes(sentence.encode())
             sentence = self._codec.normalized(sentence)
-            one = self._instance(b"", self._codec.encode(sentence), self._codec)
+            ids = self._codec.encode(sentence)
             if TEXT_SIGNATURE in self.backend.signatures and not self._cuts_before_graph:
-                one = Instance(TEXT_SIGNATURE, _string(sentence.encode()), one.length)
-            instances.append(one)
+                length = max(len(self._fitted(ids, self._codec)), 1)
+                instances.append(Instance(TEXT_SIGNATURE, _string(sentence.encode()), length))
+            else:
+                instances.append(self._instance(b"", ids, self._codec))
         return Input(instances, paragraph)
 
     def _instance(self, record: bytes, ids: list[int], codec: ExportCodec) -> Instance:
+        ids = self._fitted(ids, codec)
+        record = _with_ids(record, codec.feature, ids)
+        return Instance(DEFAULT_SIGNATURE, _string(record), max(len(ids), 1))
+
+    def _fitted(self, ids: list[int], codec: ExportCodec) -> list[int]:
         """Takes an input or a prompt without an EOS."""
         ending = [EOS_ID] * (codec.feature == "inputs")
         if self._limits.max_input_length:
             self._check_length(len(ids) + len(ending))
-        ids = codec.fit(ids) + ending
-        record = _with_ids(record, codec.feature, ids)
-        return Instance(DEFAULT_SIGNATURE, _string(record), max(len(ids), 1))
+        return codec.fit(ids) + ending
 
     def _check_sentences(self, count: int) -> None:
         if count > (limit := SENTENCES_PER_INPUT * self._limits.max_instances):

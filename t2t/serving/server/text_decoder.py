@@ -15,6 +15,7 @@ from t2t.inference import marked_texts, purpose, source_prefix
 from t2t.inference.engine import Search
 from t2t.inference.hypotheses import Hypothesis
 from t2t.inference.loaded_model import LoadedModel
+from t2t.inference.paragraphs import Paragraph
 from t2t.inference.segments import Segment
 from t2t.serving.protocol import RequestError
 from t2t.serving.server.backend import Tensors, pad_and_stack
@@ -42,6 +43,9 @@ class Job:
     prefix: str = ""
     terms: Mapping[str, str] = dataclasses.field(default_factory=dict)
     key: int | None = None  # The batch_prediction_key of an Example, which is answered with ids.
+    # What checking the request has found: the text's markup, and the sentences of its bare texts.
+    parts: marked_texts.Parts = ()
+    paragraphs: Mapping[str, Paragraph] = dataclasses.field(default_factory=dict)
 
     @classmethod
     def of(cls, parameters: Mapping[str, Any], count: int) -> list[Self]:
@@ -73,12 +77,16 @@ class TextDecoder:
         self._load, self._lock = functools.cache(load), threading.Lock()
         self.parses = purpose.parses(self._run)
 
-    def bare_texts(self, text: str) -> list[str] | None:
-        """Returns what the model reads of a text with markup, or None if it reads the text."""
-        if not (parts := marked_texts.split(text, self._options, self._run)):
-            return None
-        tag, _ = source_prefix.separate(text, self._options, self._run)
-        return [tag + one.bare for one in parts if isinstance(one, Segment)]
+    def parse(self, text: str) -> marked_texts.Parts:
+        """Returns nothing unless the text has markup to keep."""
+        return marked_texts.split(text, self._options, self._run)
+
+    def bare_texts(self, job: Job) -> list[str]:
+        """Returns what the model reads."""
+        if not job.parts:
+            return [job.text]
+        tag, _ = source_prefix.separate(job.text, self._options, self._run)
+        return [tag + one.bare for one in job.parts if isinstance(one, Segment)]
 
     def run(self, jobs: Sequence[Job]) -> list[Tensors]:
         size, n_best = jobs[0].beam
@@ -95,7 +103,11 @@ class TextDecoder:
             for group in [[job] for job in jobs] if is_seeded else [jobs]:
                 options.glossary = glossary.Glossary.of([job.terms for job in group])
                 texts, prefixes = [job.text for job in group], [job.prefix for job in group]
-                found += model.decode_texts(texts, prefixes, options)
+                if any(parsed := [job.parts for job in group]):
+                    known = {text: one for job in group for text, one in job.paragraphs.items()}
+                    found += model.decode_parsed(texts, prefixes, options, parsed, known)
+                else:  # Other kinds of model have their own ways with a text.
+                    found += model.decode_texts(texts, prefixes, options)
             return [self._row(*pair, count) for pair in zip(jobs, found, strict=True)]
         except ValueError as error:
             raise RequestError(str(error)) from None

@@ -103,3 +103,35 @@ def test_callers_that_were_just_answered_are_waited_for():
 
     asyncio.run(main())
     assert sizes == [3, 3]
+
+
+def test_nobody_is_waited_for_once_all_callers_are_back():
+    sizes, gate = [], threading.Event()
+
+    async def main():
+        loop = asyncio.get_running_loop()
+        clock, skipped = loop.time, 0
+
+        def run(batch):
+            nonlocal skipped
+            if batch[0].signature == "slow":
+                assert gate.wait(60)
+            else:
+                skipped += 1000
+            return [{}] * len(batch)
+
+        loop.time = lambda: clock() + skipped
+        batcher = Batcher(run, 2, Limits(batch_timeout_micros=10**9), sizes.append)
+        slow = asyncio.create_task(batcher.submit([Instance("slow", {})] * 2 + [Instance("s", {})]))
+        await asyncio.sleep(0)
+        while len(batcher._running) > 1:
+            await asyncio.sleep(0.001)
+        back = asyncio.create_task(batcher.submit([Instance("s", {})]))  # Under half of the three.
+        await asyncio.sleep(0)
+        started = list(sizes)
+        gate.set()
+        await asyncio.gather(slow, back)
+        await batcher.close()
+        return started
+
+    assert asyncio.run(main()) == [2, 1, 1]
