@@ -1,10 +1,12 @@
 """Decoding: the whole command, one sentence, and a large model."""
 
+import compileall
 import shutil
 from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
+import t2t
 from benchmarks.bench import Bench, bleu, read_lines
 from benchmarks.report import Result
 from benchmarks.text_rows import NEWS_VOCABULARY
@@ -15,8 +17,9 @@ _CHECKPOINT = "model.ckpt-3000"
 def decoder(bench: Bench) -> Iterator[Result]:
     """t2t-decoder of 3,000 captions, beam 4, as a whole command, from the original's checkpoint.
 
-    The first 1,000 are test_2016_flickr, on which BLEU is taken. JAX and CTranslate2 each run
-    twice, since the second command finds the first one's work in the cache.
+    The first 1,000 are test_2016_flickr, on which BLEU is taken. With no engine named, t2t takes
+    CTranslate2. That and JAX run twice, since the second command finds the first one's work in the
+    cache.
     """
     stems = ("test_2016_flickr", "val", "train")
     lines = [line for stem in stems for line in bench.captions(f"{stem}.en")]
@@ -27,26 +30,28 @@ def decoder(bench: Bench) -> Iterator[Result]:
         "decode_hparams": "beam_size=4,alpha=0.6",
     }
     run = trained(bench)
-    outputs: dict[str, list[str]] = {}
+    compileall.compile_dir(t2t.__path__[0], quiet=2)  # As pip does, and did for the original.
+    originals: list[str] = []
 
     def decode(label: str, side: str, goal: str, flags: dict[str, Any]) -> Result:
         measure = bench.command(side, "t2t-decoder", **job, **flags)
         decoded = read_lines(bench.work / "captions.de")
         (bench.work / "captions.de").unlink()
         notes = [f"BLEU {bleu(decoded, references):.2f}"]
-        for other, theirs in list(outputs.items())[:2]:
-            notes.append(f"{sum(map(str.__eq__, decoded, theirs)):,} lines as {other}")
-        outputs[label.lower()] = decoded
+        if originals:
+            notes.append(f"{sum(map(str.__eq__, decoded, originals)):,} lines as the original")
+        else:
+            originals.extend(decoded)
         return Result("t2t-decoder of 3,000 captions", label, measure, goal, "; ".join(notes))
 
     names = {"problem": "captions_ende", "model": "transformer", "hparams_set": "captions_tiny"}
     checkpoint = {"checkpoint_path": run["output_dir"] / _CHECKPOINT}
     yield decode("The original", "original", "", run | names | checkpoint)
-    yield decode("t2t", "t2t", "3x", run | {"backend": "tensorflow"})
+    yield decode("t2t, converting", "t2t", "", run)
+    yield decode("t2t", "t2t", "8x", run)
+    yield decode("t2t, --engine=tensorflow", "t2t", "", run | {"engine": "tensorflow"})
     yield decode("t2t on JAX, compiling", "t2t", "", run | {"backend": "jax"})
     yield decode("t2t on JAX", "t2t", "", run | {"backend": "jax"})
-    yield decode("t2t, ctranslate2, converting", "t2t", "", run | {"engine": "ctranslate2"})
-    yield decode("t2t, ctranslate2", "t2t", "8x", run | {"engine": "ctranslate2"})
     yield decode(
         "t2t, int8 export", "t2t", "", {"output_dir": _export(bench, run, quantize="int8")}
     )

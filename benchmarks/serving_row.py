@@ -42,7 +42,8 @@ def serving(bench: Bench) -> Iterator[Result]:
     """32 clients of t2t-server for --serve_minutes, one caption per request, from a SavedModel.
 
     A new version appears halfway, and one more client sends malformed requests throughout. A second
-    phase, a fifth as long, sends four captions per request, which fill larger batches.
+    phase, a fifth as long, sends four captions per request, which fill larger batches. Offline
+    decoding is timed for at least as long as that phase.
     """
     return _compare(bench, "tensorflow", "saved_model")
 
@@ -61,20 +62,21 @@ def _compare(bench: Bench, engine: str, format: str) -> Iterator[Result]:
     version = Path(bench.last_output().strip())
 
     source = run if engine == "tensorflow" else {"output_dir": version}
-    offline = bench.call("serving", "offline", text=bench.write_lines("in.en", lines), **source)
+    duration = 3 if bench.quick else 60 * bench.serve_minutes
+    job = {"text": bench.write_lines("in.en", lines), "min_seconds": duration / 5}
+    offline = bench.call("serving", "offline", **job, **source)
     expected = offline.details.pop("outputs")
     work, rate = f"1,000 captions, beam 4, {engine}", len(lines) / offline.seconds
     cpu_ms = 1000 * offline.details["cpu_seconds"] / len(lines)
     note = f"{rate:.0f} per second; {cpu_ms:.1f} ms of CPU each"
     yield Result(work, "Offline, once loaded", Measure(1000 / rate, offline.peak_mb), note=note)
 
-    duration = 3 if bench.quick else 60 * bench.serve_minutes
     with _server(bench, version.parent) as (process, port):
         for size, seconds, copied in [(1, duration, version), (4, duration / 5, None)]:
             load = _Load(process, port, list(zip(lines, expected, strict=True)), size)
             measure = asyncio.run(load.run(seconds, copied))
             label = f"t2t-server, {_CLIENTS} clients, {size} per request"
-            yield Result(work, label, measure, "0.70x", _note(measure))
+            yield Result(work, label, measure, "0.80x", _note(measure))
 
 
 def _note(measure: Measure) -> str:
