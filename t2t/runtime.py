@@ -48,6 +48,11 @@ def backend() -> str:
     return _checked(os.environ.get(_BACKEND_VARIABLE) or accelerators.default_backend())
 
 
+def is_backend_chosen() -> bool:
+    """Whether a flag, a keyword or the environment has named the back end."""
+    return bool(os.environ.get(_BACKEND_VARIABLE))
+
+
 def choose_backend(name: str | None) -> None:
     """Sets the back end of this process. None leaves it as it is."""
     if name is None:

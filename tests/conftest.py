@@ -13,6 +13,8 @@ from t2t.compat import old_code
 from t2t.registry import Registries, is_built_in
 
 runtime.prepare_imports()  # With T2T_BACKEND=jax, the tests run on JAX.
+# A named back end keeps t2t-decoder on Keras. Tests of its choice of engine remove the name.
+os.environ["T2T_BACKEND"] = runtime.backend()
 os.environ.setdefault("JAX_NUM_CPU_DEVICES", "8")
 
 SHARED = Path(__file__).resolve().parents[2] / "shared"

@@ -3,13 +3,14 @@
 import contextlib
 import dataclasses
 import functools
+import hashlib
 import json
 import logging
 import os
 from collections.abc import Iterable, Mapping
 from typing import Any
 
-from t2t import accelerators, registry, settings
+from t2t import __version__, accelerators, registry, settings
 from t2t.checkpoints import checkpoint, pretrained, run_folder, vocabularies
 from t2t.checkpoints.run_folder import Names, Saved
 from t2t.data_generators.engine.manifest import Manifest
@@ -64,10 +65,29 @@ class Experiment:
         if files.is_remote(self.data_dir):  # Decoding must not need the bucket's credentials.
             return None
         try:
+            cached = self._lengths_file(self.data_dir)
+            with contextlib.suppress(UserError, TypeError):
+                return Lengths(**files.read_json(cached))
             sample = Sample.read(self.problem, self.task, self.data_dir)
-        except UserError:
+        except (UserError, OSError):
             return None
-        return sample.lengths(self.hparams) if sample else None
+        if not sample:
+            return None
+        lengths = sample.lengths(self.hparams)
+        with contextlib.suppress(UserError, OSError):  # The cache may be read-only.
+            files.write_json(cached, dataclasses.asdict(lengths))
+        return lengths
+
+    def _lengths_file(self, data_dir: str) -> str:
+        """Measuring takes about as long as all the rest of the decoder's start."""
+        problem = self.problem
+        shards = problem.data_files(data_dir, "train")
+        identity = [
+            *(__version__, self.problem_name, problem.was_reversed, _plain(self.hparams)),
+            [(files.canonical(one), files.size(one), files.modified_time(one)) for one in shards],
+        ]
+        digest = hashlib.sha256(json.dumps(identity, sort_keys=True).encode()).hexdigest()
+        return files.cache_dir("lengths", f"{digest[:32]}.json")
 
     @functools.cached_property
     def problem(self) -> Any:

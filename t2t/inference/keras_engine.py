@@ -170,6 +170,9 @@ class KerasEngine:
                 [one.deadline or one.limit for one in requests], "int32"
             )
             numbers["terms"] = padded_terms([one.terms for one in requests], bool(shape))
+            if not read_prefix(self.models):
+                prompts = [len(one.prefix) - one.forced for one in requests]
+                numbers["prompt_lengths"] = np.array(prompts, "int32")
         features = self._features(requests, None, width)
         found = self.run_search(search, features, numbers, shape.steps if shape else None)
         return [

@@ -93,7 +93,8 @@ def _constraints(
     if search.closers:
         yield Tree(search.closers, numbers["words"], numbers["limits"] + forced, EOS_ID)
     if search.word_edges:
-        yield Terms(numbers["terms"], numbers["deadlines"] + forced, search.word_edges, EOS_ID)
+        deadlines, unread = numbers["deadlines"] + forced, numbers.get("prompt_lengths")
+        yield Terms(numbers["terms"], deadlines, search.word_edges, EOS_ID, unread)
     if search.min_length:
         yield MinLength(forced + search.min_length, EOS_ID)
     if search.no_repeat_ngram_size or search.repetition_penalty != 1:

@@ -11,7 +11,6 @@ import os
 from collections.abc import Callable, Iterator
 from typing import Any
 
-import ml_dtypes
 import numpy as np
 from google.protobuf import descriptor_pb2, descriptor_pool, message, message_factory
 
@@ -32,7 +31,7 @@ _DTYPES: dict[int, Any] = {  # By TensorFlow's DataType.
     8: "<c8",
     9: "<i8",
     10: "?",
-    14: ml_dtypes.bfloat16,
+    14: "bfloat16",
     17: "<u2",
     18: "<c16",
     19: "<f2",
@@ -85,6 +84,8 @@ class _Bundle:
 
     def tensor(self, name: str) -> np.ndarray:
         entry = _CLASSES["Entry"].FromString(self.entries[name.encode()])
+        if _DTYPES.get(entry.dtype) == "bfloat16":
+            import ml_dtypes  # noqa: F401  It gives NumPy that type, and is slow to import.
         if not entry.slices:
             return self._stored(name, entry)
         # A partitioned variable.

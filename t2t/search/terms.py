@@ -22,10 +22,17 @@ class Terms(Constraint):
 
     A pattern holds ids, and perhaps `-ENDS_WORD` or `-STARTS_WORD`, which stand for any id that has
     this bit in `word_edges`. After its `deadlines` steps, a sentence keeps only the beams that have
-    met all terms, or else the furthest.
+    met all terms, or else the furthest. Its first `prompts` tokens are forced, and are no output.
     """
 
-    def __init__(self, patterns: Tensor, deadlines: Tensor, word_edges: bytes, eos_id: int) -> None:
+    def __init__(
+        self,
+        patterns: Tensor,
+        deadlines: Tensor,
+        word_edges: bytes,
+        eos_id: int,
+        prompts: Tensor | None = None,
+    ) -> None:
         edges = np.frombuffer(word_edges, "uint8")
         self._classes = {-bit: edges & bit > 0 for bit in (ENDS_WORD, STARTS_WORD)}
         self._eos_id = eos_id
@@ -33,6 +40,7 @@ class Terms(Constraint):
         self.start = {
             "patterns": patterns,
             "steps_left": deadlines,
+            "prompt_left": 0 * deadlines if prompts is None else prompts,
             # 1 where the hypothesis ends in the pattern, up to and including this place.
             "matched": ops.cast(is_first & (patterns == -ENDS_WORD), "int32"),
             "is_met": ops.cast(patterns[..., 0] == 0, "int32"),
@@ -44,9 +52,11 @@ class Terms(Constraint):
 
     def advance(self, state: Features, tokens: Tensor) -> Features:
         matched, is_met = self._after(state, tokens[..., None])
+        in_prompt = state["prompt_left"][..., None] > 0
         return {
-            "matched": matched[:, :, 0],
-            "is_met": is_met[:, :, 0],
+            "matched": ops.where(in_prompt[..., None], state["matched"], matched[:, :, 0]),
+            "is_met": ops.where(in_prompt, state["is_met"], is_met[:, :, 0]),
+            "prompt_left": state["prompt_left"] - 1,
             "steps_left": state["steps_left"] - 1,
         }
 
@@ -71,7 +81,8 @@ class Terms(Constraint):
         lengths = _lengths(state)[:, :, None]
         # Only the furthest of the begun terms counts, so that its next token always gains a bank.
         banks = ops.sum(is_met * lengths, axis=3) + ops.max((1 - is_met) * _depths(matched), axis=3)
-        ends, are_met = (tokens == self._eos_id), ops.min(is_met, axis=3) > 0
+        ends = (tokens == self._eos_id) & (state["prompt_left"][..., None] <= 0)
+        are_met = ops.min(is_met, axis=3) > 0
         is_dead |= ends & ~are_met
         # A beam that has said all without its terms could only ramble on. The furthest has to.
         furthest = ops.max(ops.where(is_dead, -1, banks), axis=2, keepdims=True)

@@ -25,7 +25,10 @@ _NO_END = re.compile(
     r"|\b(?:bzw|ca|evtl|ggf|inkl|sog|vgl|Hr|Fr|Nr|Mio|Mrd|Sra|Srta|Dra|Dott|Sig|Mevr|Дж)\.$"
 )
 # Ends that the rules for English miss: an ellipsis, a bracketed sentence and a Greek question.
-_OTHER_END = re.compile(r"(?:\w…|[^\W\d]{3}[.!?]\)|[\u0386-\u03ce][;\u037e]) +(?=(\w))")
+_OTHER_END = re.compile(
+    r"[…);\u037e]"  # A search skips quickly to a first character that is rare.
+    r"(?:(?<=\w…)|(?<=[^\W\d]{3}[.!?]\))|(?<=[\u0386-\u03ce][;\u037e])) +(?=(\w))"
+)
 _SCRIPTS = {"ru": "[\u0400-\u04ff]", "el": "[\u0370-\u03ff]", "ar": "[\u0600-\u06ff]"}
 
 
@@ -85,7 +88,9 @@ def _candidates(text: str) -> Iterator[int]:
         if start:
             yield start
         piece = text[start:end]
-        inner = [0, *_starts("en", _QUOTE_OR_BRACKET.sub("_", piece)), len(piece)]
+        if (unquoted := _QUOTE_OR_BRACKET.sub("_", piece)) == text:
+            return  # sentencex has just read this.
+        inner = [0, *_starts("en", unquoted), len(piece)]
         for left, at, right in zip(inner, inner[1:], inner[2:], strict=False):
             shorter = min(len(piece[left:at].encode()), len(piece[at:right].encode()))
             if shorter >= _CONTEXT and piece[at].isalnum():
