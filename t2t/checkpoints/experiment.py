@@ -15,6 +15,7 @@ from t2t.checkpoints.run_folder import Names, Saved
 from t2t.data_generators.engine.manifest import Manifest
 from t2t.data_generators.image_utils import ImageProblem
 from t2t.data_generators.lengths import GENERIC_MAX_LENGTHS, Lengths, Sample
+from t2t.data_generators.speech_recognition import SpeechRecognitionProblem
 from t2t.data_generators.task import Task
 from t2t.errors import T2TError, UserError
 from t2t.hparams import HParams, keys, parse_assignments, rules
@@ -164,10 +165,7 @@ def plan_training(
     if warm_start_from and saved.hparams is None:
         saved = pretrained.inherited_settings(warm_start_from, given) or saved
     problem_name, model_name, set_name = _resolve_names(folder, given, saved)
-    if not hasattr(registry.problem(problem_name), "task_list"):
-        for key in parse_assignments(given.hparams):
-            if key.startswith("multiproblem_"):
-                logger.warning("The hparam %s has no effect: this is no MultiProblem.", key)
+    _warn_of_other_problems_keys(registry.problem(problem_name), given)
     hparams = _resolve_hparams(folder, model_name, set_name, given, saved)
     rules.check_training_hparams(hparams)
 
@@ -252,6 +250,17 @@ def differences(
     shared = before.keys() & after.keys() & set(after if among is None else among)
     changed = [key for key in sorted(shared) if before[key] != after[key]]
     return "\n".join(f"  {key}: was {before[key]}, now {after[key]}" for key in changed)
+
+
+def _warn_of_other_problems_keys(problem: Any, given: Names) -> None:
+    """Every hparams set accepts these keys, but only one kind of problem reads each."""
+    for key in (*settings.gin_hparams(), *parse_assignments(given.hparams)):
+        if key.startswith("multiproblem_") and not hasattr(problem, "task_list"):
+            logger.warning("The hparam %s has no effect: this is no MultiProblem.", key)
+        elif key in keys.AUDIO and not isinstance(problem, SpeechRecognitionProblem):
+            logger.warning("The hparam %s has no effect: this is no problem of speech.", key)
+        elif key in keys.IMAGES and not isinstance(problem, ImageProblem):
+            logger.warning("The hparam %s has no effect: this is no problem of images.", key)
 
 
 def _check_resumed_problem(folder: str, saved: Saved, names: Names) -> None:

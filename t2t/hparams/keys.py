@@ -27,6 +27,7 @@ AUDIO: dict[str, Any] = FILTERBANKS | {
     "audio_added_silence": 0.0, "audio_conv_filters": 128, "audio_dither": 1 / 32767,
     "audio_frequency_mask": 0.0, "audio_time_mask": 0.0,
 }
+IMAGES = ("img_len", "integer_standardization")
 ADAPTERS = ("lora_alpha", "lora_rank", "lora_targets")
 # Keys that decide what the weights mean, so they cannot change when a run resumes.
 ARCHITECTURE = frozenset((

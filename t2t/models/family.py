@@ -148,7 +148,7 @@ BASE = Family(keys.ARCHITECTURE, keys.INERT, keys.REFUSED, keys.CHOICES).but(
 )  # fmt: skip
 # What the subclasses of `ImageClassifier` start from.
 IMAGE_CLASSIFIER = BASE.but(
-    architecture=("img_len", "integer_standardization"),
+    architecture=keys.IMAGES,
     inert={
         "Only models of sequences read it.": (
             *keys.TEXT_ONLY, *keys.SAMPLING, "batch_shuffle_size", "multiply_embedding_mode",

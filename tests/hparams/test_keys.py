@@ -8,6 +8,8 @@ import pytest
 
 import t2t
 from t2t import registry, settings
+from t2t.checkpoints import experiment
+from t2t.checkpoints.run_folder import Names
 from t2t.errors import UserError
 from t2t.hparams import keys, rules
 from t2t.models import family
@@ -87,6 +89,15 @@ def test_another_familys_optional_key_warns(caplog):
     assert caplog.messages == []
     settings.build_hparams("transformer_tiny", "video_loss=l2")
     assert "video_loss has no effect" in caplog.text
+
+
+@pytest.mark.parametrize(
+    ("key", "reader"), [("audio_num_mel_bins", "audio_folder"), ("img_len", "image_folder")]
+)
+def test_a_key_of_another_kind_of_problem_warns(key, reader, tmp_path, caplog):
+    for problem, warnings in [(reader, 0), ("parallel_text", 1)]:
+        experiment.plan_training(str(tmp_path), Names(problem, None, None, f"{key}=16", "data"))
+        assert caplog.text.count(f"{key} has no effect") == warnings
 
 
 @pytest.mark.parametrize(
