@@ -1,5 +1,6 @@
 """The files of a pretrained model: in a folder, or on the Hugging Face Hub under hf://."""
 
+import functools
 import os
 import re
 from typing import Any
@@ -26,10 +27,14 @@ def is_address(source: str) -> bool:
 
 
 def user_path(source: str) -> str:
-    """Like `files.user_path`, for a flag that also takes hf://."""
+    """Like `files.user_path`, for a flag that also takes hf://.
+
+    Each command or call that names an address asks the Hub anew, since a branch may have moved.
+    """
     if not is_address(source):
         return files.user_path(source)
     _parse(source)
+    _download.cache_clear()
     return source.removesuffix("/")
 
 
@@ -39,9 +44,15 @@ def find(source: str, name: str, *, is_rare: bool = False) -> str | None:
     The Hub's client downloads it once, into its own cache, and obeys its HF_* variables. A file
     that `is_rare` is taken to be absent if neither the Hub nor the cache can tell.
     """
-    if not is_address(source):
-        path = os.path.join(source, name)
-        return path if files.is_file(path) else None
+    if is_address(source):
+        return _download(source, name, is_rare)
+    path = os.path.join(source, name)
+    return path if files.is_file(path) else None
+
+
+@functools.cache
+def _download(source: str, name: str, is_rare: bool) -> str | None:
+    """The client asks the Hub at every call, even for a file that it has."""
     repository, revision = _parse(source)
     client = import_extra("huggingface_hub", "pretrained")
     errors = import_extra("huggingface_hub.errors", "pretrained")

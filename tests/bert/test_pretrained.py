@@ -195,6 +195,14 @@ def test_a_pull_request_is_a_revision(monkeypatch, revision):
     assert asked == [(("toy/bert", "vocab.txt"), {"revision": "refs/pr/12"})]
 
 
+def test_the_hub_is_asked_once_each_time_that_an_address_is_given(monkeypatch):
+    commits = iter(["first", "second"])
+    monkeypatch.setattr("huggingface_hub.hf_hub_download", lambda *a, **k: next(commits))
+    for wanted in ("first", "second"):
+        address = hub.user_path("hf://toy/moving")
+        assert [hub.find(address, "vocab.txt") for _ in range(3)] == [wanted] * 3
+
+
 @pytest.mark.parametrize(
     ("name", "change", "message"),
     [
