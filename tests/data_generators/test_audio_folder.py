@@ -111,6 +111,15 @@ def test_what_is_left_out_is_counted(tmp_path):
     }
 
 
+def test_train_is_a_word_beside_other_words(tmp_path):
+    wanted = {f"{word}/0.wav" for word in ("bus", "car", "train")}
+    for seed, name in enumerate(sorted(wanted)):
+        tones.write(tmp_path / "source" / name, seed=seed)
+        (tmp_path / "source" / name).with_suffix(".txt").write_text(name.partition("/")[0])
+    names, skipped = generate(tmp_path / "source", tmp_path / "data")
+    assert names["train"] | names["dev"] == wanted and not skipped
+
+
 def test_held_out_recordings_and_their_copies_stay_apart_as_data_grows(tmp_path):
     before, _ = generate(tones.write_corpus(tmp_path / "source", 30), tmp_path / "data")
     shutil.copytree(tones.write_corpus(tmp_path / "source", 50), tmp_path / "source/copies")

@@ -102,7 +102,10 @@ def kaggle():
         **{f"ILSVRC/Data/CLS-LOC/val/{name}": one for name, one in VAL.items()},
         "ILSVRC/Data/CLS-LOC/test/ILSVRC2012_test_00000001.JPEG": photo(60),
         f"ILSVRC/Annotations/CLS-LOC/train/{FOX}/{FOX}_7.xml": b"<annotation/>",
-        "LOC_val_solution.csv": f"ImageId,PredictionString\n{rows}".encode(),
+        # One row has a space after its comma.
+        "LOC_val_solution.csv": (
+            "ImageId,PredictionString\n" + rows.replace(",", ", ", 1)
+        ).encode(),
         "LOC_synset_mapping.txt": f"{TENCH} tench, Tinca tinca\n{FOX} kit fox\n".encode(),
     }
 

@@ -1,6 +1,5 @@
 """ImageNet's files, as image-net.org and Kaggle offer them and as people unpack them."""
 
-import csv
 import io
 import re
 import zipfile
@@ -23,6 +22,7 @@ _CLASS_ARCHIVE = re.compile(r"(n\d{8})\.tar")
 # A training image has its class's WordNet id in its name, and any image may have it as its folder.
 _CLASS_OF_IMAGE = re.compile(r".*/(n\d{8})(?:_\d+|/[^/]+)\.(?:jpe?g|png)", re.IGNORECASE)
 _VAL_IMAGE = re.compile(r"(ILSVRC2012_val_\d{8})\.jpe?g", re.IGNORECASE)
+_VAL_ANSWER = re.compile(r"(ILSVRC2012_val_\d{8})\W+(n\d{8})")
 
 
 class Ilsvrc2012:
@@ -86,11 +86,10 @@ class Ilsvrc2012:
 
     def _of_train(self) -> Iterator[tuple[Member, str]]:
         for member in image_sources.members(self._train):
+            found = _CLASS_ARCHIVE.fullmatch(member.name)
             if wnid := _class_of(member):
                 yield member, wnid
-            elif (found := _CLASS_ARCHIVE.fullmatch(member.name)) and found[
-                1
-            ] not in self._unpacked:
+            elif found and found[1] not in self._unpacked:
                 yield from ((one, found[1]) for one in image_sources.nested_members(member))
 
     def _of_val(self) -> Iterator[tuple[Member, str]]:
@@ -109,8 +108,8 @@ class Ilsvrc2012:
     def _read_lists(self, needs_answers: bool) -> tuple[dict[str, str], dict[str, str]]:
         """Returns the class of each validation image, and the words for each class."""
         solution, mapping, devkit = self._lists
-        rows = csv.reader(_lines(solution, _SOLUTION))
-        answers = {row[0]: row[1].partition(" ")[0] for row in rows if len(row) == 2}
+        rows = map(_VAL_ANSWER.search, _lines(solution, _SOLUTION))
+        answers = {row[1]: row[2] for row in rows if row}
         words = {line[:9]: line[9:].strip() for line in _lines(mapping, _MAPPING)}
         return (
             _read_devkit(devkit) if devkit and needs_answers and not answers else (answers, words)

@@ -18,7 +18,7 @@ Parts = Sequence[Sequence[str]]  # The URL and the name of each.
 
 
 def _parts(*names: str) -> Parts:
-    return [[f"http://www.openslr.org/resources/12/{name}.tar.gz", name] for name in names]
+    return [[f"https://www.openslr.org/resources/12/{name}.tar.gz", name] for name in names]
 
 
 @registry.register_problem

@@ -111,7 +111,8 @@ def _by_folder(utterances: list[Utterance], source: str) -> Splits:
     for one in utterances:
         folder = os.path.dirname(one.name).partition("/")[0].lower()
         splits.setdefault(_SPLIT_FOLDERS.get(folder, ""), []).append(one)
-    if TRAIN not in splits:
+    # Beside only "bus" and "car", "train" is a word that was spoken.
+    if TRAIN not in splits or splits.keys() == {TRAIN, ""}:
         return {TRAIN: utterances}
     if others := splits.pop("", []):
         logger.warning("Recordings in no split's folder are skipped, such as %s.", others[0].path)

@@ -9,6 +9,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from t2t.data_generators.own_files.media_folders import folder_label
 from t2t.errors import UserError
 from t2t.hparams import HParams
 from t2t.inference import records
@@ -104,7 +105,7 @@ def _parse_prompt(model: ImageGenerator, line: str) -> _Prompt:
     stored = model.read(path)
     if not model.classes:
         return _Prompt(0, stored, path)
-    folder = os.path.basename(os.path.dirname(files.absolute(path)))
+    folder = folder_label(os.path.dirname(files.absolute(path)))
     if not label and folder not in model.classes and len(model.classes) > 1:
         raise UserError(
             f"{path} needs a class: put it into a folder of that name, such as "

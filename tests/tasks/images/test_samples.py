@@ -120,7 +120,8 @@ def test_the_decoder_writes_images_and_a_sheet(model, generator, command, tmp_pa
 
 @pytest.mark.slow
 def test_the_decoder_completes_a_folder_and_the_dev_split(model, generator, command, tmp_path):
-    paths = write_images(tmp_path / "in", "cat/a.png", "dog/b.png", "other/c.png")
+    # Datagen would have read the second folder's name as "dog".
+    paths = write_images(tmp_path / "in", "cat/a.png", "dog /b.png", "other/c.png")
     expected = model.complete(paths[:2], ["cat", "dog"], seed=2)
     flags = {"output_dir": generator, "decode_to_file": tmp_path / "out", "random_seed": 2}
     rows, log = command(decoder, **flags, decode_from_file=tmp_path / "in", status=2)
