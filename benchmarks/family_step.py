@@ -14,6 +14,7 @@ def compare_steps(
     hparams_set: str,
     features: Mapping[str, Sequence[Any]],
     hparams: str = "",
+    repeats: int = 7,
 ) -> Iterator[Result]:
     """Times the median step on one random batch, optimizer included, with each side's defaults.
 
@@ -23,7 +24,7 @@ def compare_steps(
     work = f"A training step of {hparams_set}, batch {features['targets'][0][0]}"
     for side, label, goal in [("original_family", "The original", ""), ("family", "t2t", "1.3x")]:
         measure = bench.call(
-            side, "step", **job, features=features, repeats=1 if bench.quick else 7
+            side, "step", **job, features=features, repeats=1 if bench.quick else repeats
         )
         weights, cpu_seconds = measure.details["weights"], measure.details["cpu_seconds"]
         yield Result(work, label, measure, goal, f"{weights:,} weights; {cpu_seconds:.3g} CPU-s")

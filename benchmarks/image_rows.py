@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 from pathlib import Path
+from typing import Any
 
 from benchmarks.bench import Bench, SideError
 from benchmarks.family_step import compare_steps
@@ -15,8 +16,8 @@ _STEPS = [
     ("xception", "xception_tiny", "", 32),
     ("revnet", "revnet_164_cifar", "", 32),
     ("resnet", "resnet_cifar_32", "use_nchw=False", 32),
-    ("basic_fc_relu", "basic_fc_small", "", 128),
 ]
+_CIFAR = "image_cifar10"
 _FASHION_STEPS = {"xception": 1000, "revnet": 1000}
 _FOLDER_MINUTES = 3
 
@@ -24,8 +25,17 @@ _FOLDER_MINUTES = 3
 def image_steps(bench: Bench) -> Iterator[Result]:
     """A training step of each image classifier, at the size of CIFAR-10."""
     for model, hparams_set, hparams, rows in _STEPS[-1:] if bench.quick else _STEPS:
-        features = {"inputs": [[rows, 32, 32, 3]], "targets": [[rows, 1], 0, 10]}
-        yield from compare_steps(bench, "image_cifar10", model, hparams_set, features, hparams)
+        yield from compare_steps(bench, _CIFAR, model, hparams_set, _cifar_batch(rows), hparams)
+
+
+def dense_step(bench: Bench) -> Iterator[Result]:
+    """The same for basic_fc_small, whose steps are so short that it times 500."""
+    batch = _cifar_batch(128)
+    return compare_steps(bench, _CIFAR, "basic_fc_relu", "basic_fc_small", batch, repeats=500)
+
+
+def _cifar_batch(rows: int) -> dict[str, list[Any]]:
+    return {"inputs": [[rows, 32, 32, 3]], "targets": [[rows, 1], 0, 10]}
 
 
 def fashion(bench: Bench) -> Iterator[Result]:
@@ -62,4 +72,9 @@ def _train(bench: Bench, work: str, goal: str, **flags: object) -> Result:
     return Result(f"Training {work}", "t2t", measure, goal, note)
 
 
-ROWS = {"image_steps": image_steps, "fashion": fashion, "image_folder": image_folder}
+ROWS = {
+    "image_steps": image_steps,
+    "dense_step": dense_step,
+    "fashion": fashion,
+    "image_folder": image_folder,
+}

@@ -5,13 +5,14 @@ from keras import ops
 
 from t2t.layers.layer import Layer
 from t2t.layers.precision import full
+from t2t.layers.products import product
 from t2t.tensors import Tensor
 
 
 def project(x: Tensor, kernel: Tensor) -> Tensor:
     """[..., in] times [in, out], as a 2-D matmul. A batched one has a far slower gradient."""
-    product = ops.matmul(ops.reshape(x, (-1, kernel.shape[0])), kernel)
-    return ops.reshape(product, (*ops.shape(x)[:-1], kernel.shape[1]))
+    flat = product(ops.reshape(x, (-1, kernel.shape[0])), kernel)
+    return ops.reshape(flat, (*ops.shape(x)[:-1], kernel.shape[1]))
 
 
 class LowRankAdapter(Layer):

@@ -6,6 +6,7 @@ from keras import ops
 
 from t2t import backend
 from t2t.layers.precision import full
+from t2t.layers.products import over_rows
 from t2t.tensors import Tensor
 
 
@@ -74,7 +75,7 @@ def _log_partition(vectors: Tensor, table: Tensor) -> Tensor:
         vectors, table, exponentials, partition = saved
         # Scaling the small matrices saves a pass over the large one, `exponentials`.
         scale = upstream / partition
-        by_table = backend.matmul(exponentials, vectors * scale, transpose_a=True)
+        by_table = over_rows(exponentials, vectors * scale)
         return backend.matmul(exponentials, table) * scale, by_table
 
     saved = *constants, exponentials, partition

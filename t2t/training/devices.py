@@ -31,6 +31,7 @@ class Devices:
     steps_per_call: int = 1  # The default of --iterations_per_loop.
     needs_one_shape: bool = False  # Whether all batches must have the same shape.
     needs_xla: bool = False
+    is_tpu: bool = False  # TensorFlow may drive one that this machine does not have.
     # Whether the replicas share one set of variables. Otherwise each updates its own copy.
     shares_variables: bool = False
     asynchronous_workers: int = 0

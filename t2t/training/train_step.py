@@ -11,6 +11,7 @@ from keras import ops
 from t2t import backend
 from t2t.checkpoints.checkpoint import Snapshot
 from t2t.errors import UserError
+from t2t.layers.products import compiled_for_cpu
 from t2t.models.model import Model
 from t2t.tensors import Features, Spec, Tensor
 from t2t.training.devices import Devices
@@ -88,6 +89,7 @@ class TrainStep:
         self.model, self._optimizer, self._seed = model, optimizer, seed
         self.devices = devices = devices or one_device()
         self.state = state = TrainingState(model, optimizer, devices)
+        self._is_compiled_for_cpu = use_xla and not (backend.accelerator() or devices.is_tpu)
         accumulates = state.steps_per_update > 1
         if devices.asynchronous_workers and (accumulates or model.hparams.get(LOCAL_SGD_STEPS)):
             raise UserError(
@@ -166,7 +168,8 @@ class TrainStep:
         scale = self.state.loss_scale
         if scale is not None:  # The usual scales, such as 2^15, are meant for a mean loss.
             scale = scale / self.model.hparams.batch_size
-        return compute_gradients(self.model, self.state.trainable, batch, scale)
+        with compiled_for_cpu(self._is_compiled_for_cpu):
+            return compute_gradients(self.model, self.state.trainable, batch, scale)
 
     def _update_from_accumulated(self, learning_rate: Tensor, updates: Tensor) -> Tensor:
         sums, count = self.state.accumulated_gradients, self.state.accumulated_targets

@@ -26,6 +26,7 @@ TPU_SETTINGS: dict[str, Any] = {
     "steps_per_call": STEPS_PER_REMOTE_CALL,
     "needs_one_shape": True,
     "needs_xla": True,
+    "is_tpu": True,
 }
 
 
