@@ -4,15 +4,19 @@ from pathlib import Path
 
 import pytest
 
+import t2t
 from t2t.bin import datagen
 from t2t.data_generators.datasets.wikisum import corpus, examples, problems
 from t2t.data_generators.datasets.wikisum.citations import cited_urls, url_key
+from t2t.data_generators.datasets.wikisum.clones import without_clones
 from t2t.data_generators.datasets.wikisum.paragraphs import rank_reference_paragraphs
 from t2t.data_generators.problem import default_model_hparams
 from t2t.errors import UserError
 from t2t.io.pages import text_from_html
+from t2t.text import hub_tokenizers
 from t2t.text.subword_encoder import SubwordTextEncoder
 from tests.data_generators import toy_wiki
+from tests.pretrained.tiny import FIXTURES as PRETRAINED
 
 FIXTURE = Path(__file__).parent / "wikisum_fixture"  # See tools/make_wikisum_fixture.py.
 INPUTS, ORIGINAL = (
@@ -93,6 +97,48 @@ def test_pages_in_other_scripts_are_kept_and_ranked(title, other, about, menu):
     assert rank_reference_paragraphs(title, [page], normalize=False) == [about, other]
 
 
+def test_a_clone_has_over_half_the_words_of_a_section():
+    words = [f"word{number}" for number in range(40)]
+    sections = ["Otters swim.", "Lutra lutra", " ".join(words)]
+    half, more = (", ".join(words[count::-1]).upper() for count in (19, 20))
+    kept = [half, "Otters, or Lutra lutra, swim."]
+    assert without_clones([*kept, more, "Menu\nOtters swim! Log in"], sections) == kept
+
+
+def test_a_page_that_only_shares_characters_is_no_clone():
+    section = "海獭生活在北太平洋沿岸的水域里，主要以海胆和各种贝类为食，常常仰面漂浮。"
+    pages = [section[::-1], f"首页\n{section[:-3]}"]
+    assert without_clones(pages, ["海獭是动物。", section]) == pages[:1]
+
+
+def test_datagen_drops_and_counts_clones(folders):
+    articles, pages = toy_wiki.encyclopedia()
+    pages["http://example.org/town0"] = "<p>A mirror says that Town0 is a town.</p>"
+    articles["Echo"] = "A mirror says.<ref>http://example.org/town0</ref>"
+    dump = toy_wiki.write_dump(folders.tmp / "dump", articles)
+    crawl = toy_wiki.write_crawl(folders.tmp / "crawl", pages)
+    folders.generate(toy_wiki.problem(source=dump, crawl=crawl), processes=1)
+    inputs = [one[0] for split in SPLITS for one in folders.texts(NAME, split)]
+    assert len(inputs) == 40 and not any("mirror" in text for text in inputs)
+    assert skipped(folders) == {
+        "pages that copy their article": 2,
+        "articles whose references all copy them": 1,
+    }
+
+
+@pytest.mark.parametrize("model", ["t5", "bart"])
+def test_a_pretrained_vocabulary_encodes_the_text_as_a_user_would_type_it(model):
+    vocab = hub_tokenizers.read(str(PRETRAINED / model))
+    sections = [("", "The dog runs.\nIt sits."), ("Park", "A cat.")]
+    sections = [examples.WikipediaSection(*one) for one in sections]
+    page = "A cat sits in the park.\nThe  Dog runs in the park."
+    found = examples.encode_example("Dog", sections, [page], vocab)
+    typed = "Dog | The Dog runs in the park. A cat sits in the park."
+    assert found["inputs"] == [*vocab.encode(typed), 1]
+    assert found["targets"] == [*vocab.encode("The dog runs. It sits. == Park == A cat."), 1]
+    assert found["section_boundaries"][0] == len(vocab.encode("The dog runs. It sits."))
+
+
 def test_inputs_end_with_the_paragraph_that_reaches_the_limit(monkeypatch):
     monkeypatch.setattr(examples, "MAX_INPUT_IDS", 20)
     vocab, lead = SubwordTextEncoder(FIXTURE / "vocabulary"), examples.WikipediaSection("", "x")
@@ -156,6 +202,30 @@ def test_the_lead_section_problem_cuts_the_same_data(folders, caplog):
         example = next(iter(problem.dataset("eval", str(folders.data), hparams=hparams)))
         assert ending in problem.feature_info["targets"].encoder.decode(example["targets"].numpy())
         assert len(example["inputs"]) == 5
+
+
+def test_a_pretrained_model_brings_its_vocabulary_and_gets_the_problems_defaults(folders):
+    run = folders.tmp / "run"
+    scores = t2t.train(
+        problem=f"{NAME}_lead_section", **toy_wiki.write_sources(folders.tmp), generate_data=True,
+        data_dir=folders.data, output_dir=run, warm_start_from=PRETRAINED / "byt5",
+        hparams="max_target_seq_length=9", train_steps=1, xla_compile=False,
+    )  # fmt: skip
+    assert "rouge_L" in scores
+    assert all(" | The Town" in one[0] for one in folders.texts(NAME))
+    search = {"max_input_size": 256, "min_length": 9, "no_repeat_ngram_size": 3}
+    model = t2t.load(run)
+    assert model.defaults == search and model.experiment.hparams.max_input_seq_length == 256
+    export = t2t.export(output_dir=run, format="ctranslate2", decode_hparams="min_length=0")
+    assert t2t.load(export).defaults.items() >= (search | {"min_length": 0}).items()
+
+
+def test_a_pretrained_vocabulary_must_spell_the_articles(folders):
+    without_digits = str(PRETRAINED / "t5")
+    options = toy_wiki.write_sources(folders.tmp)
+    problem = toy_wiki.problem(**options, pretrained_vocabulary=without_digits)
+    with pytest.raises(UserError, match="of the characters in the articles"):
+        folders.generate(problem, processes=1)
 
 
 def test_only_pages_that_are_nowhere_else_are_fetched(folders, site, capsys):

@@ -6,6 +6,7 @@ An article belongs to a shard by its title. A page goes to every shard that cite
 import array
 import collections
 import dataclasses
+import itertools
 import os
 import string
 import urllib.parse
@@ -19,12 +20,14 @@ import numpy as np
 from t2t.data_generators import vocabularies
 from t2t.data_generators.datasets.wikisum import examples
 from t2t.data_generators.datasets.wikisum.citations import cited_urls, stable_hash, url_key
+from t2t.data_generators.datasets.wikisum.clones import without_clones
 from t2t.data_generators.engine import session, shard_writing
 from t2t.data_generators.engine.stages import Stage
+from t2t.data_generators.own_files import own_vocabularies
 from t2t.errors import UserError
 from t2t.io import buckets, example, fetching, files, mediawiki, warc
 from t2t.io.pages import Page
-from t2t.text.subword_encoder import SubwordTextEncoder
+from t2t.text import hub_tokenizers
 
 Items = Iterator[tuple[Hashable, Any]]
 Joined = tuple[str, list[examples.WikipediaSection], list[str]]
@@ -32,6 +35,7 @@ Joined = tuple[str, list[examples.WikipediaSection], list[str]]
 # Limited, since the job of each shard opens the output of every crawl job.
 _MAX_CRAWL_JOBS = 1000
 _VOCABULARY_CHARACTERS = 10**7
+_ARTICLES_FOR_COVERAGE = 1000
 _URLS_PER_FILE = 200  # An interruption loses at most this many fetched pages.
 
 
@@ -45,6 +49,7 @@ class Corpus:
     shards: Sequence[str]  # 80% for training, then 10% dev and 10% test.
     vocab_path: str
     vocab_size: int
+    pretrained: str | None = None  # The model whose vocabulary is taken, instead of learning one.
 
     def stages(self) -> list[Stage]:
         every = [
@@ -137,23 +142,36 @@ class Corpus:
     def _build_vocabulary(self, job: int) -> None:
         def texts() -> Iterator[str]:
             size = 0
-            for shard in range(len(self.shards) * 8 // 10):
-                for article in self._joined(shard, collections.Counter()):
-                    for text in examples.text_for_vocabulary(*article):
-                        size += len(text)
-                        yield text
-                    if size >= _VOCABULARY_CHARACTERS:
-                        return
-            if not size:
-                raise UserError(self._why_no_examples())
+            for article in self._training_articles():
+                for text in examples.text_for_vocabulary(*article):
+                    size += len(text)
+                    yield text
+                if size >= _VOCABULARY_CHARACTERS:
+                    return
 
-        folder, name = os.path.split(self.vocab_path)
-        vocabularies.get_or_generate_vocab_inner(folder, name, self.vocab_size, texts(), 200)
+        if self.pretrained:
+            encoder = hub_tokenizers.read(self.pretrained).untidied()
+            articles = itertools.islice(self._training_articles(), _ARTICLES_FOR_COVERAGE)
+            sample = (one.text for _, sections, _ in articles for one in sections)
+            own_vocabularies.check_coverage(encoder, sample, "articles")
+            encoder.store_to_file(self.vocab_path)
+        else:
+            folder, name = os.path.split(self.vocab_path)
+            vocabularies.get_or_generate_vocab_inner(folder, name, self.vocab_size, texts(), 200)
 
-    def _why_no_examples(self) -> str:
+    def _training_articles(self) -> Iterator[Joined]:
+        skipped: collections.Counter[str] = collections.Counter()
+        shards = range(len(self.shards) * 8 // 10)
+        articles = (one for shard in shards for one in self._joined(shard, skipped))
+        if not (first := next(articles, None)):
+            raise UserError(self._why_no_examples(skipped))
+        yield first
+        yield from articles
+
+    def _why_no_examples(self, skipped: collections.Counter[str]) -> str:
         cited = len(np.unique(np.load(files.local_copy(self._index_file))[0]))
         found = len(set(buckets.read([*self._crawl_files, *self._fetch_files], "found")))
-        failures = session.current().skipped.items()
+        failures = [*session.current().skipped.items(), *skipped.items()]
         reasons = "".join(f" Skipped: {count:,} {reason}." for reason, count in failures)
         return (
             f"No training article has both a lead and a reference: {found:,} of the {cited:,} "
@@ -161,7 +179,7 @@ class Corpus:
         )
 
     def _write_shard(self, shard: int) -> None:
-        vocab, path = SubwordTextEncoder(self.vocab_path), self.shards[shard]
+        vocab, path = examples.load_vocabulary(self.vocab_path), self.shards[shard]
         skipped: collections.Counter[str] = collections.Counter()
         encoded = (examples.encode_example(*one, vocab) for one in self._joined(shard, skipped))
         shard_writing.write_shuffled(map(example.serialize, encoded), path, self.work)
@@ -183,7 +201,13 @@ class Corpus:
                 continue
             # A heading with nothing under it, such as "References", is not text to learn.
             kept = [lead, *(section for section in others if section.text.strip())]
-            yield title, [examples.WikipediaSection(s.title, s.text) for s in kept], references
+            sources = without_clones(references, [section.text for section in kept])
+            if clones := len(references) - len(sources):
+                skipped["pages that copy their article"] += clones
+            if not sources:
+                skipped["articles whose references all copy them"] += 1
+                continue
+            yield title, [examples.WikipediaSection(s.title, s.text) for s in kept], sources
 
 
 class _Citations:

@@ -7,6 +7,7 @@ import t2t
 from t2t import registry
 from t2t.data_generators import array_ops, sources, tensors
 from t2t.data_generators.datasets.wikisum.citations import stable_hash
+from t2t.data_generators.datasets.wikisum.examples import load_vocabulary
 from t2t.data_generators.engine import manifest, stages
 from t2t.data_generators.modality_type import ModalityType
 from t2t.data_generators.problem import Problem
@@ -15,13 +16,15 @@ from t2t.hparams import HParams
 from t2t.io import files
 from t2t.metrics.names import Metrics
 from t2t.tensors import Features
-from t2t.text.subword_encoder import SubwordTextEncoder
+from t2t.text.pretrained_encoder import EXTENSION, PretrainedEncoder, for_side
 from t2t.text.text_encoder import EOS_ID
 
 # The English dump, 20 GB as bzip2, gets Tensor2Tensor's 1,000 shards.
 _DUMP_BYTES_PER_SHARD = 20 * 10**6
 _MAX_SHARDS = 1000
 _TENTHS = {"train": 8, "eval": 1, "test": 1}
+_FINETUNING_LENGTH = 256  # In ids, of inputs and of targets.
+_MIN_OUTPUT_LENGTH = 100  # Left alone, beam search stops at a third of a lead's length.
 
 
 class WikisumBase(Problem):
@@ -36,6 +39,8 @@ class WikisumBase(Problem):
     seconds_between_requests: float | None = None
     target_vocab_size = 2**15
     batch_size_means_tokens = True
+    takes_pretrained_vocabulary = True
+    pretrained_vocabulary: str | None = None  # What --vocab_file names.
 
     @property
     def vocab_filename(self) -> str:
@@ -71,25 +76,27 @@ class WikisumBase(Problem):
         stages.clear_if_stale(
             work, stable_hash(repr([t2t.__version__, stamps, limits, len(shards)]))
         )
-        vocab_path = os.path.join(data_dir, self.vocab_filename)
-        corpus = Corpus(
-            dumps, crawls, limits, fetch_dir, work, shards, vocab_path, self.target_vocab_size
-        )
+        model, size = self.pretrained_vocabulary, self.target_vocab_size
+        vocab_path = self._vocab_path(data_dir, is_pretrained=bool(model))
+        corpus = Corpus(dumps, crawls, limits, fetch_dir, work, shards, vocab_path, size, model)
         stages.run(corpus.stages(), work)
 
     def feature_encoders(self, data_dir: str) -> dict[str, Any]:
-        path = os.path.join(data_dir or "", self.vocab_filename)
+        path = self._vocab_path(data_dir or "")
         if not files.exists(path):
             raise UserError(
                 f"The vocabulary {path} does not exist. Check --data_dir, or run: t2t-datagen "
                 f"--problem={self.name} --data_dir={data_dir or 'DIR'} --source=DUMP --crawl=FILES"
             )
-        return dict.fromkeys(("inputs", "targets"), SubwordTextEncoder(path))
+        encoder = load_vocabulary(path)
+        return {side: for_side(encoder, side) for side in ("inputs", "targets")}
 
-    def hparams(self, defaults: HParams, unused_model_hparams: HParams) -> None:
+    def hparams(self, defaults: HParams, model_hparams: HParams) -> None:
         defaults.stop_at_eos = True
         defaults.modality = dict.fromkeys(self._encoders, ModalityType.SYMBOL)
         defaults.vocab_size = {side: one.vocab_size for side, one in self._encoders.items()}
+        if isinstance(self._encoders["inputs"], PretrainedEncoder):
+            _set_finetuning_defaults(defaults, model_hparams)
 
     def stored_ids(self) -> dict[str, tensors.StoredIds]:
         return tensors.id_lists("inputs", "targets", "section_boundaries")
@@ -102,6 +109,11 @@ class WikisumBase(Problem):
     def eval_metrics(self) -> list[str]:
         decoded = [Metrics.ROUGE_L, Metrics.ROUGE_1, Metrics.ROUGE_2]
         return [*decoded, *super().eval_metrics(), Metrics.ROUGE_2_F, Metrics.ROUGE_L_F]
+
+    def _vocab_path(self, data_dir: str, is_pretrained: bool = False) -> str:
+        path = os.path.join(data_dir, f"vocab.{self.dataset_filename()}.{EXTENSION}")
+        is_pretrained = is_pretrained or files.exists(path)
+        return path if is_pretrained else os.path.join(data_dir, self.vocab_filename)
 
     def _dumps_and_crawls(self) -> tuple[list[str], list[str]]:
         if not self.source or not (self.crawl or self.fetch_references):
@@ -149,6 +161,21 @@ class WikisumCommoncrawlLeadSection(_LeadSection, WikisumCommoncrawl):
 class WikisumWebLeadSection(_LeadSection, WikisumWeb):
     def dataset_filename(self) -> str:
         return WikisumWeb.name
+
+
+def _set_finetuning_defaults(defaults: HParams, model_hparams: HParams) -> None:
+    """Sets the lengths that the user left open, and the search that suits them."""
+    lengths = {
+        key: model_hparams.get(key) or _FINETUNING_LENGTH
+        for key in ("max_input_seq_length", "max_target_seq_length")
+    }
+    model_hparams.override_from_dict(lengths)
+    search = {
+        "max_input_size": lengths["max_input_seq_length"],
+        "min_length": min(_MIN_OUTPUT_LENGTH, lengths["max_target_seq_length"]),
+        "no_repeat_ngram_size": 3,
+    }
+    defaults.add_hparam("decode_hparams", search)
 
 
 def _matching(flag: str, pattern: str | None) -> list[str]:
