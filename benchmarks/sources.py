@@ -36,9 +36,9 @@ DATA = {
         "enwiki-table-markup.xml.bz2",
         "https://github.com/piskvorky/gensim, in gensim/test/test_data",
     ),
-    "wiki/html": (
-        "any saved web pages",
-        "https://github.com/adbar/trafilatura, in tests/cache and tests/eval",
+    "wikigen": (
+        "articles.jsonl.gz, with an article's title, text, and cited and searched pages per line",
+        "https://github.com/zhzihao/WikiGenBench, in data; docs/benchmarks.md gives the format",
     ),
     "icepahc": (
         ".psd files, among them 1210.jartein, 1450.judit, 1883.voggur and 1888.grimur",
