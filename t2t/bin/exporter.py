@@ -35,6 +35,7 @@ def export(values: flags.FlagValues) -> str:
         return ""
     from t2t import loading
     from t2t.exporting import exports
+    from t2t.inference.decode_hparams import with_defaults
 
     run_flags.require_run(values)
     options = run_flags.decode_options(values)
@@ -44,6 +45,7 @@ def export(values: flags.FlagValues) -> str:
     if run.is_as_published:  # Its folder is in the cache.
         require(values, "export_dir")
     export_dir = values.export_dir or os.path.join(run.folder, "export")
+    options = with_defaults(options, values.decode_hparams, run.task.decode_hparams)
     return exports.write(run, chosen, export_dir, options, values.format, values.quantize)
 
 

@@ -47,6 +47,7 @@ class Task:
     shapes: dict[str, tuple[int, ...]] = dataclasses.field(default_factory=dict)
     real_targets: int = 0  # How many numbers a regression predicts for each example.
     subtasks: tuple[Subtask, ...] = ()
+    decode_hparams: dict[str, Any] = dataclasses.field(default_factory=dict)  # The defaults.
 
     def __post_init__(self) -> None:
         subtasks = (Subtask(**one) if isinstance(one, dict) else one for one in self.subtasks)
@@ -93,6 +94,7 @@ class Task:
             float(problem_hparams.loss_multiplier),
             real_targets=int(real_targets),
             subtasks=problem_hparams.get("subtasks", ()),
+            decode_hparams=dict(problem_hparams.get("decode_hparams", {})),
         )
 
     @property

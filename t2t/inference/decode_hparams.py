@@ -152,3 +152,9 @@ def decode_hparams(
     if terms is not None or options.glossary:
         options.glossary = Glossary.of(options.glossary if terms is None else terms)
     return options
+
+
+def with_defaults(options: HParams, overrides: str, defaults: dict[str, Any]) -> HParams:
+    """Gives `options` a run's `defaults`, where neither gin nor `overrides` sets the key."""
+    given = {*parse_assignments(overrides or ""), *settings.gin_decode_hparams()}
+    return options.replace(**{key: value for key, value in defaults.items() if key not in given})

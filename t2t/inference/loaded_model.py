@@ -52,7 +52,8 @@ class LoadedModel:
     def __init__(self, experiment: Experiment, engine: Engine, step: int) -> None:
         self.step = step
         self.experiment = experiment
-        self.defaults: dict[str, Any] = {}  # The decode hparams that an export was written with.
+        # The problem's decode hparams, or those that an export was written with.
+        self.defaults: dict[str, Any] = dict(experiment.task.decode_hparams)
         self.engine = engine
         self.encoding = Encoding(experiment)
 

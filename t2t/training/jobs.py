@@ -19,6 +19,7 @@ from t2t.errors import UserError
 from t2t.exporting import exports
 from t2t.hparams import HParams
 from t2t.inference import task_kind
+from t2t.inference.decode_hparams import with_defaults
 from t2t.inference.loaded_model import LoadedModel
 from t2t.inference.output_format import OutputOptions
 from t2t.training.cluster import find_cluster, reporting_lost_machines, require_consent_to_listen
@@ -48,6 +49,9 @@ class Job:
     flags_text: str = ""
     executor: Executor = dataclasses.field(default_factory=Executor)
     prints_scores: bool = True
+
+    def decode_options_for(self, run: experiment.Experiment) -> HParams:
+        return with_defaults(self.decode_options, self.decode_overrides, run.task.decode_hparams)
 
 
 def run_job(job: Job, generate_data: Callable[[], None] | None = None) -> Results:
@@ -107,7 +111,7 @@ def _run_worker(job: Job, generate_data: Callable[[], None] | None) -> Results:
             results = _train(job, run)
         if exporting:
             lock.confirm(job.folder)
-            logger.info("Exported %s.", exports.write_best(job.folder, job.decode_options))
+            logger.info("Exported %s.", exports.write_best(job.folder, job.decode_options_for(run)))
     return results
 
 
@@ -173,11 +177,11 @@ def _decode_checkpoints(job: Job, split: str | None) -> Results:
 
 def _decode(job: Job, model: LoadedModel, split: str | None) -> None:
     """Without a split, it reads `decode_from_file`."""
-    kind = task_kind.of(model.experiment)
+    kind, options = task_kind.of(model.experiment), job.decode_options_for(model.experiment)
     if split:
-        kind.decode_split(model, split, job.decode_options, job.output_options)
+        kind.decode_split(model, split, options, job.output_options)
     else:
-        kind.decode_file(model, job.decode_options, job.output_options)
+        kind.decode_file(model, options, job.output_options)
 
 
 def _checkpoints(job: Job, wait_minutes: float) -> Iterator[Checkpoint]:

@@ -33,7 +33,8 @@ class TextEvaluator(OutputEvaluator):
         }
         self.names = list(self._scores)
         self.headline = self.names[0]
-        self._options = decode_hparams(evaluation.decode_overrides, return_beams=False)
+        defaults = evaluation.run.task.decode_hparams
+        self._options = decode_hparams(evaluation.decode_overrides, defaults, return_beams=False)
         given = evaluation.decode_overrides + str(list(settings.gin_decode_hparams()))
         if "beam_size" not in given:
             self._options.beam_size = 1
