@@ -8,7 +8,6 @@ from benchmarks.report import Result
 
 _SMALL = {"width": 256, "filter_width": 1024, "heads": 4, "layers": 2}  # transformer_small
 _ORIGINAL_MINUTES, _ORIGINAL_BLEU = 28, 36.0
-_ALPHAS = (0.6, 1.4)  # The default length penalty, and one to use if it does better on val.
 
 
 def step(bench: Bench) -> Iterator[Result]:
@@ -31,7 +30,7 @@ def step(bench: Bench) -> Iterator[Result]:
     ]:
         measure = bench.call("t2t", "step", **job, backend=backend, use_xla=use_xla)
         note = f"{_weights(measure)}; {torch.seconds / measure.seconds:.2f}x PyTorch"
-        yield Result(work, side, measure, "1.7x; 1.3x PyTorch" if use_xla else "", note)
+        yield Result(work, side, measure, "1.75x" if use_xla else "", note)
 
     side_length = 128 if bench.quick else 2048
     rate = 2 * side_length**3 / bench.call("peers", "sgemm", size=side_length).seconds
@@ -62,7 +61,7 @@ def trainer(bench: Bench) -> Iterator[Result]:
 
 
 def quality(bench: Bench) -> Iterator[Result]:
-    """sacreBLEU on test_2016_flickr, beam 4, after --train_minutes of transformer_multi30k.
+    """sacreBLEU on test_2016_flickr, after --train_minutes, all with the problem's defaults.
 
     The time is that of the whole trainer command. The original is not run again.
     """
@@ -76,25 +75,18 @@ def quality(bench: Bench) -> Iterator[Result]:
         "t2t-trainer",
         **data,
         **(tiny_training() if bench.quick else {}),
-        hparams_set="transformer_multi30k",
         output_dir=run,
         train_minutes=bench.train_minutes,
         random_seed=1,
     )
     step = json.loads(bench.last_output())["step"]
 
-    def score(split: str, alpha: float) -> float:
+    def score(split: str) -> float:
         lines = bench.captions(f"{split}.en")[: 4 if bench.quick else None]
-        outputs = bench.decode(lines, output_dir=run, decode_hparams=f"beam_size=4,alpha={alpha}")
-        return bleu(outputs, bench.captions(f"{split}.de"))
+        return bleu(bench.decode(lines, output_dir=run), bench.captions(f"{split}.de"))
 
-    on_val = {alpha: score("val", alpha) for alpha in _ALPHAS}
-    chosen = dict.fromkeys([_ALPHAS[0], max(on_val, key=on_val.__getitem__)])
-    note = "; ".join(
-        f"alpha {alpha}: BLEU {score('test_2016_flickr', alpha):.2f} (val {on_val[alpha]:.2f})"
-        for alpha in chosen
-    )
-    side, goal = f"t2t, --train_minutes={bench.train_minutes:g}", "3x to 36.0; 38 in 30 minutes"
+    note = f"BLEU {score('test_2016_flickr'):.2f} (val {score('val'):.2f})"
+    side, goal = f"t2t, --train_minutes={bench.train_minutes:g}", "40 BLEU in 30 minutes"
     yield Result(work, side, measure, goal, f"Step {step:,}; {note}")
 
 

@@ -2,7 +2,8 @@
 
 import logging
 import os
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
+from typing import Any
 
 from t2t import runtime
 from t2t.checkpoints import pretrained, run_folder, store
@@ -18,6 +19,8 @@ from t2t.inference.loaded_model import LoadedModel
 from t2t.io import files, hub
 
 logger = logging.getLogger(__name__)
+
+OptionsFor = Callable[[dict[str, Any]], HParams]  # Takes a run's default decode hparams.
 
 ENGINES = ("keras", "tensorflow", "ctranslate2")  # The first two are one, on either back end.
 
@@ -60,12 +63,12 @@ def open_model(
     checkpoint_path: str | None = None,
     engine: str | None = None,
     use_xla: bool = False,
-    only_search: HParams | None = None,
+    only_search: OptionsFor | None = None,
 ) -> tuple[LoadedModel, Checkpoint]:
     """Returns the model of an export or of runs, and where its first weights came from.
 
-    A caller that will only decode texts, with the decode hparams `only_search`, gets the fastest
-    engine that suits them unless it names one.
+    A caller that will only decode texts, with the decode hparams of `only_search`, gets the
+    fastest engine that suits them unless it names one.
     """
     if engine not in (None, *ENGINES):
         raise UserError(f"Unknown engine {engine!r}. t2t has: {', '.join(ENGINES)}.")
@@ -84,8 +87,8 @@ def open_model(
     return fast or load_members(members, engine, use_xla), members[0][1]
 
 
-def _on_ctranslate2(run: Experiment, chosen: Checkpoint, options: HParams) -> LoadedModel | None:
-    if not engine_choice.suits_ctranslate2(run, options):
+def _on_ctranslate2(run: Experiment, chosen: Checkpoint, search: OptionsFor) -> LoadedModel | None:
+    if not engine_choice.suits_ctranslate2(run, search(run.task.decode_hparams)):
         return None
     try:
         return load_members([(run, chosen)], "ctranslate2")

@@ -2,6 +2,7 @@
 
 import atexit
 import contextlib
+import functools
 import gc
 import logging
 from collections.abc import Iterator
@@ -17,8 +18,8 @@ from t2t.io import hub
 
 if TYPE_CHECKING:
     from t2t.checkpoints.checkpoint import Checkpoint
-    from t2t.hparams import HParams
     from t2t.inference.loaded_model import LoadedModel
+    from t2t.loading import OptionsFor
 
 logger = logging.getLogger(__name__)
 
@@ -52,6 +53,7 @@ def _decode(values: flags.FlagValues) -> None:
     with _without_garbage_collection():  # A usr_dir may import TensorFlow.
         if not run_flags.set_up(values):
             return
+    from t2t.inference.decode_hparams import with_defaults
     from t2t.inference.decoder import DecodeJob
 
     run_flags.require_run(values)
@@ -70,8 +72,9 @@ def _decode(values: flags.FlagValues) -> None:
     )
     job.check()
     only_searches = job.only_searches(run_flags.output_options(values).named_files)
+    options_for = functools.partial(with_defaults, options, values.decode_hparams)
     with _without_garbage_collection():
-        model, checkpoint = _open_model(values, options if only_searches else None)
+        model, checkpoint = _open_model(values, options_for if only_searches else None)
     job.run(model, checkpoint, run_flags.output_options(values, checkpoint.is_native))
 
 
@@ -86,7 +89,7 @@ def _without_garbage_collection() -> Iterator[None]:
 
 
 def _open_model(
-    values: flags.FlagValues, only_search: "HParams | None"
+    values: flags.FlagValues, only_search: "OptionsFor | None"
 ) -> tuple["LoadedModel", "Checkpoint"]:
     from t2t import loading
     from t2t.inference import task_kind

@@ -6,6 +6,7 @@ from typing import Any
 from t2t import registry
 from t2t.data_generators import sources, text_files, translate
 from t2t.data_generators.text2text import Samples, Text2TextProblem, splits
+from t2t.hparams import HParams
 from t2t.io import files
 
 BASE_URL = "https://raw.githubusercontent.com/multi30k/dataset/master/data/task1/raw/"
@@ -25,7 +26,7 @@ class TranslateEndeMulti30k(Text2TextProblem):
     """29,000 training pairs with 8k shared subwords. The test split is test_2016_flickr."""
 
     default_model = "transformer"
-    default_hparams_set = "transformer_multi30k"
+    default_hparams_set = "transformer_captions"
     is_generate_per_split = True
     approx_vocab_size = 2**13
 
@@ -36,6 +37,10 @@ class TranslateEndeMulti30k(Text2TextProblem):
     @property
     def decode_hooks(self) -> list[Any]:
         return [translate.compute_bleu_summaries]
+
+    def hparams(self, defaults: HParams, model_hparams: HParams) -> None:
+        super().hparams(defaults, model_hparams)
+        defaults.add_hparam("decode_hparams", {"alpha": 1.4})  # At 0.6, outputs are 5% too short.
 
     def source_files(self, tmp_dir: str) -> list[str]:
         return [_local_path(tmp_dir, name) for name in CHECKSUMS]
