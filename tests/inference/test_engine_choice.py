@@ -123,6 +123,25 @@ def test_other_jobs_go_to_keras(toy_run, tmp_path, monkeypatch, capsys, flags):
     assert "engine keras" in log and "back end is imported" in log and "ctranslate2" not in log
 
 
+def test_a_problems_search_counts_unless_a_flag_replaces_it(toy_run, tmp_path, monkeypatch, capsys):
+    def with_own_alpha(*arguments):
+        run = open_run(*arguments)
+        run.task.decode_hparams["alpha"] = 1.4
+        return run
+
+    def stop(*_):
+        raise UserError("The back end is imported.")
+
+    monkeypatch.setattr(loading, "open_run", with_own_alpha)
+    monkeypatch.setattr(loading.runtime, "import_backend", stop)
+    (source := tmp_path / "in").write_text("red dog runs\n")
+    flags = [f"--output_dir={toy_run}", f"--decode_from_file={source}"]
+    assert decoder.COMMAND.main(flags) == 2
+    assert "because of the decode hparam alpha" in capsys.readouterr().err
+    assert decoder.COMMAND.main([*flags, "--decode_hparams=alpha=0.6"]) == 0
+    assert capsys.readouterr().out == "runs dog red\n"
+
+
 def test_without_a_cache_keras_decodes(toy_run, tmp_path, monkeypatch, capsys):
     (source := tmp_path / "in").write_text("red dog runs\n")
     monkeypatch.setenv("T2T_CACHE_DIR", str(source / "cache"))
