@@ -32,6 +32,7 @@ LOCAL = {
     "checkpoints/lock.py": "the lock file of a local folder",
     "checkpoints/source_run.py": "the parents of a local folder",
     "checkpoints/vocabularies.py": "links to local copies",
+    "inference/ctranslate2_convert.py": "the cache of converted models",
     "io/compression.py": "open streams",
     "io/download.py": "the unfinished download",
     "data_generators/engine/shard_writing.py": "scratch files",
