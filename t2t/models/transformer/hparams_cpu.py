@@ -54,7 +54,7 @@ def transformer_small_text() -> HParams:
 
 @registry.register_hparams
 def transformer_ptb() -> HParams:
-    """For half an hour on the Penn Treebank, which it reads as running text."""
+    """For 10 to 30 minutes on the Penn Treebank, which it reads as running text."""
     return transformer_small_text().replace(
         context_length=128,
         batch_size=4096,
