@@ -151,7 +151,7 @@ def test_a_model_learns_from_the_line_before_and_not_from_what_follows(tmp_path)
     dropout = "symbol_dropout=0,layer_prepostprocess_dropout=0"
     scores = t2t.train(
         problem=PTB, data_dir=data, output_dir=run, hparams=f"{sizes},{rates},{dropout}",
-        train_steps=150, random_seed=1, xla_compile=False,
+        train_steps=500, random_seed=1, xla_compile=False,
     )  # fmt: skip
     # The six ids of a pair cost log(8). Without context they cost log(8 * 8 * 2 * 2).
     assert 0.98 < 6 * math.log(scores["perplexity"]) / math.log(8) < 1.25
