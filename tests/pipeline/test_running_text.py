@@ -147,7 +147,7 @@ def test_a_model_learns_from_the_line_before_and_not_from_what_follows(tmp_path)
     train, dev = answered(2000, rng), answered(100, rng)
     data, run = generate(tmp_path, train, dev), tmp_path / "run"
     sizes = "num_hidden_layers=1,hidden_size=32,filter_size=32,context_length=16,batch_size=256"
-    rates = "learning_rate_warmup_steps=10,learning_rate_constant=0.02,optimizer_muon_weight_decay=0"
+    rates = "learning_rate_warmup_steps=10,optimizer_muon_weight_decay=0.1"
     dropout = "symbol_dropout=0,layer_prepostprocess_dropout=0"
     scores = t2t.train(
         problem=PTB, data_dir=data, output_dir=run, hparams=f"{sizes},{rates},{dropout}",
