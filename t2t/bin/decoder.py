@@ -2,7 +2,6 @@
 
 import atexit
 import contextlib
-import functools
 import gc
 import logging
 from collections.abc import Iterator
@@ -53,7 +52,6 @@ def _decode(values: flags.FlagValues) -> None:
     with _without_garbage_collection():  # A usr_dir may import TensorFlow.
         if not run_flags.set_up(values):
             return
-    from t2t.inference.decode_hparams import with_defaults
     from t2t.inference.decoder import DecodeJob
 
     run_flags.require_run(values)
@@ -72,9 +70,8 @@ def _decode(values: flags.FlagValues) -> None:
     )
     job.check()
     only_searches = job.only_searches(run_flags.output_options(values).named_files)
-    options_for = functools.partial(with_defaults, options, values.decode_hparams)
     with _without_garbage_collection():
-        model, checkpoint = _open_model(values, options_for if only_searches else None)
+        model, checkpoint = _open_model(values, job.options_for if only_searches else None)
     job.run(model, checkpoint, run_flags.output_options(values, checkpoint.is_native))
 
 

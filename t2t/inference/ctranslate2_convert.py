@@ -7,7 +7,7 @@ The module that `Family.ctranslate2` names knows the model. It has `MODELS`, `ob
 import contextlib
 import dataclasses
 import hashlib
-import importlib
+import importlib.metadata
 import json
 import logging
 import os
@@ -21,7 +21,7 @@ from t2t.checkpoints import store
 from t2t.checkpoints.checkpoint import Checkpoint
 from t2t.checkpoints.experiment import Experiment
 from t2t.data_generators.modality_type import ModalityType
-from t2t.errors import UserError, import_extra
+from t2t.errors import UserError
 from t2t.hparams import HParams
 from t2t.inference.engine import Search
 from t2t.io import files
@@ -84,7 +84,7 @@ def cached(experiment: Experiment, checkpoint: Checkpoint) -> str:
     keys = [*experiment.family.architecture, "max_length", "target_start_ids"]
     identity = [
         _REVISION,
-        import_extra("ctranslate2", "ctranslate2").__version__,
+        importlib.metadata.version("ctranslate2"),
         store.weights_digest(checkpoint),
         dataclasses.asdict(experiment.task),
         {key: experiment.hparams.get(key) for key in keys},

@@ -16,7 +16,7 @@ import numpy as np
 
 from t2t import runtime
 from t2t.checkpoints.experiment import Experiment
-from t2t.errors import UserError, import_extra
+from t2t.errors import UserError
 from t2t.hparams import HParams
 from t2t.inference.ctranslate2_convert import MAX_POSITIONS, check_options
 from t2t.inference.encoding import Encoding
@@ -54,13 +54,14 @@ class CTranslate2Engine:
         spare_workers: int = 0,
         starts: Starts = Starts(),  # noqa: B008
     ) -> None:
+        import ctranslate2
+
         self._starts = starts
-        library = import_extra("ctranslate2", "ctranslate2")
         self._has_inputs = has_inputs
         self._vocabulary_size = vocabulary_size
-        runner = library.Translator if has_inputs else library.Generator
+        runner = ctranslate2.Translator if has_inputs else ctranslate2.Generator
         load = functools.partial(runner, files.local_copy(folder))
-        self.is_accelerated = library.get_cuda_device_count() > 0 and self._load_on_gpu(
+        self.is_accelerated = ctranslate2.get_cuda_device_count() > 0 and self._load_on_gpu(
             functools.partial(load, device="cuda", inter_threads=_GPU_WORKERS + spare_workers)
         )
         if self.is_accelerated:

@@ -155,6 +155,10 @@ def decode_hparams(
 
 
 def with_defaults(options: HParams, overrides: str, defaults: dict[str, Any]) -> HParams:
-    """Gives `options` a run's `defaults`, where neither gin nor `overrides` sets the key."""
-    given = {*parse_assignments(overrides or ""), *settings.gin_decode_hparams()}
-    return options.replace(**{key: value for key, value in defaults.items() if key not in given})
+    """Gives `options` a model's `defaults`, where no flag, gin file or override sets the key."""
+    by_flags = (key for key, default in DEFAULTS.items() if options.get(key) != default)
+    given = {*by_flags, *parse_assignments(overrides or ""), *settings.gin_decode_hparams()}
+    if not (kept := {key: value for key, value in defaults.items() if key not in given}):
+        return options
+    checked = decode_hparams(**kept)
+    return options.replace(**{key: checked.get(key) for key in kept})

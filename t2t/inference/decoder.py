@@ -6,13 +6,13 @@ import os
 import re
 import stat
 import sys
-from typing import Literal
+from typing import Any, Literal
 
 from t2t.checkpoints.checkpoint import Checkpoint
 from t2t.errors import UserError
 from t2t.hparams import HParams
 from t2t.inference import limits, records, task_kind
-from t2t.inference.decode_hparams import decode_hparams
+from t2t.inference.decode_hparams import with_defaults
 from t2t.inference.loaded_model import LoadedModel
 from t2t.inference.output_format import OutputOptions, format_records
 from t2t.io import files
@@ -49,6 +49,9 @@ class DecodeJob:
         if not files.is_dir(self.options.decode_to_file):  # A folder may be meant for images.
             self._check_outputs()
 
+    def options_for(self, defaults: dict[str, Any]) -> HParams:
+        return with_defaults(self.options, self.overrides, defaults)
+
     def only_searches(self, has_named_files: bool) -> bool:
         """Whether it decodes texts without prefixes. The stored split must agree with t2t-eval."""
         if self.score_file or self.prefix_file:
@@ -61,7 +64,7 @@ class DecodeJob:
             self._check_outputs()
         elif self.interactive:
             raise UserError("This model writes images, so --decode_interactive shows nothing.")
-        options = self._with_defaults(model)
+        options = self.options_for(model.defaults)
         model.check(options)
         if options.return_alignments:
             self._check_alignments(model, options)
@@ -102,18 +105,6 @@ class DecodeJob:
     def _check_outputs(self) -> None:
         stdin = None if self.options.decode_from_file or self.score_file else "-"
         records.check_outputs(self.options, self.score_file, self.prefix_file, stdin)
-
-    def _with_defaults(self, model: LoadedModel) -> HParams:
-        """A model's defaults, such as an export's search, hold unless a flag replaces them."""
-        if not model.defaults:
-            return self.options
-        merged = decode_hparams(self.overrides, model.defaults)
-        has_flag = {
-            "seed": self.options.seed >= 0,
-            "source_prefix": self.options.source_prefix is not None,
-        }
-        keys = [key for key in model.defaults if not has_flag.get(key)]
-        return self.options.replace(**{key: merged.get(key) for key in keys})
 
     def _check_alignments(self, model: LoadedModel, options: HParams) -> None:
         if self.score_file:

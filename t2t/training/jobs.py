@@ -105,7 +105,7 @@ def _run_worker(job: Job, generate_data: Callable[[], None] | None) -> Results:
         )
         exporting = job.options.export_saved_model and is_chief
         if exporting:
-            exports.check(run, job.decode_options)
+            exports.check(run, job.decode_options_for(run))
         runtime.import_backend(run.suits_onednn)
         with reporting_lost_machines() if cluster else contextlib.nullcontext():
             results = _train(job, run)

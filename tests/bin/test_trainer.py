@@ -307,6 +307,16 @@ def test_schedules_that_decode(toy, run_copy, tmp_path, capsys):
     assert [len(line.split("\t")) for line in capsys.readouterr().out.splitlines()] == [3, 3, 3, 1]
 
 
+def test_a_schedule_decodes_with_the_problems_defaults(toy, run_copy, tmp_path, capsys):
+    stored = json.loads((run_copy / "run.json").read_text())
+    stored["task"]["decode_hparams"] = {"return_beams": True, "beam_size": 3}
+    (run_copy / "run.json").write_text(json.dumps(stored))
+    (tmp_path / "in").write_text("red dog\n")
+    flags = [f"--decode_from_file={tmp_path / 'in'}", "--decode_hparams=decode_timeout_mins=0"]
+    assert toy.train(run_copy, "--schedule=continuous_decode_from_file", *flags) == 0
+    assert len(capsys.readouterr().out.split("\t")) == 3
+
+
 @pytest.mark.slow
 def test_the_best_checkpoint_is_exported_when_training_ends(toy, run_copy):
     assert toy.train(run_copy, "--train_steps=600", "--export_saved_model") == 0

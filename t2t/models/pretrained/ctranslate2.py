@@ -6,7 +6,6 @@ from typing import Any
 import numpy as np
 
 from t2t.data_generators.task import Task
-from t2t.errors import import_extra
 from t2t.hparams import HParams
 from t2t.layers.tables import sinusoids
 from t2t.text.text_encoder import EOS_ID, PAD_ID
@@ -26,13 +25,14 @@ class Converter:
     def __init__(
         self, hparams: HParams, task: Task, take: Callable[..., np.ndarray], max_positions: int
     ) -> None:
-        self._specs = import_extra("ctranslate2.specs", "ctranslate2")
         self._hparams, self._task, self._take = hparams, task, take
         self._max_positions, self._width = max_positions, hparams.hidden_size
         self._norm_place = "pre" if hparams.layer_preprocess_sequence == "n" else "post"
 
     def build(self) -> Any:
-        hparams, specs, has_inputs = self._hparams, self._specs, self._task.has_inputs
+        from ctranslate2 import specs
+
+        hparams, has_inputs = self._hparams, self._task.has_inputs
         size = self._task.vocab_sizes["targets"]
         owner = "inputs" if has_inputs else "targets"
         table = self._take(f"{owner}/embedding/table", size, self._width)
@@ -62,7 +62,9 @@ class Converter:
         return spec
 
     def _stack(self, name: str, **options: Any) -> Any:
-        hparams, specs = self._hparams, self._specs
+        from ctranslate2 import specs
+
+        hparams = self._hparams
         inner, heads = hparams.attention_key_channels or self._width, hparams.num_heads
         kind = specs.TransformerEncoderSpec if name == "encoder" else specs.TransformerDecoderSpec
         stack = kind(

@@ -6,7 +6,6 @@ from typing import Any
 import numpy as np
 
 from t2t.data_generators.task import Task
-from t2t.errors import import_extra
 from t2t.hparams import HParams
 from t2t.layers.tables import TARGET_SPACES, sinusoids
 from t2t.text.text_encoder import EOS_ID, PAD_ID
@@ -56,7 +55,6 @@ class Converter:
     def __init__(
         self, hparams: HParams, task: Task, take: Callable[..., np.ndarray], max_positions: int
     ) -> None:
-        self._specs = import_extra("ctranslate2.specs", "ctranslate2")
         self._hparams, self._task, self._take = hparams, task, take
         self._max_positions = max_positions
         self._width = hparams.hidden_size
@@ -65,7 +63,9 @@ class Converter:
         self._is_relative = hparams.self_attention_type == "dot_product_relative"
 
     def build(self) -> Any:
-        hparams, specs = self._hparams, self._specs
+        from ctranslate2 import specs
+
+        hparams = self._hparams
         source, target, softmax = self._tables()
         layers = hparams.num_decoder_layers or hparams.num_hidden_layers
         decoder = self._stack(
@@ -115,8 +115,10 @@ class Converter:
         return vectors
 
     def _encoder(self, table: np.ndarray) -> Any:
+        from ctranslate2 import specs
+
         layers = self._hparams.num_encoder_layers or self._hparams.num_hidden_layers
-        encoder = self._stack(self._specs.TransformerEncoderSpec, "encoder/stack", layers)
+        encoder = self._stack(specs.TransformerEncoderSpec, "encoder/stack", layers)
         encoder.embeddings[0].weight = self._embeddings(table)
         if self._hparams.use_target_space_embedding:
             spaces = self._take("encoder/target_spaces", TARGET_SPACES, self._width)

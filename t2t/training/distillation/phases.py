@@ -87,7 +87,7 @@ def distill(job: Job, request: Request, generate_data: Callable[[], None] | None
     chosen = store.choose_intact(teacher.folder, prefer_best=True)
     teacher_record = {_WEIGHTS: store.weights_digest(chosen)[:12]}
     if request.distill_sequences:
-        decoding = run, teacher.folder, job.decode_options, request.engine
+        decoding = run, teacher.folder, job.decode_options_for(run), request.engine
         outputs = student.values["distill_data_dir"] = sequences.outputs_folder(*decoding)
         _refuse_stale_student(
             run, teacher_record | {"distill_data_dir": outputs}, job.options.train_steps
