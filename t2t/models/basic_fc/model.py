@@ -15,6 +15,8 @@ from t2t.tensors import Features, Tensor
 
 @registry.register_model
 class BasicFcRelu(ImageClassifier):
+    suits_xla_on_cpu = True  # Unlike the other classifiers, it has no convolution.
+
     def __init__(self, hparams: HParams, task: Task) -> None:
         super().__init__(hparams, task)
         self.dropout = Dropout(hparams.dropout)
