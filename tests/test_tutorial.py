@@ -84,6 +84,7 @@ def test_the_tutorial_leads_from_two_files_to_a_served_paragraph(tmp_path, monke
     monkeypatch.chdir(tmp_path)
     monkeypatch.setenv("PATH", str(Path(sys.executable).parent), prepend=os.pathsep)
     monkeypatch.setenv("no_proxy", "*")
+    monkeypatch.delenv("T2T_BACKEND")  # The decoder chooses its engine, as it does for a reader.
     write_corpus(tmp_path)
     grpc_port, rest_port = free_ports()
     (install, _), *steps = read_steps()

@@ -20,7 +20,9 @@ def source(tmp_path):
 
 
 @pytest.fixture
-def decode(toy_run, capsys):
+def decode(toy_run, capsys, monkeypatch):
+    monkeypatch.delenv("T2T_BACKEND")  # The decoder chooses its engine, as it does for a user.
+
     def run(*flags, folder=toy_run, status=0):
         assert decoder.COMMAND.main([f"--output_dir={folder}", *flags]) == status
         return capsys.readouterr()
