@@ -38,7 +38,7 @@ logger = logging.getLogger(__name__)
 
 # The host prepares this many calls ahead of the devices, so that these never wait for it.
 _CALLS_AHEAD = 2
-_WEIGHTS_WORTH_COMPILING = 10**6  # From this many on, XLA's faster update repays its start.
+WEIGHTS_WORTH_COMPILING = 10**6  # From this many on, XLA's faster update repays its start.
 _MIN_LOSS_SCALE = 2.0**-10
 _MIN_DEFAULT_STEPS = 100
 
@@ -116,7 +116,7 @@ class Trainer:
         self._train_step = executor.train_step(
             model, optimizer, batches.spec,
             devices=devices, seed=self._seed, use_xla=use_xla, eagerly=options.run_eagerly,
-            compiles_update=self._may_compile and self._parameters >= _WEIGHTS_WORTH_COMPILING,
+            compiles_update=self._may_compile and self._parameters >= WEIGHTS_WORTH_COMPILING,
         )  # fmt: skip
         if start.state is not None:
             with devices.loading_scope():
