@@ -19,11 +19,18 @@ os.environ.setdefault("JAX_NUM_CPU_DEVICES", "8")
 
 SHARED = Path(__file__).resolve().parents[2] / "shared"
 
-# Models of the battery that CI runs on TensorFlow alone. Each shares most of its code with another.
-VARIANTS = (
-    "lstm_seq2seq_attention_bidirectional_encoder", "next_frame_basic_recurrent",
-    "transformer_encoder", "transformer_parser",
-)  # fmt: skip
+# CI runs these models of the battery on one back end, and the others on both.
+ONE_BACK_END = {
+    "tensorflow": (
+        "basic_fc_relu", "bert", "glow", "imagetransformer",
+        "lstm_seq2seq_attention_bidirectional_encoder", "next_frame_basic_deterministic",
+        "next_frame_basic_recurrent", "t5", "transformer_encoder", "transformer_parser",
+    ),
+    "jax": (
+        "bart", "cycle_gan", "gpt2", "next_frame_epva", "next_frame_glow", "revnet", "text_cnn",
+        "xception",
+    ),
+}  # fmt: skip
 # CI has no time for these on either back end. It runs their oracle tests and their invariants.
 FULL_ONLY = (
     "evolved_transformer", "imagetransformer2d", "imagetransformer_moe", "img2img_transformer",
@@ -45,21 +52,16 @@ def pytest_collection_modifyitems(items):
     for item in items:
         if item.path.parent.name in ("conformance", "oracle") or _needs_jax(item):
             item.add_marker("jax")
-        is_spared = runtime.backend() == "jax" and _repeats_slowly(item)
-        if is_spared or _battery_model(item) in FULL_ONLY:
+        if _is_left_out_of_ci(item):
             item.add_marker("full")
 
 
-def _repeats_slowly(item):
-    """Whether it is a slow test that CI runs on TensorFlow, and can spare on JAX."""
+def _is_left_out_of_ci(item):
+    on_jax = runtime.backend() == "jax"
     if item.path.parent.name == "conformance":
-        return _battery_model(item) in VARIANTS
-    return item.get_closest_marker("slow") and not _needs_jax(item)
-
-
-def _battery_model(item):
-    is_case = item.path.parent.name == "conformance" and hasattr(item, "callspec")
-    return is_case and item.callspec.params["name"]
+        model = hasattr(item, "callspec") and item.callspec.params["name"]
+        return model in FULL_ONLY + ONE_BACK_END["tensorflow" if on_jax else "jax"]
+    return on_jax and item.get_closest_marker("slow") and not _needs_jax(item)
 
 
 def _needs_jax(item):
