@@ -10,6 +10,7 @@ from t2t.bin import trainer
 EXAMPLES = Path(__file__).parents[1] / "examples"
 
 
+@pytest.mark.slow
 def test_the_custom_model_learns_and_decodes(toy, tmp_path):
     flags = [f"--t2t_usr_dir={EXAMPLES / 'custom_model'}", "--model=gru_attention"]
     flags += ["--hparams_set=gru_attention_small", "--hparams=batch_size=256", "--train_steps=400"]

@@ -66,6 +66,7 @@ def test_eval_prints_one_object_for_the_best_checkpoint(toy, toy_run, capsys):
     assert contents(toy_run) == before
 
 
+@pytest.mark.slow
 def test_a_seed_repeats_a_run_which_says_what_it_does(toy, tmp_path, capsys):
     for name, seed in [("a", 5), ("b", 5), ("c", 6)]:
         flags = ["--schedule=train", "--train_steps=5", f"--random_seed={seed}"]
@@ -195,6 +196,7 @@ def test_a_mistake_is_named_before_anything_is_written(toy, tmp_path, capsys, fl
     assert not (tmp_path / "run").exists()
 
 
+@pytest.mark.slow
 def test_settings_come_from_the_hparams_set_then_gin_then_flags(toy, tmp_path, capsys):
     (tmp_path / "a.gin").write_text(
         "hparams.relu_dropout = 0.3\nhparams.label_smoothing = 0.2\nhparams.filter_size = 8\n"
@@ -221,6 +223,7 @@ def test_settings_come_from_the_hparams_set_then_gin_then_flags(toy, tmp_path, c
     )
 
 
+@pytest.mark.slow
 def test_a_warm_start_reports_and_starts_afresh_unless_asked(toy, toy_run, tmp_path, capsys):
     flags = [f"--warm_start_from={toy_run / 'model.ckpt-600'}", "--schedule=train"]
     deeper = "num_decoder_layers=2"
@@ -297,6 +300,7 @@ def test_schedules_that_evaluate(toy, run_copy, capsys, schedule, folder):
     assert scalars(run_copy / folder, "loss") == {600: pytest.approx(scores["loss"])}
 
 
+@pytest.mark.slow
 def test_schedules_that_decode(toy, run_copy, tmp_path, capsys):
     (tmp_path / "in").write_text("red dog\n")
     flags = [f"--decode_from_file={tmp_path / 'in'}", "--decode_hparams=decode_timeout_mins=0"]

@@ -204,6 +204,7 @@ def test_the_lead_section_problem_cuts_the_same_data(folders, caplog):
         assert len(example["inputs"]) == 5
 
 
+@pytest.mark.slow
 def test_a_pretrained_model_brings_its_vocabulary_and_gets_the_problems_defaults(folders):
     run = folders.tmp / "run"
     scores = t2t.train(

@@ -78,6 +78,7 @@ def test_misuse_is_named(model):
         model.score(["red"], ["a", "b"])
 
 
+@pytest.mark.slow
 def test_a_language_model_with_its_own_encoder_continues_prompts(toy, tmp_path):
     class Shouting(ByteTextEncoder):
         def decode(self, ids, strip_extraneous=False):

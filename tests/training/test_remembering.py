@@ -83,6 +83,7 @@ def test_an_average_has_the_settings_of_its_run(first, tmp_path):
     assert optimizers(tmp_path, 3) == {"lamb"}
 
 
+@pytest.mark.slow
 def test_a_folder_of_tensor2tensor_keeps_as_many_checkpoints_as_it_did(run):
     description = json.loads((run / "run.json").read_text())
     (run / "run.json").write_text(json.dumps(description | {"beside_original": True}))

@@ -56,6 +56,7 @@ def undisturbed(toy, tmp_path_factory):
     return folder
 
 
+@pytest.mark.slow
 def test_an_interrupted_run_ends_as_an_undisturbed_one(toy, undisturbed, tmp_path, monkeypatch):
     with monkeypatch.context() as patch:
         before_step(patch, 3, lambda: os.kill(os.getpid(), signal.SIGINT))

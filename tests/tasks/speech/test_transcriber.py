@@ -41,10 +41,12 @@ def model(folder, scores):
     return t2t.load(folder / "run", data_dir=folder / "absent")
 
 
+@pytest.mark.slow
 def test_it_learns(scores):
     assert scores["word_error_rate"] == 0
 
 
+@pytest.mark.slow
 def test_it_transcribes_any_rate_and_channel_count(model, tmp_path):
     up, down, over = (tones.say(word, 1000).astype("float32") for word in WORDS)
     stereo = np.outer(audio.resample(up, 8000, 44_100), [0, 1])
@@ -58,6 +60,7 @@ def test_it_transcribes_any_rate_and_channel_count(model, tmp_path):
     assert model.decode(recordings[:1], prefixes=["do"])[0].startswith("do")
 
 
+@pytest.mark.slow
 def test_mistakes_are_explained(model, folder, caplog):
     with pytest.raises(UserError, match="Give a list"):
         model.decode("up.wav")
@@ -70,6 +73,7 @@ def test_mistakes_are_explained(model, folder, caplog):
             t2t.export(output_dir=folder / "run", format=format)
 
 
+@pytest.mark.slow
 def test_the_decoder_reads_a_folder_and_reports_broken_files(folder, scores, tmp_path, capsys):
     paths = [tones.write(tmp_path / f"{n}.flac", word, 1000) for n, word in enumerate(WORDS)]
     (tmp_path / "3.wav").write_text("broken")
