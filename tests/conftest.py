@@ -19,24 +19,24 @@ os.environ.setdefault("JAX_NUM_CPU_DEVICES", "8")
 
 SHARED = Path(__file__).resolve().parents[2] / "shared"
 
-# CI runs these models of the battery on one back end, and the others on both.
+# CI runs these models of the battery on one back end, and the Transformer on both.
 ONE_BACK_END = {
     "tensorflow": (
         "basic_fc_relu", "bert", "glow", "imagetransformer",
-        "lstm_seq2seq_attention_bidirectional_encoder", "next_frame_basic_deterministic",
-        "next_frame_basic_recurrent", "t5", "transformer_encoder", "transformer_parser",
+        "lstm_seq2seq_attention_bidirectional_encoder", "next_frame_basic_deterministic", "resnet",
     ),
     "jax": (
-        "bart", "cycle_gan", "gpt2", "next_frame_epva", "next_frame_glow", "revnet", "text_cnn",
-        "xception",
+        "bart", "cycle_gan", "gpt2", "next_frame_epva", "next_frame_glow", "revnet", "t5",
+        "text_cnn", "xception",
     ),
 }  # fmt: skip
 # CI has no time for these on either back end. It runs their oracle tests and their invariants.
 FULL_ONLY = (
     "evolved_transformer", "imagetransformer2d", "imagetransformer_moe", "img2img_transformer",
     "lstm_encoder", "lstm_seq2seq", "lstm_seq2seq_attention", "lstm_seq2seq_bidirectional_encoder",
-    "next_frame_basic_stochastic", "next_frame_basic_stochastic_discrete", "shake_shake",
-    "transformer_regressor", "transformer_revnet", "universal_transformer",
+    "next_frame_basic_recurrent", "next_frame_basic_stochastic",
+    "next_frame_basic_stochastic_discrete", "shake_shake", "transformer_encoder",
+    "transformer_parser", "transformer_regressor", "transformer_revnet", "universal_transformer",
     "universal_transformer_encoder",
 )  # fmt: skip
 

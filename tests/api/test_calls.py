@@ -147,6 +147,7 @@ assert os.environ == environment and not logging.root.handlers
 
 @pytest.mark.slow
 @pytest.mark.jax
+@pytest.mark.full
 def test_a_training_is_that_of_a_fresh_process_whatever_came_before(
     keywords, tmp_path, monkeypatch
 ):

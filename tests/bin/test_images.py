@@ -27,6 +27,7 @@ def flags(tmp_path):
 
 
 @pytest.mark.slow
+@pytest.mark.full
 def test_a_resnet_is_distilled_into_another(flags, tmp_path, capsys):
     small = f"--hparams={TINY['resnet'][1]},batch_size=8,teacher_learning_rate=0.1,"
     small += "student_learning_rate=0.02,learning_rate_warmup_steps=5"

@@ -237,9 +237,8 @@ def wait_for(condition):
 
 
 @pytest.mark.slow
-@pytest.mark.parametrize(
-    "ending", [signal.SIGKILL, pytest.param(signal.SIGTERM, marks=pytest.mark.full)]
-)
+@pytest.mark.full
+@pytest.mark.parametrize("ending", [signal.SIGKILL, signal.SIGTERM])
 def test_real_trials_survive_the_end_of_the_search(toy, tmp_path, capsys, ending):
     flags = ["--train_steps=40", "--local_eval_frequency=10", "--eval_decode_examples=4"]
     flags += ["--hparams_range=transformer_rate_range", "--autotune_max_trials=2"]

@@ -165,6 +165,7 @@ def test_real_clips_are_stored_exactly(folder, shared):
 
 
 @pytest.mark.slow
+@pytest.mark.full
 def test_the_default_model_trains_on_a_folder(folder, tmp_path, capsys):
     np.save(folder.source / "a", moving(64, 16, 16))
     flags = ["--problem=video_folder", f"--source={folder.source}", "--generate_data"]
