@@ -25,19 +25,16 @@ ONE_BACK_END = {
         "basic_fc_relu", "bert", "glow", "imagetransformer",
         "lstm_seq2seq_attention_bidirectional_encoder", "next_frame_basic_deterministic", "resnet",
     ),
-    "jax": (
-        "bart", "cycle_gan", "gpt2", "next_frame_epva", "next_frame_glow", "revnet", "t5",
-        "text_cnn", "xception",
-    ),
+    "jax": ("bart", "cycle_gan", "next_frame_epva", "revnet", "t5", "text_cnn"),
 }  # fmt: skip
 # CI has no time for these on either back end. It runs their oracle tests and their invariants.
 FULL_ONLY = (
-    "evolved_transformer", "imagetransformer2d", "imagetransformer_moe", "img2img_transformer",
-    "lstm_encoder", "lstm_seq2seq", "lstm_seq2seq_attention", "lstm_seq2seq_bidirectional_encoder",
-    "next_frame_basic_recurrent", "next_frame_basic_stochastic",
-    "next_frame_basic_stochastic_discrete", "shake_shake", "transformer_encoder",
-    "transformer_parser", "transformer_regressor", "transformer_revnet", "universal_transformer",
-    "universal_transformer_encoder",
+    "evolved_transformer", "gpt2", "imagetransformer2d", "imagetransformer_moe",
+    "img2img_transformer", "lstm_encoder", "lstm_seq2seq", "lstm_seq2seq_attention",
+    "lstm_seq2seq_bidirectional_encoder", "next_frame_basic_recurrent",
+    "next_frame_basic_stochastic", "next_frame_basic_stochastic_discrete", "next_frame_glow",
+    "shake_shake", "transformer_encoder", "transformer_parser", "transformer_regressor",
+    "transformer_revnet", "universal_transformer", "universal_transformer_encoder", "xception",
 )  # fmt: skip
 
 settings.register_profile("seeded", derandomize=True, deadline=None, database=None)
